@@ -1,1 +1,43 @@
-//! The core of dsm.
+//! The core of dsm: tuples, expressions, the operator contract, and the engine that runs networks. It knows no operator.
+//!
+//! A [`Network`] describes operators and their links. [`check()`] holds it to a [`Catalogue`] of [`Declaration`]s, each of
+//! which turns its [`Args`] into a [`Plan`]: an [`Operator`], a [`Source`] or a [`Sink`]. The [`Manager`] builds those, runs
+//! them on threads, and changes them while they run.
+
+#![warn(missing_docs)]
+
+mod catalogue;
+mod check;
+mod connector;
+mod context;
+mod engine;
+mod error;
+pub mod expr;
+mod network;
+mod operator;
+mod output;
+mod plan;
+mod problem;
+mod report;
+mod schema;
+pub mod state;
+pub mod testing;
+pub mod time;
+pub mod tuple;
+mod value;
+
+pub use catalogue::{Catalogue, Declaration, Kind, Parameter};
+pub use check::{Args, CheckOptions, Checked, Definition, Snippet, check};
+pub use connector::{Admission, Poll, Sink, SinkStart, Source};
+pub use context::{Context, Services, Waker};
+pub use engine::*;
+pub use error::{Error, Result};
+pub use network::{Input, Network, OperatorSpec, Package, Param, Variable, VariableType};
+pub use operator::{Operator, Timing};
+pub use output::Output;
+pub use plan::Plan;
+pub use problem::{Details, Place, Problem, Span, Subject, nearest};
+pub use report::{Log, Reporter, Stats};
+pub use schema::{Field, MAX_FIELDS, Schema};
+pub use time::Clock;
+pub use value::{Type, Value};

@@ -1,0 +1,228 @@
+//! Operators' declarations: the one place that the checker, the front ends, the help and the manual read.
+
+use crate::{Args, Plan, Problem};
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+/// What a parameter holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// One expression, which the operator compiles or interprets.
+    Expr,
+    /// Any number of expressions.
+    Exprs,
+    /// Any number of `name = expression`. In mDSL these are the call's definitions, and also its bare names if the
+    /// parameter is positional.
+    Definitions,
+    /// A field's name, or a list of them.
+    Names,
+    /// The text between the braces of a `{ … }` body, which the operator parses.
+    Body,
+    /// A constant string.
+    Text,
+    /// A constant file, `-` or location. A relative file is resolved against the package's directory.
+    Path,
+    /// A constant bool.
+    Bool,
+    /// A constant int.
+    Int,
+    /// A constant number.
+    Float,
+    /// A constant duration.
+    Duration,
+    /// A constant time.
+    Time,
+    /// One of these words, bare or quoted.
+    Word(&'static [&'static str]),
+}
+
+impl Kind {
+    /// Whether it takes any number of items.
+    pub fn is_list(self) -> bool {
+        matches!(self, Self::Exprs | Self::Definitions | Self::Names)
+    }
+
+    /// Whether it is worked out once, rather than held as source text.
+    pub fn is_constant(self) -> bool {
+        !matches!(self, Self::Expr | Self::Exprs | Self::Definitions | Self::Names | Self::Body)
+    }
+
+    /// A few words for help texts.
+    pub fn describe(self) -> String {
+        let words = match self {
+            Self::Expr => "expression",
+            Self::Exprs => "expressions",
+            Self::Definitions => "name = expression, …",
+            Self::Names => "field or [fields]",
+            Self::Body => "{ … }",
+            Self::Text => "string",
+            Self::Path => "path",
+            Self::Bool => "bool",
+            Self::Int => "int",
+            Self::Float => "float",
+            Self::Duration => "duration",
+            Self::Time => "time",
+            Self::Word(words) => return words.join(", "),
+        };
+        words.into()
+    }
+}
+
+/// One parameter of an operator.
+#[derive(Clone, Debug)]
+pub struct Parameter {
+    /// Its name: `name:` in mDSL, the key in Lua.
+    pub name: String,
+    /// What it holds.
+    pub kind: Kind,
+    /// One sentence.
+    pub help: String,
+    /// Whether mDSL gives it by position. Positions follow the order of declaration, and a list takes all that are left.
+    pub positional: bool,
+    /// Whether it must be given.
+    pub required: bool,
+    /// The source text of its value when it is not given.
+    pub default: Option<String>,
+}
+
+impl Parameter {
+    /// An optional, named parameter.
+    pub fn new(name: &str, kind: Kind, help: &str) -> Self {
+        Self { name: name.into(), kind, help: help.into(), positional: false, required: false, default: None }
+    }
+
+    /// Lets mDSL give it by position.
+    pub fn positional(self) -> Self {
+        Self { positional: true, ..self }
+    }
+
+    /// Demands it.
+    pub fn required(self) -> Self {
+        Self { required: true, ..self }
+    }
+
+    /// Gives it a default, as source text.
+    pub fn default(self, text: &str) -> Self {
+        Self { default: Some(text.into()), ..self }
+    }
+}
+
+type Planner = Arc<dyn Fn(&Args<'_>) -> Result<Plan, Problem> + Send + Sync>;
+
+/// A kind of operator: its name, parameters and help, and the rule from its arguments to a [`Plan`].
+#[derive(Clone)]
+pub struct Declaration {
+    /// Its name in mDSL and Lua.
+    pub name: String,
+    /// Other names for it.
+    pub aliases: Vec<String>,
+    /// One line on what it does.
+    pub summary: String,
+    /// More on what it does, in Markdown.
+    pub details: String,
+    /// mDSL statements that use it.
+    pub example: String,
+    /// Its parameters.
+    pub parameters: Vec<Parameter>,
+    /// How many inputs it takes.
+    pub inputs: RangeInclusive<usize>,
+    /// Whether it reads the `connected` changes of its input, which must be a source, in place of its tuples.
+    pub reads_status: bool,
+    pub(crate) planner: Planner,
+}
+
+impl Declaration {
+    /// An operator with one input. `plan` checks the arguments and does no I/O.
+    pub fn new(
+        name: &str,
+        summary: &str,
+        plan: impl Fn(&Args<'_>) -> Result<Plan, Problem> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            name: name.into(),
+            aliases: Vec::new(),
+            summary: summary.into(),
+            details: String::new(),
+            example: String::new(),
+            parameters: Vec::new(),
+            inputs: 1..=1,
+            reads_status: false,
+            planner: Arc::new(plan),
+        }
+    }
+
+    /// Adds another name.
+    pub fn alias(mut self, name: &str) -> Self {
+        self.aliases.push(name.into());
+        self
+    }
+
+    /// Sets the longer help.
+    pub fn details(self, text: &str) -> Self {
+        Self { details: text.into(), ..self }
+    }
+
+    /// Sets the example.
+    pub fn example(self, text: &str) -> Self {
+        Self { example: text.into(), ..self }
+    }
+
+    /// Sets how many inputs it takes.
+    pub fn inputs(self, inputs: RangeInclusive<usize>) -> Self {
+        Self { inputs, ..self }
+    }
+
+    /// Adds a parameter.
+    pub fn with(mut self, parameter: Parameter) -> Self {
+        self.parameters.push(parameter);
+        self
+    }
+
+    /// Adds `by:`, which [`Args::key`] reads, and `max_keys:`, which the runtime enforces.
+    pub fn keyed(self) -> Self {
+        let limit = "The most keys to keep. Past it, the key unused for longest is dropped, counted and warned about.";
+        self.with(Parameter::new("by", Kind::Names, "Keeps separate state for each value of these fields."))
+            .with(Parameter::new("max_keys", Kind::Int, limit).default(&crate::state::DEFAULT_MAX_KEYS.to_string()))
+    }
+
+    /// The parameter of this name.
+    pub fn parameter(&self, name: &str) -> Option<&Parameter> {
+        self.parameters.iter().find(|parameter| parameter.name == name)
+    }
+}
+
+/// The kinds of operator that a network can use.
+#[derive(Clone, Default)]
+pub struct Catalogue(Vec<Arc<Declaration>>);
+
+impl Catalogue {
+    /// Adds a kind, in place of any of the same name.
+    pub fn add(&mut self, declaration: Declaration) {
+        self.0.retain(|known| known.name != declaration.name);
+        self.0.push(Arc::new(declaration));
+    }
+
+    /// The kind with this name or alias.
+    pub fn get(&self, name: &str) -> Option<&Declaration> {
+        self.iter().find(|known| known.name == name || known.aliases.iter().any(|alias| alias == name))
+    }
+
+    /// The kind with this name or alias, or an error that suggests the name meant.
+    pub fn find(&self, name: &str) -> Result<&Declaration, Problem> {
+        let names = self.iter().flat_map(|known| std::iter::once(&known.name).chain(&known.aliases));
+        self.get(name).ok_or_else(|| Problem::unknown("operator", name, names))
+    }
+
+    /// Every kind, in the order added.
+    pub fn iter(&self) -> impl Iterator<Item = &Declaration> {
+        self.0.iter().map(Arc::as_ref)
+    }
+}
+
+impl FromIterator<Declaration> for Catalogue {
+    fn from_iter<I: IntoIterator<Item = Declaration>>(declarations: I) -> Self {
+        let mut catalogue = Self::default();
+        declarations.into_iter().for_each(|declaration| catalogue.add(declaration));
+        catalogue
+    }
+}

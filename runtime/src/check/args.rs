@@ -1,0 +1,350 @@
+//! An operator's arguments, as its declaration's rule sees them.
+
+use super::constants::{PackageConstants, unknown_zone};
+use super::params::Read;
+use crate::expr::{Ast, Compiler, Constants, Declared, Expr, Length, Scope};
+use crate::tuple::Key;
+use crate::{Field, OperatorSpec, Place, Problem, Schema, Services, Span, Type, Value, time};
+use jiff::tz::TimeZone;
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+/// A parsed expression, and the parameter that holds it.
+#[derive(Clone, Debug)]
+pub struct Snippet {
+    /// The expression.
+    pub ast: Ast,
+    /// The parameter.
+    pub place: Place,
+}
+
+impl Snippet {
+    /// Points a problem at this expression, unless it points at a part of it.
+    pub fn blame(&self, problem: Problem) -> Problem {
+        problem.at(&self.ast.span).within(&self.place)
+    }
+
+    /// A part of this expression.
+    pub fn part(&self, ast: &Ast) -> Snippet {
+        Snippet { ast: ast.clone(), place: self.place.clone() }
+    }
+}
+
+/// `name = expression`.
+#[derive(Clone, Debug)]
+pub struct Definition {
+    /// The field that it defines.
+    pub name: String,
+    /// Where the name stands.
+    pub name_span: Span,
+    /// It is a name alone, short for `name = name`.
+    pub bare: bool,
+    /// The expression.
+    pub value: Snippet,
+}
+
+impl Definition {
+    /// Points a problem at the name.
+    pub fn blame(&self, problem: Problem) -> Problem {
+        problem.at(&self.name_span).within(&self.value.place)
+    }
+}
+
+/// The inputs and parameters of one operator. Each parameter has been read as its kind, with its default.
+///
+/// A getter gives none for a parameter that is absent, or whose value waits for `env()` because the network is only being
+/// checked.
+pub struct Args<'a> {
+    spec: &'a OperatorSpec,
+    inputs: &'a [Schema],
+    values: BTreeMap<String, Read>,
+    declared: &'a BTreeMap<usize, Vec<Declared>>,
+    constants: &'a PackageConstants<'a>,
+    services: &'a Services,
+    problems: RefCell<Vec<Problem>>,
+}
+
+impl<'a> Args<'a> {
+    pub(super) fn new(
+        spec: &'a OperatorSpec,
+        inputs: &'a [Schema],
+        values: BTreeMap<String, Read>,
+        declared: &'a BTreeMap<usize, Vec<Declared>>,
+        constants: &'a PackageConstants<'a>,
+        services: &'a Services,
+    ) -> Self {
+        Self { spec, inputs, values, declared, constants, services, problems: RefCell::default() }
+    }
+
+    /// The operator's name.
+    pub fn name(&self) -> &str {
+        &self.spec.name
+    }
+
+    /// The schemas of its inputs; as many as its declaration allows.
+    pub fn inputs(&self) -> &[Schema] {
+        self.inputs
+    }
+
+    /// The schema of its first input.
+    pub fn input(&self) -> &Schema {
+        &self.inputs[0]
+    }
+
+    /// The name of the operator that feeds this input.
+    pub fn input_name(&self, input: usize) -> &str {
+        &self.spec.inputs[input].from
+    }
+
+    /// The fields declared for this output, if it is declared. A problem with one is placed by [`Place::Declared`].
+    pub fn declared(&self, output: usize) -> Option<&[Declared]> {
+        self.declared.get(&output).map(Vec::as_slice)
+    }
+
+    /// The type declared for a field of the first output.
+    pub fn declared_type(&self, name: &str) -> Option<Type> {
+        self.declared(0)?.iter().find(|field| field.name == name).map(|field| field.ty)
+    }
+
+    /// The schema of a source, which must be declared.
+    pub fn source_schema(&self) -> Result<Schema, Problem> {
+        let hint =
+            "declare the fields, as in `stream reading { time ts; float value; }`, and write `reading s = in(…);`";
+        declared_schema(self.declared(0).ok_or_else(|| Problem::new("a source needs a stream type").hint(hint))?)
+    }
+
+    /// The package's zone.
+    pub fn zone(&self) -> TimeZone {
+        self.constants.zone()
+    }
+
+    /// The zone that this text parameter names, or else the package's.
+    pub fn zone_from(&self, name: &str) -> Result<TimeZone, Problem> {
+        self.text(name).map_or_else(
+            || Ok(self.zone()),
+            |zone| time::zone(zone).ok_or_else(|| unknown_zone(zone).in_parameter(name)),
+        )
+    }
+
+    /// What the network's operators share.
+    pub fn services(&self) -> &Services {
+        self.services
+    }
+
+    /// Whether the user gave this parameter.
+    pub fn is_given(&self, name: &str) -> bool {
+        self.spec.params.contains_key(name)
+    }
+
+    fn constant(&self, name: &str) -> Option<&Value<'static>> {
+        if let Some(Read::Constant(value)) = self.values.get(name) { Some(value) } else { None }
+    }
+
+    /// A text, path, word or body.
+    pub fn text(&self, name: &str) -> Option<&str> {
+        if let Some(Read::Body(text)) = self.values.get(name) { Some(text) } else { self.constant(name)?.as_text() }
+    }
+
+    /// A bool; false if it is absent.
+    pub fn flag(&self, name: &str) -> bool {
+        self.constant(name).and_then(Value::as_bool) == Some(true)
+    }
+
+    /// An int, or the milliseconds of a time.
+    pub fn int(&self, name: &str) -> Option<i64> {
+        self.constant(name)?.as_int()
+    }
+
+    /// An int that must lie in this range.
+    pub fn count(&self, name: &str, range: RangeInclusive<usize>) -> Result<Option<usize>, Problem> {
+        let outside =
+            || Problem::new(format!("`{name}` must be from {} to {}", range.start(), range.end())).in_parameter(name);
+        self.int(name).map(|n| usize::try_from(n).ok().filter(|n| range.contains(n)).ok_or_else(outside)).transpose()
+    }
+
+    /// A float.
+    pub fn float(&self, name: &str) -> Option<f64> {
+        self.constant(name)?.as_float()
+    }
+
+    /// The milliseconds of a duration that must be at least `least`, and at most the span of all times.
+    pub fn duration(&self, name: &str, least: i64) -> Result<Option<i64>, Problem> {
+        match self.int(name) {
+            Some(ms) if ms < least => {
+                Err(Problem::new(format!("`{name}` must be at least {}", time::duration_text(least)))
+                    .in_parameter(name))
+            }
+            ms => Ok(ms.map(|ms| ms.min(time::MAX - time::MIN))),
+        }
+    }
+
+    /// The expressions or names of a parameter.
+    pub fn snippets(&self, name: &str) -> &[Snippet] {
+        if let Some(Read::Snippets(snippets)) = self.values.get(name) { snippets } else { &[] }
+    }
+
+    /// The expression of a parameter.
+    pub fn snippet(&self, name: &str) -> Option<&Snippet> {
+        self.snippets(name).first()
+    }
+
+    /// The definitions of a parameter.
+    pub fn definitions(&self, name: &str) -> &[Definition] {
+        if let Some(Read::Definitions(definitions)) = self.values.get(name) { definitions } else { &[] }
+    }
+
+    /// The compiler of this package's expressions, for bodies and other special forms.
+    pub fn compiler(&self) -> Compiler<'_> {
+        Compiler(self.constants)
+    }
+
+    /// Compiles an expression; to this type, if one is given.
+    pub fn compile(&self, snippet: &Snippet, ty: Option<Type>, scope: &mut dyn Scope) -> Result<Expr, Problem> {
+        let compiler = self.compiler();
+        let result = match ty {
+            Some(ty) => compiler.compile_as(&snippet.ast, ty, scope),
+            None => compiler.compile(&snippet.ast, scope),
+        };
+        for (name, span) in self.constants.shadowed.take() {
+            let problem = Problem::new(format!("`{name}` is both a field and a variable; here it means the field"));
+            self.report(snippet.blame(problem.at(&span).as_warning()));
+        }
+        result.map_err(|problem| snippet.blame(problem))
+    }
+
+    /// Compiles a condition on the first input. An error is reported and the check goes on, since no schema depends on it.
+    pub fn condition(&self, snippet: &Snippet) -> Expr {
+        self.compile(snippet, Some(Type::Bool), &mut self.input()).unwrap_or_else(|problem| {
+            self.report(problem);
+            Expr::null()
+        })
+    }
+
+    /// Compiles definitions, each to its field and its expression. One that is always null takes its declared type.
+    pub fn define<'d>(
+        &self,
+        definitions: impl IntoIterator<Item = &'d Definition>,
+        scope: &mut dyn Scope,
+    ) -> Result<Vec<(Field, Expr)>, Problem> {
+        let mut names = std::collections::HashSet::new();
+        self.all(definitions.into_iter().map(|definition| {
+            let name = &definition.name;
+            if name == "ts" {
+                return Err(definition.blame(
+                    Problem::new("`ts` cannot be set, since it orders the stream").hint("give the field another name"),
+                ));
+            }
+            if !names.insert(name) {
+                return Err(definition.blame(Problem::new(format!("`{name}` is defined twice"))));
+            }
+            let expr = self.compile(&definition.value, None, scope)?;
+            let declared = || self.declared_type(name);
+            let untyped =
+                || Problem::new(format!("the type of `{name}` cannot be told")).hint("convert it, as in `float(…)`");
+            Ok((Field::new(name, expr.ty().or_else(declared).ok_or_else(|| definition.value.blame(untyped()))?), expr))
+        }))
+    }
+
+    /// A constant length of time, which is in calendar units if it was written so.
+    pub fn length(&self, snippet: &Snippet) -> Result<Option<Length>, Problem> {
+        match self.constants.length(&snippet.ast) {
+            Some(length) => Ok(Some(length)),
+            None => Ok(self.compile(snippet, Some(Type::Duration), &mut ())?.eval(&()).as_int().map(Length::Fixed)),
+        }
+    }
+
+    /// The position in `schema` of the field that a snippet names.
+    pub fn field(&self, snippet: &Snippet, schema: &Schema) -> Result<usize, Problem> {
+        let name = snippet.ast.as_name().ok_or_else(|| snippet.blame(Problem::new("expected the name of a field")))?;
+        let index = schema.find(name).map_err(|problem| snippet.blame(problem))?;
+        self.depends_on(format!("{:?}", schema.fields()[index]));
+        Ok(index)
+    }
+
+    /// The positions in `schema` of the fields that a parameter names, none twice.
+    pub fn fields(&self, name: &str, schema: &Schema) -> Result<Vec<usize>, Problem> {
+        let mut seen = std::collections::HashSet::new();
+        self.all(self.snippets(name).iter().map(|snippet| {
+            let index = self.field(snippet, schema)?;
+            if seen.insert(index) { Ok(index) } else { Err(snippet.blame(Problem::new("this field is named twice"))) }
+        }))
+    }
+
+    /// The `by:` key in this schema.
+    pub fn key(&self, schema: &Schema) -> Result<Key, Problem> {
+        let indexes = self.fields("by", schema)?;
+        match indexes.iter().position(|&index| index == 0) {
+            Some(at) => {
+                Err(self.snippets("by")[at]
+                    .blame(Problem::new("`ts` cannot be a key").hint("group by time with a window")))
+            }
+            None => Ok(Key::new(schema, indexes)),
+        }
+    }
+
+    /// Collects results. If some fail, all those are reported, so that one run shows them all.
+    pub fn all<T>(&self, results: impl IntoIterator<Item = Result<T, Problem>>) -> Result<Vec<T>, Problem> {
+        let (mut values, mut last) = (Vec::new(), None);
+        for result in results {
+            match result {
+                Ok(value) => values.push(value),
+                Err(problem) => last.replace(problem).into_iter().for_each(|earlier| self.report(earlier)),
+            }
+        }
+        last.map_or(Ok(values), Err)
+    }
+
+    /// Reports a warning, or an error that need not stop the check of what follows.
+    pub fn report(&self, problem: Problem) {
+        self.problems.borrow_mut().push(problem);
+    }
+
+    /// Adds to what the operator's state depends on, such as the contents of a script.
+    pub fn depends_on(&self, fact: String) {
+        self.constants.used.borrow_mut().insert(fact);
+    }
+
+    pub(super) fn take_problems(&self) -> Vec<Problem> {
+        self.problems.take()
+    }
+
+    /// Spans are left out, so that spacing and comments do not reset state. So is `max_keys`.
+    pub(super) fn fingerprint(&self, named_fields_only: bool) -> String {
+        let zone = self.zone();
+        let mut text = format!("{:?} {:?}", zone.iana_name(), self.constants.used.borrow());
+        for (name, value) in self.values.iter().filter(|(name, _)| *name != "max_keys") {
+            text += &match value {
+                Read::Constant(value) => format!(" {name} {value:?}"),
+                Read::Body(body) => format!(" {name} {:?}", body.lines().map(str::trim).collect::<Vec<_>>()),
+                Read::Snippets(snippets) => {
+                    format!(" {name} {:?}", snippets.iter().map(|snippet| shape(&snippet.ast)).collect::<Vec<_>>())
+                }
+                Read::Definitions(all) => format!(
+                    " {name} {:?}",
+                    all.iter().map(|one| (&one.name, shape(&one.value.ast))).collect::<Vec<_>>()
+                ),
+            };
+        }
+        if !named_fields_only {
+            text += &format!("{:?}", self.inputs);
+        }
+        text
+    }
+}
+
+fn shape(ast: &Ast) -> String {
+    use crate::expr::Syntax::{Binary, Call, Duration, Literal, Name, Object};
+    let head = match &ast.syntax {
+        Literal(_) | Duration(_) | Name(_) => format!("{:?}", ast.syntax),
+        Call(name, _) => name.clone(),
+        Binary(op, ..) => op.symbol().into(),
+        Object(members) => format!("{:?}", members.iter().map(|(key, _)| key).collect::<Vec<_>>()),
+        other => format!("{:?}", std::mem::discriminant(other)),
+    };
+    format!("{head}({})", ast.children().into_iter().map(shape).collect::<Vec<_>>().join(","))
+}
+
+pub(super) fn declared_schema(fields: &[Declared]) -> Result<Schema, Problem> {
+    Schema::new(fields.iter().filter(|field| field.name != "ts").map(|field| Field::new(&field.name, field.ty)))
+}

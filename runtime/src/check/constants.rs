@@ -1,0 +1,269 @@
+//! Packages' zones and variables, `--set`, and `env()`.
+
+use super::params::source_text;
+use crate::expr::{self, Ast, Compiler, Constants, Length, Syntax};
+use crate::{Network, Param, Problem, Span, Subject, Type, Value, Variable, VariableType, time};
+use jiff::tz::TimeZone;
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+/// How many variables may stand between one and a literal.
+const MAX_CHAIN: usize = 16;
+
+#[derive(Clone, Debug)]
+struct Resolved {
+    value: Value<'static>,
+    /// A duration as it was written.
+    length: Option<Length>,
+    /// It stands for an `env()` that has not been read.
+    unknown: bool,
+}
+
+type Name = (String, String);
+
+/// The variables of a whole network, each worked out once.
+pub(super) struct Variables<'a> {
+    network: &'a Network,
+    starting: bool,
+    zones: BTreeMap<&'a str, TimeZone>,
+    /// None while a variable is being worked out.
+    resolved: RefCell<BTreeMap<Name, Option<Resolved>>>,
+    depth: Cell<usize>,
+    problems: RefCell<Vec<Problem>>,
+    secrets: RefCell<BTreeMap<String, String>>,
+}
+
+impl<'a> Variables<'a> {
+    pub fn resolve(network: &'a Network, starting: bool, problems: &mut Vec<Problem>) -> Self {
+        let mut zones = BTreeMap::new();
+        for (package, name) in
+            network.packages.iter().filter_map(|(name, package)| Some((name, package.zone.as_ref()?)))
+        {
+            match time::zone(name) {
+                Some(zone) => drop(zones.insert(package.as_str(), zone)),
+                None => problems.push(unknown_zone(name).about(Subject::Zone(package.clone()))),
+            }
+        }
+        let variables = Self {
+            network,
+            starting,
+            zones,
+            resolved: RefCell::default(),
+            depth: Cell::new(0),
+            problems: RefCell::default(),
+            secrets: RefCell::default(),
+        };
+        let mut names = BTreeSet::new();
+        for (package, contents) in &network.packages {
+            for (name, variable) in &contents.variables {
+                variables.get(package, name, variable);
+                names.insert(qualified(package, name));
+            }
+        }
+        for name in network.overrides.keys().filter(|name| !names.contains(*name)) {
+            let mut problem = Problem::unknown("variable", name, &names);
+            problem.message = format!("--set: {}", problem.message);
+            problems.push(problem);
+        }
+        problems.append(&mut variables.problems.borrow_mut());
+        variables
+    }
+
+    pub fn of_package(&'a self, package: &'a str) -> PackageConstants<'a> {
+        PackageConstants {
+            variables: self,
+            package,
+            used: RefCell::default(),
+            used_path: Cell::new(false),
+            unknown: Cell::new(false),
+            shadowed: RefCell::default(),
+        }
+    }
+
+    pub fn into_secrets(self) -> BTreeMap<String, String> {
+        self.secrets.into_inner()
+    }
+
+    fn get(&self, package: &str, name: &str, variable: &Variable) -> Resolved {
+        let key = (package.to_string(), name.to_string());
+        let known = self.resolved.borrow().get(&key).cloned();
+        let result = match known {
+            Some(Some(resolved)) => return resolved,
+            Some(None) => Err(Problem::new(format!("`{name}` is defined in terms of itself"))),
+            None if self.depth.get() == MAX_CHAIN => {
+                Err(Problem::new(format!("variables can be defined through at most {MAX_CHAIN} others")))
+            }
+            None => {
+                self.resolved.borrow_mut().insert(key.clone(), None);
+                self.depth.set(self.depth.get() + 1);
+                let result = self.work_out(package, name, variable);
+                self.depth.set(self.depth.get() - 1);
+                result
+            }
+        };
+        let resolved = result.unwrap_or_else(|problem| {
+            self.problems.borrow_mut().push(problem.about(Subject::Variable(key.0.clone(), key.1.clone())));
+            Resolved { value: Value::Null, length: None, unknown: true }
+        });
+        self.resolved.borrow_mut().insert(key, Some(resolved.clone()));
+        resolved
+    }
+
+    fn work_out(&self, package: &str, name: &str, variable: &Variable) -> Result<Resolved, Problem> {
+        let constants = self.of_package(package);
+        let read = |param: &Param| {
+            let value = constants.constant(param, variable.ty)?;
+            let ast = source_text(param)
+                .filter(|_| variable.ty == VariableType::Value(Type::Duration))
+                .and_then(|text| expr::parse(&text).ok());
+            Ok(Resolved { value, length: ast.and_then(|ast| constants.length(&ast)), unknown: constants.unknown.get() })
+        };
+        let Some(text) = self.network.overrides.get(&qualified(package, name)) else { return read(&variable.value) };
+        let result = match variable.ty {
+            VariableType::Path => Ok(Resolved { value: Value::text(text.clone()), length: None, unknown: false }),
+            VariableType::Value(Type::String | Type::Iri | Type::Time) => read(&Param::Text(text.clone())),
+            VariableType::Value(_) => read(&Param::Expr(text.clone())),
+        };
+        result.map_err(|_: Problem| {
+            Problem::new(format!("--set {name}={text}: that is not a value of type `{}`", variable.ty.name()))
+        })
+    }
+}
+
+fn qualified(package: &str, name: &str) -> String {
+    if package.is_empty() { name.into() } else { format!("{package}.{name}") }
+}
+
+pub(super) fn unknown_zone(name: &str) -> Problem {
+    let known: Vec<String> = jiff::tz::db().available().map(|zone| zone.to_string()).collect();
+    let by_city = known.iter().find(|zone| zone.rsplit('/').next().is_some_and(|city| city.eq_ignore_ascii_case(name)));
+    match by_city {
+        Some(zone) => Problem::unknown("zone", name, [""; 0]).hint(format!("did you mean `{zone}`?")),
+        None if known.is_empty() => {
+            Problem::unknown("zone", name, known).hint("this machine has no zone database; install `tzdata`")
+        }
+        None => Problem::unknown("zone", name, known),
+    }
+}
+
+/// What one operator or variable sees. It notes what was used, for the fingerprint.
+pub(super) struct PackageConstants<'a> {
+    variables: &'a Variables<'a>,
+    package: &'a str,
+    pub used: RefCell<BTreeSet<String>>,
+    used_path: Cell<bool>,
+    pub unknown: Cell<bool>,
+    /// Names that were read as fields, though a variable has them too.
+    pub shadowed: RefCell<Vec<(String, Span)>>,
+}
+
+impl PackageConstants<'_> {
+    fn declared<'p>(&'p self, path: &'p [String]) -> Option<(&'p str, &'p str, &'p Variable)> {
+        let (package, name) = match path {
+            [name] => (self.package, name),
+            [package, name] => (package.as_str(), name),
+            _ => return None,
+        };
+        Some((package, name, self.variables.network.packages.get(package)?.variables.get(name)?))
+    }
+
+    pub fn has_variable(&self, path: &[String]) -> bool {
+        self.declared(path).is_some()
+    }
+
+    /// The length that a duration literal, or a variable that holds one, was written with.
+    pub fn length(&self, ast: &Ast) -> Option<Length> {
+        match &ast.syntax {
+            Syntax::Duration(length) => Some(*length),
+            Syntax::Name(path) => {
+                self.variable(path)?;
+                self.declared(path)
+                    .and_then(|(package, name, variable)| self.variables.get(package, name, variable).length)
+            }
+            _ => None,
+        }
+    }
+
+    /// Reads a constant parameter, or a variable's value.
+    pub fn constant(&self, param: &Param, ty: VariableType) -> Result<Value<'static>, Problem> {
+        let wanted = if let VariableType::Value(ty) = ty { ty } else { Type::String };
+        self.used_path.set(false);
+        let ast = match param {
+            Param::Text(text) if wanted != Type::Duration => {
+                Ast { syntax: Syntax::Literal(Value::text(text.clone())), span: 0..0 }
+            }
+            other => expr::parse(&source_text(other).ok_or_else(|| Problem::new("expected one value, not a list"))?)?,
+        };
+        let value = Compiler(self).constant(&ast, Some(wanted)).map_err(|mut problem| {
+            problem.span = problem.span.take().filter(|_| !ast.span.is_empty());
+            problem
+        })?;
+        Ok(match value {
+            Value::Text(text) if ty == VariableType::Path && !self.used_path.get() => {
+                Value::text(self.resolve_path(&text))
+            }
+            value => value,
+        })
+    }
+
+    pub fn resolve_path(&self, text: &str) -> String {
+        match self.variables.network.packages.get(self.package) {
+            Some(package) if !text.is_empty() && text != "-" && !text.contains("://") => {
+                package.directory.join(Path::new(text)).to_string_lossy().into_owned()
+            }
+            _ => text.into(),
+        }
+    }
+}
+
+impl Constants for PackageConstants<'_> {
+    fn zone(&self) -> TimeZone {
+        self.variables.zones.get(self.package).cloned().unwrap_or(TimeZone::UTC)
+    }
+
+    fn variable(&self, path: &[String]) -> Option<(Value<'static>, Type)> {
+        let (package, name, variable) = self.declared(path)?;
+        let resolved = self.variables.get(package, name, variable);
+        self.used.borrow_mut().insert(format!("{path:?} = {resolved:?}"));
+        self.unknown.set(self.unknown.get() || resolved.unknown);
+        match variable.ty {
+            VariableType::Value(ty) => Some((resolved.value, ty)),
+            VariableType::Path => {
+                self.used_path.set(true);
+                Some((resolved.value, Type::String))
+            }
+        }
+    }
+
+    fn names(&self) -> Vec<String> {
+        let packages = self
+            .variables
+            .network
+            .packages
+            .iter()
+            .filter(|(package, _)| *package == self.package || !package.is_empty());
+        let visible =
+            |package: &str, name: &str| if package == self.package { name.into() } else { qualified(package, name) };
+        packages.flat_map(|(package, contents)| contents.variables.keys().map(|name| visible(package, name))).collect()
+    }
+
+    fn env(&self, name: &str) -> Result<Value<'static>, Problem> {
+        if !self.variables.starting {
+            self.unknown.set(true);
+            return Ok(Value::Null);
+        }
+        let value =
+            std::env::var(name).map_err(|_| Problem::new(format!("the environment variable `{name}` is not set")))?;
+        self.used.borrow_mut().insert(format!("env {name} = {value:?}"));
+        self.variables.secrets.borrow_mut().insert(value.clone(), name.into());
+        Ok(Value::text(value))
+    }
+
+    fn note_field(&self, path: &[String], ty: Type, span: &Span) {
+        self.used.borrow_mut().insert(format!("{path:?}: {ty}"));
+        if self.has_variable(path) {
+            self.shadowed.borrow_mut().push((path.join("."), span.clone()));
+        }
+    }
+}

@@ -1,0 +1,262 @@
+//! The one checker of networks. It serves `dsm check`, the mDSL compiler and the manager alike, and does no I/O.
+
+mod args;
+mod constants;
+mod order;
+mod params;
+
+pub use args::{Args, Definition, Snippet};
+
+use crate::expr::{Declared, parse_declaration};
+use crate::plan::{Body, status_schema};
+use crate::{Catalogue, Declaration, Input, Network, OperatorSpec, Place, Plan, Problem, Schema, Services, Subject};
+use constants::Variables;
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+/// The most operators in a network.
+const MAX_OPERATORS: usize = 4096;
+/// The most batches in a queue.
+const MAX_QUEUE: usize = 65_536;
+
+/// What a check is for.
+#[derive(Clone, Default)]
+pub struct CheckOptions {
+    /// The network is about to run, so `env()` is read, and a variable that is not set is an error.
+    pub starting: bool,
+    /// An operator that lacks inputs is no error. It lies dormant, with all that it feeds.
+    pub allow_dormant: bool,
+    /// What the operators share.
+    pub services: Services,
+}
+
+/// An operator that passed.
+pub(crate) struct Planned {
+    pub name: String,
+    pub plan: Plan,
+    pub inputs: Vec<Input>,
+    pub input_schemas: Vec<Schema>,
+    /// What its state depends on. It may hold secrets, so it is compared and never shown.
+    pub fingerprint: String,
+    pub max_keys: Option<usize>,
+    /// It is a source that precedes all time.
+    pub lookup_table: bool,
+}
+
+/// The outcome of a check.
+#[derive(Default)]
+pub struct Checked {
+    /// Errors and warnings. An operator whose input is in error is not checked, so none is an echo of another.
+    pub problems: Vec<Problem>,
+    /// Producers come before their consumers.
+    pub(crate) planned: Vec<Planned>,
+    pub(crate) dormant: HashSet<String>,
+    /// The values that `env()` gave, each with its variable's name.
+    pub(crate) secrets: BTreeMap<String, String>,
+    outputs: HashMap<String, Outputs>,
+}
+
+struct Outputs {
+    schemas: Vec<Schema>,
+    of_source: bool,
+}
+
+impl Checked {
+    /// Whether there is no error.
+    pub fn is_ok(&self) -> bool {
+        self.problems.iter().all(|problem| problem.warning)
+    }
+
+    /// The schemas of an operator's outputs, if they could be worked out.
+    pub fn outputs(&self, name: &str) -> Option<&[Schema]> {
+        self.outputs.get(name).map(|outputs| outputs.schemas.as_slice())
+    }
+}
+
+/// Checks a network, infers the schema of every stream, and reports as many problems as it can.
+pub fn check(network: &Network, catalogue: &Catalogue, options: &CheckOptions) -> Checked {
+    let mut checked = Checked::default();
+    if network.operators.len() > MAX_OPERATORS {
+        checked.problems.push(Problem::new(format!("a network can have at most {MAX_OPERATORS} operators")));
+        return checked;
+    }
+    let variables = Variables::resolve(network, options.starting, &mut checked.problems);
+    for spec in order::producers_first(network, &mut checked.problems) {
+        let mut problems = Vec::new();
+        if let Err(problem) = check_operator(spec, catalogue, &variables, options, &mut checked, &mut problems) {
+            problems.push(problem);
+        }
+        checked
+            .problems
+            .extend(problems.into_iter().map(|problem| problem.about(Subject::Operator(spec.name.clone()))));
+    }
+    mark_lookup_tables(&mut checked.planned);
+    checked.secrets = variables.into_secrets();
+    for problem in &mut checked.problems {
+        problem.message = crate::report::redact(&problem.message, &checked.secrets);
+        problem.hint = problem.hint.as_ref().map(|hint| crate::report::redact(hint, &checked.secrets));
+    }
+    checked
+}
+
+fn check_operator(
+    spec: &OperatorSpec,
+    catalogue: &Catalogue,
+    variables: &Variables<'_>,
+    options: &CheckOptions,
+    checked: &mut Checked,
+    problems: &mut Vec<Problem>,
+) -> Result<(), Problem> {
+    let declaration = catalogue.find(&spec.kind)?;
+    let declared = parse_declared(spec, problems);
+    let declared_well = problems.is_empty();
+    let constants = variables.of_package(&spec.package);
+    let values = params::read(spec, declaration, &constants, problems);
+    if let (true, 0, Some(fields)) = (declared_well, *declaration.inputs.end(), declared.get(&0)) {
+        // Whatever else is wrong with a source, its consumers can be checked.
+        checked
+            .outputs
+            .insert(spec.name.clone(), Outputs { schemas: vec![args::declared_schema(fields)?], of_source: true });
+    }
+    let lacks_inputs = spec.inputs.len() < *declaration.inputs.start();
+    if options.allow_dormant && (lacks_inputs || spec.inputs.iter().any(|input| checked.dormant.contains(&input.from)))
+    {
+        checked.dormant.insert(spec.name.clone());
+        return Ok(());
+    }
+    let Some((inputs, input_schemas)) = resolve_inputs(spec, declaration, checked)? else { return Ok(()) };
+    if !problems.is_empty() {
+        return Ok(());
+    }
+
+    let args = Args::new(spec, &input_schemas, values, &declared, &constants, &options.services);
+    let max_keys =
+        declaration.parameter("max_keys").map(|_| args.count("max_keys", 1..=1 << 30)).transpose()?.flatten();
+    let plan = (declaration.planner)(&args);
+    problems.extend(args.take_problems());
+    let plan = plan?;
+    let of_source = matches!(plan.body, Body::Source(..));
+    if !of_source {
+        check_declared(&declared, &plan.outputs, problems);
+    }
+    checked.outputs.insert(spec.name.clone(), Outputs { schemas: plan.outputs.clone(), of_source });
+    let mut fingerprint = format!("{} {}", declaration.name, args.fingerprint(plan.named_fields_only));
+    if of_source {
+        fingerprint += &format!("{declared:?}");
+    }
+    fingerprint += &format!("{:?}", plan.outputs.iter().filter(|_| !plan.named_fields_only).collect::<Vec<_>>());
+    checked.planned.push(Planned {
+        name: spec.name.clone(),
+        plan,
+        inputs,
+        input_schemas,
+        fingerprint,
+        max_keys,
+        lookup_table: false,
+    });
+    Ok(())
+}
+
+fn parse_declared(spec: &OperatorSpec, problems: &mut Vec<Problem>) -> BTreeMap<usize, Vec<Declared>> {
+    let mut declared = BTreeMap::<usize, Vec<Declared>>::new();
+    for (&output, texts) in &spec.declared {
+        let (fields, mut names) = (declared.entry(output).or_default(), HashSet::new());
+        for (index, text) in texts.iter().enumerate() {
+            let field = parse_declaration(text).and_then(|field| match field.name.as_str() {
+                "ts" if field.ty != crate::Type::Time => {
+                    Err(Problem::new("`ts` is the tuple's time, so its type is `time`"))
+                }
+                name if !names.insert(name.to_string()) => {
+                    Err(Problem::new(format!("the field `{name}` is declared twice")))
+                }
+                _ => Ok(field),
+            });
+            match field {
+                Ok(field) => fields.push(field),
+                Err(problem) => problems.push(problem.within(&Place::Declared(output, index))),
+            }
+        }
+    }
+    declared
+}
+
+/// An operator's inputs, and their schemas.
+type Links = (Vec<Input>, Vec<Schema>);
+
+/// None if a producer is in error.
+fn resolve_inputs(spec: &OperatorSpec, declaration: &Declaration, checked: &Checked) -> Result<Option<Links>, Problem> {
+    if !declaration.inputs.contains(&spec.inputs.len()) {
+        let wanted = match (*declaration.inputs.start(), *declaration.inputs.end()) {
+            (0, 0) => "no input".into(),
+            (1, 1) => "one input".into(),
+            (least, _) if spec.inputs.len() < least => {
+                format!("at least {least} input{}", if least == 1 { "" } else { "s" })
+            }
+            (_, most) => format!("at most {most} input{}", if most == 1 { "" } else { "s" }),
+        };
+        return Err(Problem::new(format!("`{}` takes {wanted}, but has {}", spec.kind, spec.inputs.len())));
+    }
+    let (mut inputs, mut schemas) = (spec.inputs.clone(), Vec::new());
+    for (index, input) in inputs.iter_mut().enumerate() {
+        let Some(outputs) = checked.outputs.get(&input.from) else { return Ok(None) };
+        let fail = |message: String| Err(Problem::new(message).within(&Place::Input(index)));
+        if input.queue.is_some_and(|capacity| !(1..=MAX_QUEUE).contains(&capacity)) {
+            return fail(format!("a queue holds from 1 to {MAX_QUEUE} batches"));
+        }
+        match outputs.schemas.get(input.output) {
+            _ if declaration.reads_status && !outputs.of_source => {
+                return fail(format!("`{}` takes a source, and `{}` is not one", spec.kind, input.from));
+            }
+            _ if declaration.reads_status => {
+                input.output = 1;
+                schemas.push(status_schema());
+            }
+            Some(schema) => schemas.push(schema.clone()),
+            None if outputs.schemas.is_empty() => return fail(format!("`{}` has no output", input.from)),
+            None => return fail(format!("`{}` has no output number {}", input.from, input.output + 1)),
+        }
+    }
+    Ok(Some((inputs, schemas)))
+}
+
+/// A declaration on a derived stream asks that those fields be there.
+fn check_declared(declared: &BTreeMap<usize, Vec<Declared>>, outputs: &[Schema], problems: &mut Vec<Problem>) {
+    for (&output, fields) in declared {
+        let Some(schema) = outputs.get(output) else {
+            problems.push(Problem::new(format!(
+                "fields are declared for output number {}, which it does not have",
+                output + 1
+            )));
+            continue;
+        };
+        for (index, Declared { name, ty, .. }) in fields.iter().enumerate() {
+            let problem = match schema.find(name).map(|index| schema.fields()[index].ty) {
+                Ok(found) if found == *ty => continue,
+                Ok(found) => Problem::new(format!(
+                    "`{name}` is declared as {}, but here it is {}",
+                    ty.with_article(),
+                    found.with_article()
+                )),
+                Err(mut problem) => {
+                    problem.message = format!("the declared field `{name}` is not in this stream");
+                    problem
+                }
+            };
+            problems.push(problem.within(&Place::Declared(output, index)));
+        }
+    }
+}
+
+/// A file without `ts` is a lookup table if what it holds reaches a side input.
+fn mark_lookup_tables(planned: &mut [Planned]) {
+    let mut feeds_a_side = HashSet::new();
+    for node in planned.iter_mut().rev() {
+        let feeds = feeds_a_side.contains(&node.name);
+        let inputs = node.inputs.iter().enumerate().filter(|(index, _)| feeds || node.plan.sides.contains(index));
+        feeds_a_side.extend(inputs.map(|(_, input)| input.from.clone()));
+        node.lookup_table =
+            feeds && matches!(node.plan.body, Body::Source(_, admission) if admission.file && !admission.stamped);
+        if node.lookup_table {
+            node.fingerprint += " lookup table";
+        }
+    }
+}

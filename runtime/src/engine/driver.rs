@@ -1,0 +1,187 @@
+//! Drives an [`Operator`]: fires its timers between its tuples, and sets late tuples aside.
+//!
+//! This is the only code that is compiled once for each operator, which lets the operator be inlined into the loop.
+
+use crate::state::{Saved, Table};
+use crate::tuple::{Late, Tuple, Tuples};
+use crate::{Clock, Context, Operator, Output, Result, Schema, Timing, time};
+use serde_json::json;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// How many keys `inspect` lists.
+const INSPECTED_KEYS: usize = 1000;
+
+/// An operator with its table. The methods that return early when the output is full are called again once it has been sent.
+pub(crate) trait Task: Send {
+    fn open(&mut self, context: &Context) -> Result<()>;
+    fn timing(&self) -> Timing;
+    fn set_limit(&mut self, keys: usize);
+    /// Takes tuples from the front of a run, and gives how many.
+    fn run(&mut self, input: usize, schema: &Schema, tuples: &mut Tuples<'_>, out: &mut Output) -> Result<u64>;
+    /// Takes a late tuple. The clock has been moved to its mark.
+    fn late(&mut self, input: usize, schema: &Schema, tuple: Tuple<'_>, late: Late, out: &mut Output) -> Result<()>;
+    /// Fires the timers up to `to`, and moves the clock there. Gives whether it got there.
+    fn advance(&mut self, to: Clock, out: &mut Output) -> Result<bool>;
+    fn finish(&mut self, out: &mut Output) -> Result<()>;
+    fn step(&mut self, delta: i64, out: &mut Output) -> Result<()>;
+    fn next_timer(&mut self) -> Option<Clock>;
+    /// Brings the gauges up to date, and warns of evictions.
+    fn report(&mut self, out: &Output);
+    /// Its table, with the operator's own bytes as the head.
+    fn save(&mut self, whole: bool) -> Result<Saved>;
+    fn restore(&mut self, own: &[u8], saved: &Saved) -> Result<()>;
+    fn inspect(&mut self) -> serde_json::Value;
+}
+
+pub(crate) struct Driver<O: Operator> {
+    operator: O,
+    table: Table<O::State>,
+    timing: Timing,
+}
+
+impl<O: Operator> Driver<O> {
+    pub fn new(operator: O) -> Self {
+        Self { timing: operator.timing(), operator, table: Table::default() }
+    }
+}
+
+impl<O: Operator> Task for Driver<O> {
+    fn open(&mut self, context: &Context) -> Result<()> {
+        self.operator.open(context)
+    }
+
+    fn timing(&self) -> Timing {
+        self.timing
+    }
+
+    fn set_limit(&mut self, keys: usize) {
+        self.table.set_limit(keys);
+    }
+
+    fn run(&mut self, input: usize, schema: &Schema, tuples: &mut Tuples<'_>, out: &mut Output) -> Result<u64> {
+        let (mut count, mut rest) = (0, tuples.clone());
+        while !out.full {
+            let mut after = rest.clone();
+            let Some(tuple) = after.next() else { break };
+            let ts = tuple.ts();
+            let at = Clock::of_tuple(ts);
+            if (self.table.timer_bound() <= at || out.clock == Clock::START) && !self.advance(at, out)? {
+                break;
+            }
+            if ts < out.clock.ms() {
+                // Only an input that was linked while the network ran can be behind.
+                self.late(input, schema, tuple, Late { clock: out.clock.ms(), origin: None }, out)?;
+            } else {
+                (out.now, out.clock) = (ts, out.clock.max(at));
+                self.operator.tuple(input, tuple, &mut self.table, out)?;
+            }
+            (count, rest) = (count + 1, after);
+        }
+        *tuples = rest;
+        Ok(count)
+    }
+
+    #[cold]
+    fn late(
+        &mut self,
+        input: usize,
+        schema: &Schema,
+        tuple: Tuple<'_>,
+        mut late: Late,
+        out: &mut Output,
+    ) -> Result<()> {
+        late.clock = late.clock.max(out.clock.ms());
+        let behind = late.clock - tuple.ts();
+        (out.now, out.late) = (tuple.ts(), Some(late));
+        let result = if self.timing == Timing::Ignores {
+            self.operator.tuple(input, tuple, &mut self.table, out)
+        } else {
+            out.reporter.count("late", 1);
+            let reason = format!(
+                "late for `{}`: {} is {} behind the clock; give the source `lateness:` or `sort: true`",
+                out.reporter.name(),
+                time::to_iso(tuple.ts()),
+                time::duration_text(behind)
+            );
+            out.reject(tuple, schema, &reason)
+        };
+        out.late = None;
+        result
+    }
+
+    #[inline(never)]
+    fn advance(&mut self, to: Clock, out: &mut Output) -> Result<bool> {
+        if out.clock == Clock::START && to > Clock::START && to != Clock::NEVER {
+            (out.now, out.clock) = (to.ms(), Clock::before(to.ms()));
+            self.operator.begin(&mut self.table, out)?;
+        }
+        let limit = match (self.timing, out.final_clock) {
+            (Timing::Deadlines | Timing::Ignores, Some(last)) => to.min(Clock::after(last)),
+            _ => to,
+        };
+        while self.table.timer_bound() <= limit {
+            let Some((due, id)) = self.table.first_timer().filter(|(due, _)| *due <= limit) else { break };
+            if out.full {
+                return Ok(false);
+            }
+            self.table.clear_timer(id);
+            out.clock = out.clock.max(due.min(Clock::after(time::MAX)));
+            out.now = out.clock.ms();
+            self.operator.timer(id, &mut self.table, out)?;
+        }
+        if to != Clock::NEVER {
+            out.clock = out.clock.max(to);
+        }
+        Ok(true)
+    }
+
+    fn finish(&mut self, out: &mut Output) -> Result<()> {
+        out.now = out.clock.ms();
+        self.operator.finish(&mut self.table, out)
+    }
+
+    fn step(&mut self, delta: i64, out: &mut Output) -> Result<()> {
+        out.now = out.clock.ms();
+        self.operator.step(delta, &mut self.table, out)
+    }
+
+    fn next_timer(&mut self) -> Option<Clock> {
+        self.table.first_timer().map(|(due, _)| due)
+    }
+
+    fn report(&mut self, out: &Output) {
+        let gauges = out.reporter.gauges();
+        gauges.keys.store(self.table.len() as u64, Relaxed);
+        gauges.timers.store(self.table.timer_count() as u64, Relaxed);
+        let (evicted, limit) = (self.table.take_evicted(), self.table.limit());
+        if evicted > 0 {
+            let message = || {
+                format!("at its limit of {limit} keys, so the state of the longest unused was dropped; see `max_keys:`")
+            };
+            out.reporter.warn_of("evicted", evicted, message);
+        }
+    }
+
+    fn save(&mut self, whole: bool) -> Result<Saved> {
+        Ok(Saved { head: self.operator.save()?, ..self.table.save(whole)? })
+    }
+
+    fn restore(&mut self, own: &[u8], saved: &Saved) -> Result<()> {
+        self.table.restore(saved)?;
+        self.operator.restore(own)
+    }
+
+    fn inspect(&mut self) -> serde_json::Value {
+        let rows = self.table.ids().into_iter().take(INSPECTED_KEYS).map(|id| {
+            let mut row = self.operator.describe(self.table.key(id), self.table.get(id));
+            if !row.is_object() {
+                row = if row.is_null() { json!({}) } else { json!({ "state": row }) };
+            }
+            if let Some(due) = self.table.timer(id) {
+                row["timer"] = time::to_iso(due.ms()).into();
+            }
+            row
+        });
+        json!({ "keys": self.table.len(), "bytes": self.table.bytes(), "state": rows.collect::<Vec<_>>() })
+    }
+}

@@ -1,0 +1,358 @@
+//! The framework manager: builds a network, runs it, and changes, saves and inspects it while it runs.
+
+use super::files::Identity;
+use super::hidden::is_hidden;
+use super::node::{Card, Node, SavedWork, Work};
+use super::pace::sources_above;
+use super::shared::{Shared, guarded};
+use super::{Change, Handle, Options, Refusal, layout};
+use crate::state::{Checkpoint, StateStore};
+use crate::tuple::restamp;
+use crate::{Catalogue, Clock, Error, Network, Result, Schema, Services, Stats, time};
+use crossbeam::channel::{Receiver, bounded};
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+/// The most tuples that one tap shows.
+const MAX_TAP: usize = 10_000;
+
+/// How a run stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    /// Some input has not ended.
+    Running,
+    /// All input has ended and been dealt with. A change can add more.
+    Done,
+    /// The run is over; [`Manager::finish`] says why.
+    Failed,
+}
+
+/// An operator of the running network.
+#[derive(Clone, Debug)]
+pub struct OperatorInfo {
+    /// Its name.
+    pub name: String,
+    /// The schemas of its outputs.
+    pub outputs: Vec<Schema>,
+    /// Its counters.
+    pub stats: Stats,
+    /// Whether it has failed.
+    pub failed: bool,
+}
+
+/// Runs one network. Managers share nothing.
+pub struct Manager {
+    pub(super) shared: Arc<Shared>,
+    pub(super) catalogue: Catalogue,
+    pub(super) services: Services,
+    pub(super) network: Network,
+    pub(super) cards: Vec<Card>,
+    /// The nodes, producers first, while no stage has them.
+    pub(super) nodes: Vec<Node>,
+    /// Nodes that lack an input for now.
+    pub(super) dormant: HashMap<String, Node>,
+    threads: Vec<JoinHandle<Vec<Node>>>,
+    /// The threads of removed sinks that may still be writing.
+    pub(super) closing: Vec<JoinHandle<()>>,
+    /// The files that this run has written.
+    pub(super) written: HashSet<Identity>,
+    pub(super) rejects_open: bool,
+    /// The store may lack changes that the tables no longer list.
+    pub(super) save_whole: bool,
+    cores: usize,
+}
+
+impl Manager {
+    /// A manager with the empty network.
+    pub fn new(catalogue: Catalogue, options: Options) -> Self {
+        Self {
+            shared: Arc::new(Shared::new(options)),
+            catalogue,
+            services: Services::default(),
+            network: Network::default(),
+            cards: Vec::new(),
+            nodes: Vec::new(),
+            dormant: HashMap::new(),
+            threads: Vec::new(),
+            closing: Vec::new(),
+            written: HashSet::new(),
+            rejects_open: false,
+            save_whole: false,
+            cores: std::thread::available_parallelism().map_or(1, usize::from),
+        }
+    }
+
+    /// A way to stop it, or wait for it, from any thread.
+    pub fn handle(&self) -> Handle {
+        Handle(self.shared.clone())
+    }
+
+    /// The kinds of operator that it knows.
+    pub fn catalogue(&self) -> &Catalogue {
+        &self.catalogue
+    }
+
+    /// The description of what runs.
+    pub fn network(&self) -> &Network {
+        &self.network
+    }
+
+    /// Makes this the running network, between two tuples. Operators that have not changed keep their state.
+    pub fn apply(&mut self, network: &Network) -> Result<Change, Refusal> {
+        self.change(network, None)
+    }
+
+    /// Starts from a checkpoint, under the description that it holds. The manager must be new.
+    pub fn recover(&mut self, checkpoint: &Checkpoint) -> Result<Change, Refusal> {
+        if !self.cards.is_empty() {
+            return Err(Refusal::Failed(Error::new("a checkpoint can only be restored into an empty network")));
+        }
+        self.change(&checkpoint.network, Some(&checkpoint.operators))
+    }
+
+    /// Saves a consistent cut. Tuples flow again as soon as the changed state has been copied.
+    pub fn checkpoint(&mut self, store: &mut dyn StateStore) -> Result<()> {
+        let whole = std::mem::replace(&mut self.save_whole, true);
+        let cut = self.at_rest(|manager| {
+            if manager.cards.iter().any(|card| card.failed.load(SeqCst)) {
+                return Err(Error::new("an operator has failed, so the network's state is not whole"));
+            }
+            let save = |node: &mut Node| {
+                node.core.acknowledge()?;
+                let (head, saved) = node.save(whole)?;
+                let prepared = if let Work::Sink(sink, ..) = &mut node.core.work { Some(sink.prepare()) } else { None };
+                Ok((node.card().name.clone(), head, saved, prepared))
+            };
+            manager.nodes.iter_mut().map(save).collect::<Result<Vec<_>>>()
+        })?;
+        let mut checkpoint = Checkpoint { network: self.network.clone(), ..Checkpoint::default() };
+        for (name, mut head, mut saved, prepared) in cut {
+            if let Some(prepared) = prepared {
+                head.work = SavedWork::Sink(prepared.recv().map_err(|_| Error::new("a sink has failed"))??);
+            }
+            saved.head = postcard::to_stdvec(&head)?;
+            checkpoint.operators.insert(name, saved);
+        }
+        self.shared.report.flush()?;
+        store.commit(checkpoint)?;
+        self.save_whole = !self.dormant.is_empty();
+        self.cards.iter().for_each(|card| card.committed.store(true, SeqCst));
+        self.shared.wake_stages();
+        Ok(())
+    }
+
+    /// Sees how the run stands, and follows a step of the wall clock. Call it about once a second, and after [`Handle::wait`].
+    pub fn poll(&mut self) -> Status {
+        if let Some(delta) = self.shared.clock.pending_step() {
+            self.at_rest(|manager| manager.step(delta));
+        }
+        if let Err(error) = self.shared.report.flush() {
+            self.shared.failure.lock().get_or_insert(error);
+        }
+        // A stage reports a failure before it stops, so this is the order to look in.
+        let running = self.shared.running.load(SeqCst) > 0;
+        match () {
+            () if self.shared.failure.lock().is_some() => Status::Failed,
+            () if running => Status::Running,
+            () => Status::Done,
+        }
+    }
+
+    /// Runs until all input has ended, and then finishes.
+    pub fn run(mut self) -> Result<()> {
+        while self.poll() == Status::Running {
+            self.handle().wait(Duration::from_secs(1));
+        }
+        self.finish()
+    }
+
+    /// Stops where the network stands, closes the sinks, and reports the totals. A closed pipe is no failure.
+    pub fn finish(mut self) -> Result<()> {
+        self.close();
+        let flushed = self.shared.report.flush();
+        let failure = self.shared.failure.lock().take();
+        let rejects = self.shared.report.total.load(Relaxed);
+        if rejects > 0 {
+            let place = self
+                .shared
+                .options
+                .rejects
+                .as_ref()
+                .map_or("; --rejects FILE keeps them".into(), |path| format!(", kept in {}", path.display()));
+            self.shared.report.log(&format!("{rejects} reject{} in all{place}", if rejects == 1 { "" } else { "s" }));
+        }
+        failure.filter(|error| !error.is_closed_pipe()).map_or(flushed, Err).map_err(|error| self.redacted(error))
+    }
+
+    /// The operators that run, producers first.
+    pub fn operators(&self) -> Vec<OperatorInfo> {
+        let info = |card: &Card| OperatorInfo {
+            name: card.name.clone(),
+            outputs: card.outputs.clone(),
+            stats: card.context.reporter.stats(),
+            failed: card.failed.load(SeqCst),
+        };
+        self.cards.iter().filter(|card| !is_hidden(&card.name)).map(info).collect()
+    }
+
+    /// The bytes read and the bytes in all, over the sources that know.
+    pub fn progress(&self) -> (u64, u64) {
+        let gauges = self.cards.iter().map(|card| card.context.reporter.gauges());
+        gauges.fold((0, 0), |(read, in_all), gauges| {
+            (read + gauges.bytes_read.load(Relaxed), in_all + gauges.bytes_in_all.load(Relaxed))
+        })
+    }
+
+    /// The next `count` tuples of an operator's output, or of the input of one that has no output. It never slows the network.
+    pub fn tap(&self, name: &str, output: usize, count: usize) -> Option<Receiver<serde_json::Value>> {
+        let card = self.cards.iter().find(|card| card.name == name && output < card.outputs.len().max(1))?;
+        let (rows, receiver) = bounded(count.min(MAX_TAP));
+        card.taps.add(output, count.min(MAX_TAP), rows);
+        Some(receiver)
+    }
+
+    /// An operator's clock and, for each key, its state and its timer.
+    pub fn inspect(&mut self, name: &str) -> Option<serde_json::Value> {
+        self.at_rest(|manager| {
+            let node =
+                manager.nodes.iter_mut().find(|node| node.card().name == name).or(manager.dormant.get_mut(name))?;
+            let clock = Some(node.core.outlets.progress.clock).filter(|clock| *clock > Clock::START);
+            let mut view =
+                serde_json::json!({ "clock": clock.map(|clock| time::to_iso(clock.ms())), "ended": node.is_closed() });
+            if let (Work::Operator(task, _), Some(view)) = (&mut node.core.work, view.as_object_mut()) {
+                view.append(guarded(|| Ok(task.inspect())).ok()?.as_object_mut()?);
+            }
+            Some(view)
+        })
+    }
+
+    pub(super) fn redacted(&self, error: Error) -> Error {
+        Error::new(self.shared.report.redact(&error.to_string()))
+    }
+
+    fn at_rest<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        self.pause();
+        let result = work(self);
+        self.resume();
+        result
+    }
+
+    /// Sends a barrier, and takes the nodes back. All queues are then empty.
+    pub(super) fn pause(&mut self) {
+        self.shared.request_pause();
+        for thread in self.threads.drain(..) {
+            // Operators' panics are caught in the stage, so one that gets here is the engine's own.
+            self.nodes.extend(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        }
+        self.nodes.sort_by_key(|node| node.index);
+    }
+
+    pub(super) fn resume(&mut self) {
+        {
+            let failure = self.shared.failure.lock();
+            if failure.is_some() {
+                return;
+            }
+            self.shared.pausing.store(false, SeqCst);
+        }
+        let stages = layout::stages(std::mem::take(&mut self.nodes), &self.shared, self.cores);
+        *self.shared.stages.lock() = stages.iter().map(|stage| stage.waker.clone()).collect();
+        // A stage is handed over only once all have a thread, since one without would block the others for ever.
+        let mut slots = Vec::new();
+        for _ in &stages {
+            let ((slot, handed), shared) = (bounded::<super::stage::Stage>(1), self.shared.clone());
+            let run = move || {
+                let Ok(stage) = handed.recv() else { return Vec::new() };
+                let nodes = stage.run();
+                if shared.running.fetch_sub(1, SeqCst) == 1 {
+                    shared.notify();
+                }
+                nodes
+            };
+            match std::thread::Builder::new().name("dsm-stage".into()).spawn(run) {
+                Ok(thread) => self.threads.push(thread),
+                Err(error) => {
+                    self.shared.failure.lock().get_or_insert(Error::io("cannot start a thread", &error));
+                    return self.nodes.extend(stages.into_iter().flat_map(|stage| stage.nodes));
+                }
+            }
+            slots.push(slot);
+        }
+        self.shared.running.store(stages.len(), SeqCst);
+        slots.into_iter().zip(stages).for_each(|(slot, stage)| drop(slot.send(stage)));
+    }
+
+    /// Moves the arrival clock, and with it every node that only live sources feed.
+    fn step(&mut self, delta: i64) {
+        self.shared.clock.step(delta);
+        let producers = layout::producers(&self.nodes);
+        let is_live = |&source: &usize| self.nodes[source].source().is_some_and(|source| source.intake.admission.live);
+        let steps: Vec<bool> = sources_above(&self.nodes, &producers)
+            .iter()
+            .map(|above| !above.is_empty() && above.iter().all(is_live))
+            .collect();
+        if steps.contains(&true) {
+            let direction = if delta > 0 { "forward" } else { "back" };
+            self.shared.report.log(&format!(
+                "warning: the wall clock stepped {direction} by {}",
+                time::duration_text(delta.abs() / 1000 * 1000)
+            ));
+        }
+        let Some(mut stage) = layout::single_stage(std::mem::take(&mut self.nodes), &self.shared) else { return };
+        // Consumers go first, so that what a producer emits on the step finds them on the new time.
+        for at in (0..stage.nodes.len()).rev() {
+            let mut merge = stage.nodes[at].merge.take();
+            stage.with(at, |core, down| {
+                if let Work::Source(source) = &mut core.work {
+                    source.intake.step(delta);
+                }
+                let lanes = merge.iter_mut().flat_map(|merge| merge.lanes.iter_mut().zip(&producers[at]));
+                for (lane, _) in lanes.filter(|(_, producer)| steps[**producer]) {
+                    lane.rewrite(delta, down.site.shared.options.tuning.merge_bytes, |tuple, buffer| {
+                        let start = buffer.len();
+                        buffer.extend_from_slice(tuple.bytes());
+                        restamp(
+                            &mut buffer[start..],
+                            if tuple.ts() == time::MIN { time::MIN } else { tuple.ts() + delta },
+                        );
+                    })?;
+                }
+                if steps[at] {
+                    merge.iter_mut().for_each(|merge| merge.step(delta));
+                    core.outlets.progress.clock = core.outlets.progress.clock.shifted(delta);
+                    if let Work::Operator(task, out) = &mut core.work {
+                        out.clock = out.clock.shifted(delta);
+                        task.step(delta, out)?;
+                    }
+                }
+                core.settle(down)
+            });
+            stage.nodes[at].merge = merge;
+        }
+        self.nodes = stage.nodes;
+    }
+
+    fn close(&mut self) {
+        self.pause();
+        self.cards.clear();
+        let nodes: Vec<Node> = self.nodes.drain(..).chain(self.dormant.drain().map(|(_, node)| node)).collect();
+        for mut node in nodes {
+            if let Err(error) = guarded(|| node.core.acknowledge()) {
+                self.shared.fail(&node.card().name, error);
+            }
+            self.dispose(node);
+        }
+        self.closing.drain(..).for_each(|thread| drop(thread.join()));
+    }
+}
+
+impl Drop for Manager {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            self.close();
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! Tells sources when to wait, and when their clock is wanted.
+//!
+//! A merge never refuses a batch, so memory is bounded at the other end: a source whose tuples crowd a merge waits while a
+//! source that it is merged with is behind it. The one furthest behind never waits, so nothing starves.
+//!
+//! A live clock does not tick. Each operator posts the stamp that it waits for, and the sources above it sleep until then.
+
+use super::node::Node;
+use crate::Waker;
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::SeqCst};
+
+const NOTHING: i64 = i64::MAX;
+
+#[derive(Default)]
+struct NodePace {
+    waker: Waker,
+    stage: usize,
+    /// A source's clock, or the stamp that another node waits for.
+    stamp: AtomicI64,
+    /// Whether each of a merge's lanes is crowded. A sink has one flag, for being overfull.
+    crowded: Vec<AtomicBool>,
+    /// For a source: the lanes that it alone of their merge's inputs feeds.
+    lanes: Vec<(usize, usize)>,
+    /// For a source: the sources of those merges' other lanes.
+    rivals: BTreeSet<usize>,
+    /// For a source: the sinks below it.
+    sinks: Vec<usize>,
+    /// For a source that ticks, the nodes below it that wait on time. For those nodes, such sources.
+    timed: Vec<usize>,
+}
+
+pub(super) struct Pace {
+    nodes: Vec<NodePace>,
+    sources: Vec<usize>,
+    any_waits: AtomicBool,
+}
+
+/// The sources above each node. `producers` gives the node at each input.
+pub(super) fn sources_above(nodes: &[Node], producers: &[Vec<usize>]) -> Vec<BTreeSet<usize>> {
+    let mut above: Vec<BTreeSet<usize>> = Vec::new();
+    for (index, node) in nodes.iter().enumerate() {
+        let own = node.source().filter(|_| !node.is_closed()).map(|_| index);
+        above.push(producers[index].iter().flat_map(|&producer| &above[producer]).copied().chain(own).collect());
+    }
+    above
+}
+
+impl Pace {
+    pub fn new(nodes: &[Node], producers: &[Vec<usize>], stage_of: &[usize]) -> Self {
+        let above = sources_above(nodes, producers);
+        let mut paces: Vec<NodePace> = nodes.iter().map(|_| NodePace::default()).collect();
+        for (index, node) in nodes.iter().enumerate() {
+            let pace = &mut paces[index];
+            (pace.waker, pace.stage) = (node.card().context.waker.clone(), stage_of[index]);
+            pace.stamp = AtomicI64::new(node.source().map_or(NOTHING, |source| source.intake.order.clock));
+            pace.crowded.resize_with(producers[index].len() + 1, AtomicBool::default);
+            if let super::node::Work::Sink(sink, ..) = &node.core.work {
+                pace.crowded[producers[index].len()].store(sink.overfull, SeqCst);
+            }
+            for &source in above[index].iter().filter(|&&source| source != index) {
+                if node.is_sink() {
+                    paces[source].sinks.push(index);
+                }
+                if node.waits_on_time() && nodes[source].source().is_some_and(|source| source.intake.ticks()) {
+                    paces[source].timed.push(index);
+                    paces[index].timed.push(source);
+                }
+                let mut fed =
+                    producers[index].iter().enumerate().filter(|(_, producer)| above[**producer].contains(&source));
+                if let (Some((lane, producer)), None, true) = (fed.next(), fed.next(), node.merge.is_some()) {
+                    paces[source].lanes.push((index, lane));
+                    paces[source].rivals.extend(above[index].difference(&above[*producer]));
+                }
+            }
+        }
+        let sources = (0..nodes.len()).filter(|&index| nodes[index].source().is_some()).collect();
+        Self { nodes: paces, sources, any_waits: AtomicBool::new(false) }
+    }
+
+    /// Whether a source should not be polled. If so, it is woken when that may have changed.
+    pub fn holds_back(&self, source: usize, live: bool) -> bool {
+        let pace = &self.nodes[source];
+        let must_wait = || {
+            let overfull = |&sink: &usize| self.nodes[sink].crowded.last().is_some_and(|flag| flag.load(SeqCst));
+            let crowds = |&(merge, lane): &(usize, usize)| self.nodes[merge].crowded[lane].load(SeqCst);
+            let behind = |&rival: &usize| self.nodes[rival].stamp.load(SeqCst) < pace.stamp.load(SeqCst);
+            pace.sinks.iter().any(overfull) || !live && pace.lanes.iter().any(crowds) && pace.rivals.iter().any(behind)
+        };
+        must_wait() && {
+            self.any_waits.store(true, SeqCst);
+            must_wait()
+        }
+    }
+
+    fn wake_waiting(&self) {
+        if self.any_waits.load(SeqCst) && self.any_waits.swap(false, SeqCst) {
+            self.sources.iter().for_each(|&source| self.nodes[source].waker.wake());
+        }
+    }
+
+    /// A source's clock; none once it has ended.
+    pub fn note_clock(&self, source: usize, clock: Option<i64>) {
+        let clock = clock.unwrap_or(NOTHING);
+        if self.nodes[source].stamp.swap(clock, SeqCst) != clock {
+            self.wake_waiting();
+        }
+    }
+
+    pub fn note_lanes(&self, merge: usize, crowded: impl Iterator<Item = bool>) {
+        for (flag, crowded) in self.nodes[merge].crowded.iter().zip(crowded) {
+            if flag.load(SeqCst) != crowded {
+                flag.store(crowded, SeqCst);
+                self.wake_waiting();
+            }
+        }
+    }
+
+    /// A sink that was overfull has room again.
+    pub fn note_room(&self, sink: usize) {
+        self.nodes[sink].crowded.last().inspect(|flag| flag.store(false, SeqCst));
+        self.wake_waiting();
+    }
+
+    /// Whether a clock above this node runs by itself.
+    pub fn is_ticked(&self, node: usize) -> bool {
+        !self.nodes[node].timed.is_empty()
+    }
+
+    /// The stamp that a node waits for.
+    pub fn note_awaited(&self, node: usize, stamp: Option<i64>) {
+        let (pace, stamp) = (&self.nodes[node], stamp.unwrap_or(NOTHING));
+        if pace.stamp.swap(stamp, SeqCst) != stamp && stamp != NOTHING {
+            let elsewhere =
+                pace.timed.iter().map(|&source| &self.nodes[source]).filter(|source| source.stage != pace.stage);
+            elsewhere.for_each(|source| source.waker.wake());
+        }
+    }
+
+    /// The first stamp beyond a source's clock that a node below it waits for.
+    pub fn awaited(&self, source: usize, clock: i64) -> Option<i64> {
+        self.nodes[source]
+            .timed
+            .iter()
+            .map(|&node| self.nodes[node].stamp.load(SeqCst))
+            .filter(|&stamp| stamp > clock && stamp != NOTHING)
+            .min()
+    }
+}

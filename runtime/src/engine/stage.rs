@@ -1,0 +1,164 @@
+//! A thread's work: some nodes, and the queues that lead to them.
+
+use super::node::{Core, Node, Work};
+use super::outlet::Downstream;
+use super::pace::Pace;
+use super::queue::{Message, Queue};
+use super::shared::Shared;
+use crate::{Result, Waker};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::time::Duration;
+
+/// What a stage's nodes can reach.
+pub(super) struct Site {
+    pub shared: Arc<Shared>,
+    pub pace: Arc<Pace>,
+}
+
+/// A queue, and the node and input that it leads to.
+pub(super) struct Inlet {
+    pub queue: Arc<Queue>,
+    pub node: usize,
+    pub input: usize,
+}
+
+pub(super) struct Stage {
+    /// Producers come before their consumers.
+    pub nodes: Vec<Node>,
+    /// The queues that have not yet brought a barrier.
+    pub inlets: Vec<Inlet>,
+    pub waker: Waker,
+    pub site: Site,
+}
+
+impl Stage {
+    /// Has one node do something, with the nodes after it to take the results.
+    pub fn with(&mut self, at: usize, work: impl FnOnce(&mut Core, &mut Downstream<'_>) -> Result<()>) {
+        if let Some((node, nodes)) = self.nodes[at..].split_first_mut() {
+            node.core.attempt(&mut Downstream { nodes, site: &self.site }, work);
+        }
+    }
+
+    fn positions(&self, wanted: impl Fn(&Node) -> bool) -> Vec<usize> {
+        (0..self.nodes.len()).filter(|&at| wanted(&self.nodes[at])).collect()
+    }
+
+    /// Runs until its sources have ended or been paused and every queue has brought a barrier. Then it sends one on.
+    pub fn run(mut self) -> Vec<Node> {
+        self.waker.attach();
+        self.nodes.iter().for_each(|node| node.card().context.waker.attach());
+        for at in (0..self.nodes.len()).rev() {
+            let (node, nodes) = self.nodes[at..].split_at_mut(1);
+            node[0].core.outlets.repeat_progress(&mut Downstream { nodes, site: &self.site });
+        }
+        let mut sources = self.positions(|node| node.source().is_some() && !node.is_closed());
+        let sinks = self.positions(Node::is_sink);
+        let connectors = self.positions(|node| node.is_sink() || node.source().is_some());
+        let timed = self.positions(|node| node.source().is_none() && self.site.pace.is_ticked(node.index));
+        loop {
+            let mut busy = self.take_from_queues();
+            if self.site.shared.pausing.load(SeqCst) {
+                sources.clear();
+            }
+            sources.retain(|&at| self.poll(at, &mut busy));
+            connectors.iter().for_each(|&at| self.attend(at));
+            for &at in &timed {
+                let node = &mut self.nodes[at];
+                self.site.pace.note_awaited(node.index, node.awaited());
+            }
+            let done = sources.is_empty() && self.inlets.is_empty();
+            if done || !busy {
+                sinks.iter().for_each(|&at| {
+                    self.with(
+                        at,
+                        |core, _| if let Work::Sink(sink, ..) = &mut core.work { sink.flush() } else { Ok(()) },
+                    )
+                });
+            }
+            if done {
+                break;
+            }
+            if !busy {
+                self.sleep(&sources);
+            }
+        }
+        self.nodes.iter().flat_map(|node| node.core.outlets.queues()).for_each(|queue| queue.push(Message::Barrier));
+        self.nodes
+    }
+
+    /// Takes one message from each queue. Gives whether there was any.
+    fn take_from_queues(&mut self) -> bool {
+        let mut any = false;
+        self.inlets.retain(|inlet| {
+            let Some(message) = inlet.queue.pop() else { return true };
+            any = true;
+            Node::deliver(&mut self.nodes[inlet.node..], inlet.input, &message, &self.site);
+            !matches!(message, Message::Barrier)
+        });
+        any
+    }
+
+    /// Polls a source. Gives whether it goes on.
+    fn poll(&mut self, at: usize, busy: &mut bool) -> bool {
+        let (node, pace) = (&self.nodes[at], &self.site.pace);
+        let live = node.source().is_some_and(|source| source.intake.admission.live);
+        if pace.holds_back(node.index, live) && !self.site.shared.stopping.load(SeqCst) {
+            return true;
+        }
+        self.with(at, |core, down| {
+            if let Work::Source(source) = &mut core.work {
+                *busy |= source.turn(&core.card.context, &mut core.outlets, down)?;
+            }
+            Ok(())
+        });
+        let node = &self.nodes[at];
+        let source = node.source().filter(|_| !node.is_closed() && !node.card().failed.load(Relaxed));
+        self.site.pace.note_clock(node.index, source.map(|source| source.intake.order.clock));
+        source.is_some()
+    }
+
+    /// Tells a source or a sink of a committed checkpoint, and sees whether a sink that was overfull has room.
+    fn attend(&mut self, at: usize) {
+        let node = &mut self.nodes[at];
+        if let Work::Sink(sink, ..) = &mut node.core.work
+            && sink.overfull
+            && (node.core.card.failed.load(SeqCst) || sink.has_room())
+        {
+            sink.overfull = false;
+            self.site.pace.note_room(node.index);
+        }
+        if node.card().committed.load(Relaxed) {
+            self.with(at, |core, _| core.acknowledge());
+        }
+    }
+
+    fn sleep(&self, sources: &[usize]) {
+        let due = |&at: &usize| {
+            let (node, pace) = (&self.nodes[at], &self.site.pace);
+            let intake = &node
+                .source()
+                .filter(|source| source.intake.ticks() && !pace.holds_back(node.index, source.intake.admission.live))?
+                .intake;
+            intake.due(pace.awaited(node.index, intake.order.clock))
+        };
+        match sources.iter().filter_map(due).min() {
+            Some(due) => {
+                std::thread::park_timeout(Duration::from_millis((due - self.site.shared.clock.now()).max(0) as u64))
+            }
+            None => std::thread::park(),
+        }
+    }
+}
+
+impl Core {
+    /// Passes on the news of a committed checkpoint, if there is any.
+    pub fn acknowledge(&mut self) -> Result<()> {
+        match &mut self.work {
+            _ if !self.card.committed.swap(false, SeqCst) => Ok(()),
+            Work::Source(driver) => driver.source.acknowledge(),
+            Work::Sink(driver, ..) => driver.commit(),
+            Work::Operator(..) => Ok(()),
+        }
+    }
+}

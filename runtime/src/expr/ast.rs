@@ -1,0 +1,167 @@
+//! The syntax tree of expressions and field declarations.
+
+use crate::{Span, Type, Value};
+
+/// An expression, and where it stands in its text.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Ast {
+    /// What it is.
+    pub syntax: Syntax,
+    /// Where it is.
+    pub span: Span,
+}
+
+impl Ast {
+    /// The name, if the expression is one undotted name.
+    pub fn as_name(&self) -> Option<&str> {
+        match &self.syntax {
+            Syntax::Name(path) if path.len() == 1 => Some(&path[0]),
+            _ => None,
+        }
+    }
+
+    /// The expressions directly inside it.
+    pub fn children(&self) -> Vec<&Ast> {
+        match &self.syntax {
+            Syntax::Literal(_) | Syntax::Duration(_) | Syntax::Name(_) => Vec::new(),
+            Syntax::Call(_, items) | Syntax::List(items) => items.iter().collect(),
+            Syntax::Not(inner) | Syntax::Negate(inner) | Syntax::IsNull(inner) => vec![inner],
+            Syntax::Binary(_, left, right) => vec![left, right],
+            Syntax::In(item, list) => std::iter::once(&**item).chain(list).collect(),
+            Syntax::Object(members) => members.iter().map(|(_, value)| value).collect(),
+        }
+    }
+
+    /// The expressions directly inside it, to rewrite them.
+    pub fn children_mut(&mut self) -> Vec<&mut Ast> {
+        match &mut self.syntax {
+            Syntax::Literal(_) | Syntax::Duration(_) | Syntax::Name(_) => Vec::new(),
+            Syntax::Call(_, items) | Syntax::List(items) => items.iter_mut().collect(),
+            Syntax::Not(inner) | Syntax::Negate(inner) | Syntax::IsNull(inner) => vec![inner],
+            Syntax::Binary(_, left, right) => vec![left, right],
+            Syntax::In(item, list) => list.iter_mut().chain([&mut **item]).collect(),
+            Syntax::Object(members) => members.iter_mut().map(|(_, value)| value).collect(),
+        }
+    }
+}
+
+/// The forms of expression.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Syntax {
+    /// A number, string, bool or null.
+    Literal(Value<'static>),
+    /// `5min`, `1d`, `2 months`.
+    Duration(Length),
+    /// `co2`, `prev.co2`.
+    Name(Vec<String>),
+    /// `f(a, b)`.
+    Call(String, Vec<Ast>),
+    /// `not a`.
+    Not(Box<Ast>),
+    /// `-a`.
+    Negate(Box<Ast>),
+    /// `a + b` and the like.
+    Binary(BinaryOp, Box<Ast>, Box<Ast>),
+    /// `a is null`.
+    IsNull(Box<Ast>),
+    /// `a in [b, c]`.
+    In(Box<Ast>, Vec<Ast>),
+    /// `[a, b]`, which some parameters take.
+    List(Vec<Ast>),
+    /// `{name: a}`, which some parameters take.
+    Object(Vec<(String, Ast)>),
+}
+
+/// The operators with two operands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BinaryOp {
+    /// `or`
+    Or,
+    /// `and`
+    And,
+    /// `==`
+    Equal,
+    /// `!=`
+    Unequal,
+    /// `<`
+    Less,
+    /// `<=`
+    AtMost,
+    /// `>`
+    Greater,
+    /// `>=`
+    AtLeast,
+    /// `+`
+    Add,
+    /// `-`
+    Subtract,
+    /// `*`
+    Multiply,
+    /// `/`
+    Divide,
+    /// `%`
+    Remainder,
+}
+
+impl BinaryOp {
+    /// As it is written.
+    pub fn symbol(self) -> &'static str {
+        ["or", "and", "==", "!=", "<", "<=", ">", ">=", "+", "-", "*", "/", "%"][self as usize]
+    }
+}
+
+/// A length of time as it was written, since a window of `1d` follows the calendar and one of `24h` does not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Length {
+    /// So many milliseconds.
+    Fixed(i64),
+    /// A whole number of days, weeks or months.
+    Calendar(i64, Calendar),
+}
+
+/// The units of the calendar.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Calendar {
+    /// 24 hours, outside a window.
+    Days,
+    /// Seven days.
+    Weeks,
+    /// Only windows can use these.
+    Months,
+}
+
+impl Length {
+    /// Its milliseconds, with days of 24 hours. Months have none.
+    pub fn ms(self) -> Option<i64> {
+        match self {
+            Self::Fixed(ms) => Some(ms),
+            Self::Calendar(count, Calendar::Days) => count.checked_mul(crate::time::DAY),
+            Self::Calendar(count, Calendar::Weeks) => count.checked_mul(7 * crate::time::DAY),
+            Self::Calendar(_, Calendar::Months) => None,
+        }
+    }
+}
+
+/// One field of a stream declaration, such as `float co2 from "CO2 (ppm)"`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Declared {
+    /// The field's name.
+    pub name: String,
+    /// Its type.
+    pub ty: Type,
+    /// Where a source reads it from.
+    pub from: Selector,
+}
+
+/// Where in a record a field is read from.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Selector {
+    /// The column or key of the field's own name.
+    OwnName,
+    /// These columns, keys or JSON pointers, joined by a space.
+    Names(Vec<String>),
+    /// The column of this number, counted from 1.
+    Column(usize),
+    /// `$file`, `$topic[2]` and the like: the name without its `$`, and the level counted from 1.
+    Special(String, Option<usize>),
+}

@@ -1,0 +1,121 @@
+//! Where an operator puts its results.
+
+use crate::report::Reporter;
+use crate::tuple::{Batch, Late, Origin, Tuple, Writer};
+use crate::{Clock, Result, Schema, time};
+
+/// An operator's outputs, and its view of time.
+pub struct Output {
+    pub(crate) batches: Vec<Batch>,
+    pub(crate) schemas: Vec<Schema>,
+    /// The `ts` of the tuple or timer being handled.
+    pub(crate) now: i64,
+    pub(crate) clock: Clock,
+    pub(crate) final_clock: Option<i64>,
+    /// The mark of the tuple being handled, if it is late.
+    pub(crate) late: Option<Late>,
+    /// How many bytes a batch holds before it is sent on.
+    pub(crate) batch_bytes: usize,
+    pub(crate) full: bool,
+    pub(crate) backlog: usize,
+    pub(crate) reporter: Reporter,
+}
+
+impl Output {
+    pub(crate) fn new(schemas: Vec<Schema>, batch_bytes: usize, reporter: Reporter) -> Self {
+        let batches = vec![Batch::default(); schemas.len()];
+        Self {
+            batches,
+            schemas,
+            now: time::MIN,
+            clock: Clock::START,
+            final_clock: None,
+            late: None,
+            batch_bytes,
+            full: false,
+            backlog: 0,
+            reporter,
+        }
+    }
+
+    /// The `ts` of the tuple being handled, or the time of the timer.
+    #[inline]
+    pub fn now(&self) -> i64 {
+        self.now
+    }
+
+    /// The input's final clock, once it has ended. It is known before any tuple or `Clock::after` timer later than it.
+    #[inline]
+    pub fn final_clock(&self) -> Option<i64> {
+        self.final_clock
+    }
+
+    /// Whether the tuple being handled is late.
+    #[inline]
+    pub fn is_late(&self) -> bool {
+        self.late.is_some()
+    }
+
+    /// How many tuples wait in the queues just before and after this operator. It differs from run to run.
+    #[inline]
+    pub fn backlog(&self) -> usize {
+        self.backlog
+    }
+
+    #[inline]
+    fn batch(&mut self, output: usize) -> (&mut Batch, &Schema) {
+        let batch = &mut self.batches[output];
+        self.full |= batch.bytes().len() >= self.batch_bytes;
+        if let Some(late) = &self.late {
+            batch.mark_next(late.clone());
+        }
+        (batch, &self.schemas[output])
+    }
+
+    /// Sends on the tuple being handled, or another with the output's schema and [`now`](Self::now) as its `ts`.
+    #[inline]
+    pub fn pass(&mut self, output: usize, tuple: Tuple<'_>) {
+        self.batch(output).0.push(tuple);
+    }
+
+    /// Starts a tuple whose `ts` is [`now`](Self::now).
+    #[inline]
+    pub fn emit(&mut self, output: usize) -> Writer<'_> {
+        let now = self.now;
+        let (batch, schema) = self.batch(output);
+        batch.write(schema, now)
+    }
+
+    /// Starts a tuple with a `ts` of at most [`now`](Self::now). An earlier one is late.
+    pub fn emit_at(&mut self, output: usize, ts: i64) -> Writer<'_> {
+        if ts < self.now && self.late.is_none() {
+            self.batches[output].mark_next(Late { clock: self.now, origin: None });
+        }
+        let ts = ts.min(self.now);
+        let (batch, schema) = self.batch(output);
+        batch.write(schema, ts)
+    }
+
+    /// Writes what `fill` appends to standard output, in time order with the other writers. See [`Plan::prints`](crate::Plan::prints).
+    #[inline]
+    pub fn print(&mut self, fill: impl FnOnce(&mut Vec<u8>)) {
+        self.emit(self.batches.len() - 1).binary(fill);
+    }
+
+    /// Sets a tuple aside, and says why. It fails under `--strict`.
+    pub fn reject(&self, tuple: Tuple<'_>, schema: &Schema, reason: &str) -> Result<()> {
+        match self.late.as_ref().and_then(|late| late.origin.as_deref()) {
+            Some(origin) => self.reporter.reject(origin, reason),
+            None => self.reporter.reject(
+                &Origin { source: self.reporter.name().into(), line: None, raw: tuple.to_json(schema).to_string() },
+                reason,
+            ),
+        }
+    }
+
+    /// Warnings and counters.
+    #[inline]
+    pub fn reporter(&self) -> &Reporter {
+        &self.reporter
+    }
+}

@@ -1,0 +1,225 @@
+//! Rejects, warnings and counters: nothing is dropped without a count and a reason.
+
+use crate::tuple::Origin;
+use crate::{Error, Result};
+use parking_lot::Mutex;
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+/// How many messages of one kind from one operator are always shown.
+const ALWAYS_SHOWN: u64 = 10;
+/// After those, the least time between two.
+const INTERVAL: Duration = Duration::from_secs(10);
+/// The most characters of a message that are shown.
+const LONGEST_MESSAGE: usize = 600;
+/// A shorter value from `env()` would match too much innocent text.
+const SHORTEST_SECRET: usize = 4;
+
+/// Takes each line meant for standard error.
+pub type Log = Arc<dyn Fn(&str) + Send + Sync>;
+
+/// What all the reporters of one manager share.
+pub(crate) struct Report {
+    log: Log,
+    strict: bool,
+    rejects: Mutex<Option<BufWriter<File>>>,
+    pub total: AtomicU64,
+    /// Values from `env()`, each with its variable's name.
+    secrets: Mutex<BTreeMap<String, String>>,
+}
+
+impl Report {
+    pub fn new(log: Log, strict: bool) -> Self {
+        Self { log, strict, rejects: Mutex::new(None), total: AtomicU64::new(0), secrets: Mutex::default() }
+    }
+
+    pub fn keep_rejects_in(&self, file: File) {
+        *self.rejects.lock() = Some(BufWriter::new(file));
+    }
+
+    pub fn add_secrets(&self, secrets: &BTreeMap<String, String>) {
+        self.secrets.lock().extend(secrets.clone());
+    }
+
+    pub fn redact(&self, text: &str) -> String {
+        redact(text, &self.secrets.lock())
+    }
+
+    /// Shows a line. Control characters from the data are escaped, so that they cannot drive a terminal or forge a line.
+    pub fn log(&self, line: &str) {
+        let line = self.redact(line);
+        let mut shown = String::with_capacity(line.len());
+        for c in line.chars() {
+            if c.is_control() { shown.extend(c.escape_default()) } else { shown.push(c) }
+        }
+        (self.log)(&shown);
+    }
+
+    pub fn flush(&self) -> Result<()> {
+        self.rejects
+            .lock()
+            .as_mut()
+            .map_or(Ok(()), Write::flush)
+            .map_err(|error| Error::io("cannot write the rejects", &error))
+    }
+
+    fn keep(&self, origin: &Origin, reason: &str) -> Result<()> {
+        let Some(file) = &mut *self.rejects.lock() else { return Ok(()) };
+        let record = serde_json::json!({ "source": self.redact(&origin.source), "line": origin.line, "reason": self.redact(reason), "raw": origin.raw });
+        writeln!(file, "{record}").map_err(|error| Error::io("cannot write the rejects", &error))
+    }
+}
+
+/// Replaces each value that came from `env()` with that call.
+pub(crate) fn redact(text: &str, secrets: &BTreeMap<String, String>) -> String {
+    let mut secrets: Vec<_> =
+        secrets.iter().filter(|(value, _)| value.len() >= SHORTEST_SECRET && text.contains(*value)).collect();
+    secrets.sort_by_key(|(value, _)| std::cmp::Reverse(value.len()));
+    secrets
+        .into_iter()
+        .fold(text.into(), |text: String, (value, name)| text.replace(value, &format!("env(\"{name}\")")))
+}
+
+/// One operator's counters.
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
+pub struct Stats {
+    /// Tuples taken.
+    pub received: u64,
+    /// Tuples sent on.
+    pub emitted: u64,
+    /// Tuples waiting in its queues and its merge.
+    pub waiting: u64,
+    /// Keys in its table.
+    pub keys: u64,
+    /// Timers that are set.
+    pub timers: u64,
+    /// Everything else, by name: `rejected`, `late`, `evicted` and the operator's own.
+    pub counts: BTreeMap<&'static str, u64>,
+}
+
+#[derive(Default)]
+pub(crate) struct Gauges {
+    pub received: AtomicU64,
+    pub emitted: AtomicU64,
+    pub queued: AtomicU64,
+    pub merging: AtomicU64,
+    pub keys: AtomicU64,
+    pub timers: AtomicU64,
+    pub bytes_read: AtomicU64,
+    pub bytes_in_all: AtomicU64,
+}
+
+#[derive(Default)]
+struct Tally {
+    count: u64,
+    shown: u64,
+    last_shown: Option<Instant>,
+}
+
+struct Shared {
+    name: String,
+    report: Arc<Report>,
+    gauges: Gauges,
+    tallies: Mutex<BTreeMap<&'static str, Tally>>,
+}
+
+/// Reports and counts under one operator's name.
+#[derive(Clone)]
+pub struct Reporter(Arc<Shared>);
+
+impl Reporter {
+    pub(crate) fn new(name: &str, report: Arc<Report>) -> Self {
+        Self(Arc::new(Shared { name: name.into(), report, gauges: Gauges::default(), tallies: Mutex::default() }))
+    }
+
+    /// The operator's name.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// Reports a record that was set aside or that lost a value, and keeps it for `--rejects`. It fails under `--strict`.
+    pub fn reject(&self, origin: &Origin, reason: &str) -> Result<()> {
+        let report = &self.0.report;
+        let message = || match origin.line {
+            Some(line) => format!("{}:{line}: {reason}", origin.source),
+            None => format!("{}: {reason}", origin.source),
+        };
+        report.keep(origin, reason)?;
+        if report.strict {
+            return Err(Error::new(shorten(&report.redact(&message()))));
+        }
+        report.total.fetch_add(1, Relaxed);
+        self.show("rejected", 1, message);
+        Ok(())
+    }
+
+    /// Adds one to the counter `kind`, and warns: always the first ten times, then at most every ten seconds.
+    pub fn warn(&self, kind: &'static str, message: impl FnOnce() -> String) {
+        self.warn_of(kind, 1, message);
+    }
+
+    /// As [`warn`](Self::warn), for `count` things at once.
+    pub fn warn_of(&self, kind: &'static str, count: u64, message: impl FnOnce() -> String) {
+        self.show(kind, count, || format!("`{}`: {}", self.name(), message()));
+    }
+
+    /// Adds to a counter, in silence.
+    pub fn count(&self, kind: &'static str, count: u64) {
+        self.0.tallies.lock().entry(kind).or_default().count += count;
+    }
+
+    /// Shows a line on standard error, with no limit on the rate.
+    pub fn log(&self, line: &str) {
+        self.0.report.log(line);
+    }
+
+    fn show(&self, kind: &'static str, count: u64, message: impl FnOnce() -> String) {
+        let mut tallies = self.0.tallies.lock();
+        let tally = tallies.entry(kind).or_default();
+        tally.count += count;
+        if tally.shown >= ALWAYS_SHOWN && tally.last_shown.is_some_and(|last| last.elapsed() < INTERVAL) {
+            return;
+        }
+        tally.shown += 1;
+        tally.last_shown = Some(Instant::now());
+        let so_far = if tally.shown > ALWAYS_SHOWN { format!(" ({} so far)", tally.count) } else { String::new() };
+        drop(tallies);
+        self.log(&format!("warning: {}{so_far}", shorten(&self.0.report.redact(&message()))));
+    }
+
+    pub(crate) fn gauges(&self) -> &Gauges {
+        &self.0.gauges
+    }
+
+    /// The totals of the warnings that were not all shown, for the end of a run.
+    pub(crate) fn totals(&self) -> Vec<String> {
+        let tallies = self.0.tallies.lock();
+        let unshown =
+            tallies.iter().filter(|(kind, tally)| **kind != "rejected" && tally.shown > 0 && tally.count > tally.shown);
+        unshown.map(|(kind, tally)| format!("`{}`: {} {kind} in all", self.name(), tally.count)).collect()
+    }
+
+    /// The operator's counters.
+    pub fn stats(&self) -> Stats {
+        let gauges = self.gauges();
+        Stats {
+            received: gauges.received.load(Relaxed),
+            emitted: gauges.emitted.load(Relaxed),
+            waiting: gauges.queued.load(Relaxed) + gauges.merging.load(Relaxed),
+            keys: gauges.keys.load(Relaxed),
+            timers: gauges.timers.load(Relaxed),
+            counts: self.0.tallies.lock().iter().map(|(kind, tally)| (*kind, tally.count)).collect(),
+        }
+    }
+}
+
+fn shorten(message: &str) -> String {
+    match message.char_indices().nth(LONGEST_MESSAGE) {
+        Some((end, _)) => format!("{}…", &message[..end]),
+        None => message.into(),
+    }
+}

@@ -1,0 +1,8 @@
+//! Operators' keyed state and timers, which the runtime owns, limits and saves.
+
+mod store;
+mod table;
+mod timers;
+
+pub use store::{Checkpoint, MemoryStore, Saved, StateStore};
+pub use table::{DEFAULT_MAX_KEYS, Id, Table};

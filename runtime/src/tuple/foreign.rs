@@ -1,0 +1,93 @@
+//! BSON from outside: checked in full before the lean reader sees it.
+
+use super::{Cell, Tuple, length_at, tag};
+use crate::{Schema, Type, Value, time};
+use bson::{RawBsonRef, RawDocument};
+
+/// How deep documents and arrays may nest in a record.
+pub const MAX_DEPTH: usize = 64;
+
+/// Checks that these bytes are exactly one well-formed BSON document, of any element types.
+pub fn validate(bytes: &[u8]) -> Result<(), String> {
+    validate_nested(RawDocument::from_bytes(bytes).map_err(|error| error.to_string())?, 1)
+}
+
+fn validate_nested(document: &RawDocument, depth: usize) -> Result<(), String> {
+    if depth > MAX_DEPTH {
+        return Err(format!("nested more than {MAX_DEPTH} deep"));
+    }
+    for element in document {
+        let inner = match element.map_err(|error| error.to_string())?.1 {
+            RawBsonRef::Document(inner) => inner.as_bytes(),
+            RawBsonRef::Array(inner) => inner.as_bytes(),
+            RawBsonRef::JavaScriptCodeWithScope(code) => code.scope.as_bytes(),
+            _ => continue,
+        };
+        validate_nested(RawDocument::from_bytes(inner).map_err(|error| error.to_string())?, depth + 1)?;
+    }
+    Ok(())
+}
+
+/// The names and cells of a document that [`validate`] accepts. The payload of a nested document or array is a document.
+pub fn elements(document: &[u8]) -> impl Iterator<Item = (&[u8], Cell<'_>)> {
+    let mut rest = document.get(4..document.len().saturating_sub(1)).unwrap_or_default();
+    std::iter::from_fn(move || {
+        let (&tag, after_tag) = rest.split_first()?;
+        let (name, after_name) = after_tag.split_at(c_string_size(after_tag)?);
+        let (payload, after) = after_name.split_at_checked(any_payload_size(tag, after_name)?)?;
+        rest = after;
+        Some((&name[..name.len() - 1], Cell { tag, payload }))
+    })
+}
+
+fn c_string_size(bytes: &[u8]) -> Option<usize> {
+    bytes.iter().position(|&byte| byte == 0).map(|end| end + 1)
+}
+
+/// The size of a payload, by the table in the BSON specification.
+fn any_payload_size(tag: u8, bytes: &[u8]) -> Option<usize> {
+    let prefixed = |extra: usize| length_at(bytes.get(..4)?, 0).checked_add(extra);
+    match tag {
+        0x06 | 0x0A | 0x7F | 0xFF => Some(0),
+        0x08 => Some(1),
+        0x10 => Some(4),
+        0x01 | 0x09 | 0x11 | 0x12 => Some(8),
+        0x07 => Some(12),
+        0x13 => Some(16),
+        0x03 | 0x04 | 0x0F => prefixed(0),
+        0x02 | 0x0D | 0x0E => prefixed(4),
+        0x05 => prefixed(5),
+        0x0C => prefixed(16),
+        0x0B => c_string_size(bytes).and_then(|pattern| Some(pattern + c_string_size(&bytes[pattern..])?)),
+        _ => None,
+    }
+}
+
+impl<'a> Tuple<'a> {
+    /// The tuple in bytes from outside, if they are a BSON document with exactly this schema's fields, in order.
+    pub fn checked(bytes: &'a [u8], schema: &Schema) -> Result<Self, String> {
+        validate(bytes)?;
+        let mut found = elements(bytes);
+        for (index, field) in schema.fields().iter().enumerate() {
+            let Some((_, cell)) = found.next().filter(|(name, _)| *name == field.name.as_bytes()) else {
+                return Err(format!("field {} of the tuple should be `{}`", index + 1, field.name));
+            };
+            let fits = match (field.ty, cell.tag) {
+                (_, tag::NULL) => index > 0,
+                (Type::Float, tag::DOUBLE) => cell.float().is_some_and(f64::is_finite),
+                (Type::Time, tag::DATETIME) => matches!(cell.value(Type::Time), Value::Time(time::MIN..=time::MAX)),
+                (Type::Int | Type::Duration, tag::INT64)
+                | (Type::Bool, tag::BOOL)
+                | (Type::String | Type::Iri, tag::STRING) => true,
+                _ => false,
+            };
+            if !fits {
+                return Err(format!("`{}` is not {}", field.name, field.ty.with_article()));
+            }
+        }
+        match found.next() {
+            Some((name, _)) => Err(format!("`{}` is not a field of the stream", String::from_utf8_lossy(name))),
+            None => Ok(Self(bytes)),
+        }
+    }
+}

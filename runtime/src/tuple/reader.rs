@@ -1,0 +1,191 @@
+//! Reads the fields of a tuple by position.
+
+use super::{TS, Tuple, array, length_at, tag};
+use crate::{Field, Schema, Type, Value};
+use std::ops::Range;
+
+/// One field as it lies in a document: its BSON type and the bytes after its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Cell<'a> {
+    /// The BSON type; see [`tag`].
+    pub tag: u8,
+    /// The encoded value.
+    pub payload: &'a [u8],
+}
+
+impl<'a> Cell<'a> {
+    /// Null.
+    pub const NULL: Cell<'static> = Cell { tag: tag::NULL, payload: &[] };
+
+    /// Its value, in a field of type `ty`.
+    #[inline]
+    pub fn value(self, ty: Type) -> Value<'a> {
+        match self.tag {
+            tag::DOUBLE => Value::Float(f64::from_le_bytes(array(self.payload, 0))),
+            tag::INT64 if ty == Type::Duration => Value::Duration(i64::from_le_bytes(array(self.payload, 0))),
+            tag::INT64 => Value::Int(i64::from_le_bytes(array(self.payload, 0))),
+            tag::DATETIME => Value::Time(i64::from_le_bytes(array(self.payload, 0))),
+            tag::BOOL => Value::Bool(self.payload[0] != 0),
+            tag::STRING => std::str::from_utf8(self.bytes()).map_or(Value::Null, Value::text),
+            _ => Value::Null,
+        }
+    }
+
+    /// An int or a float, as a float.
+    #[inline]
+    pub fn float(self) -> Option<f64> {
+        match self.tag {
+            tag::DOUBLE => Some(f64::from_le_bytes(array(self.payload, 0))),
+            tag::INT64 => Some(i64::from_le_bytes(array(self.payload, 0)) as f64),
+            _ => None,
+        }
+    }
+
+    /// The contents of text or binary data, without the cost of checking UTF-8. Empty for other types.
+    #[inline]
+    pub fn bytes(self) -> &'a [u8] {
+        match self.tag {
+            tag::STRING => &self.payload[4..self.payload.len() - 1],
+            tag::BINARY => &self.payload[5..],
+            _ => &[],
+        }
+    }
+
+    /// Whether it is null.
+    #[inline]
+    pub fn is_null(self) -> bool {
+        self.tag == tag::NULL
+    }
+}
+
+/// The size of the payload at `at`, of one of the types that tuples use.
+#[inline]
+pub(super) fn payload_size(tag: u8, bytes: &[u8], at: usize) -> usize {
+    match tag {
+        tag::STRING => 4 + length_at(bytes, at),
+        tag::NULL => 0,
+        tag::BOOL => 1,
+        tag::BINARY => 5 + length_at(bytes, at),
+        _ => 8,
+    }
+}
+
+/// The field whose element starts at `at`, and where the next one starts.
+#[inline]
+fn cell_at<'a>(bytes: &'a [u8], at: usize, field: &Field) -> (Cell<'a>, usize) {
+    let (tag, start) = (bytes[at], at + field.name.len() + 2);
+    let end = start + payload_size(tag, bytes, start);
+    (Cell { tag, payload: &bytes[start..end] }, end)
+}
+
+#[inline]
+fn skip(bytes: &[u8], at: usize, field: &Field) -> usize {
+    let start = at + field.name.len() + 2;
+    start + payload_size(bytes[at], bytes, start)
+}
+
+#[inline]
+pub(super) fn walk<'a>(bytes: &'a [u8], schema: &Schema, index: usize) -> Cell<'a> {
+    if index == 0 {
+        return Cell { tag: tag::DATETIME, payload: &bytes[TS] };
+    }
+    let fields = schema.fields();
+    let at = fields[1..index].iter().fold(TS.end, |at, field| skip(bytes, at, field));
+    cell_at(bytes, at, &fields[index]).0
+}
+
+#[inline]
+pub(super) fn cells<'a>(bytes: &'a [u8], schema: &Schema) -> impl Iterator<Item = Cell<'a>> {
+    schema.fields().iter().scan(4, move |at, field| {
+        let (cell, next) = cell_at(bytes, *at, field);
+        *at = next;
+        Some(cell)
+    })
+}
+
+impl<'a> Tuple<'a> {
+    /// One field as it lies in the document, found by walking those before it.
+    #[inline]
+    pub fn cell(self, schema: &Schema, index: usize) -> Cell<'a> {
+        walk(self.0, schema, index)
+    }
+
+    /// All its fields as they lie in the document, `ts` first.
+    #[inline]
+    pub fn cells(self, schema: &Schema) -> impl Iterator<Item = Cell<'a>> {
+        cells(self.0, schema)
+    }
+}
+
+/// Finds the fields of each tuple in one pass, so that they can be read in any order.
+#[derive(Clone, Debug)]
+pub struct Reader {
+    schema: Schema,
+    /// Where each field's element starts, and one more for the end of the last.
+    starts: Vec<u32>,
+}
+
+impl Reader {
+    /// A reader of all fields.
+    pub fn new(schema: &Schema) -> Self {
+        Self::first(schema, schema.fields().len())
+    }
+
+    /// A reader of the first `count` fields alone; see [`Expr::reach`](crate::expr::Expr::reach).
+    pub fn first(schema: &Schema, count: usize) -> Self {
+        let mut starts = vec![TS.end as u32; count.clamp(1, schema.fields().len()) + 1];
+        starts[0] = 4;
+        Self { schema: schema.clone(), starts }
+    }
+
+    /// The schema that it reads.
+    pub fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    /// Finds the fields of this tuple.
+    #[inline]
+    pub fn read<'a>(&'a mut self, tuple: Tuple<'a>) -> Row<'a> {
+        let (bytes, fields) = (tuple.0, self.schema.fields());
+        let mut at = TS.end;
+        for (end, field) in self.starts[2..].iter_mut().zip(&fields[1..]) {
+            at = skip(bytes, at, field);
+            *end = at as u32;
+        }
+        Row { bytes, starts: &self.starts, fields }
+    }
+}
+
+/// A tuple whose fields have been found.
+#[derive(Clone, Copy, Debug)]
+pub struct Row<'a> {
+    bytes: &'a [u8],
+    starts: &'a [u32],
+    fields: &'a [Field],
+}
+
+impl<'a> Row<'a> {
+    /// The field at this position, as it lies in the document.
+    #[inline]
+    pub fn cell(&self, index: usize) -> Cell<'a> {
+        let (start, end) = (self.starts[index] as usize, self.starts[index + 1] as usize);
+        Cell { tag: self.bytes[start], payload: &self.bytes[start + self.fields[index].name.len() + 2..end] }
+    }
+
+    /// The value of the field at this position.
+    #[inline]
+    pub fn get(&self, index: usize) -> Value<'a> {
+        self.cell(index).value(self.fields[index].ty)
+    }
+
+    /// The whole tuple.
+    #[inline]
+    pub fn tuple(&self) -> Tuple<'a> {
+        Tuple(self.bytes)
+    }
+
+    #[inline]
+    pub(super) fn elements(&self, range: Range<usize>) -> &'a [u8] {
+        &self.bytes[self.starts[range.start] as usize..self.starts[range.end] as usize]
+    }
+}
