@@ -1,1 +1,26 @@
 //! The built-in operators, one folder a family.
+
+mod structure;
+
+use dsm_runtime::Catalogue;
+
+/// Every built-in operator, in the order of the manual.
+pub fn catalogue() -> Catalogue {
+    Catalogue::from_iter([
+        structure::filter::declare(),
+        structure::map::declare(),
+        structure::select::declare(),
+        structure::split::declare(),
+        structure::join::declare(),
+        structure::ejoin::declare(),
+        structure::shed::declare(),
+        structure::print::declare(),
+        structure::log::declare(),
+    ])
+}
+
+/// A harness that knows every built-in operator.
+#[cfg(test)]
+fn harness() -> dsm_runtime::testing::Harness {
+    dsm_runtime::testing::Harness::new(catalogue())
+}

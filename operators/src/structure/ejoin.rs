@@ -1,0 +1,221 @@
+//! `ejoin`: extends each tuple of a stream with the latest tuples of others.
+
+use dsm_runtime::state::{Id, Table};
+use dsm_runtime::tuple::{Key, Reader, Tuple, key_cells, restamp};
+use dsm_runtime::{
+    Args, Clock, Declaration, Kind, Operator, Output, Parameter, Place, Plan, Problem, Result, Schema, Timing, time,
+};
+
+pub fn declare() -> Declaration {
+    Declaration::new("ejoin", "Extends each tuple of the first stream with the latest tuple of each other.", plan)
+        .details(
+            "A side's tuple counts from its own `ts` on, and its fields are null until there is one. A file without `ts` is a \
+             lookup table: its rows are there from the start, and never grow too old. A null key matches nothing.",
+        )
+        .inputs(2..=super::MAX_INPUTS)
+        .keyed()
+        .with(Parameter::new("within", Kind::Duration, "Uses a side's tuple only while it is younger than this."))
+        .example("aired = ejoin(air, doors, by: room, within: 1h);")
+}
+
+fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
+    let main = args.input();
+    let key = args.key(main)?;
+    let mut fields = main.payload().to_vec();
+    let mut inputs = vec![Input { reader: Reader::first(main, key.reach()), key, added: Vec::new() }];
+    for (index, side) in args.inputs().iter().enumerate().skip(1) {
+        let (place, side_name) = (Place::Input(index), args.input_name(index));
+        let key = args.key(side).map_err(|mut problem| {
+            problem.message += &format!(" in `{side_name}`");
+            problem
+        })?;
+        if let Some((ours, theirs)) = inputs[0]
+            .key
+            .fields()
+            .iter()
+            .zip(key.fields())
+            .find(|(a, b)| a.ty != b.ty && !(a.ty.is_text() && b.ty.is_text()))
+        {
+            let message = format!(
+                "the key `{}` is {} here, but {} in the first stream",
+                ours.name,
+                theirs.ty.with_article(),
+                ours.ty.with_article()
+            );
+            return Err(Problem::new(message).within(&place));
+        }
+        let added: Vec<usize> = (1..side.fields().len()).filter(|index| !key.indexes().contains(index)).collect();
+        for field in added.iter().map(|&index| &side.fields()[index]) {
+            if fields.iter().any(|known| known.name == field.name) {
+                let hint = format!("make it a key with `by:`, or rename it, as in `select(other = {}, …)`", field.name);
+                return Err(Problem::new(format!("an earlier input has a field `{}` too", field.name))
+                    .hint(hint)
+                    .within(&place));
+            }
+            fields.push(field.clone());
+        }
+        inputs.push(Input { reader: Reader::new(side), key, added });
+    }
+    let sides = 1..inputs.len();
+    Ok(Plan::operator(Ejoin { inputs, within: args.duration("within", 1)? }, [Schema::new(fields)?]).sides(sides))
+}
+
+struct Input {
+    reader: Reader,
+    key: Key,
+    /// The positions of the fields that a side adds.
+    added: Vec<usize>,
+}
+
+struct Ejoin {
+    inputs: Vec<Input>,
+    within: Option<i64>,
+}
+
+/// Each side's latest tuple; empty if it has none.
+type Latest = Vec<Vec<u8>>;
+
+/// When a side's tuple is too old.
+fn expiry(tuple: &[u8], within: Option<i64>) -> Clock {
+    match (tuple, within) {
+        ([], _) => Clock::START,
+        (_, Some(within)) if Tuple::new(tuple).ts() != time::MIN => Clock::before(Tuple::new(tuple).ts() + within),
+        _ => Clock::NEVER,
+    }
+}
+
+impl Operator for Ejoin {
+    type State = Latest;
+
+    fn timing(&self) -> Timing {
+        Timing::Deadlines
+    }
+
+    fn tuple(&mut self, input: usize, tuple: Tuple<'_>, table: &mut Table<Latest>, out: &mut Output) -> Result<()> {
+        let (within, sides) = (self.within, self.inputs.len() - 1);
+        let Input { reader, key, .. } = &mut self.inputs[input];
+        let key = Some(key.of(&reader.read(tuple))).filter(|key| !key_cells(key).any(|cell| cell.is_null()));
+        if input > 0 {
+            let Some(id) = key.map(|key| table.entry(key)) else {
+                out.reporter().count("null key", 1);
+                return Ok(());
+            };
+            let latest = table.get_mut(id);
+            latest.resize(sides, Vec::new());
+            tuple.bytes().clone_into(&mut latest[input - 1]);
+            let last_to_expire = latest.iter().map(|tuple| expiry(tuple, within)).max();
+            table.set_timer(id, last_to_expire.unwrap_or(Clock::NEVER));
+            return Ok(());
+        }
+        let latest = key.and_then(|key| table.find(key)).map_or(&[][..], |id| table.get(id));
+        let mut writer = out.emit(0);
+        writer.extend(tuple, self.inputs[0].reader.schema());
+        for (Input { reader, added, .. }, side) in self.inputs[1..].iter_mut().zip(latest) {
+            let row = (expiry(side, within) > Clock::before(tuple.ts())).then(|| reader.read(Tuple::new(side)));
+            for &index in added.iter() {
+                match row {
+                    Some(row) => writer.cell(row.cell(index)),
+                    None => writer.null(),
+                };
+            }
+        }
+        Ok(())
+    }
+
+    fn timer(&mut self, id: Id, table: &mut Table<Latest>, _: &mut Output) -> Result<()> {
+        table.remove(id);
+        Ok(())
+    }
+
+    fn step(&mut self, delta: i64, table: &mut Table<Latest>, _: &mut Output) -> Result<()> {
+        table.shift_timers(delta);
+        for id in table.ids() {
+            for side in table.get_mut(id).iter_mut().filter(|side| !side.is_empty()) {
+                let ts = Tuple::new(side).ts();
+                restamp(side, if ts == time::MIN { ts } else { ts + delta });
+            }
+        }
+        Ok(())
+    }
+
+    fn describe(&self, key: &[u8], latest: &Latest) -> serde_json::Value {
+        let show = |(side, input): (&Vec<u8>, &Input)| {
+            (!side.is_empty()).then(|| Tuple::new(side).to_json(input.reader.schema()))
+        };
+        serde_json::json!({ "key": self.inputs[0].key.to_json(key), "latest": latest.iter().zip(&self.inputs[1..]).map(show).collect::<Vec<_>>() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use dsm_runtime::OperatorSpec;
+    use serde_json::{Value, json};
+
+    fn ejoin(sides: &[&str]) -> OperatorSpec {
+        sides.iter().fold(OperatorSpec::new("ejoin", "e").input("main").param("by", "k"), |spec, side| spec.input(side))
+    }
+
+    #[test]
+    fn agrees_with_a_search_of_the_whole_side() {
+        for seed in 0..12 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let mut stream = |field: &str| -> Vec<Value> {
+                let mut ts = 0;
+                let row = |n| {
+                    ts += random.i64(0..3);
+                    json!({"ts": ts, "k": Some(random.i64(0..4)).filter(|k| *k > 0), field: n})
+                };
+                (0..60).map(row).collect()
+            };
+            let (main, a, b) = (stream("m"), stream("a"), stream("b"));
+            let within = if seed % 2 == 0 { 4 } else { 1000 };
+            let latest = |side: &[Value], row: &Value, field: &str| {
+                let age = |other: &Value| row["ts"].as_i64().unwrap() - other["ts"].as_i64().unwrap();
+                let found = side
+                    .iter()
+                    .rfind(|other| !row["k"].is_null() && other["k"] == row["k"] && (0..within).contains(&age(other)));
+                found.map_or(Value::Null, |other| other[field].clone())
+            };
+            let extend = |row: &Value| json!({"ts": row["ts"], "k": row["k"], "m": row["m"], "a": latest(&a, row, "a"), "b": latest(&b, row, "b")});
+            let outcome = crate::harness()
+                .feed("main", &["time ts", "int k", "int m"], &main)
+                .feed("a", &["time ts", "int a", "int k"], &a)
+                .feed("b", &["time ts", "int k", "int b"], &b)
+                .with(ejoin(&["a", "b"]).param("within", format!("{within}ms")))
+                .collect("e")
+                .check(seed..seed + 2);
+            assert_eq!(outcome.rows("e"), main.iter().map(extend).collect::<Vec<_>>());
+        }
+    }
+
+    #[test]
+    fn a_file_without_ts_is_there_from_the_start_and_never_too_old() {
+        let outcome = crate::harness()
+            .feed("main", &["time ts", "int k"], &[json!({"ts": -5, "k": 1}), json!({"ts": 9000, "k": 2})])
+            .feed(
+                "file",
+                &["int k", "string room"],
+                &[json!({"k": 1, "room": "hall"}), json!({"k": 2, "room": "loft"})],
+            )
+            .with(OperatorSpec::new("map", "table").param("fields", "room = upper(room)").input("file"))
+            .with(ejoin(&["table"]).param("within", "1s"))
+            .collect("e")
+            .check(0..6);
+        assert_eq!(outcome.rows("e").iter().map(|row| &row["room"]).collect::<Vec<_>>(), ["HALL", "LOFT"]);
+    }
+
+    #[test]
+    fn clashing_names_and_key_types_are_errors() {
+        let error = |side: &[&str]| {
+            crate::harness()
+                .feed("main", &["int k", "int v"], &[])
+                .feed("side", side, &[])
+                .with(ejoin(&["side"]))
+                .try_run()
+                .unwrap_err()
+        };
+        assert!(error(&["int k", "int v"]).contains("has a field `v` too"));
+        assert!(error(&["string k"]).contains("the key `k` is a string here"));
+        assert!(error(&["int w"]).contains("unknown field `k` in `side`"));
+    }
+}

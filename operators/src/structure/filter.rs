@@ -1,0 +1,56 @@
+//! `filter`: passes the tuples for which a condition is true.
+
+use dsm_runtime::expr::Expr;
+use dsm_runtime::state::Table;
+use dsm_runtime::tuple::{Reader, Tuple};
+use dsm_runtime::{Args, Declaration, Kind, Operator, Output, Parameter, Plan, Problem, Result, Timing};
+
+pub fn declare() -> Declaration {
+    Declaration::new("filter", "Passes the tuples for which a condition is true.", plan)
+        .details("A condition that is null, as a comparison with a missing value is, does not pass.")
+        .with(Parameter::new("where", Kind::Expr, "The condition.").positional().required())
+        .example("stuffy = filter(co2 > 1000 and room != \"cellar\", air);")
+}
+
+fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
+    let condition = args.snippet("where").map_or_else(Expr::null, |snippet| args.condition(snippet));
+    let reader = Reader::first(args.input(), condition.reach());
+    Ok(Plan::operator(Filter { condition, reader }, [args.input().clone()]).named_fields_only())
+}
+
+struct Filter {
+    condition: Expr,
+    reader: Reader,
+}
+
+impl Operator for Filter {
+    type State = ();
+
+    fn timing(&self) -> Timing {
+        Timing::Ignores
+    }
+
+    #[inline]
+    fn tuple(&mut self, _: usize, tuple: Tuple<'_>, _: &mut Table<()>, out: &mut Output) -> Result<()> {
+        if self.condition.holds(&self.reader.read(tuple)) {
+            out.pass(0, tuple);
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use dsm_runtime::OperatorSpec;
+    use serde_json::json;
+
+    #[test]
+    fn only_true_passes_and_late_tuples_do_too() {
+        let rows =
+            [json!({"ts": 5, "v": 3}), json!({"ts": 6, "v": null}), json!({"ts": 7, "v": 1}), json!({"ts": 2, "v": 9})];
+        let filter = OperatorSpec::new("filter", "f").param("where", "v > 2").input("s");
+        let outcome = crate::harness().feed("s", &["time ts", "int v"], &rows).with(filter).collect("f").check(0..3);
+        assert_eq!(outcome.rows("f"), [rows[0].clone(), rows[3].clone()]);
+        assert!(outcome.log.is_empty());
+    }
+}
