@@ -137,6 +137,11 @@ impl<'a> Args<'a> {
         self.spec.params.contains_key(name)
     }
 
+    /// Whether a value is null only because it waits for `env()`, while the network is only being checked.
+    pub fn awaits_env(&self) -> bool {
+        self.constants.unknown.get()
+    }
+
     fn constant(&self, name: &str) -> Option<&Value<'static>> {
         if let Some(Read::Constant(value)) = self.values.get(name) { Some(value) } else { None }
     }
