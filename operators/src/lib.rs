@@ -1,6 +1,7 @@
 //! The built-in operators, one folder a family.
 
 mod structure;
+mod window;
 
 use dsm_runtime::Catalogue;
 
@@ -16,6 +17,7 @@ pub fn catalogue() -> Catalogue {
         structure::shed::declare(),
         structure::print::declare(),
         structure::log::declare(),
+        window::declare(),
     ])
 }
 

@@ -1,0 +1,166 @@
+//! The edges of periodic windows.
+//!
+//! Windows are numbered, and neither starts nor ends fall as the number rises. Pane `k` lasts from the start of window `k`
+//! to the start of the next. No pane need be cut at an end, since a window closes before any later tuple is taken.
+//!
+//! A *local* time here is what a wall clock shows, in milliseconds as if it were UTC.
+
+use dsm_runtime::expr::{Calendar, Length};
+use dsm_runtime::time::{self, DAY};
+use jiff::civil::Date;
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
+use std::ops::Range;
+
+/// The Monday before the epoch.
+const MONDAY: i64 = -3 * DAY;
+
+/// A length in milliseconds, taking a month as 30 days.
+pub(super) fn nominal_ms(length: Length) -> i64 {
+    match length {
+        Length::Calendar(count, Calendar::Months) => count.saturating_mul(30 * DAY),
+        _ => length.ms().unwrap_or(i64::MAX),
+    }
+}
+
+/// The windows around a time.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Spot {
+    /// The last window that has started.
+    pub pane: i64,
+    /// The first window that has not ended.
+    pub first: i64,
+}
+
+pub(super) struct Grid {
+    size: Length,
+    step: Length,
+    zone: TimeZone,
+    /// All keys ask for the same few answers in a row, and the calendar is slow.
+    spot: (Range<i64>, Spot),
+    edges: [Option<(i64, Range<i64>)>; 2],
+}
+
+impl Grid {
+    pub fn new(size: Length, step: Length, zone: TimeZone) -> Self {
+        Self { size, step, zone, spot: Default::default(), edges: Default::default() }
+    }
+
+    /// Whether each window is one pane.
+    pub fn tumbles(&self) -> bool {
+        self.size == self.step
+    }
+
+    pub fn nominal_step(&self) -> i64 {
+        nominal_ms(self.step)
+    }
+
+    #[inline]
+    pub fn spot(&mut self, ts: i64) -> Spot {
+        if !self.spot.0.contains(&ts) {
+            let pane = self.pane(ts);
+            let first = if self.tumbles() { pane } else { self.first_open(ts, pane) };
+            self.spot = (ts..self.edges(pane + 1).start.min(self.edges(first).end), Spot { pane, first });
+        }
+        self.spot.1
+    }
+
+    /// As [`work_out_edges`](Self::work_out_edges), from a cache.
+    pub fn edges(&mut self, window: i64) -> Range<i64> {
+        let slot = (window & 1) as usize;
+        match &self.edges[slot] {
+            Some((known, edges)) if *known == window => edges.clone(),
+            _ => self.edges[slot].insert((window, self.work_out_edges(window))).1.clone(),
+        }
+    }
+
+    /// The start and end of a window. They are equal for a day that the zone skipped.
+    pub fn work_out_edges(&self, window: i64) -> Range<i64> {
+        let local_start = match self.step {
+            Length::Fixed(_) => None,
+            Length::Calendar(count, Calendar::Days) => Some(window * count * DAY),
+            Length::Calendar(count, Calendar::Weeks) => Some(MONDAY + window * count * 7 * DAY),
+            Length::Calendar(count, Calendar::Months) => Some(month_start(window * count)),
+        };
+        let start = local_start.map_or_else(|| window * self.nominal_step(), |local| self.instant(local));
+        let local_start = || local_start.unwrap_or_else(|| self.local(start));
+        let end = match self.size {
+            Length::Fixed(ms) => start + ms,
+            Length::Calendar(count, Calendar::Months) => self.instant(add_months(local_start(), count)),
+            days => self.instant(local_start() + nominal_ms(days)),
+        };
+        start..end
+    }
+
+    fn pane(&self, ts: i64) -> i64 {
+        match self.step {
+            Length::Fixed(ms) => ts.div_euclid(ms),
+            Length::Calendar(_, Calendar::Days) => self.local(ts).div_euclid(self.nominal_step()),
+            Length::Calendar(_, Calendar::Weeks) => (self.local(ts) - MONDAY).div_euclid(self.nominal_step()),
+            Length::Calendar(count, Calendar::Months) => month_of(self.local(ts)).div_euclid(count),
+        }
+    }
+
+    fn first_open(&self, ts: i64, pane: i64) -> i64 {
+        if let (Length::Fixed(size), Length::Fixed(step)) = (self.size, self.step) {
+            return (ts - size).div_euclid(step) + 1;
+        }
+        // No calendar stretches a length by more than a tenth and a day.
+        let longest = nominal_ms(self.size) + nominal_ms(self.size) / 10 + DAY;
+        let (mut ended, mut open) = (pane - longest / self.nominal_step() - 2, pane + 1);
+        while open - ended > 1 {
+            let middle = ended.midpoint(open);
+            if self.work_out_edges(middle).end > ts { open = middle } else { ended = middle }
+        }
+        open
+    }
+
+    /// The latest local time so far. It stands still while an hour is repeated, so it never runs backwards.
+    fn local(&self, ts: i64) -> i64 {
+        let shown = |ts: i64| ts + milliseconds(self.zone.to_offset(time::timestamp(ts)));
+        self.last_transition(ts).map_or(shown(ts), |at| shown(ts).max(shown(at - 1)))
+    }
+
+    fn last_transition(&self, ts: i64) -> Option<i64> {
+        // Transitions fall on whole seconds.
+        let next_second = time::timestamp((ts.div_euclid(1000) + 1) * 1000);
+        self.zone.preceding(next_second).next().map(|transition| transition.timestamp().as_millisecond())
+    }
+
+    /// The first time at which the local time is this or later.
+    fn instant(&self, local: i64) -> i64 {
+        match self.zone.to_ambiguous_timestamp(TimeZone::UTC.to_datetime(time::timestamp(local))).offset() {
+            AmbiguousOffset::Unambiguous { offset } | AmbiguousOffset::Fold { before: offset, .. } => {
+                local - milliseconds(offset)
+            }
+            AmbiguousOffset::Gap { before, .. } => {
+                let past_the_gap = local - milliseconds(before);
+                self.last_transition(past_the_gap).unwrap_or(past_the_gap)
+            }
+        }
+    }
+}
+
+fn milliseconds(offset: Offset) -> i64 {
+    i64::from(offset.seconds()) * 1000
+}
+
+/// Months are counted from January 1970.
+fn month_of(local: i64) -> i64 {
+    let date = TimeZone::UTC.to_datetime(time::timestamp(local));
+    (i64::from(date.year()) - 1970) * 12 + i64::from(date.month()) - 1 - i64::from(local < time::MIN)
+}
+
+fn month_start(month: i64) -> i64 {
+    // The calendar repeats every 400 years, which keeps the year within what `Date` can hold.
+    const MONTHS: i64 = 400 * 12;
+    const DAYS: i64 = 146_097;
+    let (cycle, month) = (month.div_euclid(MONTHS), month.rem_euclid(MONTHS));
+    let date = Date::new(1970 + (month / 12) as i16, 1 + (month % 12) as i8, 1).unwrap_or_default();
+    cycle * DAYS * DAY + date.duration_since(Date::constant(1970, 1, 1)).as_millis() as i64
+}
+
+/// A day that the later month lacks becomes the end of that month.
+fn add_months(local: i64, count: i64) -> i64 {
+    let month = month_of(local);
+    (month_start(month + count) + local - month_start(month)).min(month_start(month + count + 1))
+}

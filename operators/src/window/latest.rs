@@ -1,0 +1,198 @@
+//! `latest`: the last tuple of each member of a group.
+//!
+//! A tuple leaves from anywhere in this window, so a queue will not do. Each takes the next free place in a row, which
+//! keeps them in order for `first` and `last`, and a binary tree over the places holds the merges. When the row is full,
+//! it is packed into one of twice the members.
+
+use super::Parts;
+use super::bag::Bag;
+use super::call::{Call, Function};
+use super::fifo::Merge;
+use super::summary::Summary;
+use dsm_runtime::state::Table;
+use dsm_runtime::tuple::{Key, Row, Tuple};
+use dsm_runtime::{Operator, Output, Result, Timing, Value};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::mem::take;
+
+pub(super) struct Latest {
+    pub parts: Parts,
+    pub member: Key,
+}
+
+/// What one call keeps for each place.
+#[derive(Serialize, Deserialize)]
+enum Column {
+    /// Node 1 is the root, node `n` merges `2n` and `2n + 1`, and the second half are the places.
+    Tree(Vec<Summary>),
+    Bag(Bag, Vec<Value<'static>>),
+}
+
+impl Column {
+    fn new(call: &Call) -> Self {
+        match call.function {
+            Function::Fold(_) => Self::Tree(Vec::new()),
+            _ => Self::Bag(Bag::default(), Vec::new()),
+        }
+    }
+
+    /// Puts a tuple in a place, or empties it.
+    fn set(&mut self, call: &Call, place: usize, row: Option<&Row<'_>>) {
+        match (self, call.function) {
+            (Self::Tree(nodes), Function::Fold(fold)) => {
+                let mut node = nodes.len() / 2 + place;
+                nodes[node] = row.map_or(Summary::Empty, |row| Summary::of(fold, call, row, row.tuple().ts()));
+                while node > 1 {
+                    node /= 2;
+                    merge_children(nodes, node);
+                }
+            }
+            (Self::Bag(bag, values), _) => {
+                let value = row.map_or(Value::Null, |row| call.argument.eval(row).into_owned());
+                if !value.is_null() {
+                    bag.insert(call, value.clone());
+                }
+                let old = std::mem::replace(&mut values[place], value);
+                if !old.is_null() {
+                    bag.remove(call, old);
+                }
+            }
+            (Self::Tree(_), _) => {}
+        }
+    }
+
+    /// Moves the contents of these places to the start of a row of `size`, a power of two.
+    fn pack(&mut self, places: &[usize], size: usize) {
+        match self {
+            Self::Tree(nodes) => {
+                let (mut packed, first) = (vec![Summary::Empty; size], nodes.len() / 2);
+                packed.extend(places.iter().map(|place| take(&mut nodes[first + place])));
+                packed.resize(2 * size, Summary::Empty);
+                (1..size).rev().for_each(|node| merge_children(&mut packed, node));
+                *nodes = packed;
+            }
+            Self::Bag(_, values) => *values = packed(values, places, size),
+        }
+    }
+
+    fn result(&self, call: &Call) -> Value<'static> {
+        match (self, call.function) {
+            (Self::Tree(nodes), Function::Fold(fold)) => nodes[1].result(fold, call.ty),
+            (Self::Bag(bag, _), _) => bag.result(call),
+            (Self::Tree(_), _) => Value::Null,
+        }
+    }
+}
+
+fn merge_children(nodes: &mut [Summary], node: usize) {
+    let mut merged = nodes[2 * node].clone();
+    merged.merge(&nodes[2 * node + 1]);
+    nodes[node] = merged;
+}
+
+fn packed<T: Default>(row: &mut [T], places: &[usize], size: usize) -> Vec<T> {
+    places.iter().map(|&place| take(&mut row[place])).chain(std::iter::repeat_with(T::default)).take(size).collect()
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Group {
+    /// Each member's place.
+    places: BTreeMap<Vec<u8>, usize>,
+    /// Each place's member; empty if it has none.
+    members: Vec<Vec<u8>>,
+    /// No place before this has a member.
+    oldest: usize,
+    /// The next place to use.
+    next: usize,
+    columns: Vec<Column>,
+}
+
+impl Group {
+    fn put(&mut self, calls: &[Call], member: &[u8], row: &Row<'_>) {
+        if self.next == self.members.len() {
+            self.pack(calls);
+        }
+        let place = self.next;
+        self.next += 1;
+        self.members[place] = match self.places.get_mut(member).map(|old| std::mem::replace(old, place)) {
+            Some(old) => self.vacate(calls, old),
+            None => {
+                self.places.insert(member.into(), place);
+                member.into()
+            }
+        };
+        self.columns.iter_mut().zip(calls).for_each(|(column, call)| column.set(call, place, Some(row)));
+    }
+
+    fn vacate(&mut self, calls: &[Call], place: usize) -> Vec<u8> {
+        self.columns.iter_mut().zip(calls).for_each(|(column, call)| column.set(call, place, None));
+        take(&mut self.members[place])
+    }
+
+    fn drop_oldest(&mut self, calls: &[Call]) {
+        while self.members[self.oldest].is_empty() {
+            self.oldest += 1;
+        }
+        let member = self.vacate(calls, self.oldest);
+        self.places.remove(&member);
+    }
+
+    fn pack(&mut self, calls: &[Call]) {
+        if self.columns.is_empty() {
+            self.columns = calls.iter().map(Column::new).collect();
+        }
+        let used: Vec<usize> = (0..self.next).filter(|&place| !self.members[place].is_empty()).collect();
+        let size = (2 * used.len()).next_power_of_two().max(8);
+        self.columns.iter_mut().for_each(|column| column.pack(&used, size));
+        self.members = packed(&mut self.members, &used, size);
+        self.places.values_mut().for_each(|place| *place = used.partition_point(|other| other < place));
+        (self.oldest, self.next) = (0, used.len());
+    }
+
+    fn results(&self, calls: &[Call]) -> impl Iterator<Item = Value<'static>> {
+        self.columns.iter().zip(calls).map(|(column, call)| column.result(call))
+    }
+}
+
+impl Operator for Latest {
+    type State = Group;
+
+    fn timing(&self) -> Timing {
+        Timing::Windows
+    }
+
+    fn tuple(&mut self, _: usize, tuple: Tuple<'_>, table: &mut Table<Group>, out: &mut Output) -> Result<()> {
+        let Parts { reader, key, recipe, layout } = &mut self.parts;
+        let row = reader.read(tuple);
+        let id = table.entry(key.of(&row));
+        let group = table.get_mut(id);
+        group.put(&recipe.calls, self.member.of(&row), &row);
+        if group.places.len() > recipe.limit {
+            group.drop_oldest(&recipe.calls);
+            recipe.warn_of_limit(out, "the oldest leave it early");
+        }
+        layout.results.clear();
+        layout.results.extend(group.results(&recipe.calls));
+        layout.emit_extended(&row, out);
+        Ok(())
+    }
+
+    fn step(&mut self, delta: i64, table: &mut Table<Group>, _: &mut Output) -> Result<()> {
+        for id in table.ids() {
+            for column in &mut table.get_mut(id).columns {
+                if let Column::Tree(nodes) = column {
+                    nodes.iter_mut().for_each(|summary| summary.shift(delta));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn describe(&self, key: &[u8], group: &Group) -> serde_json::Value {
+        let mut json =
+            self.parts.layout.describe(key, None, &group.results(&self.parts.recipe.calls).collect::<Vec<_>>());
+        json["members"] = group.places.len().into();
+        json
+    }
+}

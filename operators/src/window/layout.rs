@@ -1,0 +1,222 @@
+//! The fields of a result: the names that their expressions may use, and how they are written.
+
+use super::call::{Call, FUNCTIONS};
+use super::lane::{Lanes, Recipe};
+use super::shape::Shape;
+use dsm_runtime::expr::{Ast, Compiler, Env, Expr, Scope, Slot};
+use dsm_runtime::tuple::{Key, Row, Writer, key_cells};
+use dsm_runtime::{Args, Field, Output, Problem, Schema, Type, Value, time};
+use std::ops::Range;
+
+/// The groups of slots.
+const TUPLE: usize = 0;
+const CALLS: usize = 1;
+const KEYS: usize = 2;
+const EDGES: usize = 3;
+
+const EDGE_NAMES: [&str; 2] = ["start", "end"];
+
+/// The scope of the result expressions. It collects their calls.
+struct Names<'a> {
+    input: &'a Schema,
+    key: &'a Key,
+    shape: &'a Shape,
+    calls: Vec<Call>,
+}
+
+impl Scope for Names<'_> {
+    fn find(&mut self, path: &[String]) -> Option<(Slot, Type)> {
+        if self.shape.extends_tuples() {
+            return Scope::find(&mut self.input, path);
+        }
+        let [name] = path else { return None };
+        match self.key.fields().iter().position(|field| field.name == *name) {
+            Some(index) => Some((Slot { group: KEYS, index }, self.key.fields()[index].ty)),
+            None => Some((Slot { group: EDGES, index: EDGE_NAMES.iter().position(|edge| edge == name)? }, Type::Time)),
+        }
+    }
+
+    fn names(&self) -> Vec<String> {
+        let edges = EDGE_NAMES.into_iter().filter(|_| !self.shape.extends_tuples());
+        self.input.names().chain(edges).map(String::from).collect()
+    }
+
+    fn explain(&self, path: &[String]) -> Option<Problem> {
+        let [name] = path else { return None };
+        self.input.index_of(name)?;
+        let hint = match name.as_str() {
+            "ts" => "use `start`, `end` or `last(ts)`".into(),
+            _ => format!("sum it up, as in `last({name})`, or make it a key with `by: {name}`"),
+        };
+        Some(Problem::new(format!("`{name}` has many values in a window")).hint(hint))
+    }
+
+    fn call(
+        &mut self,
+        compiler: &Compiler<'_>,
+        name: &str,
+        arguments: &[Ast],
+    ) -> Option<Result<(Slot, Type), Problem>> {
+        let call = Call::compile(compiler, name, arguments, &mut Argument(self.input))?;
+        Some(call.and_then(|call| {
+            self.shape.admit(name, call.function)?;
+            let index = self.calls.iter().position(|known| known.is_same(&call)).unwrap_or_else(|| {
+                self.calls.push(call);
+                self.calls.len() - 1
+            });
+            Ok((Slot { group: CALLS, index }, self.calls[index].ty))
+        }))
+    }
+
+    fn functions(&self) -> Vec<String> {
+        FUNCTIONS.map(String::from).into()
+    }
+}
+
+/// The scope of a call's argument: one tuple.
+struct Argument<'a>(&'a Schema);
+
+impl Scope for Argument<'_> {
+    fn find(&mut self, path: &[String]) -> Option<(Slot, Type)> {
+        Scope::find(&mut self.0, path)
+    }
+
+    fn names(&self) -> Vec<String> {
+        Scope::names(&self.0)
+    }
+
+    fn call(&mut self, _: &Compiler<'_>, name: &str, arguments: &[Ast]) -> Option<Result<(Slot, Type), Problem>> {
+        let nested = FUNCTIONS.contains(&name) && (arguments.len() < 2 || name == "quantile");
+        let problem = || Problem::new(format!("`{name}` cannot stand inside another function that sums up a window"));
+        nested.then(|| Err(problem().hint("feed this `aggregate` into a second one")))
+    }
+}
+
+/// What the result expressions read.
+struct Values<'a> {
+    row: Option<&'a Row<'a>>,
+    calls: &'a [Value<'static>],
+    key: &'a [u8],
+    key_fields: &'a [Field],
+    edges: [i64; 2],
+}
+
+impl Env for Values<'_> {
+    #[inline]
+    fn value(&self, Slot { group, index }: Slot) -> Value<'_> {
+        match group {
+            CALLS => self.calls[index].borrowed(),
+            TUPLE => self.row.map_or(Value::Null, |row| row.get(index)),
+            KEYS => key_cells(self.key).nth(index).map_or(Value::Null, |cell| cell.value(self.key_fields[index].ty)),
+            _ => Value::Time(self.edges[index].clamp(time::MIN, time::MAX)),
+        }
+    }
+}
+
+/// Writes results.
+pub(super) struct Layout {
+    input: Schema,
+    key: Key,
+    /// The defined fields, in the order of the output.
+    fields: Vec<(Field, Expr)>,
+    /// The positions of the input's fields that the first of those replace, rising.
+    replaced: Vec<usize>,
+    /// Scratch space for the value of each call.
+    pub results: Vec<Value<'static>>,
+}
+
+impl Layout {
+    /// Checks the definitions. Gives also their calls and the output's schema.
+    pub fn new(args: &Args<'_>, key: &Key, shape: &Shape) -> Result<(Self, Vec<Call>, Schema), Problem> {
+        let (input, definitions) = (args.input(), args.definitions("fields"));
+        let mut names = Names { input, key, shape, calls: Vec::new() };
+        let mut fields = args.define(definitions, &mut names)?;
+        let (mut output, mut replaced) = (Vec::new(), Vec::new());
+        if shape.extends_tuples() {
+            fields.sort_by_key(|(field, _)| input.index_of(&field.name).unwrap_or(usize::MAX));
+            replaced.extend(fields.iter().filter_map(|(field, _)| input.index_of(&field.name)));
+            output.extend_from_slice(input.payload());
+            replaced.iter().zip(&fields).for_each(|(index, (field, _))| output[index - 1] = field.clone());
+        } else {
+            output.extend(EDGE_NAMES.map(|name| Field::new(name, Type::Time)));
+            output.extend_from_slice(key.fields());
+            if let Some(twin) = definitions.iter().find(|one| output.iter().any(|field| field.name == one.name)) {
+                let problem = Problem::new(format!("the result already has a field `{}`", twin.name));
+                return Err(twin.blame(problem.hint("it always holds `start`, `end` and the keys")));
+            }
+        }
+        output.extend(fields[replaced.len()..].iter().map(|(field, _)| field.clone()));
+        let layout = Self { input: input.clone(), key: key.clone(), fields, replaced, results: Vec::new() };
+        Ok((layout, names.calls, Schema::new(output)?))
+    }
+
+    /// How many leading fields of a tuple it reads.
+    pub fn reach(&self) -> usize {
+        let read = self.fields.iter().map(|(_, expr)| expr.reach()).max().unwrap_or(0);
+        if self.replaced.is_empty() { read } else { self.input.fields().len() }
+    }
+
+    #[inline]
+    fn values<'a>(&'a self, calls: &'a [Value<'static>], key: &'a [u8], edges: Range<i64>) -> Values<'a> {
+        Values { row: None, calls, key, key_fields: self.key.fields(), edges: [edges.start, edges.end] }
+    }
+
+    /// Writes a closed window, from [`results`](Self::results).
+    pub fn write_window(&self, mut writer: Writer<'_>, key: &[u8], edges: Range<i64>) {
+        let values = self.values(&self.results, key, edges);
+        for index in 0..EDGE_NAMES.len() {
+            writer.push(&values.value(Slot { group: EDGES, index }));
+        }
+        for cell in key_cells(key) {
+            writer.cell(cell);
+        }
+        for (_, expr) in &self.fields {
+            writer.push(&expr.eval(&values));
+        }
+    }
+
+    /// Emits a tuple with the fields defined, from [`results`](Self::results).
+    #[inline]
+    pub fn emit_extended(&self, row: &Row<'_>, out: &mut Output) {
+        let values = Values { row: Some(row), ..self.values(&self.results, &[], 0..0) };
+        let mut writer = out.emit(0);
+        if self.replaced.is_empty() {
+            writer.extend(row.tuple(), &self.input);
+        } else {
+            let mut from = 1;
+            for (&index, (_, expr)) in self.replaced.iter().zip(&self.fields) {
+                writer.copy(row, from..index).push(&expr.eval(&values));
+                from = index + 1;
+            }
+            writer.copy(row, from..self.input.fields().len());
+        }
+        for (_, expr) in &self.fields[self.replaced.len()..] {
+            writer.push(&expr.eval(&values));
+        }
+    }
+
+    /// A key, the edges of its open window if it has such, and its results so far, for people.
+    pub fn describe(&self, key: &[u8], edges: Option<Range<i64>>, calls: &[Value<'static>]) -> serde_json::Value {
+        let values = self.values(calls, key, edges.clone().unwrap_or_default());
+        let fields = self.fields.iter().map(|(field, expr)| (field.name.clone(), expr.eval(&values).to_json()));
+        let mut json =
+            serde_json::json!({ "key": self.key.to_json(key), "so_far": fields.collect::<serde_json::Value>() });
+        if let Some(edges) = edges {
+            (json["start"], json["end"]) = (time::to_iso(edges.start).into(), time::to_iso(edges.end).into());
+        }
+        json
+    }
+
+    /// As [`describe`](Self::describe), from lanes. Time-weighted calls cover `span`.
+    pub fn describe_lanes(
+        &self,
+        key: &[u8],
+        edges: Option<Range<i64>>,
+        (recipe, lanes): (&Recipe, &Lanes),
+        span: Range<i64>,
+    ) -> serde_json::Value {
+        let mut calls = Vec::new();
+        lanes.results(recipe, span, &mut calls);
+        self.describe(key, edges, &calls)
+    }
+}

@@ -1,0 +1,123 @@
+//! `aggregate`: sums up the tuples in windows.
+//!
+//! [`shape`] reads the window and [`layout`] the results, whose [`Call`](call::Call)s each get a [`lane`] in a key's
+//! state. Each family of windows is one operator: [`periodic`], [`runs`], [`sliding`] and [`latest`].
+
+pub(crate) mod bag;
+pub(crate) mod call;
+mod carried;
+mod fifo;
+mod grid;
+mod lane;
+mod latest;
+mod layout;
+mod periodic;
+mod runs;
+mod shape;
+mod sliding;
+pub(crate) mod summary;
+#[cfg(test)]
+mod tests;
+
+use dsm_runtime::tuple::{Key, Reader};
+use dsm_runtime::{Args, Clock, Declaration, Kind, Output, Parameter, Plan, Problem, time};
+use lane::Recipe;
+use latest::Latest;
+use layout::Layout;
+use periodic::Periodic;
+use runs::{Runs, Until};
+use shape::Shape;
+use sliding::Sliding;
+
+const DETAILS: &str = "\
+| Window | Covers |
+|---|---|
+| `batch(5min)`, `batch(100)` | each five minutes, or each hundred tuples; `1d`, `1w` and `1mo` follow the local calendar |
+| `hopping(1h, 10min)` | an hour, starting every ten minutes |
+| `session(30min)` | tuples less than that apart |
+| `sliding(5min)`, `sliding(100)` | the last five minutes, or the last hundred tuples |
+| `latest(sensor)` | the last tuple of each sensor |
+
+The first three emit a tuple for each window, with `start`, `end`, the keys and the results. `sliding` and `latest` add \
+the results to every tuple.
+
+The functions are `count()`, `count(x)`, `sum`, `avg`, `min`, `max`, `stddev`, `first`, `last`, `any`, `all`, \
+`distinct`, `quantile(x, q)` and `slope`; and for sensors that report on change, `twavg`, `integral` and `increase`. \
+They skip nulls.";
+
+pub(crate) fn declare() -> Declaration {
+    let max_values = "The most values that a function keeps for one key's window. Past it, a warning is given.";
+    let max_fill = "The most empty windows in a row that are emitted for a key. Past it, a warning is given.";
+    Declaration::new("aggregate", "Sums up the tuples in windows of time or of a count.", plan)
+        .details(DETAILS)
+        .example("hourly = aggregate(mean = avg(co2), peak = max(co2), by: room, window: batch(1h), air);")
+        .with(
+            Parameter::new("fields", Kind::Definitions, "The results, as in `mean = avg(co2)`.")
+                .positional()
+                .required(),
+        )
+        .with(Parameter::new("window", Kind::Expr, "Which tuples belong together, as in `batch(1h)`.").required())
+        .keyed()
+        .with(Parameter::new("fill", Kind::Bool, "Also emits the windows that have no tuples."))
+        .with(Parameter::new("stale", Kind::Duration, "How long a value holds at most, for `twavg` and `integral`."))
+        .with(Parameter::new("max_values", Kind::Int, max_values).default("1000000"))
+        .with(Parameter::new("max_fill", Kind::Int, max_fill).default("100000"))
+}
+
+/// What the operators of all windows have.
+struct Parts {
+    reader: Reader,
+    key: Key,
+    recipe: Recipe,
+    layout: Layout,
+}
+
+fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
+    let limit = |name| Ok::<_, Problem>(args.count(name, 1..=i32::MAX as usize)?.unwrap_or(i32::MAX as usize));
+    let (max_values, max_fill) = (limit("max_values")?, limit("max_fill")?);
+    let window = args.snippet("window").ok_or_else(|| Problem::new("`aggregate` needs `window`"))?;
+    let shape = Shape::read(args, window, max_values).map_err(|problem| window.blame(problem))?;
+    let key = args.key(args.input())?;
+    let (layout, calls, schema) = Layout::new(args, &key, &shape)?;
+
+    let (fill, weighs_time) = (args.flag("fill"), calls.iter().any(|call| call.function.is_time_weighted()));
+    if fill && !matches!(shape, Shape::Periodic(_)) {
+        let problem = Problem::new("this window is never empty, so there is nothing to fill");
+        return Err(problem.hint("`fill` is for `batch` and `hopping` by time").in_parameter("fill"));
+    }
+    if args.is_given("stale") && !weighs_time {
+        args.report(Problem::new("`stale` affects only `twavg` and `integral`").in_parameter("stale").as_warning());
+    }
+
+    let members = if let Shape::Latest(member) = &shape { member.reach() } else { 0 };
+    let reach = calls.iter().map(|call| call.argument.reach()).fold(members.max(key.reach()), usize::max);
+    let reader = Reader::first(args.input(), reach.max(layout.reach()));
+    let stale = args.duration("stale", 1)?.unwrap_or(time::MAX - time::MIN);
+    let recipe = Recipe { calls, overlaps: shape.overlaps(), stale, limit: max_values };
+    let fills_from_start = fill && key.fields().is_empty();
+    let (parts, outputs) = (Parts { reader, key, recipe, layout }, [schema]);
+    let plan = match shape {
+        Shape::Periodic(grid) => {
+            let max_fill = if fill || weighs_time { max_fill } else { 0 };
+            Plan::operator(Periodic { parts, grid: *grid, max_fill, fills_from_start }, outputs)
+        }
+        Shape::Session(gap) => Plan::operator(Runs { parts, until: Until::Gap(gap) }, outputs),
+        Shape::Batch(count) => Plan::operator(Runs { parts, until: Until::Count(count) }, outputs),
+        Shape::SlidingTime(size) => Plan::operator(Sliding { parts, size, by_time: true, weighs_time }, outputs),
+        Shape::SlidingCount(size) => Plan::operator(Sliding { parts, size, by_time: false, weighs_time }, outputs),
+        Shape::Latest(member) => Plan::operator(Latest { parts, member }, outputs),
+    };
+    Ok(plan.named_fields_only())
+}
+
+/// When a window with this end closes: after its last millisecond, which is the stamp of its result.
+#[inline]
+fn closing(end: i64) -> Clock {
+    Clock::after((end - 1).min(time::MAX))
+}
+
+/// The time past which the input shows nothing, as far as that is known.
+#[inline]
+fn horizon(out: &Output) -> i64 {
+    out.final_clock().unwrap_or(i64::MAX)
+}

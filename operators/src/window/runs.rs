@@ -1,0 +1,113 @@
+//! `session`, and `batch` by count: windows that open with a tuple, and follow one another.
+
+use super::lane::{Lanes, Moment, Shift};
+use super::{Parts, closing, horizon};
+use dsm_runtime::state::{Id, Table};
+use dsm_runtime::tuple::Tuple;
+use dsm_runtime::{Operator, Output, Result, Timing};
+use serde::{Deserialize, Serialize};
+use std::ops::Range;
+
+/// What ends a run.
+#[derive(Clone, Copy)]
+pub(super) enum Until {
+    /// So many milliseconds without a tuple.
+    Gap(i64),
+    /// So many tuples.
+    Count(i64),
+}
+
+pub(super) struct Runs {
+    pub parts: Parts,
+    pub until: Until,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Run {
+    /// 0 between runs, while the key is kept for what it carries.
+    count: i64,
+    first: i64,
+    last: i64,
+    lanes: Lanes,
+}
+
+/// A run's tuples all leave together.
+const PANE: i64 = 0;
+
+impl Runs {
+    fn edges(&self, run: &Run) -> Range<i64> {
+        run.first..run.last + if let Until::Gap(gap) = self.until { gap } else { 0 }
+    }
+
+    fn close(&mut self, ts: i64, id: Id, table: &mut Table<Run>, out: &mut Output) {
+        let (key, run) = table.key_and_state(id);
+        let edges = self.edges(run);
+        let Parts { recipe, layout, .. } = &mut self.parts;
+        run.lanes.results(recipe, edges.clone(), &mut layout.results);
+        layout.write_window(out.emit_at(0, ts), key, edges);
+        if recipe.carries() {
+            run.count = 0;
+            run.lanes.move_on(recipe, PANE + 1);
+        } else {
+            table.remove(id);
+        }
+    }
+}
+
+impl Operator for Runs {
+    type State = Run;
+
+    fn timing(&self) -> Timing {
+        Timing::Windows
+    }
+
+    fn tuple(&mut self, _: usize, tuple: Tuple<'_>, table: &mut Table<Run>, out: &mut Output) -> Result<()> {
+        let (ts, row) = (tuple.ts(), self.parts.reader.read(tuple));
+        let id = table.entry(self.parts.key.of(&row));
+        let run = table.get_mut(id);
+        if run.count == 0 {
+            run.first = ts;
+        }
+        (run.count, run.last) = (run.count + 1, ts);
+        run.lanes.add(&self.parts.recipe, &row, Moment { ts, pane: PANE, horizon: horizon(out) }, out);
+        match self.until {
+            Until::Gap(gap) => table.set_timer(id, closing(ts + gap)),
+            Until::Count(count) if run.count == count => self.close(ts, id, table, out),
+            Until::Count(_) => {}
+        }
+        Ok(())
+    }
+
+    fn timer(&mut self, id: Id, table: &mut Table<Run>, out: &mut Output) -> Result<()> {
+        self.close(out.now(), id, table, out);
+        Ok(())
+    }
+
+    /// Sessions have closed by now, so this finds only batches that are short of their count.
+    fn finish(&mut self, table: &mut Table<Run>, out: &mut Output) -> Result<()> {
+        let mut ids = table.ids();
+        ids.retain(|&id| table.get(id).count > 0);
+        ids.sort_by_key(|&id| table.get(id).last);
+        for id in ids {
+            self.close(table.get(id).last, id, table, out);
+        }
+        Ok(())
+    }
+
+    fn step(&mut self, delta: i64, table: &mut Table<Run>, out: &mut Output) -> Result<()> {
+        table.shift_timers(delta);
+        for id in table.ids() {
+            let run = table.get_mut(id);
+            (run.first, run.last) = (run.first + delta, run.last + delta);
+            run.lanes.shift(Shift::of_stamps(delta, out.now()));
+        }
+        Ok(())
+    }
+
+    fn describe(&self, key: &[u8], run: &Run) -> serde_json::Value {
+        let edges = (run.count > 0).then(|| self.edges(run));
+        let mut json = self.parts.layout.describe_lanes(key, edges, (&self.parts.recipe, &run.lanes), self.edges(run));
+        json["tuples"] = run.count.into();
+        json
+    }
+}

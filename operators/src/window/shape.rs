@@ -1,0 +1,139 @@
+//! Reads the `window:` parameter.
+
+use super::call::Function;
+use super::grid::{Grid, nominal_ms};
+use dsm_runtime::expr::{Ast, Length, Syntax};
+use dsm_runtime::tuple::Key;
+use dsm_runtime::{Args, Problem, Snippet, Type, time};
+
+/// Each window, as it is written.
+const FORMS: [(&str, &str); 5] = [
+    ("batch", "`batch(5min)` or `batch(100)`"),
+    ("hopping", "`hopping(1h, 10min)`: the size, then the step"),
+    ("session", "`session(30min)`"),
+    ("sliding", "`sliding(5min)` or `sliding(100)`"),
+    ("latest", "`latest(sensor)`"),
+];
+/// The longest size, step or gap.
+const LONGEST: i64 = 1000 * 366 * time::DAY;
+/// The most hopping windows that one tuple can be in.
+const MOST_OVERLAP: i64 = 100_000;
+
+/// A kind of window, with its sizes.
+pub(super) enum Shape {
+    /// `batch` and `hopping` by time.
+    Periodic(Box<Grid>),
+    Session(i64),
+    Batch(i64),
+    SlidingTime(i64),
+    SlidingCount(i64),
+    Latest(Key),
+}
+
+enum Size {
+    Time(Length),
+    Tuples(i64),
+}
+
+impl Shape {
+    /// `limit` is the most values that a window may hold.
+    pub fn read(args: &Args<'_>, window: &Snippet, limit: usize) -> Result<Self, Problem> {
+        let Syntax::Call(name, arguments) = &window.ast.syntax else {
+            let hint =
+                "write `batch(5min)`, `hopping(1h, 10min)`, `session(30min)`, `sliding(5min)` or `latest(sensor)`";
+            return Err(Problem::new("expected a window").hint(hint));
+        };
+        let Some((_, form)) = FORMS.iter().find(|(known, _)| known == name) else {
+            return Err(Problem::unknown("window", name, FORMS.map(|(known, _)| known)));
+        };
+        let size = |ast: &Ast| size(args, &window.part(ast));
+        let length = |ast: &Ast| match size(ast)? {
+            Size::Time(length) => Ok(length),
+            Size::Tuples(_) => Err(Problem::new("expected a duration").hint(format!("write {form}")).at(&ast.span)),
+        };
+        let fixed = |length: Length| {
+            let problem = || Problem::new(format!("a month has no fixed length, so `{name}` cannot use it"));
+            length.ms().ok_or_else(|| problem().hint("count in days, as in `30d`"))
+        };
+        let periodic = |size, step| Self::Periodic(Box::new(Grid::new(size, step, args.zone())));
+        match (name.as_str(), arguments.as_slice()) {
+            ("batch", [ast]) => Ok(match size(ast)? {
+                Size::Time(length) => periodic(length, length),
+                Size::Tuples(count) => Self::Batch(count),
+            }),
+            ("hopping", [size, step]) => {
+                let (size, step) = (length(size)?, length(step)?);
+                if nominal_ms(size) / nominal_ms(step) > MOST_OVERLAP {
+                    let problem = Problem::new(format!("the size can be at most {MOST_OVERLAP} steps"));
+                    return Err(problem.hint("take a longer step, or use `sliding`"));
+                }
+                if nominal_ms(size) < nominal_ms(step) {
+                    let problem = Problem::new("the step is longer than the size, so some tuples are in no window");
+                    args.report(window.blame(problem.hint("the size comes first").as_warning()));
+                }
+                Ok(periodic(size, step))
+            }
+            ("session", [ast]) => Ok(Self::Session(fixed(length(ast)?)?)),
+            ("sliding", [ast]) => match size(ast)? {
+                Size::Time(length) => Ok(Self::SlidingTime(fixed(length)?)),
+                Size::Tuples(count) if count <= limit as i64 => Ok(Self::SlidingCount(count)),
+                Size::Tuples(_) => {
+                    Err(Problem::new(format!("a window can hold at most {limit} values")).hint("raise `max_values`"))
+                }
+            },
+            ("latest", [Ast { syntax: Syntax::List(names), .. }]) if !names.is_empty() => latest(args, window, names),
+            ("latest", [_, ..]) => latest(args, window, arguments),
+            _ => Err(Problem::new(format!("`{name}` cannot take {} arguments", arguments.len()))
+                .hint(format!("write {form}"))),
+        }
+    }
+
+    /// Whether it emits every tuple with the results added, rather than a tuple for each window.
+    pub fn extends_tuples(&self) -> bool {
+        matches!(self, Self::SlidingTime(_) | Self::SlidingCount(_) | Self::Latest(_))
+    }
+
+    /// Whether a tuple can outlast the window that it came in.
+    pub fn overlaps(&self) -> bool {
+        if let Self::Periodic(grid) = self { !grid.tumbles() } else { self.extends_tuples() }
+    }
+
+    /// Refuses a function that has no meaning in this window.
+    pub fn admit(&self, name: &str, function: Function) -> Result<(), Problem> {
+        match self {
+            Self::Periodic(_) | Self::SlidingTime(_) => Ok(()),
+            _ if function.is_time_weighted() => {
+                Err(Problem::new(format!("`{name}` needs a window with a length in time"))
+                    .hint("use `batch(1h)`, `hopping(1h, 10min)` or `sliding(1h)`"))
+            }
+            Self::Latest(_) if function.is_carried() => {
+                Err(Problem::new(format!("`{name}` follows one counter over time, so `latest` cannot use it")))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn latest(args: &Args<'_>, window: &Snippet, names: &[Ast]) -> Result<Shape, Problem> {
+    let indexes = args.all(names.iter().map(|name| args.field(&window.part(name), args.input())))?;
+    Ok(Shape::Latest(Key::new(args.input(), indexes)))
+}
+
+fn size(args: &Args<'_>, snippet: &Snippet) -> Result<Size, Problem> {
+    let size = match args.length(snippet) {
+        Ok(length) => length.map(Size::Time).ok_or(Size::Time(Length::Fixed(time::DAY))),
+        Err(problem) => {
+            let count = args.compile(snippet, Some(Type::Int), &mut ()).map_err(|_| problem)?;
+            count.eval(&()).as_int().map(Size::Tuples).ok_or(Size::Tuples(1))
+        }
+    };
+    let fault = match size {
+        Err(stand_in) if args.awaits_env() => return Ok(stand_in),
+        Err(_) => "this value is null",
+        Ok(Size::Tuples(count)) if count < 1 => "a window needs at least one tuple",
+        Ok(Size::Time(length)) if nominal_ms(length) < 1 => "this must be at least 1ms",
+        Ok(Size::Time(length)) if nominal_ms(length) > LONGEST => "this can be at most 1000 years",
+        Ok(size) => return Ok(size),
+    };
+    Err(snippet.blame(Problem::new(fault)))
+}

@@ -1,0 +1,86 @@
+//! `sliding`, by time or by count.
+
+use super::lane::{Lanes, Moment, Shift};
+use super::{Parts, closing, horizon};
+use dsm_runtime::state::{Id, Table};
+use dsm_runtime::tuple::Tuple;
+use dsm_runtime::{Operator, Output, Result, Timing};
+use serde::{Deserialize, Serialize};
+
+/// A window of `size` panes. By time a pane is a millisecond; by count, a tuple.
+pub(super) struct Sliding {
+    pub parts: Parts,
+    pub size: i64,
+    pub by_time: bool,
+    /// Whether a call is `twavg` or `integral`.
+    pub weighs_time: bool,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Recent {
+    /// The pane of the newest tuple.
+    newest: i64,
+    /// Whether the key has a timer. It is put off only when it fires, which keeps that cost off the tuples.
+    watched: bool,
+    lanes: Lanes,
+}
+
+impl Operator for Sliding {
+    type State = Recent;
+
+    fn timing(&self) -> Timing {
+        Timing::Windows
+    }
+
+    #[inline]
+    fn tuple(&mut self, _: usize, tuple: Tuple<'_>, table: &mut Table<Recent>, out: &mut Output) -> Result<()> {
+        let Parts { reader, key, recipe, layout } = &mut self.parts;
+        let (ts, row) = (tuple.ts(), reader.read(tuple));
+        let id = table.entry(key.of(&row));
+        let recent = table.get_mut(id);
+        recent.newest = if self.by_time { ts } else { recent.newest + 1 };
+        let (at, oldest) = (Moment { ts, pane: recent.newest, horizon: horizon(out) }, recent.newest - self.size + 1);
+        recent.lanes.evict_before(recipe, oldest);
+        recent.lanes.add(recipe, &row, at, out);
+        if self.weighs_time {
+            // The value that this tuple ends may have begun before the window.
+            recent.lanes.evict_before(recipe, oldest);
+        }
+        recent.lanes.results(recipe, ts - self.size..ts.min(at.horizon), &mut layout.results);
+        layout.emit_extended(&row, out);
+        if self.by_time && !std::mem::replace(&mut recent.watched, true) {
+            table.set_timer(id, closing(ts + self.size));
+        }
+        Ok(())
+    }
+
+    fn timer(&mut self, id: Id, table: &mut Table<Recent>, out: &mut Output) -> Result<()> {
+        let recent = table.get_mut(id);
+        let empty_at = closing(recent.newest + self.size);
+        if empty_at.ms() > out.now() {
+            table.set_timer(id, empty_at);
+        } else if self.parts.recipe.carries() {
+            recent.watched = false;
+            recent.lanes.evict_before(&self.parts.recipe, recent.newest + 1);
+        } else {
+            table.remove(id);
+        }
+        Ok(())
+    }
+
+    fn step(&mut self, delta: i64, table: &mut Table<Recent>, out: &mut Output) -> Result<()> {
+        table.shift_timers(delta);
+        let panes = if self.by_time { delta } else { 0 };
+        for id in table.ids() {
+            let recent = table.get_mut(id);
+            recent.newest += panes;
+            recent.lanes.shift(Shift { pane: out.now(), panes, ..Shift::of_stamps(delta, out.now()) });
+        }
+        Ok(())
+    }
+
+    fn describe(&self, key: &[u8], recent: &Recent) -> serde_json::Value {
+        let span = recent.newest - self.size..recent.newest;
+        self.parts.layout.describe_lanes(key, None, (&self.parts.recipe, &recent.lanes), span)
+    }
+}

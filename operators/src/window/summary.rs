@@ -1,0 +1,239 @@
+//! Summaries of a fixed size, which take values one by one and merge with each other.
+//!
+//! Nothing is ever subtracted from one, so a huge value leaves no trace in a window that no longer holds it.
+
+use super::call::{Call, Fold};
+use super::fifo::Merge;
+use dsm_runtime::expr::Env;
+use dsm_runtime::{Type, Value};
+use serde::{Deserialize, Serialize};
+use std::cmp::Ordering;
+
+/// A sum of floats with the rounding error that it has made, which doubles its precision.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Total {
+    sum: f64,
+    error: f64,
+}
+
+impl Total {
+    pub fn of(x: f64) -> Self {
+        Self { sum: x, error: 0.0 }
+    }
+
+    pub fn product(a: f64, b: f64) -> Self {
+        Self { sum: a * b, error: a.mul_add(b, -(a * b)) }
+    }
+
+    /// Knuth's two-sum, which has no branch.
+    #[inline]
+    fn add(&mut self, x: f64) {
+        let sum = self.sum + x;
+        let taken = sum - self.sum;
+        self.error += (self.sum - (sum - taken)) + (x - taken);
+        self.sum = sum;
+    }
+
+    pub fn value(self) -> f64 {
+        self.sum + self.error
+    }
+
+    /// Divides before rounding, so that the mean of equal values is that value.
+    #[inline]
+    pub fn over(self, divisor: f64) -> f64 {
+        let inverse = divisor.recip();
+        let rough = self.sum * inverse;
+        rough + ((-rough).mul_add(divisor, self.sum) + self.error) * inverse
+    }
+}
+
+impl Merge for Total {
+    #[inline]
+    fn merge(&mut self, later: &Self) {
+        self.add(later.sum);
+        self.error += later.error;
+    }
+}
+
+/// An `i128` that does not raise the alignment, and so the size, of every summary.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[repr(C, packed(8))]
+pub(crate) struct Wide(i128);
+
+/// A count, a mean and the sum of squares around it, merged as Chan, Golub and LeVeque do.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Spread {
+    count: f64,
+    mean: f64,
+    squares: f64,
+}
+
+impl Spread {
+    fn of(x: f64) -> Self {
+        Self { count: 1.0, mean: x, squares: 0.0 }
+    }
+
+    fn merge(&mut self, later: Self) {
+        let (count, gap) = (self.count + later.count, later.mean - self.mean);
+        self.squares += later.squares + gap * gap * (self.count * later.count / count);
+        self.mean += gap * (later.count / count);
+        self.count = count;
+    }
+}
+
+/// What a least-squares line needs. Times count from `origin`, so that their size costs no precision.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Trend {
+    origin: i64,
+    times: Spread,
+    mean: f64,
+    products: f64,
+}
+
+impl Trend {
+    fn merge(&mut self, later: &Self) {
+        let times = Spread { mean: later.times.mean + (later.origin - self.origin) as f64, ..later.times };
+        let (share, gap) = (times.count / (self.times.count + times.count), later.mean - self.mean);
+        self.products += later.products + (times.mean - self.times.mean) * gap * self.times.count * share;
+        self.mean += gap * share;
+        self.times.merge(times);
+    }
+}
+
+/// What a [`Fold`] keeps of the values that it has seen. Nulls are skipped.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) enum Summary {
+    #[default]
+    Empty,
+    Count(i64),
+    Floats(i64, Total),
+    /// Ints or durations, exactly.
+    Ints(i64, Wide),
+    Spread(Spread),
+    Trend(Box<Trend>),
+    Min(Value<'static>),
+    Max(Value<'static>),
+    First(Value<'static>),
+    Last(Value<'static>),
+}
+
+impl Summary {
+    /// The summary of one tuple, which is stamped `ts`.
+    #[inline]
+    pub fn of(fold: Fold, call: &Call, tuple: &impl Env, ts: i64) -> Self {
+        if matches!(fold, Fold::Sum | Fold::Avg) && call.argument.ty() == Some(Type::Float) {
+            return call.argument.float(tuple).map_or(Self::Empty, |x| Self::Floats(1, Total::of(x)));
+        }
+        Self::of_value(fold, call.argument.eval(tuple), ts)
+    }
+
+    fn of_value(fold: Fold, value: Value<'_>, ts: i64) -> Self {
+        match fold {
+            _ if value.is_null() => Self::Empty,
+            Fold::Count => Self::Count(1),
+            Fold::Sum | Fold::Avg => value.as_int().map_or(Self::Empty, |n| Self::Ints(1, Wide(n.into()))),
+            Fold::Min => Self::Min(value.into_owned()),
+            Fold::Max => Self::Max(value.into_owned()),
+            Fold::First => Self::First(value.into_owned()),
+            Fold::Last => Self::Last(value.into_owned()),
+            Fold::Stddev => Self::Spread(Spread::of(number(&value))),
+            Fold::Slope => {
+                Self::Trend(Box::new(Trend { origin: ts, times: Spread::of(0.0), mean: number(&value), products: 0.0 }))
+            }
+        }
+    }
+
+    /// Takes one more tuple, which is stamped `ts`.
+    #[inline]
+    pub fn add(&mut self, fold: Fold, call: &Call, tuple: &impl Env, ts: i64) {
+        match self {
+            Self::Floats(count, total) => {
+                if let Some(x) = call.argument.float(tuple) {
+                    *count += 1;
+                    total.add(x);
+                }
+            }
+            Self::First(_) => {}
+            Self::Min(best) => keep_if(Ordering::Less, best, &call.argument.eval(tuple)),
+            Self::Max(best) => keep_if(Ordering::Greater, best, &call.argument.eval(tuple)),
+            _ => self.merge(&Self::of(fold, call, tuple, ts)),
+        }
+    }
+
+    /// The function's value, of type `ty`.
+    #[inline]
+    pub fn result(&self, fold: Fold, ty: Type) -> Value<'static> {
+        match self {
+            Self::Empty if fold == Fold::Count => Value::Int(0),
+            Self::Empty => Value::Null,
+            Self::Count(count) => Value::Int(*count),
+            Self::Floats(_, total) if fold == Fold::Sum => Value::float(total.value()),
+            Self::Floats(count, total) => Value::float(total.over(*count as f64)),
+            Self::Ints(count, sum) => exact_result(fold, ty, (*count).into(), sum.0),
+            Self::Spread(spread) => measure((spread.squares / (spread.count - 1.0)).sqrt(), ty),
+            Self::Trend(trend) => Value::float(1000.0 * trend.products / trend.times.squares),
+            Self::Min(value) | Self::Max(value) | Self::First(value) | Self::Last(value) => value.clone(),
+        }
+    }
+
+    /// Moves the stamps of its tuples by `delta` milliseconds.
+    pub fn shift(&mut self, delta: i64) {
+        if let Self::Trend(trend) = self {
+            trend.origin += delta;
+        }
+    }
+
+    fn merge_others(&mut self, later: &Self) {
+        match (self, later) {
+            (_, Self::Empty) | (Self::First(_), _) => {}
+            (Self::Count(count), Self::Count(more)) => *count += more,
+            (Self::Ints(count, sum), Self::Ints(more, other)) => {
+                (*count, *sum) = (*count + more, Wide(sum.0 + other.0))
+            }
+            (Self::Spread(spread), Self::Spread(other)) => spread.merge(*other),
+            (Self::Trend(trend), Self::Trend(other)) => trend.merge(other),
+            (Self::Min(best), Self::Min(other)) => keep_if(Ordering::Less, best, other),
+            (Self::Max(best), Self::Max(other)) => keep_if(Ordering::Greater, best, other),
+            (empty_or_last, _) => *empty_or_last = later.clone(),
+        }
+    }
+}
+
+impl Merge for Summary {
+    #[inline]
+    fn merge(&mut self, later: &Self) {
+        match (self, later) {
+            (Self::Floats(count, total), Self::Floats(more, other)) => {
+                *count += more;
+                total.merge(other);
+            }
+            (this, _) => this.merge_others(later),
+        }
+    }
+}
+
+#[inline]
+fn keep_if(wanted: Ordering, best: &mut Value<'static>, value: &Value<'_>) {
+    if value.compare(best) == Some(wanted) {
+        *best = value.clone().into_owned();
+    }
+}
+
+fn exact_result(fold: Fold, ty: Type, count: i128, sum: i128) -> Value<'static> {
+    let whole = match (fold, ty) {
+        (Fold::Sum, _) => sum,
+        (_, Type::Float) => return Value::float(sum as f64 / count as f64),
+        _ => (sum + sum.signum() * (count / 2)) / count,
+    };
+    i64::try_from(whole).map_or(Value::Null, if ty == Type::Duration { Value::Duration } else { Value::Int })
+}
+
+/// A number, or the milliseconds of a duration.
+pub(super) fn number(value: &Value<'_>) -> f64 {
+    value.as_int().map(|n| n as f64).or(value.as_float()).unwrap_or(f64::NAN)
+}
+
+/// The inverse of [`number`], for a result of type `ty`.
+pub(super) fn measure(x: f64, ty: Type) -> Value<'static> {
+    if ty == Type::Duration && x.is_finite() { Value::Duration(x.round() as i64) } else { Value::float(x) }
+}

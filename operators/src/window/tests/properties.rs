@@ -1,0 +1,251 @@
+//! Holds every window and function to the twin, on seeded input with ties, nulls and stamps on edges.
+
+use super::twin::{self, PLAIN, Reading, WEIGHTED};
+use super::{Case, assert_close, at};
+use dsm_runtime::time;
+use fastrand::Rng;
+use jiff::ToSpan;
+use jiff::civil::{Date, date};
+use serde_json::{Value as Json, json};
+use std::ops::Range;
+
+const SEEDS: u64 = 12;
+const KEYS: [Option<i64>; 3] = [None, Some(1), Some(2)];
+const INCREASE: [&str; 1] = ["grown = increase(abs(n))"];
+
+/// Stamps are whole units apart, so that many tie or lie on an edge.
+fn readings(random: &mut Rng, mut ts: i64, unit: i64) -> Vec<Reading> {
+    let mut next = || {
+        ts += unit * [0, 0, 1, 1, 1, 2, 3, random.i64(0..25)][random.usize(..8)];
+        Reading {
+            ts,
+            k: KEYS[random.usize(..3)],
+            member: random.i64(0..11),
+            x: Some(f64::from(random.i8(-20..20)) / 10.0).filter(|_| random.u8(..5) > 0),
+            n: Some(random.i64(-12..12)).filter(|_| random.u8(..5) > 0),
+            word: [None, Some(""), Some("on"), Some("off")][random.usize(..4)],
+        }
+    };
+    (0..90).map(|_| next()).collect()
+}
+
+fn seeded() -> impl Iterator<Item = (Rng, Vec<Reading>)> {
+    (0..SEEDS).map(Rng::with_seed).map(|mut random| {
+        let input = readings(&mut random, -60, 1);
+        (random, input)
+    })
+}
+
+fn of_key(input: &[Reading], key: Option<i64>) -> Vec<&Reading> {
+    input.iter().filter(|one| one.k == key).collect()
+}
+
+fn within<'a>(own: &[&'a Reading], span: &Range<i64>) -> Vec<&'a Reading> {
+    own.iter().copied().filter(|one| span.contains(&one.ts)).collect()
+}
+
+fn closed(mut results: Json, ts: i64, edges: Range<i64>) -> Json {
+    (results["ts"], results["start"], results["end"]) = (ts.into(), edges.start.into(), edges.end.into());
+    results
+}
+
+/// Compares each key's results with what `expected` makes of its tuples.
+fn check(case: Case, input: &[Reading], expected: impl Fn(&[&Reading]) -> Vec<Json>) {
+    let row = |one: &Reading| json!({ "ts": one.ts, "k": one.k, "member": one.member, "x": one.x, "n": one.n, "word": one.word });
+    let case = case.with("by", "k");
+    let output = case.run(&input.iter().map(row).collect::<Vec<_>>());
+    assert!(!output.is_empty(), "{case:?}");
+    for key in KEYS {
+        let own: Vec<Json> = output.iter().filter(|row| row["k"] == json!(key)).cloned().collect();
+        assert_close(&own, &expected(&of_key(input, key)), &case);
+    }
+}
+
+/// The windows that a key emits, among all that there are.
+fn emitted(own: &[&Reading], all: &[Range<i64>], fill_to: Option<i64>) -> Vec<Range<i64>> {
+    let filled = |span: &Range<i64>| span.end > own[0].ts && fill_to.is_some_and(|end| span.start < end);
+    all.iter().filter(|span| !span.is_empty() && (filled(span) || !within(own, span).is_empty())).cloned().collect()
+}
+
+fn check_periodic(case: Case, input: &[Reading], all: &[Range<i64>], fill: bool) {
+    let fill_to = input.last().map(|last| last.ts).filter(|_| fill);
+    check(case.with("fill", &fill.to_string()), input, |own| {
+        let result = |span: Range<i64>| closed(twin::plain(&within(own, &span)), span.end - 1, span);
+        emitted(own, all, fill_to).into_iter().map(result).collect()
+    });
+}
+
+fn fixed_windows(size: i64, step: i64) -> (String, Vec<Range<i64>>) {
+    let window = if size == step { format!("batch({size}ms)") } else { format!("hopping({size}ms, {step}ms)") };
+    (window, (-200..2000).map(|k| k * step..k * step + size).collect())
+}
+
+#[test]
+fn batch_and_hopping() {
+    for (mut random, input) in seeded() {
+        let size = random.i64(1..30);
+        for step in [size, random.i64(1..=size), size + 2] {
+            let (window, all) = fixed_windows(size, step);
+            check_periodic(Case::new(&PLAIN, &window), &input, &all, random.bool());
+        }
+    }
+}
+
+#[test]
+fn calendar_windows_across_changes_of_offset() {
+    // An ordinary change each way; half an hour; a skipped midnight; a repeated one; a skipped day.
+    let changes = [
+        ("Europe/Brussels", date(2027, 3, 28)),
+        ("America/New_York", date(2027, 11, 7)),
+        ("Australia/Lord_Howe", date(2027, 10, 3)),
+        ("America/Sao_Paulo", date(2018, 11, 4)),
+        ("America/Havana", date(2027, 11, 7)),
+        ("Pacific/Apia", date(2011, 12, 30)),
+    ];
+    for (seed, (name, day)) in changes.into_iter().enumerate() {
+        let (mut random, zone) = (Rng::with_seed(seed as u64), time::zone(name).unwrap());
+        let midnight = |day: Date| zone.to_timestamp(day.at(0, 0, 0, 0)).unwrap().as_millisecond();
+        let monday = day.nth_weekday(-1, jiff::civil::Weekday::Monday).unwrap();
+        let windows = [
+            ("batch(1d)", day, 1.days(), 1.days(), 30),
+            ("hopping(3d, 1d)", day, 3.days(), 1.days(), 30),
+            ("batch(1w)", monday, 7.days(), 7.days(), 240),
+            ("hopping(1w, 1d)", day, 7.days(), 1.days(), 60),
+            ("batch(1mo)", day.first_of_month(), 1.months(), 1.months(), 720),
+            ("hopping(3mo, 1mo)", day.first_of_month(), 3.months(), 1.months(), 720),
+        ];
+        for (window, origin, size, step, minutes) in windows {
+            let starts = (-60..60).map(|k: i64| origin + step * k);
+            let all: Vec<_> = starts.map(|start| midnight(start)..midnight(start + size)).collect();
+            let input = readings(&mut random, midnight(day) - 96 * minutes * 60_000, minutes * 60_000);
+            check_periodic(Case::new(&PLAIN, window).zone(name), &input, &all, random.bool());
+        }
+    }
+}
+
+#[test]
+fn a_calendar_day_that_starts_every_half_hour_holds_the_tuples_between_its_edges() {
+    for from in ["2027-03-26T12:00", "2027-10-29T12:00"] {
+        let input = readings(&mut Rng::with_seed(1), at(from), 900_000);
+        let rows: Vec<Json> = input.iter().map(|one| json!({ "ts": one.ts })).collect();
+        let output = Case::new(&["tuples = count()"], "hopping(1d, 30min)").zone("Europe/Brussels").run(&rows);
+        let edges = |row: &Json| row["start"].as_i64().unwrap()..row["end"].as_i64().unwrap();
+        for row in &output {
+            assert_eq!(row["tuples"], input.iter().filter(|one| edges(row).contains(&one.ts)).count(), "{row}");
+            assert_eq!(row["ts"].as_i64().unwrap(), edges(row).end - 1);
+        }
+        assert!(output.windows(2).all(|pair| edges(&pair[1]).start - edges(&pair[0]).start == 1_800_000));
+        assert!(output.iter().any(|row| (edges(row).end - edges(row).start - time::DAY).abs() == 3_600_000));
+    }
+}
+
+#[test]
+fn sessions_and_counted_batches() {
+    for (mut random, input) in seeded() {
+        let (size, fields) = (random.i64(1..9), [&PLAIN[..], &INCREASE].concat());
+        let result = |run: &[&Reading], high: &mut Option<i64>, gap: i64| {
+            let mut results = twin::plain(run);
+            results["grown"] = twin::increase(run, high)["grown"].take();
+            let end = run[run.len() - 1].ts + gap;
+            closed(results, end - gap.signum(), run[0].ts..end)
+        };
+        let fields = if random.bool() { &fields[..] } else { &PLAIN };
+        let trim = |mut row: Json| {
+            row.as_object_mut().unwrap().retain(|name, _| name != "grown" || fields.len() > PLAIN.len());
+            row
+        };
+        check(Case::new(fields, &format!("session({size}ms)")), &input, |own| {
+            let mut high = None;
+            own.chunk_by(|a, b| b.ts - a.ts < size).map(|run| trim(result(run, &mut high, size))).collect()
+        });
+        check(Case::new(fields, &format!("batch({size})")), &input, |own| {
+            let mut high = None;
+            own.chunks(size as usize).map(|run| trim(result(run, &mut high, 0))).collect()
+        });
+    }
+}
+
+/// For the windows that emit every tuple. `results` gets a key's tuples so far, and the newest.
+fn check_each(case: Case, input: &[Reading], results: impl Fn(&[&Reading], &Reading) -> Json) {
+    check(case, input, |own| {
+        let extended = |(index, one): (usize, &&Reading)| {
+            let mut row = results(&own[..=index], one);
+            (row["ts"], row["word"]) = (one.ts.into(), one.word.into());
+            row
+        };
+        own.iter().enumerate().map(extended).collect()
+    });
+}
+
+#[test]
+fn sliding_and_latest() {
+    for (mut random, input) in seeded() {
+        let size = random.i64(1..40);
+        check_each(Case::new(&PLAIN, &format!("sliding({size}ms)")), &input, |so_far, one| {
+            twin::plain(&within(so_far, &(one.ts - size + 1..one.ts + 1)))
+        });
+        let count = random.usize(1..12);
+        check_each(Case::new(&PLAIN, &format!("sliding({count})")), &input, |so_far, _| {
+            twin::plain(&so_far[so_far.len().saturating_sub(count)..])
+        });
+        check_each(Case::new(&PLAIN, "latest(member)"), &input, |so_far, _| {
+            let is_last = |&at: &usize| so_far[at + 1..].iter().all(|later| later.member != so_far[at].member);
+            twin::plain(&(0..so_far.len()).filter(is_last).map(|at| so_far[at]).collect::<Vec<_>>())
+        });
+    }
+}
+
+#[test]
+fn time_weighted_functions() {
+    for (mut random, input) in seeded() {
+        let (size, last) = (random.i64(1..30), input[input.len() - 1].ts);
+        let stale = if random.bool() { random.i64(1..15) } else { 10_000 };
+        let case = |window: &str| Case::new(&WEIGHTED, window).with("stale", &format!("{stale}ms"));
+        for step in [size, random.i64(1..=size), size + 2] {
+            let (window, all) = fixed_windows(size, step);
+            check(case(&window), &input, |own| {
+                let result = |span: Range<i64>| {
+                    let so_far = within(own, &(i64::MIN..span.end));
+                    closed(twin::weighted(&so_far, span.start..span.end.min(last), stale), span.end - 1, span)
+                };
+                emitted(own, &all, Some(last)).into_iter().map(result).collect()
+            });
+        }
+        check_each(case(&format!("sliding({size}ms)")), &input, |so_far, one| {
+            twin::weighted(so_far, one.ts - size..one.ts, stale)
+        });
+    }
+}
+
+#[test]
+fn increase_in_batches() {
+    for (mut random, input) in seeded() {
+        let size = random.i64(1..60);
+        let (window, all) = fixed_windows(size, size);
+        check(Case::new(&INCREASE, &window), &input, |own| {
+            let mut high = None;
+            let result = |span: Range<i64>| closed(twin::increase(&within(own, &span), &mut high), span.end - 1, span);
+            emitted(own, &all, None).into_iter().map(result).collect()
+        });
+    }
+}
+
+#[test]
+fn increase_of_a_rising_counter_in_overlapping_windows() {
+    for (mut random, mut input) in seeded() {
+        input.iter_mut().zip(0..).for_each(|(one, count)| one.n = one.n.map(|_| count));
+        let growth = |own: &[&Reading], span: Range<i64>| {
+            let mut high = within(own, &(i64::MIN..span.start)).iter().rev().find_map(|one| one.n);
+            twin::increase(&within(own, &span), &mut high)
+        };
+        let size = random.i64(5..30);
+        let (window, all) = fixed_windows(size, 4);
+        check(Case::new(&INCREASE, &window), &input, |own| {
+            let result = |span: Range<i64>| closed(growth(own, span.clone()), span.end - 1, span);
+            emitted(own, &all, None).into_iter().map(result).collect()
+        });
+        check_each(Case::new(&INCREASE, &format!("sliding({size}ms)")), &input, |so_far, one| {
+            growth(so_far, one.ts - size + 1..one.ts + 1)
+        });
+    }
+}
