@@ -19,6 +19,8 @@ pub(super) struct Fifo<T> {
     front: usize,
     /// The merge of the other entries.
     back: T,
+    /// The pane of the newest entry, kept here to spare a tuple a cache miss.
+    newest: i64,
 }
 
 impl<T: Merge> Fifo<T> {
@@ -30,9 +32,9 @@ impl<T: Merge> Fifo<T> {
     #[inline]
     pub fn push(&mut self, pane: i64, item: T) -> &mut T {
         self.back.merge(&item);
-        let has_back = self.entries.len() > self.front;
+        let shares = std::mem::replace(&mut self.newest, pane) == pane && self.entries.len() > self.front;
         match self.entries.back_mut() {
-            Some((newest, entry)) if has_back && *newest == pane => entry.merge(&item),
+            Some((_, entry)) if shares => entry.merge(&item),
             _ => self.entries.push_back((pane, item)),
         }
         let newest = self.entries.len() - 1;
@@ -58,6 +60,7 @@ impl<T: Merge> Fifo<T> {
         if self.len() > limit { self.pop_before(i64::MAX) } else { None }
     }
 
+    #[inline(never)]
     fn flip(&mut self) {
         self.entries.iter_mut().map(|(_, entry)| entry).rev().reduce(|later, entry| {
             entry.merge(later);
@@ -79,6 +82,7 @@ impl<T: Merge> Fifo<T> {
 
     /// Renumbers the panes, and changes every partial merge alike.
     pub fn shift(&mut self, panes: i64, change: impl Fn(&mut T)) {
+        self.newest += panes;
         change(&mut self.back);
         for (pane, entry) in &mut self.entries {
             *pane += panes;

@@ -4,7 +4,7 @@ use super::bag::Bag;
 use super::call::{Call, Fold, Function};
 use super::carried::{Counter, Signal};
 use super::fifo::Fifo;
-use super::summary::Summary;
+use super::summary::{Floats, Summary};
 use dsm_runtime::tuple::Row;
 use dsm_runtime::{Output, Value};
 use serde::{Deserialize, Serialize};
@@ -84,6 +84,8 @@ impl Trail {
 enum Lane {
     Summary(Summary),
     Summaries(Fifo<Summary>),
+    /// The commonest of those, in a smaller form that is quicker to merge.
+    Floats(Fifo<Floats>),
     /// None once it has overflowed.
     Bag(Option<Bag>),
     Trail(Box<Trail>),
@@ -94,6 +96,7 @@ enum Lane {
 impl Lane {
     fn new(call: &Call, overlaps: bool) -> Self {
         match call.function {
+            Function::Fold(fold) if overlaps && Floats::serves(fold, call) => Self::Floats(Fifo::default()),
             Function::Fold(_) if overlaps => Self::Summaries(Fifo::default()),
             Function::Fold(_) => Self::Summary(Summary::Empty),
             Function::Distinct | Function::Quantile(_) if overlaps => Self::Trail(Box::default()),
@@ -108,6 +111,12 @@ impl Lane {
     fn fold(&mut self, fold: Fold, call: &Call, row: &Row<'_>, at: Moment, limit: usize) -> bool {
         match self {
             Self::Summary(summary) => summary.add(fold, call, row, at.ts),
+            Self::Floats(fifo) => {
+                if let Some(x) = call.argument.float(row) {
+                    fifo.push(at.pane, Floats::of(x));
+                    return fifo.pop_over(limit).is_none();
+                }
+            }
             Self::Summaries(fifo) => {
                 let summary = Summary::of(fold, call, row, at.ts);
                 if !matches!(summary, Summary::Empty) {
@@ -121,6 +130,7 @@ impl Lane {
     }
 
     /// False if the oldest entry had to go.
+    #[inline(never)]
     fn keep(&mut self, recipe: &Recipe, call: &Call, value: Value<'_>, at: Moment, out: &Output) -> bool {
         match (self, value.as_float()) {
             _ if value.is_null() => true,
@@ -144,11 +154,11 @@ impl Lane {
         }
     }
 
-    #[inline]
     fn result(&self, call: &Call, span: &Range<i64>) -> Value<'static> {
         match (self, call.function) {
             (Self::Summary(summary), Function::Fold(fold)) => summary.result(fold, call.ty),
             (Self::Summaries(fifo), Function::Fold(fold)) => fifo.total().result(fold, call.ty),
+            (Self::Floats(fifo), Function::Fold(fold)) => fifo.total().result(fold).map_or(Value::Null, Value::Float),
             (Self::Bag(Some(bag)), _) => bag.result(call),
             (Self::Trail(trail), _) => trail.bag.result(call),
             (Self::Signal(signal), function) => signal.result(span.clone(), function == Function::Twavg),
@@ -163,10 +173,14 @@ impl Lane {
 pub(super) struct Lanes(Vec<Lane>);
 
 impl Lanes {
+    fn new(recipe: &Recipe) -> Self {
+        Self(recipe.calls.iter().map(|call| Lane::new(call, recipe.overlaps)).collect())
+    }
+
     #[inline]
     pub fn add(&mut self, recipe: &Recipe, row: &Row<'_>, at: Moment, out: &Output) {
         if self.0.is_empty() {
-            self.0 = recipe.calls.iter().map(|call| Lane::new(call, recipe.overlaps)).collect();
+            *self = Self::new(recipe);
         }
         let mut fits = true;
         for (lane, call) in self.0.iter_mut().zip(&recipe.calls) {
@@ -181,12 +195,13 @@ impl Lanes {
     }
 
     /// Drops the panes before this one. Lanes that do not tell panes apart are left to [`move_on`](Self::move_on).
-    #[inline]
+    #[inline(always)]
     pub fn evict_before(&mut self, recipe: &Recipe, pane: i64) {
         for (lane, call) in self.0.iter_mut().zip(&recipe.calls) {
             match lane {
                 Lane::Summary(_) | Lane::Bag(_) => {}
                 Lane::Summaries(fifo) => while fifo.pop_before(pane).is_some() {},
+                Lane::Floats(fifo) => while fifo.pop_before(pane).is_some() {},
                 Lane::Trail(trail) => while trail.pop_if(call, |oldest| oldest < pane) {},
                 Lane::Signal(signal) => signal.evict_before(pane),
                 Lane::Counter(counter) => counter.evict_before(pane),
@@ -204,15 +219,25 @@ impl Lanes {
         }
     }
 
-    /// The value of each call. `span` is the time that time-weighted ones cover.
+    /// Puts the value of each call in its place. `span` is the time that time-weighted ones cover.
     #[inline]
-    pub fn results(&self, recipe: &Recipe, span: Range<i64>, results: &mut Vec<Value<'static>>) {
-        results.clear();
+    pub fn results(&self, recipe: &Recipe, span: Range<i64>, results: &mut [Value<'static>]) {
         if self.0.is_empty() {
-            results.extend(recipe.calls.iter().map(|call| Lane::new(call, false).result(call, &span)));
+            return Self::new(recipe).fill(recipe, span, results);
         }
-        for (lane, call) in self.0.iter().zip(&recipe.calls) {
-            results.push(lane.result(call, &span));
+        self.fill(recipe, span, results);
+    }
+
+    #[inline]
+    fn fill(&self, recipe: &Recipe, span: Range<i64>, results: &mut [Value<'static>]) {
+        for ((lane, call), result) in self.0.iter().zip(&recipe.calls).zip(results) {
+            match (lane, call.function) {
+                // A float goes straight to its place, since moving a `Value` that was just built stalls the processor.
+                (Lane::Floats(fifo), Function::Fold(fold)) if let Some(x) = fifo.total().result(fold) => {
+                    *result = Value::Float(x);
+                }
+                _ => *result = lane.result(call, &span),
+            }
         }
     }
 
@@ -221,6 +246,7 @@ impl Lanes {
             match lane {
                 Lane::Summary(summary) => summary.shift(shift.delta),
                 Lane::Summaries(fifo) => fifo.shift(shift.panes, |summary| summary.shift(shift.delta)),
+                Lane::Floats(fifo) => fifo.shift(shift.panes, |_| {}),
                 Lane::Bag(_) => {}
                 Lane::Trail(trail) => trail.values.iter_mut().for_each(|(pane, _)| *pane += shift.panes),
                 Lane::Signal(signal) => signal.shift(shift),

@@ -111,6 +111,21 @@ impl Env for Values<'_> {
             _ => Value::Time(self.edges[index].clamp(time::MIN, time::MAX)),
         }
     }
+
+    #[inline]
+    fn float(&self, slot: Slot) -> Option<f64> {
+        if slot.group == CALLS { self.calls[slot.index].as_float() } else { self.value(slot).as_float() }
+    }
+}
+
+impl Values<'_> {
+    #[inline]
+    fn write(&self, expr: &Expr, writer: &mut Writer<'_>) {
+        match expr.ty() {
+            Some(Type::Float) => writer.float(expr.float(self).unwrap_or(f64::NAN)),
+            _ => writer.push(&expr.eval(self)),
+        };
+    }
 }
 
 /// Writes results.
@@ -146,7 +161,8 @@ impl Layout {
             }
         }
         output.extend(fields[replaced.len()..].iter().map(|(field, _)| field.clone()));
-        let layout = Self { input: input.clone(), key: key.clone(), fields, replaced, results: Vec::new() };
+        let results = vec![Value::Null; names.calls.len()];
+        let layout = Self { input: input.clone(), key: key.clone(), fields, replaced, results };
         Ok((layout, names.calls, Schema::new(output)?))
     }
 
@@ -171,12 +187,12 @@ impl Layout {
             writer.cell(cell);
         }
         for (_, expr) in &self.fields {
-            writer.push(&expr.eval(&values));
+            values.write(expr, &mut writer);
         }
     }
 
     /// Emits a tuple with the fields defined, from [`results`](Self::results).
-    #[inline]
+    #[inline(always)]
     pub fn emit_extended(&self, row: &Row<'_>, out: &mut Output) {
         let values = Values { row: Some(row), ..self.values(&self.results, &[], 0..0) };
         let mut writer = out.emit(0);
@@ -185,13 +201,13 @@ impl Layout {
         } else {
             let mut from = 1;
             for (&index, (_, expr)) in self.replaced.iter().zip(&self.fields) {
-                writer.copy(row, from..index).push(&expr.eval(&values));
+                values.write(expr, writer.copy(row, from..index));
                 from = index + 1;
             }
             writer.copy(row, from..self.input.fields().len());
         }
         for (_, expr) in &self.fields[self.replaced.len()..] {
-            writer.push(&expr.eval(&values));
+            values.write(expr, &mut writer);
         }
     }
 
@@ -215,7 +231,7 @@ impl Layout {
         (recipe, lanes): (&Recipe, &Lanes),
         span: Range<i64>,
     ) -> serde_json::Value {
-        let mut calls = Vec::new();
+        let mut calls = self.results.clone();
         lanes.results(recipe, span, &mut calls);
         self.describe(key, edges, &calls)
     }

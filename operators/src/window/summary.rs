@@ -55,6 +55,40 @@ impl Merge for Total {
     }
 }
 
+/// What `sum` and `avg` keep of floats.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Floats {
+    count: i64,
+    total: Total,
+}
+
+impl Floats {
+    /// Whether this call keeps one.
+    #[inline]
+    pub fn serves(fold: Fold, call: &Call) -> bool {
+        matches!(fold, Fold::Sum | Fold::Avg) && call.argument.ty() == Some(Type::Float)
+    }
+
+    #[inline]
+    pub fn of(x: f64) -> Self {
+        Self { count: 1, total: Total::of(x) }
+    }
+
+    #[inline]
+    pub fn result(self, fold: Fold) -> Option<f64> {
+        let result = if fold == Fold::Sum { self.total.value() } else { self.total.over(self.count as f64) };
+        (self.count > 0 && result.is_finite()).then_some(result)
+    }
+}
+
+impl Merge for Floats {
+    #[inline]
+    fn merge(&mut self, later: &Self) {
+        self.count += later.count;
+        self.total.merge(&later.total);
+    }
+}
+
 /// An `i128` that does not raise the alignment, and so the size, of every summary.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[repr(C, packed(8))]
@@ -106,7 +140,7 @@ pub(crate) enum Summary {
     #[default]
     Empty,
     Count(i64),
-    Floats(i64, Total),
+    Floats(Floats),
     /// Ints or durations, exactly.
     Ints(i64, Wide),
     Spread(Spread),
@@ -121,8 +155,8 @@ impl Summary {
     /// The summary of one tuple, which is stamped `ts`.
     #[inline]
     pub fn of(fold: Fold, call: &Call, tuple: &impl Env, ts: i64) -> Self {
-        if matches!(fold, Fold::Sum | Fold::Avg) && call.argument.ty() == Some(Type::Float) {
-            return call.argument.float(tuple).map_or(Self::Empty, |x| Self::Floats(1, Total::of(x)));
+        if Floats::serves(fold, call) {
+            return call.argument.float(tuple).map_or(Self::Empty, |x| Self::Floats(Floats::of(x)));
         }
         Self::of_value(fold, call.argument.eval(tuple), ts)
     }
@@ -147,7 +181,7 @@ impl Summary {
     #[inline]
     pub fn add(&mut self, fold: Fold, call: &Call, tuple: &impl Env, ts: i64) {
         match self {
-            Self::Floats(count, total) => {
+            Self::Floats(Floats { count, total }) => {
                 if let Some(x) = call.argument.float(tuple) {
                     *count += 1;
                     total.add(x);
@@ -167,8 +201,7 @@ impl Summary {
             Self::Empty if fold == Fold::Count => Value::Int(0),
             Self::Empty => Value::Null,
             Self::Count(count) => Value::Int(*count),
-            Self::Floats(_, total) if fold == Fold::Sum => Value::float(total.value()),
-            Self::Floats(count, total) => Value::float(total.over(*count as f64)),
+            Self::Floats(floats) => floats.result(fold).map_or(Value::Null, Value::Float),
             Self::Ints(count, sum) => exact_result(fold, ty, (*count).into(), sum.0),
             Self::Spread(spread) => measure((spread.squares / (spread.count - 1.0)).sqrt(), ty),
             Self::Trend(trend) => Value::float(1000.0 * trend.products / trend.times.squares),
@@ -182,10 +215,13 @@ impl Summary {
             trend.origin += delta;
         }
     }
+}
 
-    fn merge_others(&mut self, later: &Self) {
+impl Merge for Summary {
+    fn merge(&mut self, later: &Self) {
         match (self, later) {
             (_, Self::Empty) | (Self::First(_), _) => {}
+            (Self::Floats(floats), Self::Floats(more)) => floats.merge(more),
             (Self::Count(count), Self::Count(more)) => *count += more,
             (Self::Ints(count, sum), Self::Ints(more, other)) => {
                 (*count, *sum) = (*count + more, Wide(sum.0 + other.0))
@@ -195,19 +231,6 @@ impl Summary {
             (Self::Min(best), Self::Min(other)) => keep_if(Ordering::Less, best, other),
             (Self::Max(best), Self::Max(other)) => keep_if(Ordering::Greater, best, other),
             (empty_or_last, _) => *empty_or_last = later.clone(),
-        }
-    }
-}
-
-impl Merge for Summary {
-    #[inline]
-    fn merge(&mut self, later: &Self) {
-        match (self, later) {
-            (Self::Floats(count, total), Self::Floats(more, other)) => {
-                *count += more;
-                total.merge(other);
-            }
-            (this, _) => this.merge_others(later),
         }
     }
 }
