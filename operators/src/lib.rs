@@ -1,5 +1,6 @@
 //! The built-in operators, one folder a family.
 
+pub mod io;
 mod structure;
 mod window;
 
@@ -8,6 +9,8 @@ use dsm_runtime::Catalogue;
 /// Every built-in operator, in the order of the manual.
 pub fn catalogue() -> Catalogue {
     Catalogue::from_iter([
+        io::input::declare(),
+        io::output::declare(),
         structure::filter::declare(),
         structure::map::declare(),
         structure::select::declare(),

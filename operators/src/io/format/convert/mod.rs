@@ -1,0 +1,203 @@
+//! Converts the values of a record to the declared types, and writes the tuple. Every format shares it.
+
+mod date;
+mod habits;
+mod local;
+mod number;
+mod text;
+mod value;
+
+pub(super) use date::check_pattern;
+pub use habits::{Doubt, Habits};
+pub(super) use text::{Quoting, decode_text, excerpt, is_formula, unquote};
+
+use super::Reading;
+use super::reading::{Slot, Supply};
+use dsm_runtime::tuple::Writer;
+use dsm_runtime::{Error, Result, Type, Value};
+use local::Trail;
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+use value::Values;
+
+/// A value as its format holds it.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Raw<'a> {
+    Absent,
+    Null,
+    Text(&'a [u8], Quoting),
+    /// A number in JSON's syntax.
+    Number(&'a [u8]),
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    Time(i64),
+    /// Bytes, and the function that gives their text.
+    Encoded(&'a [u8], fn(&[u8]) -> String),
+    /// Something that no type holds, in words.
+    Other(&'static str),
+}
+
+/// Why a value cannot be converted.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Fault {
+    Unreadable,
+    Because(&'static str),
+    Doubt(Doubt),
+}
+
+/// What became of a record.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Outcome {
+    Clean,
+    /// Some values became null.
+    Flawed,
+    /// It has no readable `ts`.
+    Unstamped,
+    Doubt(Doubt),
+}
+
+/// What earlier records have shown.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Memory {
+    pub habits: Habits,
+    /// The input is known to be UTF-8, so other bytes are damage and not Windows-1252.
+    pub is_unicode: bool,
+    records: u64,
+    /// One for each field.
+    trails: Vec<Trail>,
+    /// How many records have lacked each field.
+    absences: Vec<u64>,
+    checked_epoch: bool,
+    warned_of_encoding: bool,
+}
+
+pub(super) struct Converter {
+    pub reading: Arc<Reading>,
+    pub memory: Memory,
+    /// It only gathers habits, so a doubtful value is just one that cannot be read.
+    pub scouting: bool,
+    pub tuple: Vec<u8>,
+    /// What was wrong with the last record.
+    pub reason: String,
+    pub warning: Option<String>,
+    file: String,
+    /// The zone's offset in milliseconds, if it never changes.
+    fixed_offset: Option<i64>,
+    scratch: [String; 3],
+}
+
+impl Converter {
+    pub fn new(reading: Arc<Reading>, file: String) -> Self {
+        let times = reading.schema.fields().iter().rposition(|field| field.ty == Type::Time).map_or(0, |last| last + 1);
+        Self {
+            memory: Memory {
+                trails: vec![Trail::default(); times],
+                absences: vec![0; reading.supplies.len()],
+                ..Memory::default()
+            },
+            scouting: false,
+            tuple: Vec::new(),
+            reason: String::new(),
+            warning: None,
+            file,
+            fixed_offset: reading.zone.to_fixed_offset().ok().map(|offset| i64::from(offset.seconds()) * 1000),
+            scratch: Default::default(),
+            reading,
+        }
+    }
+
+    /// Writes the tuple of the record whose slots `get` gives.
+    #[inline]
+    pub fn convert<'a>(&mut self, get: impl Fn(usize) -> Raw<'a>) -> Outcome {
+        let Self { reading, memory, tuple, reason, warning, file, scratch: [joined, text, digits], .. } = self;
+        let mut values = Values { reading, memory, warning, fixed_offset: self.fixed_offset, digits };
+        tuple.clear();
+        reason.clear();
+        let mut writer = Writer::new(tuple, &reading.schema, 0);
+        let (mut ts, mut outcome) = (0, Outcome::Clean);
+        for (index, (field, supply)) in reading.schema.fields().iter().zip(&reading.supplies).enumerate() {
+            let raw = match supply {
+                Supply::Slot(slot) => get(*slot),
+                Supply::Joined(slots) => values.join(slots.iter().map(|&slot| get(slot)), field.ty, joined),
+                Supply::File => Raw::Text(file.as_bytes(), Quoting::None),
+                Supply::Arrival => continue,
+            };
+            let fault = if index > 0 {
+                let Err(fault) = values.write(raw, field.ty, index, text, &mut writer) else { continue };
+                writer.null();
+                Some(fault)
+            } else {
+                match values
+                    .common_time(raw, 0)
+                    .map_or_else(|| values.convert(raw, Type::Time, 0, text), |at| Ok(Value::Time(at)))
+                {
+                    Ok(Value::Time(at)) => {
+                        ts = at;
+                        continue;
+                    }
+                    other => other.err(),
+                }
+            };
+            if let (Some(Fault::Doubt(doubt)), false) = (fault, self.scouting) {
+                *reason = value::show(raw);
+                return Outcome::Doubt(doubt);
+            }
+            explain(reason, reading, index, raw, fault);
+            outcome = if index == 0 || outcome == Outcome::Unstamped { Outcome::Unstamped } else { Outcome::Flawed };
+        }
+        drop(writer);
+        dsm_runtime::tuple::restamp(tuple, ts);
+        memory.records += 1;
+        outcome
+    }
+
+    /// The fields that every record has lacked.
+    pub fn unseen_fields(&self) -> Vec<&str> {
+        let Memory { absences, records, .. } = &self.memory;
+        self.reading
+            .schema
+            .names()
+            .zip(absences)
+            .skip(1)
+            .filter(|(_, count)| *records > 0 && *count >= records)
+            .map(|(name, _)| name)
+            .collect()
+    }
+
+    pub fn settle(&mut self, doubt: Doubt, known: Habits) -> Result<()> {
+        let habits = &mut self.memory.habits;
+        match doubt {
+            Doubt::DecimalMark => habits.decimal_mark = Some(known.likely_mark()),
+            Doubt::DayOrMonth if known.answers(doubt) => habits.day_first = known.day_first,
+            Doubt::DayOrMonth => {
+                let advice = r#"say which with `time_format`, as in `time_format: "%d/%m/%Y %H:%M"`"#;
+                return Err(Error::new(format!("day and month cannot be told apart in {}; {advice}", self.reason)));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Adds one field's fault to the reason. With no fault, it is a `ts` that is null.
+#[cold]
+fn explain(reason: &mut String, reading: &Reading, index: usize, raw: Raw<'_>, fault: Option<Fault>) {
+    let field = &reading.schema.fields()[index];
+    let cause = match (fault, raw, reading.stamp_slots()) {
+        (None, Raw::Absent, &[slot]) => match &reading.slots[slot] {
+            Slot::Name(name) => format!("the record has no `{name}`"),
+            Slot::Column(index) => format!("the record has no column {}", index + 1),
+        },
+        (None, Raw::Absent | Raw::Null, _) => "the time is missing".into(),
+        (Some(Fault::Because(cause)), ..) => {
+            format!("{} is not read as {}: {cause}", value::show(raw), field.ty.with_article())
+        }
+        (Some(_), Raw::Text(..), _) if field.ty == Type::Time => match &reading.time_format {
+            Some(pattern) => format!("{} is not a time in the `time_format` {pattern:?}", value::show(raw)),
+            None => format!("{} is not a time (`time_format` reads other spellings)", value::show(raw)),
+        },
+        _ => format!("{} is not {}", value::show(raw), field.ty.with_article()),
+    };
+    let joint = if reason.is_empty() { "" } else { "; " };
+    *reason += &format!("{joint}`{}`: {cause}", field.name);
+}

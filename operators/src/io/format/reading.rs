@@ -1,0 +1,130 @@
+//! What a source reads from each record, and how.
+
+use super::{Format, convert, separator};
+use dsm_runtime::expr::{Declared, Selector};
+use dsm_runtime::{Args, Place, Problem, Schema, Type};
+use jiff::tz::TimeZone;
+
+/// A place in a record.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Slot {
+    /// A column, a key or a JSON pointer.
+    Name(String),
+    /// A column, counted from 0.
+    Column(usize),
+}
+
+/// Where a field's value comes from.
+#[derive(Clone, Debug)]
+pub(super) enum Supply {
+    Slot(usize),
+    Joined(Vec<usize>),
+    File,
+    /// `ts`, when it is not declared.
+    Arrival,
+}
+
+/// The declared fields and the options of one source, which all its decoders share.
+#[derive(Clone, Debug)]
+pub struct Reading {
+    /// The tuples' schema.
+    pub schema: Schema,
+    /// The format, if the user chose one.
+    pub format: Option<Format>,
+    /// The separator of CSV cells, if the user chose one.
+    pub separator: Option<u8>,
+    /// The zone of times without an offset.
+    pub zone: TimeZone,
+    /// The `strptime` pattern of times, if the user gave one.
+    pub time_format: Option<String>,
+    pub(super) header: bool,
+    pub(super) slots: Vec<Slot>,
+    /// One for each field of the schema.
+    pub(super) supplies: Vec<Supply>,
+}
+
+impl Reading {
+    /// Reads a source's declaration and its options.
+    pub fn from_args(args: &Args<'_>) -> Result<Self, Problem> {
+        let (schema, declared) = (args.source_schema()?, args.declared(0).unwrap_or_default());
+        let time_format = args.text("time_format").map(String::from);
+        if let Some(pattern) = &time_format {
+            convert::check_pattern(pattern).map_err(|problem| problem.in_parameter("time_format"))?;
+        }
+        let header = args.flag("header") || !args.is_given("header");
+        let plain = Self::new(schema, declared, header)?;
+        Ok(Self {
+            format: Format::given(args)?,
+            separator: separator(args)?,
+            zone: args.zone_from("zone")?,
+            time_format,
+            ..plain
+        })
+    }
+
+    /// Reads these fields, which make up `schema`, with no options. `header` says whether a CSV names its columns.
+    pub fn new(schema: Schema, declared: &[Declared], header: bool) -> Result<Self, Problem> {
+        let mut slots = Vec::new();
+        let mut slot = |slot: Slot| {
+            slots.iter().position(|known| *known == slot).unwrap_or_else(|| {
+                slots.push(slot);
+                slots.len() - 1
+            })
+        };
+        let mut supplies = vec![Supply::Arrival; schema.fields().len()];
+        let numbered = declared.iter().any(|field| matches!(field.from, Selector::Column(_)));
+        let mut columns = 0..;
+        for (at, field) in declared.iter().enumerate() {
+            let refuse = |problem: Problem| Err(problem.within(&Place::Declared(0, at)));
+            if field.name == "ts" && field.ty != Type::Time {
+                return refuse(Problem::new("`ts` must be a time"));
+            }
+            supplies[schema.find(&field.name)?] = match &field.from {
+                Selector::OwnName if header => Supply::Slot(slot(Slot::Name(field.name.clone()))),
+                Selector::OwnName if !numbered => Supply::Slot(slot(Slot::Column(columns.next().unwrap_or_default()))),
+                Selector::OwnName | Selector::Names(_) if !header => {
+                    let problem = Problem::new(format!("with `header: false`, `{}` needs a column number", field.name));
+                    return refuse(problem.hint("write `from 2` for the second column"));
+                }
+                Selector::Names(names) => {
+                    match names.iter().map(|name| slot(Slot::Name(name.clone()))).collect::<Vec<_>>() {
+                        one if one.len() == 1 => Supply::Slot(one[0]),
+                        several => Supply::Joined(several),
+                    }
+                }
+                Selector::Column(number @ 1..) => Supply::Slot(slot(Slot::Column(number - 1))),
+                Selector::Special(name, None) if name == "file" => Supply::File,
+                Selector::Special(name, _) => {
+                    return refuse(
+                        Problem::new(format!("this source offers no such `${name}`")).hint("it offers `$file`"),
+                    );
+                }
+                Selector::Column(_) | Selector::OwnName => return refuse(Problem::new("columns are counted from 1")),
+            };
+        }
+        Ok(Self {
+            schema,
+            format: None,
+            separator: None,
+            zone: TimeZone::UTC,
+            time_format: None,
+            header,
+            slots,
+            supplies,
+        })
+    }
+
+    /// Whether records carry their own `ts`.
+    pub fn is_stamped(&self) -> bool {
+        !matches!(self.supplies[0], Supply::Arrival)
+    }
+
+    /// The slots that `ts` is read from.
+    pub(super) fn stamp_slots(&self) -> &[usize] {
+        match &self.supplies[0] {
+            Supply::Slot(slot) => std::slice::from_ref(slot),
+            Supply::Joined(slots) => slots,
+            Supply::File | Supply::Arrival => &[],
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! `in`: reads records from a location.
+
+use super::connector::{PathSource, Pipe, STANDARD_INPUT};
+use super::format::{Format, Reading};
+use super::location::Location;
+use dsm_runtime::{Admission, Args, Declaration, Kind, Parameter, Plan, Problem};
+use std::sync::Arc;
+
+pub(crate) fn declare() -> Declaration {
+    let option = Parameter::new;
+    Declaration::new("in", "Reads records from a file, a glob or standard input.", plan)
+        .details(
+            "The stream must be declared: its fields say what to read, and as what type. A glob's files are merged by `ts`. \
+             A record that cannot be read is reported with its file and line, and the run goes on.",
+        )
+        .example("stream reading { time ts from \"date\"; float co2; }\nreading air = in(\"logs/*.csv\", lateness: 30s);")
+        .inputs(0..=0)
+        .with(option("location", Kind::Path, "A file or a glob, gzipped or not, or `-` for standard input.").positional().required())
+        .with(option("format", Kind::Word(Format::NAMES), "By default the extension decides, or else the content."))
+        .with(option("header", Kind::Bool, "Whether a CSV names its columns.").default("true"))
+        .with(option("separator", Kind::Text, "The character between CSV cells. By default it is detected."))
+        .with(option("zone", Kind::Text, "The zone of times without an offset. By default it is the package's."))
+        .with(option("time_format", Kind::Text, "How times are written, such as `\"%d/%m/%Y %H:%M\"`."))
+        .with(option("lateness", Kind::Duration, "Puts records in order of `ts` within this span."))
+        .with(option("sort", Kind::Bool, "Sorts the whole input by `ts`, in bounded memory.").default("false"))
+}
+
+fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
+    let location = Location::from_args(args, STANDARD_INPUT)?;
+    let reading = Arc::new(Reading::from_args(args)?);
+    let (schema, stamped) = (reading.schema.clone(), reading.is_stamped());
+    let lateness = args.duration("lateness", 0)?.unwrap_or(0);
+    let admission = Admission { stamped, lateness, sort: stamped && args.flag("sort"), ..Admission::default() };
+    let piped = Admission { live: !stamped, ..admission };
+    Ok(match location {
+        Location::Standard => Plan::source(Pipe::standard_input(&reading), schema, piped),
+        Location::Path(path) => {
+            // A plan does no I/O, so only the name can show that this is a device or a shell's `<(…)`.
+            let is_device = path.starts_with("/dev") && !path.starts_with("/dev/shm");
+            let source = PathSource::new(path, reading, stamped && !admission.sort);
+            Plan::source(source, schema, if is_device { piped } else { Admission { file: true, ..admission } })
+        }
+    })
+}
