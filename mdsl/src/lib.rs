@@ -1,1 +1,93 @@
-//! The mDSL compiler.
+//! The mDSL compiler: text, to a syntax tree, to a checked network, to Lua.
+//!
+//! It does no I/O and knows no operator: files and the catalogue come from a [`Host`]. Expressions pass through as text, for
+//! the runtime to parse and check, and what the runtime finds wrong is mapped back to the source.
+
+#![warn(missing_docs)]
+
+mod diagnostic;
+mod emit;
+mod load;
+mod lower;
+mod origins;
+mod source;
+mod syntax;
+#[cfg(test)]
+mod tests;
+
+pub use diagnostic::{Diagnostic, Location};
+
+use diagnostic::Findings;
+use dsm_runtime::{Catalogue, Network, Problem};
+use origins::Origins;
+use source::Sources;
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// The most bytes in a program, with all its imports.
+pub const MAX_SOURCE: usize = 1 << 20;
+
+/// What the compiler needs from outside.
+pub trait Host {
+    /// The kinds of operator.
+    fn catalogue(&self) -> &Catalogue;
+
+    /// The bytes of a file. It is enough to read one more than [`MAX_SOURCE`].
+    fn read(&self, path: &Path) -> io::Result<Vec<u8>>;
+
+    /// The one absolute name of a file or directory, as `std::fs::canonicalize` gives it.
+    fn canonicalize(&self, path: &Path) -> io::Result<PathBuf>;
+}
+
+/// The outcome of [`compile`].
+pub struct Compilation {
+    /// Errors and warnings, in the order of the source.
+    pub diagnostics: Vec<Diagnostic>,
+    /// The Lua that describes the network, if there is no error.
+    pub lua: Option<String>,
+    /// The network. After an error it is incomplete.
+    pub network: Network,
+    /// The files that were read, the main one first.
+    pub files: Vec<PathBuf>,
+    sources: Sources,
+    origins: Origins,
+}
+
+impl Compilation {
+    /// Whether there is no error.
+    pub fn is_ok(&self) -> bool {
+        self.lua.is_some()
+    }
+
+    /// All the diagnostics, for a person to read.
+    pub fn render(&self, color: bool) -> String {
+        self.diagnostics.iter().map(|diagnostic| diagnostic.render(color)).collect::<Vec<_>>().join("\n")
+    }
+
+    /// Places a problem that the runtime found later, such as when the network started.
+    pub fn locate(&self, problem: &Problem) -> Diagnostic {
+        Diagnostic::new(problem, self.origins.find(problem).map(|site| self.sources.locate(site)))
+    }
+}
+
+/// Compiles the file at `path`. `overrides` holds what `--set` gave.
+pub fn compile(path: &Path, overrides: &BTreeMap<String, String>, host: &dyn Host) -> Compilation {
+    let (mut sources, mut findings) = (Sources::default(), Findings::default());
+    let units = load::load(path, host, &mut sources, &mut findings);
+    // The names that a broken statement or import defines are unknown, so going on would report echoes.
+    let (network, origins) = if findings.has_errors() {
+        Default::default()
+    } else {
+        lower::lower(&units, &sources, overrides, host, &mut findings)
+    };
+    let lua = (!findings.has_errors()).then(|| emit::lua(&network, host.catalogue(), path));
+    Compilation {
+        diagnostics: findings.into_diagnostics(&sources),
+        lua,
+        network,
+        files: sources.paths(),
+        sources,
+        origins,
+    }
+}

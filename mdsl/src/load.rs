@@ -1,0 +1,113 @@
+//! Reads and parses a file and all that it imports.
+
+use crate::diagnostic::Findings;
+use crate::source::{Site, Sources};
+use crate::syntax::{self, Statement, Word};
+use crate::{Host, MAX_SOURCE};
+use dsm_runtime::Problem;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+/// The most files in a program. It also bounds the recursion over imports.
+const MAX_FILES: usize = 128;
+
+/// One file, which is one package.
+pub struct Unit {
+    /// Its name in the network: empty for the main file.
+    pub package: String,
+    pub directory: PathBuf,
+    /// The packages that it can name, itself included: each as it is written, and as the network has it.
+    pub visible: HashMap<String, String>,
+    pub statements: Vec<Statement>,
+}
+
+/// Every file comes after those that it imports.
+pub fn load(path: &Path, host: &dyn Host, sources: &mut Sources, findings: &mut Findings) -> Vec<Unit> {
+    let mut loader =
+        Loader { host, sources, findings, units: Vec::new(), open: Vec::new(), done: HashMap::new(), size: 0 };
+    loader.file(path, None);
+    loader.units
+}
+
+struct Loader<'a> {
+    host: &'a dyn Host,
+    sources: &'a mut Sources,
+    findings: &'a mut Findings,
+    units: Vec<Unit>,
+    /// The chain of imports that is being followed, by canonical path.
+    open: Vec<PathBuf>,
+    /// The package of each file that has been loaded, by canonical path.
+    done: HashMap<PathBuf, String>,
+    size: usize,
+}
+
+impl Loader<'_> {
+    /// Loads a file unless it has been, and gives its package's name.
+    fn file(&mut self, path: &Path, import: Option<Site>) -> Option<String> {
+        self.try_file(path, import.is_none()).map_err(|problem| self.findings.report(import, problem)).ok()
+    }
+
+    fn try_file(&mut self, path: &Path, is_main: bool) -> Result<String, Problem> {
+        // A pipe has no canonical name, and a missing file is better reported by `read`.
+        let identity = self.host.canonicalize(path).unwrap_or_else(|_| path.into());
+        if let Some(package) = self.done.get(&identity) {
+            return Ok(package.clone());
+        }
+        if let Some(first) = self.open.iter().position(|open| *open == identity) {
+            let chain = self.open[first..].iter().chain([&identity]);
+            let names: Vec<_> = chain.map(|path| path.file_name().unwrap_or_default().to_string_lossy()).collect();
+            let problem = Problem::new(format!("these files import each other: {}", names.join(" -> ")));
+            return Err(problem.hint("move what they share into a file of its own"));
+        }
+        let (file, directory) = self.read(path)?;
+        let parsed = syntax::parse(file, self.sources.file(file), self.findings);
+        let stem = || path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let name = parsed.package.map_or_else(stem, |name| name.text);
+        let package = if is_main { String::new() } else { name.clone() };
+
+        let mut visible = HashMap::from([(name.clone(), package.clone())]);
+        self.open.push(identity.clone());
+        for statement in &parsed.statements {
+            if let Statement::Import(target) = statement {
+                visible.extend(self.import(path, target).map(|name| (name.clone(), name)));
+            }
+        }
+        self.open.pop();
+
+        let taken = self.units.iter().any(|unit| unit.package == package);
+        self.done.insert(identity, name.clone());
+        self.units.push(Unit { package, directory, visible, statements: parsed.statements });
+        if taken {
+            let problem = Problem::new(format!("two files are both the package `{name}`"));
+            return Err(problem.hint("give one another name, with `package NAME { … }`"));
+        }
+        Ok(name)
+    }
+
+    fn import(&mut self, from: &Path, target: &Word) -> Option<String> {
+        let path = from.with_file_name("").join(&target.text);
+        if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("mdsl")) {
+            return if self.findings.is_full() { None } else { self.file(&path, Some(target.site)) };
+        }
+        let problem = Problem::new(format!("cannot import `{}`", target.text)).hint("`import` reads `.mdsl` files");
+        self.findings.report(target.site, problem);
+        None
+    }
+
+    /// Adds a file to the sources, and gives its number and its absolute directory.
+    fn read(&mut self, path: &Path) -> Result<(usize, PathBuf), Problem> {
+        if self.open.len() + self.done.len() == MAX_FILES {
+            return Err(Problem::new(format!("a program can have at most {MAX_FILES} files")));
+        }
+        let unreadable = |error| Problem::new(format!("cannot read {}: {error}", path.display()));
+        let bytes = self.host.read(path).map_err(unreadable)?;
+        self.size += bytes.len();
+        if self.size > MAX_SOURCE {
+            let limit = format!("a program can be at most {} MiB, with its imports", MAX_SOURCE >> 20);
+            return Err(Problem::new(format!("{} is too large: {limit}", path.display())));
+        }
+        let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let directory = self.host.canonicalize(parent).map_err(unreadable)?;
+        Ok((self.sources.add(path, &bytes), directory))
+    }
+}

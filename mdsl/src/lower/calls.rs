@@ -1,0 +1,115 @@
+//! Calls and pipes, to operators and their links.
+
+use super::arguments::Arguments;
+use super::{Lowering, qualified};
+use crate::load::Unit;
+use crate::source::Site;
+use crate::syntax::{Call, Flow, Label, Shape, Word};
+use dsm_runtime::{Declaration, Input, OperatorSpec, Place, Problem, Subject, expr};
+
+/// The most operators in a network. The checker has the same limit, but cannot say where it was passed.
+const MAX_OPERATORS: usize = 4096;
+
+/// An input and where it is written. It is none if its error has been reported.
+type Link = (Option<Input>, Site);
+
+impl<'a> Lowering<'a> {
+    /// Makes the operators of a flow, and gives the last one's first output. That one is named after `names`, if any.
+    pub(super) fn flow(&mut self, unit: &'a Unit, flow: &'a Flow, names: &'a [Word]) -> Option<Input> {
+        let names_after = |calls: usize| if calls == flow.pipes.len() { names } else { &[] };
+        let mut link = match &flow.head.shape {
+            Shape::Name(reference) => (self.stream(unit, reference), reference.site),
+            Shape::Call(call) => (self.call(unit, call, None, names_after(0)), call.name.site),
+            _ => {
+                self.findings.report(flow.head.site, Problem::new("expected a stream or an operator's call"));
+                (None, flow.head.site)
+            }
+        };
+        for (index, call) in flow.pipes.iter().enumerate() {
+            if index > 0 || matches!(flow.head.shape, Shape::Call(_)) {
+                self.demands.first_output(&link);
+            }
+            link = (self.call(unit, call, Some(link), names_after(index + 1)), call.name.site);
+        }
+        link.0
+    }
+
+    fn call(&mut self, unit: &'a Unit, call: &'a Call, piped: Option<Link>, names: &'a [Word]) -> Option<Input> {
+        if self.findings.is_full() || self.network.operators.len() > MAX_OPERATORS {
+            return None;
+        }
+        let found = self.catalogue.find(&call.name.text);
+        let declaration = found.map_err(|problem| self.findings.report(call.name.site, problem)).ok()?;
+        let unlabelled = call.arguments.iter().filter(|argument| matches!(argument.label, Label::None));
+        let mut positional: Vec<&Flow> = unlabelled.map(|argument| &argument.flow).collect();
+        let count = self.count_inputs(unit, declaration, &positional, usize::from(piped.is_some()));
+        let inputs = positional.split_off(positional.len() - count);
+        let links: Vec<Link> = inputs.into_iter().map(|flow| self.argument_input(unit, flow)).chain(piped).collect();
+
+        let arguments = Arguments::read(call, declaration, positional.len(), self.sources, self.findings)?;
+        let mut spec = OperatorSpec::new(&call.name.text, "");
+        spec.package = unit.package.clone();
+        spec.params = arguments.params;
+        // A link in error leads to no operator, so the checker still reads the parameters, and goes no further.
+        let nowhere = Input { from: String::new(), output: 0, queue: None };
+        spec.inputs = links.iter().map(|(input, _)| input.as_ref().unwrap_or(&nowhere).clone()).collect();
+        spec.name = match names.first() {
+            Some(name) if self.follows_to_nothing(unit, name) => self.names.invent(&spec),
+            Some(name) => qualified(&unit.package, &name.text),
+            None => self.names.invent(&spec),
+        };
+
+        let subject = Subject::Operator(spec.name.clone());
+        let inputs = links.iter().enumerate().map(|(index, &(_, site))| (Place::Input(index), site.into()));
+        for (place, origin) in
+            arguments.origins.into_iter().chain(inputs).chain([(Place::Whole, call.name.site.into())])
+        {
+            self.origins.note(subject.clone(), place, origin);
+        }
+        if !names.is_empty() {
+            self.demands.outputs.push((spec.name.clone(), names.iter().map(|name| name.site).collect()));
+        }
+        if self.network.operators.len() == MAX_OPERATORS {
+            let problem = Problem::new(format!("a network can have at most {MAX_OPERATORS} operators"));
+            self.findings.report(call.name.site, problem);
+        }
+        let output = Input { from: spec.name.clone(), output: 0, queue: None };
+        self.network.operators.push(spec);
+        Some(output)
+    }
+
+    /// Whether a name was defined twice, so that no operator can have it.
+    fn follows_to_nothing(&self, unit: &Unit, name: &Word) -> bool {
+        matches!(self.streams[&super::key(unit, name)], super::streams::Stream::Broken)
+    }
+
+    fn argument_input(&mut self, unit: &'a Unit, flow: &'a Flow) -> Link {
+        let call = flow.pipes.last().or(if let Shape::Call(call) = &flow.head.shape { Some(call) } else { None });
+        let link = (self.flow(unit, flow, &[]), call.map_or(flow.site, |call| call.name.site));
+        if call.is_some() {
+            self.demands.first_output(&link);
+        }
+        link
+    }
+
+    /// How many of the last positional arguments are inputs, when `piped` inputs follow them.
+    fn count_inputs(&self, unit: &Unit, declaration: &Declaration, positional: &[&Flow], piped: usize) -> usize {
+        let parameters = || declaration.parameters.iter().filter(|parameter| parameter.positional);
+        let room =
+            if parameters().any(|parameter| parameter.kind.is_list()) { usize::MAX } else { parameters().count() };
+        let is_input = |(taken, flow): &(usize, &&Flow)| {
+            let (certain, possible) = match &flow.head.shape {
+                _ if !flow.pipes.is_empty() => (true, true),
+                Shape::Name(reference) => (self.is_stream(unit, reference), true),
+                Shape::Call(Call { name, .. }) => {
+                    (self.catalogue.get(&name.text).is_some(), expr::function_names().all(|known| known != name.text))
+                }
+                _ => (false, false),
+            };
+            // What can be nothing else is taken for a misspelt stream.
+            let needed = taken + piped < *declaration.inputs.start() || positional.len() - taken > room;
+            taken + piped < *declaration.inputs.end() && (certain || possible && needed)
+        };
+        positional.iter().rev().enumerate().take_while(is_input).count()
+    }
+}

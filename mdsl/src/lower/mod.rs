@@ -1,0 +1,156 @@
+//! Statements to a checked network.
+//!
+//! Order does not matter in mDSL, so there are two passes: the first learns every name, and the second makes operators.
+
+mod arguments;
+mod calls;
+mod naming;
+mod streams;
+mod verify;
+
+use crate::Host;
+use crate::diagnostic::Findings;
+use crate::load::Unit;
+use crate::origins::Origins;
+use crate::source::{Site, Sources};
+use crate::syntax::{Statement, Word};
+use dsm_runtime::{Catalogue, Network, Package, Place, Problem, Subject, Variable, VariableType, expr};
+use std::collections::BTreeMap;
+use std::path::Path;
+
+/// A package and a name in it.
+type Key = (String, String);
+
+struct Lowering<'a> {
+    catalogue: &'a Catalogue,
+    sources: &'a Sources,
+    findings: &'a mut Findings,
+    network: Network,
+    origins: Origins,
+    /// The fields of each stream type; none if it is in error.
+    types: BTreeMap<Key, Option<&'a [Site]>>,
+    streams: BTreeMap<Key, streams::Stream<'a>>,
+    names: naming::Names,
+    demands: verify::Demands<'a>,
+}
+
+pub fn lower(
+    units: &[Unit],
+    sources: &Sources,
+    overrides: &BTreeMap<String, String>,
+    host: &dyn Host,
+    findings: &mut Findings,
+) -> (Network, Origins) {
+    let mut lowering = Lowering {
+        catalogue: host.catalogue(),
+        sources,
+        findings,
+        network: Network::default(),
+        origins: Origins::default(),
+        types: BTreeMap::new(),
+        streams: BTreeMap::new(),
+        names: naming::Names::default(),
+        demands: verify::Demands::default(),
+    };
+    let statements = || units.iter().flat_map(|unit| unit.statements.iter().map(move |statement| (unit, statement)));
+    for unit in units {
+        lowering.package(unit).directory = unit.directory.clone();
+    }
+    statements().for_each(|(unit, statement)| lowering.learn(unit, statement));
+    statements().for_each(|(unit, statement)| lowering.build(unit, statement));
+    lowering.declare_streams(statements());
+    lowering.set_overrides(overrides, host);
+    lowering.verify();
+    (lowering.network, lowering.origins)
+}
+
+/// A name as the network has it.
+fn qualified(package: &str, name: &str) -> String {
+    if package.is_empty() { name.into() } else { format!("{package}.{name}") }
+}
+
+fn key(unit: &Unit, name: &Word) -> Key {
+    (unit.package.clone(), name.text.clone())
+}
+
+impl<'a> Lowering<'a> {
+    fn learn(&mut self, unit: &'a Unit, statement: &'a Statement) {
+        match statement {
+            Statement::Import(_) => {}
+            Statement::Zone(name) => self.zone(unit, name),
+            Statement::StreamType { name, fields } => self.stream_type(unit, name, fields),
+            Statement::Variable { ty, name, value } => self.variable(unit, *ty, name, *value),
+            Statement::Streams { names, flow, .. } => flow.iter().for_each(|flow| self.name_streams(unit, names, flow)),
+        }
+    }
+
+    fn build(&mut self, unit: &'a Unit, statement: &'a Statement) {
+        match statement {
+            _ if self.findings.is_full() => {}
+            Statement::Streams { ty, names, flow: Some(flow) } => self.define_streams(unit, ty.as_ref(), names, flow),
+            _ => {}
+        }
+    }
+
+    fn package(&mut self, unit: &Unit) -> &mut Package {
+        self.network.packages.entry(unit.package.clone()).or_default()
+    }
+
+    fn zone(&mut self, unit: &Unit, name: &Word) {
+        if self.package(unit).zone.is_some() {
+            return self.findings.report(name.site, Problem::new("a package has one zone, and it is already set"));
+        }
+        self.package(unit).zone = Some(name.text.clone());
+        self.origins.note(Subject::Zone(unit.package.clone()), Place::Whole, name.site);
+    }
+
+    /// The fields are parsed here as well as by the checker, which sees only the types that are used.
+    fn stream_type(&mut self, unit: &Unit, name: &Word, fields: &'a [Site]) {
+        if VariableType::named(&name.text).is_some() {
+            return self.findings.report(name.site, Problem::new(format!("`{}` is a built-in type", name.text)));
+        }
+        let mut sound = true;
+        for &field in fields {
+            if let Err(problem) = expr::parse_declaration(self.sources.text(field)) {
+                let part = |span: &dsm_runtime::Span| Site {
+                    start: field.start + span.start,
+                    end: field.start + span.end,
+                    ..field
+                };
+                self.findings.report(problem.span.as_ref().map_or(field, part), problem);
+                sound = false;
+            }
+        }
+        if self.types.insert(key(unit, name), sound.then_some(fields)).is_some() {
+            self.defined_twice("stream type", name);
+        }
+    }
+
+    fn variable(&mut self, unit: &Unit, ty: VariableType, name: &Word, value: Site) {
+        if self.package(unit).variables.contains_key(&name.text) {
+            return self.defined_twice("variable", name);
+        }
+        let is_duration = ty == VariableType::Value(dsm_runtime::Type::Duration);
+        let (value, origin) = arguments::constant(self.sources.text(value), value, is_duration, &[]);
+        self.package(unit).variables.insert(name.text.clone(), Variable { ty, value });
+        self.origins.note(Subject::Variable(unit.package.clone(), name.text.clone()), Place::Whole, origin);
+    }
+
+    fn defined_twice(&mut self, what: &str, name: &Word) {
+        self.findings.report(name.site, Problem::new(format!("the {what} `{}` is defined twice", name.text)));
+    }
+
+    /// A file is made absolute, so that the compiled Lua means the same from any directory.
+    fn set_overrides(&mut self, overrides: &BTreeMap<String, String>, host: &dyn Host) {
+        self.network.overrides = overrides.clone();
+        let Ok(working_directory) = host.canonicalize(Path::new(".")) else { return };
+        for (package, contents) in &self.network.packages {
+            for (name, _) in contents.variables.iter().filter(|(_, variable)| variable.ty == VariableType::Path) {
+                let given = self.network.overrides.get_mut(&qualified(package, name));
+                if let Some(text) = given.filter(|text| !matches!(text.as_str(), "" | "-") && !text.contains("://")) {
+                    *text = working_directory.join(&text).to_string_lossy().into_owned();
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! The syntax tree of a file. Expressions are not in it: a [`Value`] only says where one stands.
+
+mod build;
+mod explain;
+mod parse;
+
+pub use parse::parse;
+
+use crate::source::Site;
+
+mod grammar {
+    #[derive(pest_derive::Parser)]
+    #[grammar = "syntax/grammar.pest"]
+    pub struct Grammar;
+}
+
+#[derive(Default)]
+pub struct File {
+    pub package: Option<Word>,
+    pub statements: Vec<Statement>,
+}
+
+pub enum Statement {
+    /// `import "other.mdsl";`
+    Import(Word),
+    /// `zone "Area/City";`
+    Zone(Word),
+    /// `stream reading { float co2; }`
+    StreamType { name: Word, fields: Vec<Site> },
+    /// `float limit = 1000;`
+    Variable { ty: dsm_runtime::VariableType, name: Word, value: Site },
+    /// `reading a, b;`, `a, b = flow;`, both at once, or a flow alone.
+    Streams { ty: Option<Reference>, names: Vec<Word>, flow: Option<Flow> },
+}
+
+/// A name without its backticks, or the contents of a string.
+#[derive(Clone)]
+pub struct Word {
+    pub text: String,
+    pub site: Site,
+}
+
+/// `name`, or `package.name`.
+pub struct Reference {
+    pub package: Option<String>,
+    pub name: String,
+    pub site: Site,
+}
+
+/// `head |> f(…) |> g(…)`.
+pub struct Flow {
+    pub head: Value,
+    pub pipes: Vec<Call>,
+    pub site: Site,
+}
+
+pub struct Value {
+    pub shape: Shape,
+    pub site: Site,
+}
+
+/// As much of a value's form as tells streams from parameters.
+pub enum Shape {
+    Name(Reference),
+    /// Of an operator or of a function.
+    Call(Call),
+    /// `[a, b]`
+    List(Vec<Site>),
+    /// `{ … }`
+    Braces,
+    Other,
+}
+
+pub struct Call {
+    pub name: Word,
+    pub arguments: Vec<Argument>,
+}
+
+pub struct Argument {
+    pub label: Label,
+    pub flow: Flow,
+}
+
+pub enum Label {
+    None,
+    /// `name: value`
+    Option(Word),
+    /// `name = value`
+    Definition(Word),
+}

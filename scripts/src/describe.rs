@@ -1,0 +1,93 @@
+//! Runs a script from the empty network.
+
+use crate::module;
+use crate::session::{Draft, Line, Session};
+use dsm_runtime::{Catalogue, Network, Problem, Subject};
+use mlua::Lua;
+use mlua::chunk::ChunkMode;
+use std::collections::HashMap;
+use std::fmt;
+use std::path::Path;
+
+/// The most memory that a script can use.
+const MAX_MEMORY: usize = 256 << 20;
+
+/// Standard output is for results, and a script's own modules lie beside it.
+const PRELUDE: &str = r#"
+local directory = ...
+function print(...)
+  local words = table.pack(...)
+  for index = 1, words.n do words[index] = tostring(words[index]) end
+  io.stderr:write(table.concat(words, "\t"), "\n")
+end
+if not directory:find("[?;]") then package.path = directory .. "/?.lua;" .. package.path end
+"#;
+
+/// The network that a script describes. It has not been checked.
+#[derive(Debug)]
+pub struct Described {
+    /// The network.
+    pub network: Network,
+    lines: HashMap<Subject, Line>,
+}
+
+impl Described {
+    /// The line that made or last set the operator, variable or zone that a problem is about.
+    pub fn line(&self, problem: &Problem) -> Option<&Line> {
+        self.lines.get(&problem.subject)
+    }
+
+    /// A problem on one line, as `file:line: error: cause`, without a newline.
+    pub fn render(&self, problem: &Problem) -> String {
+        let place = self.line(problem).map(|line| format!("{line}: ")).unwrap_or_default();
+        format!("{place}{}: {problem}", if problem.warning { "warning" } else { "error" })
+    }
+}
+
+/// Why a script failed: `file:line: cause`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ScriptError(String);
+
+impl fmt::Display for ScriptError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for ScriptError {}
+
+impl From<mlua::Error> for ScriptError {
+    fn from(error: mlua::Error) -> Self {
+        match error {
+            mlua::Error::CallbackError { cause, .. } => Self::from((*cause).clone()),
+            mlua::Error::MemoryError(_) => Self(format!("a script can use at most {} MiB", MAX_MEMORY >> 20)),
+            mlua::Error::SyntaxError { message, .. } | mlua::Error::RuntimeError(message) => {
+                Self(message.split("\nstack traceback:").next().unwrap_or_default().into())
+            }
+            other => Self(other.to_string()),
+        }
+    }
+}
+
+/// Runs the script that was read from `path`. Its relative paths are relative to that file.
+pub fn describe(source: &[u8], path: &Path, catalogue: &Catalogue) -> Result<Described, ScriptError> {
+    if let [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] = source {
+        return Err(ScriptError(format!("{}: this file is UTF-16; save it as UTF-8", path.display())));
+    }
+    let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let directory = parent.canonicalize().unwrap_or_else(|_| parent.into());
+    let lua = Lua::new();
+    lua.set_memory_limit(MAX_MEMORY)?;
+    lua.load(PRELUDE).set_name("=dsm").call::<()>(directory.to_string_lossy().into_owned())?;
+    module::install(&lua, Session::new(catalogue.clone(), directory))?;
+    lua.load(code(source)).set_name(format!("@{}", path.display())).set_mode(ChunkMode::Text).exec()?;
+    let Draft { network, lines, .. } = Session::read(&lua, |session| session.draft.clone());
+    Ok(Described { network, lines })
+}
+
+/// Drops a byte order mark and a `#!` line, as the `lua` program does.
+fn code(source: &[u8]) -> &[u8] {
+    let source = source.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(source);
+    let first_line = source.iter().take_while(|&&byte| byte != b'\n').count();
+    if source.starts_with(b"#") { &source[first_line..] } else { source }
+}

@@ -1,0 +1,98 @@
+//! What the module `dsm` works on. It lives in the Lua state's app data.
+
+use dsm_runtime::{Catalogue, Network, Package, Problem, Subject};
+use mlua::Lua;
+use std::collections::HashMap;
+use std::fmt;
+use std::path::PathBuf;
+
+/// A line of a script.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Line {
+    /// The file.
+    pub path: PathBuf,
+    /// The line, from 1.
+    pub number: usize,
+}
+
+impl Line {
+    /// The line of the Lua code that is calling into Rust.
+    pub(crate) fn current(lua: &Lua) -> Option<Self> {
+        let line_at = |level| {
+            lua.inspect_stack(level, |frame| {
+                let path = frame.source().source?.strip_prefix('@')?.into();
+                Some(Self { path, number: frame.current_line()? })
+            })
+        };
+        (0..).map_while(line_at).flatten().next()
+    }
+}
+
+impl fmt::Display for Line {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.path.display(), self.number)
+    }
+}
+
+/// All that an edit can change.
+#[derive(Clone, Default)]
+pub struct Draft {
+    pub network: Network,
+    /// The line that made or last set each operator, variable and zone.
+    pub lines: HashMap<Subject, Line>,
+    /// The package to which new operators and variables belong.
+    pub package: String,
+}
+
+impl Draft {
+    pub fn current_package(&mut self) -> &mut Package {
+        self.network.packages.entry(self.package.clone()).or_default()
+    }
+}
+
+pub struct Session {
+    pub catalogue: Catalogue,
+    /// The script's own directory.
+    pub directory: PathBuf,
+    pub draft: Draft,
+}
+
+impl Session {
+    /// A session on the empty network.
+    pub fn new(catalogue: Catalogue, directory: PathBuf) -> Self {
+        let mut draft = Draft::default();
+        draft.current_package().directory = directory.clone();
+        Self { catalogue, directory, draft }
+    }
+
+    /// Looks at the session. `look` must not call Lua, whose finalizers could come back here.
+    pub fn read<T>(lua: &Lua, look: impl FnOnce(&Session) -> T) -> T {
+        look(&lua.app_data_ref::<Self>().expect("the module is installed with a session"))
+    }
+
+    /// The one way to change the network. `change` must be all or nothing, and must not call Lua.
+    ///
+    /// If the change makes or sets `subject`, the calling line is noted for it.
+    pub fn edit(
+        lua: &Lua,
+        subject: Option<Subject>,
+        change: impl FnOnce(&mut Draft, &Catalogue) -> Result<(), Problem>,
+    ) -> Result<(), Problem> {
+        let origin = subject.and_then(|subject| Some((subject, Line::current(lua)?)));
+        let session = &mut *lua.app_data_mut::<Self>().expect("the module is installed with a session");
+        change(&mut session.draft, &session.catalogue)?;
+        session.draft.lines.extend(origin);
+        Ok(())
+    }
+
+    /// Runs several edits as one: if `edits` fails, none of them is kept.
+    pub fn transaction(lua: &Lua, edits: impl FnOnce() -> mlua::Result<()>) -> mlua::Result<()> {
+        let before = Self::read(lua, |session| session.draft.clone());
+        edits().inspect_err(|_| {
+            lua.app_data_mut::<Self>()
+                .into_iter()
+                .zip([before])
+                .for_each(|(mut session, before)| session.draft = before);
+        })
+    }
+}
