@@ -233,7 +233,7 @@ impl Manager {
         Error::new(self.shared.report.redact(&error.to_string()))
     }
 
-    fn at_rest<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+    pub(crate) fn at_rest<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
         self.pause();
         let result = work(self);
         self.resume();

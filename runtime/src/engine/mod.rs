@@ -24,6 +24,8 @@ mod sorter;
 mod source;
 mod spool;
 mod stage;
+#[cfg(test)]
+mod tests;
 
 pub use arrival::{ArrivalClock, SystemTime, TimeSource};
 pub use change::{Change, Refusal};

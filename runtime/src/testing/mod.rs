@@ -14,6 +14,10 @@
 //! assert_eq!(rows, [json!({"ts": 5, "v": 1.5})]);
 //! ```
 
+mod live;
+
+pub use live::{Live, ManualTime};
+
 use crate::expr::parse_declaration;
 use crate::state::{MemoryStore, StateStore};
 use crate::tuple::{Batch, Origin, Tuple};
@@ -391,7 +395,7 @@ impl Sink for Collector {
     }
 
     fn start(&mut self, start: SinkStart<'_>) -> Result<()> {
-        let keep = if let SinkStart::Recover(position) = start { postcard::from_bytes(position)? } else { 0 };
+        let keep = if let SinkStart::Recover(position) = start { postcard::from_bytes(position)? } else { usize::MAX };
         self.with(|tuples| tuples.truncate(keep));
         Ok(())
     }
