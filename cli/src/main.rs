@@ -1,1 +1,42 @@
-fn main() {}
+//! The `dsm` command.
+
+mod commands;
+mod failure;
+mod program;
+mod terminal;
+
+use clap::{Parser, Subcommand};
+use std::process::ExitCode;
+
+/// Stream processing for home gateways and buildings.
+#[derive(Parser)]
+#[command(name = "dsm", version, disable_help_subcommand = true)]
+#[command(
+    after_help = "Results go to standard output, and all else to standard error.\nExit status: 0 done, 1 failed while running, 2 bad usage or a compile error."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a network, written in mDSL or Lua
+    Run(commands::run::Arguments),
+    /// Check a network's names and types, and open nothing
+    Check(program::Arguments),
+    /// Print the Lua that an mDSL file compiles to
+    Compile(program::Arguments),
+    /// List the operators, or explain an operator or a command
+    Help(commands::help::Arguments),
+}
+
+fn main() -> ExitCode {
+    let result = match Cli::parse().command {
+        Command::Run(arguments) => commands::run::run(&arguments),
+        Command::Check(arguments) => commands::check::check(&arguments),
+        Command::Compile(arguments) => commands::check::compile(&arguments),
+        Command::Help(arguments) => commands::help::help(&arguments),
+    };
+    result.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
+}

@@ -1,0 +1,167 @@
+//! `dsm help`: the catalogue's declarations, put in words.
+
+use crate::failure::Failure;
+use crate::terminal;
+use clap::CommandFactory;
+use dsm_runtime::{Catalogue, Declaration, Kind, Parameter, Problem};
+
+const WIDTH: usize = 100;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// An operator or a command
+    topic: Option<String>,
+    /// Print the reference of all operators, as Markdown
+    #[arg(long, conflicts_with = "topic")]
+    markdown: bool,
+}
+
+pub fn help(arguments: &Arguments) -> Result<(), Failure> {
+    let (catalogue, mut cli) = (dsm_operators::catalogue(), crate::Cli::command());
+    cli.build();
+    let text = match arguments.topic.as_deref() {
+        None if arguments.markdown => reference(&catalogue),
+        None => format!(
+            "{}\nOperators (dsm help OPERATOR):\n{}",
+            cli.render_help(),
+            columns(catalogue.iter().map(|known| (known.name.clone(), known.summary.clone())))
+        ),
+        Some(topic) => match (catalogue.get(topic), cli.find_subcommand_mut(topic)) {
+            (Some(declaration), _) => page(declaration),
+            (None, Some(command)) => command.render_long_help().to_string(),
+            (None, None) => {
+                let topics = catalogue
+                    .iter()
+                    .map(|known| known.name.as_str())
+                    .chain(cli.get_subcommands().map(clap::Command::get_name));
+                return Err(Failure::usage(Problem::unknown("operator or command", topic, topics)));
+            }
+        },
+    };
+    terminal::print(&text)
+}
+
+/// How mDSL writes a parameter.
+fn spelling(parameter: &Parameter) -> String {
+    match parameter.kind {
+        Kind::Definitions if parameter.positional => "field, name = expression, …".into(),
+        Kind::Definitions | Kind::Body => parameter.kind.describe(),
+        kind if parameter.positional => {
+            format!("{}{}", parameter.name.to_uppercase(), if kind.is_list() { ", …" } else { "" })
+        }
+        _ => format!("{}:", parameter.name),
+    }
+}
+
+fn is_option(parameter: &Parameter) -> bool {
+    !parameter.positional && !matches!(parameter.kind, Kind::Definitions | Kind::Body)
+}
+
+fn signature(declaration: &Declaration) -> String {
+    let shown = declaration.parameters.iter().filter(|parameter| parameter.required || !is_option(parameter));
+    let optional = |parameter: &Parameter| !parameter.required && !parameter.kind.is_list();
+    let spell = |parameter: &Parameter| match spelling(parameter) {
+        text if is_option(parameter) => text + " …",
+        text if optional(parameter) => format!("[{text}]"),
+        text => text,
+    };
+    let mut parts: Vec<String> = shown.map(spell).collect();
+    parts.extend(
+        declaration
+            .parameters
+            .iter()
+            .any(|parameter| is_option(parameter) && !parameter.required)
+            .then(|| "[options]".into()),
+    );
+    let (least, most) = (*declaration.inputs.start(), *declaration.inputs.end());
+    parts.extend(std::iter::repeat_n("STREAM".into(), least));
+    parts.extend((most > least).then(|| if most == least + 1 { "[STREAM]" } else { "…" }.into()));
+    format!("{}({})", declaration.name, parts.join(", "))
+}
+
+fn meaning(parameter: &Parameter) -> String {
+    let default = parameter.default.as_ref().map(|default| format!(" Default: `{default}`.")).unwrap_or_default();
+    let in_lua = if is_option(parameter) { String::new() } else { format!(" In Lua: `{}`.", parameter.name) };
+    format!("{}{default}{in_lua}", parameter.help)
+}
+
+fn details(declaration: &Declaration) -> String {
+    let aliases = declaration.aliases.iter().map(|alias| format!("It is also called `{alias}`."));
+    let paragraphs = [declaration.summary.clone(), declaration.details.clone()].into_iter().chain(aliases);
+    paragraphs.filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n\n")
+}
+
+/// Breaks long lines between words. Rows of a table stay whole.
+fn wrap(text: &str, width: usize) -> Vec<String> {
+    let mut lines = Vec::new();
+    for paragraph in text.lines() {
+        let mut line = String::new();
+        for (index, word) in paragraph.split(' ').enumerate() {
+            if index > 0 && line.chars().count() + word.chars().count() >= width && !paragraph.starts_with('|') {
+                lines.push(std::mem::take(&mut line));
+            } else if index > 0 {
+                line.push(' ');
+            }
+            line += word;
+        }
+        lines.push(line);
+    }
+    lines
+}
+
+fn columns(rows: impl Iterator<Item = (String, String)>) -> String {
+    let rows: Vec<_> = rows.collect();
+    let width = rows.iter().map(|(left, _)| left.chars().count()).max().unwrap_or(0);
+    let next_line = format!("\n{}", " ".repeat(width + 4));
+    rows.iter()
+        .map(|(left, right)| {
+            format!("  {left:width$}  {}\n", wrap(right, WIDTH.saturating_sub(width + 4)).join(&next_line))
+        })
+        .collect()
+}
+
+/// One operator's help, for a terminal.
+pub fn page(declaration: &Declaration) -> String {
+    let mut text = format!("{}\n\n{}\n", signature(declaration), wrap(&details(declaration), WIDTH).join("\n"));
+    if !declaration.parameters.is_empty() {
+        let row = |parameter: &Parameter| match parameter.kind {
+            Kind::Definitions | Kind::Body => (spelling(parameter), meaning(parameter)),
+            kind => (spelling(parameter), format!("({}) {}", kind.describe(), meaning(parameter))),
+        };
+        text += &format!("\nParameters:\n{}", columns(declaration.parameters.iter().map(row)));
+    }
+    if !declaration.example.is_empty() {
+        text += &format!("\nExample:\n  {}\n", declaration.example.trim_end().replace('\n', "\n  "));
+    }
+    text
+}
+
+fn reference(catalogue: &Catalogue) -> String {
+    let mut text = String::from(
+        "# Operators\n\nThis page is the output of `dsm help --markdown`; `dsm help OPERATOR` shows one entry. The examples assume these \
+         streams:\n\n```\nair:   { time ts; string room; float co2; }\ndoors: { time ts; string room; bool open; }\n```\n\n| Operator | Does |\n|---|---|\n",
+    );
+    text.extend(catalogue.iter().map(|known| format!("| [`{0}`](#{0}) | {1} |\n", known.name, known.summary)));
+    for declaration in catalogue.iter() {
+        text += &format!(
+            "\n## {}\n\n`{}`\n\n{}\n",
+            declaration.name,
+            signature(declaration),
+            wrap(&details(declaration), 120).join("\n")
+        );
+        if !declaration.parameters.is_empty() {
+            text += "\n| Parameter | Takes | Meaning |\n|---|---|---|\n";
+            let row = |parameter: &Parameter| {
+                format!(
+                    "| `{}` | {} | {} |\n",
+                    spelling(parameter),
+                    parameter.kind.describe(),
+                    meaning(parameter).replace('|', "\\|")
+                )
+            };
+            text.extend(declaration.parameters.iter().map(row));
+        }
+        text += &format!("\n```\n{}\n```\n", declaration.example.trim_end());
+    }
+    text
+}

@@ -1,0 +1,5 @@
+//! The commands, one a file.
+
+pub mod check;
+pub mod help;
+pub mod run;

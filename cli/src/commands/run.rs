@@ -1,0 +1,106 @@
+//! `dsm run`.
+
+use crate::failure::Failure;
+use crate::program::{self, Program};
+use crate::terminal::{self, Progress};
+use dsm_runtime::{Error, Handle, Manager, Network, Options, Refusal, Status, Threads, time};
+use parking_lot::Mutex;
+use signal_hook::consts::{SIGINT, SIGTERM};
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    program: program::Arguments,
+    /// Keep each rejected record in this file, as a JSON line
+    #[arg(long, value_name = "FILE")]
+    rejects: Option<PathBuf>,
+    /// Fail at the first reject
+    #[arg(long)]
+    strict: bool,
+    /// When the input ends, move the clock on to this time (ISO 8601; in the network's zone if it has no offset)
+    #[arg(long, value_name = "TIME")]
+    until: Option<String>,
+    /// How operators are laid out on threads; the results are the same
+    #[arg(long, value_enum, default_value_t)]
+    threads: ThreadPlan,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum ThreadPlan {
+    /// Neighbours share a thread, except where another pays
+    #[default]
+    Auto,
+    /// Every operator has its own
+    Each,
+    /// Linked operators share one
+    #[value(alias = "1")]
+    One,
+}
+
+pub fn run(arguments: &Arguments) -> Result<(), Failure> {
+    let catalogue = dsm_operators::catalogue();
+    let program = Program::load(&arguments.program, &catalogue)?;
+    terminal::say(&program.warnings);
+    let progress = Progress::new();
+    let mut manager = Manager::new(catalogue, options(arguments, &program, &progress)?);
+    let handle = manager.handle();
+    stop_on_signals(handle.clone())?;
+    manager.apply(program.network()).map_err(|refusal| match refusal {
+        Refusal::Invalid(problems) => {
+            Failure::compile(program.render(problems.iter().filter(|problem| !problem.warning)))
+        }
+        Refusal::Failed(error) => Failure::running(error),
+    })?;
+    while manager.poll() == Status::Running {
+        let (read, in_all) = manager.progress();
+        progress.update((read, in_all));
+        handle.wait(Duration::from_millis(if Progress::is_possible() && read < in_all { 100 } else { 1000 }));
+    }
+    progress.clear();
+    manager.finish().map_err(Failure::running)
+}
+
+fn options(arguments: &Arguments, program: &Program, progress: &Progress) -> Result<Options, Failure> {
+    let log = progress.clone();
+    Ok(Options {
+        threads: match arguments.threads {
+            ThreadPlan::Auto => Threads::Auto,
+            ThreadPlan::Each => Threads::Each,
+            ThreadPlan::One => Threads::One,
+        },
+        until: arguments.until.as_deref().map(|text| until(text, program.network())).transpose()?,
+        strict: arguments.strict,
+        rejects: arguments.rejects.clone(),
+        protected: program.files.clone(),
+        log: Arc::new(move |line| log.say(line)),
+        stdout: std::io::stdout().is_terminal().then(|| Arc::new(Mutex::new(progress.clone())) as _),
+        ..Options::default()
+    })
+}
+
+fn until(text: &str, network: &Network) -> Result<i64, Failure> {
+    let zone = network.packages.get("").and_then(|package| package.zone.as_deref()).unwrap_or("UTC");
+    let parsed = time::zone(zone).and_then(|zone| time::parse_iso(text, &zone));
+    parsed
+        .ok_or_else(|| Failure::usage(format_args!("--until {text}: that is not a time; write it as 2027-02-03T08:00")))
+}
+
+/// The first SIGINT or SIGTERM ends the input, so that the network drains. A second one ends the process.
+fn stop_on_signals(handle: Handle) -> Result<(), Failure> {
+    let failed = |error| Failure::running(Error::io("cannot handle signals", &error));
+    let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM]).map_err(failed)?;
+    let listen = move || {
+        for signal in &mut signals {
+            if handle.is_stopping() {
+                terminal::say("error: stopped before the network had drained");
+                std::process::exit(128 + signal);
+            }
+            handle.stop();
+        }
+    };
+    std::thread::Builder::new().name("dsm-signals".into()).spawn(listen).map(drop).map_err(failed)
+}

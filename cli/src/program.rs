@@ -1,0 +1,134 @@
+//! Loads a network from its file. There is one way in: mDSL compiles to Lua, and Lua describes the network.
+
+use crate::failure::Failure;
+use crate::terminal;
+use dsm_mdsl::Compilation;
+use dsm_runtime::{Catalogue, CheckOptions, Error, Network, Problem};
+use dsm_scripts::Described;
+use std::collections::BTreeMap;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+/// The most bytes in a Lua file.
+const MAX_LUA: usize = 16 << 20;
+
+/// A network's file, and its variables.
+#[derive(Clone, clap::Args)]
+#[group(skip)]
+pub struct Arguments {
+    /// The network: a .mdsl file, or a .lua file
+    pub file: PathBuf,
+    /// Give a variable another value
+    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = assignment)]
+    pub overrides: Vec<(String, String)>,
+}
+
+impl Arguments {
+    pub fn is_lua(&self) -> bool {
+        self.file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("lua"))
+    }
+}
+
+fn assignment(text: &str) -> Result<(String, String), String> {
+    text.split_once('=')
+        .map(|(name, value)| (name.trim().into(), value.into()))
+        .ok_or_else(|| "expected NAME=VALUE".into())
+}
+
+fn read_at_most(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)?.take(limit as u64 + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// Compiled Lua names its directories in full. Messages read better with paths as the user would type them here.
+fn shorten_directories(network: &mut Network) {
+    let Ok(here) = std::env::current_dir() else { return };
+    for package in network.packages.values_mut() {
+        if let Ok(relative) = package.directory.strip_prefix(&here) {
+            package.directory = relative.into();
+        }
+    }
+}
+
+struct Files<'a>(&'a Catalogue);
+
+impl dsm_mdsl::Host for Files<'_> {
+    fn catalogue(&self) -> &Catalogue {
+        self.0
+    }
+
+    fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
+        read_at_most(path, dsm_mdsl::MAX_SOURCE)
+    }
+
+    fn canonicalize(&self, path: &Path) -> io::Result<PathBuf> {
+        path.canonicalize()
+    }
+}
+
+/// A network that has been checked.
+pub struct Program {
+    described: Described,
+    /// None for a Lua file.
+    compilation: Option<Compilation>,
+    /// The files that it was read from.
+    pub files: Vec<PathBuf>,
+    /// The warnings, rendered.
+    pub warnings: String,
+}
+
+impl Program {
+    pub fn load(arguments: &Arguments, catalogue: &Catalogue) -> Result<Self, Failure> {
+        let (path, overrides) = (&arguments.file, arguments.overrides.iter().cloned().collect::<BTreeMap<_, _>>());
+        let describe = |lua: &[u8]| {
+            let mut described = dsm_scripts::describe(lua, path, catalogue).map_err(Failure::usage)?;
+            described.network.overrides = overrides.clone();
+            shorten_directories(&mut described.network);
+            Ok(described)
+        };
+        if !arguments.is_lua() {
+            let compilation = dsm_mdsl::compile(path, &overrides, &Files(catalogue));
+            let warnings = compilation.render(terminal::color());
+            let Some(lua) = &compilation.lua else { return Err(Failure::compile(warnings)) };
+            return Ok(Self {
+                described: describe(lua.as_bytes())?,
+                files: compilation.files.clone(),
+                compilation: Some(compilation),
+                warnings,
+            });
+        }
+        let lua = read_at_most(path, MAX_LUA)
+            .map_err(|error| Failure::usage(Error::io(format_args!("cannot read {}", path.display()), &error)))?;
+        if lua.len() > MAX_LUA {
+            return Err(Failure::usage(format_args!(
+                "{}: a Lua file can be at most {} MiB",
+                path.display(),
+                MAX_LUA >> 20
+            )));
+        }
+        let mut program =
+            Self { described: describe(&lua)?, compilation: None, files: vec![path.clone()], warnings: String::new() };
+        let checked = dsm_runtime::check(program.network(), catalogue, &CheckOptions::default());
+        program.warnings = program.render(&checked.problems);
+        if checked.is_ok() { Ok(program) } else { Err(Failure::compile(program.warnings)) }
+    }
+
+    pub fn network(&self) -> &Network {
+        &self.described.network
+    }
+
+    /// The Lua that it compiled to, if it is mDSL.
+    pub fn lua(&self) -> Option<&str> {
+        self.compilation.as_ref()?.lua.as_deref()
+    }
+
+    /// Shows problems at their places in the source.
+    pub fn render<'a>(&self, problems: impl IntoIterator<Item = &'a Problem>) -> String {
+        let render = |problem| match &self.compilation {
+            Some(compilation) => compilation.locate(problem).render(terminal::color()),
+            None => self.described.render(problem),
+        };
+        problems.into_iter().map(render).collect::<Vec<_>>().join("\n")
+    }
+}

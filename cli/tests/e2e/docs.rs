@@ -1,0 +1,37 @@
+//! The manual and the examples, held to the product.
+
+use crate::support::{Folder, root};
+
+#[test]
+fn the_operator_reference_is_current() {
+    let written = std::fs::read_to_string(root().join("docs/operators.md")).unwrap();
+    assert!(
+        Folder::with(&[]).dsm("help --markdown").ok() == written,
+        "run: cargo run -q --bin dsm -- help --markdown > docs/operators.md"
+    );
+}
+
+#[test]
+fn every_operator_has_an_example_that_checks() {
+    let streams = r#"stream air_type { time ts; string room; float co2; } air_type air = in("air.csv");
+                     stream door_type { time ts; string room; bool open; } door_type doors = in("doors.csv");"#;
+    for declaration in dsm_operators::catalogue().iter() {
+        assert!(declaration.example.contains('('), "`{}` has no example", declaration.name);
+        Folder::with(&[("n.mdsl", &format!("{streams}\n{}", declaration.example))]).dsm("check n.mdsl").ok();
+    }
+}
+
+#[test]
+fn the_office_example_prints_what_the_readme_shows() {
+    let mut command = Folder::with(&[]).command("run examples/office/stuffy.mdsl");
+    let output = crate::support::Ran::from(command.current_dir(root()).output().unwrap()).ok();
+    let readme = std::fs::read_to_string(root().join("README.md")).unwrap();
+    assert!(output.lines().count() > 2 && output.lines().take(2).all(|line| readme.contains(line)), "{output}");
+}
+
+#[test]
+fn the_office_data_is_what_its_generator_writes() {
+    let script = root().join("examples/office/generate.sh");
+    let output = std::process::Command::new("sh").arg(script).output().unwrap();
+    assert!(output.stdout == std::fs::read(root().join("examples/office/air.csv")).unwrap());
+}

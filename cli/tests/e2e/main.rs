@@ -1,0 +1,7 @@
+//! End-to-end tests. They are one binary, which keeps the build quick.
+
+mod commands;
+mod docs;
+mod random_networks;
+mod running;
+mod support;
