@@ -1,1 +1,68 @@
-fn main() {}
+//! Measures dsm beside a peer in the same run. `docs/performance.md` has the method and the figures.
+
+mod measure;
+mod report;
+mod workloads;
+
+use clap::Parser;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+/// Measures dsm beside its peers. Build first, with `cargo build --release`.
+#[derive(Parser)]
+struct Cli {
+    /// The workloads to run; all, if none is named
+    #[arg(value_parser = clap::builder::PossibleValuesParser::new(workloads::ALL.iter().map(|(name, _)| *name)))]
+    workloads: Vec<String>,
+    /// Use tiny inputs: this checks the results, and its timings mean nothing
+    #[arg(long)]
+    tiny: bool,
+}
+
+/// What every workload gets.
+struct Setup {
+    tiny: bool,
+    /// The `dsm` binary, which lies beside this one.
+    dsm: PathBuf,
+    scratch: tempfile::TempDir,
+}
+
+impl Setup {
+    /// This size, or a small part of it.
+    fn size(&self, full: usize) -> usize {
+        if self.tiny { full.div_ceil(200) } else { full }
+    }
+
+    /// How many times each side is measured.
+    fn rounds(&self) -> usize {
+        if self.tiny { 1 } else { 7 }
+    }
+}
+
+fn run(cli: &Cli) -> Result<()> {
+    let dsm = std::env::current_exe()?.with_file_name("dsm");
+    if !dsm.is_file() {
+        return Err(format!("{} is missing; run `cargo build --release`", dsm.display()).into());
+    }
+    for (name, workload) in workloads::ALL
+        .iter()
+        .filter(|(name, _)| cli.workloads.is_empty() || cli.workloads.iter().any(|wanted| wanted == name))
+    {
+        let setup = Setup { tiny: cli.tiny, dsm: dsm.clone(), scratch: tempfile::tempdir()? };
+        println!("{name}");
+        workload(&setup).map_err(|error| format!("{name}: {error}"))?;
+    }
+    Ok(())
+}
+
+fn main() -> ExitCode {
+    run(&Cli::parse()).map_or_else(
+        |error| {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}

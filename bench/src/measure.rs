@@ -1,0 +1,110 @@
+//! Times processes and networks.
+
+use crate::Result;
+use dsm_runtime::tuple::{Batch, Tuple};
+use dsm_runtime::{
+    Admission, Context, Declaration, Intake, Manager, Network, OperatorSpec, Options, Plan, Poll, Sink, SinkStart,
+    Source,
+};
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Instant;
+use wait4::Wait4;
+
+/// What a process used.
+pub struct Usage {
+    pub seconds: f64,
+    pub cpu_seconds: f64,
+    pub peak_mib: f64,
+}
+
+/// Runs a command to its end.
+pub fn process(command: &mut Command) -> Result<Usage> {
+    let (start, program) = (Instant::now(), command.get_program().to_string_lossy().into_owned());
+    let used = command.spawn().map_err(|error| format!("cannot start {program}: {error}"))?.wait4()?;
+    if !used.status.success() {
+        return Err(format!("{program} failed: {}", used.status).into());
+    }
+    let cpu_seconds = (used.rusage.utime + used.rusage.stime).as_secs_f64();
+    Ok(Usage {
+        seconds: start.elapsed().as_secs_f64(),
+        cpu_seconds,
+        peak_mib: used.rusage.maxrss as f64 / f64::from(1 << 20),
+    })
+}
+
+/// Batches in order, each with the `ts` of its last tuple.
+#[derive(Clone)]
+pub struct Batches(pub Arc<[(Arc<Batch>, i64)]>);
+
+impl FromIterator<Batch> for Batches {
+    fn from_iter<I: IntoIterator<Item = Batch>>(batches: I) -> Self {
+        Self(
+            batches
+                .into_iter()
+                .filter_map(|batch| batch.iter().last().map(Tuple::ts).map(|last| (Arc::new(batch), last)))
+                .collect(),
+        )
+    }
+}
+
+/// Runs one operator between a source in memory and a sink that counts. Gives the seconds taken and the count.
+pub fn in_memory(fields: &[&str], batches: &Batches, operator: OperatorSpec) -> Result<(f64, usize)> {
+    let (mut catalogue, count) = (dsm_operators::catalogue(), Arc::new(AtomicUsize::new(0)));
+    let (batches, counted) = (batches.clone(), count.clone());
+    let admission = Admission { stamped: true, ..Admission::default() };
+    catalogue.add(
+        Declaration::new("memory", "", move |args| {
+            Ok(Plan::source(Memory(batches.clone(), 0), args.source_schema()?, admission))
+        })
+        .inputs(0..=0),
+    );
+    catalogue.add(Declaration::new("count", "", move |_| Ok(Plan::sink(Count(counted.clone())))));
+    let sink = OperatorSpec::new("count", "sink").input(&operator.name);
+    let operators = vec![OperatorSpec::new("memory", "source").declare(fields), operator.input("source"), sink];
+
+    let (mut manager, start) = (Manager::new(catalogue, Options::default()), Instant::now());
+    manager.apply(&Network { operators, ..Network::default() })?;
+    manager.run()?;
+    Ok((start.elapsed().as_secs_f64(), count.load(Relaxed)))
+}
+
+struct Memory(Batches, usize);
+
+impl Source for Memory {
+    fn open(&mut self, _: &Context) -> dsm_runtime::Result<()> {
+        Ok(())
+    }
+
+    fn poll(&mut self, intake: &mut Intake) -> dsm_runtime::Result<Poll> {
+        let Some((batch, last)) = self.0.0.get(self.1) else { return Ok(Poll::Done) };
+        self.1 += 1;
+        intake.admit_ordered(batch, *last).map(|()| Poll::More)
+    }
+}
+
+struct Count(Arc<AtomicUsize>);
+
+impl Sink for Count {
+    fn blocks(&self) -> bool {
+        false
+    }
+
+    fn open(&mut self, _: &Context) -> dsm_runtime::Result<()> {
+        Ok(())
+    }
+
+    fn start(&mut self, _: SinkStart<'_>) -> dsm_runtime::Result<()> {
+        Ok(())
+    }
+
+    fn write(&mut self, batch: &Batch) -> dsm_runtime::Result<()> {
+        self.0.fetch_add(std::hint::black_box(batch).len(), Relaxed);
+        Ok(())
+    }
+
+    fn flush(&mut self) -> dsm_runtime::Result<()> {
+        Ok(())
+    }
+}
