@@ -6,7 +6,7 @@ mod workloads;
 
 use clap::Parser;
 use std::path::PathBuf;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -46,13 +46,14 @@ fn run(cli: &Cli) -> Result<()> {
     if !dsm.is_file() {
         return Err(format!("{} is missing; run `cargo build --release`", dsm.display()).into());
     }
-    for (name, workload) in workloads::ALL
-        .iter()
-        .filter(|(name, _)| cli.workloads.is_empty() || cli.workloads.iter().any(|wanted| wanted == name))
-    {
-        let setup = Setup { tiny: cli.tiny, dsm: dsm.clone(), scratch: tempfile::tempdir()? };
-        println!("{name}");
-        workload(&setup).map_err(|error| format!("{name}: {error}"))?;
+    let wanted = |name: &str| cli.workloads.is_empty() || cli.workloads.iter().any(|wanted| wanted == name);
+    for (name, workload) in workloads::ALL.iter().filter(|(name, _)| wanted(name)) {
+        if cli.workloads.len() == 1 {
+            println!("{name}");
+            return workload(&Setup { tiny: cli.tiny, dsm, scratch: tempfile::tempdir()? });
+        }
+        // Linux counts a parent's peak memory towards its child's, so each workload starts from a fresh process.
+        measure::process(Command::new(std::env::current_exe()?).arg(name).args(cli.tiny.then_some("--tiny")))?;
     }
     Ok(())
 }

@@ -83,7 +83,7 @@ impl Program {
         let (path, overrides) = (&arguments.file, arguments.overrides.iter().cloned().collect::<BTreeMap<_, _>>());
         let describe = |lua: &[u8]| {
             let mut described = dsm_scripts::describe(lua, path, catalogue).map_err(Failure::usage)?;
-            described.network.overrides = overrides.clone();
+            described.network.overrides.extend(overrides.clone());
             shorten_directories(&mut described.network);
             Ok(described)
         };

@@ -25,8 +25,5 @@ pub fn compile(arguments: &Arguments) -> Result<(), Failure> {
     }
     let program = Program::load(arguments, &dsm_operators::catalogue())?;
     terminal::say(&program.warnings);
-    if !arguments.overrides.is_empty() {
-        terminal::say("warning: the Lua keeps the file's own values; give --set to `dsm run`");
-    }
     terminal::print(program.lua().unwrap_or_default())
 }

@@ -13,7 +13,7 @@ pub(crate) fn declare() -> Declaration {
             "The stream must be declared: its fields say what to read, and as what type. A glob's files are merged by `ts`. \
              A record that cannot be read is reported with its file and line, and the run goes on.",
         )
-        .example("stream reading { time ts from \"date\"; float co2; }\nreading air = in(\"logs/*.csv\", lateness: 30s);")
+        .example("stream reading { time ts from \"date\"; float co2; }\nreading logged = in(\"logs/*.csv\", lateness: 30s);")
         .inputs(0..=0)
         .with(option("location", Kind::Path, "A file or a glob, gzipped or not, or `-` for standard input.").positional().required())
         .with(option("format", Kind::Word(Format::NAMES), "By default the extension decides, or else the content."))
