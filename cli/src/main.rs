@@ -1,5 +1,6 @@
 //! The `dsm` command.
 
+mod catalogue;
 mod commands;
 mod failure;
 mod program;

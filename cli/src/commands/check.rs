@@ -5,7 +5,7 @@ use crate::program::{Arguments, Program};
 use crate::terminal;
 
 pub fn check(arguments: &Arguments) -> Result<(), Failure> {
-    let program = Program::load(arguments, &dsm_operators::catalogue())?;
+    let program = Program::load(arguments, &crate::catalogue::built_in())?;
     let count = program.network().operators.len();
     terminal::say(&program.warnings);
     terminal::say(&format!(
@@ -23,7 +23,7 @@ pub fn compile(arguments: &Arguments) -> Result<(), Failure> {
             arguments.file.display()
         )));
     }
-    let program = Program::load(arguments, &dsm_operators::catalogue())?;
+    let program = Program::load(arguments, &crate::catalogue::built_in())?;
     terminal::say(&program.warnings);
     terminal::print(program.lua().unwrap_or_default())
 }

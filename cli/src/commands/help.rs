@@ -17,7 +17,7 @@ pub struct Arguments {
 }
 
 pub fn help(arguments: &Arguments) -> Result<(), Failure> {
-    let (catalogue, mut cli) = (dsm_operators::catalogue(), crate::Cli::command());
+    let (catalogue, mut cli) = (crate::catalogue::built_in(), crate::Cli::command());
     cli.build();
     let text = match arguments.topic.as_deref() {
         None if arguments.markdown => reference(&catalogue),

@@ -42,7 +42,7 @@ enum ThreadPlan {
 }
 
 pub fn run(arguments: &Arguments) -> Result<(), Failure> {
-    let catalogue = dsm_operators::catalogue();
+    let catalogue = crate::catalogue::built_in();
     let program = Program::load(&arguments.program, &catalogue)?;
     terminal::say(&program.warnings);
     let progress = Progress::new();
