@@ -62,7 +62,7 @@ impl Output {
         self.backlog
     }
 
-    #[inline]
+    #[inline(always)]
     fn batch(&mut self, output: usize) -> (&mut Batch, &Schema) {
         let batch = &mut self.batches[output];
         self.full |= batch.bytes().len() >= self.batch_bytes;
@@ -73,9 +73,21 @@ impl Output {
     }
 
     /// Sends on the tuple being handled, or another with the output's schema and [`now`](Self::now) as its `ts`.
-    #[inline]
+    #[inline(always)]
     pub fn pass(&mut self, output: usize, tuple: Tuple<'_>) {
         self.batch(output).0.push(tuple);
+    }
+
+    /// As [`pass`](Self::pass), if `wanted`. Copying a small tuple and taking it back costs less than a branch that the
+    /// processor cannot predict.
+    #[inline(always)]
+    pub fn pass_if(&mut self, wanted: bool, output: usize, tuple: Tuple<'_>) {
+        const SMALL: usize = 128;
+        if self.late.is_none() && tuple.bytes().len() <= SMALL {
+            self.batch(output).0.push_if(wanted, tuple);
+        } else if wanted {
+            self.pass(output, tuple);
+        }
     }
 
     /// Starts a tuple whose `ts` is [`now`](Self::now).

@@ -30,11 +30,9 @@ impl Operator for Filter {
         Timing::Ignores
     }
 
-    #[inline]
+    #[inline(always)]
     fn tuple(&mut self, _: usize, tuple: Tuple<'_>, _: &mut Table<()>, out: &mut Output) -> Result<()> {
-        if self.condition.holds(&self.reader.read(tuple)) {
-            out.pass(0, tuple);
-        }
+        out.pass_if(self.condition.holds(&self.reader.read(tuple)), 0, tuple);
         Ok(())
     }
 }

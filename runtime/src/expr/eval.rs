@@ -23,7 +23,7 @@ pub trait Env {
     fn value(&self, slot: Slot) -> Value<'_>;
 
     /// The int or float in this slot, as a float.
-    #[inline]
+    #[inline(always)]
     fn float(&self, slot: Slot) -> Option<f64> {
         self.value(slot).as_float()
     }
@@ -35,7 +35,7 @@ impl Env for Row<'_> {
         self.get(slot.index)
     }
 
-    #[inline]
+    #[inline(always)]
     fn float(&self, slot: Slot) -> Option<f64> {
         self.cell(slot.index).float()
     }
@@ -71,7 +71,7 @@ impl Outcomes {
     }
 
     /// Floats here are never NaN. This has no branch, since sensor values are no help to a branch predictor.
-    #[inline]
+    #[inline(always)]
     fn hold(self, a: f64, b: f64) -> bool {
         self.0 >> (u8::from(a >= b) + u8::from(a > b)) & 1 == 1
     }
@@ -134,7 +134,7 @@ impl Node {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn float<E: Env>(&self, env: &E) -> Option<f64> {
         match self {
             Self::Slot(slot) => env.float(*slot),
@@ -151,7 +151,7 @@ impl Node {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn truth<E: Env>(&self, env: &E) -> Option<bool> {
         match self {
             Self::Threshold(outcomes, slot, limit) => Some(outcomes.hold(env.float(*slot)?, *limit)),
@@ -242,19 +242,19 @@ impl Expr {
     }
 
     /// The value of a condition: true, false or unknown.
-    #[inline]
+    #[inline(always)]
     pub fn truth(&self, env: &impl Env) -> Option<bool> {
         self.node.truth(env)
     }
 
     /// Whether a condition is true, rather than false or unknown.
-    #[inline]
+    #[inline(always)]
     pub fn holds(&self, env: &impl Env) -> bool {
         self.node.truth(env) == Some(true)
     }
 
     /// The value of an int or float expression, as a float.
-    #[inline]
+    #[inline(always)]
     pub fn float(&self, env: &impl Env) -> Option<f64> {
         self.node.float(env)
     }

@@ -76,6 +76,15 @@ impl Batch {
         self.bytes.extend_from_slice(tuple.bytes());
     }
 
+    /// Appends a copy of a tuple if `wanted`, without a branch.
+    #[inline(always)]
+    pub(crate) fn push_if(&mut self, wanted: bool, tuple: Tuple<'_>) {
+        let kept = self.bytes.len() + tuple.bytes().len() * usize::from(wanted);
+        self.count += usize::from(wanted);
+        self.bytes.extend_from_slice(tuple.bytes());
+        self.bytes.truncate(kept);
+    }
+
     /// Appends a copy of a tuple, with another `ts`.
     #[inline]
     pub fn push_at(&mut self, tuple: Tuple<'_>, ts: i64) {

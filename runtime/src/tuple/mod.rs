@@ -97,14 +97,14 @@ pub fn restamp(tuple: &mut [u8], ts: i64) {
     tuple[TS].copy_from_slice(&ts.to_le_bytes());
 }
 
-#[inline]
+#[inline(always)]
 fn array<const N: usize>(bytes: &[u8], at: usize) -> [u8; N] {
     let mut array = [0; N];
     array.copy_from_slice(&bytes[at..at + N]);
     array
 }
 
-#[inline]
+#[inline(always)]
 fn length_at(bytes: &[u8], at: usize) -> usize {
     u32::from_le_bytes(array(bytes, at)) as usize
 }

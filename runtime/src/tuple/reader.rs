@@ -18,7 +18,7 @@ impl<'a> Cell<'a> {
     pub const NULL: Cell<'static> = Cell { tag: tag::NULL, payload: &[] };
 
     /// Its value, in a field of type `ty`.
-    #[inline]
+    #[inline(always)]
     pub fn value(self, ty: Type) -> Value<'a> {
         match self.tag {
             tag::DOUBLE => Value::Float(f64::from_le_bytes(array(self.payload, 0))),
@@ -32,7 +32,7 @@ impl<'a> Cell<'a> {
     }
 
     /// An int or a float, as a float.
-    #[inline]
+    #[inline(always)]
     pub fn float(self) -> Option<f64> {
         match self.tag {
             tag::DOUBLE => Some(f64::from_le_bytes(array(self.payload, 0))),
@@ -59,7 +59,7 @@ impl<'a> Cell<'a> {
 }
 
 /// The size of the payload at `at`, of one of the types that tuples use.
-#[inline]
+#[inline(always)]
 pub(super) fn payload_size(tag: u8, bytes: &[u8], at: usize) -> usize {
     match tag {
         tag::STRING => 4 + length_at(bytes, at),
@@ -71,20 +71,20 @@ pub(super) fn payload_size(tag: u8, bytes: &[u8], at: usize) -> usize {
 }
 
 /// The field whose element starts at `at`, and where the next one starts.
-#[inline]
+#[inline(always)]
 fn cell_at<'a>(bytes: &'a [u8], at: usize, field: &Field) -> (Cell<'a>, usize) {
     let (tag, start) = (bytes[at], at + field.name.len() + 2);
     let end = start + payload_size(tag, bytes, start);
     (Cell { tag, payload: &bytes[start..end] }, end)
 }
 
-#[inline]
+#[inline(always)]
 fn skip(bytes: &[u8], at: usize, field: &Field) -> usize {
     let start = at + field.name.len() + 2;
     start + payload_size(bytes[at], bytes, start)
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn walk<'a>(bytes: &'a [u8], schema: &Schema, index: usize) -> Cell<'a> {
     if index == 0 {
         return Cell { tag: tag::DATETIME, payload: &bytes[TS] };
@@ -105,7 +105,7 @@ pub(super) fn cells<'a>(bytes: &'a [u8], schema: &Schema) -> impl Iterator<Item 
 
 impl<'a> Tuple<'a> {
     /// One field as it lies in the document, found by walking those before it.
-    #[inline]
+    #[inline(always)]
     pub fn cell(self, schema: &Schema, index: usize) -> Cell<'a> {
         walk(self.0, schema, index)
     }
@@ -144,7 +144,7 @@ impl Reader {
     }
 
     /// Finds the fields of this tuple.
-    #[inline]
+    #[inline(always)]
     pub fn read<'a>(&'a mut self, tuple: Tuple<'a>) -> Row<'a> {
         let (bytes, fields) = (tuple.0, self.schema.fields());
         let mut at = TS.end;
@@ -166,14 +166,14 @@ pub struct Row<'a> {
 
 impl<'a> Row<'a> {
     /// The field at this position, as it lies in the document.
-    #[inline]
+    #[inline(always)]
     pub fn cell(&self, index: usize) -> Cell<'a> {
         let (start, end) = (self.starts[index] as usize, self.starts[index + 1] as usize);
         Cell { tag: self.bytes[start], payload: &self.bytes[start + self.fields[index].name.len() + 2..end] }
     }
 
     /// The value of the field at this position.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, index: usize) -> Value<'a> {
         self.cell(index).value(self.fields[index].ty)
     }
