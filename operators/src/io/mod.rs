@@ -4,6 +4,7 @@ mod connector;
 pub mod format;
 pub(crate) mod input;
 mod location;
+pub mod message;
 pub(crate) mod output;
 #[cfg(test)]
 mod tests;

@@ -1,8 +1,9 @@
 //! `out`: writes tuples to a location.
 
 use super::connector::{FileSink, StandardOutput};
-use super::format::{Encoder, Format, Writing};
+use super::format::{Encoder, Format};
 use super::location::Location;
+use super::message::Payload;
 use dsm_runtime::{Args, Declaration, Kind, Parameter, Plan, Problem};
 
 pub(crate) fn declare() -> Declaration {
@@ -19,17 +20,18 @@ pub(crate) fn declare() -> Declaration {
         .with(option("separator", Kind::Text, "The character between CSV cells: by default a comma, or a tab for `.tsv`."))
         .with(option("zone", Kind::Text, "Writes times in this zone, with their offset, in place of UTC."))
         .with(option("time_format", Kind::Text, "Writes times by this pattern, in `zone` or else the package's zone."))
+        .with(Payload::parameter())
         .with(option("append", Kind::Bool, "Keeps what the file holds, and writes after it.").default("false"))
 }
 
 fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     Ok(match Location::from_args(args, "/dev/stdout")? {
         Location::Standard => {
-            let encoder = Encoder::new(Writing::from_args(args, None)?, args.input());
+            let encoder = Encoder::from_args(args, None)?;
             Plan::operator(StandardOutput::new(encoder), []).prints()
         }
         Location::Path(path) => {
-            let encoder = Encoder::new(Writing::from_args(args, Some(&path))?, args.input());
+            let encoder = Encoder::from_args(args, Some(&path))?;
             Plan::sink(FileSink::new(path, encoder, args.flag("append")))
         }
     })

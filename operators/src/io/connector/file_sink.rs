@@ -74,7 +74,7 @@ impl FileSink {
                 let theirs: String = first_line(text).chars().take(200).collect();
                 refuse(format!("its columns are `{theirs}`, and the stream's are `{}`", first_line(&header)))
             }
-            Format::Json if !matches!(text.trim_ascii_start().first(), None | Some(b'{')) => {
+            _ if self.encoder.writes_objects() && !matches!(text.trim_ascii_start().first(), None | Some(b'{')) => {
                 refuse("it does not hold JSON lines".into())
             }
             _ => Ok(true),

@@ -1,9 +1,9 @@
 //! Turns bytes, cut anywhere, into tuples. What comes out never depends on where the cuts are.
 
 use super::buffer::{Buffer, Point};
-use super::convert::{Converter, Doubt, Habits, Memory, Outcome, decode_text};
+use super::convert::{Converter, Doubt, Habits, Memory, Outcome, Raw, decode_text};
 use super::csv::{Columns, Csv};
-use super::{Format, Found, Reading, bson::Bson, json, json::Json};
+use super::{Format, Found, MAX_RECORD, Reading, TOO_LONG, bson::Bson, json, json::Json};
 use dsm_runtime::tuple::{Origin, Tuple};
 use dsm_runtime::{Error, Reporter, Result};
 use encoding_rs::{UTF_16BE, UTF_16LE};
@@ -47,6 +47,10 @@ enum Parser {
     Csv(Csv),
     Json(Json),
     Bson(Bson),
+    /// A message that is one value.
+    Bare {
+        is_read: bool,
+    },
 }
 
 /// All that a [`Decoder`] needs to go on from between two records.
@@ -129,8 +133,31 @@ impl Decoder {
         }
         self.opening.clear();
         self.scout = None;
+        self.converter.memory.is_unicode = false;
+        let reading = &self.converter.reading;
+        let is_json = json::is_at_start(bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(bytes), true) == Some(true);
+        let has_records = reading.format.is_some() || is_json || !reading.header;
+        if reading.reads_payload() {
+            bytes.clone_into(&mut self.converter.envelope.payload);
+            if reading.slots.is_empty() || !has_records {
+                (self.encoding, self.parser) = (Encoding::Bytes, Parser::Bare { is_read: false });
+            }
+        }
+        // One line is no CSV with a header, so a word such as `online` is reported as broken JSON.
+        let is_line = !bytes.trim_ascii().iter().any(|&byte| byte == 0 || super::buffer::is_line_end(byte));
+        self.format = reading.format.or((is_line && reading.header).then_some(Format::Json));
         self.feed(bytes);
         self.end();
+    }
+
+    /// Gives the message its `$topic` and `$retained`.
+    pub fn address(&mut self, topic: Option<&str>, retained: bool) {
+        let envelope = &mut self.converter.envelope;
+        match topic {
+            Some(topic) => topic.clone_into(envelope.topic.get_or_insert_default()),
+            None => envelope.topic = None,
+        }
+        envelope.retained = retained;
     }
 
     fn push(&mut self, bytes: &[u8], last: bool) {
@@ -149,6 +176,18 @@ impl Decoder {
             Parser::Json(json) => Ok(json.next(buffer, converter)),
             Parser::Csv(csv) => csv.next(buffer, converter, self.in_glob),
             Parser::Bson(bson) => bson.next(buffer, converter),
+            Parser::Bare { is_read: true } => Ok(Found::Nothing),
+            Parser::Bare { is_read } => {
+                let size = buffer.rest().len();
+                buffer.mark(size.min(MAX_RECORD));
+                let found = if size > MAX_RECORD {
+                    Found::Broken(TOO_LONG.into())
+                } else {
+                    Found::Record(converter.convert(|_| Raw::Absent))
+                };
+                *is_read = !matches!(found, Found::Record(Outcome::Doubt(_)));
+                Ok(found)
+            }
             Parser::Unknown => return self.first_step(),
         };
         Ok(match found.map_err(|error| error.context(&self.source))? {
@@ -325,6 +364,9 @@ impl Decoder {
         if doubt == Doubt::DecimalMark {
             return self.settle(doubt, self.habits()).map(|()| true);
         }
+        if matches!(self.parser, Parser::Bare { .. }) {
+            return self.settle(doubt, self.habits()).map(|()| true);
+        }
         let mut scout = self.scout.take().unwrap_or_else(|| {
             let mut scout = Self::new(&self.converter.reading, &self.source).scouting();
             (scout.parser, scout.encoding) = (self.parser.clone(), Encoding::Bytes);
@@ -355,7 +397,7 @@ impl Decoder {
         match &mut self.parser {
             Parser::Json(json) => json.bind(reading)?,
             Parser::Bson(bson) => bson.bind(reading)?,
-            Parser::Csv(_) | Parser::Unknown => {}
+            Parser::Csv(_) | Parser::Bare { .. } | Parser::Unknown => {}
         }
         self.use_encoding(bookmark.encoding);
         (self.buffer.point, self.converter.memory, self.tuples) = (bookmark.point, bookmark.memory, bookmark.tuples);

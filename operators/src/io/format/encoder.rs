@@ -3,6 +3,7 @@
 use super::convert::is_formula;
 use super::json::plain_run;
 use super::{Format, extension, separator};
+use crate::io::message::Payload;
 use dsm_runtime::time::{self, IsoFormatter};
 use dsm_runtime::tuple::{Cell, Tuple, Writer, tag};
 use dsm_runtime::{Args, Problem, Schema, Type, Value};
@@ -61,6 +62,7 @@ pub struct Encoder {
     /// What goes before each field's value.
     prefixes: Vec<Vec<u8>>,
     has_durations: bool,
+    payload: Option<Payload>,
     iso: IsoFormatter,
     scratch: Vec<u8>,
 }
@@ -83,9 +85,22 @@ impl Encoder {
             schema: schema.clone(),
             prefixes,
             has_durations,
+            payload: None,
             iso: IsoFormatter::default(),
             scratch: Vec::new(),
         }
+    }
+
+    /// The encoder of a file or a stream of bytes, where each `payload` is a line.
+    pub fn from_args(args: &Args<'_>, file: Option<&Path>) -> Result<Self, Problem> {
+        let payload = Payload::from_args(args)?;
+        let writing = Writing::from_args(args, file.filter(|_| payload.is_none()))?;
+        Ok(Self { payload, ..Self::new(writing, args.input()) })
+    }
+
+    /// Whether its lines are JSON objects.
+    pub fn writes_objects(&self) -> bool {
+        self.writing.format == Format::Json && self.payload.is_none()
     }
 
     /// Its options.
@@ -107,6 +122,13 @@ impl Encoder {
     /// Appends one tuple, with its line end.
     #[inline]
     pub fn encode(&mut self, tuple: Tuple<'_>, out: &mut Vec<u8>) {
+        if let Some(payload) = &mut self.payload {
+            let start = out.len();
+            if payload.write(tuple, out) {
+                end_line(out, start);
+            }
+            return;
+        }
         let is_json = match self.writing.format {
             Format::Bson => return self.bson(tuple, out),
             format => format == Format::Json,
@@ -162,6 +184,12 @@ impl Encoder {
             };
         }
     }
+}
+
+/// Ends the line that begins at `start`. Line ends within it become spaces, so that a value cannot add a record.
+fn end_line(out: &mut Vec<u8>, start: usize) {
+    out[start..].iter_mut().filter(|byte| super::buffer::is_line_end(**byte)).for_each(|byte| *byte = b' ');
+    out.push(b'\n');
 }
 
 #[inline]

@@ -6,6 +6,7 @@ mod convert;
 mod csv;
 mod decoder;
 mod encoder;
+mod envelope;
 mod json;
 mod keys;
 mod reading;
@@ -47,6 +48,15 @@ impl Format {
             "json" | "jsonl" | "ndjson" => Some(Self::Json),
             "bson" => Some(Self::Bson),
             _ => None,
+        }
+    }
+
+    /// Its media type.
+    pub fn content_type(self) -> &'static str {
+        match self {
+            Self::Csv => "text/csv; charset=utf-8",
+            Self::Json => "application/json",
+            Self::Bson => "application/bson",
         }
     }
 

@@ -1,5 +1,6 @@
 //! What a source reads from each record, and how.
 
+use super::envelope::Part;
 use super::{Format, convert, separator};
 use dsm_runtime::expr::{Declared, Selector};
 use dsm_runtime::{Args, Place, Problem, Schema, Type};
@@ -19,7 +20,7 @@ pub(super) enum Slot {
 pub(super) enum Supply {
     Slot(usize),
     Joined(Vec<usize>),
-    File,
+    Envelope(Part),
     /// `ts`, when it is not declared.
     Arrival,
 }
@@ -44,15 +45,27 @@ pub struct Reading {
 }
 
 impl Reading {
-    /// Reads a source's declaration and its options.
+    /// The `$` names of a file or a stream of bytes.
+    pub const FILE: &[&str] = &["file"];
+    /// The `$` names of a datagram or a request.
+    pub const MESSAGE: &[&str] = &["payload"];
+    /// The `$` names of an MQTT message.
+    pub const MQTT: &[&str] = &["topic", "payload", "retained"];
+
+    /// Reads the declaration and the options of a source that offers [`FILE`](Self::FILE).
     pub fn from_args(args: &Args<'_>) -> Result<Self, Problem> {
+        Self::offering(args, Self::FILE)
+    }
+
+    /// Reads the declaration and the options of a source that offers these `$` names.
+    pub fn offering(args: &Args<'_>, offers: &[&str]) -> Result<Self, Problem> {
         let (schema, declared) = (args.source_schema()?, args.declared(0).unwrap_or_default());
         let time_format = args.text("time_format").map(String::from);
         if let Some(pattern) = &time_format {
             convert::check_pattern(pattern).map_err(|problem| problem.in_parameter("time_format"))?;
         }
         let header = args.flag("header") || !args.is_given("header");
-        let plain = Self::new(schema, declared, header)?;
+        let plain = Self::with_offers(schema, declared, header, offers)?;
         Ok(Self {
             format: Format::given(args)?,
             separator: separator(args)?,
@@ -64,6 +77,15 @@ impl Reading {
 
     /// Reads these fields, which make up `schema`, with no options. `header` says whether a CSV names its columns.
     pub fn new(schema: Schema, declared: &[Declared], header: bool) -> Result<Self, Problem> {
+        Self::with_offers(schema, declared, header, Self::FILE)
+    }
+
+    pub(in crate::io) fn with_offers(
+        schema: Schema,
+        declared: &[Declared],
+        header: bool,
+        offers: &[&str],
+    ) -> Result<Self, Problem> {
         let mut slots = Vec::new();
         let mut slot = |slot: Slot| {
             slots.iter().position(|known| *known == slot).unwrap_or_else(|| {
@@ -93,12 +115,10 @@ impl Reading {
                     }
                 }
                 Selector::Column(number @ 1..) => Supply::Slot(slot(Slot::Column(number - 1))),
-                Selector::Special(name, None) if name == "file" => Supply::File,
-                Selector::Special(name, _) => {
-                    return refuse(
-                        Problem::new(format!("this source offers no such `${name}`")).hint("it offers `$file`"),
-                    );
-                }
+                Selector::Special(name, index) => match Part::named(name, *index, offers) {
+                    Ok(part) => Supply::Envelope(part),
+                    Err(problem) => return refuse(problem),
+                },
                 Selector::Column(_) | Selector::OwnName => return refuse(Problem::new("columns are counted from 1")),
             };
         }
@@ -119,12 +139,16 @@ impl Reading {
         !matches!(self.supplies[0], Supply::Arrival)
     }
 
+    pub(super) fn reads_payload(&self) -> bool {
+        self.supplies.iter().any(|supply| matches!(supply, Supply::Envelope(Part::Payload)))
+    }
+
     /// The slots that `ts` is read from.
     pub(super) fn stamp_slots(&self) -> &[usize] {
         match &self.supplies[0] {
             Supply::Slot(slot) => std::slice::from_ref(slot),
             Supply::Joined(slots) => slots,
-            Supply::File | Supply::Arrival => &[],
+            Supply::Envelope(_) | Supply::Arrival => &[],
         }
     }
 }

@@ -12,6 +12,7 @@ pub use habits::{Doubt, Habits};
 pub(super) use text::{Quoting, decode_text, excerpt, is_formula, unquote};
 
 use super::Reading;
+use super::envelope::Envelope;
 use super::reading::{Slot, Supply};
 use dsm_runtime::tuple::Writer;
 use dsm_runtime::{Error, Result, Type, Value};
@@ -81,7 +82,7 @@ pub(super) struct Converter {
     /// What was wrong with the last record.
     pub reason: String,
     pub warning: Option<String>,
-    file: String,
+    pub envelope: Envelope,
     /// The zone's offset in milliseconds, if it never changes.
     fixed_offset: Option<i64>,
     scratch: [String; 3],
@@ -100,7 +101,7 @@ impl Converter {
             tuple: Vec::new(),
             reason: String::new(),
             warning: None,
-            file,
+            envelope: Envelope { file, ..Envelope::default() },
             fixed_offset: reading.zone.to_fixed_offset().ok().map(|offset| i64::from(offset.seconds()) * 1000),
             scratch: Default::default(),
             reading,
@@ -110,7 +111,7 @@ impl Converter {
     /// Writes the tuple of the record whose slots `get` gives.
     #[inline]
     pub fn convert<'a>(&mut self, get: impl Fn(usize) -> Raw<'a>) -> Outcome {
-        let Self { reading, memory, tuple, reason, warning, file, scratch: [joined, text, digits], .. } = self;
+        let Self { reading, memory, tuple, reason, warning, envelope, scratch: [joined, text, digits], .. } = self;
         let mut values = Values { reading, memory, warning, fixed_offset: self.fixed_offset, digits };
         tuple.clear();
         reason.clear();
@@ -120,7 +121,7 @@ impl Converter {
             let raw = match supply {
                 Supply::Slot(slot) => get(*slot),
                 Supply::Joined(slots) => values.join(slots.iter().map(|&slot| get(slot)), field.ty, joined),
-                Supply::File => Raw::Text(file.as_bytes(), Quoting::None),
+                Supply::Envelope(part) => envelope.get(*part),
                 Supply::Arrival => continue,
             };
             let fault = if index > 0 {

@@ -1,0 +1,57 @@
+//! What a record offers besides its own keys: the `$` names.
+
+use super::convert::{Quoting, Raw};
+use dsm_runtime::Problem;
+
+/// The thing that a `$` name stands for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Part {
+    File,
+    Topic,
+    /// A level of the topic, counted from 0.
+    Level(usize),
+    Payload,
+    Retained,
+}
+
+impl Part {
+    /// Reads `$name` or `$name[index]`, if the name is among `offers`.
+    pub fn named(name: &str, index: Option<usize>, offers: &[&str]) -> Result<Self, Problem> {
+        match (name, index) {
+            _ if !offers.contains(&name) => {
+                let hint = format!("it offers `${}`", offers.join("`, `$"));
+                Err(Problem::new(format!("this source offers no such `${name}`")).hint(hint))
+            }
+            ("topic", None) => Ok(Self::Topic),
+            ("topic", Some(0)) => Err(Problem::new("a topic's levels are counted from 1")),
+            ("topic", Some(level)) => Ok(Self::Level(level - 1)),
+            ("file", None) => Ok(Self::File),
+            ("payload", None) => Ok(Self::Payload),
+            ("retained", None) => Ok(Self::Retained),
+            _ => Err(Problem::new(format!("`${name}` has no levels"))),
+        }
+    }
+}
+
+/// The values of the `$` names.
+#[derive(Default)]
+pub(super) struct Envelope {
+    pub file: String,
+    pub topic: Option<String>,
+    pub payload: Vec<u8>,
+    pub retained: bool,
+}
+
+impl Envelope {
+    pub fn get(&self, part: Part) -> Raw<'_> {
+        let topic = self.topic.as_deref();
+        let text = match part {
+            Part::File => Some(self.file.as_bytes()),
+            Part::Topic => topic.map(str::as_bytes),
+            Part::Level(level) => topic.and_then(|topic| topic.split('/').nth(level)).map(str::as_bytes),
+            Part::Payload => Some(self.payload.trim_ascii_end()).filter(|payload| !payload.is_empty()),
+            Part::Retained => return Raw::Bool(self.retained),
+        };
+        text.map_or(Raw::Null, |text| Raw::Text(text, Quoting::None))
+    }
+}

@@ -1,0 +1,13 @@
+//! Whole messages, as MQTT, UDP and HTTP carry them: a [`Reader`] gives their tuples, and a [`Maker`] makes them.
+
+mod maker;
+mod payload;
+mod reader;
+mod template;
+#[cfg(test)]
+mod tests;
+
+pub use maker::{Maker, Outgoing};
+pub use payload::Payload;
+pub use reader::{Incoming, Reader, Tally};
+pub use template::{Addressing, Template};

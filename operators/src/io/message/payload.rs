@@ -1,0 +1,81 @@
+//! `payload:`, which is sent in place of the tuple.
+
+use dsm_runtime::expr::{Expr, Syntax};
+use dsm_runtime::tuple::{Reader, Row, Tuple};
+use dsm_runtime::{Args, Kind, Parameter, Problem, Snippet, Value, time};
+use serde_json::Value as Json;
+
+enum Shape {
+    Value(Expr),
+    List(Vec<Shape>),
+    Object(Vec<(String, Shape)>),
+}
+
+/// A bare value, or JSON with values in it.
+pub struct Payload {
+    shape: Shape,
+    reader: Reader,
+}
+
+impl Payload {
+    /// The declaration of the option.
+    pub fn parameter() -> Parameter {
+        Parameter::new("payload", Kind::Expr, "Sent in place of the tuple: a value or an object. A null sends nothing.")
+    }
+
+    /// Compiles the option, if it is given.
+    pub fn from_args(args: &Args<'_>) -> Result<Option<Self>, Problem> {
+        let Some(snippet) = args.snippet("payload") else { return Ok(None) };
+        let shape = Shape::new(args, snippet)?;
+        let fits = args.text("format").is_none_or(|format| format == "json" || format == "text");
+        let clash = ["header", "separator", "zone", "time_format"].into_iter().find(|option| args.is_given(option));
+        if let Some(option) = clash.or((!fits).then_some("format")) {
+            return Err(Problem::new(format!("this `{option}` does not apply to a `payload`")).in_parameter(option));
+        }
+        Ok(Some(Self { shape, reader: Reader::new(args.input()) }))
+    }
+
+    /// Whether it is an object or a list.
+    pub fn is_json(&self) -> bool {
+        !matches!(self.shape, Shape::Value(_))
+    }
+
+    /// Appends this tuple's payload, with no line end. Returns whether it has one.
+    pub fn write(&mut self, tuple: Tuple<'_>, out: &mut Vec<u8>) -> bool {
+        match self.shape.json(&self.reader.read(tuple)) {
+            Json::Null => return false,
+            Json::String(text) => out.extend_from_slice(text.as_bytes()),
+            json => out.extend_from_slice(json.to_string().as_bytes()),
+        }
+        true
+    }
+}
+
+impl Shape {
+    fn new(args: &Args<'_>, snippet: &Snippet) -> Result<Self, Problem> {
+        let part = |ast| Self::new(args, &snippet.part(ast));
+        Ok(match &snippet.ast.syntax {
+            Syntax::List(items) => Self::List(args.all(items.iter().map(part))?),
+            Syntax::Object(members) => {
+                Self::Object(args.all(members.iter().map(|(key, ast)| Ok((key.clone(), part(ast)?))))?)
+            }
+            _ => Self::Value(args.compile(snippet, None, &mut args.input())?),
+        })
+    }
+
+    fn json(&self, row: &Row<'_>) -> Json {
+        match self {
+            Self::List(items) => items.iter().map(|item| item.json(row)).collect(),
+            Self::Object(members) => members.iter().map(|(key, value)| (key.clone(), value.json(row))).collect(),
+            Self::Value(expr) => match expr.eval(row) {
+                Value::Null => Json::Null,
+                Value::Bool(b) => b.into(),
+                Value::Int(n) => n.into(),
+                Value::Float(x) => x.into(),
+                Value::Text(text) => text.into(),
+                Value::Time(at) => time::to_iso(at).into(),
+                Value::Duration(ms) => (ms as f64 / 1000.0).into(),
+            },
+        }
+    }
+}
