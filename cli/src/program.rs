@@ -91,9 +91,11 @@ impl Program {
             let compilation = dsm_mdsl::compile(path, &overrides, &Files(catalogue));
             let warnings = compilation.render(terminal::color());
             let Some(lua) = &compilation.lua else { return Err(Failure::compile(warnings)) };
+            let described = describe(lua.as_bytes())?;
+            let scripts = dsm_runtime::check(&described.network, catalogue, &CheckOptions::default()).files;
             return Ok(Self {
-                described: describe(lua.as_bytes())?,
-                files: compilation.files.clone(),
+                described,
+                files: [compilation.files.clone(), scripts].concat(),
                 compilation: Some(compilation),
                 warnings,
             });
@@ -111,6 +113,7 @@ impl Program {
             Self { described: describe(&lua)?, compilation: None, files: vec![path.clone()], warnings: String::new() };
         let checked = dsm_runtime::check(program.network(), catalogue, &CheckOptions::default());
         program.warnings = program.render(&checked.problems);
+        program.files.extend_from_slice(&checked.files);
         if checked.is_ok() { Ok(program) } else { Err(Failure::compile(program.warnings)) }
     }
 

@@ -132,7 +132,8 @@ pub struct Declaration {
 }
 
 impl Declaration {
-    /// An operator with one input. `plan` checks the arguments and does no I/O.
+    /// An operator with one input. `plan` checks the arguments and does no I/O, except to read a script of bounded
+    /// size, which it notes with [`Args::reads_file`].
     pub fn new(
         name: &str,
         summary: &str,

@@ -9,6 +9,7 @@ use jiff::tz::TimeZone;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
 
 /// A parsed expression, and the parameter that holds it.
 #[derive(Clone, Debug)]
@@ -63,6 +64,7 @@ pub struct Args<'a> {
     constants: &'a PackageConstants<'a>,
     services: &'a Services,
     problems: RefCell<Vec<Problem>>,
+    pub(super) files: RefCell<Vec<PathBuf>>,
 }
 
 impl<'a> Args<'a> {
@@ -74,7 +76,16 @@ impl<'a> Args<'a> {
         constants: &'a PackageConstants<'a>,
         services: &'a Services,
     ) -> Self {
-        Self { spec, inputs, values, declared, constants, services, problems: RefCell::default() }
+        Self {
+            spec,
+            inputs,
+            values,
+            declared,
+            constants,
+            services,
+            problems: RefCell::default(),
+            files: RefCell::default(),
+        }
     }
 
     /// The operator's name.
@@ -308,6 +319,11 @@ impl<'a> Args<'a> {
     /// Adds to what the operator's state depends on, such as the contents of a script.
     pub fn depends_on(&self, fact: String) {
         self.constants.used.borrow_mut().insert(fact);
+    }
+
+    /// Notes a file that the plan reads; see [`Checked::files`](super::Checked::files).
+    pub fn reads_file(&self, path: &Path) {
+        self.files.borrow_mut().push(path.into());
     }
 
     pub(super) fn take_problems(&self) -> Vec<Problem> {

@@ -1,4 +1,5 @@
-//! The one checker of networks. It serves `dsm check`, the mDSL compiler and the manager alike, and does no I/O.
+//! The one checker of networks. It serves `dsm check`, the mDSL compiler and the manager alike.
+//! Its only I/O is that of plans which read a script.
 
 mod args;
 mod constants;
@@ -47,6 +48,8 @@ pub(crate) struct Planned {
 pub struct Checked {
     /// Errors and warnings. An operator whose input is in error is not checked, so none is an echo of another.
     pub problems: Vec<Problem>,
+    /// The files that plans read, or tried to. They are part of the program.
+    pub files: Vec<std::path::PathBuf>,
     /// Producers come before their consumers.
     pub(crate) planned: Vec<Planned>,
     pub(crate) dormant: HashSet<String>,
@@ -133,6 +136,7 @@ fn check_operator(
         declaration.parameter("max_keys").map(|_| args.count("max_keys", 1..=1 << 30)).transpose()?.flatten();
     let plan = (declaration.planner)(&args);
     problems.extend(args.take_problems());
+    checked.files.extend(args.files.take());
     let plan = plan?;
     let of_source = matches!(plan.body, Body::Source(..));
     if !of_source {
