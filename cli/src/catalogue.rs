@@ -4,5 +4,7 @@ use dsm_runtime::Catalogue;
 
 /// Every built-in operator, from all the crates that declare any.
 pub fn built_in() -> Catalogue {
-    dsm_operators::catalogue()
+    let mut catalogue = dsm_operators::catalogue();
+    catalogue.add(dsm_scripts::operator::declare());
+    catalogue
 }

@@ -7,6 +7,7 @@ mod describe;
 mod edit;
 mod handle;
 mod module;
+pub mod operator;
 mod session;
 #[cfg(test)]
 mod tests;

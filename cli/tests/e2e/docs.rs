@@ -15,9 +15,14 @@ fn the_operator_reference_is_current() {
 fn every_operator_has_an_example_that_checks() {
     let streams = r#"stream air_type { time ts; string room; float co2; } air_type air = in("air.csv");
                      stream door_type { time ts; string room; bool open; } door_type doors = in("doors.csv");"#;
-    for declaration in dsm_operators::catalogue().iter() {
+    for declaration in dsm_operators::catalogue().iter().chain([&dsm_scripts::operator::declare()]) {
         assert!(declaration.example.contains('('), "`{}` has no example", declaration.name);
-        Folder::with(&[("n.mdsl", &format!("{streams}\n{}", declaration.example))]).dsm("check n.mdsl").ok();
+        Folder::with(&[
+            ("n.mdsl", &format!("{streams}\n{}", declaration.example)),
+            ("fan.lua", include_str!("../../../examples/lua/fan.lua")),
+        ])
+        .dsm("check n.mdsl")
+        .ok();
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod commands;
 mod docs;
+mod lua_operator;
 mod random_networks;
 mod running;
 mod support;

@@ -1,0 +1,5 @@
+std = "lua54"
+files["examples/lua"] = {
+  globals = { "on_tuple", "on_timer" },
+  read_globals = { "emit", "set_timer", "cancel_timer", "now" },
+}

@@ -1,0 +1,76 @@
+//! The `lua` operator, as a user meets it.
+
+use crate::support::{Folder, Ran, root};
+use dsm_runtime::{OperatorSpec, testing::Harness};
+use serde_json::json;
+
+fn folder(script: &str) -> Folder {
+    let network = r#"stream r { time ts; int n; } r s = in("s.csv"); lua("f.lua", timeout: 500ms, s) |> out("-");"#;
+    Folder::with(&[("n.mdsl", network), ("s.csv", "ts,n\n2027-01-01,1\n2027-01-02,777\n"), ("f.lua", script)])
+}
+
+#[test]
+fn a_call_that_breaks_a_rule_is_rejected_and_the_run_goes_on() {
+    for (code, words) in [
+        ("emit { m = 1 }", "f.lua:2: the field `m` is not declared"),
+        ("emit { n = 'x' }", "f.lua:2: `n` is an int"),
+        ("count = 1", "f.lua:2: the global `count`"),
+        ("state.s = state", "cycle"),
+        ("state.f = print", "cannot hold a function"),
+        (
+            "assert(io or os or load or dofile or loadfile or require or debug or coroutine or ('').dump, 'none')",
+            "none",
+        ),
+        ("while true do pcall(function() while true do end end) end", "`timeout`"),
+        ("local function f() while true do end end xpcall(f, f)", "`timeout`"),
+        ("string.rep('', 1 << 60) string.rep('x', 1 << 28)", "`max_memory`"),
+        ("setmetatable({}, { __gc = print })", "`__gc`"),
+        ("setmetatable({}, { __close = print })", "`__close`"),
+        ("setmetatable({}, { __len = print })", "`__len`"),
+        ("table.move({}, 1, 1 << 60, 2)", "a range"),
+        ("table.concat({}, '', 1, 1 << 60)", "a range"),
+        ("local s = ('a'):rep(200) s:find(('a*'):rep(20) .. 'b')", "this pattern"),
+        ("for _ = 1, 10001 do emit(t) end", "10000 tuples"),
+        ("set_timer('x', 0)", "at least 0.001"),
+        ("math.random()", "no random numbers"),
+    ] {
+        let folder = folder(&format!("function on_tuple(t, state)\nif t.n == 1 then {code} end\nreturn t end"));
+        folder.write(
+            "n.mdsl",
+            &folder.read("n.mdsl").replace("500ms", if words == "`timeout`" { "500ms" } else { "1h" }),
+        );
+        let ran = folder.dsm("run n.mdsl");
+        assert!(ran.stderr.contains(words) && ran.stdout.contains("777"), "{code}: {}", ran.stderr);
+    }
+}
+
+#[test]
+fn a_script_is_part_of_the_program() {
+    assert!(folder("\nfunction (").dsm("check n.mdsl").stderr.contains("f.lua:2:"));
+    let folder = folder("return print");
+    folder.write("o.mdsl", &folder.read("n.mdsl").replace("\"-\"", "\"f.lua\", format: csv"));
+    assert_ne!(folder.dsm("run o.mdsl").status, 0);
+    assert_eq!(folder.read("f.lua"), "return print");
+}
+
+#[test]
+fn results_do_not_depend_on_batches_threads_or_restores() {
+    let mut catalogue = dsm_operators::catalogue();
+    catalogue.add(dsm_scripts::operator::declare());
+    let script = root().join("examples/lua/fan.lua").display().to_string();
+    let fan = OperatorSpec::new("lua", "fan").param("script", script.as_str()).param("by", "room");
+    let rows: Vec<_> = (0..20)
+        .map(|i| json!({"ts": i * 600_000, "room": "a", "co2": if i % 10 < 2 { 1200.0 } else { 500.0 }}))
+        .collect();
+    let harness = Harness::new(catalogue).feed("s", &["time ts", "string room", "float co2"], &rows);
+    let rows = harness.with(fan.input("s").declare(&["string action"])).collect("fan").check(0..8).rows("fan");
+    assert_eq!(rows.len(), 4);
+    assert_eq!(rows[1], json!({"ts": 2_400_000, "room": "a", "co2": null, "action": "stop"}));
+}
+
+#[test]
+fn the_example_starts_and_stops_fans() {
+    let mut command = Folder::with(&[]).command("run examples/lua/fan.mdsl --strict");
+    let output = Ran::from(command.current_dir(root()).output().unwrap()).ok();
+    assert!(output.contains("start") && output.contains("stop"), "{output}");
+}

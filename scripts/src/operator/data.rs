@@ -1,0 +1,136 @@
+//! Values on their way between Lua and the runtime: fields, and state.
+
+use dsm_runtime::{Field, Type, Value};
+use mlua::{Error, Lua, Result, Table, Value as LuaValue};
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+
+const MAX_DEPTH: usize = 32;
+const MAX_STATE: usize = 1 << 20;
+/// What each key and each value counts towards a limit in bytes, besides its text.
+pub const VALUE_BYTES: usize = 32;
+
+/// Plain Lua data. A float is held as its bits, so that all data has an order.
+#[derive(Serialize, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Data {
+    Bool(bool),
+    Int(i64),
+    Float(u64),
+    Text(Vec<u8>),
+    Table(Entries),
+}
+
+/// A table's keys and values, sorted so that equal tables are saved alike.
+pub type Entries = Vec<(Data, Data)>;
+
+pub fn capture(state: &Table) -> Result<Entries> {
+    entries(state, 0, &mut 0)
+}
+
+fn entries(table: &Table, depth: usize, size: &mut usize) -> Result<Entries> {
+    if depth > MAX_DEPTH {
+        return Err(Error::runtime(format!("the state has a cycle, or nests more than {MAX_DEPTH} deep")));
+    }
+    if table.has_metatable() {
+        return Err(Error::runtime("the state cannot hold a table with a metatable"));
+    }
+    let mut all = Vec::new();
+    table.for_each(|key: LuaValue, value: LuaValue| {
+        if key.is_table() {
+            return Err(Error::runtime("the state cannot have a table as a key"));
+        }
+        all.push((data(&key, depth, size)?, data(&value, depth, size)?));
+        Ok(())
+    })?;
+    all.sort_unstable();
+    Ok(all)
+}
+
+fn data(value: &LuaValue, depth: usize, size: &mut usize) -> Result<Data> {
+    *size += VALUE_BYTES + if let LuaValue::String(text) = value { text.as_bytes().len() } else { 0 };
+    if *size > MAX_STATE {
+        return Err(Error::runtime("the state of one key can be at most 1 MiB"));
+    }
+    Ok(match value {
+        LuaValue::Boolean(x) => Data::Bool(*x),
+        LuaValue::Integer(x) => Data::Int(*x),
+        LuaValue::Number(x) => Data::Float(x.to_bits()),
+        LuaValue::String(text) => Data::Text(text.as_bytes().to_vec()),
+        LuaValue::Table(table) => Data::Table(entries(table, depth + 1, size)?),
+        other => return Err(Error::runtime(format!("the state cannot hold a {}", other.type_name()))),
+    })
+}
+
+pub fn revive(lua: &Lua, entries: &Entries) -> Result<Table> {
+    let value = |data: &Data| -> Result<LuaValue> {
+        Ok(match data {
+            Data::Bool(x) => LuaValue::Boolean(*x),
+            Data::Int(x) => LuaValue::Integer(*x),
+            Data::Float(bits) => LuaValue::Number(f64::from_bits(*bits)),
+            Data::Text(text) => LuaValue::String(lua.create_string(text)?),
+            Data::Table(entries) => LuaValue::Table(revive(lua, entries)?),
+        })
+    };
+    let table = lua.create_table()?;
+    for (key, item) in entries {
+        table.raw_set(value(key)?, value(item)?)?;
+    }
+    Ok(table)
+}
+
+pub fn to_json(entries: &Entries) -> Json {
+    let json = |data: &Data| match data {
+        Data::Bool(x) => Json::from(*x),
+        Data::Int(x) => Json::from(*x),
+        Data::Float(bits) => Json::from(f64::from_bits(*bits)),
+        Data::Text(text) => Json::from(String::from_utf8_lossy(text)),
+        Data::Table(entries) => to_json(entries),
+    };
+    let name = |key: Json| key.as_str().map_or_else(|| key.to_string(), String::from);
+    Json::Object(entries.iter().map(|(key, value)| (name(json(key)), json(value))).collect())
+}
+
+/// Times and durations are seconds in Lua.
+pub fn to_lua(lua: &Lua, value: &Value<'_>, ty: Type) -> Result<LuaValue> {
+    let converted = match ty {
+        Type::Bool => value.as_bool().map(LuaValue::Boolean),
+        Type::Int => value.as_int().map(LuaValue::Integer),
+        Type::Float => value.as_float().map(LuaValue::Number),
+        Type::Time | Type::Duration => value.as_int().map(|ms| LuaValue::Number(ms as f64 / 1000.0)),
+        Type::String | Type::Iri => {
+            value.as_text().map(|text| lua.create_string(text)).transpose()?.map(LuaValue::String)
+        }
+    };
+    Ok(converted.unwrap_or(LuaValue::Nil))
+}
+
+pub fn from_lua(value: &LuaValue, field: &Field) -> Result<Value<'static>> {
+    let number = match value {
+        LuaValue::Integer(x) => Some(*x as f64),
+        LuaValue::Number(x) => Some(*x).filter(|x| x.is_finite()),
+        _ => None,
+    };
+    let whole = |x: f64| (x.fract() == 0.0 && x.abs() < i64::MAX as f64).then_some(x as i64);
+    let ms = || whole((number? * 1000.0).round());
+    let converted = match (field.ty, value) {
+        (Type::Bool, LuaValue::Boolean(x)) => Some(Value::Bool(*x)),
+        (Type::Int, LuaValue::Integer(x)) => Some(Value::Int(*x)),
+        (Type::Int, _) => number.and_then(whole).map(Value::Int),
+        (Type::Float, _) => number.map(Value::float),
+        (Type::Time, _) => ms().map(Value::time).filter(|time| !time.is_null()),
+        (Type::Duration, _) => ms().map(Value::Duration),
+        (Type::String | Type::Iri, LuaValue::String(text)) => {
+            text.to_str().ok().map(|text| Value::text(String::from(&*text)))
+        }
+        _ => None,
+    };
+    converted.ok_or_else(|| {
+        let found = match value {
+            LuaValue::Integer(x) => x.to_string(),
+            LuaValue::Number(x) => x.to_string(),
+            LuaValue::String(_) if field.ty.is_text() => "text that is not UTF-8".into(),
+            other => format!("a {}", other.type_name()),
+        };
+        Error::runtime(format!("`{}` is {}, but was given {found}", field.name, field.ty.with_article()))
+    })
+}

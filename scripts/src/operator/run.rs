@@ -1,0 +1,138 @@
+//! The running operator: it keeps each key's state and timers, and lends them to the script for one call.
+
+use super::data::{self, Entries};
+use super::machine::{Machine, Script, Timers};
+use dsm_runtime::state::{Id, Table};
+use dsm_runtime::tuple::{Key, Origin, Reader, Tuple, key_cells};
+use dsm_runtime::{Clock, Error, Operator, Output, Result, Schema, Timing, Value, time};
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::{Arc, Weak};
+
+thread_local! {
+    /// An interpreter cannot change threads, and an operator can. All that must last is in the table, so each thread
+    /// makes its own.
+    static MACHINES: RefCell<Vec<(Weak<Script>, Rc<Machine>)>> = const { RefCell::new(Vec::new()) };
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct State {
+    data: Entries,
+    /// The row's timer is set for the first.
+    timers: Timers,
+}
+
+pub struct Scripted {
+    script: Arc<Script>,
+    reader: Reader,
+    key: Key,
+}
+
+impl Scripted {
+    pub fn new(script: Script, input: Schema, key: Key) -> Self {
+        Self { script: Arc::new(script), reader: Reader::new(&input), key }
+    }
+
+    fn machine(&self) -> Result<Rc<Machine>> {
+        MACHINES.with_borrow_mut(|machines| {
+            if let Some((_, machine)) = machines.iter().find(|(owner, _)| owner.as_ptr() == Arc::as_ptr(&self.script)) {
+                return Ok(machine.clone());
+            }
+            machines.retain(|(owner, _)| owner.strong_count() > 0);
+            let machine = Rc::new(Machine::new(&self.script).map_err(|error| Error::new(self.script.explain(&error)))?);
+            machines.push((Arc::downgrade(&self.script), machine.clone()));
+            Ok(machine)
+        })
+    }
+
+    /// Makes one call. If the script fails, the state stays as it was and the reason is given.
+    fn call<'a>(
+        &self,
+        timer: Option<&str>,
+        fields: impl Iterator<Item = (usize, Value<'a>)>,
+        state: &mut State,
+        out: &mut Output,
+    ) -> Result<Option<String>> {
+        let machine = self.machine()?;
+        {
+            let mut call = machine.call();
+            call.now = out.now();
+            call.timers.clone_from(&state.timers);
+            call.emitted.clear();
+            call.base.clear();
+            call.base.resize(self.script.output.fields().len(), Value::Null);
+            call.base[0] = Value::time(out.now());
+            fields.for_each(|(index, value)| call.base[index] = value.into_owned());
+        }
+        let result = machine.run(timer, &state.data);
+        let mut call = machine.call();
+        for line in call.printed.drain(..) {
+            out.reporter().log(&format!("{}: {line}", self.script.name));
+        }
+        match result {
+            Ok(data) => state.data = data,
+            Err(error) => return Ok(Some(self.script.explain(&error))),
+        }
+        std::mem::swap(&mut state.timers, &mut call.timers);
+        for row in call.emitted.drain(..) {
+            let mut writer = out.emit(0);
+            for value in &row[1..] {
+                writer.push(value);
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// Sets the row's timer, or removes a row that holds nothing.
+fn settle(id: Id, table: &mut Table<State>) {
+    let state = table.get(id);
+    match state.timers.first() {
+        Some(&(_, due)) => table.set_timer(id, Clock::after(due)),
+        None if state.data.is_empty() => drop(table.remove(id)),
+        None => table.clear_timer(id),
+    }
+}
+
+impl Operator for Scripted {
+    type State = State;
+
+    fn timing(&self) -> Timing {
+        Timing::Deadlines
+    }
+
+    fn tuple(&mut self, _: usize, tuple: Tuple<'_>, table: &mut Table<State>, out: &mut Output) -> Result<()> {
+        let id = table.entry(self.key.of(&self.reader.read(tuple)));
+        let input = self.reader.schema();
+        let failure = self.call(None, tuple.values(input).enumerate(), table.get_mut(id), out)?;
+        settle(id, table);
+        failure.map_or(Ok(()), |reason| out.reject(tuple, input, &reason))
+    }
+
+    fn timer(&mut self, id: Id, table: &mut Table<State>, out: &mut Output) -> Result<()> {
+        let (key, state) = table.key_and_state(id);
+        let (name, _) = state.timers.remove(0);
+        let values = key_cells(key).zip(self.key.fields()).map(|(cell, field)| cell.value(field.ty));
+        if let Some(reason) = self.call(Some(&name), self.key.indexes().iter().copied().zip(values), state, out)? {
+            let raw = serde_json::json!({"timer": name, "key": self.key.to_json(key)}).to_string();
+            out.reporter().reject(&Origin { source: out.reporter().name().into(), line: None, raw }, &reason)?;
+        }
+        settle(id, table);
+        Ok(())
+    }
+
+    fn step(&mut self, delta: i64, table: &mut Table<State>, _: &mut Output) -> Result<()> {
+        table.shift_timers(delta);
+        for id in table.ids() {
+            table.get_mut(id).timers.iter_mut().for_each(|timer| timer.1 += delta);
+        }
+        Ok(())
+    }
+
+    fn describe(&self, key: &[u8], state: &State) -> Json {
+        let timers = state.timers.iter().map(|(name, due)| (name.clone(), time::to_iso(*due).into())).collect();
+        serde_json::json!({"key": self.key.to_json(key), "state": data::to_json(&state.data), "timers": Json::Object(timers)})
+    }
+}
