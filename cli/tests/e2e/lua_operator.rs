@@ -1,7 +1,8 @@
 //! The `lua` operator, as a user meets it.
 
 use crate::support::{Folder, Ran, root};
-use dsm_runtime::{OperatorSpec, testing::Harness};
+use dsm_runtime::testing::{Harness, Live};
+use dsm_runtime::{OperatorSpec, Options};
 use serde_json::json;
 
 fn folder(script: &str) -> Folder {
@@ -32,6 +33,12 @@ fn a_call_that_breaks_a_rule_is_rejected_and_the_run_goes_on() {
         ("local s = ('a'):rep(200) s:find(('a*'):rep(20) .. 'b')", "this pattern"),
         ("for _ = 1, 10001 do emit(t) end", "10000 tuples"),
         ("set_timer('x', 0)", "at least 0.001"),
+        ("state.s = ('x'):rep(1 << 20)", "at most 1 MiB"),
+        ("for i = 1, 65 do set_timer(i, 1) end", "64 timers"),
+        ("for i = 1, 101 do print(i) end", "100 lines"),
+        ("table.insert(setmetatable({}, {}), 1)", "without a metatable"),
+        ("table.sort(setmetatable({}, {}))", "without a metatable"),
+        ("for key in pairs { c = 1, a = 1, b = 1 } do error('first ' .. key) end", "f.lua:2: first a"),
         ("math.random()", "no random numbers"),
     ] {
         let folder = folder(&format!("function on_tuple(t, state)\nif t.n == 1 then {code} end\nreturn t end"));
@@ -73,4 +80,32 @@ fn the_example_starts_and_stops_fans() {
     let mut command = Folder::with(&[]).command("run examples/lua/fan.mdsl --strict");
     let output = Ran::from(command.current_dir(root()).output().unwrap()).ok();
     assert!(output.contains("start") && output.contains("stop"), "{output}");
+}
+
+#[test]
+fn timers_outlast_a_clock_step_and_a_reload_but_not_an_edit() {
+    let script = "function on_tuple() set_timer('a', 600) set_timer('b', 1200) end function on_timer() return {} end";
+    let folder = folder(script);
+    let mut catalogue = dsm_operators::catalogue();
+    catalogue.add(dsm_scripts::operator::declare());
+    let network = [
+        OperatorSpec::new("push", "s").declare(&["int n"]),
+        OperatorSpec::new("lua", "f").param("script", folder.path("f.lua").to_str().unwrap()).input("s"),
+        OperatorSpec::new("collect", "c").input("f"),
+    ];
+    let mut live = Live::new(catalogue, Options::default(), 1_800_000_000_000);
+    live.apply(&network).unwrap();
+    live.push("s", &[json!({"n": 1})]);
+    live.step(86_400_000);
+    live.apply(&network).unwrap();
+    live.advance(601_000);
+    assert_eq!(live.rows("c").len(), 1);
+    live.advance(601_000);
+    assert_eq!(live.rows("c").len(), 2);
+
+    live.push("s", &[json!({"n": 2})]);
+    folder.write("f.lua", &script.replace("1200", "1100"));
+    live.apply(&network).unwrap();
+    live.advance(2_000_000);
+    assert_eq!(live.rows("c").len(), 2);
 }
