@@ -33,6 +33,16 @@ fn imports_that_cannot_work() {
 }
 
 #[test]
+fn a_variable_of_months_serves_a_window_only() {
+    let told = |call: &str| messages(&format!("{AIR}duration month = 1mo; duration size = month; print({call});"));
+    assert_eq!(told("aggregate(n = count(), window: batch(size), air)"), [""; 0]);
+    assert_eq!(told("aggregate(n = count(), window: hopping(3mo, size), air)"), [""; 0]);
+    for call in ["map(due = ts + size, air)", "aggregate(n = count(), window: sliding(size), air)"] {
+        assert!(told(call)[0].contains("no fixed length"), "{call}");
+    }
+}
+
+#[test]
 fn limits_are_refused() {
     for open in ["f(", "[", "{", "("] {
         assert_eq!(messages(&format!("x = {}", open.repeat(100_000))), ["brackets are nested more than 64 deep"]);

@@ -113,11 +113,13 @@ impl<'a> Variables<'a> {
     fn work_out(&self, package: &str, name: &str, variable: &Variable) -> Result<Resolved, Problem> {
         let constants = self.of_package(package);
         let read = |param: &Param| {
-            let value = constants.constant(param, variable.ty)?;
             let ast = source_text(param)
                 .filter(|_| variable.ty == VariableType::Value(Type::Duration))
                 .and_then(|text| expr::parse(&text).ok());
-            Ok(Resolved { value, length: ast.and_then(|ast| constants.length(&ast)), unknown: constants.unknown.get() })
+            let length = ast.and_then(|ast| constants.length(&ast));
+            // Months are a length for a window, and have no value.
+            let value = if is_months(length) { Value::Null } else { constants.constant(param, variable.ty)? };
+            Ok(Resolved { value, length, unknown: constants.unknown.get() })
         };
         let Some(text) = self.network.overrides.get(&qualified(package, name)) else { return read(&variable.value) };
         let result = match variable.ty {
@@ -129,6 +131,10 @@ impl<'a> Variables<'a> {
             Problem::new(format!("--set {name}={text}: that is not a value of type `{}`", variable.ty.name()))
         })
     }
+}
+
+fn is_months(length: Option<Length>) -> bool {
+    length.is_some_and(|length| length.ms().is_none())
 }
 
 fn qualified(package: &str, name: &str) -> String {
@@ -234,6 +240,11 @@ impl Constants for PackageConstants<'_> {
                 Some((resolved.value, Type::String))
             }
         }
+    }
+
+    fn holds_months(&self, path: &[String]) -> bool {
+        self.declared(path)
+            .is_some_and(|(package, name, variable)| is_months(self.variables.get(package, name, variable).length))
     }
 
     fn names(&self) -> Vec<String> {

@@ -62,12 +62,20 @@ pub trait Constants {
     fn zone(&self) -> TimeZone;
     /// The value and type of a variable.
     fn variable(&self, path: &[String]) -> Option<(Value<'static>, Type)>;
+    /// Whether a variable holds months, which no expression can use.
+    fn holds_months(&self, _path: &[String]) -> bool {
+        false
+    }
     /// The names of the variables.
     fn names(&self) -> Vec<String>;
     /// The value of `env(name)`.
     fn env(&self, name: &str) -> Compiled<Value<'static>>;
     /// Hears of each field that an expression reads.
     fn note_field(&self, _path: &[String], _ty: Type, _span: &Span) {}
+}
+
+fn months() -> Problem {
+    Problem::new("a month has no fixed length, so only a window can use it").hint("count in days, as in `30d`")
 }
 
 /// Compiles the expressions of one package.
@@ -109,11 +117,7 @@ impl Compiler<'_> {
     fn unplaced(&self, ast: &Ast, scope: &mut dyn Scope) -> Compiled {
         match &ast.syntax {
             Syntax::Literal(value) => Ok(literal(value.clone())),
-            Syntax::Duration(length) => match length.ms() {
-                Some(ms) => Ok(literal(Value::Duration(ms))),
-                None => Err(Problem::new("a month has no fixed length, so only a window can use it")
-                    .hint("count in days, as in `30d`")),
-            },
+            Syntax::Duration(length) => length.ms().map(|ms| literal(Value::Duration(ms))).ok_or_else(months),
             Syntax::Name(path) => self.name(path, &ast.span, scope),
             Syntax::Call(name, arguments) => match scope.call(self, name, arguments) {
                 Some(result) => result.map(slot),
@@ -159,7 +163,7 @@ impl Compiler<'_> {
             return Ok(slot(found));
         }
         if let Some((value, ty)) = self.0.variable(path) {
-            return Ok(Expr { ty: Some(ty), ..literal(value) });
+            return if self.0.holds_months(path) { Err(months()) } else { Ok(Expr { ty: Some(ty), ..literal(value) }) };
         }
         let mut known = scope.names();
         let what = if known.is_empty() { "variable" } else { "field" };
