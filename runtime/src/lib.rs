@@ -27,7 +27,7 @@ pub mod tuple;
 mod value;
 
 pub use catalogue::{Catalogue, Declaration, Kind, Parameter};
-pub use check::{Args, CheckOptions, Checked, Definition, Snippet, check};
+pub use check::{Args, CheckOptions, Checked, Definition, MAX_OPERATORS, Snippet, check};
 pub use connector::{Admission, Poll, Sink, SinkStart, Source};
 pub use context::{Context, Services, Waker};
 pub use engine::*;

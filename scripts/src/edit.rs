@@ -1,9 +1,6 @@
 //! The edits of a network. Each either succeeds or leaves the network as it was.
 
-use dsm_runtime::{Catalogue, Input, Network, OperatorSpec, Param, Problem};
-
-/// The most operators in a network. The checker has the same limit; here it stops a loop that runs away.
-const MAX_OPERATORS: usize = 4096;
+use dsm_runtime::{Catalogue, Input, MAX_OPERATORS, Network, OperatorSpec, Param, Problem};
 
 type Edited<T = ()> = Result<T, Problem>;
 
@@ -47,6 +44,7 @@ pub fn add(network: &mut Network, catalogue: &Catalogue, spec: OperatorSpec, set
     if network.operator(&spec.name).is_some() {
         return Err(Problem::new(format!("there is already an operator named `{}`", spec.name)));
     }
+    // This stops a loop that runs away, which would never reach the checker.
     if network.operators.len() == MAX_OPERATORS {
         return Err(Problem::new(format!("a network can have at most {MAX_OPERATORS} operators")));
     }

@@ -5,10 +5,7 @@ use super::{Lowering, qualified};
 use crate::load::Unit;
 use crate::source::Site;
 use crate::syntax::{Call, Flow, Label, Shape, Word};
-use dsm_runtime::{Declaration, Input, OperatorSpec, Place, Problem, Subject, expr};
-
-/// The most operators in a network. The checker has the same limit, but cannot say where it was passed.
-const MAX_OPERATORS: usize = 4096;
+use dsm_runtime::{Declaration, Input, MAX_OPERATORS, OperatorSpec, Place, Problem, Subject, expr};
 
 /// An input and where it is written. It is none if its error has been reported.
 type Link = (Option<Input>, Site);
@@ -69,6 +66,7 @@ impl<'a> Lowering<'a> {
         if !names.is_empty() {
             self.demands.outputs.push((spec.name.clone(), names.iter().map(|name| name.site).collect()));
         }
+        // The checker cannot say where the limit was passed.
         if self.network.operators.len() == MAX_OPERATORS {
             let problem = Problem::new(format!("a network can have at most {MAX_OPERATORS} operators"));
             self.findings.report(call.name.site, problem);

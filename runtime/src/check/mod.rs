@@ -15,7 +15,7 @@ use constants::Variables;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 /// The most operators in a network.
-const MAX_OPERATORS: usize = 4096;
+pub const MAX_OPERATORS: usize = 4096;
 /// The most batches in a queue.
 const MAX_QUEUE: usize = 65_536;
 
