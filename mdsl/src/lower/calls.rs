@@ -106,7 +106,9 @@ impl<'a> Lowering<'a> {
             };
             // What can be nothing else is taken for a misspelt stream.
             let needed = taken + piped < *declaration.inputs.start() || positional.len() - taken > room;
-            taken + piped < *declaration.inputs.end() && (certain || possible && needed)
+            // Streams past the limit of an operator that takes several are inputs too, so that the checker names the limit.
+            let most = *declaration.inputs.end();
+            if taken + piped < most { certain || possible && needed } else { certain && most > 1 }
         };
         positional.iter().rev().enumerate().take_while(is_input).count()
     }

@@ -33,6 +33,14 @@ fn imports_that_cannot_work() {
 }
 
 #[test]
+fn too_many_inputs_are_told_the_limit() {
+    for kind in ["join", "ejoin"] {
+        let told = messages(&format!("{AIR}print({kind}({}air));", "air, ".repeat(256)));
+        assert!(told.len() == 1 && told[0].contains("256") && told[0].ends_with("but has 257"), "{told:?}");
+    }
+}
+
+#[test]
 fn a_variable_of_months_serves_a_window_only() {
     let told = |call: &str| messages(&format!("{AIR}duration month = 1mo; duration size = month; print({call});"));
     assert_eq!(told("aggregate(n = count(), window: batch(size), air)"), [""; 0]);
