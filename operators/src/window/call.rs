@@ -123,9 +123,9 @@ impl Call {
         Ok(Self { function, argument, ty })
     }
 
-    /// Whether both always give the same result. Compiled expressions have no equality, but their dumps are complete.
-    pub fn is_same(&self, other: &Self) -> bool {
-        self.function == other.function && format!("{:?}", self.argument) == format!("{:?}", other.argument)
+    /// Calls with one signature always give the same result. Compiled expressions have no equality, but their dumps are complete.
+    pub fn signature(&self) -> String {
+        format!("{self:?}")
     }
 }
 

@@ -6,6 +6,7 @@ use super::shape::Shape;
 use dsm_runtime::expr::{Ast, Compiler, Env, Expr, Scope, Slot};
 use dsm_runtime::tuple::{Key, Row, Writer, key_cells};
 use dsm_runtime::{Args, Field, Output, Problem, Schema, Type, Value, time};
+use std::collections::HashMap;
 use std::ops::Range;
 
 /// The groups of slots.
@@ -22,6 +23,8 @@ struct Names<'a> {
     key: &'a Key,
     shape: &'a Shape,
     calls: Vec<Call>,
+    /// The position in `calls` of each signature.
+    positions: HashMap<String, usize>,
 }
 
 impl Scope for Names<'_> {
@@ -60,7 +63,7 @@ impl Scope for Names<'_> {
         let call = Call::compile(compiler, name, arguments, &mut Argument(self.input))?;
         Some(call.and_then(|call| {
             self.shape.admit(name, call.function)?;
-            let index = self.calls.iter().position(|known| known.is_same(&call)).unwrap_or_else(|| {
+            let index = *self.positions.entry(call.signature()).or_insert_with(|| {
                 self.calls.push(call);
                 self.calls.len() - 1
             });
@@ -144,7 +147,7 @@ impl Layout {
     /// Checks the definitions. Gives also their calls and the output's schema.
     pub fn new(args: &Args<'_>, key: &Key, shape: &Shape) -> Result<(Self, Vec<Call>, Schema), Problem> {
         let (input, definitions) = (args.input(), args.definitions("fields"));
-        let mut names = Names { input, key, shape, calls: Vec::new() };
+        let mut names = Names { input, key, shape, calls: Vec::new(), positions: HashMap::new() };
         let mut fields = args.define(definitions, &mut names)?;
         let (mut output, mut replaced) = (Vec::new(), Vec::new());
         if shape.extends_tuples() {

@@ -32,6 +32,13 @@ fn a_huge_value_leaves_no_trace() {
 }
 
 #[test]
+fn only_equal_calls_share_a_result() {
+    let rows = series("x", [1.0, 2.0, 3.0]);
+    let digits = "quantile(x, 0) + 10 * quantile(x, 1) + 100 * max(x + 1) + 1000 * max(x) + 10000 * max(x)";
+    assert_eq!(results(digits, "batch(1s)", &rows), json!([33431.0]));
+}
+
+#[test]
 fn equal_values_are_their_own_mean_with_no_spread() {
     for x in [0.1, 21.7, 1e9 + 0.3] {
         let rows = Case::new(&["off = avg(x) - x", "spread = stddev(x)"], "sliding(7)").run(&series("x", [x; 30]));
