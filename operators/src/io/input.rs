@@ -1,6 +1,6 @@
 //! `in`: reads records from a location.
 
-use super::connector::{PathSource, Pipe, STANDARD_INPUT};
+use super::connector::{Follow, PathSource, Pipe, STANDARD_INPUT};
 use super::format::{Format, Reading};
 use super::location::Location;
 use dsm_runtime::{Admission, Args, Declaration, Kind, Parameter, Plan, Problem};
@@ -21,6 +21,8 @@ pub(crate) fn declare() -> Declaration {
         .with(option("separator", Kind::Text, "The character between CSV cells. By default it is detected."))
         .with(option("zone", Kind::Text, "The zone of times without an offset. By default it is the package's."))
         .with(option("time_format", Kind::Text, "How times are written, such as `\"%d/%m/%Y %H:%M\"`."))
+        .with(option("each", Kind::Text, "Makes a tuple, with `$key` and `$value`, for every key or column that matches."))
+        .with(option("follow", Kind::Bool, "Waits for a file to grow, and follows it across rotation.").default("false"))
         .with(option("lateness", Kind::Duration, "Puts records in order of `ts` within this span."))
         .with(option("sort", Kind::Bool, "Sorts the whole input by `ts`, in bounded memory.").default("false"))
 }
@@ -34,6 +36,10 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     let piped = Admission { live: !stamped, ..admission };
     Ok(match location {
         Location::Standard => Plan::source(Pipe::standard_input(&reading), schema, piped),
+        Location::Path(_) if args.flag("follow") && args.flag("sort") => {
+            return Err(Problem::new("a followed file has no end, so it cannot be sorted").in_parameter("sort"));
+        }
+        Location::Path(path) if args.flag("follow") => Plan::source(Follow::new(path, reading), schema, piped),
         Location::Path(path) => {
             // A plan does no I/O, so only the name can show that this is a device or a shell's `<(…)`.
             let is_device = path.starts_with("/dev") && !path.starts_with("/dev/shm");

@@ -275,3 +275,39 @@ fn a_run_that_crashes_after_each_checkpoint_writes_the_same_files() {
     folder.write("a.txt", b"ts,n\n7,7\n");
     assert_fails(start(0).recover(&checkpoint).map(drop).map_err(|refusal| refusal.to_string()), "has been replaced");
 }
+
+#[test]
+fn a_file_is_followed_across_rotations_and_a_change() {
+    let folder = Folder::with(&[]);
+    let append = |name: &str, text: &str| {
+        let file = std::fs::File::options().create(true).append(true).open(folder.path(name));
+        file.unwrap().write_all(text.as_bytes()).unwrap();
+    };
+    let wait_for = |rows: &[&str]| {
+        let start = std::time::Instant::now();
+        while folder.rows("out.csv") != rows {
+            assert!(start.elapsed().as_secs() < 20, "{:?} is not {rows:?}", folder.rows("out.csv"));
+            std::thread::sleep(std::time::Duration::from_millis(10));
+        }
+    };
+    let mut manager = Manager::new(crate::catalogue(), Options { log: Arc::new(|_| {}), ..Options::default() });
+    let mut apply = |field: &str, sink: &str| {
+        let input = folder.input("log.csv").declare(&[field]).param("follow", true);
+        let output = OperatorSpec::new("out", sink).param("location", folder.path("out.csv")).input("s");
+        manager.apply(&network([input, output])).map_err(|refusal| refusal.to_string()).unwrap();
+    };
+    apply("int n", "first");
+    append("log.csv", "n,m\n1,10\n2,2");
+    wait_for(&["1"]);
+    // The new source goes on in the middle of a row, and the new sink continues the file.
+    apply("int n from \"m\"", "second");
+    append("log.csv", "0\n");
+    wait_for(&["1", "20"]);
+    std::fs::rename(folder.path("log.csv"), folder.path("log.1")).unwrap();
+    append("log.csv", "");
+    append("log.1", "3,30\n");
+    append("log.csv", "m\n40\n");
+    wait_for(&["1", "20", "30", "40"]);
+    folder.write("log.csv", b"m\n50\n60\n");
+    wait_for(&["1", "20", "30", "40", "50", "60"]);
+}

@@ -3,11 +3,13 @@
 mod file_reader;
 mod file_sink;
 mod files;
+mod follow;
 mod path;
 mod pipe;
 mod stdout;
 
 pub(super) use file_sink::FileSink;
+pub(super) use follow::Follow;
 pub(super) use path::PathSource;
 pub(super) use pipe::{Pipe, STANDARD_INPUT};
 pub(super) use stdout::StandardOutput;

@@ -19,6 +19,8 @@ const QUEUED_CHUNKS: usize = 4;
 struct Tap {
     chunks: Receiver<io::Result<Vec<u8>>>,
     waker: Arc<Mutex<Waker>>,
+    /// The last source's decoder, which knows the header and may hold half a record.
+    decoder: Option<Decoder>,
 }
 
 /// The pipes that have a thread: each with its tap, or none while a source holds that. A thread cannot be called back from
@@ -26,7 +28,13 @@ struct Tap {
 #[derive(Default)]
 struct Taps(Mutex<HashMap<PathBuf, Option<Tap>>>);
 
+/// A token for each pipe, which every open source of that pipe holds.
+#[derive(Default)]
+struct Claims(Mutex<HashMap<PathBuf, Arc<()>>>);
+
 pub(in crate::io) struct Pipe {
+    reading: Arc<Reading>,
+    claim: Arc<()>,
     path: PathBuf,
     name: String,
     decoder: Decoder,
@@ -46,6 +54,8 @@ impl Pipe {
     pub fn named(path: &Path, name: String, reading: &Arc<Reading>) -> Self {
         let decoder = Decoder::new(reading, &name);
         Self {
+            reading: reading.clone(),
+            claim: Arc::default(),
             path: path.into(),
             name,
             decoder,
@@ -70,7 +80,7 @@ impl Pipe {
             None => {
                 let (sender, chunks) = sync_channel(QUEUED_CHUNKS);
                 let (path, waker) = (self.path.clone(), Arc::new(Mutex::new(context.waker.clone())));
-                let tap = Tap { chunks, waker: waker.clone() };
+                let tap = Tap { chunks, waker: waker.clone(), decoder: None };
                 let thread = std::thread::Builder::new().name("pipe".into());
                 thread
                     .spawn(move || pump(&path, &sender, &waker))
@@ -83,7 +93,8 @@ impl Pipe {
     }
 
     fn return_tap(&mut self) {
-        if let (Some(tap), Some(context)) = (self.tap.take(), &self.context) {
+        if let (Some(mut tap), Some(context)) = (self.tap.take(), &self.context) {
+            tap.decoder = Some(std::mem::replace(&mut self.decoder, Decoder::new(&self.reading, &self.name)));
             context.services.get::<Taps>().0.lock().insert(self.path.clone(), Some(tap));
         }
     }
@@ -112,10 +123,12 @@ impl Pipe {
             }
             return Ok(Poll::Idle);
         }
-        if let Some(doubt) = self.doubt {
+        // Besides this source and the table of claims, only a source that replaces this one holds the token.
+        let has_successor = Arc::strong_count(&self.claim) > 2;
+        if let Some(doubt) = self.doubt.filter(|_| !has_successor) {
             self.decoder.settle(doubt, self.decoder.habits())?;
         }
-        if self.decoder.has_rest() {
+        if self.decoder.has_rest() && !has_successor {
             context
                 .reporter
                 .warn("unfinished", || format!("{name}: stopped in the middle of a record, which is left out"));
@@ -127,6 +140,7 @@ impl Pipe {
 
 impl Source for Pipe {
     fn open(&mut self, context: &Context) -> Result<()> {
+        self.claim = context.services.get::<Claims>().0.lock().entry(self.path.clone()).or_default().clone();
         self.context = Some(context.clone());
         Ok(())
     }
@@ -134,7 +148,9 @@ impl Source for Pipe {
     fn poll(&mut self, intake: &mut Intake) -> Result<Poll> {
         let Some(context) = self.context.clone() else { return Ok(Poll::Done) };
         if self.tap.is_none() && self.chunks_left.is_none() {
-            self.tap = Some(self.take_tap(&context)?);
+            if let Some(old) = self.tap.insert(self.take_tap(&context)?).decoder.take() {
+                self.decoder.succeed(old)?;
+            }
             intake.status(true);
         }
         for _ in 0..STEPS_IN_A_POLL {

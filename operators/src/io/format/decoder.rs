@@ -3,6 +3,8 @@
 use super::buffer::{Buffer, Point};
 use super::convert::{Converter, Doubt, Habits, Memory, Outcome, Raw, decode_text};
 use super::csv::{Columns, Csv};
+use super::lines::Lines;
+use super::reading::EACH_APPLIES;
 use super::{Format, Found, MAX_RECORD, Reading, TOO_LONG, bson::Bson, json, json::Json};
 use dsm_runtime::tuple::{Origin, Tuple};
 use dsm_runtime::{Error, Reporter, Result};
@@ -47,6 +49,7 @@ enum Parser {
     Csv(Csv),
     Json(Json),
     Bson(Bson),
+    Lines(Lines),
     /// A message that is one value.
     Bare {
         is_read: bool,
@@ -134,12 +137,13 @@ impl Decoder {
         self.opening.clear();
         self.scout = None;
         self.converter.memory.is_unicode = false;
+        while self.converter.dequeue().is_some() {}
         let reading = &self.converter.reading;
         let is_json = json::is_at_start(bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(bytes), true) == Some(true);
         let has_records = reading.format.is_some() || is_json || !reading.header;
         if reading.reads_payload() {
             bytes.clone_into(&mut self.converter.envelope.payload);
-            if reading.slots.is_empty() || !has_records {
+            if (reading.slots.is_empty() && reading.each.is_none()) || !has_records {
                 (self.encoding, self.parser) = (Encoding::Bytes, Parser::Bare { is_read: false });
             }
         }
@@ -148,6 +152,29 @@ impl Decoder {
         self.format = reading.format.or((is_line && reading.header).then_some(Format::Json));
         self.feed(bytes);
         self.end();
+    }
+
+    /// Says when the next records arrived, for those whose time is relative or left out.
+    pub fn arrived(&mut self, now: i64) {
+        self.converter.envelope.now = Some(now);
+    }
+
+    /// Goes on where a starved decoder of the same input stopped, with its header and its half record.
+    pub fn succeed(&mut self, old: Self) -> Result<()> {
+        self.adopt(old.habits());
+        self.converter.memory.is_unicode = old.converter.memory.is_unicode;
+        (self.opening, self.encoding, self.utf16, self.buffer) = (old.opening, old.encoding, old.utf16, old.buffer);
+        let is_still = |format| self.format.is_none_or(|given| given == format);
+        let parser = match old.parser {
+            Parser::Csv(csv) if is_still(Format::Csv) => csv.rebound(&mut self.converter).map(Parser::Csv),
+            Parser::Json(json) if is_still(if json.pack.is_some() { Format::Senml } else { Format::Json }) => {
+                json.rebound(&self.converter.reading).map(Parser::Json)
+            }
+            Parser::Bson(_) if is_still(Format::Bson) => Bson::new(&self.converter.reading).map(Parser::Bson),
+            _ => Ok(Parser::Unknown),
+        };
+        self.parser = parser.map_err(|error| error.context(&self.source))?;
+        Ok(())
     }
 
     /// Gives the message its `$topic` and `$retained`.
@@ -171,6 +198,19 @@ impl Decoder {
     /// Decodes the next record. An error means that the rest of the input cannot be read.
     #[inline]
     pub fn step(&mut self) -> Result<Step> {
+        loop {
+            if let Some(is_flawed) = self.converter.dequeue() {
+                return Ok(self.count(if is_flawed { Step::Flawed } else { Step::Tuple }));
+            }
+            if let Some(step) = self.next_record()? {
+                return Ok(step);
+            }
+        }
+    }
+
+    /// None if the record's tuples have been queued.
+    #[inline]
+    fn next_record(&mut self) -> Result<Option<Step>> {
         let (buffer, converter) = (&mut self.buffer, &mut self.converter);
         let found = match &mut self.parser {
             Parser::Json(json) => Ok(json.next(buffer, converter)),
@@ -188,9 +228,11 @@ impl Decoder {
                 *is_read = !matches!(found, Found::Record(Outcome::Doubt(_)));
                 Ok(found)
             }
-            Parser::Unknown => return self.first_step(),
+            Parser::Unknown => return self.first_step().map(Some),
+            Parser::Lines(lines) => Ok(lines.next(buffer, converter)),
         };
-        Ok(match found.map_err(|error| error.context(&self.source))? {
+        Ok(Some(match found.map_err(|error| error.context(&self.source))? {
+            Found::Record(Outcome::Queued) => return Ok(None),
             Found::Record(Outcome::Clean) => self.count(Step::Tuple),
             Found::Record(Outcome::Flawed) => self.count(Step::Flawed),
             Found::Record(Outcome::Doubt(doubt)) => Step::Doubt(doubt),
@@ -201,7 +243,7 @@ impl Decoder {
             }
             Found::Nothing if self.buffer.ended => Step::End,
             Found::Nothing => Step::Starved,
-        })
+        }))
     }
 
     #[inline]
@@ -258,6 +300,13 @@ impl Decoder {
         Ok(match format {
             Some(Format::Csv) => Some(Parser::Csv(Csv::new(reading))),
             Some(Format::Json) => Some(Parser::Json(self.spare_json.take().map_or_else(|| Json::new(reading), Ok)?)),
+            Some(_) if reading.each.is_some() => return Err(Error::new(EACH_APPLIES)),
+            Some(Format::Senml) => {
+                let mut json = Json::new(reading)?;
+                json.pack = Some(Default::default());
+                Some(Parser::Json(json))
+            }
+            Some(Format::Influx | Format::Text) => Some(Parser::Lines(Lines::new(format == Some(Format::Influx)))),
             Some(Format::Bson) => Some(Parser::Bson(Bson::new(reading)?)),
             None => None,
         })
@@ -397,7 +446,7 @@ impl Decoder {
         match &mut self.parser {
             Parser::Json(json) => json.bind(reading)?,
             Parser::Bson(bson) => bson.bind(reading)?,
-            Parser::Csv(_) | Parser::Bare { .. } | Parser::Unknown => {}
+            Parser::Csv(_) | Parser::Lines(_) | Parser::Bare { .. } | Parser::Unknown => {}
         }
         self.use_encoding(bookmark.encoding);
         (self.buffer.point, self.converter.memory, self.tuples) = (bookmark.point, bookmark.memory, bookmark.tuples);

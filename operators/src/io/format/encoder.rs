@@ -42,6 +42,9 @@ impl Writing {
             if format == Format::Bson {
                 return Err(refuse(format!("BSON has a type for times, so `{option}` does not apply")));
             }
+            if !matches!(format, Format::Csv | Format::Json) {
+                return Err(refuse(format!("`{option}` is for CSV and JSON only")));
+            }
             strtime::format(pattern, &time::timestamp(0).to_zoned_datetime(zone.clone()))
                 .map_err(|error| refuse(error.to_string()))?;
         }
@@ -131,6 +134,13 @@ impl Encoder {
         }
         let is_json = match self.writing.format {
             Format::Bson => return self.bson(tuple, out),
+            Format::Senml => return super::senml::write(tuple, &self.schema, out),
+            Format::Influx => return super::influx::write(tuple, &self.schema, out),
+            Format::Text => {
+                let (start, values) = (out.len(), tuple.values(&self.schema).skip(1));
+                out.extend_from_slice(values.map(|value| value.to_string()).collect::<Vec<_>>().join(" ").as_bytes());
+                return end_line(out, start);
+            }
             format => format == Format::Json,
         };
         let separator = self.writing.separator;

@@ -12,6 +12,8 @@ pub(super) enum Part {
     Level(usize),
     Payload,
     Retained,
+    Key,
+    Value,
 }
 
 impl Part {
@@ -25,6 +27,8 @@ impl Part {
             ("topic", None) => Ok(Self::Topic),
             ("topic", Some(0)) => Err(Problem::new("a topic's levels are counted from 1")),
             ("topic", Some(level)) => Ok(Self::Level(level - 1)),
+            ("key", None) => Ok(Self::Key),
+            ("value", None) => Ok(Self::Value),
             ("file", None) => Ok(Self::File),
             ("payload", None) => Ok(Self::Payload),
             ("retained", None) => Ok(Self::Retained),
@@ -40,16 +44,21 @@ pub(super) struct Envelope {
     pub topic: Option<String>,
     pub payload: Vec<u8>,
     pub retained: bool,
+    /// When the message arrived.
+    pub now: Option<i64>,
 }
 
 impl Envelope {
-    pub fn get(&self, part: Part) -> Raw<'_> {
+    /// `key` and `value` are what `each:` has matched.
+    pub fn get<'a>(&'a self, part: Part, key: &'a str, value: Raw<'a>) -> Raw<'a> {
         let topic = self.topic.as_deref();
         let text = match part {
             Part::File => Some(self.file.as_bytes()),
             Part::Topic => topic.map(str::as_bytes),
             Part::Level(level) => topic.and_then(|topic| topic.split('/').nth(level)).map(str::as_bytes),
             Part::Payload => Some(self.payload.trim_ascii_end()).filter(|payload| !payload.is_empty()),
+            Part::Key => Some(key.as_bytes()),
+            Part::Value => return value,
             Part::Retained => return Raw::Bool(self.retained),
         };
         text.map_or(Raw::Null, |text| Raw::Text(text, Quoting::None))

@@ -5,11 +5,15 @@ mod buffer;
 mod convert;
 mod csv;
 mod decoder;
+mod each;
 mod encoder;
 mod envelope;
+mod influx;
 mod json;
 mod keys;
+mod lines;
 mod reading;
+mod senml;
 #[cfg(test)]
 mod tests;
 
@@ -35,11 +39,17 @@ pub enum Format {
     Json,
     /// Documents laid end to end.
     Bson,
+    /// Packs of measurements in JSON, as RFC 8428 has them.
+    Senml,
+    /// InfluxDB's line protocol.
+    Influx,
+    /// Plain lines.
+    Text,
 }
 
 impl Format {
     /// The choices for `format:`.
-    pub const NAMES: &[&str] = &["csv", "json", "bson"];
+    pub const NAMES: &[&str] = &["csv", "json", "bson", "senml", "influx", "text"];
 
     /// The format of this name or extension.
     pub fn named(name: &str) -> Option<Self> {
@@ -47,6 +57,9 @@ impl Format {
             "csv" | "tsv" => Some(Self::Csv),
             "json" | "jsonl" | "ndjson" => Some(Self::Json),
             "bson" => Some(Self::Bson),
+            "senml" | "sensml" => Some(Self::Senml),
+            "influx" | "lp" => Some(Self::Influx),
+            "text" => Some(Self::Text),
             _ => None,
         }
     }
@@ -57,6 +70,8 @@ impl Format {
             Self::Csv => "text/csv; charset=utf-8",
             Self::Json => "application/json",
             Self::Bson => "application/bson",
+            Self::Senml => "application/senml+json",
+            Self::Influx | Self::Text => "text/plain; charset=utf-8",
         }
     }
 

@@ -1,10 +1,13 @@
 //! What a source reads from each record, and how.
 
+use super::each::Each;
 use super::envelope::Part;
 use super::{Format, convert, separator};
 use dsm_runtime::expr::{Declared, Selector};
 use dsm_runtime::{Args, Place, Problem, Schema, Type};
 use jiff::tz::TimeZone;
+
+pub(super) const EACH_APPLIES: &str = "`each` is for JSON, and for CSV with a header";
 
 /// A place in a record.
 #[derive(Clone, Debug, PartialEq)]
@@ -39,6 +42,7 @@ pub struct Reading {
     /// The `strptime` pattern of times, if the user gave one.
     pub time_format: Option<String>,
     pub(super) header: bool,
+    pub(super) each: Option<Each>,
     pub(super) slots: Vec<Slot>,
     /// One for each field of the schema.
     pub(super) supplies: Vec<Supply>,
@@ -65,14 +69,19 @@ impl Reading {
             convert::check_pattern(pattern).map_err(|problem| problem.in_parameter("time_format"))?;
         }
         let header = args.flag("header") || !args.is_given("header");
-        let plain = Self::with_offers(schema, declared, header, offers)?;
-        Ok(Self {
-            format: Format::given(args)?,
-            separator: separator(args)?,
-            zone: args.zone_from("zone")?,
-            time_format,
-            ..plain
-        })
+        let (format, each) = (Format::given(args)?, args.text("each").map(Each::new).transpose()?);
+        let mut offers = offers.to_vec();
+        offers.extend(args.is_given("each").then_some(["key", "value"]).into_iter().flatten());
+        offers.extend((format == Some(Format::Text) && !offers.contains(&"payload")).then_some("payload"));
+        let plain = Self::with_offers(schema, declared, header, &offers)?;
+        if each.is_some() && !(header && matches!(format, None | Some(Format::Csv | Format::Json))) {
+            return Err(Problem::new(EACH_APPLIES).in_parameter("each"));
+        }
+        if format == Some(Format::Text) && plain.slots.len() > 1 {
+            let problem = Problem::new("a line of `text` is one value, but several fields are declared");
+            return Err(problem.in_parameter("format"));
+        }
+        Ok(Self { format, each, separator: separator(args)?, zone: args.zone_from("zone")?, time_format, ..plain })
     }
 
     /// Reads these fields, which make up `schema`, with no options. `header` says whether a CSV names its columns.
@@ -129,6 +138,7 @@ impl Reading {
             zone: TimeZone::UTC,
             time_format: None,
             header,
+            each: None,
             slots,
             supplies,
         })

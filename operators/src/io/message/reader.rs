@@ -48,6 +48,7 @@ impl Reader {
 
     /// Admits all the message's tuples, and reports its rejects.
     pub fn read(&mut self, message: Incoming<'_>, intake: &mut Intake, reporter: &Reporter) -> Result<Tally> {
+        self.decoder.arrived(intake.now());
         self.records(message, |record, origin| match record {
             Record::Tuple(tuple) => intake.admit(tuple, origin),
             Record::Fault(reason) => reporter.reject(&origin(), reason),

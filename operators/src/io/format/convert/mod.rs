@@ -4,6 +4,7 @@ mod date;
 mod habits;
 mod local;
 mod number;
+mod queue;
 mod text;
 mod value;
 
@@ -53,8 +54,10 @@ pub(super) enum Outcome {
     Clean,
     /// Some values became null.
     Flawed,
-    /// It has no readable `ts`.
+    /// It has no readable `ts`, or was refused for another reason.
     Unstamped,
+    /// Its tuples, if it has any, are in the queue.
+    Queued,
     Doubt(Doubt),
 }
 
@@ -65,6 +68,7 @@ pub(super) struct Memory {
     /// The input is known to be UTF-8, so other bytes are damage and not Windows-1252.
     pub is_unicode: bool,
     records: u64,
+    queue: queue::Queue,
     /// One for each field.
     trails: Vec<Trail>,
     /// How many records have lacked each field.
@@ -111,6 +115,11 @@ impl Converter {
     /// Writes the tuple of the record whose slots `get` gives.
     #[inline]
     pub fn convert<'a>(&mut self, get: impl Fn(usize) -> Raw<'a>) -> Outcome {
+        self.convert_match("", Raw::Null, get)
+    }
+
+    #[inline]
+    fn convert_match<'a>(&mut self, key: &str, matched: Raw<'a>, get: impl Fn(usize) -> Raw<'a>) -> Outcome {
         let Self { reading, memory, tuple, reason, warning, envelope, scratch: [joined, text, digits], .. } = self;
         let mut values = Values { reading, memory, warning, fixed_offset: self.fixed_offset, digits };
         tuple.clear();
@@ -121,7 +130,7 @@ impl Converter {
             let raw = match supply {
                 Supply::Slot(slot) => get(*slot),
                 Supply::Joined(slots) => values.join(slots.iter().map(|&slot| get(slot)), field.ty, joined),
-                Supply::Envelope(part) => envelope.get(*part),
+                Supply::Envelope(part) => envelope.get(*part, key, matched),
                 Supply::Arrival => continue,
             };
             let fault = if index > 0 {

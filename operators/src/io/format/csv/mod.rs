@@ -35,6 +35,10 @@ pub(super) struct Csv {
     stage: Stage,
     separator: Option<u8>,
     columns: Option<Columns>,
+    /// The header's line.
+    heading: Vec<u8>,
+    /// The names that `each:` matches, by their place in the header.
+    matched: Vec<usize>,
     /// The column of each slot.
     places: Vec<Option<usize>>,
     /// A row has at least `least` cells, and those past `most` are empty.
@@ -55,6 +59,8 @@ impl Csv {
             stage: if reading.header { Stage::Header(Box::default()) } else { Stage::FirstRow },
             separator: reading.separator,
             columns: None,
+            heading: Vec::new(),
+            matched: Vec::new(),
             least: places.iter().flatten().max().map_or(1, |last| last + 1),
             most: usize::MAX,
             places,
@@ -62,6 +68,19 @@ impl Csv {
             discarding: false,
             cells: Vec::new(),
         }
+    }
+
+    /// A parser for another declaration, which has read the same header.
+    pub fn rebound(self, converter: &mut Converter) -> Result<Self> {
+        let mut csv = Self::new(&converter.reading);
+        csv.separator = csv.separator.or(self.separator);
+        if !self.heading.is_empty() {
+            let mut buffer = Buffer::default();
+            buffer.push(&self.heading);
+            buffer.ended = true;
+            csv.read_header(&mut buffer, converter, false)?;
+        }
+        Ok(csv)
     }
 
     pub fn columns(&self) -> Option<&Columns> {
@@ -114,8 +133,17 @@ impl Csv {
             if self.cells.len() < self.least || !are_empty(self.cells.get(self.most..).unwrap_or_default(), row) {
                 return Ok(reject_line(buffer, size, self.misfit()));
             }
-            let outcome =
-                converter.convert(|slot| self.places[slot].map_or(Raw::Absent, |place| self.cells[place].raw(row)));
+            let get = |slot: usize| self.places[slot].map_or(Raw::Absent, |place| self.cells[place].raw(row));
+            let outcome = match &self.columns {
+                Some(Columns { names, .. }) if !self.matched.is_empty() => {
+                    let cell = |at| {
+                        self.cells.get(at + self.most - names.len()).map_or(Raw::Null, |cell: &Cell| cell.raw(row))
+                    };
+                    let ending = self.matched.iter().find_map(|&at| converter.enqueue(&names[at], cell(at), get));
+                    ending.unwrap_or(Outcome::Queued)
+                }
+                _ => converter.convert(get),
+            };
             buffer.mark(size);
             match outcome {
                 Outcome::Doubt(_) => {}
@@ -150,6 +178,13 @@ impl Csv {
         let is_data = stamp
             .and_then(|&slot| columns.names.get(places[slot]?))
             .is_some_and(|name| looks_like_time(name.as_bytes()));
+        if let Some(each) = &reading.each {
+            self.matched = (0..columns.names.len()).filter(|&at| each.whole.matches(&columns.names[at])).collect();
+            if self.matched.is_empty() {
+                return Err(Columns { missing: vec![each.whole.to_string()], ..columns }.error());
+            }
+        }
+        self.heading = buffer.rest()[line.0..line.1].into();
         buffer.pass(if is_data { line.0 } else { line.1 });
         self.most = columns.names.len();
         if !is_data {

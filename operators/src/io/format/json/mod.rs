@@ -1,5 +1,6 @@
 //! Reads JSON objects: one a line, spread over lines, or the items of an array.
 
+mod each;
 mod frame;
 mod scan;
 
@@ -8,6 +9,7 @@ pub(super) use scan::plain_run;
 use super::buffer::{Buffer, is_line_end};
 use super::convert::{Converter, Outcome, Quoting, Raw, unquote};
 use super::keys::Keys;
+use super::senml::Pack;
 use super::{Found, MAX_RECORD, Reading, TOO_LONG};
 use dsm_runtime::Result;
 use dsm_runtime::tuple::MAX_DEPTH;
@@ -22,6 +24,8 @@ const LOOKAHEAD: usize = 256;
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Json {
     in_array: bool,
+    /// The pack being read, if the objects are SenML entries.
+    pub pack: Option<Pack>,
     frame: Frame,
     /// The record being framed is too long, and has been reported.
     discarding: bool,
@@ -55,6 +59,11 @@ impl Json {
         Ok(())
     }
 
+    /// Reads on for another declaration.
+    pub fn rebound(mut self, reading: &Reading) -> Result<Self> {
+        self.bind(reading).map(|()| self)
+    }
+
     pub fn restarted(self) -> Self {
         Self { keys: self.keys, tokens: self.tokens, ..Self::default() }
     }
@@ -67,7 +76,7 @@ impl Json {
             let mut scanner = Scanner::new(&rest[..rest.len().min(MAX_RECORD)], 0);
             if self.scan(&mut scanner, rest).is_some() && !scanner.saw_line_end {
                 let size = scanner.at;
-                let outcome = self.convert(rest, converter);
+                let outcome = self.convert(&rest[..size], converter);
                 buffer.mark(size);
                 if !matches!(outcome, Outcome::Doubt(_)) {
                     buffer.advance(size);
@@ -124,7 +133,9 @@ impl Json {
         loop {
             match buffer.pass_while(is_between_records) {
                 None => return false,
-                Some(b']') if self.in_array => self.in_array = false,
+                Some(b']') if self.in_array => {
+                    (self.in_array, self.pack) = (false, self.pack.take().map(|_| Pack::default()))
+                }
                 Some(b'[') if !self.in_array => {
                     let rest = buffer.rest();
                     match rest[1..].iter().take(LOOKAHEAD).find(|&&byte| byte != b' ' && byte != b'\t') {
@@ -192,21 +203,30 @@ impl Json {
 
     #[inline]
     fn convert(&mut self, bytes: &[u8], converter: &mut Converter) -> Outcome {
+        if let Some(pack) = &mut self.pack {
+            return pack.convert(bytes, converter);
+        }
         if self.keys.tree[0].children.end < self.tokens.len() {
             self.descend(bytes);
         }
-        converter.convert(|slot| {
-            let token = self.tokens[self.keys.of_slot[slot]];
-            match token.kind {
-                Kind::Absent => Raw::Absent,
-                Kind::Null => Raw::Null,
-                Kind::True => Raw::Bool(true),
-                Kind::False => Raw::Bool(false),
-                Kind::Number => Raw::Number(token.of(bytes)),
-                Kind::Escaped => Raw::Text(token.of(bytes), Quoting::Json),
-                Kind::Text | Kind::Word | Kind::Object | Kind::Array => Raw::Text(token.of(bytes), Quoting::None),
-            }
-        })
+        if converter.reading.each.is_some() {
+            let reading = converter.reading.clone();
+            return reading.each.as_ref().map_or(Outcome::Queued, |each| self.convert_each(each, bytes, converter));
+        }
+        converter.convert(|slot| raw(self.tokens[self.keys.of_slot[slot]], bytes))
+    }
+}
+
+#[inline(always)]
+fn raw(token: Token, bytes: &[u8]) -> Raw<'_> {
+    match token.kind {
+        Kind::Absent => Raw::Absent,
+        Kind::Null => Raw::Null,
+        Kind::True => Raw::Bool(true),
+        Kind::False => Raw::Bool(false),
+        Kind::Number => Raw::Number(token.of(bytes)),
+        Kind::Escaped => Raw::Text(token.of(bytes), Quoting::Json),
+        Kind::Text | Kind::Word | Kind::Object | Kind::Array => Raw::Text(token.of(bytes), Quoting::None),
     }
 }
 

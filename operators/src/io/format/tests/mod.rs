@@ -2,6 +2,7 @@
 
 mod csv;
 mod json;
+mod others;
 mod round_trip;
 mod values;
 
