@@ -3,7 +3,7 @@
 use super::convert::{Converter, Outcome, Quoting, Raw, excerpt};
 use super::reading::Slot;
 use dsm_runtime::tuple::Tuple;
-use dsm_runtime::{Schema, Value};
+use dsm_runtime::{Schema, Type, Value};
 use std::borrow::Cow;
 
 type Bytes<'a> = Cow<'a, [u8]>;
@@ -100,7 +100,7 @@ fn field<'a>(rest: &mut &'a [u8]) -> Option<Item<'a>> {
     Some((value.as_bytes().into(), false))
 }
 
-/// Appends a point. Text is a tag, unless no tag can hold it or the point would have no field.
+/// Appends a point. Text is a tag, unless no tag can hold it or the stream has nothing but text.
 pub(super) fn write(tuple: Tuple<'_>, schema: &Schema, out: &mut Vec<u8>) {
     let escape = |text: &str, special: &str| -> String {
         let spaced = text.chars().map(|c| if matches!(c, '\n' | '\r') { ' ' } else { c });
@@ -108,7 +108,7 @@ pub(super) fn write(tuple: Tuple<'_>, schema: &Schema, out: &mut Vec<u8>) {
     };
     let is_tag = |text: &str| !text.is_empty() && !text.contains('\\');
     let values = || schema.names().zip(tuple.values(schema)).skip(1);
-    let has_field = values().any(|(_, value)| !matches!(value, Value::Null | Value::Text(_)));
+    let has_field = schema.payload().iter().any(|field| !matches!(field.ty, Type::String | Type::Iri));
     let (mut measurement, mut tags, mut fields) = ("dsm".into(), String::new(), Vec::new());
     for (name, value) in values() {
         let key = escape(name, ", =");
