@@ -27,6 +27,15 @@ impl Failure {
         Self { text: format!("error: {message}"), status: 1 }
     }
 
+    /// A failure that a running network has put into words.
+    pub fn reported(text: String) -> Self {
+        Self { text, status: 1 }
+    }
+
+    pub fn into_text(self) -> String {
+        self.text
+    }
+
     pub fn report(self) -> ExitCode {
         terminal::say(&self.text);
         ExitCode::from(self.status)

@@ -2,8 +2,11 @@
 
 mod catalogue;
 mod commands;
+mod control;
 mod failure;
+mod live;
 mod program;
+mod prompt;
 mod terminal;
 
 use clap::{Parser, Subcommand};
@@ -24,6 +27,10 @@ struct Cli {
 enum Command {
     /// Run a network, written in mDSL or Lua
     Run(commands::run::Arguments),
+    /// Edit a new or a running network in Lua
+    Console(commands::console::Arguments),
+    /// Have a running network apply its edited file
+    Reload(commands::reload::Arguments),
     /// Check a network's names and types, and open nothing
     Check(program::Arguments),
     /// Print the Lua that an mDSL file compiles to
@@ -35,6 +42,8 @@ enum Command {
 fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Run(arguments) => commands::run::run(&arguments),
+        Command::Console(arguments) => commands::console::console(&arguments),
+        Command::Reload(arguments) => commands::reload::reload(&arguments),
         Command::Check(arguments) => commands::check::check(&arguments),
         Command::Compile(arguments) => commands::check::compile(&arguments),
         Command::Help(arguments) => commands::help::help(&arguments),

@@ -67,6 +67,31 @@ impl dsm_mdsl::Host for Files<'_> {
     }
 }
 
+/// The name that messages give to mDSL typed at a console.
+const TYPED: &str = "(console)";
+
+/// The files, and one text that is in none.
+struct WithText<'a>(Files<'a>, &'a str);
+
+impl dsm_mdsl::Host for WithText<'_> {
+    fn catalogue(&self) -> &Catalogue {
+        self.0.catalogue()
+    }
+
+    fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
+        if path == Path::new(TYPED) { Ok(self.1.into()) } else { self.0.read(path) }
+    }
+
+    fn canonicalize(&self, path: &Path) -> io::Result<PathBuf> {
+        self.0.canonicalize(path)
+    }
+}
+
+/// Adds mDSL to a running network's description: the text, or the file that it names.
+pub fn compile_into(running: &Network, text: &str, is_file: bool, catalogue: &Catalogue) -> Compilation {
+    dsm_mdsl::compile_into(running, Path::new(if is_file { text } else { TYPED }), &WithText(Files(catalogue), text))
+}
+
 /// A network that has been checked.
 pub struct Program {
     described: Described,

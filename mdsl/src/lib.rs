@@ -73,13 +73,27 @@ impl Compilation {
 
 /// Compiles the file at `path`. `overrides` holds what `--set` gave.
 pub fn compile(path: &Path, overrides: &BTreeMap<String, String>, host: &dyn Host) -> Compilation {
+    compile_beside(None, path, overrides, host)
+}
+
+/// Compiles the file as an addition to a running network, whose streams and variables it can use or define anew.
+pub fn compile_into(running: &Network, path: &Path, host: &dyn Host) -> Compilation {
+    compile_beside(Some(running), path, &running.overrides, host)
+}
+
+fn compile_beside(
+    running: Option<&Network>,
+    path: &Path,
+    overrides: &BTreeMap<String, String>,
+    host: &dyn Host,
+) -> Compilation {
     let (mut sources, mut findings) = (Sources::default(), Findings::default());
     let units = load::load(path, host, &mut sources, &mut findings);
     // The names that a broken statement or import defines are unknown, so going on would report echoes.
     let (network, origins) = if findings.has_errors() {
         Default::default()
     } else {
-        lower::lower(&units, &sources, overrides, host, &mut findings)
+        lower::lower(&units, running, &sources, overrides, host, &mut findings)
     };
     let lua = (!findings.has_errors()).then(|| emit::lua(&network, host.catalogue(), path));
     Compilation {

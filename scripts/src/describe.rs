@@ -10,7 +10,7 @@ use std::fmt;
 use std::path::Path;
 
 /// The most memory that a script can use.
-const MAX_MEMORY: usize = 256 << 20;
+pub(crate) const MAX_MEMORY: usize = 256 << 20;
 
 /// Standard output is for results, and a script's own modules lie beside it.
 const PRELUDE: &str = r#"

@@ -26,6 +26,11 @@ impl UserData for Endpoint {
                 this.and_then(|this| method(lua, &this, &argument)).map_err(|problem| raise(lua, &problem))
             });
         }
+        for name in ["stats", "tap", "inspect"] {
+            methods.add_function(name, move |lua, (this, count, seconds): (Value, Value, Option<f64>)| {
+                crate::live::look(lua, name, &this, &count, seconds).map_err(|problem| raise(lua, &problem))
+            });
+        }
         methods.add_meta_method(MetaMethod::ToString, |_, this, ()| {
             Ok(this.output.map_or_else(|| this.name.clone(), |output| format!("{}:output({})", this.name, output + 1)))
         });

@@ -2,15 +2,19 @@
 
 #![warn(missing_docs)]
 
+mod console;
 mod convert;
 mod describe;
 mod edit;
 mod handle;
+mod live;
 mod module;
 pub mod operator;
 mod session;
 #[cfg(test)]
 mod tests;
 
+pub use console::{Console, Unfinished};
 pub use describe::{Described, ScriptError, describe};
+pub use live::Host;
 pub use session::Line;

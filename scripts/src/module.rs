@@ -160,6 +160,7 @@ fn list(lua: &Lua, (): ()) -> mlua::Result<Table> {
     let rows = lua.create_table()?;
     for spec in Session::read(lua, |session| session.draft.network.operators.clone()) {
         let row = lua.create_table_from([("name", spec.name), ("kind", spec.kind)])?;
+        row.set_metatable(Some(lua.create_table_from([("order", ["name", "kind", "inputs"])])?))?;
         row.set("inputs", lua.create_sequence_from(spec.inputs.into_iter().map(|input| input.from))?)?;
         rows.push(row)?;
     }

@@ -1,10 +1,12 @@
 //! What the module `dsm` works on. It lives in the Lua state's app data.
 
+use crate::Host;
 use dsm_runtime::{Catalogue, Network, Package, Problem, Subject};
 use mlua::Lua;
 use std::collections::HashMap;
 use std::fmt;
 use std::path::PathBuf;
+use std::rc::Rc;
 
 /// A line of a script.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,6 +57,9 @@ pub struct Session {
     /// The script's own directory.
     pub directory: PathBuf,
     pub draft: Draft,
+    /// The running network, at a console. Others edit it too, so the draft is only a copy.
+    pub host: Option<Rc<dyn Host>>,
+    in_transaction: bool,
 }
 
 impl Session {
@@ -62,12 +67,17 @@ impl Session {
     pub fn new(catalogue: Catalogue, directory: PathBuf) -> Self {
         let mut draft = Draft::default();
         draft.current_package().directory = directory.clone();
-        Self { catalogue, directory, draft }
+        Self { catalogue, directory, draft, host: None, in_transaction: false }
     }
 
     /// Looks at the session. `look` must not call Lua, whose finalizers could come back here.
     pub fn read<T>(lua: &Lua, look: impl FnOnce(&Session) -> T) -> T {
-        look(&lua.app_data_ref::<Self>().expect("the module is installed with a session"))
+        Self::with(lua, |session| {
+            if let Some(host) = session.followed() {
+                session.draft.network = host.network();
+            }
+            look(session)
+        })
     }
 
     /// The one way to change the network. `change` must be all or nothing, and must not call Lua.
@@ -80,6 +90,15 @@ impl Session {
     ) -> Result<(), Problem> {
         let origin = subject.and_then(|subject| Some((subject, Line::current(lua)?)));
         let session = &mut *lua.app_data_mut::<Self>().expect("the module is installed with a session");
+        if let Some(host) = session.followed() {
+            let mut change = Some(change);
+            return host.edit(&mut |network| {
+                std::mem::swap(network, &mut session.draft.network);
+                let changed = change.take().map_or(Ok(()), |change| change(&mut session.draft, &session.catalogue));
+                std::mem::swap(network, &mut session.draft.network);
+                changed
+            });
+        }
         change(&mut session.draft, &session.catalogue)?;
         session.draft.lines.extend(origin);
         Ok(())
@@ -88,11 +107,36 @@ impl Session {
     /// Runs several edits as one: if `edits` fails, none of them is kept.
     pub fn transaction(lua: &Lua, edits: impl FnOnce() -> mlua::Result<()>) -> mlua::Result<()> {
         let before = Self::read(lua, |session| session.draft.clone());
-        edits().inspect_err(|_| {
-            lua.app_data_mut::<Self>()
-                .into_iter()
-                .zip([before])
-                .for_each(|(mut session, before)| session.draft = before);
-        })
+        let was_nested = Self::with(lua, |session| std::mem::replace(&mut session.in_transaction, true));
+        let outcome = edits();
+        let after = Self::with(lua, |session| {
+            session.in_transaction = was_nested;
+            session.draft.network.clone()
+        });
+        let mut commit = |network: &mut Network| {
+            if *network != before.network {
+                return Err(Problem::new("the network was changed from elsewhere meanwhile").hint("try again"));
+            }
+            network.clone_from(&after);
+            Ok(())
+        };
+        let outcome = outcome.and_then(|()| match Self::host(lua).filter(|_| !was_nested) {
+            Some(host) => host.edit(&mut commit).map_err(|problem| crate::convert::raise(lua, &problem)),
+            None => Ok(()),
+        });
+        outcome.inspect_err(|_| Self::with(lua, |session| session.draft = before))
+    }
+
+    pub fn host(lua: &Lua) -> Option<Rc<dyn Host>> {
+        Self::with(lua, |session| session.host.clone())
+    }
+
+    fn with<T>(lua: &Lua, work: impl FnOnce(&mut Self) -> T) -> T {
+        work(&mut lua.app_data_mut::<Self>().expect("the module is installed with a session"))
+    }
+
+    /// The running network, unless a transaction keeps the draft apart from it.
+    fn followed(&self) -> Option<Rc<dyn Host>> {
+        self.host.clone().filter(|_| !self.in_transaction)
     }
 }

@@ -1,5 +1,7 @@
 //! The commands, one a file.
 
 pub mod check;
+pub mod console;
 pub mod help;
+pub mod reload;
 pub mod run;

@@ -1,6 +1,8 @@
 //! `dsm run`.
 
+use crate::control::Socket;
 use crate::failure::Failure;
+use crate::live::{self, Live};
 use crate::program::{self, Program};
 use crate::terminal::{self, Progress};
 use dsm_runtime::{Error, Handle, Manager, Network, Options, Refusal, Status, Threads, time};
@@ -27,6 +29,19 @@ pub struct Arguments {
     /// How operators are laid out on threads; the results are the same
     #[arg(long, value_enum, default_value_t)]
     threads: ThreadPlan,
+    /// Listen here for `dsm console` and `dsm reload`, and run until stopped
+    #[arg(long, value_name = "SOCKET")]
+    control: Option<PathBuf>,
+    /// Reload when the file or an import changes, and run until stopped
+    #[arg(long)]
+    watch: bool,
+}
+
+impl Arguments {
+    /// Whether the run expects edits, and so outlives its inputs.
+    fn is_interactive(&self) -> bool {
+        self.control.is_some() || self.watch
+    }
 }
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
@@ -45,6 +60,7 @@ pub fn run(arguments: &Arguments) -> Result<(), Failure> {
     let catalogue = crate::catalogue::built_in();
     let program = Program::load(&arguments.program, &catalogue)?;
     terminal::say(&program.warnings);
+    let socket = arguments.control.as_deref().map(Socket::bind).transpose()?;
     let progress = Progress::new();
     let mut manager = Manager::new(catalogue, options(arguments, &program, &progress)?);
     let handle = manager.handle();
@@ -55,13 +71,26 @@ pub fn run(arguments: &Arguments) -> Result<(), Failure> {
         }
         Refusal::Failed(error) => Failure::running(error),
     })?;
-    while manager.poll() == Status::Running {
-        let (read, in_all) = manager.progress();
+    let live = Live::new(manager, program.network().clone(), Some(arguments.program.clone()));
+    live::reload_on_hangup(live.clone())?;
+    if arguments.watch {
+        live::watch(live.clone(), program.files.clone())?;
+    }
+    socket.iter().try_for_each(|socket| socket.serve(live.clone()))?;
+    loop {
+        let mut state = live.lock();
+        match state.manager.poll() {
+            Status::Running => {}
+            Status::Done if arguments.is_interactive() && !handle.is_stopping() => {}
+            Status::Done | Status::Failed => break,
+        }
+        let (read, in_all) = state.manager.progress();
+        drop(state);
         progress.update((read, in_all));
         handle.wait(Duration::from_millis(if Progress::is_possible() && read < in_all { 100 } else { 1000 }));
     }
     progress.clear();
-    manager.finish().map_err(Failure::running)
+    live.finish().map_err(Failure::running)
 }
 
 fn options(arguments: &Arguments, program: &Program, progress: &Progress) -> Result<Options, Failure> {
@@ -74,6 +103,7 @@ fn options(arguments: &Arguments, program: &Program, progress: &Progress) -> Res
         },
         until: arguments.until.as_deref().map(|text| until(text, program.network())).transpose()?,
         strict: arguments.strict,
+        interactive: arguments.is_interactive(),
         rejects: arguments.rejects.clone(),
         protected: program.files.clone(),
         log: Arc::new(move |line| log.say(line)),
@@ -90,7 +120,7 @@ fn until(text: &str, network: &Network) -> Result<i64, Failure> {
 }
 
 /// The first SIGINT or SIGTERM ends the input, so that the network drains. A second one ends the process.
-fn stop_on_signals(handle: Handle) -> Result<(), Failure> {
+pub fn stop_on_signals(handle: Handle) -> Result<(), Failure> {
     let failed = |error| Failure::running(Error::io("cannot handle signals", &error));
     let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM]).map_err(failed)?;
     let listen = move || {

@@ -1,8 +1,10 @@
 //! End-to-end tests. They are one binary, which keeps the build quick.
 
 mod commands;
+mod console;
 mod docs;
 mod lua_operator;
 mod random_networks;
+mod reload;
 mod running;
 mod support;

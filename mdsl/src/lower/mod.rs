@@ -5,6 +5,7 @@
 mod arguments;
 mod calls;
 mod naming;
+mod running;
 mod streams;
 mod verify;
 
@@ -36,6 +37,7 @@ struct Lowering<'a> {
 
 pub fn lower(
     units: &[Unit],
+    running: Option<&Network>,
     sources: &Sources,
     overrides: &BTreeMap<String, String>,
     host: &dyn Host,
@@ -57,10 +59,11 @@ pub fn lower(
         lowering.package(unit).directory = unit.directory.clone();
     }
     statements().for_each(|(unit, statement)| lowering.learn(unit, statement));
+    running.into_iter().for_each(|running| lowering.adopt(running));
     statements().for_each(|(unit, statement)| lowering.build(unit, statement));
     lowering.declare_streams(statements());
     lowering.set_overrides(overrides, host);
-    lowering.verify();
+    lowering.verify(running.is_some());
     (lowering.network, lowering.origins)
 }
 

@@ -23,11 +23,15 @@ impl Demands<'_> {
 }
 
 impl Lowering<'_> {
-    pub(super) fn verify(&mut self) {
+    pub(super) fn verify(&mut self, allow_dormant: bool) {
         if self.findings.is_full() {
             return;
         }
-        let checked = dsm_runtime::check(&self.network, self.catalogue, &CheckOptions::default());
+        let checked = dsm_runtime::check(
+            &self.network,
+            self.catalogue,
+            &CheckOptions { allow_dormant, ..CheckOptions::default() },
+        );
         for problem in &checked.problems {
             if !self.is_echo(problem, &checked) {
                 self.findings.report(self.origins.find(problem), problem.clone());

@@ -62,6 +62,8 @@ pub struct Manager {
     pub(super) rejects_open: bool,
     /// The store may lack changes that the tables no longer list.
     pub(super) save_whole: bool,
+    /// Tuples do not flow, even after a change.
+    held: bool,
     cores: usize,
 }
 
@@ -81,6 +83,7 @@ impl Manager {
             written: HashSet::new(),
             rejects_open: false,
             save_whole: false,
+            held: false,
             cores: std::thread::available_parallelism().map_or(1, usize::from),
         }
     }
@@ -214,6 +217,19 @@ impl Manager {
         Some(receiver)
     }
 
+    /// Stops tuples until [`release`](Self::release), so that a tap can be set on a new source before its first one.
+    pub fn hold(&mut self) {
+        self.pause();
+        self.held = true;
+    }
+
+    /// Ends a [`hold`](Self::hold).
+    pub fn release(&mut self) {
+        if std::mem::take(&mut self.held) {
+            self.resume();
+        }
+    }
+
     /// An operator's clock and, for each key, its state and its timer.
     pub fn inspect(&mut self, name: &str) -> Option<serde_json::Value> {
         self.at_rest(|manager| {
@@ -253,7 +269,7 @@ impl Manager {
     pub(super) fn resume(&mut self) {
         {
             let failure = self.shared.failure.lock();
-            if failure.is_some() {
+            if failure.is_some() || self.held {
                 return;
             }
             self.shared.pausing.store(false, SeqCst);

@@ -1,0 +1,28 @@
+//! The running network to which a text is added.
+
+use super::Lowering;
+use super::streams::Stream;
+use dsm_runtime::{Input, Network};
+use std::collections::btree_map::Entry;
+
+impl Lowering<'_> {
+    /// Takes in all that the text does not define anew. A package keeps its directory, or running operators' files would move.
+    pub(super) fn adopt(&mut self, running: &Network) {
+        for (name, old) in &running.packages {
+            let package = self.network.packages.entry(name.clone()).or_default();
+            package.directory.clone_from(&old.directory);
+            package.zone = package.zone.take().or_else(|| old.zone.clone());
+            for (name, variable) in &old.variables {
+                package.variables.entry(name.clone()).or_insert_with(|| variable.clone());
+            }
+        }
+        for spec in &running.operators {
+            let name = spec.name.strip_prefix(&format!("{}.", spec.package)).unwrap_or(&spec.name);
+            if let Entry::Vacant(entry) = self.streams.entry((spec.package.clone(), name.into())) {
+                entry.insert(Stream::Output(Input { from: spec.name.clone(), output: 0, queue: None }));
+                self.names.reserve(spec.name.clone());
+                self.network.operators.push(spec.clone());
+            }
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! A Lua state that edits a running network.
+
+use crate::convert::raise;
+use crate::describe::MAX_MEMORY;
+use crate::session::Session;
+use crate::{Host, ScriptError, module};
+use dsm_runtime::Catalogue;
+use mlua::chunk::ChunkMode;
+use mlua::{Function, HookTriggers, Lua, MultiValue, Table, VmState};
+use std::rc::Rc;
+
+/// How many Lua instructions run between looks for an interrupt.
+const INTERRUPT_EVERY: u32 = 10_000;
+
+/// Why code did not run to its end.
+#[derive(Debug)]
+pub enum Unfinished {
+    /// More lines could complete it. None of it has run.
+    Incomplete(ScriptError),
+    /// It is wrong, or was interrupted.
+    Failed(ScriptError),
+}
+
+/// One person's console. Its globals are its own.
+pub struct Console {
+    lua: Lua,
+    show: Function,
+    complete: Function,
+}
+
+impl Console {
+    /// A console on the host's network.
+    pub fn new(host: Rc<dyn Host>, catalogue: &Catalogue) -> Result<Self, ScriptError> {
+        let lua = Lua::new();
+        lua.set_memory_limit(MAX_MEMORY)?;
+        let directory = host.network().packages.get("").map(|package| package.directory.clone());
+        let mut session = Session::new(catalogue.clone(), directory.unwrap_or_default());
+        session.host = Some(host.clone());
+        let module = module::install(&lua, session)?;
+        for (name, is_file) in [("load", false), ("loadfile", true)] {
+            let host = host.clone();
+            let load = move |lua: &Lua, text: String| {
+                Session::transaction(lua, || {
+                    let network = Session::read(lua, |session| session.draft.network.clone());
+                    let loaded = host.compile(&network, &text, is_file).and_then(|loaded| {
+                        Session::edit(lua, None, |draft, _| {
+                            draft.network = loaded;
+                            Ok(())
+                        })
+                    });
+                    loaded.map_err(|problem| raise(lua, &problem))
+                })
+            };
+            module.set(name, lua.create_function(load)?)?;
+        }
+        let [starter, writer, redactor, watcher] = [(); 4].map(|()| host.clone());
+        module.set("start", lua.create_function(move |lua, ()| starter.start().map_err(|why| raise(lua, &why)))?)?;
+        let write = lua.create_function(move |_, text: mlua::LuaString| {
+            writer.write(&text.to_string_lossy());
+            Ok(())
+        })?;
+        let escape =
+            lua.create_function(move |_, text: mlua::LuaString| Ok(escape(&redactor.redact(&text.to_string_lossy()))))?;
+        let check = lua.create_function(move |_, ()| check_interrupt(&*watcher))?;
+        let show: Function = lua.load(include_str!("console/show.lua")).set_name("=dsm").call(escape)?;
+        let prelude = lua.load(include_str!("console/prelude.lua")).set_name("=dsm");
+        let (show, complete) = prelude.call((write, check, show, kinds(&lua, catalogue)?))?;
+        let triggers = HookTriggers::new().every_nth_instruction(INTERRUPT_EVERY);
+        lua.set_global_hook(triggers, move |_, _| check_interrupt(&*host).map(|()| VmState::Continue))?;
+        Ok(Self { lua, show, complete })
+    }
+
+    /// Runs statements, or shows the values of an expression.
+    pub fn eval(&self, code: &str) -> Result<(), Unfinished> {
+        let compile = |code: &str| self.lua.load(code).set_name("=console").set_mode(ChunkMode::Text).into_function();
+        // A leading `local` would be gone by the next line, so it defines a global.
+        let lasting = code.trim_start().strip_prefix("local ").unwrap_or(code);
+        let as_expression = compile(&format!("return {code}"));
+        let is_incomplete =
+            |error: &mlua::Error| matches!(error, mlua::Error::SyntaxError { incomplete_input: true, .. });
+        let may_continue = as_expression.as_ref().is_err_and(is_incomplete);
+        let function = as_expression.or_else(|_| compile(lasting)).or_else(|_| compile(code)).map_err(|error| {
+            if may_continue || is_incomplete(&error) {
+                Unfinished::Incomplete(error.into())
+            } else {
+                Unfinished::Failed(error.into())
+            }
+        })?;
+        let shown = function.call::<MultiValue>(()).and_then(|values| self.show.call(values));
+        shown.map_err(|error| Unfinished::Failed(error.into()))
+    }
+
+    /// Where the last word of `line` starts, and the words that could stand there.
+    pub fn complete(&self, line: &str) -> (usize, Vec<String>) {
+        self.complete.call(line).unwrap_or_default()
+    }
+}
+
+fn check_interrupt(host: &dyn Host) -> mlua::Result<()> {
+    if host.is_interrupted() { Err(mlua::Error::runtime("interrupted")) } else { Ok(()) }
+}
+
+/// The help of each parameter of each kind.
+fn kinds(lua: &Lua, catalogue: &Catalogue) -> mlua::Result<Table> {
+    let kinds = lua.create_table()?;
+    for declaration in catalogue.iter() {
+        let parameters = declaration.parameters.iter().map(|known| (known.name.as_str(), known.help.as_str()));
+        kinds.set(declaration.name.as_str(), lua.create_table_from(parameters)?)?;
+    }
+    Ok(kinds)
+}
+
+fn escape(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() }).collect()
+}
