@@ -11,6 +11,7 @@ pub fn catalogue() -> Catalogue {
     Catalogue::from_iter([
         io::input::declare(),
         io::output::declare(),
+        io::status::declare(),
         structure::filter::declare(),
         structure::map::declare(),
         structure::select::declare(),

@@ -7,4 +7,5 @@ mod lua_operator;
 mod random_networks;
 mod reload;
 mod running;
+mod sockets;
 mod support;

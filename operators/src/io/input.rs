@@ -2,8 +2,9 @@
 
 use super::connector::{Follow, PathSource, Pipe, STANDARD_INPUT};
 use super::format::{Format, Reading};
-use super::location::Location;
-use dsm_runtime::{Admission, Args, Declaration, Kind, Parameter, Plan, Problem};
+use super::live::{self, Pace};
+use super::location::{Location, refuse_options};
+use dsm_runtime::{Args, Declaration, Kind, Parameter, Plan, Problem};
 use std::sync::Arc;
 
 pub(crate) fn declare() -> Declaration {
@@ -23,28 +24,44 @@ pub(crate) fn declare() -> Declaration {
         .with(option("time_format", Kind::Text, "How times are written, such as `\"%d/%m/%Y %H:%M\"`."))
         .with(option("each", Kind::Text, "Makes a tuple, with `$key` and `$value`, for every key or column that matches."))
         .with(option("follow", Kind::Bool, "Waits for a file to grow, and follows it across rotation.").default("false"))
-        .with(option("lateness", Kind::Duration, "Puts records in order of `ts` within this span."))
+        .with(option("lateness", Kind::Duration, "Puts records in order of `ts` within this span: 2 s on the arrival clock."))
+        .with(option("clock", Kind::Word(&["data", "arrival"]), "What the clock of a pipe or a live source follows."))
+        .with(option("idle", Kind::Duration, "Lets a clock that follows the data run on after this much silence."))
         .with(option("sort", Kind::Bool, "Sorts the whole input by `ts`, in bounded memory.").default("false"))
+        .with(option("host", Kind::Text, "With `port`, a TCP peer to connect to. The location is then only its name.").positional())
+        .with(option("port", Kind::Int, "The port of `host`.").positional())
+        .with(option("listen", Kind::Bool, "Accepts TCP peers at the address, in place of connecting to it.").default("false"))
+        .with(option("token", Kind::Text, "The bearer token that an HTTP request must carry."))
 }
 
 fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
+    if let Some(plan) = super::sockets::source(args)? {
+        return Ok(plan);
+    }
     let location = Location::from_args(args, STANDARD_INPUT)?;
     let reading = Arc::new(Reading::from_args(args)?);
     let (schema, stamped) = (reading.schema.clone(), reading.is_stamped());
-    let lateness = args.duration("lateness", 0)?.unwrap_or(0);
-    let admission = Admission { stamped, lateness, sort: stamped && args.flag("sort"), ..Admission::default() };
-    let piped = Admission { live: !stamped, ..admission };
+    let admission = |pace| live::admission(args, stamped, pace);
     Ok(match location {
-        Location::Standard => Plan::source(Pipe::standard_input(&reading), schema, piped),
+        Location::Standard => Plan::source(Pipe::standard_input(&reading), schema, admission(Pace::Pipe)?),
         Location::Path(_) if args.flag("follow") && args.flag("sort") => {
             return Err(Problem::new("a followed file has no end, so it cannot be sorted").in_parameter("sort"));
         }
-        Location::Path(path) if args.flag("follow") => Plan::source(Follow::new(path, reading), schema, piped),
+        Location::Path(path) if args.flag("follow") => {
+            Plan::source(Follow::new(path, reading), schema, admission(Pace::Pipe)?)
+        }
         Location::Path(path) => {
             // A plan does no I/O, so only the name can show that this is a device or a shell's `<(…)`.
             let is_device = path.starts_with("/dev") && !path.starts_with("/dev/shm");
-            let source = PathSource::new(path, reading, stamped && !admission.sort);
-            Plan::source(source, schema, if is_device { piped } else { Admission { file: true, ..admission } })
+            if !is_device {
+                refuse_options(args, &["clock", "idle"], "a file")?;
+            }
+            let admission = admission(if is_device { Pace::Pipe } else { Pace::File })?;
+            Plan::source(PathSource::new(path, reading, stamped && !admission.sort), schema, admission)
+        }
+        Location::Pending => Plan::source(PathSource::new("".into(), reading, false), schema, admission(Pace::File)?),
+        Location::Network(url) => {
+            return Err(Problem::new(format!("`in` cannot read `{}://`", url.scheme)).in_parameter("location"));
         }
     })
 }

@@ -3,8 +3,11 @@
 mod connector;
 pub mod format;
 pub(crate) mod input;
+pub mod live;
 mod location;
 pub mod message;
 pub(crate) mod output;
+mod sockets;
+pub(crate) mod status;
 #[cfg(test)]
 mod tests;

@@ -22,9 +22,16 @@ pub(crate) fn declare() -> Declaration {
         .with(option("time_format", Kind::Text, "Writes times by this pattern, in `zone` or else the package's zone."))
         .with(Payload::parameter())
         .with(option("append", Kind::Bool, "Keeps what the file holds, and writes after it.").default("false"))
+        .with(option("listen", Kind::Bool, "Accepts TCP peers at the address, in place of connecting to it.").default("false"))
+        .with(option("token", Kind::Text, "A bearer token to send with each HTTP request."))
+        .with(option("headers", Kind::Text, "HTTP headers to send, one `Name: value` a line."))
+        .with(option("expire", Kind::Duration, "Rejects a message that has waited this long for its peer."))
 }
 
 fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
+    if let Some(plan) = super::sockets::sink(args)? {
+        return Ok(plan);
+    }
     Ok(match Location::from_args(args, "/dev/stdout")? {
         Location::Standard => {
             let encoder = Encoder::from_args(args, None)?;
@@ -33,6 +40,14 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
         Location::Path(path) => {
             let encoder = Encoder::from_args(args, Some(&path))?;
             Plan::sink(FileSink::new(path, encoder, args.flag("append")))
+        }
+        Location::Pending => Plan::sink(FileSink::new(
+            "".into(),
+            Encoder::new(super::format::Writing::from_args(args, None)?, args.input()),
+            false,
+        )),
+        Location::Network(url) => {
+            return Err(Problem::new(format!("`out` cannot write to `{}://`", url.scheme)).in_parameter("location"));
         }
     })
 }

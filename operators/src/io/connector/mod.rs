@@ -4,9 +4,15 @@ mod file_reader;
 mod file_sink;
 mod files;
 mod follow;
+pub(super) mod http_sink;
+pub(super) mod http_source;
 mod path;
 mod pipe;
 mod stdout;
+mod tcp;
+pub(super) mod tcp_sink;
+pub(super) mod tcp_source;
+pub(super) mod udp;
 
 pub(super) use file_sink::FileSink;
 pub(super) use follow::Follow;

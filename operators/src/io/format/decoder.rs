@@ -379,6 +379,11 @@ impl Decoder {
         if let Parser::Csv(csv) = &self.parser { csv.columns() } else { None }
     }
 
+    /// The bytes that it has been fed and has not decoded.
+    pub fn rest(&self) -> Vec<u8> {
+        [&self.opening[..], self.buffer.rest()].concat()
+    }
+
     /// Whether it holds part of a record.
     pub fn has_rest(&self) -> bool {
         !self.buffer.rest().trim_ascii().is_empty() || !self.opening.is_empty()

@@ -1,0 +1,61 @@
+//! Posts each message to a URL.
+
+use crate::io::live::{Carrier, Undelivered};
+use dsm_runtime::{Args, Problem};
+use std::sync::Arc;
+use std::time::Duration;
+use ureq::http::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use ureq::tls::TlsConfig;
+
+const REQUEST_TIME: Duration = Duration::from_secs(10);
+/// An answer is read only so that its connection can be used again.
+const MAX_ANSWER: u64 = 64 << 10;
+
+/// Reads `headers:` and `token:`. A message's target is its whole URL.
+pub(in crate::io) fn carrier(args: &Args<'_>, content_type: &'static str) -> Result<Carrier, Problem> {
+    let headers = headers(args, content_type)?;
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but is small and builds for any gateway")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let agent = ureq::Agent::config_builder()
+        .tls_config(TlsConfig::builder().unversioned_rustls_crypto_provider(provider).build())
+        .http_status_as_error(false)
+        .max_redirects(0)
+        .proxy(None)
+        .timeout_global(Some(REQUEST_TIME))
+        .build()
+        .new_agent();
+    Ok(Box::new(move |message| {
+        let url = &message.target;
+        let request = headers.iter().fold(agent.post(url), |request, (name, value)| request.header(name, value));
+        let mut answer = request.send(&message.payload[..]).map_err(|error| match error {
+            ureq::Error::Http(_) | ureq::Error::BadUri(_) => Undelivered::ForGood(format!("not sent: {error}")),
+            _ => Undelivered::ForNow(format!("cannot post to {url}: {error}")),
+        })?;
+        let _ = answer.body_mut().with_config().limit(MAX_ANSWER).read_to_vec();
+        let status = answer.status();
+        match status.as_u16() {
+            200..300 => Ok(()),
+            408 | 429 | 500.. => Err(Undelivered::ForNow(format!("{url} answered {status}"))),
+            _ => Err(Undelivered::ForGood(format!("the server answered {status}"))),
+        }
+    }))
+}
+
+fn headers(args: &Args<'_>, content_type: &'static str) -> Result<HeaderMap, Problem> {
+    let mut headers = HeaderMap::new();
+    for line in args.text("headers").unwrap_or_default().lines().filter(|line| !line.trim().is_empty()) {
+        let header = line.split_once(':').and_then(|(name, value)| {
+            HeaderName::try_from(name.trim()).ok().zip(HeaderValue::try_from(value.trim()).ok())
+        });
+        let (name, value) =
+            header.ok_or_else(|| Problem::new("each header is a line `Name: value`").in_parameter("headers"))?;
+        headers.append(name, value);
+    }
+    if let Some(token) = args.text("token") {
+        let value = HeaderValue::try_from(format!("Bearer {token}"))
+            .map_err(|_| Problem::new("a token holds no control characters").in_parameter("token"))?;
+        headers.insert(AUTHORIZATION, value);
+    }
+    headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static(content_type));
+    Ok(headers)
+}

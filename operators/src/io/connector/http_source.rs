@@ -1,0 +1,163 @@
+//! Accepts POSTs. The sources on one address share a server, and a request is answered once its records are admitted.
+
+use super::tcp;
+use crate::io::format::MAX_RECORD;
+use crate::io::live::{Claim, Inbox, Post, Worker, shared};
+use crate::io::location::Url;
+use crate::io::message::{Incoming, Reader, Tally};
+use dsm_runtime::{Context, Intake, Poll, Reporter, Result, Source};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use hyper::body::{Body, Bytes};
+use hyper::header::{ALLOW, AUTHORIZATION, CONTENT_TYPE, HeaderValue, RETRY_AFTER, WWW_AUTHENTICATE};
+use hyper::{Method, Response, StatusCode};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use parking_lot::Mutex;
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+use subtle::ConstantTimeEq;
+use tokio::net::TcpStream;
+use tokio::sync::oneshot;
+
+/// How long a client has for a request's head, and again for its body.
+const PATIENCE: Duration = Duration::from_secs(10);
+const MAX_HEAD: usize = 16 << 10;
+const CROWDED: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
+
+type Request = hyper::Request<hyper::body::Incoming>;
+type Posted = (Bytes, oneshot::Sender<Tally>);
+type Token = Arc<Mutex<Option<String>>>;
+type Routes = Arc<Mutex<HashMap<String, (Post<Posted>, Token)>>>;
+
+struct Server {
+    routes: Routes,
+    _worker: Worker,
+}
+
+struct Route {
+    inbox: Inbox<Posted>,
+    token: Token,
+    _server: Arc<Server>,
+}
+
+pub(in crate::io) struct HttpSource {
+    url: Url,
+    name: String,
+    token: Option<String>,
+    reader: Reader,
+    claim: Claim,
+    open: Option<(Context, Arc<Route>)>,
+}
+
+impl HttpSource {
+    pub fn new(url: Url, token: Option<String>, reader: Reader) -> Self {
+        Self { name: url.to_string(), url, token, reader, claim: Claim::default(), open: None }
+    }
+}
+
+impl Source for HttpSource {
+    fn open(&mut self, context: &Context) -> Result<()> {
+        let server = shared(context, &self.url.authority(), || {
+            let (routes, reporter) = (Routes::default(), context.reporter.clone());
+            let served = routes.clone();
+            let serve = move |stream, _| serve(stream, served.clone(), reporter.clone());
+            let worker =
+                Worker::start(|| Ok(tcp::accept(tcp::bind(&self.url)?, context.reporter.clone(), CROWDED, serve)))?;
+            Ok(Server { routes, _worker: worker })
+        })?;
+        let route = shared(context, &self.name, || {
+            let ((post, inbox), token) = (Inbox::new(), Arc::new(Mutex::new(self.token.clone())));
+            server.routes.lock().retain(|_, (post, _)| !post.is_closed());
+            server.routes.lock().insert(format!("/{}", self.url.path), (post, token.clone()));
+            Ok(Route { inbox, token, _server: server })
+        })?;
+        self.open = Some((context.clone(), route));
+        Ok(())
+    }
+
+    fn poll(&mut self, intake: &mut Intake) -> Result<Poll> {
+        let Some((context, route)) = &self.open else { return Ok(Poll::Done) };
+        if self.claim.take(&route.inbox, &self.name, context)? {
+            route.token.lock().clone_from(&self.token);
+            intake.status(true);
+        }
+        self.claim.poll(&route.inbox, intake, |(payload, reply), intake| {
+            let message = Incoming { payload: &payload, ..Incoming::default() };
+            let _ = reply.send(self.reader.read(message, intake, &context.reporter)?);
+            Ok(())
+        })
+    }
+
+    fn stop(&mut self) -> bool {
+        self.claim.stop()
+    }
+}
+
+async fn serve(stream: TcpStream, routes: Routes, reporter: Reporter) {
+    let service = hyper::service::service_fn(move |request| {
+        let (routes, reporter) = (routes.clone(), reporter.clone());
+        async move {
+            let (status, text) = admit(request, routes).await.unwrap_or_else(|(status, cause)| {
+                reporter.warn("refused", || format!("a request got {status}: {cause}"));
+                (status, format!("{cause}\n"))
+            });
+            Ok::<_, Infallible>(response(status, text))
+        }
+    });
+    let mut builder = hyper::server::conn::http1::Builder::new();
+    builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(MAX_HEAD);
+    // What goes wrong with a connection concerns only its client, which has had no acknowledgement.
+    let _ = builder.serve_connection(TokioIo::new(stream), service).await;
+}
+
+async fn admit(request: Request, routes: Routes) -> Result<(StatusCode, String), (StatusCode, &'static str)> {
+    const TOO_LARGE: (StatusCode, &str) = (StatusCode::PAYLOAD_TOO_LARGE, "the body is over the limit of 1 MiB");
+    const BUSY: (StatusCode, &str) = (StatusCode::SERVICE_UNAVAILABLE, "the input has no room now");
+    let route = routes.lock().get(request.uri().path()).filter(|(post, _)| !post.is_closed()).cloned();
+    let (post, token) = route.ok_or((StatusCode::NOT_FOUND, "no input has this path"))?;
+    if request.method() != Method::POST {
+        return Err((StatusCode::METHOD_NOT_ALLOWED, "only POST is accepted"));
+    }
+    if token.lock().as_ref().is_some_and(|token| !bears(&request, token)) {
+        return Err((StatusCode::UNAUTHORIZED, "the bearer token is missing or wrong"));
+    }
+    if request.body().size_hint().lower() > MAX_RECORD as u64 {
+        return Err(TOO_LARGE);
+    }
+    let body = match tokio::time::timeout(PATIENCE, Limited::new(request.into_body(), MAX_RECORD).collect()).await {
+        Ok(Ok(body)) => body.to_bytes(),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => return Err(TOO_LARGE),
+        Ok(Err(_)) => return Err((StatusCode::BAD_REQUEST, "the body is cut short or garbled")),
+        Err(_) => return Err((StatusCode::REQUEST_TIMEOUT, "the body took more than 10 s")),
+    };
+    let (reply, tally) = oneshot::channel();
+    post.try_send((body, reply)).map_err(|_| BUSY)?;
+    let Tally { tuples, rejects, reason } = tally.await.map_err(|_| BUSY)?;
+    let account = format!("{tuples} admitted, {rejects} rejected: {}\n", reason.as_deref().unwrap_or("no record"));
+    Ok(match (tuples, rejects) {
+        (0, _) => (StatusCode::BAD_REQUEST, account),
+        (_, 0) => (StatusCode::NO_CONTENT, String::new()),
+        _ => (StatusCode::UNPROCESSABLE_ENTITY, account),
+    })
+}
+
+fn bears(request: &Request, token: &str) -> bool {
+    let given = request.headers().get(AUTHORIZATION).and_then(|value| value.as_bytes().split_at_checked(7));
+    given.is_some_and(|(scheme, given)| scheme.eq_ignore_ascii_case(b"bearer ") && given.ct_eq(token.as_bytes()).into())
+}
+
+fn response(status: StatusCode, text: String) -> Response<String> {
+    let mut response = Response::new(text);
+    *response.status_mut() = status;
+    let extra = match status {
+        StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, "Bearer")),
+        StatusCode::METHOD_NOT_ALLOWED => Some((ALLOW, "POST")),
+        StatusCode::SERVICE_UNAVAILABLE => Some((RETRY_AFTER, "1")),
+        _ => None,
+    };
+    for (name, value) in extra.into_iter().chain([(CONTENT_TYPE, "text/plain; charset=utf-8")]) {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}

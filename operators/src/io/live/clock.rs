@@ -1,0 +1,38 @@
+//! The options of `in` that order a source's records and choose its clock.
+
+use dsm_runtime::{Admission, Args, Problem};
+
+/// How far a device's stamp may be from its arrival, unless `lateness:` says otherwise.
+const LIVE_LATENESS: i64 = 2000;
+
+/// How a location's records come, which decides its clock unless `clock:` does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pace {
+    /// Files that are all there.
+    File,
+    /// A pipe, a followed file or a log: it follows its data if that has a `ts`.
+    Pipe,
+    /// Peers on a network: it runs on the arrival clock.
+    Live,
+}
+
+/// Reads `clock:`, `idle:`, `lateness:` and `sort:`. `stamped` says whether the stream declares `ts`.
+pub fn admission(args: &Args<'_>, stamped: bool, pace: Pace) -> Result<Admission, Problem> {
+    let refuse = |option, cause: &str, hint: &str| Err(Problem::new(cause).hint(hint).in_parameter(option));
+    let live = match args.text("clock") {
+        Some("data") if !stamped => {
+            return refuse("clock", "`clock: data` needs the data's own time", "declare `time ts` in the stream");
+        }
+        Some(clock) => clock == "arrival",
+        None => pace == Pace::Live || (pace == Pace::Pipe && !stamped),
+    };
+    let (idle, sort) = (args.duration("idle", 1)?, stamped && args.flag("sort"));
+    if live && idle.is_some() {
+        return refuse("idle", "the arrival clock already runs in silence", "`idle:` goes with `clock: data`");
+    }
+    if live && sort {
+        return refuse("sort", "a source on the arrival clock cannot be sorted", "`lateness:` orders it within a span");
+    }
+    let lateness = args.duration("lateness", 0)?.unwrap_or(if live && stamped { LIVE_LATENESS } else { 0 });
+    Ok(Admission { stamped, live, lateness, sort, idle, file: pace == Pace::File })
+}

@@ -1,0 +1,15 @@
+//! What the connectors that talk to a peer have in common.
+
+mod backlog;
+mod backoff;
+mod clock;
+mod courier;
+mod inbox;
+mod worker;
+
+pub use backlog::{Backlog, PARTING, Waiting};
+pub use backoff::Backoff;
+pub use clock::{Pace, admission};
+pub(super) use courier::{Carrier, Courier, Undelivered};
+pub(super) use inbox::{Claim, Inbox, Post};
+pub(super) use worker::{Worker, shared};
