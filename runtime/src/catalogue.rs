@@ -179,6 +179,11 @@ impl Declaration {
         self
     }
 
+    /// Adds several parameters.
+    pub fn with_all(self, parameters: impl IntoIterator<Item = Parameter>) -> Self {
+        parameters.into_iter().fold(self, Self::with)
+    }
+
     /// Adds `by:`, which [`Args::key`] reads, and `max_keys:`, which the runtime enforces.
     pub fn keyed(self) -> Self {
         let limit = "The most keys to keep. Past it, the key unused for longest is dropped, counted and warned about.";

@@ -4,6 +4,7 @@ mod commands;
 mod console;
 mod docs;
 mod lua_operator;
+mod mqtt;
 mod random_networks;
 mod reload;
 mod running;

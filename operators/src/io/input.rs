@@ -1,22 +1,22 @@
 //! `in`: reads records from a location.
 
-use super::connector::{Follow, PathSource, Pipe, STANDARD_INPUT};
+use super::connector::{Follow, PathSource, Pipe, STANDARD_INPUT, mqtt};
 use super::format::{Format, Reading};
 use super::live::{self, Pace};
-use super::location::{Location, refuse_options};
+use super::location::{Location, Url, refuse_options};
 use dsm_runtime::{Args, Declaration, Kind, Parameter, Plan, Problem};
 use std::sync::Arc;
 
 pub(crate) fn declare() -> Declaration {
     let option = Parameter::new;
-    Declaration::new("in", "Reads records from a file, a glob or standard input.", plan)
+    Declaration::new("in", "Reads records from files, standard input, a socket or a broker.", plan)
         .details(
             "The stream must be declared: its fields say what to read, and as what type. A glob's files are merged by `ts`. \
              A record that cannot be read is reported with its file and line, and the run goes on.",
         )
         .example("stream reading { time ts from \"date\"; float co2; }\nreading logged = in(\"logs/*.csv\", lateness: 30s);")
         .inputs(0..=0)
-        .with(option("location", Kind::Path, "A file or a glob, gzipped or not, or `-` for standard input.").positional().required())
+        .with(option("location", Kind::Path, "A file or a glob, gzipped or not, `-` for standard input, or a `tcp`, `udp`, `http` or `mqtt(s)` URL.").positional().required())
         .with(option("format", Kind::Word(Format::NAMES), "By default the extension decides, or else the content."))
         .with(option("header", Kind::Bool, "Whether a CSV names its columns.").default("true"))
         .with(option("separator", Kind::Text, "The character between CSV cells. By default it is detected."))
@@ -32,6 +32,8 @@ pub(crate) fn declare() -> Declaration {
         .with(option("port", Kind::Int, "The port of `host`.").positional())
         .with(option("listen", Kind::Bool, "Accepts TCP peers at the address, in place of connecting to it.").default("false"))
         .with(option("token", Kind::Text, "The bearer token that an HTTP request must carry."))
+        .with(option("retained", Kind::Bool, "Also reads the messages that a broker had retained.").default("false"))
+        .with_all(mqtt::options())
 }
 
 fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
@@ -39,6 +41,9 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
         return Ok(plan);
     }
     let location = Location::from_args(args, STANDARD_INPUT)?;
+    if let Location::Network(url @ Url { scheme: "mqtt" | "mqtts", .. }) = &location {
+        return mqtt::source(args, url);
+    }
     let reading = Arc::new(Reading::from_args(args)?);
     let (schema, stamped) = (reading.schema.clone(), reading.is_stamped());
     let admission = |pace| live::admission(args, stamped, pace);

@@ -22,6 +22,13 @@ const OPTIONS: &[(&str, &[&str])] = &[
     ("listen", &["tcp", "udp"]),
     ("token", &["http", "https"]),
     ("headers", &["http", "https"]),
+    ("qos", &["mqtt", "mqtts"]),
+    ("user", &["mqtt", "mqtts"]),
+    ("password", &["mqtt", "mqtts"]),
+    ("client_id", &["mqtt", "mqtts"]),
+    ("retain", &["mqtt", "mqtts"]),
+    ("retained", &["mqtt", "mqtts"]),
+    ("ca", &["mqtts", "https"]),
     ("expire", &["tcp", "udp", "http", "https", "mqtt", "mqtts"]),
 ];
 

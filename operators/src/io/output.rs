@@ -1,6 +1,6 @@
 //! `out`: writes tuples to a location.
 
-use super::connector::{FileSink, StandardOutput};
+use super::connector::{FileSink, StandardOutput, mqtt};
 use super::format::{Encoder, Format};
 use super::location::Location;
 use super::message::Payload;
@@ -8,13 +8,13 @@ use dsm_runtime::{Args, Declaration, Kind, Parameter, Plan, Problem};
 
 pub(crate) fn declare() -> Declaration {
     let option = Parameter::new;
-    Declaration::new("out", "Writes tuples to a file or standard output.", plan)
+    Declaration::new("out", "Writes tuples to a file, standard output, a socket or a broker.", plan)
         .details(
             "A file is replaced, but only once the network has been checked and its inputs opened. A name that ends in `.gz` is \
              compressed. In CSV, text that a spreadsheet would run as a formula gets an apostrophe in front, which `in` removes.",
         )
         .example("out(\"hourly.csv\", air);")
-        .with(option("location", Kind::Path, "A file, or `-` for standard output.").positional().required())
+        .with(option("location", Kind::Path, "A file, `-` for standard output, or a `tcp`, `udp`, `http(s)` or `mqtt(s)` URL.").positional().required())
         .with(option("format", Kind::Word(Format::NAMES), "By default the extension decides, or else it is `json`."))
         .with(option("header", Kind::Bool, "Whether a CSV starts with the fields' names.").default("true"))
         .with(option("separator", Kind::Text, "The character between CSV cells: by default a comma, or a tab for `.tsv`."))
@@ -25,7 +25,9 @@ pub(crate) fn declare() -> Declaration {
         .with(option("listen", Kind::Bool, "Accepts TCP peers at the address, in place of connecting to it.").default("false"))
         .with(option("token", Kind::Text, "A bearer token to send with each HTTP request."))
         .with(option("headers", Kind::Text, "HTTP headers to send, one `Name: value` a line."))
+        .with(option("retain", Kind::Bool, "Asks the broker to retain each message.").default("false"))
         .with(option("expire", Kind::Duration, "Rejects a message that has waited this long for its peer."))
+        .with_all(mqtt::options())
 }
 
 fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
@@ -46,6 +48,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
             Encoder::new(super::format::Writing::from_args(args, None)?, args.input()),
             false,
         )),
+        Location::Network(url) if matches!(url.scheme, "mqtt" | "mqtts") => mqtt::sink(args, &url)?,
         Location::Network(url) => {
             return Err(Problem::new(format!("`out` cannot write to `{}://`", url.scheme)).in_parameter("location"));
         }

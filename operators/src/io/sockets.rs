@@ -62,12 +62,16 @@ pub(super) fn sink(args: &Args<'_>) -> Result<Option<Plan>, Problem> {
         }
         "udp" => {
             refuse_options(args, &["listen"], "a UDP output")?;
-            Plan::sink(Courier::new(Maker::from_args(args, "", Addressing::Url)?, backlog, udp::carrier(url)))
+            Plan::sink(Courier::new(
+                Maker::from_args(args, "", Addressing::Url)?,
+                backlog,
+                Box::new(|| Ok(udp::carrier(url))),
+            ))
         }
         _ => {
             let maker = Maker::from_args(args, args.text("location").unwrap_or_default(), Addressing::Url)?;
-            let carrier = http_sink::carrier(args, maker.content_type())?;
-            Plan::sink(Courier::new(maker, backlog, carrier))
+            let opener = http_sink::opener(args, url.scheme == "https", maker.content_type())?;
+            Plan::sink(Courier::new(maker, backlog, opener))
         }
     }))
 }

@@ -1,30 +1,35 @@
 //! Posts each message to a URL.
 
-use crate::io::live::{Carrier, Undelivered};
+use crate::io::live::{Carrier, Opener, Undelivered, trust};
 use dsm_runtime::{Args, Problem};
-use std::sync::Arc;
 use std::time::Duration;
 use ureq::http::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
-use ureq::tls::TlsConfig;
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 const REQUEST_TIME: Duration = Duration::from_secs(10);
 /// An answer is read only so that its connection can be used again.
 const MAX_ANSWER: u64 = 64 << 10;
 
-/// Reads `headers:` and `token:`. A message's target is its whole URL.
-pub(in crate::io) fn carrier(args: &Args<'_>, content_type: &'static str) -> Result<Carrier, Problem> {
-    let headers = headers(args, content_type)?;
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but is small and builds for any gateway")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
+/// Reads `headers:`, `token:` and `ca:`. A message's target is its whole URL.
+pub(in crate::io) fn opener(args: &Args<'_>, secure: bool, content_type: &'static str) -> Result<Opener, Problem> {
+    let (headers, ca) = (headers(args, content_type)?, args.text("ca").map(String::from));
+    Ok(Box::new(move || {
+        let roots = if secure { trust::authorities(ca.as_deref())? } else { Vec::new() };
+        Ok(carrier(headers, roots.iter().map(|root| Certificate::from_der(root).to_owned()).into()))
+    }))
+}
+
+fn carrier(headers: HeaderMap, roots: RootCerts) -> Carrier {
+    let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(trust::provider()).root_certs(roots);
     let agent = ureq::Agent::config_builder()
-        .tls_config(TlsConfig::builder().unversioned_rustls_crypto_provider(provider).build())
+        .tls_config(tls.build())
         .http_status_as_error(false)
         .max_redirects(0)
         .proxy(None)
         .timeout_global(Some(REQUEST_TIME))
         .build()
         .new_agent();
-    Ok(Box::new(move |message| {
+    Box::new(move |message| {
         let url = &message.target;
         let request = headers.iter().fold(agent.post(url), |request, (name, value)| request.header(name, value));
         let mut answer = request.send(&message.payload[..]).map_err(|error| match error {
@@ -38,7 +43,7 @@ pub(in crate::io) fn carrier(args: &Args<'_>, content_type: &'static str) -> Res
             408 | 429 | 500.. => Err(Undelivered::ForNow(format!("{url} answered {status}"))),
             _ => Err(Undelivered::ForGood(format!("the server answered {status}"))),
         }
-    }))
+    })
 }
 
 fn headers(args: &Args<'_>, content_type: &'static str) -> Result<HeaderMap, Problem> {

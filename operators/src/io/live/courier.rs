@@ -17,6 +17,8 @@ pub(in crate::io) enum Undelivered {
 }
 
 pub(in crate::io) type Carrier = Box<dyn FnMut(&Waiting) -> Result<(), Undelivered> + Send>;
+/// Makes a carrier when its sink opens, which is when files such as certificates may be read.
+pub(in crate::io) type Opener = Box<dyn FnOnce() -> Result<Carrier> + Send>;
 
 struct State {
     backlog: Backlog,
@@ -29,6 +31,7 @@ struct State {
 
 pub(in crate::io) struct Courier {
     maker: Maker,
+    opener: Option<Opener>,
     carrier: Option<Carrier>,
     shared: Arc<(Mutex<State>, Condvar)>,
     context: Option<Context>,
@@ -36,9 +39,16 @@ pub(in crate::io) struct Courier {
 }
 
 impl Courier {
-    pub fn new(maker: Maker, backlog: Backlog, carrier: Carrier) -> Self {
+    pub fn new(maker: Maker, backlog: Backlog, opener: Opener) -> Self {
         let state = Mutex::new(State { backlog, down: false, deadline: None, failure: None });
-        Self { maker, carrier: Some(carrier), shared: Arc::new((state, Condvar::new())), context: None, thread: None }
+        Self {
+            maker,
+            opener: Some(opener),
+            carrier: None,
+            shared: Arc::new((state, Condvar::new())),
+            context: None,
+            thread: None,
+        }
     }
 
     fn part(&mut self) {
@@ -54,6 +64,7 @@ impl Sink for Courier {
     }
 
     fn open(&mut self, context: &Context) -> Result<()> {
+        self.carrier = self.opener.take().map(|open| open()).transpose()?;
         self.context = Some(context.clone());
         Ok(())
     }

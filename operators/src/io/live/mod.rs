@@ -5,11 +5,12 @@ mod backoff;
 mod clock;
 mod courier;
 mod inbox;
+pub(super) mod trust;
 mod worker;
 
 pub use backlog::{Backlog, PARTING, Waiting};
 pub use backoff::Backoff;
 pub use clock::{Pace, admission};
-pub(super) use courier::{Carrier, Courier, Undelivered};
+pub(super) use courier::{Carrier, Courier, Opener, Undelivered};
 pub(super) use inbox::{Claim, Inbox, Post};
 pub(super) use worker::{Worker, shared};

@@ -1,0 +1,115 @@
+//! The messages that wait for one source.
+
+use super::{MESSAGE_LIMIT, filter};
+use dsm_runtime::Context;
+use rumqttc::{Publish, QoS};
+use std::collections::VecDeque;
+
+/// Past this many bytes the broker is slowed down, and past twice as many its messages are dropped.
+const BUFFER_LIMIT: usize = 4 << 20;
+
+/// What a waiting message costs in memory.
+fn weight(message: &Publish) -> usize {
+    message.topic.len() + message.payload.len() + size_of::<Publish>()
+}
+
+/// How far a source's subscription has come on this connection.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Subscription {
+    Wanted,
+    Asked,
+    /// It is the newest, so the retained messages that the broker sends are meant for it.
+    Fresh,
+    Settled,
+    Refused,
+}
+
+pub(super) struct Inbox {
+    pub filter: String,
+    pub qos: QoS,
+    pub retained: bool,
+    pub context: Context,
+    pub subscription: Subscription,
+    /// Its source has been polled, so the change that opened it has taken effect.
+    pub running: bool,
+    /// The changes of status that the source has yet to see.
+    pub statuses: VecDeque<bool>,
+    messages: VecDeque<Publish>,
+    bytes: usize,
+}
+
+impl Inbox {
+    pub fn new(filter: String, qos: QoS, retained: bool, context: Context) -> Self {
+        let (subscription, statuses, messages) = (Subscription::Wanted, VecDeque::new(), VecDeque::new());
+        Self { filter, qos, retained, context, subscription, running: false, statuses, messages, bytes: 0 }
+    }
+
+    /// A source that is being replaced has the subscription already. Asking again would repeat the retained messages.
+    pub fn follow<'a>(&mut self, mut others: impl Iterator<Item = &'a Inbox>) {
+        let name = self.context.reporter.name();
+        if others.any(|old| {
+            (old.context.reporter.name(), &old.filter, old.retained) == (name, &self.filter, self.retained)
+                && matches!(old.subscription, Subscription::Fresh | Subscription::Settled)
+        }) {
+            self.set(Subscription::Settled, true);
+        }
+    }
+
+    pub fn set(&mut self, subscription: Subscription, connected: bool) {
+        self.subscription = subscription;
+        // A source that is held up sees only the latest changes.
+        if self.statuses.len() >= 64 {
+            self.statuses.pop_front();
+        }
+        self.statuses.push_back(connected);
+        self.context.waker.wake();
+    }
+
+    /// Whether the broker should be slowed down.
+    pub fn is_crowded(&self) -> bool {
+        self.bytes > BUFFER_LIMIT
+    }
+
+    /// Takes a message if it is for this source. `oversized` is the size of one whose payload was passed over.
+    pub fn offer(&mut self, topic: &str, message: &Publish, oversized: Option<usize>) {
+        let asked = matches!(self.subscription, Subscription::Asked | Subscription::Fresh);
+        if !filter::matches(&self.filter, topic) || (message.retain && !asked) {
+            return;
+        }
+        let reporter = &self.context.reporter;
+        if message.retain && !self.retained {
+            reporter.count("retained messages skipped", 1);
+        } else if let Some(size) = oversized {
+            reporter.warn("oversized messages", || {
+                format!("dropped a message of {size} bytes on {topic:?}: the limit is {} MiB", MESSAGE_LIMIT >> 20)
+            });
+        } else if self.bytes > 2 * BUFFER_LIMIT {
+            reporter
+                .warn("dropped messages", || format!("dropped a message on {topic:?}: the network is too far behind"));
+        } else {
+            // A slice would keep the whole read buffer alive, and the count of bytes would be wrong.
+            let mut copy = Publish::new(topic, message.qos, &message.payload[..]);
+            copy.retain = message.retain;
+            self.bytes += weight(&copy);
+            self.messages.push_back(copy);
+            if self.messages.len() == 1 {
+                self.context.waker.wake();
+            }
+        }
+    }
+
+    pub fn take(&mut self, most: usize) -> Vec<Publish> {
+        let taken: Vec<Publish> = self.messages.drain(..most.min(self.messages.len())).collect();
+        self.bytes -= taken.iter().map(weight).sum::<usize>();
+        taken
+    }
+
+    /// Forgets what a source that is leaving has also received, and will hand over itself.
+    pub fn succeed(&mut self, leaver: &Inbox) {
+        self.messages.retain(|message| {
+            (message.retain && !leaver.retained)
+                || !filter::matches(&leaver.filter, &String::from_utf8_lossy(&message.topic))
+        });
+        self.bytes = self.messages.iter().map(weight).sum();
+    }
+}

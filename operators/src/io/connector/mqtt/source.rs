@@ -1,0 +1,107 @@
+//! Subscribes to a topic filter.
+
+use super::broker::{self, Broker};
+use super::connection::{Connection, State};
+use super::inbox::Inbox;
+use crate::io::format::Reading;
+use crate::io::live::{self, Pace};
+use crate::io::location::Url;
+use crate::io::message::{Incoming, Reader};
+use dsm_runtime::{Args, Context, Intake, Plan, Poll, Problem, Reporter, Result, Source};
+use rumqttc::QoS;
+use std::sync::Arc;
+
+/// The most messages in one poll, during which the connection's lock is free.
+const MESSAGES_IN_A_POLL: usize = 256;
+
+pub fn plan(args: &Args<'_>, url: &Url) -> Result<Plan, Problem> {
+    let (broker, qos) = (Broker::from_args(args, url)?, broker::qos(args)?);
+    let wrong = |cause| Err(Problem::new(cause).in_parameter("location"));
+    if !rumqttc::valid_filter(&url.path) {
+        return wrong("`+` and `#` each stand for a whole level of a topic, and `#` comes last");
+    }
+    if url.path.starts_with("$share/") {
+        return wrong("shared subscriptions are not supported");
+    }
+    let reading = Arc::new(Reading::offering(args, Reading::MQTT)?);
+    let admission = live::admission(args, reading.is_stamped(), Pace::Live)?;
+    let (reader, filter) = (Reader::new(&reading, &url.to_string()), url.path.clone());
+    let source = Subscriber { broker, filter, qos, retained: args.flag("retained"), reader, open: None, last: None };
+    Ok(Plan::source(source, reading.schema.clone(), admission))
+}
+
+struct Subscriber {
+    broker: Broker,
+    filter: String,
+    qos: QoS,
+    retained: bool,
+    reader: Reader,
+    open: Option<(Arc<Connection>, u64, Reporter)>,
+    /// Its inbox, once it has stopped and taken that from the connection.
+    last: Option<Inbox>,
+}
+
+impl Subscriber {
+    fn leave(&self, then: impl FnOnce(&mut State, &Inbox)) -> Option<Inbox> {
+        let (connection, id, _) = self.open.as_ref()?;
+        let mut state = connection.shared.state.lock();
+        let inbox = state.inboxes.remove(id)?;
+        then(&mut state, &inbox);
+        state.resubscribe = true;
+        connection.shared.work.notify_one();
+        Some(inbox)
+    }
+}
+
+impl Source for Subscriber {
+    fn open(&mut self, context: &Context) -> Result<()> {
+        let (connection, id) = Connection::join(&self.broker, context, |state, id| {
+            let mut inbox = Inbox::new(self.filter.clone(), self.qos, self.retained, context.clone());
+            inbox.follow(state.inboxes.values());
+            inbox.statuses.extend(state.outage.is_some().then_some(false));
+            state.inboxes.insert(id, inbox);
+            state.resubscribe = true;
+        })?;
+        self.open = Some((connection, id, context.reporter.clone()));
+        Ok(())
+    }
+
+    fn poll(&mut self, intake: &mut Intake) -> Result<Poll> {
+        let Some((connection, id, reporter)) = &self.open else { return Ok(Poll::Done) };
+        let messages = {
+            let mut state = connection.shared.state.lock();
+            let Some(inbox) = self.last.as_mut().or(state.inboxes.get_mut(id)) else { return Ok(Poll::Done) };
+            inbox.running = true;
+            inbox.statuses.drain(..).for_each(|connected| intake.status(connected));
+            let (was_crowded, messages) = (inbox.is_crowded(), inbox.take(MESSAGES_IN_A_POLL));
+            if was_crowded && !inbox.is_crowded() {
+                connection.shared.work.notify_one();
+            }
+            messages
+        };
+        for message in &messages {
+            let topic = String::from_utf8_lossy(&message.topic);
+            let incoming = Incoming { payload: &message.payload, topic: Some(&topic), retained: message.retain };
+            self.reader.read(incoming, intake, reporter)?;
+        }
+        Ok(if messages.is_empty() { Poll::Idle } else { Poll::More })
+    }
+
+    /// One lock covers leaving and telling the sources of the same change, so each message is the old one's or theirs.
+    fn stop(&mut self) -> bool {
+        self.last = self.leave(|state, leaver| {
+            // The name finds the successor even when changes come so fast that the leaver was never polled.
+            let newcomers = state.inboxes.values_mut().filter(|inbox| {
+                inbox.context.reporter.name() == leaver.context.reporter.name() || (!inbox.running && leaver.running)
+            });
+            newcomers.for_each(|inbox| inbox.succeed(leaver));
+        });
+        true
+    }
+}
+
+impl Drop for Subscriber {
+    fn drop(&mut self) {
+        self.leave(|_, _| {});
+    }
+}
