@@ -68,6 +68,17 @@ impl Kind {
     }
 }
 
+/// What a parameter has to do with its operator's inputs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Nothing.
+    Value,
+    /// In mDSL its value may be a stream, which then becomes the last input and leaves the parameter unset.
+    ValueOrInput,
+    /// mDSL fills it with the inputs' names as the call spells them, if the operators behind them have other names.
+    InputNames,
+}
+
 /// One parameter of an operator.
 #[derive(Clone, Debug)]
 pub struct Parameter {
@@ -83,17 +94,32 @@ pub struct Parameter {
     pub required: bool,
     /// The source text of its value when it is not given.
     pub default: Option<String>,
+    /// What it has to do with the operator's inputs.
+    pub role: Role,
 }
 
 impl Parameter {
     /// An optional, named parameter.
     pub fn new(name: &str, kind: Kind, help: &str) -> Self {
-        Self { name: name.into(), kind, help: help.into(), positional: false, required: false, default: None }
+        Self {
+            name: name.into(),
+            kind,
+            help: help.into(),
+            positional: false,
+            required: false,
+            default: None,
+            role: Role::Value,
+        }
     }
 
     /// Lets mDSL give it by position.
     pub fn positional(self) -> Self {
         Self { positional: true, ..self }
+    }
+
+    /// Ties it to the inputs.
+    pub fn role(self, role: Role) -> Self {
+        Self { role, ..self }
     }
 
     /// Demands it.

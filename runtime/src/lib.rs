@@ -26,7 +26,7 @@ pub mod time;
 pub mod tuple;
 mod value;
 
-pub use catalogue::{Catalogue, Declaration, Kind, Parameter};
+pub use catalogue::{Catalogue, Declaration, Kind, Parameter, Role};
 pub use check::{Args, CheckOptions, Checked, Definition, MAX_OPERATORS, Snippet, check};
 pub use connector::{Admission, Poll, Sink, SinkStart, Source};
 pub use context::{Context, Services, Waker};

@@ -75,4 +75,9 @@ pub trait Operator: Send + 'static {
     fn describe(&self, key: &[u8], state: &Self::State) -> serde_json::Value {
         serde_json::Value::Null
     }
+
+    /// How the keys stand that have no row, in a few words for people.
+    fn describe_absent(&self) -> Option<&'static str> {
+        None
+    }
 }

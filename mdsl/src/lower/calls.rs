@@ -4,8 +4,8 @@ use super::arguments::Arguments;
 use super::{Lowering, qualified};
 use crate::load::Unit;
 use crate::source::Site;
-use crate::syntax::{Call, Flow, Label, Shape, Word};
-use dsm_runtime::{Declaration, Input, MAX_OPERATORS, OperatorSpec, Place, Problem, Subject, expr};
+use crate::syntax::{Argument, Call, Flow, Label, Shape, Word};
+use dsm_runtime::{Declaration, Input, MAX_OPERATORS, OperatorSpec, Place, Problem, Role, Subject, expr};
 
 /// An input and where it is written. It is none if its error has been reported.
 type Link = (Option<Input>, Site);
@@ -41,12 +41,22 @@ impl<'a> Lowering<'a> {
         let mut positional: Vec<&Flow> = unlabelled.map(|argument| &argument.flow).collect();
         let count = self.count_inputs(unit, declaration, &positional, usize::from(piped.is_some()));
         let inputs = positional.split_off(positional.len() - count);
-        let links: Vec<Link> = inputs.into_iter().map(|flow| self.argument_input(unit, flow)).chain(piped).collect();
+        let mut links: Vec<Link> =
+            inputs.into_iter().map(|flow| self.argument_input(unit, flow)).chain(piped).collect();
+        let stream_options: Vec<&Argument> =
+            call.arguments.iter().filter(|argument| self.is_stream_option(unit, declaration, argument)).collect();
+        links.extend(stream_options.iter().map(|argument| self.argument_input(unit, &argument.flow)));
 
         let arguments = Arguments::read(call, declaration, positional.len(), self.sources, self.findings)?;
         let mut spec = OperatorSpec::new(&call.name.text, "");
         spec.package = unit.package.clone();
         spec.params = arguments.params;
+        for argument in stream_options {
+            if let Label::Option(name) = &argument.label {
+                spec.params.remove(&name.text);
+            }
+        }
+        self.name_inputs(declaration, &links, &mut spec);
         // A link in error leads to no operator, so the checker still reads the parameters, and goes no further.
         let nowhere = Input { from: String::new(), output: 0, queue: None };
         spec.inputs = links.iter().map(|(input, _)| input.as_ref().unwrap_or(&nowhere).clone()).collect();
@@ -74,6 +84,36 @@ impl<'a> Lowering<'a> {
         let output = Input { from: spec.name.clone(), output: 0, queue: None };
         self.network.operators.push(spec);
         Some(output)
+    }
+
+    /// Whether this is an option such as `expect: devices`, whose value is a stream.
+    fn is_stream_option(&self, unit: &Unit, declaration: &Declaration, argument: &Argument) -> bool {
+        let Label::Option(name) = &argument.label else { return false };
+        let is_stream = match &argument.flow.head.shape {
+            Shape::Name(reference) => self.is_stream(unit, reference),
+            Shape::Call(call) => self.catalogue.get(&call.name.text).is_some(),
+            _ => false,
+        };
+        is_stream && declaration.parameter(&name.text).is_some_and(|parameter| parameter.role == Role::ValueOrInput)
+    }
+
+    /// Tells an operator whose body names its inputs how the call spells them: an alias, say, or an output of `split`.
+    fn name_inputs(&self, declaration: &Declaration, links: &[Link], spec: &mut OperatorSpec) {
+        let Some(parameter) = declaration.parameters.iter().find(|parameter| parameter.role == Role::InputNames) else {
+            return;
+        };
+        let spelling = |(input, site): &Link| {
+            let text = self.sources.text(*site);
+            let is_call = self.catalogue.get(text).is_some()
+                && input.as_ref().is_some_and(|input| input.from.starts_with(&format!("{text}_")));
+            input.as_ref().map_or("_".into(), |input| {
+                if is_call { expr::quote_name(&input.from).into_owned() } else { text.into() }
+            })
+        };
+        let names: Vec<String> = links.iter().map(spelling).collect();
+        if names.iter().zip(links).any(|(name, (input, _))| input.as_ref().is_some_and(|input| input.from != *name)) {
+            spec.params.entry(parameter.name.clone()).or_insert(names.into());
+        }
     }
 
     /// Whether a name was defined twice, so that no operator can have it.

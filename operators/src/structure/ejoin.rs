@@ -20,30 +20,12 @@ pub fn declare() -> Declaration {
 
 fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     let main = args.input();
-    let key = args.key(main)?;
+    let mut keys = args.keys()?;
+    let key = keys.remove(0);
     let mut fields = main.payload().to_vec();
     let mut inputs = vec![Input { reader: Reader::first(main, key.reach()), key, added: Vec::new() }];
-    for (index, side) in args.inputs().iter().enumerate().skip(1) {
-        let (place, side_name) = (Place::Input(index), args.input_name(index));
-        let key = args.key(side).map_err(|mut problem| {
-            problem.message += &format!(" in `{side_name}`");
-            problem
-        })?;
-        if let Some((ours, theirs)) = inputs[0]
-            .key
-            .fields()
-            .iter()
-            .zip(key.fields())
-            .find(|(a, b)| a.ty != b.ty && !(a.ty.is_text() && b.ty.is_text()))
-        {
-            let message = format!(
-                "the key `{}` is {} here, but {} in the first stream",
-                ours.name,
-                theirs.ty.with_article(),
-                ours.ty.with_article()
-            );
-            return Err(Problem::new(message).within(&place));
-        }
+    for ((index, side), key) in args.inputs().iter().enumerate().skip(1).zip(keys) {
+        let place = Place::Input(index);
         let added: Vec<usize> = (1..side.fields().len()).filter(|index| !key.indexes().contains(index)).collect();
         for field in added.iter().map(|&index| &side.fields()[index]) {
             if fields.iter().any(|known| known.name == field.name) {

@@ -299,6 +299,20 @@ impl<'a> Args<'a> {
         }
     }
 
+    /// The `by:` key in each input. Its fields must be in all of them, with the same types.
+    pub fn keys(&self) -> Result<Vec<Key>, Problem> {
+        let mut keys: Vec<Key> = Vec::new();
+        for (input, schema) in self.inputs.iter().enumerate() {
+            let key = self.key(schema).map_err(|mut problem| {
+                problem.message.extend((self.inputs.len() > 1).then(|| format!(" in `{}`", self.input_name(input))));
+                problem
+            })?;
+            key.agrees_with(keys.first().unwrap_or(&key)).map_err(|problem| problem.within(&Place::Input(input)))?;
+            keys.push(key);
+        }
+        Ok(keys)
+    }
+
     /// Collects results. If some fail, all those are reported, so that one run shows them all.
     pub fn all<T>(&self, results: impl IntoIterator<Item = Result<T, Problem>>) -> Result<Vec<T>, Problem> {
         let (mut values, mut last) = (Vec::new(), None);

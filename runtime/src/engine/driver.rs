@@ -182,6 +182,11 @@ impl<O: Operator> Task for Driver<O> {
             }
             row
         });
-        json!({ "keys": self.table.len(), "bytes": self.table.bytes(), "state": rows.collect::<Vec<_>>() })
+        let mut view =
+            json!({ "keys": self.table.len(), "bytes": self.table.bytes(), "state": rows.collect::<Vec<_>>() });
+        if let Some(absent) = self.operator.describe_absent() {
+            view["other keys"] = absent.into();
+        }
+        view
     }
 }

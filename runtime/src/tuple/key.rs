@@ -2,7 +2,7 @@
 
 use super::reader::payload_size;
 use super::{Cell, Row, tag};
-use crate::{Field, Schema};
+use crate::{Field, Problem, Schema};
 
 /// Picks the key out of tuples. With no fields, every tuple has the empty key.
 ///
@@ -29,6 +29,19 @@ impl Key {
     /// Its fields.
     pub fn fields(&self) -> &[Field] {
         &self.fields
+    }
+
+    /// Checks that equal values give the same key here as in the operator's `first` input.
+    pub(crate) fn agrees_with(&self, first: &Key) -> Result<(), Problem> {
+        match self.fields.iter().zip(&first.fields).find(|(a, b)| a.ty != b.ty && !(a.ty.is_text() && b.ty.is_text())) {
+            Some((here, there)) => Err(Problem::new(format!(
+                "the key `{}` is {} here, but {} in the first stream",
+                here.name,
+                here.ty.with_article(),
+                there.ty.with_article()
+            ))),
+            None => Ok(()),
+        }
     }
 
     /// How many leading fields a [`Reader`](super::Reader) must find for it.
