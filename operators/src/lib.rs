@@ -1,6 +1,7 @@
 //! The built-in operators, one folder a family.
 
 pub mod io;
+mod pattern;
 mod structure;
 mod window;
 
@@ -22,6 +23,12 @@ pub fn catalogue() -> Catalogue {
         structure::print::declare(),
         structure::log::declare(),
         window::declare(),
+        pattern::hold::declare(),
+        pattern::silent::declare(),
+        pattern::changed::declare(),
+        pattern::throttle::declare(),
+        pattern::schedule::declare(),
+        pattern::seq::declare(),
     ])
 }
 

@@ -2,6 +2,18 @@
 
 use crate::support::{Folder, root};
 
+/// The streams that examples take for granted.
+const STREAMS: &str = r#"stream air_type { time ts; string room; float co2; } air_type air = in("air.csv");
+                         stream door_type { time ts; string room; bool open; } door_type doors = in("doors.csv");"#;
+
+#[test]
+fn the_examples_of_patterns_check() {
+    let page = std::fs::read_to_string(root().join("docs/patterns.md")).unwrap();
+    let examples: Vec<&str> = page.split("```mdsl").skip(1).filter_map(|rest| rest.split("```").next()).collect();
+    assert!(!examples.is_empty());
+    Folder::with(&[("n.mdsl", &format!("{STREAMS}{}", examples.concat()))]).dsm("check n.mdsl").ok();
+}
+
 #[test]
 fn the_operator_reference_is_current() {
     let written = std::fs::read_to_string(root().join("docs/operators.md")).unwrap();
@@ -13,12 +25,10 @@ fn the_operator_reference_is_current() {
 
 #[test]
 fn every_operator_has_an_example_that_checks() {
-    let streams = r#"stream air_type { time ts; string room; float co2; } air_type air = in("air.csv");
-                     stream door_type { time ts; string room; bool open; } door_type doors = in("doors.csv");"#;
     for declaration in dsm_operators::catalogue().iter().chain([&dsm_scripts::operator::declare()]) {
         assert!(declaration.example.contains('('), "`{}` has no example", declaration.name);
         Folder::with(&[
-            ("n.mdsl", &format!("{streams}\n{}", declaration.example)),
+            ("n.mdsl", &format!("{STREAMS}\n{}", declaration.example)),
             ("fan.lua", include_str!("../../../examples/lua/fan.lua")),
         ])
         .dsm("check n.mdsl")

@@ -5,6 +5,7 @@ mod console;
 mod docs;
 mod lua_operator;
 mod mqtt;
+mod patterns;
 mod random_networks;
 mod reload;
 mod running;

@@ -1,0 +1,178 @@
+//! `hold`: fires once a condition has been true for some time.
+
+use super::wait::Wait;
+use dsm_runtime::expr::Expr;
+use dsm_runtime::state::{Id, Table};
+use dsm_runtime::tuple::{Key, Reader, Tuple};
+use dsm_runtime::{
+    Args, Clock, Declaration, Field, Kind, Operator, Output, Parameter, Plan, Problem, Result, Schema, Timing, Type,
+    Value, time,
+};
+use serde::{Deserialize, Serialize};
+
+pub fn declare() -> Declaration {
+    Declaration::new("hold", "Fires once a condition has been true for some time.", plan)
+        .details(
+            "It emits the latest tuple for which the condition was known, with `since`, when it became true, and `held = true`. \
+             False restarts the wait, and null changes nothing. Having fired, it waits for `clear:` before it can fire again.",
+        )
+        .with(Parameter::new("where", Kind::Expr, "The condition.").positional().required())
+        .with(Parameter::new("for", Kind::Expr, "How long it must be true; worked out from the tuple that starts the wait.").required())
+        .keyed()
+        .with(Parameter::new("clear", Kind::Expr, "Arms it again. By default that happens when the condition is false."))
+        .with(Parameter::new("armed", Kind::Bool, "Whether it starts armed, or first waits for `clear:`.").default("true"))
+        .with(Parameter::new("repeat", Kind::Duration, "Fires again at this interval until it is cleared."))
+        .with(Parameter::new("cleared", Kind::Bool, "Also emits the tuple that clears it, with `held = false`.").default("false"))
+        .example("stuffy = hold(co2 > 1000, for: 10min, clear: co2 < 800, by: room, air);")
+}
+
+fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
+    let (input, added) = (args.input(), [Field::new("since", Type::Time), Field::new("held", Type::Bool)]);
+    // The input may come from another `hold`, whose two fields are replaced.
+    let kept: Vec<usize> = (1..input.fields().len())
+        .filter(|&index| added.iter().all(|field| field.name != input.fields()[index].name))
+        .collect();
+    let output = Schema::new(kept.iter().map(|&index| input.fields()[index].clone()).chain(added))?;
+    let hold = Hold {
+        condition: args.snippet("where").map_or_else(Expr::null, |snippet| args.condition(snippet)),
+        clear: args.snippet("clear").map(|snippet| args.condition(snippet)),
+        wait: Wait::new(args, "for", 0, input)?,
+        key: args.key(input)?,
+        reader: Reader::new(input),
+        starts_armed: args.flag("armed"),
+        emits_cleared: args.flag("cleared"),
+        emitter: Emitter { reader: Reader::new(input), kept, repeat: args.duration("repeat", 1)? },
+    };
+    Ok(Plan::operator(hold, [output]))
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+enum Phase {
+    /// It has never been cleared. No row is kept in this phase.
+    #[default]
+    Unarmed,
+    Armed,
+    /// The condition has been true since this time.
+    Waiting(i64),
+    Fired(i64),
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct State {
+    phase: Phase,
+    latest: Vec<u8>,
+}
+
+struct Emitter {
+    reader: Reader,
+    kept: Vec<usize>,
+    repeat: Option<i64>,
+}
+
+impl Emitter {
+    fn emit(&mut self, tuple: Tuple<'_>, since: i64, held: bool, out: &mut Output) {
+        let (row, mut writer) = (self.reader.read(tuple), out.emit(0));
+        for &index in &self.kept {
+            writer.cell(row.cell(index));
+        }
+        writer.push(&Value::time(since)).push(&Value::Bool(held));
+    }
+
+    fn fire(&mut self, id: Id, table: &mut Table<State>, out: &mut Output) {
+        let state = table.get_mut(id);
+        let (Phase::Waiting(since) | Phase::Fired(since)) = state.phase else { return };
+        state.phase = Phase::Fired(since);
+        self.emit(Tuple::new(&state.latest), since, true, out);
+        table.set_timer(id, self.repeat.map_or(Clock::NEVER, |repeat| Clock::before(out.now() + repeat)));
+    }
+}
+
+struct Hold {
+    condition: Expr,
+    clear: Option<Expr>,
+    wait: Wait,
+    key: Key,
+    reader: Reader,
+    starts_armed: bool,
+    emits_cleared: bool,
+    emitter: Emitter,
+}
+
+impl Operator for Hold {
+    type State = State;
+
+    fn timing(&self) -> Timing {
+        Timing::Deadlines
+    }
+
+    fn tuple(&mut self, _: usize, tuple: Tuple<'_>, table: &mut Table<State>, out: &mut Output) -> Result<()> {
+        let row = self.reader.read(tuple);
+        let (key, truth) = (self.key.of(&row), self.condition.truth(&row));
+        // A key in its first phase has no row, so a quiet one costs nothing.
+        let (first, found) = (if self.starts_armed { Phase::Armed } else { Phase::Unarmed }, table.find(key));
+        let before = found.map_or(first, |id| table.get(id).phase);
+        let mut phase = before;
+        if matches!(phase, Phase::Unarmed | Phase::Fired(_))
+            && self.clear.as_ref().map_or(truth == Some(false), |clear| clear.holds(&row))
+        {
+            if let (Phase::Fired(since), true) = (phase, self.emits_cleared) {
+                self.emitter.emit(tuple, since, false, out);
+            }
+            phase = Phase::Armed;
+        }
+        let mut wait = None;
+        match (phase, truth) {
+            (Phase::Armed, Some(true)) => {
+                wait = self.wait.of(&row, out)?.inspect(|_| phase = Phase::Waiting(tuple.ts()))
+            }
+            (Phase::Waiting(_), Some(false)) => phase = Phase::Armed,
+            _ => {}
+        }
+        if phase == first {
+            found.map(|id| table.remove(id));
+            return Ok(());
+        }
+        let id = table.entry(key);
+        let state = table.get_mut(id);
+        state.phase = phase;
+        if truth.is_some() && phase != Phase::Armed {
+            tuple.bytes().clone_into(&mut state.latest);
+        }
+        match wait {
+            Some(0) => self.emitter.fire(id, table, out),
+            Some(wait) => table.set_timer(id, Clock::before(tuple.ts() + wait)),
+            None if phase != before => table.clear_timer(id),
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn timer(&mut self, id: Id, table: &mut Table<State>, out: &mut Output) -> Result<()> {
+        self.emitter.fire(id, table, out);
+        Ok(())
+    }
+
+    fn step(&mut self, delta: i64, table: &mut Table<State>, _: &mut Output) -> Result<()> {
+        table.shift_timers(delta);
+        for id in table.ids() {
+            if let Phase::Waiting(since) | Phase::Fired(since) = &mut table.get_mut(id).phase {
+                *since += delta;
+            }
+        }
+        Ok(())
+    }
+
+    fn describe(&self, key: &[u8], state: &State) -> serde_json::Value {
+        let (phase, since) = match state.phase {
+            Phase::Unarmed | Phase::Armed => ("armed; the condition is not true", None),
+            Phase::Waiting(since) => ("true, but not yet for long enough", Some(since)),
+            Phase::Fired(since) => ("fired; waiting to be cleared", Some(since)),
+        };
+        let latest = since.map(|_| Tuple::new(&state.latest).to_json(self.reader.schema()));
+        serde_json::json!({ "key": self.key.to_json(key), "phase": phase, "since": since.map(time::to_iso), "latest": latest })
+    }
+
+    fn describe_absent(&self) -> Option<&'static str> {
+        Some(if self.starts_armed { "armed; the condition is not true" } else { "not armed; waiting for `clear:`" })
+    }
+}

@@ -1,0 +1,181 @@
+//! `silent`: fires when a key has sent nothing for some time.
+
+use super::wait::Wait;
+use dsm_runtime::expr::{Ast, Syntax};
+use dsm_runtime::state::{Id, Table};
+use dsm_runtime::tuple::{Batch, Key, Reader, Tuple, key_cells};
+use dsm_runtime::{
+    Args, Clock, Declaration, Field, Kind, Operator, Output, Parameter, Plan, Problem, Result, Role, Schema, Snippet,
+    Timing, Type, Value, time,
+};
+use serde::{Deserialize, Serialize};
+
+pub fn declare() -> Declaration {
+    let expect = "Also watches keys that have never been seen, from the start of the stream: a list such as `[\"a\", \"b\"]`, \
+                  a lookup table with the key's fields, or `true` if there is no `by:`.";
+    Declaration::new("silent", "Fires once when a key has sent nothing for some time.", plan)
+        .details("It emits the keys and `last`, the `ts` of the key's last tuple, which is null if it never sent one. In Lua, a lookup table is a second input.")
+        .inputs(1..=2)
+        .with(Parameter::new("for", Kind::Expr, "How long; worked out from the key's last tuple.").required())
+        .keyed()
+        .with(Parameter::new("expect", Kind::Expr, expect).role(Role::ValueOrInput))
+        .with(Parameter::new("cleared", Kind::Bool, "Also reports a key's return, and adds the field `silent`.").default("false"))
+        .example("lost = silent(for: 1h, by: room, expect: [\"hall\", \"loft\"], air);")
+}
+
+fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
+    let input =
+        |(schema, key)| Ok(Input { key, wait: Wait::new(args, "for", 1, schema)?, reader: Reader::new(schema) });
+    let inputs: Vec<Input> = args.inputs().iter().zip(args.keys()?).map(input).collect::<Result<_, Problem>>()?;
+    let main = &inputs[0];
+    let expected = args.snippet("expect").map(|list| listed(args, list, main)).transpose()?.unwrap_or_default();
+    let reports_return = args.flag("cleared");
+    let added =
+        [Field::new("last", Type::Time)].into_iter().chain(reports_return.then(|| Field::new("silent", Type::Bool)));
+    let output = Schema::new(main.key.fields().iter().cloned().chain(added))?;
+    Ok(Plan::operator(Silent { inputs, expected, reports_return }, [output]).sides([1]).named_fields_only())
+}
+
+/// A tuple of the input for each key that `expect:` lists, with null in its other fields.
+fn listed(args: &Args<'_>, list: &Snippet, main: &Input) -> Result<Batch, Problem> {
+    let (indexes, schema) = (main.key.indexes(), args.input());
+    let keys: Vec<&[Ast]> = match (&list.ast.syntax, indexes.len()) {
+        (Syntax::Literal(Value::Bool(expected)), 0) => expected.then_some(&[][..]).into_iter().collect(),
+        (_, 0) => {
+            return Err(
+                list.blame(Problem::new("without `by:` there are no keys to list").hint("write `expect: true`"))
+            );
+        }
+        (Syntax::List(items), _) => items
+            .iter()
+            .map(|item| if let Syntax::List(parts) = &item.syntax { parts } else { std::slice::from_ref(item) })
+            .collect(),
+        _ => return Err(list.blame(Problem::new("expected a list of keys, or a stream"))),
+    };
+    if main.wait.expr().slots().iter().any(|slot| !indexes.contains(&slot.index)) {
+        let problem = Problem::new("a key that was never seen has no tuple for `for:` to read");
+        return Err(
+            list.blame(problem.hint("use only the key in `for:`, or expect a lookup table that has those fields"))
+        );
+    }
+    let mut batch = Batch::default();
+    for parts in keys {
+        if parts.len() != indexes.len() {
+            return Err(list
+                .blame(Problem::new(format!("each key needs {} values, one for each field of `by:`", indexes.len()))));
+        }
+        let mut values = vec![Value::Null; schema.fields().len()];
+        for (part, &index) in parts.iter().zip(indexes) {
+            values[index] = args
+                .compiler()
+                .constant(part, Some(schema.fields()[index].ty))
+                .map_err(|problem| list.blame(problem))?;
+        }
+        values[1..].iter().fold(&mut batch.write(schema, time::MIN), |writer, value| writer.push(value));
+    }
+    Ok(batch)
+}
+
+struct Input {
+    reader: Reader,
+    key: Key,
+    wait: Wait,
+}
+
+struct Silent {
+    /// The stream, and perhaps a table of expected keys.
+    inputs: Vec<Input>,
+    expected: Batch,
+    reports_return: bool,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+struct State {
+    last: Option<i64>,
+    silent: bool,
+    /// The wait of a key from a lookup table, until the stream starts.
+    pending: Option<i64>,
+}
+
+impl Silent {
+    fn emit(&self, key: &[u8], last: Option<i64>, silent: bool, out: &mut Output) {
+        let mut writer = out.emit(0);
+        key_cells(key).fold(&mut writer, |writer, cell| writer.cell(cell)).push(&last.map_or(Value::Null, Value::time));
+        if self.reports_return {
+            writer.push(&Value::Bool(silent));
+        }
+    }
+}
+
+impl Input {
+    /// Starts to watch this tuple's key, unless it is watched already.
+    fn expect(&mut self, tuple: Tuple<'_>, table: &mut Table<State>, out: &Output) -> Result<()> {
+        let row = self.reader.read(tuple);
+        let key = self.key.of(&row);
+        if let (None, Some(wait)) = (table.find(key), self.wait.of(&row, out)?) {
+            let id = table.entry(key);
+            match out.now() {
+                time::MIN => table.get_mut(id).pending = Some(wait),
+                now => table.set_timer(id, Clock::before(now + wait)),
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Operator for Silent {
+    type State = State;
+
+    fn timing(&self) -> Timing {
+        Timing::Deadlines
+    }
+
+    fn begin(&mut self, table: &mut Table<State>, out: &mut Output) -> Result<()> {
+        for id in table.ids() {
+            if let Some(wait) = table.get_mut(id).pending.take() {
+                table.set_timer(id, Clock::before(out.now() + wait));
+            }
+        }
+        self.expected.iter().try_for_each(|tuple| self.inputs[0].expect(tuple, table, out))
+    }
+
+    fn tuple(&mut self, input: usize, tuple: Tuple<'_>, table: &mut Table<State>, out: &mut Output) -> Result<()> {
+        if input > 0 {
+            return self.inputs[input].expect(tuple, table, out);
+        }
+        let Input { reader, key, wait } = &mut self.inputs[0];
+        let row = reader.read(tuple);
+        let Some(wait) = wait.of(&row, out)? else { return Ok(()) };
+        let id = table.entry(key.of(&row));
+        let before = std::mem::replace(table.get_mut(id), State { last: Some(tuple.ts()), ..State::default() });
+        table.set_timer(id, Clock::before(tuple.ts() + wait));
+        if before.silent {
+            self.emit(table.key(id), before.last, false, out);
+        }
+        Ok(())
+    }
+
+    fn timer(&mut self, id: Id, table: &mut Table<State>, out: &mut Output) -> Result<()> {
+        self.emit(table.key(id), table.get(id).last, true, out);
+        if self.reports_return {
+            table.get_mut(id).silent = true;
+        } else {
+            table.remove(id);
+        }
+        Ok(())
+    }
+
+    fn step(&mut self, delta: i64, table: &mut Table<State>, _: &mut Output) -> Result<()> {
+        table.shift_timers(delta);
+        table.ids().into_iter().for_each(|id| table.get_mut(id).last.iter_mut().for_each(|last| *last += delta));
+        Ok(())
+    }
+
+    fn describe(&self, key: &[u8], state: &State) -> serde_json::Value {
+        serde_json::json!({ "key": self.inputs[0].key.to_json(key), "last": state.last.map(time::to_iso), "silent": state.silent })
+    }
+
+    fn describe_absent(&self) -> Option<&'static str> {
+        Some("not watched until they send a tuple")
+    }
+}
