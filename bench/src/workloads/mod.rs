@@ -2,6 +2,7 @@
 
 mod filter;
 mod json;
+mod patterns;
 mod windows;
 
 use crate::measure::Batches;
@@ -11,7 +12,8 @@ use dsm_runtime::{Field, Schema, Type};
 
 type Workload = fn(&Setup) -> Result<()>;
 
-pub const ALL: &[(&str, Workload)] = &[("filter", filter::run), ("windows", windows::run), ("json", json::run)];
+pub const ALL: &[(&str, Workload)] =
+    &[("filter", filter::run), ("windows", windows::run), ("json", json::run), ("patterns", patterns::run)];
 
 /// The fields of a [`Reading`].
 const FIELDS: &[&str] = &["time ts", "string sensorID", "float flowrate"];

@@ -1,0 +1,84 @@
+//! A keyed sequence beside the plain filter, its cost as keys multiply, and the memory of pending timers.
+
+use crate::report::{figure, goal};
+use crate::{Result, Setup, measure};
+use dsm_runtime::OperatorSpec;
+use std::io::Write;
+use std::process::Command;
+
+const WITHIN: i64 = 300_000;
+
+/// A high reading and then a low one. Every tuple satisfies one of the steps, so each must find its key.
+fn sequence(within: i64) -> OperatorSpec {
+    OperatorSpec::new("seq", "drops")
+        .param("steps", "a: flowrate > 500; b: flowrate <= 500;")
+        .param("fields", ["high = a.flowrate", "low = b.flowrate"])
+        .param("by", "sensorID")
+        .param("within", format!("{within}ms"))
+}
+
+/// A low reading matches if its sensor's latest was a high one, and recent enough.
+fn expected_matches(count: usize, sensors: usize, within: i64) -> usize {
+    let mut high: Vec<Option<i64>> = vec![None; sensors];
+    let matches = |reading: &super::Reading| {
+        let before = std::mem::replace(&mut high[reading.sensor], (reading.flowrate > 500.0).then_some(reading.ts));
+        reading.flowrate <= 500.0 && before.is_some_and(|ts| reading.ts - ts < within)
+    };
+    super::readings(count, sensors).filter(matches).count()
+}
+
+/// The nanoseconds for a tuple in each round, of the sequence and of the filter.
+fn costs(setup: &Setup, sensors: usize, within: i64) -> Result<[Vec<f64>; 2]> {
+    let (count, mut costs) = (setup.size(5_000_000), [Vec::new(), Vec::new()]);
+    let (batches, expected) = (super::batches(count, sensors)?, expected_matches(count, sensors, within));
+    for _ in 0..setup.rounds() {
+        let (seconds, matches) = measure::in_memory(super::FIELDS, &batches, sequence(within))?;
+        if matches != expected {
+            return Err(format!("dsm found {matches} matches, and a loop {expected}").into());
+        }
+        costs[0].push(seconds * 1e9 / count as f64);
+        costs[1].push(measure::in_memory(super::FIELDS, &batches, super::filter::filter())?.0 * 1e9 / count as f64);
+    }
+    Ok(costs)
+}
+
+/// The peak memory of a process in which each sensor starts a timer. They all fire at the end, which shows that they were set.
+fn timers(setup: &Setup, call: &str) -> Result<f64> {
+    let (count, path) = (setup.size(100_000), |name: &str| setup.scratch.path().join(name));
+    let mut file = std::io::BufWriter::new(std::fs::File::create(path("in.jsonl"))?);
+    for (sensor, reading) in super::readings(count, 1).enumerate() {
+        writeln!(file, r#"{{"ts":{},"sensorID":"s{sensor}","flowrate":{}}}"#, reading.ts, reading.flowrate)?;
+    }
+    file.flush()?;
+    let fields = super::FIELDS.join("; ");
+    let end = "aggregate(n = count(), window: batch(1w)) |> select(n) |> out(\"out.jsonl\")";
+    std::fs::write(
+        path("timers.mdsl"),
+        format!("stream r {{ {fields}; }} r s = in(\"in.jsonl\"); s |> {call} |> {end};"),
+    )?;
+    let usage =
+        measure::process(Command::new(&setup.dsm).arg("run").arg(path("timers.mdsl")).args(["--until", "2027-02-05"]))?;
+    if !std::fs::read_to_string(path("out.jsonl"))?.contains(&format!("\"n\":{count}}}")) {
+        return Err(format!("not every timer of {call} fired").into());
+    }
+    Ok(usage.peak_mib)
+}
+
+pub fn run(setup: &Setup) -> Result<()> {
+    for (name, call) in [
+        ("hold", "hold(flowrate > 0, for: 1d, by: sensorID)"),
+        ("silent", "silent(for: 1d, by: sensorID)"),
+        ("seq", "seq({ a; not b; }, within: 1d, by: sensorID)"),
+    ] {
+        goal(&format!("MiB with 100,000 timers of {name}"), timers(setup, call)?, ..=30.0);
+    }
+    let [ours, filter] = costs(setup, 1000, WITHIN)?;
+    let ratio = figure("filter", "ns a tuple", filter) / figure("sequence, 1,000 keys", "ns a tuple", ours);
+    goal("sequence's rate / filter's", ratio, 0.2..);
+    // The span grows with the keys, so that all of them are live and a key sees as many tuples in it.
+    let [few, _] = costs(setup, 10_000, 10 * WITHIN)?;
+    let [many, _] = costs(setup, 100_000, 100 * WITHIN)?;
+    let few = figure("sequence, 10,000 keys", "ns a tuple", few);
+    goal("100,000 / 10,000", figure("sequence, 100,000 keys", "ns a tuple", many) / few, ..=2.0);
+    Ok(())
+}
