@@ -23,6 +23,9 @@ pub fn lua(network: &Network, catalogue: &Catalogue, source: &Path) -> String {
     let name = source.file_name().unwrap_or_default().to_string_lossy();
     writer.line(format!("-- Compiled from {}. Edit it as you like, and start it with `dsm run`.", string(&name)));
     writer.line("local dsm = require \"dsm\"");
+    for path in &network.plugins {
+        writer.line(format!("dsm.plugin({})", string(&path.to_string_lossy())));
+    }
     network.packages.iter().for_each(|(name, package)| writer.settings(name, package));
     for (name, value) in &network.overrides {
         writer.line(format!("dsm.override({}, {})", string(name), string(value)));

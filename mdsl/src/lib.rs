@@ -33,6 +33,11 @@ pub trait Host {
     /// The kinds of operator.
     fn catalogue(&self) -> &Catalogue;
 
+    /// Adds a plugin's operators to a catalogue.
+    fn load_plugin(&self, catalogue: &mut Catalogue, path: &Path) -> Result<(), Problem> {
+        catalogue.load_plugin(path)
+    }
+
     /// The bytes of a file. It is enough to read one more than [`MAX_SOURCE`].
     fn read(&self, path: &Path) -> io::Result<Vec<u8>>;
 
@@ -89,13 +94,14 @@ fn compile_beside(
 ) -> Compilation {
     let (mut sources, mut findings) = (Sources::default(), Findings::default());
     let units = load::load(path, host, &mut sources, &mut findings);
+    let catalogue = load::plugins(&units, host, &mut findings);
     // The names that a broken statement or import defines are unknown, so going on would report echoes.
     let (network, origins) = if findings.has_errors() {
         Default::default()
     } else {
-        lower::lower(&units, running, &sources, overrides, host, &mut findings)
+        lower::lower(&units, running, &sources, overrides, host, &catalogue, &mut findings)
     };
-    let lua = (!findings.has_errors()).then(|| emit::lua(&network, host.catalogue(), path));
+    let lua = (!findings.has_errors()).then(|| emit::lua(&network, &catalogue, path));
     Compilation {
         diagnostics: findings.into_diagnostics(&sources),
         lua,

@@ -4,7 +4,7 @@ use crate::diagnostic::Findings;
 use crate::source::{Site, Sources};
 use crate::syntax::{self, Statement, Word};
 use crate::{Host, MAX_SOURCE};
-use dsm_runtime::Problem;
+use dsm_runtime::{Catalogue, Problem};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
@@ -27,6 +27,21 @@ pub fn load(path: &Path, host: &dyn Host, sources: &mut Sources, findings: &mut 
         Loader { host, sources, findings, units: Vec::new(), open: Vec::new(), done: HashMap::new(), size: 0 };
     loader.file(path, None);
     loader.units
+}
+
+/// The host's catalogue, with the plugins that any of the files names.
+pub fn plugins(units: &[Unit], host: &dyn Host, findings: &mut Findings) -> Catalogue {
+    let mut catalogue = host.catalogue().clone();
+    for unit in units {
+        for statement in &unit.statements {
+            if let Statement::Plugin(file) = statement
+                && let Err(problem) = host.load_plugin(&mut catalogue, &unit.directory.join(&file.text))
+            {
+                findings.report(file.site, problem);
+            }
+        }
+    }
+    catalogue
 }
 
 struct Loader<'a> {

@@ -154,6 +154,8 @@ pub struct Declaration {
     pub inputs: RangeInclusive<usize>,
     /// Whether it reads the `connected` changes of its input, which must be a source, in place of its tuples.
     pub reads_status: bool,
+    /// The library that declares it; none for a built-in.
+    pub plugin: Option<std::path::PathBuf>,
     pub(crate) planner: Planner,
 }
 
@@ -174,6 +176,7 @@ impl Declaration {
             parameters: Vec::new(),
             inputs: 1..=1,
             reads_status: false,
+            plugin: None,
             planner: Arc::new(plan),
         }
     }

@@ -17,6 +17,7 @@ mod network;
 mod operator;
 mod output;
 mod plan;
+mod plugin;
 mod problem;
 mod report;
 mod schema;

@@ -14,6 +14,8 @@ pub struct Network {
     pub operators: Vec<OperatorSpec>,
     /// The text that `--set` gave for a variable: `name`, or `package.name`.
     pub overrides: BTreeMap<String, String>,
+    /// The libraries whose operators it may use. Checking the network loads them.
+    pub plugins: Vec<PathBuf>,
 }
 
 impl Network {

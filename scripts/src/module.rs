@@ -22,6 +22,7 @@ pub fn install(lua: &Lua, session: Session) -> mlua::Result<Table> {
     define(lua, &module, "remove", remove)?;
     define(lua, &module, "package", package)?;
     define(lua, &module, "directory", directory)?;
+    define(lua, &module, "plugin", plugin)?;
     define(lua, &module, "zone", zone)?;
     define(lua, &module, "var", var)?;
     define(lua, &module, "override", override_variable)?;
@@ -124,6 +125,18 @@ fn directory(lua: &Lua, [path]: &[Value; 1]) -> Converted<()> {
     let directory = Session::read(lua, |session| session.directory.join(path));
     Session::edit(lua, None, |draft, _| {
         draft.current_package().directory = directory;
+        Ok(())
+    })
+}
+
+fn plugin(lua: &Lua, [path]: &[Value; 1]) -> Converted<()> {
+    let path = convert::text(path, "a plugin's file")?;
+    Session::edit(lua, None, |draft, catalogue| {
+        let path = draft.current_package().directory.join(path);
+        catalogue.clone().load_plugin(&path)?;
+        if !draft.network.plugins.contains(&path) {
+            draft.network.plugins.push(path);
+        }
         Ok(())
     })
 }

@@ -90,6 +90,10 @@ impl Session {
     ) -> Result<(), Problem> {
         let origin = subject.and_then(|subject| Some((subject, Line::current(lua)?)));
         let session = &mut *lua.app_data_mut::<Self>().expect("the module is installed with a session");
+        let change = |draft: &mut Draft, built_in: &Catalogue| {
+            let catalogue = built_in.with_plugins(&draft.network)?;
+            change(draft, &catalogue)
+        };
         if let Some(host) = session.followed() {
             let mut change = Some(change);
             return host.edit(&mut |network| {

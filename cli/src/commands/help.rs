@@ -14,11 +14,15 @@ pub struct Arguments {
     /// Print the reference of all operators, as Markdown
     #[arg(long, conflicts_with = "topic")]
     markdown: bool,
+    /// Include the operators of this plugin, which runs its code
+    #[arg(long = "plugin", value_name = "LIB")]
+    plugins: Vec<std::path::PathBuf>,
 }
 
 pub fn help(arguments: &Arguments) -> Result<(), Failure> {
-    let (catalogue, mut cli) = (crate::catalogue::built_in(), crate::Cli::command());
+    let (mut catalogue, mut cli) = (crate::catalogue::built_in(), crate::Cli::command());
     cli.build();
+    arguments.plugins.iter().try_for_each(|path| catalogue.load_plugin(path)).map_err(Failure::usage)?;
     let text = match arguments.topic.as_deref() {
         None if arguments.markdown => reference(&catalogue),
         None => format!(

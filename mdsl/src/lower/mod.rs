@@ -41,10 +41,11 @@ pub fn lower(
     sources: &Sources,
     overrides: &BTreeMap<String, String>,
     host: &dyn Host,
+    catalogue: &Catalogue,
     findings: &mut Findings,
 ) -> (Network, Origins) {
     let mut lowering = Lowering {
-        catalogue: host.catalogue(),
+        catalogue,
         sources,
         findings,
         network: Network::default(),
@@ -80,6 +81,7 @@ impl<'a> Lowering<'a> {
     fn learn(&mut self, unit: &'a Unit, statement: &'a Statement) {
         match statement {
             Statement::Import(_) => {}
+            Statement::Plugin(file) => self.plugin(unit, file),
             Statement::Zone(name) => self.zone(unit, name),
             Statement::StreamType { name, fields } => self.stream_type(unit, name, fields),
             Statement::Variable { ty, name, value } => self.variable(unit, *ty, name, *value),
@@ -97,6 +99,13 @@ impl<'a> Lowering<'a> {
 
     fn package(&mut self, unit: &Unit) -> &mut Package {
         self.network.packages.entry(unit.package.clone()).or_default()
+    }
+
+    fn plugin(&mut self, unit: &Unit, file: &Word) {
+        let path = unit.directory.join(&file.text);
+        if !self.network.plugins.contains(&path) {
+            self.network.plugins.push(path);
+        }
     }
 
     fn zone(&mut self, unit: &Unit, name: &Word) {

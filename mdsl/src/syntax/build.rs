@@ -65,6 +65,7 @@ impl Builder {
     pub fn statement(self, pair: Pair) -> Built<Statement> {
         match pair.as_rule() {
             Rule::import => Ok(Statement::Import(self.string(&required(&pair, Rule::string))?)),
+            Rule::plugin => Ok(Statement::Plugin(self.string(&required(&pair, Rule::string))?)),
             Rule::zone => Ok(Statement::Zone(self.string(&required(&pair, Rule::string))?)),
             _ => self.binding(&pair),
         }

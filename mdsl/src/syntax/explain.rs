@@ -7,7 +7,7 @@ use pest::error::{Error, ErrorVariant, InputLocation};
 
 /// How deep brackets may nest. The grammar's rule `deeper` enforces it.
 const MAX_NESTING: usize = 64;
-const KEYWORDS: [&str; 4] = ["import", "package", "stream", "zone"];
+const KEYWORDS: [&str; 5] = ["import", "package", "plugin", "stream", "zone"];
 
 pub struct Mistake {
     pub problem: Problem,

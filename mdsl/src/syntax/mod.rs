@@ -23,6 +23,8 @@ pub struct File {
 pub enum Statement {
     /// `import "other.mdsl";`
     Import(Word),
+    /// `plugin "libx.so";`
+    Plugin(Word),
     /// `zone "Area/City";`
     Zone(Word),
     /// `stream reading { float co2; }`

@@ -153,7 +153,7 @@ impl<'a> Args<'a> {
         self.constants.unknown.get()
     }
 
-    fn constant(&self, name: &str) -> Option<&Value<'static>> {
+    pub(crate) fn constant(&self, name: &str) -> Option<&Value<'static>> {
         if let Some(Read::Constant(value)) = self.values.get(name) { Some(value) } else { None }
     }
 

@@ -82,10 +82,14 @@ pub fn check(network: &Network, catalogue: &Catalogue, options: &CheckOptions) -
         checked.problems.push(Problem::new(format!("a network can have at most {MAX_OPERATORS} operators")));
         return checked;
     }
+    let catalogue = match catalogue.with_plugins(network) {
+        Ok(catalogue) => catalogue,
+        Err(problem) => return Checked { problems: vec![problem], ..checked },
+    };
     let variables = Variables::resolve(network, options.starting, &mut checked.problems);
     for spec in order::producers_first(network, &mut checked.problems) {
         let mut problems = Vec::new();
-        if let Err(problem) = check_operator(spec, catalogue, &variables, options, &mut checked, &mut problems) {
+        if let Err(problem) = check_operator(spec, &catalogue, &variables, options, &mut checked, &mut problems) {
             problems.push(problem);
         }
         checked
