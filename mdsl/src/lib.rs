@@ -94,7 +94,7 @@ fn compile_beside(
 ) -> Compilation {
     let (mut sources, mut findings) = (Sources::default(), Findings::default());
     let units = load::load(path, host, &mut sources, &mut findings);
-    let catalogue = load::plugins(&units, host, &mut findings);
+    let catalogue = load::plugins(&units, running, host, &mut findings);
     // The names that a broken statement or import defines are unknown, so going on would report echoes.
     let (network, origins) = if findings.has_errors() {
         Default::default()

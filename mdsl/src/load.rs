@@ -4,7 +4,7 @@ use crate::diagnostic::Findings;
 use crate::source::{Site, Sources};
 use crate::syntax::{self, Statement, Word};
 use crate::{Host, MAX_SOURCE};
-use dsm_runtime::{Catalogue, Problem};
+use dsm_runtime::{Catalogue, Network, Problem};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
@@ -29,9 +29,13 @@ pub fn load(path: &Path, host: &dyn Host, sources: &mut Sources, findings: &mut 
     loader.units
 }
 
-/// The host's catalogue, with the plugins that any of the files names.
-pub fn plugins(units: &[Unit], host: &dyn Host, findings: &mut Findings) -> Catalogue {
+/// The host's catalogue, with the plugins that any of the files names, or that the running network has.
+pub fn plugins(units: &[Unit], running: Option<&Network>, host: &dyn Host, findings: &mut Findings) -> Catalogue {
     let mut catalogue = host.catalogue().clone();
+    for path in running.iter().flat_map(|running| &running.plugins) {
+        // Checking the whole network reports a failure.
+        let _ = host.load_plugin(&mut catalogue, path);
+    }
     for unit in units {
         for statement in &unit.statements {
             if let Statement::Plugin(file) = statement

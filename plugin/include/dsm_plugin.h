@@ -1,7 +1,8 @@
 /* The ABI of dsm's plugins, version 1. It is C11, and there is nothing to link against.
  *
  * Growth. A struct that starts with `size` only ever gains members at its end, where zero means "as before". Set `size`
- * with sizeof, and look at a call's `size` before using a member that a later release added. Other structs never change.
+ * with sizeof, and look at a call's `size` before using a member that a later release added. dsm refuses a plugin that
+ * sets a member, a flag or a type that it does not know. Other structs never change.
  *
  * Ownership. Neither side frees the other's memory. What dsm passes in lasts until the callback returns. What a plugin
  * passes to dsm is copied at once, except its dsm_plugin and all that it points to, which last as long as the process.
@@ -14,6 +15,7 @@
 #ifndef DSM_PLUGIN_H
 #define DSM_PLUGIN_H
 
+#include <math.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -27,11 +29,12 @@
 enum { DSM_NULL, DSM_INT, DSM_FLOAT, DSM_BOOL, DSM_STRING, DSM_TIME, DSM_DURATION, DSM_IRI, DSM_PATH, DSM_FIELD };
 /* Roles. */
 enum { DSM_OPERATOR = 1, DSM_SOURCE, DSM_SINK };
-/* A parameter's flags. */
-enum { DSM_POSITIONAL = 1, DSM_REQUIRED = 2 };
+/* A parameter's flags. The last marks the one path that a sink writes, which dsm keeps apart from its other files. */
+enum { DSM_POSITIONAL = 1, DSM_REQUIRED = 2, DSM_DESTINATION = 4 };
 /* A kind's flags: an operator takes `by:`; a source's tuples keep their `ts`, instead of getting the arrival time. */
 enum { DSM_KEYED = 1, DSM_STAMPED = 2 };
-/* How a sink starts: replace what is there, add to it, or go back to the position in `state`. */
+/* How a sink starts: replace what is there, add to a DSM_DESTINATION that this run has written before, or go back to the
+ * position in `state`. */
 enum { DSM_FRESH, DSM_CONTINUE, DSM_RECOVER };
 
 typedef struct { const uint8_t *data; size_t size; } dsm_bytes;
@@ -84,11 +87,13 @@ typedef struct {
     uint32_t flags;
     uint32_t min_inputs;
     uint32_t max_inputs;
+    /* Change it when the meaning of the saved bytes changes. State saved under another version is never handed over. */
+    uint64_t state_version;
     /* Checks the arguments, adds the outputs and gives `self`. It does no I/O: most instances are never opened. */
     void *(*create)(const dsm_call *);
     /* Gets each `self` that is not NULL, once, even if `create` failed. */
     void (*destroy)(void *self);
-    /* Gets what it needs from outside, and destroys nothing. */
+    /* Gets what it needs from outside, and destroys nothing. It has no state yet, and cannot save any. */
     void (*open)(void *self, const dsm_call *);
     /* An operator gets one tuple at a time, in order of `ts`. A sink gets whole batches, all as input 0. */
     void (*input)(void *self, const dsm_call *, size_t input, dsm_bytes batch);
@@ -164,7 +169,7 @@ static inline dsm_value dsm_get(dsm_bytes tuple, size_t index) {
     }
 }
 
-/* Emits one tuple. There is a value for each field of the output, `ts` first. */
+/* Emits one tuple. There is a value for each field of the output, `ts` first. A float that is not finite becomes null. */
 static inline void dsm_emit(const dsm_call *call, size_t output, const dsm_value *values, size_t count) {
     static const uint8_t tags[] = {0x0A, 0x12, 0x01, 0x08, 0x02, 0x09, 0x12, 0x02};
     if (output >= call->output_count || count != call->outputs[output].count) {
@@ -184,7 +189,8 @@ static inline void dsm_emit(const dsm_call *call, size_t output, const dsm_value
     }
     uint8_t *at = start + 4;
     for (size_t i = 0; i < count; i++) {
-        const uint8_t tag = values[i].type <= DSM_IRI ? tags[values[i].type] : 0xFF;
+        uint8_t tag = values[i].type <= DSM_IRI ? tags[values[i].type] : 0xFF;
+        if (tag == 0x01 && !isfinite(values[i].real)) tag = 0x0A;
         const size_t name_size = strlen(fields[i].name) + 1;
         *at++ = tag;
         memcpy(at, fields[i].name, name_size);

@@ -1,4 +1,6 @@
 //! The definitions of `include/dsm_plugin.h`, which documents them. A test holds the two to one layout.
+//!
+//! A member that is added must leave no padding, since dsm demands zero in the bytes that it does not know.
 
 #![allow(missing_docs, unsafe_code)]
 
@@ -25,6 +27,7 @@ pub const SINK: u32 = 3;
 
 pub const POSITIONAL: u32 = 1;
 pub const REQUIRED: u32 = 2;
+pub const DESTINATION: u32 = 4;
 
 pub const KEYED: u32 = 1;
 pub const STAMPED: u32 = 2;
@@ -108,6 +111,7 @@ pub struct Kind {
     pub flags: u32,
     pub min_inputs: u32,
     pub max_inputs: u32,
+    pub state_version: u64,
     pub create: Option<unsafe extern "C" fn(*const Call) -> *mut c_void>,
     pub destroy: Option<unsafe extern "C" fn(*mut c_void)>,
     pub open: Option<unsafe extern "C" fn(*mut c_void, *const Call)>,

@@ -75,8 +75,9 @@ impl Call {
         let schema = schema.filter(|schema| schema.count == values.len());
         let schema = schema.ok_or_else(|| Error::new("the values do not match the output's fields"))?;
         // SAFETY: so do their fields, whose names end in a NUL.
-        let names =
-            unsafe { abi::slice(schema.fields, schema.count).iter().map(|field| CStr::from_ptr(field.name).to_bytes()) };
+        let names = unsafe {
+            abi::slice(schema.fields, schema.count).iter().map(|field| CStr::from_ptr(field.name).to_bytes())
+        };
         self.pass(output, Tuple(&tuple::encode(names.zip(values))));
         Ok(())
     }

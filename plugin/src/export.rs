@@ -31,10 +31,12 @@ pub fn kind<N: Node>() -> *const abi::Kind {
         fallback: lasting(parameter.default),
         r#type: match parameter.takes {
             Takes::Value(ty) => ty as u32,
-            Takes::Path => abi::PATH,
+            Takes::Path | Takes::Destination => abi::PATH,
             Takes::Field => abi::FIELD,
         },
-        flags: flag(parameter.positional, abi::POSITIONAL) | flag(parameter.required, abi::REQUIRED),
+        flags: flag(parameter.positional, abi::POSITIONAL)
+            | flag(parameter.required, abi::REQUIRED)
+            | flag(matches!(parameter.takes, Takes::Destination), abi::DESTINATION),
     });
     let (role, flags, (min_inputs, max_inputs)) = match N::ROLE {
         Role::Operator { inputs, keyed } => (abi::OPERATOR, flag(keyed, abi::KEYED), inputs),
@@ -53,6 +55,7 @@ pub fn kind<N: Node>() -> *const abi::Kind {
         flags,
         min_inputs,
         max_inputs,
+        state_version: N::STATE_VERSION,
         create: Some(create::<N>),
         destroy: Some(destroy::<N>),
         open: Some(open::<N>),

@@ -60,6 +60,8 @@ pub enum Takes {
     Value(Type),
     /// A file, resolved against the network's directory. It arrives as text.
     Path,
+    /// A path that a sink writes. dsm keeps it apart from its other files, and knows when to [`Start::Continue`] it.
+    Destination,
     /// A field of the first input. It arrives as an int: its index.
     Field,
 }
@@ -118,6 +120,8 @@ pub trait Node: Sized + Send + 'static {
     const ROLE: Role;
     /// Its parameters.
     const PARAMETERS: &[Parameter] = &[];
+    /// Change it when the meaning of the saved bytes changes. State saved under another version is never handed over.
+    const STATE_VERSION: u64 = 0;
 
     /// Checks the arguments and adds the outputs. It does no I/O: most instances are never opened.
     fn create(call: &Call) -> Result<Self>;

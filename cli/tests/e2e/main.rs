@@ -6,6 +6,8 @@ mod docs;
 mod lua_operator;
 mod mqtt;
 mod patterns;
+mod plugin_abi;
+mod plugins;
 mod random_networks;
 mod reload;
 mod running;

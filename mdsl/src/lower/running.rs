@@ -8,6 +8,8 @@ use std::collections::btree_map::Entry;
 impl Lowering<'_> {
     /// Takes in all that the text does not define anew. A package keeps its directory, or running operators' files would move.
     pub(super) fn adopt(&mut self, running: &Network) {
+        self.network.plugins.retain(|path| !running.plugins.contains(path));
+        self.network.plugins.splice(..0, running.plugins.iter().cloned());
         for (name, old) in &running.packages {
             let package = self.network.packages.entry(name.clone()).or_default();
             package.directory.clone_from(&old.directory);

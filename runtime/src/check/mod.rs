@@ -86,6 +86,7 @@ pub fn check(network: &Network, catalogue: &Catalogue, options: &CheckOptions) -
         Ok(catalogue) => catalogue,
         Err(problem) => return Checked { problems: vec![problem], ..checked },
     };
+    checked.files.extend_from_slice(&network.plugins);
     let variables = Variables::resolve(network, options.starting, &mut checked.problems);
     for spec in order::producers_first(network, &mut checked.problems) {
         let mut problems = Vec::new();

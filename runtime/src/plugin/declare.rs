@@ -1,7 +1,7 @@
 //! A plugin's kind as a [`Declaration`].
 
 use super::instance::Instance;
-use super::library::Kind;
+use super::library::{self, Kind};
 use super::operator::PluginOperator;
 use super::sink::PluginSink;
 use super::source::PluginSource;
@@ -39,6 +39,8 @@ pub(super) fn declaration(kind: &'static Kind) -> Result<Declaration, String> {
         return Err(format!("needs `create`, {needs}"));
     } else if raw.flags & !flags != 0 {
         return Err("has a flag that this dsm does not know for its role".into());
+    } else if kind.parameters.iter().filter(|parameter| parameter.flags & abi::DESTINATION != 0).count() > 1 {
+        return Err("has more than one destination".into());
     }
     let mut declaration = Declaration::new(&kind.name, &kind.summary, move |args| plan(kind, args))
         .details(&kind.details)
@@ -49,8 +51,9 @@ pub(super) fn declaration(kind: &'static Kind) -> Result<Declaration, String> {
     for parameter in &kind.parameters {
         let name = parameter.name.as_str();
         let unknown = || format!("has a type or flag that this dsm does not know in its parameter `{name}`");
+        let destination = if (raw.role, parameter.ty) == (abi::SINK, abi::PATH) { abi::DESTINATION } else { 0 };
         let takes = match parameter.ty {
-            _ if parameter.flags & !(abi::POSITIONAL | abi::REQUIRED) != 0 => return Err(unknown()),
+            _ if parameter.flags & !(abi::POSITIONAL | abi::REQUIRED | destination) != 0 => return Err(unknown()),
             abi::INT => Takes::Int,
             abi::FLOAT => Takes::Float,
             abi::BOOL => Takes::Bool,
@@ -76,7 +79,11 @@ pub(super) fn declaration(kind: &'static Kind) -> Result<Declaration, String> {
 }
 
 fn plan(kind: &'static Kind, args: &Args<'_>) -> Result<Plan, Problem> {
-    args.depends_on(format!("{:?}", kind.file));
+    args.depends_on(format!("{:?} {}", kind.file, kind.raw.state_version));
+    if library::is_stale(&kind.file) {
+        let problem = Problem::new(kind.blame("the file has changed, but the build that is in use runs on"));
+        args.report(problem.hint("restart dsm, or give the new build another file name").as_warning());
+    }
     let arguments = args.all(kind.parameters.iter().map(|parameter| {
         let value = match args.snippet(&parameter.name) {
             Some(snippet) => Value::Int(args.field(snippet, args.input())? as i64),
@@ -91,6 +98,9 @@ fn plan(kind: &'static Kind, args: &Args<'_>) -> Result<Plan, Problem> {
         return Err(if args.is_given(&parameter) { problem.in_parameter(&parameter) } else { problem });
     }
     let faulty = |cause: &str| Problem::new(kind.blame(cause));
+    if let Some(cause) = reply.misplaced(None, kind.raw.role) {
+        return Err(faulty(&cause));
+    }
     let outputs: Result<Vec<_>, _> = reply.outputs.iter().map(|fields| schema(kind, fields)).collect();
     let outputs = outputs?;
     instance.set_outputs(&outputs);

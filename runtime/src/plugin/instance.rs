@@ -8,10 +8,13 @@ use super::reply::Reply;
 use crate::{Error, MAX_FIELDS, Result, Schema, Value};
 use dsm_plugin::abi;
 use std::ffi::{CString, c_char, c_void};
+use std::path::PathBuf;
+use std::sync::atomic::Ordering::SeqCst;
 
 pub(super) type Arguments = Vec<(String, Value<'static>)>;
 
 /// A callback, with its own arguments.
+#[derive(Clone, Copy)]
 pub(super) enum Event<'a> {
     Open,
     Input(usize, &'a [u8]),
@@ -38,9 +41,11 @@ impl Schemas {
             all.names.extend(schema.names().map(|name| CString::new(name).unwrap_or_default()));
             let code = |ty| TYPES.iter().find(|known| known.1 == ty).map_or(abi::NULL, |known| known.0);
             let fields = all.names[first..].iter().zip(schema.fields());
-            all.fields.push(fields.map(|(name, field)| abi::Field { name: name.as_ptr(), r#type: code(field.ty) }).collect());
+            all.fields
+                .push(fields.map(|(name, field)| abi::Field { name: name.as_ptr(), r#type: code(field.ty) }).collect());
         }
-        all.raw = all.fields.iter().map(|fields| abi::Schema { fields: fields.as_ptr(), count: fields.len() }).collect();
+        all.raw =
+            all.fields.iter().map(|fields| abi::Schema { fields: fields.as_ptr(), count: fields.len() }).collect();
         all
     }
 }
@@ -64,12 +69,23 @@ struct Host<'a> {
 impl Instance {
     /// If the reply holds a failure, the instance must only be dropped.
     pub fn create(kind: &'static Kind, arguments: Arguments, inputs: &[Schema]) -> (Self, Reply) {
+        kind.instances.fetch_add(1, SeqCst);
         let (mut this, inputs) = (std::ptr::null_mut(), Schemas::new(inputs));
         let mut instance = Self { kind, this, arguments, inputs, outputs: Schemas::default() };
         // SAFETY: the call is as the header describes it.
         let reply = instance.with_call(0, &[], |call| this = kind.raw.create.map_or(this, |f| unsafe { f(call) }));
         instance.this = this;
         (instance, reply)
+    }
+
+    /// The arguments of its path parameters that have these flags.
+    pub fn paths(&self, flags: u32) -> impl Iterator<Item = PathBuf> {
+        self.kind.parameters.iter().zip(&self.arguments).filter_map(move |(parameter, (_, value))| match value {
+            Value::Text(path) if parameter.ty == abi::PATH && parameter.flags & flags == flags => {
+                Some(path.as_ref().into())
+            }
+            _ => None,
+        })
     }
 
     pub fn set_outputs(&mut self, outputs: &[Schema]) {
@@ -91,9 +107,10 @@ impl Instance {
                 Event::Finish => raw.finish.iter().for_each(|f| f(this, call)),
             }
         });
-        match &reply.failure {
-            Some((_, message)) => Err(self.error(message)),
-            None => Ok(Reply { pause, ..reply }),
+        match (&reply.failure, reply.misplaced(Some(event), raw.role)) {
+            (Some((_, message)), _) => Err(self.error(message)),
+            (None, Some(cause)) => Err(self.error(&cause)),
+            (None, None) => Ok(Reply { pause, ..reply }),
         }
     }
 
@@ -131,6 +148,7 @@ impl Drop for Instance {
             // SAFETY: `this` came from this kind's `create`, and is not used again.
             unsafe { destroy(self.this) }
         }
+        self.kind.instances.fetch_sub(1, SeqCst);
     }
 }
 

@@ -2,22 +2,32 @@
 
 #![allow(unsafe_code)]
 
+use super::image::{self, Stamp};
 use dsm_plugin::abi;
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::error::Error;
 use std::mem::offset_of;
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 /// The most kinds in a plugin, and parameters of a kind.
 const MAX_ITEMS: usize = 256;
+/// No version of a struct is larger.
+const MAX_SIZE: usize = 4096;
 /// The sizes that version 1 began with. They stay as they are when the structs grow.
 const FIRST_PLUGIN_SIZE: usize = offset_of!(abi::Plugin, kind_count) + size_of::<usize>();
 const FIRST_KIND_SIZE: usize = offset_of!(abi::Kind, finish) + size_of::<usize>();
 
-/// Libraries are never unloaded, since their threads and thread-local destructors may outlast every instance.
-static LOADED: Mutex<BTreeMap<PathBuf, &'static [Kind]>> = Mutex::new(BTreeMap::new());
+/// The build in force at each path. A refusal is kept too, so that trying again does not load the same build again.
+static LOADED: Mutex<BTreeMap<PathBuf, Build>> = Mutex::new(BTreeMap::new());
+
+struct Build {
+    stamp: Stamp,
+    kinds: Result<&'static [Kind], String>,
+}
 
 pub(super) struct Parameter {
     pub name: String,
@@ -35,6 +45,7 @@ pub(super) struct Kind {
     pub example: String,
     pub parameters: Vec<Parameter>,
     pub raw: abi::Kind,
+    pub instances: AtomicUsize,
 }
 
 // SAFETY: the pointers in `raw` are to constants and functions that last as long as the process.
@@ -47,30 +58,60 @@ impl Kind {
     }
 }
 
-/// `file` is canonical.
+/// Whether the file has changed since the build in force was loaded.
+pub(super) fn is_stale(file: &Path) -> bool {
+    LOADED.lock().get(file).is_some_and(|build| image::stamp(file).ok() != Some(build.stamp))
+}
+
+/// A new build takes over only when the old one has no instances, so a network never mixes the two.
 pub(super) fn load(file: &Path) -> Result<&'static [Kind], String> {
-    let mut loaded = LOADED.lock();
-    if let Some(kinds) = loaded.get(file) {
-        return Ok(kinds);
+    let (mut loaded, stamp) = (LOADED.lock(), image::stamp(file));
+    if let Some(build) = loaded.get(file) {
+        let in_use = build.kinds.as_ref().is_ok_and(|kinds| kinds.iter().any(|kind| kind.instances.load(SeqCst) > 0));
+        if in_use || stamp == Ok(build.stamp) {
+            return build.kinds.clone();
+        }
     }
-    if !file.is_file() {
-        return Err("it is not a file".into());
-    }
+    let (stamp, copy) = (stamp?, image::copy(file)?);
+    let name = format!("/proc/self/fd/{}", copy.as_raw_fd());
     // SAFETY: the user named this library, and so trusts its code. Binding now turns an undefined symbol into an error
     // here, rather than a crash later.
-    let library = unsafe { Library::open(Some(file), RTLD_NOW | RTLD_LOCAL) }.map_err(|error| {
+    let library = unsafe { Library::open(Some(&name), RTLD_NOW | RTLD_LOCAL) }.map_err(|error| {
         let cause = error.source().map_or_else(|| error.to_string(), ToString::to_string);
-        let cause = cause.trim_start_matches(&format!("{}: ", file.display()));
-        format!("it is not a shared library that this machine can load ({cause})")
+        format!("this machine cannot load it ({})", cause.trim_start_matches(&format!("{name}: ")))
     })?;
     // SAFETY: the header gives the symbol this type.
-    let entry = *unsafe { library.get::<unsafe extern "C" fn() -> *const abi::Plugin>("dsm_plugin_entry") }
-        .map_err(|_| "it has no symbol `dsm_plugin_entry`, so it is not a dsm plugin")?;
-    std::mem::forget(library);
-    // SAFETY: the library stays loaded, and the header says what the function gives.
-    let kinds = unsafe { read_plugin(entry(), file) }?.leak();
-    loaded.insert(file.into(), kinds);
-    Ok(kinds)
+    let entry = unsafe { library.get::<unsafe extern "C" fn() -> *const abi::Plugin>("dsm_plugin_entry") };
+    let entry = entry.map(|entry| *entry);
+    // It is never unloaded, since its threads and thread-local destructors may outlast every instance. The copy stays
+    // open, since the loader would take a later file of the same name for this one.
+    std::mem::forget((library, copy));
+    let kinds = match entry {
+        // SAFETY: the library stays loaded, and the header says what the function gives.
+        Ok(entry) => unsafe { read_plugin(entry(), file) }.map(|kinds| &*kinds.leak()),
+        Err(_) => Err("it has no symbol `dsm_plugin_entry`, so it is not a dsm plugin".into()),
+    };
+    loaded.insert(file.into(), Build { stamp, kinds: kinds.clone() });
+    kinds
+}
+
+/// A copy of a struct of `size` bytes, from an older header or a newer one. All zeros must be a valid `T`.
+unsafe fn read_sized<T>(given: *const T, size: usize, first_size: usize, name: &str) -> Result<T, String> {
+    if !(first_size..=MAX_SIZE).contains(&size) {
+        return Err(format!("a `size` is wrong; set it to sizeof({name})"));
+    }
+    let known = size.min(size_of::<T>());
+    // SAFETY: the caller's promises.
+    unsafe {
+        if abi::slice(given.cast::<u8>().add(known), size - known).iter().any(|&byte| byte != 0) {
+            return Err(format!(
+                "it needs a newer dsm, since it sets a member of `{name}` that this one does not know"
+            ));
+        }
+        let mut copy: T = std::mem::zeroed();
+        given.cast::<u8>().copy_to_nonoverlapping((&raw mut copy).cast(), known);
+        Ok(copy)
+    }
 }
 
 unsafe fn read_plugin(plugin: *const abi::Plugin, file: &Path) -> Result<Vec<Kind>, String> {
@@ -82,11 +123,9 @@ unsafe fn read_plugin(plugin: *const abi::Plugin, file: &Path) -> Result<Vec<Kin
     if version != abi::ABI {
         return Err(format!("it was built for ABI version {version}, and this dsm has version {}", abi::ABI));
     }
-    if size < FIRST_PLUGIN_SIZE {
-        return Err("its `size` is too small; set it to sizeof(dsm_plugin)".into());
-    }
-    // SAFETY: its size covers these members.
-    let (kinds, count) = unsafe { ((*plugin).kinds, (*plugin).kind_count) };
+    // SAFETY: it has this size, and zero is valid for every member.
+    let abi::Plugin { kinds, kind_count: count, .. } =
+        unsafe { read_sized(plugin, size, FIRST_PLUGIN_SIZE, "dsm_plugin") }?;
     if kinds.is_null() || !(1..=MAX_ITEMS).contains(&count) {
         return Err(format!("it must declare from 1 to {MAX_ITEMS} kinds"));
     }
@@ -95,17 +134,11 @@ unsafe fn read_plugin(plugin: *const abi::Plugin, file: &Path) -> Result<Vec<Kin
 }
 
 unsafe fn read_kind(kind: *const abi::Kind, file: &Path) -> Result<Kind, String> {
-    // SAFETY: every kind starts with its size.
-    let size = if kind.is_null() { 0 } else { unsafe { (*kind).size } };
-    if size < FIRST_KIND_SIZE {
-        return Err("a kind is NULL, or its `size` is too small; set it to sizeof(dsm_kind)".into());
+    if kind.is_null() {
+        return Err("one of its kinds is NULL".into());
     }
-    // SAFETY: zero is valid for every member, and only the bytes that both sides know are copied.
-    let raw = unsafe {
-        let mut raw: abi::Kind = std::mem::zeroed();
-        kind.cast::<u8>().copy_to_nonoverlapping((&raw mut raw).cast(), size.min(size_of::<abi::Kind>()));
-        raw
-    };
+    // SAFETY: every kind starts with its size, and zero is valid for every member.
+    let raw = unsafe { read_sized(kind, (*kind).size, FIRST_KIND_SIZE, "dsm_kind") }?;
     if raw.parameter_count > MAX_ITEMS {
         return Err(format!("a kind can have at most {MAX_ITEMS} parameters"));
     }
@@ -126,6 +159,7 @@ unsafe fn read_kind(kind: *const abi::Kind, file: &Path) -> Result<Kind, String>
             example: abi::text(raw.example),
             parameters: parameters.collect(),
             raw,
+            instances: AtomicUsize::new(0),
         })
     }
 }

@@ -3,6 +3,7 @@
 //! Only `library` and `instance` touch foreign memory. What they copy out is validated before the engine sees it.
 
 mod declare;
+mod image;
 mod instance;
 mod library;
 mod operator;
@@ -10,7 +11,7 @@ mod reply;
 mod sink;
 mod source;
 
-use crate::{Catalogue, Error, Network, Problem};
+use crate::{Catalogue, Network, Problem};
 use std::borrow::Cow;
 use std::path::Path;
 
@@ -18,10 +19,10 @@ impl Catalogue {
     /// Adds all that a plugin declares, or nothing. This runs the library's code. Loading it again changes nothing.
     pub fn load_plugin(&mut self, path: &Path) -> Result<(), Problem> {
         let refuse = |cause: String| Problem::new(format!("cannot load the plugin {}: {cause}", path.display()));
-        // An absolute path is never searched for on the library path.
-        let file = path.canonicalize().map_err(|error| {
-            Problem::new(Error::io(format_args!("cannot load the plugin {}", path.display()), &error).to_string())
-        })?;
+        // A link to the library is not followed, so that pointing it elsewhere counts as a new build.
+        let file = std::path::absolute(path).unwrap_or_else(|_| path.into());
+        let resolved = || Some(file.parent()?.canonicalize().ok()?.join(file.file_name()?));
+        let file = resolved().unwrap_or(file);
         if self.iter().any(|known| known.plugin.as_ref() == Some(&file)) {
             return Ok(());
         }
@@ -30,7 +31,9 @@ impl Catalogue {
             let name = &kind.name;
             match extended.get(name).map(|known| &known.plugin) {
                 Some(None) => return Err(refuse(format!("`{name}` is the name of a built-in operator"))),
-                Some(Some(other)) => return Err(refuse(format!("`{name}` is already declared by {}", other.display()))),
+                Some(Some(other)) => {
+                    return Err(refuse(format!("`{name}` is already declared by {}", other.display())));
+                }
                 None => extended.add(declare::declaration(kind).map_err(|cause| refuse(format!("`{name}` {cause}")))?),
             }
         }

@@ -20,7 +20,7 @@ impl PluginOperator {
             if key.fields() != first.fields() {
                 return Err(Problem::new("the key must have the same types in every input").in_parameter("by"));
             }
-            Ok((schema.clone(), Reader::new(schema, key.reach()), key))
+            Ok((schema.clone(), Reader::new(schema), key))
         }))?;
         Ok(Self { instance, inputs, outputs })
     }
@@ -67,7 +67,7 @@ impl Operator for PluginOperator {
     }
 
     fn open(&mut self, context: &Context) -> Result<()> {
-        self.instance.call(Event::Open, 0, &[])?.settle(self.instance.kind, &context.reporter).map(drop)
+        self.instance.call(Event::Open, 0, &[])?.settle(&context.reporter).map(drop)
     }
 
     fn tuple(&mut self, input: usize, tuple: Tuple<'_>, table: &mut Table<Vec<u8>>, out: &mut Output) -> Result<()> {

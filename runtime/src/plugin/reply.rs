@@ -1,8 +1,10 @@
 //! What a plugin handed back in one callback, and its validation.
 
+use super::instance::Event;
 use super::library::Kind;
 use crate::tuple::{Origin, Tuple};
 use crate::{Error, Reporter, Result, Schema};
+use dsm_plugin::abi;
 
 /// The most bytes that one callback hands back.
 const MAX_BYTES: usize = 64 << 20;
@@ -67,10 +69,21 @@ impl Reply {
     }
 
     /// For a callback that cannot emit: reports, and gives what it saved.
-    pub fn settle(mut self, kind: &Kind, reporter: &Reporter) -> Result<Option<Vec<u8>>> {
-        if !self.batches.is_empty() {
-            return Err(Error::new(kind.blame("it emitted tuples in a callback that cannot")));
-        }
+    pub fn settle(mut self, reporter: &Reporter) -> Result<Option<Vec<u8>>> {
         self.report(reporter).map(|()| self.saved)
+    }
+
+    /// A complaint about anything that it did which has no meaning in this callback. No event stands for `create`.
+    pub fn misplaced(&self, event: Option<Event<'_>>, role: u32) -> Option<String> {
+        let runs = !matches!(event, None | Some(Event::Open));
+        let uses = [
+            ("add_output", !self.outputs.is_empty(), event.is_none()),
+            ("emit", !self.batches.is_empty(), runs && role != abi::SINK),
+            ("save", self.saved.is_some(), runs),
+            ("set_timer", self.timer.is_some(), runs && role == abi::OPERATOR),
+            ("reject", !self.rejects.is_empty(), event.is_some()),
+        ];
+        let (name, ..) = uses.into_iter().find(|&(_, used, allowed)| used && !allowed)?;
+        Some(format!("it called `{name}` in a callback that cannot"))
     }
 }

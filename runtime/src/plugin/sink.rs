@@ -4,6 +4,7 @@ use super::instance::{Event, Instance};
 use crate::tuple::Batch;
 use crate::{Context, Reporter, Result, Sink, SinkStart};
 use dsm_plugin::abi;
+use std::path::PathBuf;
 
 pub(super) struct PluginSink {
     instance: Instance,
@@ -19,7 +20,7 @@ impl PluginSink {
 
     fn call(&mut self, event: Event<'_>) -> Result<()> {
         let Some(reporter) = &self.reporter else { return Ok(()) };
-        if let Some(position) = self.instance.call(event, 0, &self.position)?.settle(self.instance.kind, reporter)? {
+        if let Some(position) = self.instance.call(event, 0, &self.position)?.settle(reporter)? {
             self.position = position;
         }
         Ok(())
@@ -27,6 +28,10 @@ impl PluginSink {
 }
 
 impl Sink for PluginSink {
+    fn file(&self) -> Option<PathBuf> {
+        self.instance.paths(abi::DESTINATION).next()
+    }
+
     fn open(&mut self, context: &Context) -> Result<()> {
         self.reporter = Some(context.reporter.clone());
         self.call(Event::Open)

@@ -7,6 +7,7 @@ use super::reply::Reply;
 use crate::tuple::Origin;
 use crate::{Context, Error, Intake, Poll, Result, Schema, Source};
 use crossbeam::channel::{Receiver, RecvTimeoutError, Sender, bounded};
+use std::path::PathBuf;
 use std::time::Duration;
 
 /// How long a source that is stopping waits for a poll under way.
@@ -17,6 +18,7 @@ const AHEAD: usize = 2;
 pub(super) struct PluginSource {
     kind: &'static Kind,
     schema: Schema,
+    files: Vec<PathBuf>,
     position: Vec<u8>,
     /// Its thread takes it at the first poll, when the position is known.
     instance: Option<Instance>,
@@ -28,8 +30,17 @@ pub(super) struct PluginSource {
 
 impl PluginSource {
     pub fn new(instance: Instance, schema: Schema) -> Self {
-        let (kind, replies) = (instance.kind, bounded(0).1);
-        Self { kind, schema, position: Vec::new(), instance: Some(instance), context: None, replies, running: None }
+        let (kind, files, replies) = (instance.kind, instance.paths(0).collect(), bounded(0).1);
+        Self {
+            kind,
+            schema,
+            files,
+            position: Vec::new(),
+            instance: Some(instance),
+            context: None,
+            replies,
+            running: None,
+        }
     }
 
     fn spawn(&mut self, mut instance: Instance, context: Context) -> Result<()> {
@@ -60,7 +71,7 @@ impl Source for PluginSource {
     fn open(&mut self, context: &Context) -> Result<()> {
         self.context = Some(context.clone());
         let Some(instance) = &mut self.instance else { return Ok(()) };
-        instance.call(Event::Open, 0, &[])?.settle(self.kind, &context.reporter).map(drop)
+        instance.call(Event::Open, 0, &[])?.settle(&context.reporter).map(drop)
     }
 
     fn poll(&mut self, intake: &mut Intake) -> Result<Poll> {
@@ -98,6 +109,10 @@ impl Source for PluginSource {
             }
         }
         Ok(Poll::More)
+    }
+
+    fn files(&self) -> Vec<PathBuf> {
+        self.files.clone()
     }
 
     fn stop(&mut self) -> bool {
