@@ -103,7 +103,6 @@ fn a_c_plugin_that_breaks_the_contract_is_named() {
         ("no input", 2, "needs `create`, `input`"),
         ("no ts", 2, "must start with `time ts`"),
         ("early save", 2, "it called `save` in a callback that cannot"),
-        ("unknown argument", 2, "`missing`, which is not one of its parameters"),
         ("wrong type", 1, "`s` is not a string"),
         ("wrong ts", 1, "but `now` is"),
         ("bad text", 1, "bad tuple"),
@@ -117,10 +116,18 @@ fn a_c_plugin_that_breaks_the_contract_is_named() {
     ] {
         run(fault).says(status, &["libx.so", cause]);
     }
+    run("unknown argument").says(2, &["n.mdsl:4:9", "`missing`, which is not one of its parameters"]);
     std::fs::copy(folder.path("libx.so"), folder.path("liby.so")).unwrap();
     folder
         .dsm("help --plugin libx.so --plugin liby.so")
         .says(2, &["liby.so: `echo` is already declared by", "libx.so"]);
+}
+
+#[test]
+fn a_source_keeps_its_own_stamps_and_can_fail() {
+    let folder = folder(built("libfaulty.so").to_str().unwrap(), r#"s = ticks(); s |> out("-");"#);
+    let ran = folder.dsm("run n.mdsl").says(1, &["`ticks` of the plugin libfaulty.so", "`n` is not an int"]);
+    assert_eq!(ran.stdout, "{\"ts\":\"1970-01-01T00:00:01.000Z\",\"n\":1}\n");
 }
 
 #[test]

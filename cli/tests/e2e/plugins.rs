@@ -40,7 +40,7 @@ fn column(lines: &str, name: &str) -> Vec<f64> {
 fn the_c_example_runs_from_mdsl_and_from_lua() {
     let lua = r#"dsm.plugin("libenergy.so")
         local plugs = dsm.operator("in", "plugs", { location = "plugs.csv", schema = { "time ts", "string plug", "float watts" } })
-        local used = dsm.operator("energy", "used", { power = "watts", by = "plug", hold = "15m" })
+        local used = dsm.operator("energy", "used", { power = "watts", by = "plug", hold = "15min" })
         dsm.link(plugs, used)
         dsm.link(used, dsm.operator("out", "shown", { location = "-" }))"#;
     let folder = with_examples(&[

@@ -1,6 +1,7 @@
 //! A plugin that uses what the examples do not, and fails when it is told to.
 
 use dsm_plugin::{Call, Error, Node, Parameter, Result, Role, Takes, Tuple, Type, Value};
+use std::time::Duration;
 
 /// Passes tuples on. Its second output counts a key's tuples, once they pause for 10 ms or end.
 struct Burst(String);
@@ -52,4 +53,24 @@ impl Node for Burst {
     }
 }
 
-dsm_plugin::export!(Burst);
+/// Gives one good tuple, and then a bad one.
+struct Ticks;
+
+impl Node for Ticks {
+    const NAME: &str = "ticks";
+    const SUMMARY: &str = "Ticks once.";
+    const ROLE: Role = Role::Source { stamped: true };
+
+    fn create(call: &Call) -> Result<Self> {
+        call.add_output(&[("ts", Type::Time), ("n", Type::Int)]);
+        Ok(Self)
+    }
+
+    fn poll(&mut self, call: &Call) -> Result<Option<Duration>> {
+        let n = if call.state().is_empty() { Value::Int(1) } else { Value::Text("two") };
+        call.save(b"ticked");
+        call.emit(0, &[Value::Time(1000), n]).map(|()| Some(Duration::ZERO))
+    }
+}
+
+dsm_plugin::export!(Burst, Ticks);
