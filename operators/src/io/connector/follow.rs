@@ -1,7 +1,7 @@
 //! A file that is still being written, followed across rotation by rename or truncation.
 
 use super::{CHUNK, STEPS_IN_A_POLL};
-use crate::io::format::{Bookmark, Decoder, Doubt, Reading, Step};
+use crate::io::format::{Bookmark, Decoder, Doubt, Heading, Reading, Step};
 use dsm_runtime::{Context, Error, Intake, Poll, Result, Source};
 use parking_lot::Mutex;
 use std::collections::HashMap;
@@ -28,8 +28,13 @@ struct Tail {
     decoder: Decoder,
 }
 
-/// Where a stopped source leaves its tail for the one that replaces it.
-type Relay = Mutex<Option<Tail>>;
+/// What a source shares with the one that replaces it.
+#[derive(Default)]
+struct Relay {
+    /// Left here once it has stopped.
+    tail: Mutex<Option<Tail>>,
+    heading: Heading,
+}
 
 #[derive(Default)]
 struct Relays(Mutex<HashMap<(String, PathBuf), Weak<Relay>>>);
@@ -111,9 +116,16 @@ impl Follow {
         }
     }
 
+    /// Reads as far as the first record, reporting nothing, so that a header that does not fit is refused at once.
+    fn probe(&self, mut tail: Tail) -> Result<()> {
+        let mut chunk = vec![0; CHUNK];
+        while tail.decoder.step()? == Step::Starved && tail.read(&mut chunk).map_err(|error| self.failure(&error))? {}
+        Ok(())
+    }
+
     /// Goes on from the source that this one replaces, which has stopped by the first poll.
     fn take_over(&mut self) -> Result<()> {
-        let left = self.relay.lock().take();
+        let left = self.relay.tail.lock().take();
         if let Some(mut tail) = left {
             let old = std::mem::replace(&mut tail.decoder, self.decoder());
             tail.decoder.succeed(old)?;
@@ -142,7 +154,9 @@ impl Follow {
 impl Source for Follow {
     fn open(&mut self, context: &Context) -> Result<()> {
         let name = self.path.display();
-        if self.open_tail(&self.path)?.is_none() {
+        if let Some(tail) = self.open_tail(&self.path)? {
+            self.probe(tail)?;
+        } else {
             if name.to_string().contains(['*', '?']) {
                 return Err(Error::new(format!("cannot follow {name}: `follow` takes one file, not a glob")));
             }
@@ -154,6 +168,7 @@ impl Source for Follow {
         let relay = relays.entry((context.reporter.name().into(), self.path.clone())).or_default();
         self.relay = relay.upgrade().unwrap_or_default();
         *relay = Arc::downgrade(&self.relay);
+        self.decoder().check_heading(&self.relay.heading)?;
         let ((ticker, ticks), waker) = (channel(), context.waker.clone());
         let tick = move || {
             while ticks.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
@@ -185,22 +200,29 @@ impl Source for Follow {
                 }
             };
             decoder.report(step, &context.reporter)?;
+            if step == Step::Starved {
+                decoder.note_heading(&self.relay.heading);
+            }
             match step {
                 Step::Tuple | Step::Flawed => intake.admit(decoder.tuple(), || decoder.origin())?,
                 Step::Doubt(doubt) => self.doubt = Some(doubt),
                 Step::Starved if !self.refill()? => {
                     if self.is_stopped && Arc::strong_count(&self.relay) > 1 {
-                        *self.relay.lock() = self.tail.take();
+                        *self.relay.tail.lock() = self.tail.take();
                     }
                     return Ok(if self.is_stopped { Poll::Done } else { Poll::Idle });
                 }
                 Step::Starved | Step::Reject => {}
-                Step::End => self.tail = self.open_tail(&self.path)?,
+                Step::End => {
+                    self.relay.heading.forget();
+                    self.tail = self.open_tail(&self.path)?;
+                }
             }
             if intake.is_full() {
                 break;
             }
         }
+        self.tail.iter().for_each(|tail| tail.decoder.note_heading(&self.relay.heading));
         Ok(Poll::More)
     }
 

@@ -1,7 +1,7 @@
 //! Standard input, named pipes and devices: inputs that make their reader wait, and cannot be read twice.
 
 use super::{CHUNK, GZIP_MAGIC, STEPS_IN_A_POLL};
-use crate::io::format::{Decoder, Doubt, Reading, Step};
+use crate::io::format::{Decoder, Doubt, Heading, Reading, Step};
 use dsm_runtime::{Context, Error, Intake, Poll, Result, Source, Waker};
 use flate2::read::MultiGzDecoder;
 use parking_lot::Mutex;
@@ -28,13 +28,13 @@ struct Tap {
 #[derive(Default)]
 struct Taps(Mutex<HashMap<PathBuf, Option<Tap>>>);
 
-/// A token for each pipe, which every open source of that pipe holds.
+/// Each pipe's header, which every open source of that pipe holds as a token.
 #[derive(Default)]
-struct Claims(Mutex<HashMap<PathBuf, Arc<()>>>);
+struct Claims(Mutex<HashMap<PathBuf, Arc<Heading>>>);
 
 pub(in crate::io) struct Pipe {
     reading: Arc<Reading>,
-    claim: Arc<()>,
+    claim: Arc<Heading>,
     path: PathBuf,
     name: String,
     decoder: Decoder,
@@ -141,6 +141,7 @@ impl Pipe {
 impl Source for Pipe {
     fn open(&mut self, context: &Context) -> Result<()> {
         self.claim = context.services.get::<Claims>().0.lock().entry(self.path.clone()).or_default().clone();
+        self.decoder.check_heading(&self.claim)?;
         self.context = Some(context.clone());
         Ok(())
     }
@@ -162,6 +163,9 @@ impl Source for Pipe {
                 }
             };
             self.decoder.report(step, &context.reporter)?;
+            if step == Step::Starved {
+                self.decoder.note_heading(&self.claim);
+            }
             match step {
                 Step::Tuple | Step::Flawed => intake.admit(self.decoder.tuple(), || self.decoder.origin())?,
                 Step::Doubt(doubt) => self.doubt = Some(doubt),
@@ -173,6 +177,7 @@ impl Source for Pipe {
                 break;
             }
         }
+        self.decoder.note_heading(&self.claim);
         Ok(Poll::More)
     }
 

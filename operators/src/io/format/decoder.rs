@@ -5,7 +5,7 @@ use super::convert::{Converter, Doubt, Habits, Memory, Outcome, Raw, decode_text
 use super::csv::{Columns, Csv};
 use super::lines::Lines;
 use super::reading::EACH_APPLIES;
-use super::{Format, Found, MAX_RECORD, Reading, TOO_LONG, bson::Bson, json, json::Json};
+use super::{Format, Found, Heading, MAX_RECORD, Reading, TOO_LONG, bson::Bson, json, json::Json};
 use dsm_runtime::tuple::{Origin, Tuple};
 use dsm_runtime::{Error, Reporter, Result};
 use encoding_rs::{UTF_16BE, UTF_16LE};
@@ -175,6 +175,20 @@ impl Decoder {
         };
         self.parser = parser.map_err(|error| error.context(&self.source))?;
         Ok(())
+    }
+
+    /// Shares its header, once it has read one.
+    pub fn note_heading(&self, heading: &Heading) {
+        if let (Parser::Csv(csv), Some(_)) = (&self.parser, self.columns()) {
+            heading.0.lock().get_or_insert_with(|| csv.clone());
+        }
+    }
+
+    /// Fails if it could not [`succeed`](Self::succeed) the decoder that noted this header.
+    pub fn check_heading(&self, heading: &Heading) -> Result<()> {
+        let Some(csv) = heading.0.lock().clone() else { return Ok(()) };
+        let fresh = || Self::new(&self.converter.reading, &self.source);
+        fresh().succeed(Self { parser: Parser::Csv(csv), ..fresh() })
     }
 
     /// Gives the message its `$topic` and `$retained`.

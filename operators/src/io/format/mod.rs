@@ -8,6 +8,7 @@ mod decoder;
 mod each;
 mod encoder;
 mod envelope;
+mod heading;
 mod influx;
 mod json;
 mod keys;
@@ -21,6 +22,7 @@ pub use convert::{Doubt, Habits};
 pub use csv::Columns;
 pub use decoder::{Bookmark, Decoder, Step};
 pub use encoder::{Encoder, Writing};
+pub use heading::Heading;
 pub use reading::Reading;
 
 use dsm_runtime::{Args, Problem};
