@@ -39,7 +39,7 @@ fn a_path_on_the_command_line_is_relative_to_the_working_directory() {
 fn bad_usage_exits_with_2() {
     let folder = Folder::with(&[DATA, ("site/n.mdsl", NETWORK)]);
     folder.dsm("run site/n.mdsl --set limt=1").says(2, &["did you mean `limit`?"]);
-    folder.dsm("run site/n.mdsl --set limit=high").says(2, &["limit=high", "float"]);
+    folder.dsm("run site/n.mdsl --set limit=high").says(2, &["limit=high", "float", "`high`"]);
     folder.dsm("run site/n.mdsl --set limit").says(2, &["NAME=VALUE"]);
     folder.dsm("run site/n.mdsl --until noon").says(2, &["--until noon"]);
     folder.dsm("run gone.mdsl").says(2, &["gone.mdsl"]);

@@ -127,8 +127,12 @@ impl<'a> Variables<'a> {
             VariableType::Value(Type::String | Type::Iri | Type::Time) => read(&Param::Text(text.clone())),
             VariableType::Value(_) => read(&Param::Expr(text.clone())),
         };
-        result.map_err(|_: Problem| {
-            Problem::new(format!("--set {name}={text}: that is not a value of type `{}`", variable.ty.name()))
+        result.map_err(|cause: Problem| {
+            let (name, ty) = (qualified(package, name), variable.ty.name());
+            let mut problem =
+                Problem::new(format!("--set {name}={text}: that is not a value of type `{ty}`: {}", cause.message));
+            problem.hint.clone_from(&cause.hint);
+            problem
         })
     }
 }
