@@ -86,6 +86,9 @@ pub fn to_json(entries: &Entries) -> Json {
         Data::Text(text) => Json::from(String::from_utf8_lossy(text)),
         Data::Table(entries) => to_json(entries),
     };
+    if !entries.is_empty() && entries.iter().zip(1..).all(|((key, _), place)| *key == Data::Int(place)) {
+        return entries.iter().map(|(_, value)| json(value)).collect();
+    }
     let name = |key: Json| key.as_str().map_or_else(|| key.to_string(), String::from);
     Json::Object(entries.iter().map(|(key, value)| (name(json(key)), json(value))).collect())
 }

@@ -11,6 +11,11 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::{Arc, Weak};
 
+/// Between two tuples of a key, its timers can fire once in this many milliseconds of the stream's time, and
+/// [`TIMER_BURST`] times more. Otherwise a short timer that sets itself again would take days to cross a gap in the data.
+const TIMER_SPACING: i64 = 100;
+const TIMER_BURST: i64 = 100_000;
+
 thread_local! {
     /// An interpreter cannot change threads, and an operator can. All that must last is in the table, so each thread
     /// makes its own.
@@ -22,6 +27,8 @@ pub struct State {
     data: Entries,
     /// The row's timer is set for the first.
     timers: Timers,
+    /// When the timers that have fired since the key's last tuple would have ended, had they kept their spacing.
+    paced: Option<i64>,
 }
 
 pub struct Scripted {
@@ -106,6 +113,7 @@ impl Operator for Scripted {
     fn tuple(&mut self, _: usize, tuple: Tuple<'_>, table: &mut Table<State>, out: &mut Output) -> Result<()> {
         let id = table.entry(self.key.of(&self.reader.read(tuple)));
         let input = self.reader.schema();
+        table.get_mut(id).paced = None;
         let failure = self.call(None, tuple.values(input).enumerate(), table.get_mut(id), out)?;
         settle(id, table);
         failure.map_or(Ok(()), |reason| out.reject(tuple, input, &reason))
@@ -114,8 +122,19 @@ impl Operator for Scripted {
     fn timer(&mut self, id: Id, table: &mut Table<State>, out: &mut Output) -> Result<()> {
         let (key, state) = table.key_and_state(id);
         let (name, _) = state.timers.remove(0);
-        let values = key_cells(key).zip(self.key.fields()).map(|(cell, field)| cell.value(field.ty));
-        if let Some(reason) = self.call(Some(&name), self.key.indexes().iter().copied().zip(values), state, out)? {
+        let paced = *state.paced.insert(state.paced.unwrap_or(i64::MIN).max(out.now()) + TIMER_SPACING);
+        let failure = if paced - out.now() > TIMER_BURST * TIMER_SPACING {
+            state.timers.clear();
+            Some(format!(
+                "{}: this key's timers are cancelled: with no tuple, they fired {TIMER_BURST} times more than once in \
+                 {TIMER_SPACING} ms",
+                self.script.name
+            ))
+        } else {
+            let values = key_cells(key).zip(self.key.fields()).map(|(cell, field)| cell.value(field.ty));
+            self.call(Some(&name), self.key.indexes().iter().copied().zip(values), state, out)?
+        };
+        if let Some(reason) = failure {
             let raw = serde_json::json!({"timer": name, "key": self.key.to_json(key)}).to_string();
             out.reporter().reject(&Origin { source: out.reporter().name().into(), line: None, raw }, &reason)?;
         }
@@ -126,7 +145,8 @@ impl Operator for Scripted {
     fn step(&mut self, delta: i64, table: &mut Table<State>, _: &mut Output) -> Result<()> {
         table.shift_timers(delta);
         for id in table.ids() {
-            table.get_mut(id).timers.iter_mut().for_each(|timer| timer.1 += delta);
+            let State { timers, paced, .. } = table.get_mut(id);
+            timers.iter_mut().map(|timer| &mut timer.1).chain(paced).for_each(|time| *time += delta);
         }
         Ok(())
     }
