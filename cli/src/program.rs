@@ -8,9 +8,12 @@ use dsm_scripts::Described;
 use std::collections::BTreeMap;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 /// The most bytes in a Lua file.
 const MAX_LUA: usize = 16 << 20;
+/// The longest that a Lua file can run in a reload, where no one can interrupt it and later reloads wait.
+const RELOAD_LIMIT: Duration = Duration::from_secs(5);
 
 /// A network's file, and its variables.
 #[derive(Clone, clap::Args)]
@@ -101,20 +104,35 @@ pub struct Program {
     pub files: Vec<PathBuf>,
     /// The warnings, rendered.
     pub warnings: String,
+    color: bool,
 }
 
 impl Program {
     pub fn load(arguments: &Arguments, catalogue: &Catalogue) -> Result<Self, Failure> {
+        Self::read(arguments, catalogue, terminal::color(), None)
+    }
+
+    /// Loads it for a network that runs. Messages are plain, since they may be shown far from this terminal.
+    pub fn reload(arguments: &Arguments, catalogue: &Catalogue) -> Result<Self, Failure> {
+        Self::read(arguments, catalogue, false, arguments.is_lua().then_some(RELOAD_LIMIT))
+    }
+
+    fn read(
+        arguments: &Arguments,
+        catalogue: &Catalogue,
+        color: bool,
+        limit: Option<Duration>,
+    ) -> Result<Self, Failure> {
         let (path, overrides) = (&arguments.file, arguments.overrides.iter().cloned().collect::<BTreeMap<_, _>>());
         let describe = |lua: &[u8]| {
-            let mut described = dsm_scripts::describe(lua, path, catalogue).map_err(Failure::usage)?;
+            let mut described = dsm_scripts::describe_within(lua, path, catalogue, limit).map_err(Failure::usage)?;
             described.network.overrides.extend(overrides.clone());
             shorten_directories(&mut described.network);
             Ok(described)
         };
         if !arguments.is_lua() {
             let compilation = dsm_mdsl::compile(path, &overrides, &Files(catalogue));
-            let warnings = compilation.render(terminal::color());
+            let warnings = compilation.render(color);
             let Some(lua) = &compilation.lua else { return Err(Failure::compile(warnings)) };
             let described = describe(lua.as_bytes())?;
             let scripts = dsm_runtime::check(&described.network, catalogue, &CheckOptions::default()).files;
@@ -123,6 +141,7 @@ impl Program {
                 files: [compilation.files.clone(), scripts].concat(),
                 compilation: Some(compilation),
                 warnings,
+                color,
             });
         }
         let lua = read_at_most(path, MAX_LUA)
@@ -134,8 +153,9 @@ impl Program {
                 MAX_LUA >> 20
             )));
         }
-        let mut program =
-            Self { described: describe(&lua)?, compilation: None, files: vec![path.clone()], warnings: String::new() };
+        let described = describe(&lua)?;
+        let files = [std::slice::from_ref(path), &described.modules].concat();
+        let mut program = Self { described, compilation: None, files, warnings: String::new(), color };
         let checked = dsm_runtime::check(program.network(), catalogue, &CheckOptions::default());
         program.warnings = program.render(&checked.problems);
         program.files.extend_from_slice(&checked.files);
@@ -154,7 +174,7 @@ impl Program {
     /// Shows problems at their places in the source.
     pub fn render<'a>(&self, problems: impl IntoIterator<Item = &'a Problem>) -> String {
         let render = |problem| match &self.compilation {
-            Some(compilation) => compilation.locate(problem).render(terminal::color()),
+            Some(compilation) => compilation.locate(problem).render(self.color),
             None => self.described.render(problem),
         };
         problems.into_iter().map(render).collect::<Vec<_>>().join("\n")

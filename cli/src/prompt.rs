@@ -55,8 +55,13 @@ pub fn typed(client: Client) -> Result<(), Failure> {
             Err(ReadlineError::Eof) => return Ok(()),
             Err(error) => return Err(Failure::running(error)),
         }
-        if code.is_empty() {
-            continue;
+        match code.trim() {
+            "exit" | "quit" => return Ok(()),
+            "" => {
+                code.clear();
+                continue;
+            }
+            _ => {}
         }
         match client.borrow_mut().ask(&Request::Eval { code: code.clone() })? {
             Reply::Incomplete { .. } => {

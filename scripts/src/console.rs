@@ -3,14 +3,11 @@
 use crate::convert::raise;
 use crate::describe::MAX_MEMORY;
 use crate::session::Session;
-use crate::{Host, ScriptError, module};
+use crate::{Host, ScriptError, interrupt, module};
 use dsm_runtime::Catalogue;
 use mlua::chunk::ChunkMode;
-use mlua::{Function, HookTriggers, Lua, MultiValue, Table, VmState};
+use mlua::{Function, Lua, MultiValue, Table};
 use std::rc::Rc;
-
-/// How many Lua instructions run between looks for an interrupt.
-const INTERRUPT_EVERY: u32 = 10_000;
 
 /// Why code did not run to its end.
 #[derive(Debug)]
@@ -53,26 +50,29 @@ impl Console {
             };
             module.set(name, lua.create_function(load)?)?;
         }
-        let [starter, writer, redactor, watcher] = [(); 4].map(|()| host.clone());
+        let [starter, writer, redactor] = [(); 3].map(|()| host.clone());
         module.set("start", lua.create_function(move |lua, ()| starter.start().map_err(|why| raise(lua, &why)))?)?;
         let write = lua.create_function(move |_, text: mlua::LuaString| {
             writer.write(&text.to_string_lossy());
             Ok(())
         })?;
-        let escape =
-            lua.create_function(move |_, text: mlua::LuaString| Ok(escape(&redactor.redact(&text.to_string_lossy()))))?;
-        let check = lua.create_function(move |_, ()| check_interrupt(&*watcher))?;
+        let escape = lua.create_function(move |_, (text, is_alone): (mlua::LuaString, bool)| {
+            Ok(escape(&redactor.redact(&text.to_string_lossy()), is_alone))
+        })?;
         let show: Function = lua.load(include_str!("console/show.lua")).set_name("=dsm").call(escape)?;
         let prelude = lua.load(include_str!("console/prelude.lua")).set_name("=dsm");
-        let (show, complete) = prelude.call((write, check, show, kinds(&lua, catalogue)?))?;
-        let triggers = HookTriggers::new().every_nth_instruction(INTERRUPT_EVERY);
-        lua.set_global_hook(triggers, move |_, _| check_interrupt(&*host).map(|()| VmState::Continue))?;
+        let (show, complete) = prelude.call((write, show, kinds(&lua, catalogue)?))?;
+        interrupt::install(&lua, move || check_interrupt(&*host))?;
         Ok(Self { lua, show, complete })
     }
 
     /// Runs statements, or shows the values of an expression.
     pub fn eval(&self, code: &str) -> Result<(), Unfinished> {
         let compile = |code: &str| self.lua.load(code).set_name("=console").set_mode(ChunkMode::Text).into_function();
+        let topic = code.trim().strip_prefix("help ").map(str::trim);
+        if let Some(kind) = topic.filter(|word| word.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '-')) {
+            return self.eval(&format!("help({kind:?})"));
+        }
         // A leading `local` would be gone by the next line, so it defines a global.
         let lasting = code.trim_start().strip_prefix("local ").unwrap_or(code);
         let as_expression = compile(&format!("return {code}"));
@@ -100,16 +100,23 @@ fn check_interrupt(host: &dyn Host) -> mlua::Result<()> {
     if host.is_interrupted() { Err(mlua::Error::runtime("interrupted")) } else { Ok(()) }
 }
 
-/// The help of each parameter of each kind.
+/// Each kind's summary, and the help of each of its parameters.
 fn kinds(lua: &Lua, catalogue: &Catalogue) -> mlua::Result<Table> {
     let kinds = lua.create_table()?;
     for declaration in catalogue.iter() {
         let parameters = declaration.parameters.iter().map(|known| (known.name.as_str(), known.help.as_str()));
-        kinds.set(declaration.name.as_str(), lua.create_table_from(parameters)?)?;
+        let order = lua.create_sequence_from(parameters.clone().map(|(name, _)| name))?;
+        let (kind, parameters) = (lua.create_table()?, lua.create_table_from(parameters)?);
+        parameters.set_metatable(Some(lua.create_table_from([("order", order)])?))?;
+        kind.set("summary", declaration.summary.as_str())?;
+        kind.set("parameters", parameters)?;
+        kinds.set(declaration.name.as_str(), kind)?;
     }
     Ok(kinds)
 }
 
-fn escape(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() }).collect()
+/// Text that stands alone, and not in a table's cell, keeps its lines and tabs.
+fn escape(text: &str, is_alone: bool) -> String {
+    let is_shown = |c: char| !c.is_control() || (is_alone && matches!(c, '\n' | '\t'));
+    text.chars().map(|c| if is_shown(c) { c.into() } else { c.escape_default().to_string() }).collect()
 }

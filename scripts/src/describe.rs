@@ -1,18 +1,20 @@
 //! Runs a script from the empty network.
 
-use crate::module;
 use crate::session::{Draft, Line, Session};
+use crate::{interrupt, module};
 use dsm_runtime::{Catalogue, Network, Problem, Subject};
 use mlua::Lua;
 use mlua::chunk::ChunkMode;
 use std::collections::HashMap;
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 /// The most memory that a script can use.
 pub(crate) const MAX_MEMORY: usize = 256 << 20;
 
-/// Standard output is for results, and a script's own modules lie beside it.
+/// Standard output is for results, the process may be a running network's, and a script's own modules lie beside it.
+/// Gives a list that collects the files of the modules that are required.
 const PRELUDE: &str = r#"
 local directory = ...
 function print(...)
@@ -21,6 +23,14 @@ function print(...)
   io.stderr:write(table.concat(words, "\t"), "\n")
 end
 if not directory:find("[?;]") then package.path = directory .. "/?.lua;" .. package.path end
+function os.exit() error("a network's script cannot call os.exit; use `error` or `return`", 2) end
+local modules, search = {}, package.searchers[2]
+package.searchers[2] = function(name)
+  local loader, file = search(name)
+  modules[#modules + 1] = file
+  return loader, file
+end
+return modules
 "#;
 
 /// The network that a script describes. It has not been checked.
@@ -28,6 +38,8 @@ if not directory:find("[?;]") then package.path = directory .. "/?.lua;" .. pack
 pub struct Described {
     /// The network.
     pub network: Network,
+    /// The files of the modules that it required.
+    pub modules: Vec<PathBuf>,
     lines: HashMap<Subject, Line>,
 }
 
@@ -71,6 +83,16 @@ impl From<mlua::Error> for ScriptError {
 
 /// Runs the script that was read from `path`. Its relative paths are relative to that file.
 pub fn describe(source: &[u8], path: &Path, catalogue: &Catalogue) -> Result<Described, ScriptError> {
+    describe_within(source, path, catalogue, None)
+}
+
+/// As [`describe`], but the script fails if it runs for longer than `limit`.
+pub fn describe_within(
+    source: &[u8],
+    path: &Path,
+    catalogue: &Catalogue,
+    limit: Option<Duration>,
+) -> Result<Described, ScriptError> {
     if let [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] = source {
         return Err(ScriptError(format!("{}: this file is UTF-16; save it as UTF-8", path.display())));
     }
@@ -78,11 +100,19 @@ pub fn describe(source: &[u8], path: &Path, catalogue: &Catalogue) -> Result<Des
     let directory = parent.canonicalize().unwrap_or_else(|_| parent.into());
     let lua = Lua::new();
     lua.set_memory_limit(MAX_MEMORY)?;
-    lua.load(PRELUDE).set_name("=dsm").call::<()>(directory.to_string_lossy().into_owned())?;
+    let modules: mlua::Table = lua.load(PRELUDE).set_name("=dsm").call(directory.to_string_lossy().into_owned())?;
+    if let Some(limit) = limit {
+        let (start, why) =
+            (Instant::now(), format!("{}: it ran for longer than {} s", path.display(), limit.as_secs()));
+        interrupt::install(
+            &lua,
+            move || if start.elapsed() < limit { Ok(()) } else { Err(mlua::Error::runtime(&why)) },
+        )?;
+    }
     module::install(&lua, Session::new(catalogue.clone(), directory))?;
     lua.load(code(source)).set_name(format!("@{}", path.display())).set_mode(ChunkMode::Text).exec()?;
     let Draft { network, lines, .. } = Session::read(&lua, |session| session.draft.clone());
-    Ok(Described { network, lines })
+    Ok(Described { network, modules: modules.sequence_values().collect::<mlua::Result<_>>()?, lines })
 }
 
 /// Drops a byte order mark and a `#!` line, as the `lua` program does.

@@ -7,6 +7,7 @@ mod convert;
 mod describe;
 mod edit;
 mod handle;
+mod interrupt;
 mod live;
 mod module;
 pub mod operator;
@@ -15,6 +16,6 @@ mod session;
 mod tests;
 
 pub use console::{Console, Unfinished};
-pub use describe::{Described, ScriptError, describe};
+pub use describe::{Described, ScriptError, describe, describe_within};
 pub use live::Host;
 pub use session::Line;

@@ -6,8 +6,10 @@ use crate::live::Live;
 use crate::program::{self, Program};
 use crate::{prompt, terminal};
 use dsm_runtime::{Manager, Options, Status};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::io::IsTerminal;
 use std::path::PathBuf;
+use std::sync::mpsc;
 use std::time::Duration;
 
 #[derive(clap::Args)]
@@ -25,8 +27,9 @@ pub struct Arguments {
 
 pub fn console(arguments: &Arguments) -> Result<(), Failure> {
     let is_typed = arguments.eval.is_none() && std::io::stdin().is_terminal();
-    let converse = |mut client: Client| match &arguments.eval {
-        Some(code) => client.demand(&Request::Eval { code: code.clone() }),
+    let eval = arguments.eval.clone();
+    let converse = move |mut client: Client| match eval {
+        Some(code) => client.demand(&Request::Eval { code }),
         None if is_typed => prompt::typed(client),
         None => prompt::piped(client),
     };
@@ -40,20 +43,17 @@ pub fn console(arguments: &Arguments) -> Result<(), Failure> {
     let (network, protected) = program.map(|program| (program.network().clone(), program.files)).unwrap_or_default();
     let manager = Manager::new(catalogue, Options { interactive: true, protected, ..Options::default() });
     let live = Live::new(manager, network, file);
+    // At a terminal, Ctrl-C only interrupts the entry.
+    let signals: &[i32] = if is_typed { &[SIGTERM, SIGHUP] } else { &[SIGTERM, SIGHUP, SIGINT] };
+    super::run::stop_on_signals(live.handle.clone(), signals)?;
     if is_typed {
         live.lock().start_above(|_| true).map_err(Failure::running)?;
     }
-    let poller = live.clone();
-    let poll = move || {
-        while !poller.handle.is_stopping() {
-            poller.lock().manager.poll();
-            std::thread::sleep(Duration::from_secs(1));
-        }
-    };
-    std::thread::Builder::new().name("dsm-poll".into()).spawn(poll).map_err(Failure::running)?;
-    let mut outcome = converse(Client::local(live.clone())?);
+    let client = Client::local(live.clone())?;
+    let conversed = attend(&live, move || converse(client))?;
+    let is_cut_short = conversed.is_none();
+    let mut outcome = conversed.unwrap_or_else(|| Err(Failure::running("stopped by a signal")));
     if outcome.is_ok() && !is_typed {
-        super::run::stop_on_signals(live.handle.clone())?;
         outcome = live.lock().start_above(|_| true).map_err(Failure::running);
     }
     if outcome.is_err() || is_typed {
@@ -63,6 +63,29 @@ pub fn console(arguments: &Arguments) -> Result<(), Failure> {
         live.handle.wait(Duration::from_secs(1));
     }
     let failed = live.lock().manager.operators().into_iter().find(|operator| operator.failed && !is_typed);
-    outcome.and(live.finish().map_err(Failure::running))?;
+    let finished = live.finish().map_err(Failure::running);
+    if is_typed && is_cut_short && finished.is_ok() {
+        // The prompt still has the terminal in raw mode, which a shell puts right after a death by signal.
+        let _ = signal_hook::low_level::emulate_default_handler(SIGTERM);
+    }
+    outcome.and(finished)?;
     failed.map_or(Ok(()), |operator| Err(Failure::running(format_args!("`{}` failed", operator.name))))
+}
+
+/// Looks after the network while a conversation goes on. Gives its outcome, or none if a signal came first.
+fn attend<T: Send + 'static>(live: &Live, converse: impl FnOnce() -> T + Send + 'static) -> Result<Option<T>, Failure> {
+    let ((sender, outcome), handle) = (mpsc::channel(), live.handle.clone());
+    let converse = move || {
+        let _ = sender.send(converse());
+        handle.wake();
+    };
+    std::thread::Builder::new().name("dsm-prompt".into()).spawn(converse).map_err(Failure::running)?;
+    loop {
+        match outcome.try_recv() {
+            Err(mpsc::TryRecvError::Empty) if !live.handle.is_stopping() => {}
+            received => return Ok(received.ok()),
+        }
+        live.lock().manager.poll();
+        live.handle.wait(Duration::from_secs(1));
+    }
 }

@@ -2,16 +2,19 @@
 
 use crate::control::Socket;
 use crate::failure::Failure;
-use crate::live::{self, Live};
+use crate::live::{Live, Triggers};
 use crate::program::{self, Program};
 use crate::terminal::{self, Progress};
 use dsm_runtime::{Error, Handle, Manager, Network, Options, Refusal, Status, Threads, time};
 use parking_lot::Mutex;
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
+
+/// A stop that takes longer is explained.
+const SLOW_DRAIN: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -59,12 +62,13 @@ enum ThreadPlan {
 pub fn run(arguments: &Arguments) -> Result<(), Failure> {
     let catalogue = crate::catalogue::built_in();
     let program = Program::load(&arguments.program, &catalogue)?;
+    let triggers = Triggers::new(arguments.watch.then_some(&program.files))?;
     terminal::say(&program.warnings);
     let socket = arguments.control.as_deref().map(Socket::bind).transpose()?;
     let progress = Progress::new();
     let mut manager = Manager::new(catalogue, options(arguments, &program, &progress)?);
     let handle = manager.handle();
-    stop_on_signals(handle.clone())?;
+    stop_on_signals(handle.clone(), &[SIGINT, SIGTERM])?;
     manager.apply(program.network()).map_err(|refusal| match refusal {
         Refusal::Invalid(problems) => {
             Failure::compile(program.render(problems.iter().filter(|problem| !problem.warning)))
@@ -72,10 +76,7 @@ pub fn run(arguments: &Arguments) -> Result<(), Failure> {
         Refusal::Failed(error) => Failure::running(error),
     })?;
     let live = Live::new(manager, program.network().clone(), Some(arguments.program.clone()));
-    live::reload_on_hangup(live.clone())?;
-    if arguments.watch {
-        live::watch(live.clone(), program.files.clone())?;
-    }
+    triggers.serve(live.clone())?;
     socket.iter().try_for_each(|socket| socket.serve(live.clone()))?;
     loop {
         let mut state = live.lock();
@@ -119,17 +120,23 @@ fn until(text: &str, network: &Network) -> Result<i64, Failure> {
         .ok_or_else(|| Failure::usage(format_args!("--until {text}: that is not a time; write it as 2027-02-03T08:00")))
 }
 
-/// The first SIGINT or SIGTERM ends the input, so that the network drains. A second one ends the process.
-pub fn stop_on_signals(handle: Handle) -> Result<(), Failure> {
+/// The first signal ends the input, so that the network drains. A second ends the process, unless it is SIGHUP, which a
+/// terminal that closes can send twice.
+pub fn stop_on_signals(handle: Handle, signals: &[i32]) -> Result<(), Failure> {
     let failed = |error| Failure::running(Error::io("cannot handle signals", &error));
-    let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM]).map_err(failed)?;
+    let mut signals = signal_hook::iterator::Signals::new(signals).map_err(failed)?;
     let listen = move || {
         for signal in &mut signals {
-            if handle.is_stopping() {
+            if handle.is_stopping() && signal != SIGHUP {
                 terminal::say("error: stopped before the network had drained");
                 std::process::exit(128 + signal);
             }
             handle.stop();
+            // The hint is all that is lost if there is no thread for it.
+            let _ = std::thread::Builder::new().spawn(|| {
+                std::thread::sleep(SLOW_DRAIN);
+                terminal::say("waiting for the network to drain; a second signal ends it at once");
+            });
         }
     };
     std::thread::Builder::new().name("dsm-signals".into()).spawn(listen).map(drop).map_err(failed)

@@ -41,10 +41,15 @@ pub fn spawn(stream: UnixStream, live: Arc<Live>) -> io::Result<JoinHandle<()>> 
         let mut console = None;
         for request in queued {
             let reply = request.and_then(|request| peer.answer(request, &mut console));
-            peer.reply(&reply.unwrap_or_else(|why| Reply::Failed { why: peer.redact(&why) }));
+            peer.reply(&reply.unwrap_or_else(|why| Reply::Failed { why: abridged(peer.redact(&why)) }));
         }
         let _ = peer.stream.shutdown(Shutdown::Both);
     })
+}
+
+/// An error is one reply, so it must fit in one.
+fn abridged(why: String) -> String {
+    if why.len() > PIECE { format!("{}…", &why[..why.floor_char_boundary(PIECE)]) } else { why }
 }
 
 impl Peer {
@@ -78,7 +83,9 @@ impl Peer {
             Request::Eval { code } => match self.console(console)?.eval(&code) {
                 Ok(()) => {
                     let started = self.live.editable().map_or(Ok(()), |mut state| state.start_linked());
-                    started.map_err(|problem| format!("error: a source could not start: {problem}"))?;
+                    started.map_err(|problem| {
+                        format!("error: the edits were made, but a source cannot start, and waits: {problem}")
+                    })?;
                 }
                 Err(Unfinished::Incomplete(why)) => return Ok(Reply::Incomplete { why: format!("error: {why}") }),
                 Err(Unfinished::Failed(why)) => return Err(format!("error: {why}")),
@@ -161,6 +168,6 @@ impl Host for Peer {
     }
 
     fn is_interrupted(&self) -> bool {
-        self.interrupted.load(SeqCst) || self.gone.load(SeqCst)
+        self.interrupted.load(SeqCst) || self.gone.load(SeqCst) || self.live.handle.is_stopping()
     }
 }

@@ -42,7 +42,8 @@ impl Socket {
         }
         // No one can connect before `listen`, and by then only the owner may.
         let socket = socket2::Socket::new(Domain::UNIX, Type::STREAM, None)?;
-        socket.bind(&SockAddr::unix(path)?)?;
+        let address = SockAddr::unix(path).map_err(|_| io::Error::other("the path is too long for a socket"))?;
+        socket.bind(&address)?;
         std::fs::set_permissions(path, std::fs::Permissions::from_mode(0o600))?;
         socket.listen(64)?;
         let listener = Arc::new(OwnedFd::from(socket).into());

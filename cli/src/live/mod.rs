@@ -3,7 +3,7 @@
 mod reload;
 mod waiting;
 
-pub use reload::{reload_on_hangup, watch};
+pub use reload::Triggers;
 
 use crate::program;
 use dsm_runtime::{Catalogue, Handle, Manager, Network, Options, Problem};

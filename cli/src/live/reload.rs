@@ -4,6 +4,7 @@ use super::Live;
 use crate::failure::Failure;
 use crate::program::Program;
 use dsm_runtime::{Change, Error, Refusal};
+use signal_hook::iterator::Signals;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -34,7 +35,7 @@ impl Live {
         if arguments.file.metadata().is_ok_and(|file| !file.is_file()) {
             return Err(format!("error: {} is not a file that can be read again", arguments.file.display()));
         }
-        let program = Program::load(arguments, &self.catalogue).map_err(Failure::into_text)?;
+        let program = Program::reload(arguments, &self.catalogue).map_err(Failure::into_text)?;
         if program.network().operators.is_empty() {
             return Err(format!("error: {} has no operators", arguments.file.display()));
         }
@@ -43,7 +44,7 @@ impl Live {
 
     fn replace(&self, program: &Program) -> Result<String, String> {
         let mut state = self.editable().map_err(|problem| format!("error: {problem}"))?;
-        let change = state.manager.apply(program.network()).map_err(|refusal| match refusal {
+        let change = state.manager.apply_from(program.network(), &program.files).map_err(|refusal| match refusal {
             Refusal::Invalid(problems) => program.render(problems.iter().filter(|problem| !problem.warning)),
             Refusal::Failed(error) => format!("error: {error}"),
         })?;
@@ -69,20 +70,34 @@ fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), Failure
     spawned.map(drop).map_err(|error| Failure::running(Error::io("cannot start a thread", &error)))
 }
 
-pub fn reload_on_hangup(live: Arc<Live>) -> Result<(), Failure> {
-    let mut signals = signal_hook::iterator::Signals::new([signal_hook::consts::SIGHUP])
-        .map_err(|error| Failure::running(Error::io("cannot handle signals", &error)))?;
-    spawn("dsm-reload", move || signals.forever().for_each(|_| drop(live.reload())))
+/// The reasons to reload. They are noted from when the file has been read, since a network can take a while to start.
+pub struct Triggers {
+    hangups: Signals,
+    watched: Option<(Vec<PathBuf>, Stamps)>,
 }
 
+impl Triggers {
+    pub fn new(watched: Option<&[PathBuf]>) -> Result<Self, Failure> {
+        let hangups = Signals::new([signal_hook::consts::SIGHUP])
+            .map_err(|error| Failure::running(Error::io("cannot handle signals", &error)))?;
+        Ok(Self { hangups, watched: watched.map(|files| (files.into(), stamps(files))) })
+    }
+
+    pub fn serve(mut self, live: Arc<Live>) -> Result<(), Failure> {
+        self.watched.map_or(Ok(()), |(files, seen)| watch(live.clone(), files, seen))?;
+        spawn("dsm-reload", move || self.hangups.forever().for_each(|_| drop(live.reload())))
+    }
+}
+
+type Stamps = Vec<Option<(u64, u64, i64, i64)>>;
+
 /// Files are looked up by name each time, which follows an editor that saves by renaming.
-fn stamps(files: &[PathBuf]) -> Vec<Option<(u64, u64, i64, i64)>> {
+fn stamps(files: &[PathBuf]) -> Stamps {
     let stamp = |file: std::fs::Metadata| (file.ino(), file.len(), file.ctime(), file.ctime_nsec());
     files.iter().map(|path| path.metadata().ok().map(stamp)).collect()
 }
 
-pub fn watch(live: Arc<Live>, mut files: Vec<PathBuf>) -> Result<(), Failure> {
-    let mut seen = stamps(&files);
+fn watch(live: Arc<Live>, mut files: Vec<PathBuf>, mut seen: Stamps) -> Result<(), Failure> {
     // `quiet` counts the looks since a change that has not been applied.
     let (mut quiet, mut complaint) = (None::<u32>, None);
     spawn("dsm-watch", move || {

@@ -6,13 +6,16 @@ use dsm_runtime::{CheckOptions, Checked, Network, OperatorSpec, Problem, Refusal
 use std::collections::HashSet;
 
 impl State {
-    /// Makes this the description. Its new sources wait.
+    /// Makes this the description. Its new sources wait, unless it removes one that runs: then those that feed a sink
+    /// start in the same change, so that a replacement that cannot be opened is refused while the old source still runs.
     pub fn describe(&mut self, description: Network) -> Result<(), Problem> {
         let checked = self.check(&description);
         if !checked.is_ok() {
             return Err(self.refused(&Refusal::Invalid(checked.problems)));
         }
-        self.run(&description, &HashSet::new())?;
+        let is_removed = |spec: &OperatorSpec| self.is_source(spec) && description.operator(&spec.name).is_none();
+        let replaces = self.manager.network().operators.iter().any(is_removed);
+        self.run(&description, &above(&description, |spec| replaces && is_sink(spec, &checked)))?;
         (self.description, self.edited) = (description, true);
         Ok(())
     }
@@ -23,22 +26,13 @@ impl State {
             return Ok(());
         }
         let checked = self.check(&self.description);
-        let is_sink = |spec: &OperatorSpec| {
-            checked.outputs(&spec.name).is_some_and(|outputs| outputs.is_empty() || spec.kind == "print")
-        };
-        self.start_above(is_sink)
+        self.start_above(|spec| is_sink(spec, &checked))
     }
 
     /// Starts the waiting sources that feed, or are, the chosen operators.
     pub fn start_above(&mut self, chosen: impl Fn(&OperatorSpec) -> bool) -> Result<(), Problem> {
         let description = self.description.clone();
-        let mut open: Vec<_> = description.operators.iter().filter(|spec| chosen(spec)).collect();
-        let mut above = HashSet::new();
-        while let Some(spec) = open.pop() {
-            if above.insert(spec.name.as_str()) {
-                open.extend(spec.inputs.iter().filter_map(|input| description.operator(&input.from)));
-            }
-        }
+        let above = above(&description, chosen);
         if above.iter().all(|name| self.manager.network().operator(name).is_some()) {
             return Ok(());
         }
@@ -59,9 +53,13 @@ impl State {
         check(description, self.manager.catalogue(), &CheckOptions { allow_dormant: true, ..CheckOptions::default() })
     }
 
+    fn is_source(&self, spec: &OperatorSpec) -> bool {
+        self.manager.catalogue().get(&spec.kind).is_some_and(|kind| *kind.inputs.end() == 0)
+    }
+
     fn run(&mut self, description: &Network, starting: &HashSet<&str>) -> Result<(), Problem> {
         let waits = |spec: &&OperatorSpec| {
-            self.manager.catalogue().get(&spec.kind).is_some_and(|kind| *kind.inputs.end() == 0)
+            self.is_source(spec)
                 && self.manager.network().operator(&spec.name).is_none()
                 && !starting.contains(spec.name.as_str())
         };
@@ -75,4 +73,20 @@ impl State {
     fn refused(&self, refusal: &Refusal) -> Problem {
         Problem::new(self.manager.handle().redact(&refusal.to_string()))
     }
+}
+
+fn is_sink(spec: &OperatorSpec, checked: &Checked) -> bool {
+    checked.outputs(&spec.name).is_some_and(|outputs| outputs.is_empty() || spec.kind == "print")
+}
+
+/// The chosen operators, and all that feed them.
+fn above(network: &Network, chosen: impl Fn(&OperatorSpec) -> bool) -> HashSet<&str> {
+    let mut open: Vec<_> = network.operators.iter().filter(|spec| chosen(spec)).collect();
+    let mut above = HashSet::new();
+    while let Some(spec) = open.pop() {
+        if above.insert(spec.name.as_str()) {
+            open.extend(spec.inputs.iter().filter_map(|input| network.operator(&input.from)));
+        }
+    }
+    above
 }

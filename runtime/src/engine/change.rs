@@ -200,7 +200,7 @@ impl Manager {
         let inputs = cards
             .iter()
             .flat_map(|card| card.reads.iter().map(|path| (format!("the input of `{}`", card.name), path.as_path())));
-        let program = options.protected.iter().map(|path| ("the network's own text".into(), path.as_path()));
+        let program = self.protected.iter().map(|path| ("the network's own text".into(), path.as_path()));
         let prints = options.stdout.is_none()
             && cards.iter().any(|card| hidden::is_hidden(&card.name) && !card.inputs.is_empty());
         let outputs =

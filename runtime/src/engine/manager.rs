@@ -9,8 +9,9 @@ use super::{Change, Handle, Options, Refusal, layout};
 use crate::state::{Checkpoint, StateStore};
 use crate::tuple::restamp;
 use crate::{Catalogue, Clock, Error, Network, Result, Schema, Services, Stats, time};
-use crossbeam::channel::{Receiver, bounded};
+use crossbeam::channel::{Receiver, bounded, unbounded};
 use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::thread::JoinHandle;
@@ -59,6 +60,8 @@ pub struct Manager {
     pub(super) closing: Vec<JoinHandle<()>>,
     /// The files that this run has written.
     pub(super) written: HashSet<Identity>,
+    /// The files that no output may replace.
+    pub(super) protected: Vec<PathBuf>,
     pub(super) rejects_open: bool,
     /// The store may lack changes that the tables no longer list.
     pub(super) save_whole: bool,
@@ -71,6 +74,7 @@ impl Manager {
     /// A manager with the empty network.
     pub fn new(catalogue: Catalogue, options: Options) -> Self {
         Self {
+            protected: options.protected.clone(),
             shared: Arc::new(Shared::new(options)),
             catalogue,
             services: Services::default(),
@@ -106,6 +110,12 @@ impl Manager {
     /// Makes this the running network, between two tuples. Operators that have not changed keep their state.
     pub fn apply(&mut self, network: &Network) -> Result<Change, Refusal> {
         self.change(network, None)
+    }
+
+    /// As [`apply`](Self::apply), for a network that was read from these files. They replace [`Options::protected`].
+    pub fn apply_from(&mut self, network: &Network, files: &[PathBuf]) -> Result<Change, Refusal> {
+        let before = std::mem::replace(&mut self.protected, files.into());
+        self.apply(network).inspect_err(|_| self.protected = before)
     }
 
     /// Starts from a checkpoint, under the description that it holds. The manager must be new.
@@ -212,7 +222,7 @@ impl Manager {
     /// The next `count` tuples of an operator's output, or of the input of one that has no output. It never slows the network.
     pub fn tap(&self, name: &str, output: usize, count: usize) -> Option<Receiver<serde_json::Value>> {
         let card = self.cards.iter().find(|card| card.name == name && output < card.outputs.len().max(1))?;
-        let (rows, receiver) = bounded(count.min(MAX_TAP));
+        let (rows, receiver) = unbounded();
         card.taps.add(output, count.min(MAX_TAP), rows);
         Some(receiver)
     }

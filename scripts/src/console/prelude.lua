@@ -1,6 +1,6 @@
 -- Fits Lua's library to a console that lives inside a running network, and adds help and completion.
--- luacheck: globals print help pcall xpcall os io coroutine
-local write, check_interrupt, show, kinds = ...
+-- luacheck: globals print help os io
+local write, show, kinds = ...
 local dsm = require "dsm"
 local METHODS = { "declare", "inspect", "output", "set", "stats", "tap", "unset" }
 local HELP = [[
@@ -16,7 +16,7 @@ dsm.start()                       start the sources that wait for a sink
 op:set{...}, op:unset(name)       change parameters
 op:stats(), op:inspect()          its counters; its state
 op:tap(n, seconds)                its next n tuples
-help "filter"                     the parameters of a kind
+help operators, help filter       the kinds of operator; the parameters of one
 Tab completes, Ctrl-C interrupts and Ctrl-D leaves.
 ]]
 
@@ -26,10 +26,17 @@ function print(...)
   write(table.concat(values, "\t") .. "\n")
 end
 
----@param kind string?
-function help(kind)
-  if kind == nil then return write(HELP) end
-  print(kinds[kind] or error("there is no kind of operator named " .. tostring(kind), 0))
+---@param name string?
+function help(name)
+  if name == nil then return write(HELP) end
+  if name == "operators" then
+    local summaries = {}
+    for known, kind in pairs(kinds) do summaries[known] = kind.summary end
+    return print(summaries)
+  end
+  local kind = kinds[name] or error("there is no kind of operator named " .. show(name) .. "; see `help operators`", 0)
+  print(kind.summary)
+  if next(kind.parameters) then print(kind.parameters) end
 end
 
 -- The process and its standard streams belong to the network.
@@ -38,16 +45,6 @@ function io.write(...) write(table.concat { ... }) end
 io.stdin, io.stdout, io.read, io.input, io.output = nil, nil, nil, nil, nil
 local lines = io.lines
 function io.lines(path, ...) return lines(assert(path, "io.lines needs a file's name"), ...) end
-
--- Code that catches errors must not swallow an interrupt.
-local function checked(...)
-  check_interrupt()
-  return ...
-end
-local function interruptible(catch)
-  return function(...) return checked(catch(...)) end
-end
-pcall, xpcall, coroutine.resume = interruptible(pcall), interruptible(xpcall), interruptible(coroutine.resume)
 
 local function keys(of)
   local list = {}
@@ -58,7 +55,7 @@ end
 ---@param before string the line up to the word
 ---@return string[]
 local function candidates(before)
-  if before:find "operator%s*%(%s*[\"']$" or before:find "help%s*%(?[\"']$" then return keys(kinds) end
+  if before:find "operator%s*%(%s*[\"']$" or before:find "help[%s(]*[\"' ]$" then return keys(kinds) end
   local names, kind_of = {}, {}
   for index, row in ipairs(dsm.list()) do names[index], kind_of[row.name] = row.name, row.kind end
   if before:find "[\"']$" then return names end
@@ -67,7 +64,7 @@ local function candidates(before)
   if before:find "[{,]%s*$" and before:find "{[^}]*$" then
     local handle = _G[before:match "([%w_]+):set%s*%(?{[^}]*$"]
     local kind = before:match "operator%s*%(%s*[\"']([%w_-]+)" or kind_of[before:match "[\"']([^\"']+)[\"']%)?:set"]
-    return keys(kinds[kind or type(handle) == "userdata" and handle.kind])
+    return keys((kinds[kind or type(handle) == "userdata" and handle.kind] or {}).parameters)
   end
   return keys(_G)
 end

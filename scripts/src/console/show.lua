@@ -74,6 +74,7 @@ local function grid(records)
 end
 
 return function(value)
+  if type(value) == "string" then return escape(value, true) end
   if is_records(value) then return grid(value) end
   if type(value) ~= "table" or #value > 0 or next(value) == nil then return inline(value, 1) end
   local rows, grids = {}, ""
