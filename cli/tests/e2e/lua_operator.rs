@@ -1,6 +1,7 @@
 //! The `lua` operator, as a user meets it.
 
-use crate::support::{Folder, Ran, root};
+use crate::controlled::Controlled;
+use crate::support::{Folder, Ran, eventually, root};
 use dsm_runtime::testing::{Harness, Live};
 use dsm_runtime::{OperatorSpec, Options};
 use serde_json::json;
@@ -24,6 +25,7 @@ fn a_call_that_breaks_a_rule_is_rejected_and_the_run_goes_on() {
         ),
         ("while true do pcall(function() while true do end end) end", "`timeout`"),
         ("local function f() while true do end end xpcall(f, f)", "`timeout`"),
+        ("error(setmetatable({}, { __tostring = function() while true do end end }))", "`timeout`"),
         ("string.rep('', 1 << 60) string.rep('x', 1 << 28)", "`max_memory`"),
         ("setmetatable({}, { __gc = print })", "`__gc`"),
         ("setmetatable({}, { __close = print })", "`__close`"),
@@ -108,4 +110,50 @@ fn timers_outlast_a_clock_step_and_a_reload_but_not_an_edit() {
     live.apply(&network).unwrap();
     live.advance(2_000_000);
     assert_eq!(live.rows("c").len(), 2);
+}
+
+#[test]
+fn a_script_that_cannot_be_used_is_a_compile_error() {
+    let folder = folder("");
+    let oversized = format!("return print --{}", "x".repeat(1 << 20));
+    for (bytes, why) in [
+        (&b""[..], "must define"),
+        (oversized.as_bytes(), "at most 1 MiB"),
+        (b"\x1bLua\x54\x00\x19\x93\r\n\x1a\n", "not UTF-8"),
+        (b"\x1bLua\x54\x00", "binary chunk"),
+        (b"while true do end", "`timeout`"),
+        (b"emit {}", "only in `on_tuple`"),
+    ] {
+        std::fs::write(folder.path("f.lua"), bytes).unwrap();
+        folder.dsm("check n.mdsl").says(2, &["n.mdsl:1:", "f.lua", why]);
+    }
+    std::fs::remove_file(folder.path("f.lua")).unwrap();
+    folder.dsm("check n.mdsl").says(2, &["cannot read", "f.lua"]);
+    std::fs::create_dir(folder.path("f.lua")).unwrap();
+    folder.dsm("check n.mdsl").says(2, &["not a regular file"]);
+}
+
+#[test]
+fn a_short_timer_that_repeats_cannot_take_days_over_a_gap() {
+    let folder = folder(
+        "function on_tuple(t, state) if t.n == 1 then set_timer('t', 0.001) end return { n = state.fired } end
+         function on_timer(_, state) state.fired = (state.fired or 0) + 1 set_timer('t', 0.001) end",
+    );
+    folder.write("n.mdsl", &folder.read("n.mdsl").replace("500ms", "1h"));
+    // The burst, and one more for each 100 ms that it lasts.
+    let ran = folder.dsm("run n.mdsl").says(0, &["timers are cancelled"]);
+    assert!(ran.stdout.contains("101010"), "{}", ran.stdout);
+}
+
+#[test]
+fn inspect_shows_each_keys_state_and_timers() {
+    let network = r#"stream r { time ts; string room; } r s = in("-"); f = lua("f.lua", by: room, s);"#;
+    let script = "return function(t, state) state.list, state.on = { 1.5, 'x' }, true set_timer('off', 60) end";
+    let net = Controlled::start(&[("n.mdsl", network), ("f.lua", script)], "");
+    net.feed("{\"ts\":\"2027-01-01T00:00:00Z\",\"room\":\"hall\"}\n");
+    eventually("the key", || net.eval("dsm.get('f'):inspect().keys").ok() == "1\n");
+    let shown = net.eval("dsm.get('f'):inspect()").ok();
+    for part in ["{room = hall}", "{list = {1.5, x}, on = true}", "{off = 2027-01-01T00:01:00"] {
+        assert!(shown.contains(part), "{shown}");
+    }
 }

@@ -2,6 +2,8 @@
 
 mod commands;
 mod console;
+mod control;
+mod controlled;
 mod docs;
 mod lua_operator;
 mod mqtt;
@@ -10,6 +12,7 @@ mod plugin_abi;
 mod plugins;
 mod random_networks;
 mod reload;
+mod rewiring;
 mod running;
 mod sockets;
 mod support;

@@ -1,119 +1,122 @@
-//! Changes to a network that runs: reloads, and edits through the control socket.
+//! `dsm reload`, SIGHUP and `--watch`.
 
-use crate::support::{Folder, Running, eventually};
+use crate::controlled::{COPY, Controlled};
+use crate::support::Folder;
 use rustix::process::Signal;
-use std::io::{BufRead, BufReader, Write};
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::net::{UnixListener, UnixStream};
-use std::process::Stdio;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::io::Write;
 
-/// Each bound lets every tuple through, and renames the unnamed `filter` and `out`.
-fn network(bound: usize) -> String {
-    format!(
-        r#"stream Count {{ int n; }}
-        Count numbers = in("-", format: "json");
-        kept = numbers |> filter(n >= 0);
-        kept |> filter(n > -{bound} - 1) |> out("all.jsonl");"#
-    )
-}
-
-fn start(options: &str) -> (Folder, Running) {
-    let folder = Folder::with(&[("net.mdsl", &network(0))]);
-    drop(UnixListener::bind(folder.path("stale")).unwrap());
-    let mut command = folder.command(&format!("run net.mdsl --control stale {options}"));
-    let log = std::fs::File::create(folder.path("log")).unwrap();
-    let run = Running(command.stdin(Stdio::piped()).stderr(log).spawn().unwrap());
-    eventually("the socket", || folder.dsm("console --control stale -e 1").status == 0);
-    (folder, run)
-}
-
-fn ask(stream: &UnixStream, mut request: serde_json::Value) {
-    request["version"] = 1.into();
-    (&mut &*stream).write_all(format!("{request}\n").as_bytes()).unwrap();
-    let last = BufReader::new(stream).lines().map(Result::unwrap).find(|line| !line.contains(r#""reply":"output""#));
-    assert!(last.as_ref().unwrap().contains(r#""reply":"done""#), "{last:?}");
-}
-
-fn reload(folder: &Folder, stream: &UnixStream, bound: usize) {
-    folder.write("net.mdsl", &network(bound));
-    ask(stream, serde_json::json!({ "request": "reload" }));
+/// Saves a file as many editors do.
+fn save(folder: &Folder, name: &str, text: &str) {
+    folder.write("saving", text);
+    std::fs::rename(folder.path("saving"), folder.path(name)).unwrap();
 }
 
 #[test]
-fn a_thousand_changes_under_load_lose_nothing() {
-    let (folder, mut run) = start("");
-    let (stream, done) =
-        (UnixStream::connect(folder.path("stale")).unwrap(), std::sync::Arc::new(AtomicBool::new(false)));
-    let (mut input, stop) = (run.0.stdin.take().unwrap(), done.clone());
-    let feeder = std::thread::spawn(move || {
-        let mut sent = 0;
-        while !stop.load(SeqCst) {
-            input
-                .write_all((sent..sent + 20).map(|n| format!("{{\"n\":{n}}}\n")).collect::<String>().as_bytes())
-                .unwrap();
-            sent += 20;
-            std::thread::sleep(std::time::Duration::from_millis(1));
-        }
-        sent
-    });
-    let eval = |code: &str| ask(&stream, serde_json::json!({ "request": "eval", "code": code }));
-    for round in 1..=200 {
-        eval("dsm.insert(dsm.operator('filter', 'gate', { where = 'n > -1' }), 'numbers', 'kept')");
-        eval("dsm.get('gate'):set{ where = 'n > -2' }");
-        eval("dsm.queue('gate', 'kept')");
-        eval("dsm.apply(function() dsm.remove('gate') end)");
-        reload(&folder, &stream, round);
+fn a_reload_says_what_it_kept_reset_added_and_removed() {
+    let network = |a, last| format!("{COPY} a = kept |> filter(n > {a}); {last} = kept |> filter(n > 1);");
+    let mut net = Controlled::start(&[("net.mdsl", &network(1, "b"))], "");
+    net.folder.write("net.mdsl", &network(2, "c"));
+    let report = net.reload().ok();
+    assert!(report.starts_with("reloaded\n  kept: numbers, kept, out_"), "{report}");
+    assert!(report.ends_with("\n  reset: a\n  added: c\n  removed: b\n"), "{report}");
+    net.folder.write("net.mdsl", &network(2, "d"));
+    net.run.signal(Signal::HUP);
+    net.sees("log", "added: d\n  removed: c\n");
+    net.stop();
+}
+
+#[test]
+fn a_broken_edit_says_why_and_touches_nothing() {
+    let part = "int limit = 1;";
+    let mut net = Controlled::start(&[("net.mdsl", COPY), ("other.csv", "m\n1\n"), ("part.mdsl", part)], "");
+    net.folder.write("long.csv", &format!("m\n{}", "1\n".repeat(9)));
+    let before = net.eval("dsm.list()").ok();
+    for (n, (text, why)) in (1..).zip([
+        (String::new(), "no operators"),
+        ("kept = ".into(), "net.mdsl:1:"),
+        (COPY.replace("n >= 0", "m >= 0"), "unknown field `m`"),
+        (format!(r#"import "gone.mdsl"; {COPY}"#), "gone.mdsl"),
+        (COPY.replace(r#""-", format: "json""#, r#""other.csv""#), "no column `n`"),
+        (COPY.replace(r#""-", format: "json""#, r#""long.csv", follow: true"#), "no column `n`"),
+        (COPY.replace("all.jsonl", "gone/all.jsonl"), "gone"),
+        (format!(r#"import "part.mdsl"; {COPY} kept |> out("part.mdsl", format: csv);"#), "own text"),
+    ]) {
+        net.folder.write("net.mdsl", &text);
+        net.reload().says(1, &[why, "not reloaded"]);
+        assert_eq!(net.eval("dsm.list()").ok(), before);
+        net.copies(n);
     }
-    done.store(true, SeqCst);
-    let sent: u64 = feeder.join().unwrap();
-    eventually("every tuple", || folder.read("all.jsonl").lines().count() as u64 >= sent);
-    eval(&format!("assert(dsm.get('kept'):stats().received == {sent})"));
-    run.signal(Signal::TERM);
-    assert_eq!(run.exit_status(), Some(0));
-    let number = |line| serde_json::from_str::<serde_json::Value>(line).unwrap()["n"].as_u64().unwrap();
-    assert!(folder.read("all.jsonl").lines().map(number).eq(0..sent));
-    assert!(!folder.path("stale").exists());
+    assert_eq!(net.folder.read("part.mdsl"), part);
+    net.stop();
 }
 
 #[test]
-#[ignore = "5,000 reloads are slow on a busy machine"]
-fn memory_is_flat_over_five_thousand_reloads() {
-    let (folder, run) = start("");
-    let stream = UnixStream::connect(folder.path("stale")).unwrap();
-    let after = |rounds: std::ops::Range<usize>| {
-        rounds.for_each(|round| reload(&folder, &stream, round));
-        let process = format!("/proc/{}", run.0.id());
-        let count = |what| std::fs::read_dir(format!("{process}/{what}")).unwrap().count();
-        let memory = std::fs::read_to_string(format!("{process}/statm")).unwrap();
-        (memory.split(' ').nth(1).unwrap().parse::<usize>().unwrap(), count("task"), count("fd"))
-    };
-    let (early, late) = (after(0..500), after(500..5500));
-    assert!(late.0 <= early.0 + 256 && late.1 <= early.1 + 2 && late.2 <= early.2 + 2, "{early:?} to {late:?}");
-}
-
-#[test]
-fn bad_edits_and_bad_clients_leave_the_network_running() {
-    let (folder, mut run) = start("--watch");
-    assert_eq!(folder.path("stale").metadata().unwrap().permissions().mode() & 0o777, 0o600);
-    folder.dsm("run net.mdsl --control stale").says(1, &["another process"]);
-    folder.dsm("run net.mdsl --control net.mdsl").says(1, &["not a socket"]);
-    let _ = UnixStream::connect(folder.path("stale")).unwrap().write_all(&vec![b'x'; 3 << 20]);
-    let mut busy = UnixStream::connect(folder.path("stale")).unwrap();
-    busy.write_all(b"{\"version\":1,\"request\":\"eval\",\"code\":\"while true do end\"}\n").unwrap();
-    folder.dsm("console --control stale -e dsm.get('kept'):set{where='m>1'}").says(1, &["`m`"]);
-    folder.dsm("console --control stale -e dsm.queue('numbers','kept')").ok();
-    for broken in ["", "kept = "] {
-        folder.write("net.mdsl", broken);
-        folder.dsm("reload --control stale").says(1, &["not reloaded"]);
+fn a_source_is_refused_if_the_header_that_has_gone_by_lacks_its_column() {
+    for location in [r#""-", format: csv"#, r#""rows.csv", follow: true"#] {
+        let network =
+            |field| format!(r#"stream R {{ int {field}; }} R rows = in({location}); rows |> out("all.jsonl");"#);
+        let mut net = Controlled::start(&[("net.mdsl", &network("a")), ("rows.csv", "")], "");
+        let mut file = std::fs::File::options().append(true).open(net.folder.path("rows.csv")).unwrap();
+        let mut feed = |text: &str, expected| {
+            net.feed(text);
+            file.write_all(text.as_bytes()).unwrap();
+            net.sees("all.jsonl", expected);
+        };
+        feed("a,b\n1,2\n", "\"a\":1");
+        net.folder.write("net.mdsl", &network("c"));
+        net.reload().says(1, &["no column `c`", "not reloaded"]);
+        feed("3,4\n", "\"a\":3");
+        net.folder.write("net.mdsl", &network("b"));
+        net.reload().ok();
+        feed("5,6\n", "\"b\":6");
+        net.stop();
     }
-    folder.write("saved", &format!("{} more = kept |> filter(n > 5);", network(0)));
-    std::fs::rename(folder.path("saved"), folder.path("net.mdsl")).unwrap();
-    eventually("the watcher", || folder.read("log").contains("added: more"));
-    let reloads = || folder.read("log").matches("kept: numbers").count();
-    let before = reloads();
-    run.signal(Signal::HUP);
-    eventually("the hang-up", || reloads() > before);
-    run.signal(Signal::TERM);
-    assert_eq!(run.exit_status(), Some(0));
+}
+
+#[test]
+fn watching_follows_imports_renames_and_broken_edits() {
+    let main = |imports: &str| format!(r#"import "one.mdsl"; {imports} {COPY} gate = kept |> filter(n > one.limit);"#);
+    let mut net = Controlled::start(&[("net.mdsl", &main("")), ("one.mdsl", "int limit = 1;")], "--watch");
+    let folder = &net.folder;
+    save(folder, "one.mdsl", "int limit = ;");
+    net.sees("log", "one.mdsl:1:");
+    save(folder, "one.mdsl", "int limit = 2;");
+    net.sees("log", "reset: gate");
+
+    save(folder, "net.mdsl", &main(r#"import "two.mdsl";"#));
+    net.sees("log", "cannot read two.mdsl");
+    let two = |bound| format!(r#"stream R {{ int n; }} R rows = in("rows.csv"); high = rows |> filter(n > {bound});"#);
+    folder.write("rows.csv", "n\n1\n");
+    save(folder, "two.mdsl", &two(1));
+    net.sees("log", "added: two.rows, two.high");
+    folder.write("two.mdsl", &two(2));
+    net.sees("log", "reset: two.high");
+    net.copies(1);
+    net.stop();
+}
+
+const SCRIPT: &str = r#"
+    local numbers = dsm.operator("in", "numbers", { location = "-", format = "json", schema = { "int n" } })
+    local gate = dsm.operator("filter", "gate", { where = require "rule" })
+    dsm.link(numbers, gate)
+    dsm.link(gate, dsm.operator("out", "all", { location = "all.jsonl" }))"#;
+
+#[test]
+fn watching_follows_the_modules_of_a_script() {
+    let net = Controlled::start(&[("net.lua", SCRIPT), ("rule.lua", "return 'n < 0'")], "--watch");
+    save(&net.folder, "rule.lua", "return 'n > 0'");
+    net.sees("log", "reset: gate");
+    net.copies(1);
+}
+
+#[test]
+fn a_script_that_exits_or_never_ends_is_a_broken_edit() {
+    let mut net = Controlled::start(&[("net.lua", SCRIPT), ("rule.lua", "return 'n > 0'")], "");
+    let endless = "while true do pcall(function() while true do end end) end";
+    for (text, why) in [("os.exit(0)", "net.lua:1: a network's script cannot"), (endless, "longer than 5 s")] {
+        net.folder.write("net.lua", text);
+        net.reload().says(1, &[why, "not reloaded"]);
+    }
+    net.copies(1);
+    net.stop();
 }
