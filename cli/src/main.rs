@@ -8,6 +8,7 @@ mod live;
 mod program;
 mod prompt;
 mod terminal;
+mod testing;
 
 use clap::{Parser, Subcommand};
 use std::process::ExitCode;
@@ -33,6 +34,8 @@ enum Command {
     Reload(commands::reload::Arguments),
     /// Check a network's names and types, and open nothing
     Check(program::Arguments),
+    /// Run a network's tests, in simulated time
+    Test(commands::test::Arguments),
     /// Print the Lua that an mDSL file compiles to
     Compile(program::Arguments),
     /// List the operators, or explain an operator or a command
@@ -45,6 +48,7 @@ fn main() -> ExitCode {
         Command::Console(arguments) => commands::console::console(&arguments),
         Command::Reload(arguments) => commands::reload::reload(&arguments),
         Command::Check(arguments) => commands::check::check(&arguments),
+        Command::Test(arguments) => commands::test::test(&arguments),
         Command::Compile(arguments) => commands::check::compile(&arguments),
         Command::Help(arguments) => commands::help::help(&arguments),
     };

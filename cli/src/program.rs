@@ -2,7 +2,7 @@
 
 use crate::failure::Failure;
 use crate::terminal;
-use dsm_mdsl::Compilation;
+use dsm_mdsl::{Compilation, Diagnostic, Test};
 use dsm_runtime::{Catalogue, CheckOptions, Error, Network, Problem};
 use dsm_scripts::Described;
 use std::collections::BTreeMap;
@@ -164,6 +164,16 @@ impl Program {
 
     pub fn network(&self) -> &Network {
         &self.described.network
+    }
+
+    /// What the compiler made of it, if it is mDSL.
+    pub fn compilation(&self) -> Option<&Compilation> {
+        self.compilation.as_ref()
+    }
+
+    /// Reads the tests in and beside its file.
+    pub fn tests(&mut self, catalogue: &Catalogue) -> Result<Vec<Test>, Vec<Diagnostic>> {
+        self.compilation.as_mut().map_or(Ok(Vec::new()), |compilation| compilation.tests(&Files(catalogue)))
     }
 
     /// The Lua that it compiled to, if it is mDSL.

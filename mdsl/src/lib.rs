@@ -11,14 +11,16 @@ mod load;
 mod lower;
 mod origins;
 mod source;
+mod suite;
 mod syntax;
 #[cfg(test)]
 mod tests;
 
 pub use diagnostic::{Diagnostic, Location};
+pub use suite::{Action, Phrase, Step, Target, Test, network_of};
 
 use diagnostic::Findings;
-use dsm_runtime::{Catalogue, Network, Problem};
+use dsm_runtime::{Catalogue, Input, Network, Problem};
 use origins::Origins;
 use source::Sources;
 use std::collections::BTreeMap;
@@ -57,6 +59,9 @@ pub struct Compilation {
     pub files: Vec<PathBuf>,
     sources: Sources,
     origins: Origins,
+    streams: BTreeMap<String, Input>,
+    /// The name and the body of each test in the main file.
+    test_blocks: Vec<(syntax::Word, source::Site)>,
 }
 
 impl Compilation {
@@ -96,7 +101,7 @@ fn compile_beside(
     let units = load::load(path, host, &mut sources, &mut findings);
     let catalogue = load::plugins(&units, running, host, &mut findings);
     // The names that a broken statement or import defines are unknown, so going on would report echoes.
-    let (network, origins) = if findings.has_errors() {
+    let (network, origins, streams) = if findings.has_errors() {
         Default::default()
     } else {
         lower::lower(&units, running, &sources, overrides, host, &catalogue, &mut findings)
@@ -109,5 +114,7 @@ fn compile_beside(
         files: sources.paths(),
         sources,
         origins,
+        streams,
+        test_blocks: units.last().map(|main| suite::blocks(&main.statements)).unwrap_or_default(),
     }
 }

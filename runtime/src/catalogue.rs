@@ -1,5 +1,6 @@
 //! Operators' declarations: the one place that the checker, the front ends, the help and the manual read.
 
+use crate::simulation::StandIn;
 use crate::{Args, Plan, Problem};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -133,7 +134,7 @@ impl Parameter {
     }
 }
 
-type Planner = Arc<dyn Fn(&Args<'_>) -> Result<Plan, Problem> + Send + Sync>;
+type Planner<T = Plan> = Arc<dyn Fn(&Args<'_>) -> Result<T, Problem> + Send + Sync>;
 
 /// A kind of operator: its name, parameters and help, and the rule from its arguments to a [`Plan`].
 #[derive(Clone)]
@@ -157,6 +158,7 @@ pub struct Declaration {
     /// The library that declares it; none for a built-in.
     pub plugin: Option<std::path::PathBuf>,
     pub(crate) planner: Planner,
+    pub(crate) stand_in: Option<Planner<StandIn>>,
 }
 
 impl Declaration {
@@ -178,6 +180,7 @@ impl Declaration {
             reads_status: false,
             plugin: None,
             planner: Arc::new(plan),
+            stand_in: None,
         }
     }
 
@@ -200,6 +203,11 @@ impl Declaration {
     /// Sets how many inputs it takes.
     pub fn inputs(self, inputs: RangeInclusive<usize>) -> Self {
         Self { inputs, ..self }
+    }
+
+    /// Says what takes its place in a simulation, once its plan has passed. An operator with side effects needs this.
+    pub fn stand_in(self, make: impl Fn(&Args<'_>) -> Result<StandIn, Problem> + Send + Sync + 'static) -> Self {
+        Self { stand_in: Some(Arc::new(make)), ..self }
     }
 
     /// Adds a parameter.

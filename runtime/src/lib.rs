@@ -21,6 +21,7 @@ mod plugin;
 mod problem;
 mod report;
 mod schema;
+pub mod simulation;
 pub mod state;
 pub mod testing;
 pub mod time;
@@ -28,7 +29,7 @@ pub mod tuple;
 mod value;
 
 pub use catalogue::{Catalogue, Declaration, Kind, Parameter, Role};
-pub use check::{Args, CheckOptions, Checked, Definition, MAX_OPERATORS, Snippet, check};
+pub use check::{Args, CheckOptions, Checked, Definition, MAX_OPERATORS, Snippet, check, with_compiler};
 pub use connector::{Admission, Poll, Sink, SinkStart, Source};
 pub use context::{Context, Services, Waker};
 pub use engine::*;

@@ -3,16 +3,15 @@
 use crate::failure::Failure;
 use crate::program::{Arguments, Program};
 use crate::terminal;
+use crate::testing::Suite;
 
 pub fn check(arguments: &Arguments) -> Result<(), Failure> {
-    let program = Program::load(arguments, &crate::catalogue::built_in())?;
-    let count = program.network().operators.len();
+    let Suite { program, tests } = Suite::load(arguments, &crate::catalogue::built_in())?;
+    let count = |count: usize, noun| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
+    let operators = count(program.network().operators.len(), "operator");
+    let tests = if tests.is_empty() { String::new() } else { format!(" and {}", count(tests.len(), "test")) };
     terminal::say(&program.warnings);
-    terminal::say(&format!(
-        "{}: no errors in {count} operator{}",
-        arguments.file.display(),
-        if count == 1 { "" } else { "s" }
-    ));
+    terminal::say(&format!("{}: no errors in {operators}{tests}", arguments.file.display()));
     Ok(())
 }
 

@@ -5,3 +5,4 @@ pub mod console;
 pub mod help;
 pub mod reload;
 pub mod run;
+pub mod test;

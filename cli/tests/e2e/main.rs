@@ -16,3 +16,4 @@ mod rewiring;
 mod running;
 mod sockets;
 mod support;
+mod user_tests;

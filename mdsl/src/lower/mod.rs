@@ -15,7 +15,7 @@ use crate::load::Unit;
 use crate::origins::Origins;
 use crate::source::{Site, Sources};
 use crate::syntax::{Statement, Word};
-use dsm_runtime::{Catalogue, Network, Package, Place, Problem, Subject, Variable, VariableType, expr};
+use dsm_runtime::{Catalogue, Input, Network, Package, Place, Problem, Subject, Variable, VariableType, expr};
 use std::collections::BTreeMap;
 use std::path::Path;
 
@@ -43,7 +43,7 @@ pub fn lower(
     host: &dyn Host,
     catalogue: &Catalogue,
     findings: &mut Findings,
-) -> (Network, Origins) {
+) -> (Network, Origins, BTreeMap<String, Input>) {
     let mut lowering = Lowering {
         catalogue,
         sources,
@@ -65,7 +65,8 @@ pub fn lower(
     lowering.declare_streams(statements());
     lowering.set_overrides(overrides, host);
     lowering.verify(running.is_some());
-    (lowering.network, lowering.origins)
+    let streams = lowering.stream_names();
+    (lowering.network, lowering.origins, streams)
 }
 
 /// A name as the network has it.
@@ -80,7 +81,7 @@ fn key(unit: &Unit, name: &Word) -> Key {
 impl<'a> Lowering<'a> {
     fn learn(&mut self, unit: &'a Unit, statement: &'a Statement) {
         match statement {
-            Statement::Import(_) => {}
+            Statement::Import(_) | Statement::Test { .. } => {}
             Statement::Plugin(file) => self.plugin(unit, file),
             Statement::Zone(name) => self.zone(unit, name),
             Statement::StreamType { name, fields } => self.stream_type(unit, name, fields),

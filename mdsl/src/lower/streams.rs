@@ -89,6 +89,15 @@ impl<'a> Lowering<'a> {
         }
     }
 
+    /// The output that each name stands for, as the main file spells it.
+    pub(super) fn stream_names(&self) -> BTreeMap<String, Input> {
+        let output = |((package, name), stream): (&Key, &Stream<'_>)| match stream {
+            Stream::Output(output) => Some((qualified(package, name), output.clone())),
+            _ => None,
+        };
+        self.streams.iter().filter_map(output).collect()
+    }
+
     pub(super) fn is_stream(&self, unit: &Unit, reference: &Reference) -> bool {
         resolve(unit, reference).is_ok_and(|key| self.streams.contains_key(&key))
     }

@@ -16,11 +16,11 @@ pub struct Builder {
     pub offset: usize,
 }
 
-fn children<'a>(pair: &Pair<'a>, rule: Rule) -> impl Iterator<Item = Pair<'a>> + use<'a> {
+pub fn children<'a>(pair: &Pair<'a>, rule: Rule) -> impl Iterator<Item = Pair<'a>> + use<'a> {
     pair.clone().into_inner().filter(move |child| child.as_rule() == rule)
 }
 
-fn child<'a>(pair: &Pair<'a>, rule: Rule) -> Option<Pair<'a>> {
+pub fn child<'a>(pair: &Pair<'a>, rule: Rule) -> Option<Pair<'a>> {
     children(pair, rule).next()
 }
 
@@ -48,7 +48,7 @@ impl Builder {
         Word { text: pair.as_str().trim_matches('`').into(), site: self.site(pair) }
     }
 
-    fn string(self, pair: &Pair) -> Built<Word> {
+    pub fn string(self, pair: &Pair) -> Built<Word> {
         let site = self.site(pair);
         match expr::parse(pair.as_str()).map_err(|problem| (site, problem))?.syntax {
             Syntax::Literal(value) => Ok(Word { text: value.as_text().unwrap_or_default().into(), site }),
@@ -67,6 +67,11 @@ impl Builder {
             Rule::import => Ok(Statement::Import(self.string(&required(&pair, Rule::string))?)),
             Rule::plugin => Ok(Statement::Plugin(self.string(&required(&pair, Rule::string))?)),
             Rule::zone => Ok(Statement::Zone(self.string(&required(&pair, Rule::string))?)),
+            Rule::test => {
+                let braces = self.site(&required(&pair, Rule::braces));
+                let body = Site { start: braces.start + 1, end: braces.end - 1, ..braces };
+                Ok(Statement::Test { name: self.string(&required(&pair, Rule::string))?, body })
+            }
             _ => self.binding(&pair),
         }
     }

@@ -7,7 +7,7 @@ use pest::error::{Error, ErrorVariant, InputLocation};
 
 /// How deep brackets may nest. The grammar's rule `deeper` enforces it.
 const MAX_NESTING: usize = 64;
-const KEYWORDS: [&str; 5] = ["import", "package", "plugin", "stream", "zone"];
+const KEYWORDS: [&str; 6] = ["import", "package", "plugin", "stream", "test", "zone"];
 
 pub struct Mistake {
     pub problem: Problem,
@@ -42,6 +42,11 @@ pub fn explain(text: &str, rule: Rule, error: &Error<Rule>) -> Mistake {
         let problem = Problem::new(format!("unknown statement `{first}`")).hint(format!("did you mean `{meant}`?"));
         return mistake(problem, 0..first.len());
     }
+    if first == "test" && text[first.len()..].trim_start().starts_with('{') {
+        let hint = "write `test \"the door opens\" { … }`";
+        let problem = Problem::new("a test needs a name").hint(hint);
+        return Mistake { problem, span: 0..first.len(), resume: statement_end(text, 0) };
+    }
     let before = text[..at].trim_end();
     if expects(Rule::end) && (token.is_empty() || text[before.len()..at].contains('\n')) {
         let end = last_token_end(before);
@@ -51,6 +56,9 @@ pub fn explain(text: &str, rule: Rule, error: &Error<Rule>) -> Mistake {
     let wanted = match () {
         () if at == 0 && rule == Rule::field => "a field such as `float co2;`",
         () if at == 0 => "a statement",
+        () if expects(Rule::count) => "a number of times",
+        () if expects(Rule::open_braces) => "`{`",
+        () if expects(Rule::modifier) => "a stream's name, or a topic in quotes",
         () if expects(Rule::number) && rule != Rule::field => "a value",
         () if expects(Rule::comma) && expects(Rule::close) => "`,` or `)`",
         () if expects(Rule::comma) && expects(Rule::close_list) => "`,` or `]`",

@@ -3,8 +3,10 @@
 mod build;
 mod explain;
 mod parse;
+mod steps;
 
 pub use parse::parse;
+pub use steps::steps;
 
 use crate::source::Site;
 
@@ -29,6 +31,8 @@ pub enum Statement {
     Zone(Word),
     /// `stream reading { float co2; }`
     StreamType { name: Word, fields: Vec<Site> },
+    /// `test "name" { … }`, with the text between its braces.
+    Test { name: Word, body: Site },
     /// `float limit = 1000;`
     Variable { ty: dsm_runtime::VariableType, name: Word, value: Site },
     /// `reading a, b;`, `a, b = flow;`, both at once, or a flow alone.

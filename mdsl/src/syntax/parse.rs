@@ -32,11 +32,11 @@ pub fn parse(file: usize, text: &str, findings: &mut Findings) -> File {
     File { package, statements }
 }
 
-struct Cursor<'a> {
-    file: usize,
-    text: &'a str,
-    at: usize,
-    findings: &'a mut Findings,
+pub struct Cursor<'a> {
+    pub file: usize,
+    pub text: &'a str,
+    pub at: usize,
+    pub findings: &'a mut Findings,
 }
 
 impl<'a> Cursor<'a> {
@@ -44,15 +44,15 @@ impl<'a> Cursor<'a> {
         &self.text[self.at..]
     }
 
-    fn builder(&self) -> Builder {
+    pub fn builder(&self) -> Builder {
         Builder { file: self.file, offset: self.at }
     }
 
-    fn next_character(&self) -> Site {
+    pub fn next_character(&self) -> Site {
         Site { file: self.file, start: self.at, end: self.text.ceil_char_boundary(self.at + 1) }
     }
 
-    fn peek(&self, rule: Rule) -> Option<Pair<'a, Rule>> {
+    pub fn peek(&self, rule: Rule) -> Option<Pair<'a, Rule>> {
         Grammar::parse(rule, self.rest()).ok()?.next()
     }
 
@@ -61,7 +61,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Moves to the next statement or field, if there is one before the end of the block.
-    fn has_more(&mut self, in_braces: bool) -> bool {
+    pub fn has_more(&mut self, in_braces: bool) -> bool {
         self.skip_gap();
         while self.rest().starts_with(';') {
             self.at += 1;
@@ -79,7 +79,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Takes what a rule matches. If it does not match, reports why and moves past the damage.
-    fn take(&mut self, rule: Rule) -> Option<(Builder, Pair<'a, Rule>)> {
+    pub fn take(&mut self, rule: Rule) -> Option<(Builder, Pair<'a, Rule>)> {
         let builder = self.builder();
         match Grammar::parse(rule, self.rest()) {
             Ok(mut pairs) => {

@@ -16,6 +16,7 @@ pub(crate) fn declare() -> Declaration {
         )
         .example("stream reading { time ts from \"date\"; float co2; }\nreading logged = in(\"logs/*.csv\", lateness: 30s);")
         .inputs(0..=0)
+        .stand_in(super::stand_in::source)
         .with(option("location", Kind::Path, "A file or a glob, gzipped or not, `-` for standard input, or a `tcp`, `udp`, `http` or `mqtt(s)` URL.").positional().required())
         .with(option("format", Kind::Word(Format::NAMES), "By default the extension decides, or else the content."))
         .with(option("header", Kind::Bool, "Whether a CSV names its columns.").default("true"))

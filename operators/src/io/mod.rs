@@ -8,6 +8,7 @@ mod location;
 pub mod message;
 pub(crate) mod output;
 mod sockets;
+mod stand_in;
 pub(crate) mod status;
 #[cfg(test)]
 mod tests;

@@ -14,6 +14,7 @@ pub(crate) fn declare() -> Declaration {
              compressed. In CSV, text that a spreadsheet would run as a formula gets an apostrophe in front, which `in` removes.",
         )
         .example("out(\"hourly.csv\", air);")
+        .stand_in(super::stand_in::sink)
         .with(option("location", Kind::Path, "A file, `-` for standard output, or a `tcp`, `udp`, `http(s)` or `mqtt(s)` URL.").positional().required())
         .with(option("format", Kind::Word(Format::NAMES), "By default the extension decides, or else it is `json`."))
         .with(option("header", Kind::Bool, "Whether a CSV starts with the fields' names.").default("true"))

@@ -8,7 +8,7 @@ mod params;
 
 pub use args::{Args, Definition, Snippet};
 
-use crate::expr::{Declared, parse_declaration};
+use crate::expr::{Compiler, Declared, parse_declaration};
 use crate::plan::{Body, status_schema};
 use crate::{Catalogue, Declaration, Input, Network, OperatorSpec, Place, Plan, Problem, Schema, Services, Subject};
 use constants::Variables;
@@ -104,6 +104,12 @@ pub fn check(network: &Network, catalogue: &Catalogue, options: &CheckOptions) -
         problem.hint = problem.hint.as_ref().map(|hint| crate::report::redact(hint, &checked.secrets));
     }
     checked
+}
+
+/// Lends the compiler of one package's expressions, for text that belongs to no operator. `env()` is null there.
+pub fn with_compiler<T>(network: &Network, package: &str, work: impl FnOnce(Compiler<'_>) -> T) -> T {
+    let variables = Variables::resolve(network, false, &mut Vec::new());
+    work(Compiler(&variables.of_package(package)))
 }
 
 fn check_operator(

@@ -80,7 +80,7 @@ impl Manager {
         saved: Option<&BTreeMap<String, Saved>>,
     ) -> Result<Change, Refusal> {
         let options = CheckOptions {
-            starting: true,
+            starting: self.reads_env,
             allow_dormant: self.shared.options.interactive || saved.is_some(),
             services: self.services.clone(),
         };

@@ -67,6 +67,8 @@ pub struct Manager {
     pub(super) save_whole: bool,
     /// Tuples do not flow, even after a change.
     held: bool,
+    /// If not, `env()` is null, as when a network is only checked.
+    pub(super) reads_env: bool,
     cores: usize,
 }
 
@@ -88,6 +90,7 @@ impl Manager {
             rejects_open: false,
             save_whole: false,
             held: false,
+            reads_env: true,
             cores: std::thread::available_parallelism().map_or(1, usize::from),
         }
     }

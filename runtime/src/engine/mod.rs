@@ -12,6 +12,7 @@ mod hidden;
 mod intake;
 mod layout;
 mod manager;
+mod manual;
 mod merge;
 mod node;
 mod options;

@@ -86,6 +86,26 @@ impl Template {
         Ok(())
     }
 
+    /// Whether some tuple might give this address.
+    pub fn can_give(&self, address: &str) -> bool {
+        let bytes = address.as_bytes();
+        // Whether the pieces so far can end at each offset.
+        let mut ends: Vec<bool> = (0..=bytes.len()).map(|at| at == 0).collect();
+        for piece in &self.pieces {
+            let mut next = vec![false; ends.len()];
+            for at in 0..ends.len() {
+                next[at] = match piece {
+                    Piece::Text(text) => bytes[..at].ends_with(text.as_bytes()) && ends[at - text.len()],
+                    Piece::Field { has_levels, .. } => {
+                        at > 0 && (ends[at - 1] || next[at - 1]) && (*has_levels || bytes[at - 1] != b'/')
+                    }
+                };
+            }
+            ends = next;
+        }
+        ends[bytes.len()]
+    }
+
     fn put(&self, value: &Value<'_>, has_levels: bool, address: &mut String) -> Result<(), &'static str> {
         let text = value.to_string();
         match self.addressing {

@@ -4,7 +4,7 @@ use rumqttc::QoS;
 use std::collections::BTreeMap;
 
 /// Whether a filter matches a topic. A wildcard does not match a first level that starts with `$`.
-pub(super) fn matches(filter: &str, topic: &str) -> bool {
+pub(in crate::io) fn matches(filter: &str, topic: &str) -> bool {
     if topic.starts_with('$') && !filter.starts_with('$') {
         return false;
     }

@@ -14,6 +14,7 @@ mod sink;
 mod source;
 mod transport;
 
+pub(in crate::io) use filter::matches;
 pub(in crate::io) use sink::plan as sink;
 pub(in crate::io) use source::plan as source;
 

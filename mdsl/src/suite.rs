@@ -1,0 +1,139 @@
+//! A program's `test` blocks. They are read only on request, so that nothing in them can keep a network from running.
+
+use crate::diagnostic::Findings;
+use crate::source::Site;
+use crate::syntax::{self, Statement};
+use crate::{Compilation, Diagnostic, Host, MAX_SOURCE};
+use dsm_runtime::{Input, Problem};
+use std::collections::HashSet;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+/// How the name of a file of tests ends.
+const BESIDE: &str = ".test.mdsl";
+
+/// A name, the contents of a string or an expression, and its place.
+#[derive(Clone, Debug)]
+pub struct Phrase {
+    /// Its text.
+    pub text: String,
+    pub(crate) site: Site,
+}
+
+/// `test "name" { … }`.
+pub struct Test {
+    /// Its name.
+    pub name: Phrase,
+    /// Its steps, in order.
+    pub steps: Vec<Step>,
+}
+
+/// One statement of a test.
+pub struct Step {
+    /// All of its text, or the head of a `repeat`.
+    pub whole: Phrase,
+    /// What it does.
+    pub action: Action,
+}
+
+/// What a step does. Values are expressions, as text.
+pub enum Action {
+    /// `set name = value;`
+    Set(Phrase, Phrase),
+    /// `at time;`
+    At(Phrase),
+    /// `wait duration;`
+    Wait(Phrase),
+    /// `give stream tuple, …;`
+    Give(Phrase, Vec<Phrase>),
+    /// `publish target payload, …;`, and whether it is `retained`.
+    Publish(Target, Vec<Phrase>, bool),
+    /// `expect target value, …;`, perhaps with no value.
+    Expect(Target, Vec<Phrase>),
+    /// `expect no target;`
+    ExpectNo(Target),
+    /// `ignore target;`
+    Ignore(Target),
+    /// `repeat count { … }`
+    Repeat(Phrase, Vec<Step>),
+}
+
+/// What a step is about.
+pub enum Target {
+    /// `name` or `package.name`.
+    Stream(Phrase),
+    /// A topic or a location, in quotes.
+    Address(Phrase),
+}
+
+/// The network that a file's tests are about: `a.mdsl` for `a.test.mdsl`. None for a file with any other name.
+pub fn network_of(path: &Path) -> Option<PathBuf> {
+    Some(path.with_file_name(format!("{}.mdsl", path.file_name()?.to_str()?.strip_suffix(BESIDE)?)))
+}
+
+impl Compilation {
+    /// Reads the tests of the main file, and of the file of tests beside it. It fails with their syntax errors.
+    pub fn tests(&mut self, host: &dyn Host) -> Result<Vec<Test>, Vec<Diagnostic>> {
+        let (mut blocks, mut findings) = (self.test_blocks.clone(), Findings::default());
+        blocks.extend(self.blocks_beside(host, &mut findings));
+        let (mut names, mut tests) = (HashSet::new(), Vec::new());
+        for (name, body) in blocks {
+            if !names.insert(name.text.clone()) {
+                findings.report(name.site, Problem::new("another test has this name"));
+            }
+            let steps = syntax::steps(body, self.sources.file(body.file), &mut findings);
+            tests.push(Test { name: Phrase { text: name.text, site: name.site }, steps: steps.unwrap_or_default() });
+        }
+        if findings.has_errors() { Err(findings.into_diagnostics(&self.sources)) } else { Ok(tests) }
+    }
+
+    fn blocks_beside(&mut self, host: &dyn Host, findings: &mut Findings) -> Vec<(syntax::Word, Site)> {
+        let Some(main) = self.files.first() else { return Vec::new() };
+        let path = main.with_extension(&BESIDE[1..]);
+        let problem = match host.read(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Vec::new(),
+            Err(error) => format!("cannot read {}: {error}", path.display()),
+            Ok(bytes) if bytes.len() > MAX_SOURCE => {
+                format!("{} is larger than {} MiB", path.display(), MAX_SOURCE >> 20)
+            }
+            Ok(bytes) => {
+                let file = self.sources.add(&path, &bytes);
+                let statements = syntax::parse(file, self.sources.file(file), findings).statements;
+                let blocks = blocks(&statements);
+                if blocks.len() == statements.len() {
+                    return blocks;
+                }
+                format!(
+                    "{} can hold only tests, which see the names of {} without an import",
+                    path.display(),
+                    main.display()
+                )
+            }
+        };
+        findings.report(None, Problem::new(problem));
+        Vec::new()
+    }
+
+    /// The stream that the main file knows by this name.
+    pub fn stream(&self, name: &str) -> Result<&Input, Problem> {
+        self.streams.get(name).ok_or_else(|| Problem::unknown("stream", name, self.streams.keys()))
+    }
+
+    /// Places a problem in a test. Its span, if it has one, counts from the start of the phrase.
+    pub fn locate_in(&self, phrase: &Phrase, problem: &Problem) -> Diagnostic {
+        let site = phrase.site;
+        let span = problem.span.as_ref().filter(|span| site.start + span.end <= site.end);
+        let site =
+            span.map_or(site, |span| Site { start: site.start + span.start, end: site.start + span.end, ..site });
+        Diagnostic::new(problem, Some(self.sources.locate(site)))
+    }
+}
+
+/// The name and the body of each test among these statements.
+pub(crate) fn blocks(statements: &[Statement]) -> Vec<(syntax::Word, Site)> {
+    let block = |statement: &Statement| match statement {
+        Statement::Test { name, body } => Some((name.clone(), *body)),
+        _ => None,
+    };
+    statements.iter().filter_map(block).collect()
+}

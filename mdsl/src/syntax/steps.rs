@@ -1,0 +1,86 @@
+//! The body of a test, to its steps.
+
+use super::build::{Builder, child, children};
+use super::grammar::Rule;
+use super::parse::Cursor;
+use crate::diagnostic::Findings;
+use crate::source::Site;
+use crate::suite::{Action, Phrase, Step, Target};
+use dsm_runtime::Problem;
+use pest::iterators::Pair;
+
+/// Each step's first word, its rule, and an example.
+const VERBS: [(&str, Rule, &str); 8] = [
+    ("at", Rule::time_step, "at \"08:00\";"),
+    ("wait", Rule::time_step, "wait 5min;"),
+    ("give", Rule::data_step, "give doors {open: true};"),
+    ("publish", Rule::data_step, "publish \"zigbee2mqtt/door\" {\"contact\": false};"),
+    ("expect", Rule::data_step, "expect alerts {room: \"hall\"};` or `expect no alerts;"),
+    ("ignore", Rule::data_step, "ignore alerts;"),
+    ("set", Rule::set_step, "set limit = 5;"),
+    ("repeat", Rule::repeat_step, "repeat 3 { wait 1min; }"),
+];
+
+/// `body` is the part of `text` between a test's braces. None after the first error.
+pub fn steps(body: Site, text: &str, findings: &mut Findings) -> Option<Vec<Step>> {
+    Cursor { file: body.file, text: &text[..=body.end], at: body.start, findings }.steps()
+}
+
+impl Cursor<'_> {
+    /// The steps up to a closing brace. The test's braces were matched within the limit on nesting, which bounds the recursion.
+    fn steps(&mut self) -> Option<Vec<Step>> {
+        let mut steps = Vec::new();
+        while self.has_more(true) {
+            steps.push(self.step()?);
+        }
+        self.at = self.text.ceil_char_boundary(self.at + 1);
+        Some(steps)
+    }
+
+    fn step(&mut self) -> Option<Step> {
+        let word = self.peek(Rule::name);
+        let Some(&(verb, rule, example)) =
+            VERBS.iter().find(|(verb, ..)| word.as_ref().is_some_and(|word| word.as_str() == *verb))
+        else {
+            let site = word.as_ref().map_or(self.next_character(), |word| self.builder().site(word));
+            self.findings
+                .report(site, Problem::unknown("step", &self.text[site.start..site.end], VERBS.map(|(verb, ..)| verb)));
+            return None;
+        };
+        let (builder, pair) = self.take(rule)?;
+        let phrase = |site: Site| Phrase { text: self.text[site.start..site.end].into(), site };
+        let whole = phrase(builder.site(&pair));
+        let mut values: Vec<Phrase> = children(&pair, Rule::value).map(|value| phrase(builder.site(&value))).collect();
+        let count = child(&pair, Rule::count).map(|count| phrase(builder.site(&count)));
+        let target = target(builder, &pair).map_err(|(site, problem)| self.findings.report(site, problem)).ok()?;
+        let modifier = child(&pair, Rule::modifier).map(|modifier| modifier.as_str());
+        let action = match (verb, modifier, target, values.is_empty()) {
+            ("at", ..) => Action::At(values.pop()?),
+            ("wait", ..) => Action::Wait(values.pop()?),
+            ("repeat", ..) => Action::Repeat(count?, self.steps()?),
+            ("set", _, Some(Target::Stream(name)), _) => Action::Set(name, values.pop()?),
+            ("give", None, Some(Target::Stream(name)), false) => Action::Give(name, values),
+            ("publish", None | Some("retained"), Some(target), false) => {
+                Action::Publish(target, values, modifier.is_some())
+            }
+            ("expect", None, Some(target), _) => Action::Expect(target, values),
+            ("expect", Some("no"), Some(target), true) => Action::ExpectNo(target),
+            ("ignore", None, Some(target), true) => Action::Ignore(target),
+            _ => {
+                let problem =
+                    Problem::new(format!("this is no form of `{verb}`")).hint(format!("write it as `{example}`"));
+                self.findings.report(whole.site, problem);
+                return None;
+            }
+        };
+        Some(Step { whole, action })
+    }
+}
+
+fn target(builder: Builder, step: &Pair<'_, Rule>) -> Result<Option<Target>, (Site, Problem)> {
+    if let Some(string) = child(step, Rule::string) {
+        return builder.string(&string).map(|word| Some(Target::Address(Phrase { text: word.text, site: word.site })));
+    }
+    let stream = |path: Pair<'_, Rule>| Phrase { text: path.as_str().replace('`', ""), site: builder.site(&path) };
+    Ok(child(step, Rule::path).map(stream).map(Target::Stream))
+}

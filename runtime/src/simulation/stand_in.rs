@@ -1,0 +1,216 @@
+//! What takes the place of the operators that touch the world.
+
+use super::{Carried, MAX_UNCLAIMED};
+use crate::plan::Body;
+use crate::state::Table;
+use crate::tuple::{Batch, Origin, Tuple};
+use crate::{
+    Admission, Args, Catalogue, Context, Declaration, Error, Intake, Operator, Output, Plan, Poll, Problem, Reporter,
+    Result, Sink, SinkStart, Source, Timing,
+};
+use parking_lot::Mutex;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// The kind of the sinks that watch streams. No name in mDSL holds a backtick.
+pub(super) const WATCH: &str = "`watch`";
+
+/// A message as it would travel.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Message {
+    /// Its topic or, where there are none, its location.
+    pub address: Option<String>,
+    /// Its bytes.
+    pub payload: Vec<u8>,
+    /// A broker had kept it from before the subscription.
+    pub retained: bool,
+}
+
+/// The half of a source that makes tuples of messages.
+pub trait Receiver: Send {
+    /// The topics that it subscribes to, as the user wrote them.
+    fn filter(&self) -> Option<&str>;
+
+    /// Whether a message on this topic would reach it.
+    fn subscribes(&self, topic: &str) -> bool;
+
+    /// Admits a message's tuples, and reports its rejects.
+    fn read(&mut self, message: &Message, intake: &mut Intake, reporter: &Reporter) -> Result<()>;
+}
+
+/// The half of a sink that makes messages of tuples.
+pub trait Sender: Send {
+    /// Where it sends, as the user wrote it.
+    fn pattern(&self) -> &str;
+
+    /// The address that its messages have if they go where a user means by this text; none if they never do.
+    fn address(&self, written: &str) -> Option<String>;
+
+    /// This tuple's message, if it has one.
+    fn make(&mut self, tuple: Tuple<'_>, reporter: &Reporter) -> Result<Option<Message>>;
+}
+
+/// What a [`Declaration`] puts in its operator's place in a simulation.
+///
+/// No source or sink is opened there, whether or not it declares one of these.
+pub enum StandIn {
+    /// A source that can also be given raw messages.
+    Source(Box<dyn Receiver>),
+    /// A sink whose messages can be looked at.
+    Sink(Box<dyn Sender>),
+    /// An operator that only passes its input on, for one that stores or sends tuples on the way.
+    Pass,
+}
+
+pub(super) enum Arrival {
+    Tuples(Batch),
+    Message(Message),
+}
+
+#[derive(Default)]
+pub(super) struct Inlet {
+    pub receiver: Option<Box<dyn Receiver>>,
+    pub waiting: Vec<Arrival>,
+    pub is_table: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Outlet {
+    pub sender: Option<Box<dyn Sender>>,
+    /// What it has taken, if it is watched.
+    pub kept: Option<Vec<Carried>>,
+}
+
+/// The stand-ins' state, by operator.
+#[derive(Default)]
+pub(super) struct Ports {
+    pub inlets: BTreeMap<String, Inlet>,
+    pub outlets: BTreeMap<String, Outlet>,
+}
+
+pub(super) type SharedPorts = Arc<Mutex<Ports>>;
+
+/// The same kinds of operator, each checked as usual and then stood in for if need be.
+pub(super) fn catalogue(real: &Catalogue, ports: &SharedPorts) -> Catalogue {
+    let watch_ports = ports.clone();
+    let watch = Declaration::new(WATCH, "", move |args| Ok(recorder(args, None, &watch_ports)));
+    let replace = |declaration: &Declaration| {
+        let (real, ports) = (declaration.clone(), ports.clone());
+        Declaration { planner: Arc::new(move |args| plan(&real, args, &ports)), ..declaration.clone() }
+    };
+    real.iter().map(replace).chain([watch]).collect()
+}
+
+fn plan(declaration: &Declaration, args: &Args<'_>, ports: &SharedPorts) -> Result<Plan, Problem> {
+    let real = (declaration.planner)(args)?;
+    let stand_in = declaration.stand_in.as_ref().map(|stand_in| stand_in(args)).transpose()?;
+    Ok(match (stand_in, &real.body) {
+        (Some(StandIn::Pass), _) => Plan::operator(Pass, [args.input().clone()]),
+        (Some(StandIn::Sink(sender)), _) => recorder(args, Some(sender), ports),
+        (_, Body::Sink(_)) => recorder(args, None, ports),
+        (stand_in, Body::Source(_, admission)) => {
+            let receiver = if let Some(StandIn::Source(receiver)) = stand_in { Some(receiver) } else { None };
+            ports.lock().inlets.entry(args.name().into()).or_default().receiver = receiver;
+            // Every tuple gets the simulated time, so all that is kept is whether it can be a lookup table. A location
+            // that waits for `env()` is more likely a broker than a file.
+            let admission =
+                Admission { file: admission.file && !admission.stamped && !args.awaits_env(), ..Admission::default() };
+            Plan::source(Feed { ports: ports.clone(), reporter: None }, real.outputs[0].clone(), admission)
+        }
+        (_, Body::Operator(_)) => real,
+    })
+}
+
+fn recorder(args: &Args<'_>, sender: Option<Box<dyn Sender>>, ports: &SharedPorts) -> Plan {
+    ports.lock().outlets.entry(args.name().into()).or_default().sender = sender;
+    Plan::sink(Recorder { ports: ports.clone(), schema: args.input().clone(), reporter: None })
+}
+
+struct Pass;
+
+impl Operator for Pass {
+    type State = ();
+
+    fn timing(&self) -> Timing {
+        Timing::Ignores
+    }
+
+    fn tuple(&mut self, _: usize, tuple: Tuple<'_>, _: &mut Table<()>, out: &mut Output) -> Result<()> {
+        out.pass(0, tuple);
+        Ok(())
+    }
+}
+
+struct Feed {
+    ports: SharedPorts,
+    reporter: Option<Reporter>,
+}
+
+impl Source for Feed {
+    fn open(&mut self, context: &Context) -> Result<()> {
+        self.reporter = Some(context.reporter.clone());
+        Ok(())
+    }
+
+    fn poll(&mut self, intake: &mut Intake) -> Result<Poll> {
+        let mut ports = self.ports.lock();
+        let Some(reporter) = &self.reporter else { return Ok(Poll::Done) };
+        let Some(inlet) = ports.inlets.get_mut(reporter.name()) else { return Ok(Poll::Done) };
+        if !inlet.is_table {
+            intake.advance(intake.now());
+        }
+        for arrival in inlet.waiting.drain(..) {
+            match (arrival, &mut inlet.receiver) {
+                (Arrival::Tuples(batch), _) => {
+                    batch.iter().try_for_each(|tuple| intake.admit(tuple, Origin::default))?
+                }
+                (Arrival::Message(message), Some(receiver)) => receiver.read(&message, intake, reporter)?,
+                (Arrival::Message(_), None) => return Err(Error::new("it reads no messages")),
+            }
+        }
+        Ok(if inlet.is_table { Poll::Done } else { Poll::Idle })
+    }
+}
+
+struct Recorder {
+    ports: SharedPorts,
+    schema: crate::Schema,
+    reporter: Option<Reporter>,
+}
+
+impl Sink for Recorder {
+    fn blocks(&self) -> bool {
+        false
+    }
+
+    fn open(&mut self, context: &Context) -> Result<()> {
+        self.reporter = Some(context.reporter.clone());
+        Ok(())
+    }
+
+    fn start(&mut self, _: SinkStart<'_>) -> Result<()> {
+        Ok(())
+    }
+
+    fn write(&mut self, batch: &Batch) -> Result<()> {
+        let mut ports = self.ports.lock();
+        let Some(reporter) = &self.reporter else { return Ok(()) };
+        let Some(Outlet { sender, kept }) = ports.outlets.get_mut(reporter.name()) else { return Ok(()) };
+        for tuple in batch.iter() {
+            // A message is made even if no one looks, so that its reject is reported.
+            let message = sender.as_mut().map(|sender| sender.make(tuple, reporter)).transpose()?;
+            // One past the limit is enough to show that it was passed.
+            let Some(kept) = kept.as_mut().filter(|kept| kept.len() <= MAX_UNCLAIMED) else { continue };
+            let ts = tuple.ts();
+            kept.extend(match message {
+                Some(message) => message.map(|message| Carried::Message(ts, message)),
+                None => Some(Carried::Tuple(tuple.values(&self.schema).map(crate::Value::into_owned).collect())),
+            });
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
