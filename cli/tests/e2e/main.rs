@@ -4,6 +4,7 @@ mod commands;
 mod console;
 mod control;
 mod controlled;
+mod cookbook;
 mod docs;
 mod lua_operator;
 mod mqtt;

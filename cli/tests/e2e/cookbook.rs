@@ -1,0 +1,35 @@
+//! The recipes of the cookbook.
+
+use crate::support::{Folder, Ran, root};
+use std::fs::read_to_string;
+
+/// The names of the networks, without their extension.
+fn recipes() -> Vec<String> {
+    let files = root().join("examples/cookbook").read_dir().unwrap();
+    let names = files.map(|file| file.unwrap().file_name().into_string().unwrap().replace(".mdsl", ""));
+    names.filter(|name| !name.ends_with(".test")).collect()
+}
+
+#[test]
+fn every_recipe_passes_its_tests_without_a_warning() {
+    let paths: Vec<String> = recipes().iter().map(|name| format!("{name}.mdsl")).collect();
+    let mut command = Folder::with(&[]).command(&format!("test {}", paths.join(" ")));
+    let ran = Ran::from(command.current_dir(root().join("examples/cookbook")).output().unwrap());
+    assert!(
+        ran.status == 0 && ran.stderr.is_empty() && !ran.stdout.contains("warning"),
+        "{}{}",
+        ran.stdout,
+        ran.stderr
+    );
+}
+
+#[test]
+fn the_page_shows_each_recipe_as_its_file_has_it() {
+    let page = read_to_string(root().join("docs/cookbook.md")).unwrap();
+    for name in recipes() {
+        let network = read_to_string(root().join(format!("examples/cookbook/{name}.mdsl"))).unwrap();
+        let shown = format!("```mdsl\n{network}```\n\n[Network](../examples/cookbook/{name}.mdsl)");
+        assert!(page.contains(&shown), "docs/cookbook.md should hold:\n{shown}");
+    }
+    assert_eq!(page.matches("```mdsl").count(), recipes().len());
+}
