@@ -19,6 +19,9 @@ struct Cli {
     /// Use tiny inputs: this checks the results, and its timings mean nothing
     #[arg(long)]
     tiny: bool,
+    /// Be the bare relay between these two ports
+    #[arg(long, hide = true, num_args = 2)]
+    relay: Vec<u16>,
 }
 
 /// What every workload gets.
@@ -42,6 +45,9 @@ impl Setup {
 }
 
 fn run(cli: &Cli) -> Result<()> {
+    if let [from, to] = cli.relay[..] {
+        return workloads::gateway::relay(from, to);
+    }
     let dsm = std::env::current_exe()?.with_file_name("dsm");
     if !dsm.is_file() {
         return Err(format!("{} is missing; run `cargo build --release`", dsm.display()).into());

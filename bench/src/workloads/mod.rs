@@ -1,6 +1,7 @@
 //! The workloads, one a file. Each generates its input from a seed, and fails if dsm and its peer disagree.
 
 mod filter;
+pub mod gateway;
 mod json;
 mod patterns;
 mod windows;
@@ -12,8 +13,13 @@ use dsm_runtime::{Field, Schema, Type};
 
 type Workload = fn(&Setup) -> Result<()>;
 
-pub const ALL: &[(&str, Workload)] =
-    &[("filter", filter::run), ("windows", windows::run), ("json", json::run), ("patterns", patterns::run)];
+pub const ALL: &[(&str, Workload)] = &[
+    ("filter", filter::run),
+    ("windows", windows::run),
+    ("json", json::run),
+    ("gateway", gateway::run),
+    ("patterns", patterns::run),
+];
 
 /// The fields of a [`Reading`].
 const FIELDS: &[&str] = &["time ts", "string sensorID", "float flowrate"];
