@@ -74,6 +74,16 @@ impl Report {
     }
 }
 
+/// A secret and, if it is a URL, the parts of it that a connector may name on their own.
+pub(crate) fn pieces(secret: &str) -> impl Iterator<Item = &str> {
+    let parts = secret.split_once("://").map(|(_, rest)| {
+        let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
+        let host = authority.rsplit_once(':').map_or(authority, |(host, _)| host);
+        [authority, host].into_iter().chain(path.split(['{', '}']).step_by(2))
+    });
+    std::iter::once(secret).chain(parts.into_iter().flatten())
+}
+
 /// Replaces each value that came from `env()` with that call.
 pub(crate) fn redact(text: &str, secrets: &BTreeMap<String, String>) -> String {
     let mut secrets: Vec<_> =

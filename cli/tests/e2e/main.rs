@@ -6,6 +6,7 @@ mod control;
 mod controlled;
 mod cookbook;
 mod docs;
+mod live_clock;
 mod lua_operator;
 mod mqtt;
 mod patterns;

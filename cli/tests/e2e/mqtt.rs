@@ -1,11 +1,11 @@
 //! MQTT against Mosquitto, with its own clients as the peers.
 
-use crate::support::{Folder, Running, eventually, root};
+use crate::support::{Folder, Running, connect, eventually, free_port, root};
 use dsm_runtime::testing::Live;
 use dsm_runtime::{OperatorSpec, Options};
 use rustix::process::Signal;
 use std::fs::File;
-use std::net::{TcpListener, TcpStream};
+use std::io::Write;
 use std::process::Command;
 
 struct Hub {
@@ -17,7 +17,7 @@ struct Hub {
 impl Hub {
     /// A broker that has not started yet. `settings` may name files in its folder.
     fn down(settings: &str) -> Self {
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let port = free_port();
         // Started as root, Mosquitto would otherwise become a user who cannot read the folder.
         let common = "user root\nlog_type all\nmax_queued_messages 0";
         let folder = Folder::with(&[("conf", &format!("{common}\nlistener {port} 127.0.0.1\n{settings}\n"))]);
@@ -35,7 +35,7 @@ impl Hub {
         let mut command = Command::new("mosquitto");
         command.env("PATH", path).args(["-c", "conf"]).current_dir(self.folder.path(""));
         self.broker = Some(Running(command.stderr(self.file("broker.log")).spawn().unwrap()));
-        eventually("the broker", || TcpStream::connect(("127.0.0.1", self.port)).is_ok());
+        connect(self.port);
     }
 
     fn file(&self, name: &str) -> File {
@@ -138,11 +138,8 @@ fn a_file_larger_than_the_buffer_is_delivered_whole() {
 #[ignore = "needs Mosquitto and OpenSSL"]
 fn tls_and_logins_are_checked() {
     let mut hub = Hub::down("certfile hub.pem\nkeyfile hub.key\npassword_file users");
-    hub.sh("new='openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256'
-            for ca in ours other; do $new -subj /CN=$ca -keyout $ca.key -out $ca.pem; done
-            $new -subj /CN=hub -keyout hub.key -out hub.pem -CA ours.pem -CAkey ours.key \
-                -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE
-            touch users; mosquitto_passwd -b users gate tulip-42");
+    hub.folder.certificates();
+    hub.sh("touch users; mosquitto_passwd -b users gate tulip-42");
     hub.start();
     let network = |ca: &str, password: &str| {
         READ.replace("mqtt:", "mqtts:")
@@ -186,7 +183,7 @@ fn an_outage_keeps_output_expires_commands_and_ends_in_a_new_subscription() {
                      out("mqtt://HUB/out/stale", payload: n, retain: true, expire: 100ms, c);"#;
     let _dsm = hub.run("n", &format!("{READ} {outputs}"));
     hub.wait("n.err", "cannot connect");
-    std::io::Write::write_all(&mut rows, b"{\"n\":41}\n").unwrap();
+    rows.write_all(b"{\"n\":41}\n").unwrap();
     hub.wait("n.err", "out/stale: not sent: it expired");
     hub.start();
     let watcher = hub.watch("-t 'out/#' -v");
@@ -277,13 +274,73 @@ fn the_home_example_answers_its_devices() {
 }
 
 #[test]
+#[ignore = "needs Mosquitto"]
+fn a_value_cannot_change_the_shape_of_a_topic() {
+    let hub = Hub::up();
+    let _watcher = hub.watch("-v -t '#'");
+    hub.folder.write("rows.csv", "room,n\na/b,1\n#,2\n+,3\n,4\nattic,\nporch,6\n");
+    let network = r#"stream r { string room; int n; } r s = in("rows.csv");
+        out("mqtt://HUB/one/{room}/set", payload: n, s); out("mqtt://HUB/many/{+room}", payload: n, s);"#;
+    assert_eq!(hub.run("n", network).exit_status(), Some(0));
+    ["one/porch/set 6", "many/a/b 1", "many/porch 6"].iter().for_each(|line| hub.wait("seen", line));
+    assert_eq!((hub.count("broker.log", "Received PUBLISH"), hub.count("n.err", "cannot go in the address")), (3, 7));
+}
+
+#[test]
+#[ignore = "needs Mosquitto"]
+fn a_reconnection_shows_in_status_and_repeats_no_retained_message() {
+    let mut hub = Hub::down("allow_anonymous true\npersistence true");
+    hub.start();
+    hub.sh(r#"PUB -q 1 -r -t in/button -m '{"n":1}'"#);
+    let _dsm = hub.run("n", &format!(r#"{READ} link = status(s); out("link", payload: connected, link);"#));
+    hub.wait("link", "true\n");
+    let mut broker = hub.broker.take().unwrap();
+    broker.signal(Signal::TERM);
+    broker.exit_status();
+    hub.wait("link", "true\nfalse\n");
+    hub.start();
+    hub.wait("link", "true\nfalse\ntrue\n");
+    hub.sh(r#"PUB -q 1 -t in/button -m '{"n":2}'"#);
+    hub.wait("n.out", "\"n\":2");
+    eventually("both messages", || hub.count("broker.log", "Sending PUBLISH to dsm") == 2);
+    assert_eq!(hub.count("n.out", "\n"), 1);
+}
+
+#[test]
+#[ignore = "needs Mosquitto"]
+fn output_outlasts_an_edit_in_an_outage_and_a_hung_broker_holds_up_nothing_else() {
+    let (mut hub, from) = (Hub::down("allow_anonymous true"), free_port());
+    let network = |bound| {
+        format!(
+            r#"stream r {{ int n; string text; }} r s = in("tcp://127.0.0.1:{from}", listen: true); out("-", payload: n, s);
+               s |> filter(n > {bound}) |> out("mqtt://127.0.0.1:{}/out", payload: text, retain: true);"#,
+            hub.port
+        )
+    };
+    let (dsm, mut feed) = (hub.run("n", &network(-1)), connect(from));
+    feed.write_all(b"{\"n\":1,\"text\":\"kept\"}\n").unwrap();
+    hub.wait("n.out", "1\n");
+    hub.folder.write("n.mdsl", &network(-2));
+    dsm.signal(Signal::HUP);
+    hub.wait("n.err", "added");
+    hub.start();
+    let _watcher = hub.watch("-t out");
+    hub.wait("seen", "kept");
+    hub.broker.as_ref().unwrap().signal(Signal::STOP);
+    let text = "x".repeat(100_000);
+    (2..=300).for_each(|n| writeln!(feed, "{{\"n\":{n},\"text\":\"{text}\"}}").unwrap());
+    hub.wait("n.out", "\n300\n");
+    ["has taken nothing", "the backlog is at its limit"].iter().for_each(|text| hub.wait("n.err", text));
+}
+
+#[test]
 fn wrong_locations_and_options_are_compile_errors() {
     for (call, cause) in [
         (r#"r t = in("mqtt://hub");"#, "names no topic"),
         (r#"r t = in("mqtt://hub/a/#/b");"#, "comes last"),
         (r#"r t = in("mqtt://hub/a", qos: 3);"#, "qos"),
         (r#"r t = in("mqtt://hub/a", ca: "x.pem");"#, "`ca` does not apply"),
-        (r#"out("mqtt://hub/a/+", s);"#, "holds no `+`"),
+        (r#"out("mqtt://hub/a/+", s);"#, "cannot hold the wildcards"),
         (r#"out("b.csv", retain: true, s);"#, "`retain` does not apply"),
     ] {
         let network = format!("stream r {{ int n; }} r s = in(\"a.csv\"); {call}");

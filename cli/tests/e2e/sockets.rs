@@ -1,10 +1,11 @@
 //! TCP, UDP and HTTP, against peers on loopback.
 
-use crate::support::{Folder, Running, eventually};
+use crate::support::{Folder, Running, connect, eventually, free_port};
 use rustix::process::Signal;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream, UdpSocket};
+use std::net::{TcpListener, UdpSocket};
+use std::process::{Command, Stdio};
 
 fn listener() -> (TcpListener, u16) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -13,19 +14,20 @@ fn listener() -> (TcpListener, u16) {
 }
 
 fn start(network: &str) -> (Folder, Running) {
-    let folder = Folder::with(&[("n.mdsl", network), ("two.json", "{\"v\":1}\n{\"v\":2}\n")]);
-    let file = |name| File::create(folder.path(name)).unwrap();
-    let child = folder.command("run n.mdsl").stdout(file("out")).stderr(file("err")).spawn().unwrap();
-    (folder, Running(child))
+    start_with("", network)
 }
 
-fn connect(port: u16) -> TcpStream {
-    let mut stream = None;
-    eventually("the listener", || {
-        stream = TcpStream::connect(("127.0.0.1", port)).ok();
-        stream.is_some()
-    });
-    stream.unwrap()
+/// It can be reloaded, and so outlives its input.
+fn start_controlled(network: &str) -> (Folder, Running) {
+    start_with("--control control", network)
+}
+
+fn start_with(options: &str, network: &str) -> (Folder, Running) {
+    let folder = Folder::with(&[("n.mdsl", network), ("two.json", "{\"v\":1}\n{\"v\":2}\n")]);
+    let file = |name| File::create(folder.path(name)).unwrap();
+    let mut command = folder.command(&format!("run n.mdsl {options}"));
+    let child = command.stdin(Stdio::piped()).stdout(file("out")).stderr(file("err")).spawn().unwrap();
+    (folder, Running(child))
 }
 
 #[track_caller]
@@ -35,7 +37,7 @@ fn shows(folder: &Folder, file: &str, text: &str) {
 
 #[test]
 fn half_a_line_waits_while_other_peers_go_on() {
-    let (port, (server, to)) = (listener().1, listener());
+    let (port, (server, to)) = (free_port(), listener());
     let (folder, _dsm) = start(&format!(
         r#"stream r {{ float v; }} r s = in("tcp://127.0.0.1:{port}", listen: true, format: json);
            out("tcp://127.0.0.1:{to}", payload: v, s);"#
@@ -87,7 +89,7 @@ fn datagrams_go_in_and_out() {
 
 #[test]
 fn http_answers_say_what_was_admitted() {
-    let port = listener().1;
+    let port = free_port();
     let (folder, _dsm) = start(&format!(
         r#"stream r {{ int v; }} r a = in("http://127.0.0.1:{port}/a", token: "sesame"); out("-", a);
            r b = in("http://127.0.0.1:{port}/b", format: json); out("b.json", b); link = status(b); out("up", link);"#
@@ -130,7 +132,7 @@ fn a_post_is_repeated_after_503_and_rejected_after_400() {
 
 #[test]
 fn a_listening_output_keeps_its_records_for_the_first_peer() {
-    let port = listener().1;
+    let port = free_port();
     let (folder, mut dsm) = start(&format!(
         r#"stream r {{ int v; }} r s = in("two.json"); out("tcp://127.0.0.1:{port}", listen: true, payload: v, s);"#
     ));
@@ -150,4 +152,155 @@ fn a_taken_address_is_an_error_and_a_missing_peer_a_warning() {
     shows(&folder, "err", "cannot connect");
     dsm.signal(Signal::TERM);
     assert_eq!(dsm.exit_status(), Some(0));
+}
+
+/// Replaces the network, and waits for the reload.
+fn reload(folder: &Folder, network: &str) {
+    folder.write("n.mdsl", network);
+    eventually("the control socket", || folder.path("control").exists());
+    folder.dsm("reload --control control").ok();
+}
+
+#[test]
+fn peers_stay_connected_while_both_ends_are_kept_or_replaced() {
+    let (from, to) = (free_port(), free_port());
+    let network = |round: usize| {
+        let extra = if round % 4 < 2 { "" } else { "int w;" };
+        format!(
+            r#"stream r {{ int v; {extra} }} r s = in("tcp://127.0.0.1:{from}", listen: true);
+               s |> filter(v > -{round} - 1) |> out("tcp://127.0.0.1:{to}", listen: true, payload: v);"#
+        )
+    };
+    let (folder, _dsm) = start_controlled(&network(0));
+    let (mut feed, drain) = (connect(from), connect(to));
+    feed.write_all(b"w,v\n").unwrap();
+    let text: String = (0..6000).map(|v| format!("7,{v}\n")).collect();
+    for (round, piece) in text.as_bytes().chunks(2003).enumerate() {
+        feed.write_all(piece).unwrap();
+        reload(&folder, &network(round + 1));
+    }
+    assert!(BufReader::new(drain).lines().take(6000).map(|line| line.unwrap().parse::<i32>().unwrap()).eq(0..6000));
+    assert!(!folder.read("err").contains("warning"), "{}", folder.read("err"));
+}
+
+#[test]
+fn what_waits_for_an_absent_peer_outlasts_an_edit() {
+    for scheme in ["tcp", "http"] {
+        let (from, to) = (free_port(), free_port());
+        let network = |bound| {
+            format!(
+                r#"stream r {{ int v; }} r s = in("tcp://127.0.0.1:{from}", listen: true); out("-", s);
+                   s |> filter(v > {bound}) |> out("{scheme}://127.0.0.1:{to}", payload: v);"#
+            )
+        };
+        let (folder, _dsm) = start_controlled(&network(1));
+        connect(from).write_all(b"{\"v\":8642}\n").unwrap();
+        shows(&folder, "out", "8642");
+        reload(&folder, &network(2));
+        assert!(!folder.read("err").contains("not sent"), "{}", folder.read("err"));
+        let (mut peer, mut seen) = (TcpListener::bind(("127.0.0.1", to)).unwrap().accept().unwrap().0, Vec::new());
+        while !seen.ends_with(b"8642") {
+            let mut byte = [0];
+            peer.read_exact(&mut byte).unwrap();
+            seen.extend(byte);
+        }
+    }
+}
+
+#[test]
+fn standard_input_keeps_its_header_and_half_a_record_when_its_source_is_replaced() {
+    let (folder, mut dsm) = start_controlled(r#"stream r { int v; } r s = in("-"); out("-", s);"#);
+    let mut input = dsm.0.stdin.take().unwrap();
+    input.write_all(b"v,w\n1,10\n2,2").unwrap();
+    shows(&folder, "out", "\"v\":1}");
+    reload(&folder, r#"stream r { int v; int w; } r s = in("-"); out("-", s);"#);
+    input.write_all(b"0\n").unwrap();
+    drop(input);
+    shows(&folder, "out", "\"v\":2,\"w\":20}");
+    assert_eq!(folder.read("out").lines().count(), 2);
+}
+
+fn peak_mib(dsm: &Running) -> usize {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", dsm.0.id())).unwrap();
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    peak.trim_end_matches("kB").trim().parse::<usize>().unwrap() >> 10
+}
+
+#[test]
+fn peers_that_flood_or_garble_harm_no_other() {
+    let port = free_port();
+    let (folder, dsm) =
+        start(&format!(r#"stream r {{ int v; }} r s = in("tcp://127.0.0.1:{port}", listen: true); out("-", s);"#));
+    let mut sound = connect(port);
+    let before = peak_mib(&dsm);
+    let noise: Vec<u8> = (0..1u32 << 20).map(|n| (n.wrapping_mul(2_654_435_761) >> 13) as u8).collect();
+    let endless = vec![b'x'; 1 << 20];
+    let floods: [(&[u8], &[u8], usize); 4] = [
+        (b"{\"v\":\"", &endless, 48),
+        (b"{\"w\":1}\n", &noise, 2),
+        (b"", &noise, 2),
+        (b"\xff\xff\0\0\x10v\0", &endless, 2),
+    ];
+    for (v, (opening, filling, times)) in floods.into_iter().enumerate() {
+        let mut bad = connect(port);
+        // It may be hung up on.
+        let _ = bad.write_all(opening).and_then(|()| (0..times).try_for_each(|_| bad.write_all(filling)));
+        writeln!(sound, "{{\"v\":{v}}}").unwrap();
+        shows(&folder, "out", &format!("\"v\":{v}}}"));
+    }
+    assert!(peak_mib(&dsm) < before + 32);
+    assert!(folder.read("err").lines().count() < 50, "{}", folder.read("err"));
+}
+
+#[test]
+fn a_peer_that_reads_nothing_holds_up_no_other_output() {
+    let (from, (_stalled, to)) = (free_port(), listener());
+    let (folder, dsm) = start(&format!(
+        r#"stream r {{ int v; string text; }} r s = in("tcp://127.0.0.1:{from}", listen: true);
+           out("tcp://127.0.0.1:{to}", payload: text, s); out("-", payload: v, s);"#
+    ));
+    let (mut feed, text) = (connect(from), "x".repeat(100_000));
+    let before = peak_mib(&dsm);
+    (1..=500).for_each(|v| writeln!(feed, "{{\"v\":{v},\"text\":\"{text}\"}}").unwrap());
+    shows(&folder, "out", "\n500\n");
+    shows(&folder, "err", "the backlog is at its limit");
+    assert!(peak_mib(&dsm) < before + 40);
+}
+
+#[test]
+fn a_location_from_the_environment_is_checked_and_never_shown() {
+    let port = free_port();
+    let network = r#"stream r { int v; } r s = in("two.json"); out(env("HOOK"), payload: v, expire: 50ms, s);
+        stream t { string id from $topic[2]; } t m = in(env("HUB") + "/a/+", qos: 0); out("-", m);"#;
+    let folder = Folder::with(&[("n.mdsl", network), ("two.json", "{\"v\":1}\n")]);
+    let mut command = folder.command("run n.mdsl --rejects rejects");
+    command.env("HOOK", format!("http://localhost:{port}/quince/{{v}}")).env("HUB", format!("MQTT://localhost:{port}"));
+    let mut dsm = Running(command.stderr(File::create(folder.path("err")).unwrap()).spawn().unwrap());
+    ["cannot connect", "expired"].iter().for_each(|text| shows(&folder, "err", text));
+    dsm.signal(Signal::TERM);
+    assert_eq!(dsm.exit_status(), Some(0));
+    let shown = folder.read("err") + &folder.read("rejects") + &folder.dsm("compile n.mdsl").ok();
+    assert!(!shown.contains("quince") && !shown.contains("localhost"), "{shown}");
+}
+
+#[test]
+#[ignore = "needs OpenSSL"]
+fn https_posts_only_to_a_server_that_its_authority_vouches_for() {
+    let (port, server) = (free_port(), Folder::with(&[]));
+    server.certificates();
+    let mut command = Command::new("openssl");
+    command.args(format!("s_server -quiet -accept 127.0.0.1:{port} -cert hub.pem -key hub.key").split(' '));
+    command.current_dir(server.path("")).stdin(Stdio::piped()).stderr(Stdio::null());
+    let _server = Running(command.stdout(File::create(server.path("seen")).unwrap()).spawn().unwrap());
+    let post = |ca: &str| {
+        let file = server.path(&format!("{ca}.pem"));
+        start(&format!(
+            r#"stream r {{ int v; }} r s = in("two.json"); out("https://127.0.0.1:{port}/{ca}", ca: {file:?}, s);"#
+        ))
+    };
+    drop(connect(port));
+    shows(&post("other").0, "err", "certificate");
+    let _trusting = post("ours");
+    shows(&server, "seen", "\"v\":1}");
+    assert!(server.read("seen").starts_with("POST /ours "));
 }

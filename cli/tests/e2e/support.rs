@@ -3,8 +3,10 @@
 use rustix::process::{Pid, Signal, kill_process};
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use std::fs::File;
+use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 /// The root of the repository.
@@ -43,6 +45,15 @@ impl Folder {
     /// A file's text; empty if it is not there.
     pub fn read(&self, name: &str) -> String {
         std::fs::read_to_string(self.path(name)).unwrap_or_default()
+    }
+
+    /// Makes the authorities `ours.pem` and `other.pem`, and from the first `hub.pem` and `hub.key` for 127.0.0.1.
+    pub fn certificates(&self) {
+        let script = "new='openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256'
+            for ca in ours other; do $new -subj /CN=$ca -keyout $ca.key -out $ca.pem; done
+            $new -subj /CN=hub -keyout hub.key -out hub.pem -CA ours.pem -CAkey ours.key \
+                -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
+        Ran::from(Command::new("sh").args(["-ec", script]).current_dir(self.0.path()).output().unwrap()).ok();
     }
 
     /// `dsm` with these arguments, which hold no spaces.
@@ -122,4 +133,22 @@ pub fn terminal() -> (File, File) {
     let theirs =
         File::options().read(true).write(true).open(ptsname(&ours, Vec::new()).unwrap().to_str().unwrap()).unwrap();
     (ours.into(), theirs)
+}
+
+/// A TCP port on loopback that nothing listens on. It lies below the range from which the system picks, so no other test's
+/// socket can take it meanwhile.
+pub fn free_port() -> u16 {
+    static TAKEN: AtomicU32 = AtomicU32::new(0);
+    let next = || (10_000 + (std::process::id() * 101 + TAKEN.fetch_add(1, Relaxed)) % 20_000) as u16;
+    std::iter::repeat_with(next).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+}
+
+/// Connects on loopback, once something listens. A read fails in the end, where it would hang.
+pub fn connect(port: u16) -> TcpStream {
+    let mut stream = None;
+    eventually("the listener", || {
+        stream = TcpStream::connect(("127.0.0.1", port)).ok();
+        stream.is_some()
+    });
+    stream.inspect(|stream| stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap()).unwrap()
 }

@@ -45,7 +45,9 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     if let Location::Network(url @ Url { scheme: "mqtt" | "mqtts", .. }) = &location {
         return mqtt::source(args, url);
     }
-    let reading = Arc::new(Reading::from_args(args)?);
+    // A location that waits for `env()` may turn out to be of any kind.
+    let offers = if location == Location::Pending { &[Reading::FILE, Reading::MQTT].concat() } else { Reading::FILE };
+    let reading = Arc::new(Reading::offering(args, offers)?);
     let (schema, stamped) = (reading.schema.clone(), reading.is_stamped());
     let admission = |pace| live::admission(args, stamped, pace);
     Ok(match location {
@@ -57,12 +59,12 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
             Plan::source(Follow::new(path, reading), schema, admission(Pace::Pipe)?)
         }
         Location::Path(path) => {
-            // A plan does no I/O, so only the name can show that this is a device or a shell's `<(…)`.
-            let is_device = path.starts_with("/dev") && !path.starts_with("/dev/shm");
-            if !is_device {
-                refuse_options(args, &["clock", "idle"], "a file")?;
+            let is_pipe = path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir());
+            if !is_pipe {
+                let data = args.text("clock") == Some("data");
+                refuse_options(args, if data { &["idle"] } else { &["clock", "idle"] }, "a file")?;
             }
-            let admission = admission(if is_device { Pace::Pipe } else { Pace::File })?;
+            let admission = admission(if is_pipe { Pace::Pipe } else { Pace::File })?;
             Plan::source(PathSource::new(path, reading, stamped && !admission.sort), schema, admission)
         }
         Location::Pending => Plan::source(PathSource::new("".into(), reading, false), schema, admission(Pace::File)?),

@@ -1,7 +1,7 @@
 //! `out`: writes tuples to a location.
 
 use super::connector::{FileSink, StandardOutput, mqtt};
-use super::format::{Encoder, Format};
+use super::format::{Encoder, Format, Writing};
 use super::location::Location;
 use super::message::Payload;
 use dsm_runtime::{Args, Declaration, Kind, Parameter, Plan, Problem};
@@ -44,11 +44,10 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
             let encoder = Encoder::from_args(args, Some(&path))?;
             Plan::sink(FileSink::new(path, encoder, args.flag("append")))
         }
-        Location::Pending => Plan::sink(FileSink::new(
-            "".into(),
-            Encoder::new(super::format::Writing::from_args(args, None)?, args.input()),
-            false,
-        )),
+        Location::Pending => {
+            Payload::from_args(args)?;
+            Plan::sink(FileSink::new("".into(), Encoder::new(Writing::from_args(args, None)?, args.input()), false))
+        }
         Location::Network(url) if matches!(url.scheme, "mqtt" | "mqtts") => mqtt::sink(args, &url)?,
         Location::Network(url) => {
             return Err(Problem::new(format!("`out` cannot write to `{}://`", url.scheme)).in_parameter("location"));

@@ -2,9 +2,9 @@
 
 use super::connector::{http_sink, http_source::HttpSource, tcp_sink::TcpSink, tcp_source::TcpSource, udp};
 use super::format::{Encoder, Reading};
-use super::live::{self, Backlog, Courier, Pace};
+use super::live::{self, Courier, Pace};
 use super::location::{Location, Url, refuse_options};
-use super::message::{Addressing, Maker, Payload, Reader};
+use super::message::{Addressing, Maker, Reader};
 use dsm_runtime::{Args, Plan, Problem};
 use std::sync::Arc;
 
@@ -21,8 +21,11 @@ pub(super) fn source(args: &Args<'_>) -> Result<Option<Plan>, Problem> {
         }
     };
     refuse_path(&url)?;
-    let reading =
-        Arc::new(if url.scheme == "tcp" { Reading::from_args(args) } else { Reading::offering(args, &["payload"]) }?);
+    let reading = Arc::new(if url.scheme == "tcp" {
+        Reading::from_args(args)
+    } else {
+        Reading::offering(args, Reading::MESSAGE)
+    }?);
     let (schema, admission) = (reading.schema.clone(), live::admission(args, reading.is_stamped(), Pace::Live)?);
     let reader = Reader::new(&reading, &name);
     Ok(Some(match url.scheme {
@@ -54,24 +57,16 @@ pub(super) fn sink(args: &Args<'_>) -> Result<Option<Plan>, Problem> {
         _ => return Ok(None),
     };
     refuse_path(&url)?;
-    let backlog = Backlog::from_args(args, &url.to_string())?;
+    let expire = live::expiry(args)?;
     Ok(Some(match url.scheme {
-        "tcp" => {
-            let encoder = Encoder::from_args(args, None)?;
-            Plan::sink(TcpSink::new(url, args.flag("listen"), encoder, Payload::from_args(args)?, backlog))
-        }
+        "tcp" => Plan::sink(TcpSink::new(url, args.flag("listen"), Encoder::from_args(args, None)?, expire)),
         "udp" => {
             refuse_options(args, &["listen"], "a UDP output")?;
-            Plan::sink(Courier::new(
-                Maker::from_args(args, "", Addressing::Url)?,
-                backlog,
-                Box::new(|| Ok(udp::carrier(url))),
-            ))
+            Plan::sink(Courier::new(udp::destination(url), Maker::from_args(args, "", Addressing::Url)?, expire))
         }
         _ => {
             let maker = Maker::from_args(args, args.text("location").unwrap_or_default(), Addressing::Url)?;
-            let opener = http_sink::opener(args, url.scheme == "https", maker.content_type())?;
-            Plan::sink(Courier::new(maker, backlog, opener))
+            Plan::sink(Courier::new(http_sink::destination(args, &url, maker.content_type())?, maker, expire))
         }
     }))
 }

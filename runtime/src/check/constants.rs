@@ -271,7 +271,8 @@ impl Constants for PackageConstants<'_> {
         let value =
             std::env::var(name).map_err(|_| Problem::new(format!("the environment variable `{name}` is not set")))?;
         self.used.borrow_mut().insert(format!("env {name} = {value:?}"));
-        self.variables.secrets.borrow_mut().insert(value.clone(), name.into());
+        let pieces = crate::report::pieces(&value).map(|piece| (piece.into(), name.into()));
+        self.variables.secrets.borrow_mut().extend(pieces);
         Ok(Value::text(value))
     }
 

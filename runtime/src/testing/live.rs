@@ -120,6 +120,7 @@ impl Live {
     /// Lets time pass.
     pub fn advance(&mut self, ms: i64) {
         self.time.advance(ms);
+        self.manager.handle().wake();
         self.settle();
     }
 

@@ -1,6 +1,7 @@
 //! Posts each message to a URL.
 
-use crate::io::live::{Carrier, Opener, Undelivered, trust};
+use crate::io::live::{Carrier, Destination, Undelivered, trust};
+use crate::io::location::Url;
 use dsm_runtime::{Args, Problem};
 use std::time::Duration;
 use ureq::http::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
@@ -11,12 +12,18 @@ const REQUEST_TIME: Duration = Duration::from_secs(10);
 const MAX_ANSWER: u64 = 64 << 10;
 
 /// Reads `headers:`, `token:` and `ca:`. A message's target is its whole URL.
-pub(in crate::io) fn opener(args: &Args<'_>, secure: bool, content_type: &'static str) -> Result<Opener, Problem> {
+pub(in crate::io) fn destination(
+    args: &Args<'_>,
+    url: &Url,
+    content_type: &'static str,
+) -> Result<Destination, Problem> {
     let (headers, ca) = (headers(args, content_type)?, args.text("ca").map(String::from));
-    Ok(Box::new(move || {
+    let (terms, secure) = (format!("{headers:?} {ca:?}"), url.scheme == "https");
+    let carrier = Box::new(move || {
         let roots = if secure { trust::authorities(ca.as_deref())? } else { Vec::new() };
-        Ok(carrier(headers, roots.iter().map(|root| Certificate::from_der(root).to_owned()).into()))
-    }))
+        Ok(carrier(headers.clone(), roots.iter().map(|root| Certificate::from_der(root).to_owned()).into()))
+    });
+    Ok(Destination { location: url.to_string(), terms, carrier })
 }
 
 fn carrier(headers: HeaderMap, roots: RootCerts) -> Carrier {

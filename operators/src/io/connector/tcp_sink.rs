@@ -2,15 +2,15 @@
 
 use super::tcp;
 use crate::io::format::Encoder;
-use crate::io::live::{Backlog, PARTING, Waiting, Worker, shared};
+use crate::io::live::{Backlog, PARTING, Seat, Waiting, Worker, shared};
 use crate::io::location::Url;
-use crate::io::message::Payload;
 use dsm_runtime::tuple::Batch;
-use dsm_runtime::{Context, Error, Result, Sink, SinkStart};
+use dsm_runtime::{Context, Result, Sink, SinkStart};
 use parking_lot::{Condvar, Mutex};
 use std::collections::VecDeque;
 use std::io::{ErrorKind, IoSlice};
 use std::sync::Arc;
+use std::time::Duration;
 use tokio::net::{TcpStream, tcp::OwnedWriteHalf};
 use tokio::sync::{Notify, oneshot};
 
@@ -61,13 +61,11 @@ impl Peer {
 }
 
 struct State {
-    context: Context,
     header: Vec<u8>,
     backlog: Backlog,
     peers: Vec<Peer>,
     /// No peer is taking anything, so the input is not held back.
     down: bool,
-    failure: Option<Error>,
 }
 
 struct Hub {
@@ -78,7 +76,6 @@ struct Hub {
 impl Hub {
     /// Sends at the pace of the fastest peer.
     fn pump(&self, state: &mut State) {
-        let crowded = state.backlog.is_crowded();
         loop {
             if state.peers.iter_mut().map(Peer::write).filter(|wrote| *wrote).count() > 0 {
                 state.down = false;
@@ -89,16 +86,12 @@ impl Hub {
                 break;
             }
             for _ in 0..ROUND {
-                let next = state.backlog.pop(&state.context.reporter).map_err(|error| state.failure = Some(error));
-                let Ok(Some(record)) = next.map(|record| record.map(Arc::new)) else { break };
+                let Some(record) = state.backlog.pop().map(Arc::new) else { break };
                 for peer in &mut state.peers {
                     peer.lag += record.payload.len();
                     peer.unsent.push_back(record.clone());
                 }
             }
-        }
-        if crowded {
-            state.context.waker.wake();
         }
     }
 
@@ -141,7 +134,8 @@ impl Hub {
 impl State {
     fn give_way(&mut self) {
         self.down = true;
-        self.context.waker.wake();
+        self.backlog.expire();
+        self.backlog.wake();
     }
 
     /// Wakes the tasks of the peers that have something waiting, other than the caller's own.
@@ -162,7 +156,7 @@ impl State {
                 let missed = peer.unsent.len();
                 let message =
                     || format!("a peer that left or fell {} MiB behind missed {missed} records", MAX_LAG >> 20);
-                self.context.reporter.warn("peer dropped", message);
+                self.backlog.reporter().warn("peer dropped", message);
             }
         }
     }
@@ -177,24 +171,24 @@ pub(in crate::io) struct TcpSink {
     url: Url,
     listens: bool,
     encoder: Encoder,
-    payload: Option<Payload>,
-    /// Its own backlog, until an endpoint has it.
-    backlog: Option<Backlog>,
-    open: Option<(Context, Arc<Endpoint>)>,
+    header: Vec<u8>,
+    expire: Option<Duration>,
+    open: Option<(Arc<Endpoint>, Seat)>,
     /// Tells the worker that the change has been accepted, so that a refused one meets no peer.
     go: Option<oneshot::Sender<()>>,
 }
 
 impl TcpSink {
-    pub fn new(url: Url, listens: bool, encoder: Encoder, payload: Option<Payload>, backlog: Backlog) -> Self {
-        Self { url, listens, encoder, payload, backlog: Some(backlog), open: None, go: None }
+    pub fn new(url: Url, listens: bool, encoder: Encoder, expire: Option<Duration>) -> Self {
+        let mut header = Vec::new();
+        encoder.header(&mut header);
+        Self { url, listens, encoder, header, expire, open: None, go: None }
     }
 
     fn endpoint(&mut self, context: &Context) -> Result<Endpoint> {
-        let backlog = self.backlog.take().ok_or_else(|| Error::new("it has been opened before"))?;
-        let (url, reporter, context) = (self.url.clone(), context.reporter.clone(), context.clone());
-        let state =
-            State { context, header: Vec::new(), backlog, peers: Vec::new(), down: self.listens, failure: None };
+        let (url, reporter) = (self.url.clone(), context.reporter.clone());
+        let backlog = Backlog::new(&url.to_string(), context);
+        let state = State { header: self.header.clone(), backlog, peers: Vec::new(), down: self.listens };
         let hub = Arc::new(Hub { state: Mutex::new(state), progress: Condvar::new() });
         let ((go, accepted), served) = (oneshot::channel(), hub.clone());
         self.go = Some(go);
@@ -219,46 +213,44 @@ impl Sink for TcpSink {
     }
 
     fn open(&mut self, context: &Context) -> Result<()> {
-        let key = format!("{} {} {}", self.url, self.listens, context.reporter.name());
-        self.open = Some((context.clone(), shared(context, &key, || self.endpoint(context))?));
+        // An address can be bound only once, whatever is written there. A connection carries one kind of record.
+        let kind = (!self.listens).then(|| (self.encoder.writing().format, &self.header));
+        let endpoint = shared(context, &format!("{} {kind:?}", self.url), || self.endpoint(context))?;
+        let seat = endpoint.hub.state.lock().backlog.join(context);
+        self.open = Some((endpoint, seat));
         Ok(())
     }
 
     fn start(&mut self, _: SinkStart<'_>) -> Result<()> {
-        let Some((context, endpoint)) = &self.open else { return Ok(()) };
-        let mut state = endpoint.hub.state.lock();
-        state.context = context.clone();
-        state.header.clear();
-        if self.payload.is_none() {
-            self.encoder.header(&mut state.header);
-        }
-        if let Some(own) = self.backlog.take() {
-            state.backlog.expire_as(&own);
-        }
         let _ = self.go.take().map(|go| go.send(()));
         Ok(())
     }
 
     fn ready(&mut self) -> bool {
-        self.open.iter().map(|(_, it)| it.hub.state.lock()).all(|state| state.down || !state.backlog.is_crowded())
+        self.open.iter().map(|(it, _)| it.hub.state.lock()).all(|state| state.down || !state.backlog.is_crowded())
     }
 
     fn write(&mut self, batch: &Batch) -> Result<()> {
-        let Some((context, endpoint)) = &self.open else { return Ok(()) };
+        let Some((endpoint, _)) = &self.open else { return Ok(()) };
         let mut state = endpoint.hub.state.lock();
+        if state.header != self.header {
+            // The columns have changed. Peers that have had the old header need the new one.
+            if !(self.header.is_empty() || state.peers.is_empty()) {
+                state.backlog.push(String::new(), self.header.clone(), None);
+            }
+            state.header.clone_from(&self.header);
+        }
         for tuple in batch.iter() {
             let mut record = Vec::with_capacity(2 * tuple.bytes().len());
-            match self.payload.as_mut().map(|payload| payload.write(tuple, &mut record)) {
-                Some(true) => record.push(b'\n'),
-                Some(false) => continue,
-                None => self.encoder.encode(tuple, &mut record),
+            self.encoder.encode(tuple, &mut record);
+            if !record.is_empty() {
+                state.backlog.push(String::new(), record, self.expire);
             }
-            state.backlog.push(String::new(), record, &context.reporter)?;
         }
-        state.backlog.expire(&context.reporter)?;
+        state.backlog.expire();
         endpoint.hub.pump(&mut state);
         state.nudge(None);
-        state.failure.take().map_or(Ok(()), Err)
+        state.backlog.check()
     }
 
     fn flush(&mut self) -> Result<()> {
@@ -266,11 +258,11 @@ impl Sink for TcpSink {
     }
 
     fn close(&mut self) -> Result<()> {
-        // A replacement that holds the endpoint takes over its peers and its backlog.
-        let Some((context, endpoint)) = self.open.take().filter(|(_, it)| Arc::strong_count(it) == 1) else {
-            return Ok(());
-        };
+        let Some((endpoint, seat)) = self.open.take() else { return Ok(()) };
         let mut state = endpoint.hub.state.lock();
+        if !state.backlog.leave(seat) {
+            return Ok(());
+        }
         while !state.backlog.is_empty() || state.peers.iter().any(Peer::is_behind) {
             if endpoint.hub.progress.wait_for(&mut state, PARTING).timed_out() {
                 break;
@@ -278,7 +270,14 @@ impl Sink for TcpSink {
         }
         state.peers.iter_mut().for_each(|peer| peer.broken = true);
         state.drop_lost_peers();
-        state.backlog.abandon(&context.reporter)?;
-        state.failure.take().map_or(Ok(()), Err)
+        state.backlog.abandon();
+        state.backlog.check()
+    }
+}
+
+impl Drop for TcpSink {
+    fn drop(&mut self) {
+        // Only a refused change or a run that has already failed drops a sink without closing it.
+        drop(self.close());
     }
 }

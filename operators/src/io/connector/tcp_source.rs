@@ -14,8 +14,6 @@ use tokio::net::TcpStream;
 use tokio::sync::oneshot;
 
 const CHUNK: usize = 16 << 10;
-/// The longest CSV header that outlasts a change.
-const MAX_HEADER: usize = 64 << 10;
 
 enum Event {
     /// A peer's name, and the handle whose drop hangs up on it.
@@ -30,7 +28,6 @@ struct Peer {
     name: String,
     decoder: Decoder,
     doubt: Option<Doubt>,
-    first_line: Vec<u8>,
     _connection: oneshot::Sender<()>,
 }
 
@@ -94,7 +91,7 @@ impl Source for TcpSource {
         let (mut peers, reporter) = (endpoint.peers.lock(), &context.reporter);
         if self.claim.take(&endpoint.inbox, &self.name, context)? {
             let _ = self.go.take().map(|go| go.send(()));
-            peers.values_mut().for_each(|peer| peer.read_as(&self.reading));
+            peers.retain(|_, peer| peer.read_as(&self.reading, reporter));
             if self.listens || !peers.is_empty() {
                 intake.status(!peers.is_empty());
             }
@@ -103,14 +100,11 @@ impl Source for TcpSource {
             let stays = match (event, peers.get_mut(&id)) {
                 (Event::Opened(name, connection), _) => {
                     let decoder = Decoder::new(&self.reading, &name);
-                    peers.insert(
-                        id,
-                        Peer { name, decoder, doubt: None, first_line: Vec::new(), _connection: connection },
-                    );
+                    peers.insert(id, Peer { name, decoder, doubt: None, _connection: connection });
                     true
                 }
                 (Event::Bytes(bytes), Some(peer)) => {
-                    peer.feed(&bytes);
+                    peer.decoder.feed(&bytes);
                     peer.decode(intake, reporter)?
                 }
                 (Event::Closed, Some(peer)) => {
@@ -140,22 +134,11 @@ impl Source for TcpSource {
 }
 
 impl Peer {
-    fn feed(&mut self, bytes: &[u8]) {
-        if !self.first_line.ends_with(b"\n") && self.first_line.len() < MAX_HEADER {
-            self.first_line.extend(bytes.split_inclusive(|byte| *byte == b'\n').next().unwrap_or_default());
-        }
-        self.decoder.feed(bytes);
-    }
-
-    /// Goes on under another declaration, with the header and the part of a record that it has sent.
-    fn read_as(&mut self, reading: &Arc<Reading>) {
+    /// Goes on under another declaration, with the header and the part of a record that it has sent. Returns whether it can.
+    fn read_as(&mut self, reading: &Arc<Reading>, reporter: &Reporter) -> bool {
         let old = std::mem::replace(&mut self.decoder, Decoder::new(reading, &self.name));
-        self.decoder.adopt(old.habits());
-        if old.columns().is_some() && reading.has_header() {
-            self.decoder.feed(&self.first_line);
-        }
-        self.decoder.feed(&old.rest());
         self.doubt = None;
+        self.decoder.succeed(old).map_err(|error| reporter.warn("hung up", || format!("{error}; hanging up"))).is_ok()
     }
 
     /// Admits the whole records, and returns whether more can follow.

@@ -1,6 +1,6 @@
 //! UDP: one datagram is one message.
 
-use crate::io::live::{Carrier, Claim, Inbox, Undelivered, Worker, shared};
+use crate::io::live::{Carrier, Claim, Destination, Inbox, Undelivered, Worker, shared};
 use crate::io::location::Url;
 use crate::io::message::{Incoming, Reader};
 use dsm_runtime::{Context, Error, Intake, Poll, Result, Source};
@@ -70,8 +70,12 @@ impl Source for UdpSource {
     }
 }
 
+pub(in crate::io) fn destination(url: Url) -> Destination {
+    Destination { location: url.to_string(), terms: String::new(), carrier: Box::new(move || Ok(carrier(url.clone()))) }
+}
+
 /// Sends each message as a datagram. The host is looked up again after a failure.
-pub(in crate::io) fn carrier(url: Url) -> Carrier {
+fn carrier(url: Url) -> Carrier {
     let mut route = None;
     Box::new(move |message| {
         if message.payload.len() > MAX_DATAGRAM {

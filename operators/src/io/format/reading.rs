@@ -144,11 +144,6 @@ impl Reading {
         })
     }
 
-    /// Whether a CSV names its columns.
-    pub fn has_header(&self) -> bool {
-        self.header
-    }
-
     /// Whether records carry their own `ts`.
     pub fn is_stamped(&self) -> bool {
         !matches!(self.supplies[0], Supply::Arrival)

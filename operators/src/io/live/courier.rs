@@ -1,13 +1,13 @@
-//! A sink that sends one message at a time from a thread of its own, and tries again until each is taken or expires.
+//! A sink whose messages go one at a time from another thread, which tries again until each is taken or expires.
 
-use super::{Backlog, Backoff, PARTING, Waiting};
+use super::{Backlog, Backoff, PARTING, Seat, Waiting, shared};
 use crate::io::message::Maker;
 use dsm_runtime::tuple::Batch;
-use dsm_runtime::{Context, Error, Result, Sink, SinkStart};
+use dsm_runtime::{Context, Error, Reporter, Result, Sink, SinkStart};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use std::sync::Arc;
 use std::thread::JoinHandle;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 /// Why a message was not delivered.
 pub(in crate::io) enum Undelivered {
@@ -17,8 +17,14 @@ pub(in crate::io) enum Undelivered {
 }
 
 pub(in crate::io) type Carrier = Box<dyn FnMut(&Waiting) -> Result<(), Undelivered> + Send>;
-/// Makes a carrier when its sink opens, which is when files such as certificates may be read.
-pub(in crate::io) type Opener = Box<dyn FnOnce() -> Result<Carrier> + Send>;
+
+pub(in crate::io) struct Destination {
+    pub location: String,
+    /// All else that its carrier depends on. Sinks that agree in this and the location share a backlog and a thread.
+    pub terms: String,
+    /// Runs when the sink opens, which is when files such as certificates may be read.
+    pub carrier: Box<dyn Fn() -> Result<Carrier> + Send>,
+}
 
 struct State {
     backlog: Backlog,
@@ -26,35 +32,43 @@ struct State {
     down: bool,
     /// Once closing, the time by which the peer must take another message.
     deadline: Option<Instant>,
-    failure: Option<Error>,
 }
 
-pub(in crate::io) struct Courier {
-    maker: Maker,
-    opener: Option<Opener>,
-    carrier: Option<Carrier>,
+/// The thread of one destination. Dropping it waits for the last messages.
+struct Round {
     shared: Arc<(Mutex<State>, Condvar)>,
-    context: Option<Context>,
     thread: Option<JoinHandle<()>>,
 }
 
-impl Courier {
-    pub fn new(maker: Maker, backlog: Backlog, opener: Opener) -> Self {
-        let state = Mutex::new(State { backlog, down: false, deadline: None, failure: None });
-        Self {
-            maker,
-            opener: Some(opener),
-            carrier: None,
-            shared: Arc::new((state, Condvar::new())),
-            context: None,
-            thread: None,
-        }
+impl Round {
+    fn start(destination: &Destination, context: &Context) -> Result<Self> {
+        let state = State { backlog: Backlog::new(&destination.location, context), down: false, deadline: None };
+        let shared = Arc::new((Mutex::new(state), Condvar::new()));
+        let (theirs, carrier) = (shared.clone(), (destination.carrier)()?);
+        let run = move || deliver(&mut theirs.0.lock(), &theirs.1, carrier);
+        let thread = std::thread::Builder::new().name("dsm-courier".into()).spawn(run);
+        Ok(Self { shared, thread: Some(thread.map_err(|error| Error::io("cannot start a thread", &error))?) })
     }
+}
 
-    fn part(&mut self) {
+impl Drop for Round {
+    fn drop(&mut self) {
         self.shared.0.lock().deadline = Some(Instant::now() + PARTING);
         self.shared.1.notify_one();
         drop(self.thread.take().map(JoinHandle::join));
+    }
+}
+
+pub(in crate::io) struct Courier {
+    destination: Destination,
+    maker: Maker,
+    expire: Option<Duration>,
+    open: Option<(Arc<Round>, Seat, Reporter)>,
+}
+
+impl Courier {
+    pub fn new(destination: Destination, maker: Maker, expire: Option<Duration>) -> Self {
+        Self { destination, maker, expire, open: None }
     }
 }
 
@@ -64,66 +78,57 @@ impl Sink for Courier {
     }
 
     fn open(&mut self, context: &Context) -> Result<()> {
-        self.carrier = self.opener.take().map(|open| open()).transpose()?;
-        self.context = Some(context.clone());
+        let Destination { location, terms, .. } = &self.destination;
+        let round = shared(context, &format!("{location}\n{terms}"), || Round::start(&self.destination, context))?;
+        let seat = round.shared.0.lock().backlog.join(context);
+        self.open = Some((round, seat, context.reporter.clone()));
         Ok(())
     }
 
     fn start(&mut self, _: SinkStart<'_>) -> Result<()> {
-        let (Some(carrier), Some(context)) = (self.carrier.take(), self.context.clone()) else { return Ok(()) };
-        let shared = self.shared.clone();
-        let run = move || {
-            let mut state = shared.0.lock();
-            state.failure = deliver(&mut state, &shared.1, carrier, &context).err();
-            state.down = true;
-            context.waker.wake();
-        };
-        let thread = std::thread::Builder::new().name("dsm-courier".into()).spawn(run);
-        self.thread = Some(thread.map_err(|error| Error::io("cannot start a thread", &error))?);
         Ok(())
     }
 
     fn ready(&mut self) -> bool {
-        let state = self.shared.0.lock();
-        state.down || !state.backlog.is_crowded()
+        self.open.iter().map(|(round, ..)| round.shared.0.lock()).all(|state| state.down || !state.backlog.is_crowded())
     }
 
     fn write(&mut self, batch: &Batch) -> Result<()> {
-        let Some(Context { reporter, .. }) = &self.context else { return Ok(()) };
+        let Some((round, _, reporter)) = &self.open else { return Ok(()) };
+        let mut state = round.shared.0.lock();
+        round.shared.1.notify_one();
         for tuple in batch.iter() {
             if let Some(message) = self.maker.make(tuple, reporter)? {
-                self.shared.0.lock().backlog.push(message.address.into(), message.payload.into(), reporter)?;
+                state.backlog.push(message.address.into(), message.payload.into(), self.expire);
             }
         }
-        self.shared.1.notify_one();
-        self.flush()
+        state.backlog.check()
     }
 
     fn flush(&mut self) -> Result<()> {
-        self.shared.0.lock().failure.take().map_or(Ok(()), Err)
+        Ok(())
     }
 
     fn close(&mut self) -> Result<()> {
-        self.part();
-        self.flush()
+        let Some((round, seat, _)) = self.open.take() else { return Ok(()) };
+        let shared = round.shared.clone();
+        shared.0.lock().backlog.leave(seat);
+        drop(round);
+        shared.0.lock().backlog.check()
     }
 }
 
 impl Drop for Courier {
     fn drop(&mut self) {
-        self.part();
+        // Only a refused change or a run that has already failed drops a sink without closing it.
+        drop(self.close());
     }
 }
 
-fn deliver(state: &mut MutexGuard<'_, State>, changed: &Condvar, mut send: Carrier, context: &Context) -> Result<()> {
-    let (reporter, mut backoff) = (&context.reporter, Backoff::default());
+fn deliver(state: &mut MutexGuard<'_, State>, changed: &Condvar, mut send: Carrier) {
+    let mut backoff = Backoff::default();
     while state.deadline.is_none_or(|deadline| Instant::now() < deadline) {
-        let crowded = state.backlog.is_crowded();
-        let next = state.backlog.pop(reporter)?;
-        if crowded {
-            context.waker.wake();
-        }
-        let Some(message) = next else {
+        let Some(message) = state.backlog.pop() else {
             if state.deadline.is_some() {
                 break;
             }
@@ -132,12 +137,12 @@ fn deliver(state: &mut MutexGuard<'_, State>, changed: &Condvar, mut send: Carri
         };
         match MutexGuard::unlocked(state, || send(&message)) {
             Ok(()) => {}
-            Err(Undelivered::ForGood(cause)) => state.backlog.reject(&message, &cause, reporter)?,
+            Err(Undelivered::ForGood(cause)) => state.backlog.reject(&message, &cause),
             Err(Undelivered::ForNow(cause)) => {
-                reporter.warn("disconnected", || format!("{cause}; trying again"));
+                state.backlog.reporter().warn("disconnected", || format!("{cause}; trying again"));
                 state.backlog.put_back(message);
                 state.down = true;
-                context.waker.wake();
+                state.backlog.wake();
                 let (retry, was_closing) = (Instant::now() + backoff.pause(), state.deadline.is_some());
                 let until = state.deadline.map_or(retry, |deadline| deadline.min(retry));
                 while state.deadline.is_some() == was_closing && !changed.wait_until(state, until).timed_out() {}
@@ -148,5 +153,5 @@ fn deliver(state: &mut MutexGuard<'_, State>, changed: &Condvar, mut send: Carri
         state.down = false;
         state.deadline = state.deadline.map(|_| Instant::now() + PARTING);
     }
-    state.backlog.abandon(reporter).map(drop)
+    state.backlog.abandon();
 }

@@ -8,9 +8,9 @@ mod inbox;
 pub(super) mod trust;
 mod worker;
 
-pub use backlog::{Backlog, PARTING, Waiting};
+pub use backlog::{Backlog, PARTING, Seat, Waiting, expiry};
 pub use backoff::Backoff;
 pub use clock::{Pace, admission};
-pub(super) use courier::{Carrier, Courier, Opener, Undelivered};
+pub(super) use courier::{Carrier, Courier, Destination, Undelivered};
 pub(super) use inbox::{Claim, Inbox, Post};
 pub(super) use worker::{Worker, shared};

@@ -24,11 +24,14 @@ const EXPIRY_CHECK: Duration = Duration::from_secs(1);
 pub(super) struct State {
     pub inboxes: BTreeMap<u64, Inbox>,
     pub outboxes: BTreeMap<String, Outbox>,
-    last_id: u64,
+    /// The key of the newest inbox.
+    pub last_id: u64,
     /// A source has come or gone since the subscriptions were last worked out.
     pub resubscribe: bool,
     /// Why there is no connection, once an attempt has failed.
     pub outage: Option<String>,
+    /// The broker is connected, but has confirmed nothing for a while.
+    pub stalled: bool,
     /// A sink is about to give up, so the next attempt should not wait.
     pub hurry: bool,
     pub closing: bool,
@@ -36,17 +39,17 @@ pub(super) struct State {
 
 impl State {
     /// Warns once for the whole connection.
-    fn warn(&self, kind: &'static str, message: &str) {
-        let sources = self.inboxes.values().map(|inbox| &inbox.context);
-        if let Some(context) = sources.chain(self.outboxes.values().map(|outbox| &outbox.owner.context)).next() {
-            context.reporter.warn(kind, || message.into());
+    pub fn warn(&self, kind: &'static str, message: &str) {
+        let sources = self.inboxes.values().map(|inbox| &inbox.context.reporter);
+        if let Some(reporter) = sources.chain(self.outboxes.values().map(|outbox| outbox.backlog.reporter())).next() {
+            reporter.warn(kind, || message.into());
         }
     }
 
     /// Rejects what has expired, and says when to look again.
     pub fn expire(&mut self, now: Instant) -> Option<Instant> {
-        self.outboxes.values_mut().for_each(Outbox::expire);
-        self.outboxes.values().any(|outbox| !outbox.owner.backlog.is_empty()).then(|| now + EXPIRY_CHECK)
+        self.outboxes.values_mut().for_each(|outbox| outbox.backlog.expire());
+        self.outboxes.values().any(|outbox| !outbox.backlog.is_empty()).then(|| now + EXPIRY_CHECK)
     }
 }
 
@@ -70,27 +73,21 @@ pub(super) struct Connection {
 
 impl Connection {
     /// Joins the connection to this broker. `register` runs before a new one is tried, so its warnings have an owner.
-    pub fn join(
+    pub fn join<T>(
         broker: &Broker,
         context: &Context,
-        register: impl FnOnce(&mut State, u64),
-    ) -> Result<(Arc<Self>, u64)> {
-        let register = |state: &mut State| {
-            state.last_id += 1;
-            let id = state.last_id;
-            register(state, id);
-            id
-        };
+        register: impl FnOnce(&mut State) -> T,
+    ) -> Result<(Arc<Self>, T)> {
         let connections = context.services.get::<Connections>();
         let mut connections = connections.0.lock();
         connections.retain(|_, connection| connection.strong_count() > 0);
         if let Some(connection) = connections.get(broker).and_then(Weak::upgrade) {
-            let id = register(&mut connection.shared.state.lock());
+            let place = register(&mut connection.shared.state.lock());
             connection.shared.work.notify_one();
-            return Ok((connection, id));
+            return Ok((connection, place));
         }
         let (transport, mut state) = (Transport::new(broker)?, State::default());
-        let id = register(&mut state);
+        let place = register(&mut state);
         let (state, work, progress) = (Mutex::new(state), Notify::new(), Condvar::new());
         let shared = Arc::new(Shared { broker: broker.clone(), state, work, progress });
         let failed = |error| Error::io("cannot start the MQTT client", &error);
@@ -103,7 +100,7 @@ impl Connection {
         });
         let connection = Arc::new(Self { shared, thread: Some(thread.map_err(failed)?) });
         connections.insert(broker.clone(), Arc::downgrade(&connection));
-        Ok((connection, id))
+        Ok((connection, place))
     }
 }
 
@@ -161,7 +158,7 @@ fn begin_outage(state: &mut State, problem: String) {
     }
     state.outage = Some(problem);
     state.inboxes.values_mut().for_each(|inbox| inbox.set(Subscription::Wanted, false));
-    state.outboxes.values().for_each(|outbox| outbox.owner.context.waker.wake());
+    state.outboxes.values().for_each(|outbox| outbox.backlog.wake());
 }
 
 /// Expires messages while there is no connection, until `done`.

@@ -8,7 +8,7 @@ use super::filter;
 use super::frames::{Frame, Frames};
 use super::inbox::{Inbox, Subscription};
 use super::transport::{Stream, Transport};
-use crate::io::live::Waiting;
+use crate::io::live::{PARTING, Waiting};
 use bytes::BytesMut;
 use rumqttc::{Connect, ConnectReturnCode, Packet, PubAck, PubComp, PubRec, PubRel, Publish, QoS};
 use rumqttc::{SubAck, Subscribe, SubscribeFilter, SubscribeReasonCode, Unsubscribe};
@@ -52,6 +52,8 @@ pub(super) struct Session<'a> {
     taken: HashSet<u16>,
     /// The outbox that was served last, so that each gets its turn.
     turn: usize,
+    /// When a message was last confirmed, or none was waiting to be.
+    moved: Instant,
 }
 
 impl<'a> Session<'a> {
@@ -72,6 +74,7 @@ impl<'a> Session<'a> {
                 held_back: Vec::new(),
                 taken: HashSet::new(),
                 turn: 0,
+                moved: Instant::now(),
             };
             session.log_in(id).await.map(|()| session)
         };
@@ -117,7 +120,7 @@ impl<'a> Session<'a> {
         for Sent { outbox, waiting, .. } in self.in_flight.into_iter().chain(self.unwritten).rev() {
             if let Some(outbox) = state.outboxes.get_mut(&outbox) {
                 outbox.unconfirmed = outbox.unconfirmed.saturating_sub(1);
-                outbox.owner.backlog.put_back(waiting);
+                outbox.backlog.put_back(waiting);
             }
         }
         result
@@ -159,12 +162,17 @@ impl<'a> Session<'a> {
     fn exchange(&mut self, now: Instant, flushed: bool, latest: Instant) -> io::Result<Option<Instant>> {
         let shared = self.shared;
         let state = &mut *shared.state.lock();
+        let on_their_way = self.in_flight.len() + self.unwritten.len();
         if flushed {
             self.unwritten.drain(..).for_each(|sent| confirm(state, &sent));
         }
         while let Some(frame) = self.frames.next().map_err(io::Error::other)? {
             self.receive(state, frame)?;
         }
+        if on_their_way == 0 || self.in_flight.len() + self.unwritten.len() < on_their_way {
+            self.moved = now;
+        }
+        self.note_stall(state, now);
         if !state.inboxes.values().any(Inbox::is_crowded) {
             std::mem::take(&mut self.held_back).into_iter().try_for_each(|packet| self.send(packet))?;
         }
@@ -175,6 +183,15 @@ impl<'a> Session<'a> {
         let wake = state.expire(now).map_or(latest, |next| next.min(latest));
         shared.progress.notify_all();
         Ok((!state.closing).then_some(wake))
+    }
+
+    /// The keep-alive takes a minute to find a broker that hangs, which is too long to hold other outputs back.
+    fn note_stall(&self, state: &mut State, now: Instant) {
+        let was_stalled = std::mem::replace(&mut state.stalled, now >= self.moved + PARTING);
+        if state.stalled && !was_stalled {
+            state.warn("stalls", &format!("{} has taken nothing for {} s", self.shared.broker, PARTING.as_secs()));
+            state.outboxes.values().for_each(|outbox| outbox.backlog.wake());
+        }
     }
 
     fn receive(&mut self, state: &mut State, frame: Frame) -> io::Result<()> {
@@ -261,21 +278,22 @@ impl<'a> Session<'a> {
         while empty < state.outboxes.len() && self.in_flight.len() < IN_FLIGHT && self.unsent.len() < CHUNK {
             self.turn = (self.turn + 1) % state.outboxes.len();
             let outbox = state.outboxes.iter_mut().nth(self.turn);
-            let next = outbox.and_then(|(name, outbox)| Some((outbox.take()?, name.clone(), &outbox.owner)));
-            let Some((waiting, outbox, owner)) = next else {
+            let next =
+                outbox.and_then(|(name, outbox)| Some((outbox.take()?, name.clone(), outbox.qos, outbox.retain)));
+            let Some((waiting, outbox, qos, retain)) = next else {
                 empty += 1;
                 continue;
             };
             empty = 0;
-            let pkid = if owner.qos == QoS::AtMostOnce { 0 } else { self.next_id() };
-            let message = Publish::new(&waiting.target, owner.qos, &waiting.payload[..]);
+            let pkid = if qos == QoS::AtMostOnce { 0 } else { self.next_id() };
+            let message = Publish::new(&waiting.target, qos, &waiting.payload[..]);
             let sent = Sent { outbox, pkid, waiting };
             if pkid == 0 {
                 self.unwritten.push(sent);
             } else {
                 self.in_flight.push_back(sent);
             }
-            self.send(Packet::Publish(Publish { pkid, retain: owner.retain, ..message }))?;
+            self.send(Packet::Publish(Publish { pkid, retain, ..message }))?;
         }
         Ok(())
     }

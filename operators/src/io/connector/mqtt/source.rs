@@ -55,12 +55,14 @@ impl Subscriber {
 
 impl Source for Subscriber {
     fn open(&mut self, context: &Context) -> Result<()> {
-        let (connection, id) = Connection::join(&self.broker, context, |state, id| {
+        let (connection, id) = Connection::join(&self.broker, context, |state| {
             let mut inbox = Inbox::new(self.filter.clone(), self.qos, self.retained, context.clone());
             inbox.follow(state.inboxes.values());
             inbox.statuses.extend(state.outage.is_some().then_some(false));
-            state.inboxes.insert(id, inbox);
+            state.last_id += 1;
+            state.inboxes.insert(state.last_id, inbox);
             state.resubscribe = true;
+            state.last_id
         })?;
         self.open = Some((connection, id, context.reporter.clone()));
         Ok(())
