@@ -138,6 +138,7 @@ fn mistakes_in_a_test_are_compile_errors() {
         ("give air;", "no form of `give`"),
         ("give air {}", "expected `;`"),
         ("expect;", "a stream's name"),
+        ("at 08:00;", "write `at \"08:00\";`"),
         ("wait 5;", "give it a unit"),
         ("wait -1s;", "cannot go back"),
         ("wait 3000000d;", "9999"),

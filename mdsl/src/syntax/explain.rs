@@ -79,6 +79,7 @@ pub fn explain(text: &str, rule: Rule, error: &Error<Rule>) -> Mistake {
         "\"" if Grammar::parse(Rule::string, &text[at..]).is_err() => {
             problem.hint("this string is not closed on its line")
         }
+        ":" if rule == Rule::time_step => problem.hint("write `at \"08:00\";` or `wait 5min;`"),
         "#" => problem.hint("a comment starts with `//`"),
         _ if rule == Rule::field && at > 0 => {
             problem.hint("a field is written `float co2;` or `float co2 from \"CO2\";`")
