@@ -1,6 +1,7 @@
 //! The built-in operators, one folder a family.
 
 pub mod io;
+mod learning;
 mod pattern;
 mod structure;
 mod window;
@@ -29,6 +30,7 @@ pub fn catalogue() -> Catalogue {
         pattern::throttle::declare(),
         pattern::schedule::declare(),
         pattern::seq::declare(),
+        learning::declare(),
     ])
 }
 

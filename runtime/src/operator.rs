@@ -2,7 +2,7 @@
 
 use crate::state::{Id, Table};
 use crate::tuple::Tuple;
-use crate::{Context, Output, Result};
+use crate::{Context, Output, Reporter, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -70,6 +70,9 @@ pub trait Operator: Send + 'static {
     fn restore(&mut self, saved: &[u8]) -> Result<()> {
         Ok(())
     }
+
+    /// Brings its [measures](Reporter::measure) up to date. It is called between batches, which spares each tuple a lock.
+    fn report(&self, reporter: &Reporter) {}
 
     /// One key and its state, as a JSON object for people. The runtime adds the key's timer.
     fn describe(&self, key: &[u8], state: &Self::State) -> serde_json::Value {

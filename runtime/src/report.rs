@@ -109,6 +109,9 @@ pub struct Stats {
     pub timers: u64,
     /// Everything else, by name: `rejected`, `late`, `evicted` and the operator's own.
     pub counts: BTreeMap<&'static str, u64>,
+    /// The operator's own figures that are not counts, such as `accuracy`.
+    #[serde(flatten)]
+    pub measures: BTreeMap<&'static str, f64>,
 }
 
 #[derive(Default)]
@@ -135,6 +138,7 @@ struct Shared {
     report: Arc<Report>,
     gauges: Gauges,
     tallies: Mutex<BTreeMap<&'static str, Tally>>,
+    measures: Mutex<BTreeMap<&'static str, f64>>,
 }
 
 /// Reports and counts under one operator's name.
@@ -143,7 +147,7 @@ pub struct Reporter(Arc<Shared>);
 
 impl Reporter {
     pub(crate) fn new(name: &str, report: Arc<Report>) -> Self {
-        Self(Arc::new(Shared { name: name.into(), report, gauges: Gauges::default(), tallies: Mutex::default() }))
+        Self(Arc::new(Shared { name: name.into(), report, gauges: Gauges::default(), tallies: Mutex::default(), measures: Mutex::default() }))
     }
 
     /// The operator's name.
@@ -180,6 +184,11 @@ impl Reporter {
     /// Adds to a counter, in silence.
     pub fn count(&self, kind: &'static str, count: u64) {
         self.0.tallies.lock().entry(kind).or_default().count += count;
+    }
+
+    /// Sets one of [`Stats::measures`].
+    pub fn measure(&self, name: &'static str, value: f64) {
+        self.0.measures.lock().insert(name, value);
     }
 
     /// Shows a line on standard error, with no limit on the rate.
@@ -223,6 +232,7 @@ impl Reporter {
             keys: gauges.keys.load(Relaxed),
             timers: gauges.timers.load(Relaxed),
             counts: self.0.tallies.lock().iter().map(|(kind, tally)| (*kind, tally.count)).collect(),
+            measures: self.0.measures.lock().clone(),
         }
     }
 }

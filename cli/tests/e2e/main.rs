@@ -7,6 +7,7 @@ mod controlled;
 mod cookbook;
 mod docs;
 mod live_clock;
+mod learning;
 mod lua_operator;
 mod mqtt;
 mod patterns;

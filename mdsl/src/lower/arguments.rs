@@ -82,7 +82,13 @@ impl<'a> Arguments<'a> {
     fn positional(&mut self, position: usize, flow: &Flow) -> Outcome {
         let parameters = self.declaration.parameters.iter().filter(|parameter| parameter.positional);
         match parameters.enumerate().find(|(index, parameter)| *index == position || parameter.kind.is_list()) {
-            Some((_, parameter)) if parameter.kind.is_list() => self.push(parameter, flow.site),
+            Some((_, parameter)) if parameter.kind.is_list() => match flow.head.shape {
+                Shape::Enumeration(name, values) if flow.pipes.is_empty() => {
+                    let object = format!("{{{}: [{}]}}", self.sources.text(name), self.sources.text(values));
+                    self.push_text(parameter, object, flow.site.into())
+                }
+                _ => self.push(parameter, flow.site),
+            },
             Some((_, parameter)) => self.vacant(parameter, flow.site).and_then(|()| self.set(parameter, flow)),
             None => {
                 let problem = Problem::new(format!("`{}` has no place for this argument", self.kind));
@@ -110,11 +116,15 @@ impl<'a> Arguments<'a> {
 
     /// Adds an item to a list.
     fn push(&mut self, parameter: &Parameter, site: Site) -> Outcome {
+        self.push_text(parameter, self.sources.text(site).into(), Origin { site, verbatim: true })
+    }
+
+    fn push_text(&mut self, parameter: &Parameter, text: String, origin: Origin) -> Outcome {
         let Param::List(items) = self.params.entry(parameter.name.clone()).or_insert(Param::List(Vec::new())) else {
-            return Err(given_twice(parameter, site));
+            return Err(given_twice(parameter, origin.site));
         };
-        self.origins.push((Place::Parameter(parameter.name.clone(), items.len()), Origin { site, verbatim: true }));
-        items.push(Param::Text(self.sources.text(site).into()));
+        self.origins.push((Place::Parameter(parameter.name.clone(), items.len()), origin));
+        items.push(Param::Text(text));
         Ok(())
     }
 

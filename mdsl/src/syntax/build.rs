@@ -117,9 +117,17 @@ impl Builder {
                 Rule::braces => Shape::Braces,
                 _ => Shape::Other,
             },
-            None => Shape::Other,
+            None => self.enumeration(pair).unwrap_or(Shape::Other),
         };
         Ok(Value { shape, site: self.site(pair) })
+    }
+
+    fn enumeration(self, value: &Pair) -> Option<Shape> {
+        let mut parts = value.clone().into_inner();
+        let (name, braces) = (parts.next()?, parts.next()?);
+        let site = self.site(&braces);
+        (name.as_rule() == Rule::string && braces.as_rule() == Rule::braces && parts.next().is_none())
+            .then(|| Shape::Enumeration(self.site(&name), Site { start: site.start + 1, end: site.end - 1, ..site }))
     }
 
     fn call(self, pair: &Pair) -> Built<Call> {

@@ -74,6 +74,8 @@ pub enum Shape {
     List(Vec<Site>),
     /// `{ … }`
     Braces,
+    /// `"name" { … }`: the string, and what is between the braces.
+    Enumeration(Site, Site),
     Other,
 }
 

@@ -150,6 +150,7 @@ impl<O: Operator> Task for Driver<O> {
     }
 
     fn report(&mut self, out: &Output) {
+        self.operator.report(&out.reporter);
         let gauges = out.reporter.gauges();
         gauges.keys.store(self.table.len() as u64, Relaxed);
         gauges.timers.store(self.table.timer_count() as u64, Relaxed);

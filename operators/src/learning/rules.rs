@@ -1,0 +1,78 @@
+//! A tree as rules for people, one for each leaf.
+
+use super::column::Column;
+use super::dictionary::Dictionary;
+use super::operator::Lesson;
+use super::tree::{Body, Leaf, Node, Test};
+use dsm_runtime::Value;
+use dsm_runtime::expr::quote_name;
+
+const MOST_RULES: usize = 500;
+
+struct Rules<'a> {
+    lesson: &'a Lesson,
+    dictionaries: &'a [Dictionary],
+    /// The tests on the way to the current node, each with the branch taken.
+    path: Vec<(Test, usize)>,
+    rules: Vec<String>,
+    left_out: usize,
+}
+
+pub fn of(lesson: &Lesson, dictionaries: &[Dictionary], root: &Node) -> Vec<String> {
+    let mut rules = Rules { lesson, dictionaries, path: Vec::new(), rules: Vec::new(), left_out: 0 };
+    rules.descend(root);
+    rules.rules.extend((rules.left_out > 0).then(|| format!("and {} more", rules.left_out)));
+    rules.rules
+}
+
+impl Rules<'_> {
+    fn descend(&mut self, node: &Node) {
+        match &node.body {
+            Body::Leaf(_) if self.rules.len() == MOST_RULES => self.left_out += 1,
+            Body::Leaf(leaf) => self.rules.extend(self.rule(leaf)),
+            Body::Fork(fork) => {
+                for (index, branch) in fork.branches.iter().enumerate() {
+                    self.path.push((fork.test, index));
+                    branch.node.iter().for_each(|node| self.descend(node));
+                    self.path.pop();
+                }
+            }
+        }
+    }
+
+    fn rule(&self, leaf: &Leaf) -> Option<String> {
+        let (vote, label) = (leaf.majority()?, &self.lesson.label);
+        let conditions: Vec<String> = (0..self.path.len()).filter_map(|step| self.condition(step)).collect();
+        Some(format!(
+            "if {} then {} = {} ({:.0}% of {:.0}{})",
+            if conditions.is_empty() { "true".into() } else { conditions.join(" and ") },
+            quote_name(&label.name),
+            self.value(label, 0, vote.class),
+            vote.confidence * 100.0,
+            leaf.weights.iter().sum::<f64>(),
+            if leaf.uses_bayes(self.lesson.settings.leaf) { ", refined by naive Bayes" } else { "" },
+        ))
+    }
+
+    /// None if a later test on the same side of the same feature is tighter, as it always is.
+    fn condition(&self, step: usize) -> Option<String> {
+        match self.path[step] {
+            (Test::Threshold(feature, threshold), side) => {
+                let same = |later: &(Test, usize)| matches!(*later, (Test::Threshold(f, _), s) if (f, s) == (feature, side));
+                let (name, sign) = (quote_name(&self.lesson.numeric[feature].name), ["<=", ">"][side]);
+                (!self.path[step + 1..].iter().any(same)).then(|| format!("{name} {sign} {}", Value::Float(threshold)))
+            }
+            (Test::Value(feature), value) => {
+                let column = &self.lesson.nominal[feature];
+                Some(format!("{} == {}", quote_name(&column.name), self.value(column, feature + 1, value)))
+            }
+        }
+    }
+
+    fn value(&self, column: &Column, slot: usize, number: usize) -> serde_json::Value {
+        match &column.listed {
+            Some(listed) => listed.words[number].as_str().into(),
+            None => column.value(&self.dictionaries[slot], number).to_json(),
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! The Hoeffding tree (Domingos and Hulten, 2000), over numbered classes and values. It knows nothing of tuples.
+//!
+//! It uses no chance, and takes its logarithms and the like from `libm` rather than from the system, so the same samples give
+//! the same bits on every machine.
+
+mod adwin;
+mod budget;
+mod evidence;
+mod gaussian;
+mod leaf;
+mod node;
+mod split;
+
+pub use budget::{Census, Extent};
+pub use leaf::Leaf;
+pub use node::{Body, Node};
+pub use split::Test;
+
+use budget::Prices;
+use node::Walk;
+use serde::{Deserialize, Serialize};
+
+/// The most tests on the way to a leaf.
+pub const MAX_DEPTH: usize = 48;
+/// A nominal feature that has no value.
+pub const MISSING: u16 = u16::MAX;
+/// Numeric features must be within this of zero, which keeps sums of squares finite.
+pub const GREATEST: f64 = 1e100;
+/// Once the budget has been reached, inactive leaves get another chance after this many labels.
+const REVIEW_PERIOD: u64 = 1 << 14;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum LeafKind {
+    Majority,
+    Bayes,
+    Adaptive,
+}
+
+pub struct Settings {
+    pub delta: f64,
+    pub tie: f64,
+    pub grace: u32,
+    pub purity: f64,
+    pub leaf: LeafKind,
+    pub drift: bool,
+    /// In bytes.
+    pub memory: u64,
+}
+
+/// The features of one tuple. A missing one is NaN or [`MISSING`].
+#[derive(Clone, Copy)]
+pub struct Sample<'a> {
+    pub numeric: &'a [f64],
+    pub nominal: &'a [u16],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Vote {
+    pub class: usize,
+    pub confidence: f64,
+}
+
+impl Vote {
+    /// The first of the heaviest, with its share. None if there is no weight.
+    #[inline]
+    fn among(weights: impl Iterator<Item = f64>) -> Option<Self> {
+        let (mut class, mut most, mut sum) = (0, 0.0, 0.0);
+        for (index, weight) in weights.enumerate() {
+            (class, most) = if weight > most { (index, weight) } else { (class, most) };
+            sum += weight;
+        }
+        (sum > 0.0).then(|| Self { class, confidence: most / sum })
+    }
+
+    #[inline]
+    fn is(vote: Option<Self>, class: usize) -> bool {
+        vote.is_some_and(|vote| vote.class == class)
+    }
+}
+
+/// Buffers that trees share, so that a sample allocates nothing.
+#[derive(Default)]
+pub struct Scratch {
+    likelihoods: Vec<evidence::Likelihood>,
+    table: Vec<f64>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Tree {
+    pub root: Node,
+    pub census: Census,
+    /// How many labels it has learned from.
+    pub learned: u64,
+    /// Whether it has ever reached its budget.
+    pub squeezed: bool,
+    prices: Prices,
+}
+
+impl Default for Tree {
+    fn default() -> Self {
+        let census = Census { nodes: 1, active: 1, replaced: 0 };
+        Self { root: Node::leaf(Vec::new()), census, learned: 0, squeezed: false, prices: Prices::default() }
+    }
+}
+
+impl Tree {
+    /// Must be called before it learns a class or a value that is new.
+    pub fn extend(&mut self, extent: Extent, settings: &Settings) {
+        self.prices = Prices::new(extent, settings.drift, settings.memory);
+    }
+
+    /// Whether names of this size, and perhaps one more class, fit. Names may take a quarter of the budget.
+    pub fn can_afford(&self, names: u64, new_class: bool, settings: &Settings) -> bool {
+        names <= settings.memory / 4 && self.prices.least(names, new_class, &self.census) <= settings.memory
+    }
+
+    /// The memory that counts against its budget.
+    pub fn bytes(&self) -> u64 {
+        self.prices.bytes(&self.census)
+    }
+
+    /// Predicts, and then learns the class if there is one. The prediction never depends on it.
+    #[inline]
+    pub fn visit(
+        &mut self,
+        sample: Sample<'_>,
+        class: Option<usize>,
+        settings: &Settings,
+        scratch: &mut Scratch,
+    ) -> Option<Vote> {
+        let (census, most_nodes) = (&mut self.census, self.prices.most_nodes);
+        let vote = self.root.visit(&mut Walk { sample, class, settings, scratch, census, most_nodes, in_rival: false }, 0);
+        if class.is_some() {
+            self.learned += 1;
+            let over = self.bytes() > settings.memory && self.census.active > 0;
+            if over || self.squeezed && self.learned.is_multiple_of(REVIEW_PERIOD) {
+                self.squeezed = true;
+                self.prices.review(&mut self.root, &mut self.census, settings.memory);
+            }
+        }
+        vote
+    }
+}

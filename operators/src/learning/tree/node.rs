@@ -1,0 +1,207 @@
+//! The walk of one sample down the tree: it votes, learns, splits leaves and replaces subtrees that have gone stale.
+
+use super::adwin::Adwin;
+use super::budget::Census;
+use super::leaf::Leaf;
+use super::split::{self, Test};
+use super::{MAX_DEPTH, Sample, Scratch, Settings, Vote};
+use serde::{Deserialize, Serialize};
+
+/// The outcomes that a subtree and its rival must each have before one of them goes.
+const TRIAL: f64 = 300.0;
+/// The accepted chance that the wrong one goes.
+const TRIAL_DELTA: f64 = 0.05;
+
+#[derive(Serialize, Deserialize)]
+pub struct Node {
+    pub body: Body,
+    /// Only with `drift`, from the node's first label on.
+    pub watch: Option<Box<Watch>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Body {
+    Leaf(Leaf),
+    Fork(Fork),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Fork {
+    pub test: Test,
+    pub branches: Vec<Branch>,
+    /// The branch with the most weight. It takes the samples that have none of their own.
+    pub usual: usize,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Branch {
+    weight: f64,
+    /// None for a value that has not come this way.
+    pub node: Option<Box<Node>>,
+}
+
+/// A subtree's recent errors, and the subtree that has been growing beside it since they rose.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Watch {
+    errors: Adwin,
+    pub rival: Option<Node>,
+}
+
+/// One sample on its way down.
+pub struct Walk<'a> {
+    pub sample: Sample<'a>,
+    pub class: Option<usize>,
+    pub settings: &'a Settings,
+    pub scratch: &'a mut Scratch,
+    pub census: &'a mut Census,
+    /// How many nodes the budget has room for.
+    pub most_nodes: u64,
+    /// Whether it is inside a rival, which has no rivals of its own.
+    pub in_rival: bool,
+}
+
+impl Walk<'_> {
+    /// A third of the room is kept for rivals, so that a full tree can still follow drift.
+    fn has_room(&self, nodes: usize, for_rival: bool) -> bool {
+        let most = if self.settings.drift && !for_rival { self.most_nodes * 2 / 3 } else { self.most_nodes };
+        self.census.nodes + nodes as u64 <= most
+    }
+
+    fn new_leaf(&mut self, weights: Vec<f64>) -> Node {
+        self.census.nodes += 1;
+        self.census.active += 1;
+        Node::leaf(weights)
+    }
+}
+
+impl Node {
+    pub fn leaf(weights: Vec<f64>) -> Self {
+        Self { body: Body::Leaf(Leaf::new(weights)), watch: None }
+    }
+
+    /// Gives the vote from before it learned from the sample.
+    pub fn visit(&mut self, walk: &mut Walk<'_>, depth: usize) -> Option<Vote> {
+        let vote = match &mut self.body {
+            Body::Fork(fork) => fork.visit(walk, depth),
+            Body::Leaf(leaf) => {
+                let vote = leaf.visit(walk.sample, walk.class, walk.settings.leaf, &mut walk.scratch.likelihoods);
+                if leaf.waited >= walk.settings.grace {
+                    leaf.waited = 0;
+                    if let Some(fork) = Fork::grow(leaf, walk, depth) {
+                        self.body = Body::Fork(fork);
+                    }
+                }
+                vote
+            }
+        };
+        if walk.settings.drift { self.watch(vote, walk, depth) } else { vote }
+    }
+
+    /// The Hoeffding adaptive tree (Bifet and Gavaldà, 2009). A rival's vote counts while it has the fewer errors.
+    fn watch(&mut self, own: Option<Vote>, walk: &mut Walk<'_>, depth: usize) -> Option<Vote> {
+        let mut vote = own;
+        if let Some(Watch { errors, rival: Some(rival) }) = self.watch.as_deref_mut() {
+            let leads = rival.watch.as_ref().is_some_and(|watch| watch.errors.rate() < errors.rate());
+            walk.in_rival = true;
+            vote = rival.visit(walk, depth).filter(|_| leads).or(own);
+            walk.in_rival = false;
+        }
+        let (Some(class), Some(own)) = (walk.class, own) else { return vote };
+        let watch = self.watch.get_or_insert_default();
+        let worse = watch.errors.add(own.class != class);
+        if !walk.in_rival && watch.errors.was_tested() {
+            self.judge(worse, walk);
+        }
+        vote
+    }
+
+    fn judge(&mut self, worse: bool, walk: &mut Walk<'_>) {
+        let Some(Watch { errors, rival }) = self.watch.as_deref_mut() else { return };
+        let Some(theirs) = rival.as_ref().and_then(|rival| rival.watch.as_ref()).map(|watch| &watch.errors) else {
+            if worse && rival.is_none() && walk.has_room(1, true) {
+                *rival = Some(walk.new_leaf(Vec::new()));
+            }
+            return;
+        };
+        let (rate, lead) = (errors.rate(), errors.rate() - theirs.rate());
+        let spread = 2.0 * rate * (1.0 - rate) * (1.0 / errors.width() + 1.0 / theirs.width());
+        let settled =
+            errors.width().min(theirs.width()) >= TRIAL && lead * lead > spread * libm::log(2.0 / TRIAL_DELTA);
+        // A rival that is no better when errors rise again has learned what is now the past.
+        let Some(mut loser) = rival.take_if(|_| settled || worse && lead <= 0.0) else { return };
+        if lead > 0.0 {
+            std::mem::swap(self, &mut loser);
+            walk.census.replaced += 1;
+        } else if worse {
+            *rival = Some(walk.new_leaf(Vec::new()));
+        }
+        loser.each(&mut |node| {
+            walk.census.nodes -= 1;
+            walk.census.active -= u64::from(matches!(&node.body, Body::Leaf(leaf) if leaf.evidence.is_some()));
+        });
+    }
+
+    /// Calls `visit` for this node and all below it, rivals too.
+    pub fn each(&mut self, visit: &mut impl FnMut(&mut Node)) {
+        visit(self);
+        if let Body::Fork(fork) = &mut self.body {
+            fork.branches.iter_mut().filter_map(|branch| branch.node.as_mut()).for_each(|node| node.each(visit));
+        }
+        if let Some(rival) = self.watch.as_mut().and_then(|watch| watch.rival.as_mut()) {
+            rival.each(visit);
+        }
+    }
+}
+
+impl Fork {
+    #[cold]
+    fn grow(leaf: &Leaf, walk: &mut Walk<'_>, depth: usize) -> Option<Self> {
+        let evidence = leaf.evidence.as_ref().filter(|_| depth < MAX_DEPTH && walk.has_room(2, walk.in_rival))?;
+        let test = split::choose(evidence, walk.settings, &mut walk.scratch.table)?;
+        test.distribute(evidence, &mut walk.scratch.table);
+        let rows: Vec<Vec<f64>> = walk.scratch.table.chunks(evidence.classes.len()).map(<[f64]>::to_vec).collect();
+        if !walk.has_room(rows.len(), walk.in_rival) {
+            return None;
+        }
+        walk.census.active -= 1;
+        let branches = rows.into_iter().map(|weights| {
+            let weight = weights.iter().sum();
+            Branch { weight, node: (weight > 0.0).then(|| Box::new(walk.new_leaf(weights))) }
+        });
+        let branches: Vec<Branch> = branches.collect();
+        let usual = Vote::among(branches.iter().map(|branch| branch.weight)).map_or(0, |vote| vote.class);
+        Some(Self { test, branches, usual })
+    }
+
+    #[inline]
+    fn visit(&mut self, walk: &mut Walk<'_>, depth: usize) -> Option<Vote> {
+        let index = match self.test.branch(walk.sample) {
+            Some(index) if self.branches.get(index).is_some_and(|branch| branch.node.is_some()) => {
+                if walk.class.is_some() {
+                    self.branches[index].weight += 1.0;
+                    if self.branches[index].weight > self.branches[self.usual].weight {
+                        self.usual = index;
+                    }
+                }
+                index
+            }
+            Some(index) if walk.class.is_some() && walk.has_room(1, walk.in_rival) => {
+                return self.sprout(index, walk, depth);
+            }
+            _ => self.usual,
+        };
+        self.branches[index].node.as_mut()?.visit(walk, depth + 1)
+    }
+
+    /// Gives a new value a leaf of its own. The usual branch votes this once, as it would have without a label.
+    #[cold]
+    fn sprout(&mut self, index: usize, walk: &mut Walk<'_>, depth: usize) -> Option<Vote> {
+        let class = walk.class.take();
+        let vote = self.visit(walk, depth);
+        walk.class = class;
+        self.branches.resize_with(self.branches.len().max(index + 1), Branch::default);
+        self.branches[index].node = Some(Box::new(walk.new_leaf(Vec::new())));
+        self.visit(walk, depth);
+        vote
+    }
+}
