@@ -4,12 +4,12 @@ use crate::Result;
 use dsm_runtime::tuple::{Batch, Tuple};
 use dsm_runtime::{
     Admission, Context, Declaration, Intake, Manager, Network, OperatorSpec, Options, Plan, Poll, Sink, SinkStart,
-    Source,
+    Source, Stats, Status,
 };
 use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use wait4::Wait4;
 
 /// What a process used.
@@ -51,6 +51,12 @@ impl FromIterator<Batch> for Batches {
 
 /// Runs one operator between a source in memory and a sink that counts. Gives the seconds taken and the count.
 pub fn in_memory(fields: &[&str], batches: &Batches, operator: OperatorSpec) -> Result<(f64, usize)> {
+    with_stats(fields, batches, operator).map(|(seconds, count, _)| (seconds, count))
+}
+
+/// As [`in_memory`], and gives the operator's counters too.
+pub fn with_stats(fields: &[&str], batches: &Batches, operator: OperatorSpec) -> Result<(f64, usize, Stats)> {
+    let name = operator.name.clone();
     let (mut catalogue, count) = (dsm_operators::catalogue(), Arc::new(AtomicUsize::new(0)));
     let (batches, counted) = (batches.clone(), count.clone());
     let admission = Admission { stamped: true, ..Admission::default() };
@@ -66,8 +72,12 @@ pub fn in_memory(fields: &[&str], batches: &Batches, operator: OperatorSpec) -> 
 
     let (mut manager, start) = (Manager::new(catalogue, Options::default()), Instant::now());
     manager.apply(&Network { operators, ..Network::default() })?;
-    manager.run()?;
-    Ok((start.elapsed().as_secs_f64(), count.load(Relaxed)))
+    while manager.poll() == Status::Running {
+        manager.handle().wait(Duration::from_secs(1));
+    }
+    let stats = manager.operators().into_iter().find(|info| info.name == name).map(|info| info.stats);
+    manager.finish()?;
+    Ok((start.elapsed().as_secs_f64(), count.load(Relaxed), stats.unwrap_or_default()))
 }
 
 struct Memory(Batches, usize);

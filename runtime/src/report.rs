@@ -147,7 +147,13 @@ pub struct Reporter(Arc<Shared>);
 
 impl Reporter {
     pub(crate) fn new(name: &str, report: Arc<Report>) -> Self {
-        Self(Arc::new(Shared { name: name.into(), report, gauges: Gauges::default(), tallies: Mutex::default(), measures: Mutex::default() }))
+        Self(Arc::new(Shared {
+            name: name.into(),
+            report,
+            gauges: Gauges::default(),
+            tallies: Mutex::default(),
+            measures: Mutex::default(),
+        }))
     }
 
     /// The operator's name.

@@ -64,7 +64,10 @@ fn agrawal(random: &mut Rng, writer: &mut Writer<'_>) {
 
 impl Generator {
     fn columns(&self) -> impl Iterator<Item = Field> {
-        self.fields.iter().filter_map(|field| field.split_once(' ')).filter_map(|(ty, name)| Some(Field::new(name, Type::named(ty)?)))
+        self.fields
+            .iter()
+            .filter_map(|field| field.split_once(' '))
+            .filter_map(|(ty, name)| Some(Field::new(name, Type::named(ty)?)))
     }
 
     fn batches(&self, count: usize) -> Result<Batches> {
@@ -83,12 +86,14 @@ pub fn rate(setup: &Setup) -> Result<()> {
     let count = setup.size(1_000_000);
     for generator in &GENERATORS {
         let (batches, fields) = (generator.batches(count)?, [&["time ts"], generator.fields].concat());
-        let features: Vec<String> = generator.columns().map(|field| field.name).filter(|name| name != "class").collect();
+        let features: Vec<String> =
+            generator.columns().map(|field| field.name).filter(|name| name != "class").collect();
         for (drift, name) in [(false, generator.name.into()), (true, format!("{}, drift", generator.name))] {
             let tree = OperatorSpec::new("dtree", "tree").param("label", "class").param("features", features.clone());
             let (mut rates, mut accuracies) = (Vec::new(), Vec::new());
             for _ in 0..setup.rounds() {
-                let (seconds, passed, stats) = measure::with_stats(&fields, &batches, tree.clone().param("drift", drift))?;
+                let (seconds, passed, stats) =
+                    measure::with_stats(&fields, &batches, tree.clone().param("drift", drift))?;
                 if passed != count {
                     return Err(format!("{passed} of {count} tuples came through").into());
                 }
@@ -141,7 +146,8 @@ pub fn accuracy(setup: &Setup) -> Result<()> {
             command.arg("run").arg(folder.join("n.mdsl")).args(["--strict", "--set", &input]);
             measure::process(command.stdout(File::create(folder.join("out.csv"))?))?;
             let output = std::fs::read_to_string(folder.join("out.csv"))?;
-            let rows: Vec<(&str, &str)> = output.lines().skip(1).filter_map(|line| line.split_once(',')?.1.split_once(',')).collect();
+            let rows: Vec<(&str, &str)> =
+                output.lines().skip(1).filter_map(|line| line.split_once(',')?.1.split_once(',')).collect();
             let percent = |right: usize| 100.0 * right as f64 / rows.len() as f64;
             let ours = percent(rows.iter().filter(|(class, prediction)| class == prediction).count());
             let what = format!("{name}{}, %", if drift { ", drift" } else { "" });

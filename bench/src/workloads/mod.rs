@@ -1,5 +1,6 @@
 //! The workloads, one a file. Each generates its input from a seed, and fails if dsm and its peer disagree.
 
+mod dtree;
 mod filter;
 pub mod gateway;
 mod json;
@@ -19,6 +20,8 @@ pub const ALL: &[(&str, Workload)] = &[
     ("json", json::run),
     ("gateway", gateway::run),
     ("patterns", patterns::run),
+    ("dtree", dtree::rate),
+    ("dtree-accuracy", dtree::accuracy),
 ];
 
 /// The fields of a [`Reading`].

@@ -8,7 +8,16 @@ const STREAMS: &str = r#"stream air_type { time ts; string room; float co2; } ai
 
 #[test]
 fn the_examples_of_patterns_check() {
-    let page = std::fs::read_to_string(root().join("docs/patterns.md")).unwrap();
+    examples_check("docs/patterns.md");
+}
+
+#[test]
+fn the_examples_of_learning_check() {
+    examples_check("docs/learning.md");
+}
+
+fn examples_check(page: &str) {
+    let page = std::fs::read_to_string(root().join(page)).unwrap();
     let examples: Vec<&str> = page.split("```mdsl").skip(1).filter_map(|rest| rest.split("```").next()).collect();
     assert!(!examples.is_empty());
     Folder::with(&[("n.mdsl", &format!("{STREAMS}{}", examples.concat()))]).dsm("check n.mdsl").ok();

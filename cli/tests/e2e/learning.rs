@@ -56,7 +56,7 @@ fn the_console_shows_the_score_and_the_rules_and_a_reload_keeps_them() {
     eval("local s = dsm.get('t'):stats() assert(s.accuracy > 0.85 and s.kappa > 0.6 and s.kappa < s.accuracy)").ok();
     let rules = || eval("print(table.concat(dsm.get('t'):inspect().state[1].rules, '\\n'))").ok();
     let before = rules();
-    assert!(before.contains(r#"if lux > 49"#) && before.contains(r#"person == "IN" then blinds = "YES" ("#), "{before}");
+    assert!(before.contains(r#"if lux > 500.0 and person == "IN" then blinds = "YES" ("#), "{before}");
     folder.write("n.mdsl", &format!("{}\nother = filter(bright, s);", folder.read("n.mdsl")));
     folder.dsm("reload --control c.sock").ok();
     assert_eq!(rules(), before);

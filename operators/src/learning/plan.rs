@@ -14,7 +14,8 @@ const PAPER_FORM: &str = r#"write `dtree(label: x, features: [a, b], s)`, or `dt
 pub fn declare() -> Declaration {
     let number = |name, default, help| Parameter::new(name, Kind::Float, help).default(default);
     let leaves = Kind::Word(&["majority", "bayes", "adaptive"]);
-    let paper = r#"In place of `label:` and `features:`: `"A" {"X", "Y"}, …, delta, tie, purity, grace, "LABEL" {"X", "Y"}`."#;
+    let paper =
+        r#"In place of `label:` and `features:`: `"A" {"X", "Y"}, …, delta, tie, purity, grace, "LABEL" {"X", "Y"}`."#;
     Declaration::new("dtree", "Predicts a field with a decision tree, and learns from the tuples that have it.", plan)
         .details(
             "Adds `prediction` and `confidence`, which are null until it has learned from a tuple. Ints and floats are numeric \
@@ -153,7 +154,8 @@ fn settings(args: &Args<'_>, numbers: &[Snippet]) -> Result<Settings, Problem> {
         delta: number(0, "above 0 and below 1", |x| x > 0.0 && x < 1.0)?,
         tie: number(1, "from 0 to 1", |x| (0.0..=1.0).contains(&x))?,
         purity: number(2, "above 0 and at most 1", |x| x > 0.0 && x <= 1.0)?,
-        grace: number(3, "a whole number from 1 to 1000000000", |x| (1.0..=1e9).contains(&x) && x.fract() == 0.0)? as u32,
+        grace: number(3, "a whole number from 1 to 1000000000", |x| (1.0..=1e9).contains(&x) && x.fract() == 0.0)?
+            as u32,
         leaf: match args.text("leaf") {
             Some("majority") => LeafKind::Majority,
             Some("bayes") => LeafKind::Bayes,
@@ -166,7 +168,8 @@ fn settings(args: &Args<'_>, numbers: &[Snippet]) -> Result<Settings, Problem> {
 
 fn output(args: &Args<'_>, label: &Column) -> Result<(Layout, Schema), Problem> {
     let input = args.input();
-    let declared: Vec<_> = args.declared(0).unwrap_or_default().iter().enumerate().filter(|(_, f)| f.name != "ts").collect();
+    let declared: Vec<_> =
+        args.declared(0).unwrap_or_default().iter().enumerate().filter(|(_, f)| f.name != "ts").collect();
     let mut layout = Layout { dropped: None, prediction: label.ty, declared: None };
     let mut extra = None;
     if let ([(at, field)], Some(_)) = (declared.as_slice(), &label.listed)
@@ -174,7 +177,9 @@ fn output(args: &Args<'_>, label: &Column) -> Result<(Layout, Schema), Problem> 
     {
         if !(field.ty == label.ty || field.ty == Type::Int || field.ty.is_text()) {
             let problem = format!("`{}` gets the prediction, so it cannot be {}", field.name, field.ty.with_article());
-            return Err(Problem::new(problem).hint("declare it as an int or a string").within(&Place::Declared(0, *at)));
+            return Err(Problem::new(problem)
+                .hint("declare it as an int or a string")
+                .within(&Place::Declared(0, *at)));
         }
         layout.dropped = input.index_of(&field.name);
         if field.name == "prediction" {

@@ -58,7 +58,8 @@ impl Rules<'_> {
     fn condition(&self, step: usize) -> Option<String> {
         match self.path[step] {
             (Test::Threshold(feature, threshold), side) => {
-                let same = |later: &(Test, usize)| matches!(*later, (Test::Threshold(f, _), s) if (f, s) == (feature, side));
+                let same =
+                    |later: &(Test, usize)| matches!(*later, (Test::Threshold(f, _), s) if (f, s) == (feature, side));
                 let (name, sign) = (quote_name(&self.lesson.numeric[feature].name), ["<=", ">"][side]);
                 (!self.path[step + 1..].iter().any(same)).then(|| format!("{name} {sign} {}", Value::Float(threshold)))
             }

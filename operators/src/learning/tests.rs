@@ -7,7 +7,8 @@ use serde_json::{Value as Json, json};
 const FIELDS: [&str; 5] = ["time ts", "string room", "float lux", "float noise", "string y"];
 
 fn dtree(options: &[(&str, &str)]) -> OperatorSpec {
-    let spec = OperatorSpec::new("dtree", "t").param("label", "y").param("features", ["room", "lux", "noise"]).input("s");
+    let spec =
+        OperatorSpec::new("dtree", "t").param("label", "y").param("features", ["room", "lux", "noise"]).input("s");
     options.iter().fold(spec, |spec, (name, text)| spec.param(name, Param::Expr((*text).into())))
 }
 
@@ -99,7 +100,8 @@ fn classes_and_values_past_their_limits_are_counted() {
 #[test]
 fn extreme_numbers_leave_the_confidence_a_share() {
     let values = [f64::MAX, f64::MIN, 5e-324, 0.0, 1e-160, -1e-99, 1.0];
-    let row = |n: usize| json!({ "ts": n, "lux": values[n % 7], "noise": values[2 + n % 4], "y": (n % 7 % 3).to_string() });
+    let row =
+        |n: usize| json!({ "ts": n, "lux": values[n % 7], "noise": values[2 + n % 4], "y": (n % 7 % 3).to_string() });
     let found = harness(dtree(&[("grace", "5"), ("tie", "1")]), &(0..300).map(row).collect::<Vec<_>>()).run().rows("t");
     assert!(found[1..].iter().all(|row| (0.3..=1.0).contains(&row["confidence"].as_f64().unwrap())));
 }

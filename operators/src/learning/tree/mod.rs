@@ -129,7 +129,8 @@ impl Tree {
         scratch: &mut Scratch,
     ) -> Option<Vote> {
         let (census, most_nodes) = (&mut self.census, self.prices.most_nodes);
-        let vote = self.root.visit(&mut Walk { sample, class, settings, scratch, census, most_nodes, in_rival: false }, 0);
+        let vote =
+            self.root.visit(&mut Walk { sample, class, settings, scratch, census, most_nodes, in_rival: false }, 0);
         if class.is_some() {
             self.learned += 1;
             let over = self.bytes() > settings.memory && self.census.active > 0;
