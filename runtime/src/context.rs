@@ -1,6 +1,8 @@
 //! What a manager offers to the operators and connectors that it opens.
 
-use crate::{ArrivalClock, Reporter};
+use crate::disk::Disk;
+use crate::state::StateFolder;
+use crate::{ArrivalClock, Health, Reporter};
 use parking_lot::Mutex;
 use std::any::{Any, TypeId};
 use std::collections::HashMap;
@@ -18,6 +20,12 @@ pub struct Context {
     pub clock: Arc<ArrivalClock>,
     /// What the manager's operators share.
     pub services: Services,
+    /// The file system, for whatever must survive a crash.
+    pub disk: Arc<dyn Disk>,
+    /// The folder of `--state`, if there is one.
+    pub state: Option<Arc<StateFolder>>,
+    /// Where to say that a guarantee cannot be kept for now.
+    pub health: Health,
 }
 
 /// Wakes whichever thread drives an operator at the moment. A wake-up is never lost, and may be needless.

@@ -2,6 +2,8 @@
 
 use super::{SystemTime, TimeSource};
 use crate::Log;
+use crate::disk::{Disk, RealDisk};
+use crate::state::StateFolder;
 use parking_lot::Mutex;
 use std::io::Write;
 use std::path::PathBuf;
@@ -61,6 +63,10 @@ pub struct Options {
     pub stdout: Option<Arc<Mutex<dyn Write + Send>>>,
     /// The machine's clocks.
     pub time: Arc<dyn TimeSource>,
+    /// The file system.
+    pub disk: Arc<dyn Disk>,
+    /// The folder in which checkpoints are kept.
+    pub state: Option<Arc<StateFolder>>,
 }
 
 impl Default for Options {
@@ -77,6 +83,8 @@ impl Default for Options {
             log: Arc::new(|line| drop(std::io::stderr().write_all(format!("{line}\n").as_bytes()))),
             stdout: None,
             time: Arc::new(SystemTime::default()),
+            disk: Arc::new(RealDisk),
+            state: None,
         }
     }
 }

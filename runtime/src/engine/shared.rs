@@ -2,7 +2,7 @@
 
 use super::{ArrivalClock, Options};
 use crate::report::Report;
-use crate::{Error, Waker};
+use crate::{Error, Health, Waker};
 use parking_lot::{Condvar, Mutex};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -13,6 +13,7 @@ pub(super) struct Shared {
     pub options: Options,
     pub report: Arc<Report>,
     pub clock: Arc<ArrivalClock>,
+    pub health: Health,
     /// The sources are to send a barrier.
     pub pausing: AtomicBool,
     /// The sources are to end their input.
@@ -32,6 +33,7 @@ impl Shared {
             report: Arc::new(Report::new(options.log.clone(), options.strict)),
             clock: Arc::new(ArrivalClock::new(options.time.clone())),
             options,
+            health: Health::default(),
             pausing: AtomicBool::new(false),
             stopping: AtomicBool::new(false),
             running: AtomicUsize::new(0),
@@ -107,6 +109,11 @@ impl Handle {
             self.0.news_came.wait_for(&mut news, timeout);
         }
         *news = false;
+    }
+
+    /// What is degraded, such as checkpoints on a full disk.
+    pub fn health(&self) -> &Health {
+        &self.0.health
     }
 
     /// Shows a line on standard error, with the values from `env()` hidden.

@@ -14,8 +14,10 @@
 //! assert_eq!(rows, [json!({"ts": 5, "v": 1.5})]);
 //! ```
 
+mod faulty_disk;
 mod live;
 
+pub use faulty_disk::{Fault, FaultyDisk};
 pub use live::{Live, ManualTime};
 
 use crate::expr::parse_declaration;
