@@ -26,6 +26,9 @@ pub fn lua(network: &Network, catalogue: &Catalogue, source: &Path) -> String {
     for path in &network.plugins {
         writer.line(format!("dsm.plugin({})", string(&path.to_string_lossy())));
     }
+    for path in &network.ontologies {
+        writer.line(format!("dsm.import({})", string(&path.to_string_lossy())));
+    }
     network.packages.iter().for_each(|(name, package)| writer.settings(name, package));
     for (name, value) in &network.overrides {
         writer.line(format!("dsm.override({}, {})", string(name), string(value)));
@@ -60,6 +63,9 @@ impl<'a> Writer<'a> {
         self.line(format!("dsm.directory({})", string(&package.directory.to_string_lossy())));
         if let Some(zone) = &package.zone {
             self.line(format!("dsm.zone({})", string(zone)));
+        }
+        for (name, namespace) in &package.prefixes {
+            self.line(format!("dsm.prefix({}, {})", string(name), string(namespace)));
         }
         for (name, variable) in &package.variables {
             self.line(format!(

@@ -48,6 +48,13 @@ pub fn plugins(units: &[Unit], running: Option<&Network>, host: &dyn Host, findi
     catalogue
 }
 
+/// Whether an import is for the semantic store, which also explains the syntaxes among these that it cannot read.
+pub fn is_ontology(file: &str) -> bool {
+    const KNOWN: [&str; 14] =
+        ["ttl", "nt", "n3", "nq", "trig", "rdf", "rdfs", "xml", "owl", "owx", "ofn", "omn", "jsonld", "json"];
+    Path::new(file).extension().is_some_and(|given| KNOWN.iter().any(|known| given.eq_ignore_ascii_case(known)))
+}
+
 struct Loader<'a> {
     host: &'a dyn Host,
     sources: &'a mut Sources,
@@ -108,7 +115,11 @@ impl Loader<'_> {
         if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("mdsl")) {
             return if self.findings.is_full() { None } else { self.file(&path, Some(target.site)) };
         }
-        let problem = Problem::new(format!("cannot import `{}`", target.text)).hint("`import` reads `.mdsl` files");
+        if is_ontology(&target.text) {
+            return None;
+        }
+        let hint = "`import` reads `.mdsl` files, and ontologies: `.ttl`, `.nt`, `.rdf`, `.owl` and `.jsonld`";
+        let problem = Problem::new(format!("cannot import `{}`", target.text)).hint(hint);
         self.findings.report(target.site, problem);
         None
     }

@@ -1,6 +1,8 @@
 //! The built-in operators, one folder a family.
 
 pub mod io;
+#[cfg(feature = "knowledge")]
+pub mod knowledge;
 mod learning;
 mod pattern;
 mod structure;
@@ -10,7 +12,7 @@ use dsm_runtime::Catalogue;
 
 /// Every built-in operator, in the order of the manual.
 pub fn catalogue() -> Catalogue {
-    Catalogue::from_iter([
+    let mut catalogue = Catalogue::from_iter([
         io::input::declare(),
         io::output::declare(),
         io::status::declare(),
@@ -31,7 +33,12 @@ pub fn catalogue() -> Catalogue {
         pattern::schedule::declare(),
         pattern::seq::declare(),
         learning::declare(),
-    ])
+    ]);
+    #[cfg(feature = "knowledge")]
+    knowledge::add_to(&mut catalogue);
+    #[cfg(not(feature = "knowledge"))]
+    catalogue.leave_out(&["tag", "sparql", "untag", "assert", "swrl", "ocl"], "knowledge");
+    catalogue
 }
 
 /// A harness that knows every built-in operator.

@@ -1,7 +1,7 @@
 //! Operators' declarations: the one place that the checker, the front ends, the help and the manual read.
 
 use crate::simulation::StandIn;
-use crate::{Args, Plan, Problem};
+use crate::{Args, OntologyLoader, Plan, Problem};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
@@ -236,13 +236,33 @@ impl Declaration {
 
 /// The kinds of operator that a network can use.
 #[derive(Clone, Default)]
-pub struct Catalogue(Vec<Arc<Declaration>>);
+pub struct Catalogue {
+    kinds: Vec<Arc<Declaration>>,
+    /// The kinds that this build lacks, each with the cargo feature that has it.
+    left_out: Vec<(&'static str, &'static str)>,
+    pub(crate) loader: Option<Arc<dyn OntologyLoader>>,
+}
+
+pub(crate) fn needs_feature(what: &str, feature: &str) -> Problem {
+    Problem::new(format!("{what} needs the feature `{feature}`, which this build of dsm lacks"))
+        .hint(format!("build it with `--features {feature}`"))
+}
 
 impl Catalogue {
     /// Adds a kind, in place of any of the same name.
     pub fn add(&mut self, declaration: Declaration) {
-        self.0.retain(|known| known.name != declaration.name);
-        self.0.push(Arc::new(declaration));
+        self.kinds.retain(|known| known.name != declaration.name);
+        self.kinds.push(Arc::new(declaration));
+    }
+
+    /// Notes kinds that only a build with this cargo feature has, so that an error can say so.
+    pub fn leave_out(&mut self, kinds: &[&'static str], feature: &'static str) {
+        self.left_out.extend(kinds.iter().map(|&kind| (kind, feature)));
+    }
+
+    /// Sets what reads a network's ontologies.
+    pub fn load_ontologies_with(&mut self, loader: impl OntologyLoader + 'static) {
+        self.loader = Some(Arc::new(loader));
     }
 
     /// The kind with this name or alias.
@@ -253,12 +273,15 @@ impl Catalogue {
     /// The kind with this name or alias, or an error that suggests the name meant.
     pub fn find(&self, name: &str) -> Result<&Declaration, Problem> {
         let names = self.iter().flat_map(|known| std::iter::once(&known.name).chain(&known.aliases));
-        self.get(name).ok_or_else(|| Problem::unknown("operator", name, names))
+        self.get(name).ok_or_else(|| match self.left_out.iter().find(|(kind, _)| *kind == name) {
+            Some((_, feature)) => needs_feature(&format!("`{name}`"), feature),
+            None => Problem::unknown("operator", name, names),
+        })
     }
 
     /// Every kind, in the order added.
     pub fn iter(&self) -> impl Iterator<Item = &Declaration> {
-        self.0.iter().map(Arc::as_ref)
+        self.kinds.iter().map(Arc::as_ref)
     }
 }
 

@@ -16,6 +16,9 @@ pub struct Network {
     pub overrides: BTreeMap<String, String>,
     /// The libraries whose operators it may use. Checking the network loads them.
     pub plugins: Vec<PathBuf>,
+    /// The files that fill the semantic store. Checking the network reads them.
+    #[serde(default)]
+    pub ontologies: Vec<PathBuf>,
 }
 
 impl Network {
@@ -39,6 +42,9 @@ pub struct Package {
     pub directory: PathBuf,
     /// Its variables. They may use each other, in any order, and another package's as `package.name`.
     pub variables: BTreeMap<String, Variable>,
+    /// The namespaces that its queries can use, by prefix without the colon.
+    #[serde(default)]
+    pub prefixes: BTreeMap<String, String>,
 }
 
 /// A typed constant, which `--set` can override.

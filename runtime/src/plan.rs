@@ -1,6 +1,7 @@
 //! What a declaration makes of its arguments.
 
 use crate::engine::{Driver, Task};
+use crate::semantics::StoreUse;
 use crate::{Admission, Field, Operator, Schema, Sink, Source, Type};
 
 pub(crate) enum Body {
@@ -16,12 +17,13 @@ pub struct Plan {
     pub(crate) sides: Vec<usize>,
     pub(crate) prints: bool,
     pub(crate) own_thread: bool,
+    pub(crate) store: StoreUse,
     pub(crate) named_fields_only: bool,
 }
 
 impl Plan {
     fn new(body: Body, outputs: Vec<Schema>) -> Self {
-        Self { body, outputs, sides: Vec::new(), prints: false, own_thread: false, named_fields_only: false }
+        Self { body, outputs, sides: Vec::new(), prints: false, own_thread: false, store: StoreUse::None, named_fields_only: false }
     }
 
     /// An operator with these outputs.
@@ -53,6 +55,16 @@ impl Plan {
     /// Asks for a thread of its own, as slow or foreign code should.
     pub fn own_thread(self) -> Self {
         Self { own_thread: true, ..self }
+    }
+
+    /// Says that it reads the semantic store, so that it takes turns with those that write.
+    pub fn reads_store(self) -> Self {
+        Self { store: StoreUse::Reads, ..self }
+    }
+
+    /// Says that it writes to the semantic store.
+    pub fn writes_store(self) -> Self {
+        Self { store: StoreUse::Writes, ..self }
     }
 
     /// Promises that its state depends only on the fields that its parameters name, and holds no whole tuple. It then keeps

@@ -32,6 +32,10 @@ pub enum Subject {
     Variable(String, String),
     /// A package's zone.
     Zone(String),
+    /// An imported ontology.
+    Ontology(std::path::PathBuf),
+    /// A package's prefix: the package, then the name.
+    Prefix(String, String),
 }
 
 /// A compile error or warning. A front end maps its subject, place and span back to a source line.
@@ -133,7 +137,7 @@ impl fmt::Display for Problem {
             (Subject::Operator(name), Place::Parameter(parameter, _)) => write!(f, "`{name}`, {parameter}: ")?,
             (Subject::Operator(name), _) => write!(f, "`{name}`: ")?,
             (Subject::Variable(_, name), _) => write!(f, "variable `{name}`: ")?,
-            (Subject::Network | Subject::Zone(_), _) => {}
+            (Subject::Network | Subject::Zone(_) | Subject::Ontology(_) | Subject::Prefix(..), _) => {}
         }
         f.write_str(&self.message)?;
         self.hint.iter().try_for_each(|hint| write!(f, "; {hint}"))

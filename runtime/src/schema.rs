@@ -14,12 +14,19 @@ pub struct Field {
     pub name: String,
     /// Its type.
     pub ty: Type,
+    /// Whether it came from the semantic store, so that `untag` removes it.
+    pub is_tag: bool,
 }
 
 impl Field {
     /// A field of this name and type.
     pub fn new(name: impl Into<String>, ty: Type) -> Self {
-        Self { name: name.into(), ty }
+        Self { name: name.into(), ty, is_tag: false }
+    }
+
+    /// A tag of this name and type.
+    pub fn tag(name: impl Into<String>, ty: Type) -> Self {
+        Self { is_tag: true, ..Self::new(name, ty) }
     }
 }
 

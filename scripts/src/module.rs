@@ -23,6 +23,8 @@ pub fn install(lua: &Lua, session: Session) -> mlua::Result<Table> {
     define(lua, &module, "package", package)?;
     define(lua, &module, "directory", directory)?;
     define(lua, &module, "plugin", plugin)?;
+    define(lua, &module, "import", import)?;
+    define(lua, &module, "prefix", prefix)?;
     define(lua, &module, "zone", zone)?;
     define(lua, &module, "var", var)?;
     define(lua, &module, "override", override_variable)?;
@@ -137,6 +139,29 @@ fn plugin(lua: &Lua, [path]: &[Value; 1]) -> Converted<()> {
         if !draft.network.plugins.contains(&path) {
             draft.network.plugins.push(path);
         }
+        Ok(())
+    })
+}
+
+fn import(lua: &Lua, [path]: &[Value; 1]) -> Converted<()> {
+    let path = convert::text(path, "an ontology's file")?;
+    let path = Session::read(lua, |session| {
+        let package = session.draft.network.packages.get(&session.draft.package);
+        package.map_or(&session.directory, |package| &package.directory).join(path)
+    });
+    Session::edit(lua, Some(Subject::Ontology(path.clone())), |draft, _| {
+        if !draft.network.ontologies.contains(&path) {
+            draft.network.ontologies.push(path);
+        }
+        Ok(())
+    })
+}
+
+fn prefix(lua: &Lua, [name, namespace]: &[Value; 2]) -> Converted<()> {
+    let name = convert::text(name, "a prefix")?.trim_end_matches(':').to_string();
+    let namespace = convert::text(namespace, "an IRI")?;
+    Session::edit(lua, Some(Subject::Prefix(current_package(lua), name.clone())), |draft, _| {
+        draft.current_package().prefixes.insert(name, namespace);
         Ok(())
     })
 }

@@ -81,7 +81,9 @@ fn key(unit: &Unit, name: &Word) -> Key {
 impl<'a> Lowering<'a> {
     fn learn(&mut self, unit: &'a Unit, statement: &'a Statement) {
         match statement {
+            Statement::Import(file) if crate::load::is_ontology(&file.text) => self.ontology(unit, file),
             Statement::Import(_) | Statement::Test { .. } => {}
+            Statement::Prefix { name, namespace } => self.prefix(unit, name, namespace),
             Statement::Plugin(file) => self.plugin(unit, file),
             Statement::Zone(name) => self.zone(unit, name),
             Statement::StreamType { name, fields } => self.stream_type(unit, name, fields),
@@ -107,6 +109,21 @@ impl<'a> Lowering<'a> {
         if !self.network.plugins.contains(&path) {
             self.network.plugins.push(path);
         }
+    }
+
+    fn ontology(&mut self, unit: &Unit, file: &Word) {
+        let path = unit.directory.join(&file.text);
+        if !self.network.ontologies.contains(&path) {
+            self.origins.note(Subject::Ontology(path.clone()), Place::Whole, file.site);
+            self.network.ontologies.push(path);
+        }
+    }
+
+    fn prefix(&mut self, unit: &Unit, name: &Word, namespace: &Word) {
+        if self.package(unit).prefixes.insert(name.text.clone(), namespace.text.clone()).is_some() {
+            return self.defined_twice("prefix", name);
+        }
+        self.origins.note(Subject::Prefix(unit.package.clone(), name.text.clone()), Place::Whole, namespace.site);
     }
 
     fn zone(&mut self, unit: &Unit, name: &Word) {

@@ -10,10 +10,15 @@ impl Lowering<'_> {
     pub(super) fn adopt(&mut self, running: &Network) {
         self.network.plugins.retain(|path| !running.plugins.contains(path));
         self.network.plugins.splice(..0, running.plugins.iter().cloned());
+        self.network.ontologies.retain(|path| !running.ontologies.contains(path));
+        self.network.ontologies.splice(..0, running.ontologies.iter().cloned());
         for (name, old) in &running.packages {
             let package = self.network.packages.entry(name.clone()).or_default();
             package.directory.clone_from(&old.directory);
             package.zone = package.zone.take().or_else(|| old.zone.clone());
+            for (name, namespace) in &old.prefixes {
+                package.prefixes.entry(name.clone()).or_insert_with(|| namespace.clone());
+            }
             for (name, variable) in &old.variables {
                 package.variables.entry(name.clone()).or_insert_with(|| variable.clone());
             }

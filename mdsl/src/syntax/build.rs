@@ -66,6 +66,14 @@ impl Builder {
         match pair.as_rule() {
             Rule::import => Ok(Statement::Import(self.string(&required(&pair, Rule::string))?)),
             Rule::plugin => Ok(Statement::Plugin(self.string(&required(&pair, Rule::string))?)),
+            Rule::prefix => {
+                let word = |rule| {
+                    let part = required(&pair, rule);
+                    let text = part.as_str().strip_prefix('<').unwrap_or(part.as_str());
+                    Word { text: text[..text.len() - 1].into(), site: self.site(&part) }
+                };
+                Ok(Statement::Prefix { name: word(Rule::prefix_name), namespace: word(Rule::namespace) })
+            }
             Rule::zone => Ok(Statement::Zone(self.string(&required(&pair, Rule::string))?)),
             Rule::test => {
                 let braces = self.site(&required(&pair, Rule::braces));

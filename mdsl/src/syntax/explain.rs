@@ -59,6 +59,7 @@ pub fn explain(text: &str, rule: Rule, error: &Error<Rule>) -> Mistake {
         () if expects(Rule::count) => "a number of times",
         () if expects(Rule::open_braces) => "`{`",
         () if expects(Rule::modifier) => "a stream's name, or a topic in quotes",
+        () if expects(Rule::namespace) => "an IRI in angle brackets",
         () if expects(Rule::number) && rule != Rule::field => "a value",
         () if expects(Rule::comma) && expects(Rule::close) => "`,` or `)`",
         () if expects(Rule::comma) && expects(Rule::close_list) => "`,` or `]`",
@@ -80,6 +81,7 @@ pub fn explain(text: &str, rule: Rule, error: &Error<Rule>) -> Mistake {
             problem.hint("this string is not closed on its line")
         }
         ":" if rule == Rule::time_step => problem.hint("write `at \"08:00\";` or `wait 5min;`"),
+        _ if first == "prefix" => problem.hint("write `prefix name: <iri>;`"),
         "#" => problem.hint("a comment starts with `//`"),
         _ if rule == Rule::field && at > 0 => {
             problem.hint("a field is written `float co2;` or `float co2 from \"CO2\";`")

@@ -27,6 +27,8 @@ pub enum Statement {
     Import(Word),
     /// `plugin "libx.so";`
     Plugin(Word),
+    /// `prefix bot: <https://w3id.org/bot#>;`, without the colon and the brackets.
+    Prefix { name: Word, namespace: Word },
     /// `zone "Area/City";`
     Zone(Word),
     /// `stream reading { float co2; }`

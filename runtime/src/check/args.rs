@@ -65,6 +65,7 @@ pub struct Args<'a> {
     services: &'a Services,
     problems: RefCell<Vec<Problem>>,
     pub(super) files: RefCell<Vec<PathBuf>>,
+    pub(super) ontology: Option<std::sync::Arc<dyn crate::Ontology>>,
 }
 
 impl<'a> Args<'a> {
@@ -85,6 +86,7 @@ impl<'a> Args<'a> {
             services,
             problems: RefCell::default(),
             files: RefCell::default(),
+            ontology: None,
         }
     }
 
@@ -141,6 +143,16 @@ impl<'a> Args<'a> {
     /// What the network's operators share.
     pub fn services(&self) -> &Services {
         self.services
+    }
+
+    /// The network's ontologies, as the catalogue's loader gave them. None if they are in error.
+    pub fn ontology<T: crate::Ontology>(&self) -> Option<&T> {
+        (self.ontology.as_deref()? as &dyn std::any::Any).downcast_ref()
+    }
+
+    /// The package's prefixes.
+    pub fn prefixes(&self) -> BTreeMap<String, String> {
+        self.constants.prefixes()
     }
 
     /// Whether the user gave this parameter.

@@ -178,6 +178,10 @@ impl PackageConstants<'_> {
         Some((package, name, self.variables.network.packages.get(package)?.variables.get(name)?))
     }
 
+    pub fn prefixes(&self) -> BTreeMap<String, String> {
+        self.variables.network.packages.get(self.package).map(|package| package.prefixes.clone()).unwrap_or_default()
+    }
+
     pub fn has_variable(&self, path: &[String]) -> bool {
         self.declared(path).is_some()
     }

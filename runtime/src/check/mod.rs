@@ -1,5 +1,5 @@
 //! The one checker of networks. It serves `dsm check`, the mDSL compiler and the manager alike.
-//! Its only I/O is that of plans which read a script.
+//! Its only I/O is that of plans which read a script, and the reading of ontologies.
 
 mod args;
 mod constants;
@@ -53,6 +53,7 @@ pub struct Checked {
     /// Producers come before their consumers.
     pub(crate) planned: Vec<Planned>,
     pub(crate) dormant: HashSet<String>,
+    pub(crate) ontology: Option<std::sync::Arc<dyn crate::Ontology>>,
     /// The values that `env()` gave, each with its variable's name.
     pub(crate) secrets: BTreeMap<String, String>,
     outputs: HashMap<String, Outputs>,
@@ -87,6 +88,11 @@ pub fn check(network: &Network, catalogue: &Catalogue, options: &CheckOptions) -
         Err(problem) => return Checked { problems: vec![problem], ..checked },
     };
     checked.files.extend_from_slice(&network.plugins);
+    checked.files.extend_from_slice(&network.ontologies);
+    match crate::semantics::load(network, &catalogue) {
+        Ok(ontology) => checked.ontology = ontology,
+        Err(problem) => checked.problems.push(problem),
+    }
     let variables = Variables::resolve(network, options.starting, &mut checked.problems);
     for spec in order::producers_first(network, &mut checked.problems) {
         let mut problems = Vec::new();
@@ -142,7 +148,8 @@ fn check_operator(
         return Ok(());
     }
 
-    let args = Args::new(spec, &input_schemas, values, &declared, &constants, &options.services);
+    let mut args = Args::new(spec, &input_schemas, values, &declared, &constants, &options.services);
+    args.ontology = checked.ontology.clone();
     let max_keys =
         declaration.parameter("max_keys").map(|_| args.count("max_keys", 1..=1 << 30)).transpose()?.flatten();
     let plan = (declaration.planner)(&args);

@@ -102,6 +102,9 @@ impl Manager {
             .map(|planned| Node::new(planned, &self.shared, &self.services))
             .map(|node| Built { fate: fate(node.card(), &old), node, waits_for_file: false })
             .collect();
+        if let (Some(ontology), Some(saved)) = (&checked.ontology, saved.and_then(|saved| saved.get(hidden::STORE))) {
+            ontology.restore(&self.services, saved).map_err(Refusal::Failed)?;
+        }
         self.open(&mut built, &old, saved).map_err(|error| Refusal::Failed(self.redacted(error)))?;
 
         let mut change = Change { warnings: checked.problems, ..Change::default() };
@@ -130,6 +133,7 @@ impl Manager {
 
         self.pause();
         self.swap(built, &checked.dormant);
+        self.ontology = checked.ontology.inspect(|ontology| ontology.install(&self.services));
         self.network = network.clone();
         self.resume();
         Ok(change)

@@ -13,6 +13,8 @@ use std::sync::Arc;
 
 /// A user's names hold no control characters, so these cannot clash with one.
 const CLOCK: &str = "\0clock";
+/// The name under which a checkpoint holds what was written to the semantic store.
+pub(super) const STORE: &str = "\0store";
 const STDOUT: &str = "\0stdout";
 
 pub(super) fn is_hidden(name: &str) -> bool {

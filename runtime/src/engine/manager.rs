@@ -50,6 +50,7 @@ pub struct Manager {
     pub(super) catalogue: Catalogue,
     pub(super) services: Services,
     pub(super) network: Network,
+    pub(super) ontology: Option<Arc<dyn crate::Ontology>>,
     pub(super) cards: Vec<Card>,
     /// The nodes, producers first, while no stage has them.
     pub(super) nodes: Vec<Node>,
@@ -81,6 +82,7 @@ impl Manager {
             catalogue,
             services: Services::default(),
             network: Network::default(),
+            ontology: None,
             cards: Vec::new(),
             nodes: Vec::new(),
             dormant: HashMap::new(),
@@ -132,9 +134,13 @@ impl Manager {
     /// Saves a consistent cut. Tuples flow again as soon as the changed state has been copied.
     pub fn checkpoint(&mut self, store: &mut dyn StateStore) -> Result<()> {
         let whole = std::mem::replace(&mut self.save_whole, true);
+        let mut written = None;
         let cut = self.at_rest(|manager| {
             if manager.cards.iter().any(|card| card.failed.load(SeqCst)) {
                 return Err(Error::new("an operator has failed, so the network's state is not whole"));
+            }
+            if let Some(ontology) = &manager.ontology {
+                written = ontology.save(&manager.services, whole)?;
             }
             let save = |node: &mut Node| {
                 node.core.acknowledge()?;
@@ -145,6 +151,7 @@ impl Manager {
             manager.nodes.iter_mut().map(save).collect::<Result<Vec<_>>>()
         })?;
         let mut checkpoint = Checkpoint { network: self.network.clone(), ..Checkpoint::default() };
+        checkpoint.operators.extend(written.map(|saved| (super::hidden::STORE.into(), saved)));
         for (name, mut head, mut saved, prepared) in cut {
             if let Some(prepared) = prepared {
                 head.work = SavedWork::Sink(prepared.recv().map_err(|_| Error::new("a sink has failed"))??);

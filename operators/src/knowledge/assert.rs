@@ -1,0 +1,58 @@
+//! `assert`: writes to the store for each tuple.
+
+use super::Store;
+use super::sparql::Template;
+use dsm_runtime::state::Table;
+use dsm_runtime::tuple::{Key, Reader, Tuple};
+use dsm_runtime::{Args, Context, Declaration, Kind, Operator, Output, Parameter, Plan, Problem, Result, Timing};
+use spargebra::Update;
+use std::sync::Arc;
+
+pub fn declare() -> Declaration {
+    Declaration::new("assert", "Writes to the semantic store for each tuple, and passes it on.", plan)
+        .details("`$name` is the tuple's field; if one is null, nothing is written. See [Knowledge](knowledge.md).")
+        .with(Parameter::new("update", Kind::Body, "A SPARQL `DELETE`, `INSERT`, or both.").positional().required())
+        .example("assert({ DELETE { ?r <urn:home:co2> ?old } INSERT { ?r <urn:home:co2> $co2 }\n         WHERE { ?r rdfs:label $room OPTIONAL { ?r <urn:home:co2> ?old } } }, air);")
+}
+
+fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
+    let template = Template::update(args, "update")?;
+    if template.parsed.operations.is_empty() {
+        return Err(Problem::new("expected `INSERT` or `DELETE`").in_parameter("update"));
+    }
+    let (key, reader) = (template.key.clone(), Reader::first(args.input(), template.key.reach()));
+    Ok(Plan::operator(Assert { template, key, reader, store: Arc::default() }, [args.input().clone()]).writes_store())
+}
+
+struct Assert {
+    template: Template<Update>,
+    key: Key,
+    reader: Reader,
+    store: Arc<Store>,
+}
+
+impl Operator for Assert {
+    type State = ();
+
+    fn timing(&self) -> Timing {
+        Timing::Ignores
+    }
+
+    fn open(&mut self, context: &Context) -> Result<()> {
+        self.store = Store::of(context);
+        Ok(())
+    }
+
+    fn tuple(&mut self, _: usize, tuple: Tuple<'_>, _: &mut Table<()>, out: &mut Output) -> Result<()> {
+        let key = self.key.of(&self.reader.read(tuple));
+        match self.template.bind_key(key).map(|update| self.store.update(&update)) {
+            Some(Ok(())) => {}
+            Some(Err(error)) => out.reject(tuple, self.reader.schema(), &error.to_string())?,
+            None => out.reporter().warn("unwritten", || {
+                format!("nothing was written for {}: a field is null, or is no IRI", self.template.key.to_json(key))
+            }),
+        }
+        out.pass(0, tuple);
+        Ok(())
+    }
+}

@@ -1,0 +1,29 @@
+//! The semantic store, and the operators that use it.
+//!
+//! An operator parses its body into a [`sparql::Template`] when it is planned, gets the [`Store`] when it is opened, and
+//! turns fields into terms and back with [`term`].
+
+mod assert;
+mod cache;
+mod embedded;
+mod graph;
+mod load;
+mod ontology;
+mod sparql;
+mod store;
+mod tag;
+pub mod term;
+mod untag;
+
+pub use ontology::Ontology;
+pub use store::{Answer, Backend, Store};
+
+use dsm_runtime::Catalogue;
+
+pub(crate) fn add_to(catalogue: &mut Catalogue) {
+    catalogue.load_ontologies_with(ontology::Loader::default());
+    catalogue.add(tag::declare());
+    catalogue.add(tag::declare_sparql());
+    catalogue.add(untag::declare());
+    catalogue.add(assert::declare());
+}

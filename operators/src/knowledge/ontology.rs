@@ -1,0 +1,122 @@
+//! A network's ontologies, from the check to the moment that they fill the store.
+
+use super::graph::Graph;
+use super::{Store, load, sparql};
+use dsm_runtime::state::Saved;
+use dsm_runtime::{Network, OntologyLoader, Problem, Result, Services, Subject};
+use oxigraph::model::{NamedNode, NamedNodeRef, Term};
+use parking_lot::Mutex;
+use std::collections::HashSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::PathBuf;
+use std::sync::{Arc, Weak};
+
+/// The graph that was read last. A network is checked several times before it starts, and its files are parsed once.
+#[derive(Default)]
+struct Last {
+    contents: u64,
+    graph: Weak<Graph>,
+    /// Keeps it until a store has it. From then on the store can change it without making a copy.
+    keep: Option<Arc<Graph>>,
+}
+
+#[derive(Default)]
+pub struct Loader(Arc<Mutex<Last>>);
+
+impl Loader {
+    /// The graph of these files, and the hash of their contents.
+    pub(super) fn read(&self, files: &[PathBuf]) -> Result<(Arc<Graph>, u64), Problem> {
+        let blame = |path: &PathBuf, problem: Problem| problem.about(Subject::Ontology(path.clone()));
+        let texts = files.iter().map(|path| load::read(path).map_err(|problem| blame(path, problem)));
+        let texts = texts.collect::<Result<Vec<_>, _>>()?;
+        let mut hasher = DefaultHasher::new();
+        (files, &texts).hash(&mut hasher);
+        let (contents, mut last) = (hasher.finish(), self.0.lock());
+        if let Some(graph) = last.graph.upgrade().filter(|_| last.contents == contents) {
+            return Ok((graph, contents));
+        }
+        *last = Last::default();
+        let mut graph = Graph::default();
+        for (number, (path, text)) in files.iter().zip(texts).enumerate() {
+            load::parse(path, &text, number, &mut graph).map_err(|problem| blame(path, problem))?;
+        }
+        let graph = Arc::new(graph);
+        *last = Last { contents, graph: Arc::downgrade(&graph), keep: Some(graph.clone()) };
+        Ok((graph, contents))
+    }
+}
+
+impl OntologyLoader for Loader {
+    fn load(&self, network: &Network) -> Result<Arc<dyn dsm_runtime::Ontology>, Problem> {
+        for (package, contents) in &network.packages {
+            for (name, namespace) in &contents.prefixes {
+                NamedNode::new(namespace).map_err(|error| {
+                    Problem::new(format!("<{namespace}> is not an IRI: {error}"))
+                        .about(Subject::Prefix(package.clone(), name.clone()))
+                })?;
+            }
+        }
+        let files = (!network.ontologies.is_empty()).then(|| self.read(&network.ontologies)).transpose()?;
+        Ok(Arc::new(Ontology { files: Mutex::new(files), asserted: sparql::asserted_iris(network), last: self.0.clone() }))
+    }
+}
+
+/// What a network's files say, with what follows. A plan gets it from `Args::ontology`.
+pub struct Ontology {
+    /// None without files, and once the store has them.
+    files: Mutex<Option<(Arc<Graph>, u64)>>,
+    /// The names that the network's `assert`s can add.
+    asserted: HashSet<String>,
+    last: Arc<Mutex<Last>>,
+}
+
+impl Ontology {
+    fn graph(&self) -> Option<Arc<Graph>> {
+        self.files.lock().as_ref().map(|(graph, _)| graph.clone())
+    }
+
+    /// Whether the store will never hold anything.
+    pub fn is_empty(&self) -> bool {
+        self.graph().is_none() && self.asserted.is_empty()
+    }
+
+    /// The triples that have this subject, predicate and object, where they are given.
+    pub fn matching(&self, pattern: [Option<&Term>; 3]) -> Vec<[Term; 3]> {
+        self.graph().map(|graph| graph.triples(pattern)).unwrap_or_default()
+    }
+
+    /// A warning if the store has never seen this class or property. `spell` writes the nearest name as the user would.
+    pub fn check_name(&self, what: &str, iri: &str, spell: impl Fn(&str) -> String) -> Option<Problem> {
+        let graph = self.graph().unwrap_or_default();
+        if self.asserted.contains(iri) || graph.knows(NamedNodeRef::new_unchecked(iri).into()) {
+            return None;
+        }
+        let (namespace, name) = sparql::split(iri);
+        let mut known: Vec<_> = graph.iris().chain(self.asserted.iter().map(String::as_str)).map(sparql::split).collect();
+        known.sort_unstable_by_key(|&(other, name)| (other != namespace, other, name));
+        let meant = dsm_runtime::nearest(name, known.iter().map(|(_, name)| *name));
+        let problem = Problem::new(format!("the store has no {what} `{}`", spell(iri))).as_warning();
+        Some(match known.iter().find(|(_, name)| Some(*name) == meant) {
+            Some((namespace, name)) => problem.hint(format!("did you mean `{}`?", spell(&format!("{namespace}{name}")))),
+            None => problem,
+        })
+    }
+}
+
+impl dsm_runtime::Ontology for Ontology {
+    fn restore(&self, services: &Services, saved: &Saved) -> Result<()> {
+        services.get::<Store>().embedded.restore(saved)
+    }
+
+    fn install(&self, services: &Services) {
+        self.last.lock().keep = None;
+        let store = services.get::<Store>();
+        if store.embedded.install(self.files.lock().take()) {
+            store.note_change();
+        }
+    }
+
+    fn save(&self, services: &Services, whole: bool) -> Result<Option<Saved>> {
+        services.get::<Store>().embedded.save(whole)
+    }
+}

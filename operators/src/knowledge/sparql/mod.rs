@@ -1,0 +1,206 @@
+//! Queries and updates with `$field` in them. Each is parsed once, and a tuple's values go into the parsed form as terms.
+
+mod text;
+mod walk;
+
+use super::{Ontology, term};
+use dsm_runtime::tuple::{Key, key_cells};
+use dsm_runtime::{Args, Network, Param, Problem, Type};
+use oxigraph::model::{Literal, NamedNode, Term};
+use spargebra::algebra::Function;
+use spargebra::{Query, SparqlParser, SparqlSyntaxError, Update};
+use std::collections::{BTreeMap, HashSet};
+use text::{PLACEHOLDER, Standard};
+use walk::{Role, Visitor, Walk};
+
+/// The namespaces that need no `prefix`.
+const BUILT_IN: [(&str, &str); 4] = [
+    ("rdf", "http://www.w3.org/1999/02/22-rdf-syntax-ns#"),
+    ("rdfs", "http://www.w3.org/2000/01/rdf-schema#"),
+    ("owl", "http://www.w3.org/2002/07/owl#"),
+    ("xsd", "http://www.w3.org/2001/XMLSchema#"),
+];
+
+/// A package's prefixes, with the built-in ones.
+pub fn prefixes(mut declared: BTreeMap<String, String>) -> BTreeMap<String, String> {
+    for (name, namespace) in BUILT_IN {
+        declared.entry(name.into()).or_insert_with(|| namespace.into());
+    }
+    declared
+}
+
+fn parser(prefixes: &BTreeMap<String, String>) -> SparqlParser {
+    // The loader reports a namespace that is no IRI.
+    let add = |parser: SparqlParser, (name, iri)| parser.clone().with_prefix(name, iri).unwrap_or(parser);
+    prefixes.iter().fold(SparqlParser::new(), add)
+}
+
+/// An IRI's namespace and its local name.
+pub fn split(iri: &str) -> (&str, &str) {
+    iri.split_at(iri.rfind(['#', '/', ':']).map_or(0, |at| at + 1))
+}
+
+/// An IRI as a query would write it.
+pub fn spell(iri: &str, prefixes: &BTreeMap<String, String>) -> String {
+    let (namespace, name) = split(iri);
+    let prefix = prefixes.iter().find(|(_, known)| *known == namespace);
+    prefix.map_or_else(|| format!("<{iri}>"), |(prefix, _)| format!("{prefix}:{name}"))
+}
+
+/// What a query holds.
+#[derive(Default)]
+pub struct Survey {
+    /// The variables that stand as a subject.
+    pub subjects: HashSet<String>,
+    /// Its answer can differ while the store does not.
+    pub volatile: bool,
+    /// The classes and properties that it matches.
+    names: Vec<(String, Role)>,
+    inserted: Vec<String>,
+    inserting: bool,
+    elsewhere: Option<&'static str>,
+}
+
+impl Visitor for Survey {
+    fn iri(&mut self, iri: &NamedNode, role: Role) -> Option<Term> {
+        let name = (iri.as_str().to_string(), role);
+        if self.inserting {
+            self.inserted.push(name.0);
+        } else if role != Role::Other && !name.0.starts_with(PLACEHOLDER) && !self.names.contains(&name) {
+            self.names.push(name);
+        }
+        None
+    }
+
+    fn subject(&mut self, variable: &str) {
+        self.subjects.insert(variable.into());
+    }
+
+    fn function(&mut self, function: &Function) {
+        use Function::{BNode, Now, Rand, StrUuid, Uuid};
+        self.volatile |= matches!(function, BNode | Now | Rand | StrUuid | Uuid);
+    }
+
+    fn elsewhere(&mut self, keyword: &'static str) {
+        self.elsewhere = Some(keyword);
+    }
+
+    fn inserting(&mut self, inserting: bool) {
+        self.inserting = inserting;
+    }
+}
+
+/// The IRIs that a network's `assert`s insert. One that is in error has none.
+pub fn asserted_iris(network: &Network) -> HashSet<String> {
+    let mut survey = Survey::default();
+    for spec in network.operators.iter().filter(|spec| spec.kind == "assert") {
+        let Some(Param::Text(body)) = spec.params.get("update") else { continue };
+        let declared = network.packages.get(&spec.package).map(|package| package.prefixes.clone());
+        let parser = parser(&prefixes(declared.unwrap_or_default()));
+        if let Some(mut update) = Standard::of(body).ok().and_then(|body| parser.parse_update(&body.text).ok()) {
+            update.walk(&mut survey);
+        }
+    }
+    survey.inserted.into_iter().collect()
+}
+
+struct Binder<'a> {
+    terms: &'a [Term],
+    last: usize,
+    /// A field whose term cannot stand where it does.
+    misfit: Option<usize>,
+}
+
+impl Visitor for Binder<'_> {
+    fn iri(&mut self, iri: &NamedNode, _: Role) -> Option<Term> {
+        self.last = iri.as_str().strip_prefix(PLACEHOLDER)?.parse().ok()?;
+        self.terms.get(self.last).cloned()
+    }
+
+    fn misfit(&mut self) {
+        self.misfit = Some(self.last);
+    }
+}
+
+/// A parsed query or update, and the fields of the first input that it binds.
+pub struct Template<T> {
+    pub parsed: T,
+    /// Picks the bound fields out of a tuple.
+    pub key: Key,
+    pub survey: Survey,
+}
+
+impl Template<Query> {
+    pub fn query(args: &Args<'_>, parameter: &str) -> Result<Self, Problem> {
+        Self::parse(args, parameter, SparqlParser::parse_query).map_err(|problem| problem.in_parameter(parameter))
+    }
+}
+
+impl Template<Update> {
+    pub fn update(args: &Args<'_>, parameter: &str) -> Result<Self, Problem> {
+        Self::parse(args, parameter, SparqlParser::parse_update).map_err(|problem| problem.in_parameter(parameter))
+    }
+}
+
+impl<T: Walk> Template<T> {
+    fn parse(
+        args: &Args<'_>,
+        parameter: &str,
+        parse: fn(SparqlParser, &str) -> Result<T, SparqlSyntaxError>,
+    ) -> Result<Self, Problem> {
+        let (body, prefixes) = (args.text(parameter).unwrap_or_default(), prefixes(args.prefixes()));
+        args.depends_on(format!("{prefixes:?}"));
+        let standard = Standard::of(body)?;
+        let mut parsed =
+            parse(parser(&prefixes), &standard.text).map_err(|error| standard.explain(&error.to_string(), body))?;
+        let fields = standard.fields.iter().map(|(name, span)| args.input().find(name).map_err(|problem| problem.at(span)));
+        let (key, mut survey) = (Key::new(args.input(), fields.collect::<Result<_, _>>()?), Survey::default());
+        parsed.walk(&mut survey);
+        if let Some(keyword) = survey.elsewhere {
+            return Err(Problem::new(format!("`{keyword}` cannot be used here")));
+        }
+
+        let this = Self { parsed, key, survey };
+        let sample = |ty| if ty == Type::Iri { NamedNode::new_unchecked("a:b").into() } else { Literal::from(0).into() };
+        let samples: Vec<Term> = this.key.fields().iter().map(|field| sample(field.ty)).collect();
+        if let Err(number) = this.bind(&samples) {
+            let ((name, span), ty) = (&standard.fields[number], this.key.fields()[number].ty.with_article());
+            let problem = Problem::new(format!("only an `iri` can stand here, and `{name}` is {ty}"));
+            return Err(problem.hint(format!("declare the field as `iri {name};`")).at(span));
+        }
+        if let Some(ontology) = args.ontology::<Ontology>() {
+            this.warnings(ontology, body, &prefixes).into_iter().for_each(|warning| args.report(warning.in_parameter(parameter)));
+        }
+        Ok(this)
+    }
+
+    fn warnings(&self, ontology: &Ontology, body: &str, prefixes: &BTreeMap<String, String>) -> Vec<Problem> {
+        if ontology.is_empty() && !self.survey.names.is_empty() {
+            return vec![Problem::new("the store is empty").hint("fill it with `import \"building.ttl\";`").as_warning()];
+        }
+        let check = |(iri, role): &(String, Role)| {
+            let what = if *role == Role::Class { "class" } else { "property" };
+            let warning = ontology.check_name(what, iri, |iri| spell(iri, prefixes))?;
+            let spellings = [spell(iri, prefixes), format!("<{iri}>"), split(iri).1.into()];
+            Some(match spellings.iter().find_map(|name| body.find(name).map(|at| at..at + name.len())) {
+                Some(span) => warning.at(&span),
+                None => warning,
+            })
+        };
+        self.survey.names.iter().filter_map(check).collect()
+    }
+
+    /// Puts in a term for each field. An error is the number of one that cannot stand where it does.
+    pub fn bind(&self, terms: &[Term]) -> Result<T, usize> {
+        let (mut bound, mut binder) = (self.parsed.clone(), Binder { terms, last: 0, misfit: None });
+        bound.walk(&mut binder);
+        binder.misfit.map_or(Ok(bound), Err)
+    }
+
+    /// Puts in the fields of a tuple's [`key`](Self::key). None if one is null, or an `iri` that is not one.
+    pub fn bind_key(&self, key: &[u8]) -> Option<T> {
+        let cells = self.key.fields().iter().zip(key_cells(key));
+        let terms = cells.map(|(field, cell)| term::from_value(&cell.value(field.ty), field.ty));
+        self.bind(&terms.collect::<Option<Vec<_>>>()?).ok()
+    }
+}

@@ -1,0 +1,53 @@
+//! Fields' values as RDF terms, and back.
+
+use dsm_runtime::{Type, Value, time};
+use oxigraph::model::vocab::xsd;
+use oxigraph::model::{BlankNode, Literal, NamedNode, Term};
+
+/// The term for a value of this type. None for null, and for an `iri` that is not one.
+pub fn from_value(value: &Value<'_>, ty: Type) -> Option<Term> {
+    Some(match value {
+        Value::Null => return None,
+        Value::Text(text) if ty == Type::Iri => match text.strip_prefix("_:") {
+            Some(label) => BlankNode::new(label).ok()?.into(),
+            None => NamedNode::new(text.as_ref()).ok()?.into(),
+        },
+        Value::Text(text) => Literal::new_simple_literal(text.as_ref()).into(),
+        Value::Bool(b) => Literal::from(*b).into(),
+        Value::Int(n) => Literal::from(*n).into(),
+        Value::Float(x) => Literal::from(*x).into(),
+        Value::Time(t) => Literal::new_typed_literal(time::to_iso(*t), xsd::DATE_TIME).into(),
+        Value::Duration(ms) => {
+            let (sign, ms) = (if *ms < 0 { "-" } else { "" }, ms.unsigned_abs());
+            Literal::new_typed_literal(format!("{sign}PT{}.{:03}S", ms / 1000, ms % 1000), xsd::DAY_TIME_DURATION).into()
+        }
+    })
+}
+
+/// A term as a value of this type, if it can be read as one. An IRI reads as its full text, and a blank node as `_:label`.
+pub fn to_value(term: &Term, ty: Type) -> Option<Value<'static>> {
+    let text = match term {
+        Term::NamedNode(iri) => return ty.is_text().then(|| Value::text(iri.as_str().to_string())),
+        Term::BlankNode(blank) => return ty.is_text().then(|| Value::text(blank.to_string())),
+        Term::Literal(literal) => literal.value(),
+    };
+    let value = match ty {
+        Type::String | Type::Iri => Value::text(text.to_string()),
+        Type::Int => Value::Int(text.trim().parse().ok()?),
+        Type::Float => Value::float(text.trim().parse().ok()?),
+        Type::Bool => Value::Bool(matches!(text, "true" | "1") || matches!(text, "false" | "0").then_some(false)?),
+        Type::Time => Value::time(instant(text)?),
+        Type::Duration => {
+            let span: jiff::Span = text.parse().ok()?;
+            let length = span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?;
+            Value::Duration(length.as_millis().try_into().ok()?)
+        }
+    };
+    (!value.is_null()).then_some(value)
+}
+
+/// A time without an offset is in UTC.
+fn instant(text: &str) -> Option<i64> {
+    let in_utc = || jiff::tz::Offset::UTC.to_timestamp(text.parse().ok()?).ok();
+    text.parse::<jiff::Timestamp>().ok().or_else(in_utc).map(|stamp| stamp.as_millisecond())
+}
