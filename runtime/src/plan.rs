@@ -18,12 +18,23 @@ pub struct Plan {
     pub(crate) prints: bool,
     pub(crate) own_thread: bool,
     pub(crate) store: StoreUse,
+    /// It is the gate before the store's users, or stands behind it.
+    pub(crate) takes_turns: bool,
     pub(crate) named_fields_only: bool,
 }
 
 impl Plan {
     fn new(body: Body, outputs: Vec<Schema>) -> Self {
-        Self { body, outputs, sides: Vec::new(), prints: false, own_thread: false, store: StoreUse::None, named_fields_only: false }
+        Self {
+            body,
+            outputs,
+            sides: Vec::new(),
+            prints: false,
+            own_thread: false,
+            store: StoreUse::None,
+            takes_turns: false,
+            named_fields_only: false,
+        }
     }
 
     /// An operator with these outputs.

@@ -59,7 +59,8 @@ impl Backend for Embedded {
             QueryResults::Graph(triples) => Answer::Triples(gather(triples)?),
             QueryResults::Solutions(solutions) => {
                 let variables = solutions.variables().to_vec();
-                let rows = solutions.map(|row| row.map(|row| variables.iter().map(|name| row.get(name).cloned()).collect()));
+                let rows =
+                    solutions.map(|row| row.map(|row| variables.iter().map(|name| row.get(name).cloned()).collect()));
                 Answer::Solutions { rows: gather(rows)?, variables }
             }
         })
@@ -72,7 +73,9 @@ impl Backend for Embedded {
             let adds = edits.iter().any(|(present, triple)| *present && !state.graph.is_stated(triple));
             let grows = adds && edits.iter().all(|(present, triple)| *present || !state.graph.is_stated(triple));
             if adds && state.graph.is_full() || grows && state.edits.len() >= MAX_EDITS {
-                return Err(failed(format_args!("it holds at most {MAX_EDITS} asserted triples, and {MAX_TRIPLES} in all")));
+                return Err(failed(format_args!(
+                    "it holds at most {MAX_EDITS} asserted triples, and {MAX_TRIPLES} in all"
+                )));
             }
             // Deletions come first, so a triple that is both deleted and inserted stays.
             state.name_blanks(&mut edits);
@@ -107,7 +110,8 @@ impl State {
             })),
             GraphUpdateOperation::DeleteInsert { delete, insert, using, pattern } => {
                 let (evaluator, base) = (QueryEvaluator::new(), update.base_iri.clone());
-                let prepared = evaluator.prepare_delete_insert(delete.clone(), insert.clone(), base, using.clone(), pattern);
+                let prepared =
+                    evaluator.prepare_delete_insert(delete.clone(), insert.clone(), base, using.clone(), pattern);
                 gather(prepared.execute(&*self.graph).map_err(failed)?.map(|quad| {
                     let (present, Quad { subject, predicate, object, graph_name }) = match quad {
                         Ok(DeleteInsertQuad::Insert(quad)) => (true, quad),

@@ -45,7 +45,8 @@ fn syntax(path: &Path, bytes: &[u8]) -> Result<RdfFormat, &'static str> {
     let first = head.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#')).unwrap_or("");
     let starts = |words: &[&str]| words.iter().any(|word| first.starts_with(word));
     let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-    let is_xml = starts(&["<?xml", "<!", "<rdf:RDF", "<RDF", "<Ontology"]) || starts(&["<"]) && first.contains(" xmlns");
+    let is_xml =
+        starts(&["<?xml", "<!", "<rdf:RDF", "<RDF", "<Ontology"]) || starts(&["<"]) && first.contains(" xmlns");
     match extension.as_str() {
         _ if is_xml && root_element(&head) == Some("Ontology") && !head.contains("rdf:about") => Err("OWL/XML"),
         _ if is_xml => Ok(RdfFormat::RdfXml),
@@ -116,7 +117,8 @@ fn explain(path: &Path, error: &RdfParseError, read: &[u8]) -> Problem {
     let place = if let RdfParseError::Syntax(error) = error { error.location() } else { None };
     let line = place.map_or_else(|| memchr::memchr_iter(b'\n', read).count() as u64, |place| place.start.line) + 1;
     let text = error.to_string();
-    let cause = text.strip_prefix("Parser error").and_then(|rest| rest.split_once(": ")).map_or(&*text, |parts| parts.1);
+    let cause =
+        text.strip_prefix("Parser error").and_then(|rest| rest.split_once(": ")).map_or(&*text, |parts| parts.1);
     let problem = Problem::new(format!("{}:{line}: {cause}", shown(path)));
     if cause.contains("remote context") {
         return problem.hint("dsm fetches nothing; put the `@context` itself in the file");

@@ -57,7 +57,11 @@ impl OntologyLoader for Loader {
             }
         }
         let files = (!network.ontologies.is_empty()).then(|| self.read(&network.ontologies)).transpose()?;
-        Ok(Arc::new(Ontology { files: Mutex::new(files), asserted: sparql::asserted_iris(network), last: self.0.clone() }))
+        Ok(Arc::new(Ontology {
+            files: Mutex::new(files),
+            asserted: sparql::asserted_iris(network),
+            last: self.0.clone(),
+        }))
     }
 }
 
@@ -92,12 +96,15 @@ impl Ontology {
             return None;
         }
         let (namespace, name) = sparql::split(iri);
-        let mut known: Vec<_> = graph.iris().chain(self.asserted.iter().map(String::as_str)).map(sparql::split).collect();
+        let mut known: Vec<_> =
+            graph.iris().chain(self.asserted.iter().map(String::as_str)).map(sparql::split).collect();
         known.sort_unstable_by_key(|&(other, name)| (other != namespace, other, name));
         let meant = dsm_runtime::nearest(name, known.iter().map(|(_, name)| *name));
         let problem = Problem::new(format!("the store has no {what} `{}`", spell(iri))).as_warning();
         Some(match known.iter().find(|(_, name)| Some(*name) == meant) {
-            Some((namespace, name)) => problem.hint(format!("did you mean `{}`?", spell(&format!("{namespace}{name}")))),
+            Some((namespace, name)) => {
+                problem.hint(format!("did you mean `{}`?", spell(&format!("{namespace}{name}"))))
+            }
             None => problem,
         })
     }

@@ -7,8 +7,8 @@ use dsm_runtime::expr::Syntax;
 use dsm_runtime::state::Table;
 use dsm_runtime::tuple::{Key, Reader, Tuple, Tuples, Writer};
 use dsm_runtime::{
-    Args, Context, Declaration, Field, Kind, Operator, Output, Parameter, Plan, Problem, Reporter, Result, Schema, Timing,
-    Type, Value,
+    Args, Context, Declaration, Field, Kind, Operator, Output, Parameter, Plan, Problem, Reporter, Result, Schema,
+    Timing, Type, Value,
 };
 use oxigraph::model::{Term, Variable};
 use spargebra::Query;
@@ -40,7 +40,8 @@ fn query() -> Parameter {
 fn options() -> [Parameter; 2] {
     [
         Parameter::new("all", Kind::Bool, "Emits a tuple for each solution, not only for the first.").default("false"),
-        Parameter::new("cache", Kind::Int, "The most answers to remember; 0 asks the store for every tuple.").default("10000"),
+        Parameter::new("cache", Kind::Int, "The most answers to remember; 0 asks the store for every tuple.")
+            .default("10000"),
     ]
 }
 
@@ -66,7 +67,10 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     let mut tags: Vec<Field> = variables.iter().map(|variable| field(variable.as_str())).collect();
     if let Some(found) = args.snippet("found") {
         let name = if let Syntax::Name(path) = &found.ast.syntax { path.last() } else { None };
-        tags.push(Field::tag(name.ok_or_else(|| found.blame(Problem::new("expected the name of a field")))?, Type::Bool));
+        tags.push(Field::tag(
+            name.ok_or_else(|| found.blame(Problem::new("expected the name of a field")))?,
+            Type::Bool,
+        ));
     }
     if let Some(Field { name, .. }) = tags.iter().find(|tag| input.index_of(&tag.name).is_some()) {
         let problem = Problem::new(format!("the stream already has a field `{name}`"));
@@ -80,7 +84,15 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
         key: template.key.clone(),
         cache: Cache::new(limit),
         fresh: Vec::new(),
-        question: Question { template, variables, input, tags: Schema::new(tags)?, is_ask, says_found, store: Arc::default() },
+        question: Question {
+            template,
+            variables,
+            input,
+            tags: Schema::new(tags)?,
+            is_ask,
+            says_found,
+            store: Arc::default(),
+        },
     };
     Ok(Plan::operator(tag, [output]).reads_store())
 }
@@ -96,7 +108,10 @@ fn order_fully(pattern: &mut GraphPattern) -> Vec<Variable> {
             match &mut **inner {
                 GraphPattern::OrderBy { expression, .. } => expression.extend(keys),
                 _ if variables.is_empty() => {}
-                other => *other = GraphPattern::OrderBy { inner: Box::new(std::mem::take(other)), expression: keys.collect() },
+                other => {
+                    *other =
+                        GraphPattern::OrderBy { inner: Box::new(std::mem::take(other)), expression: keys.collect() }
+                }
             }
             variables.clone()
         }
@@ -187,7 +202,8 @@ impl Question {
 
 fn convert(term: &Term, field: &Field, reporter: &Reporter) -> Value<'static> {
     term::to_value(term, field.ty).unwrap_or_else(|| {
-        reporter.warn("unconverted", || format!("{term} is not {}, so `{}` is null", field.ty.with_article(), field.name));
+        reporter
+            .warn("unconverted", || format!("{term} is not {}, so `{}` is null", field.ty.with_article(), field.name));
         Value::Null
     })
 }
@@ -216,7 +232,8 @@ impl Operator for Tag {
         }
         let evicted = self.cache.put(key, &self.fresh);
         if evicted > 0 {
-            out.reporter().warn_of("uncached", evicted as u64, || "its cache is full, which slows it; see `cache:`".into());
+            out.reporter()
+                .warn_of("uncached", evicted as u64, || "its cache is full, which slows it; see `cache:`".into());
         }
         question.emit(tuple, key, &self.fresh, out);
         Ok(())

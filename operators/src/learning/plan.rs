@@ -46,7 +46,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
 fn named_form(args: &Args<'_>) -> Result<Lesson, Problem> {
     let input = args.input();
     let column = |index: usize| {
-        let Field { name, ty } = input.fields()[index].clone();
+        let Field { name, ty, .. } = input.fields()[index].clone();
         Column { name, index: Some(index), ty, listed: None }
     };
     if let Some(name) = ["label", "features"].into_iter().find(|name| args.snippets(name).is_empty()) {
@@ -127,7 +127,7 @@ fn attribute(args: &Args<'_>, snippet: &Snippet, is_label: bool) -> Result<Colum
         problem.message = format!("the stream has no field `{name}`, so {outcome}");
         args.report(snippet.blame(problem).as_warning());
     }
-    let Field { name, ty } = index.map_or_else(|| Field::new(name, Type::String), |at| input.fields()[at].clone());
+    let Field { name, ty, .. } = index.map_or_else(|| Field::new(name, Type::String), |at| input.fields()[at].clone());
     // Its words number its values, so the model does not depend on the field's type, or on its being there.
     let unfit = || fail(format!("`{name}` is {}, which cannot tell these values apart", ty.with_article()));
     let listed = Some(Listed::new(words, ty).ok_or_else(unfit)?);

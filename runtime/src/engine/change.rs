@@ -90,6 +90,7 @@ impl Manager {
         }
         self.shared.report.add_secrets(&checked.secrets);
         hidden::add_to(&mut checked.planned, &self.shared.options);
+        super::turns::add_to(&mut checked.planned);
         let old: HashMap<String, Card> = self
             .cards
             .iter()

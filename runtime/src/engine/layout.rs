@@ -1,7 +1,7 @@
 //! Lays nodes out on stages, and joins them by calls and queues.
 
 use super::Threads;
-use super::node::Node;
+use super::node::{Node, Work};
 use super::outlet::Target;
 use super::pace::Pace;
 use super::queue::Queue;
@@ -48,9 +48,13 @@ fn assign(nodes: &[Node], producers: &[Vec<usize>], threads: Threads, cores: usi
     };
     for (index, node) in nodes.iter().enumerate() {
         for (input, &producer) in node.card().inputs.iter().zip(&producers[index]) {
-            let cut = input.queue.is_some()
-                || chains[producer] == MAX_CHAIN
-                || pays_to_cut(&nodes[producer], node, threads, cores);
+            let cut = if node.takes_turns && nodes[producer].takes_turns {
+                chains[producer] >= 2 * MAX_CHAIN
+            } else {
+                input.queue.is_some()
+                    || chains[producer] >= MAX_CHAIN
+                    || pays_to_cut(&nodes[producer], node, threads, cores)
+            };
             levels[index] = levels[index].max(levels[producer] + usize::from(cut));
         }
         for &producer in producers[index].iter().filter(|&&producer| levels[producer] == levels[index]) {
@@ -95,6 +99,10 @@ fn wire(mut nodes: Vec<Node>, producers: &[Vec<usize>], stage_of: &[usize], shar
         places.push(sizes[stage]);
         sizes[stage] += 1;
         nodes[index].index = index;
+        let batch_bytes = if nodes[index].takes_turns { 0 } else { shared.options.tuning.batch_bytes };
+        if let Work::Operator(_, out) = &mut nodes[index].core.work {
+            out.batch_bytes = batch_bytes;
+        }
         nodes[index].core.outlets.all.iter_mut().for_each(|outlet| outlet.targets.clear());
         for (input, &producer) in producers[index].iter().enumerate() {
             let card = nodes[index].card();

@@ -27,6 +27,7 @@ mod spool;
 mod stage;
 #[cfg(test)]
 mod tests;
+mod turns;
 
 pub use arrival::{ArrivalClock, SystemTime, TimeSource};
 pub use change::{Change, Refusal};

@@ -7,7 +7,7 @@ use super::shared::{Shared, guarded};
 use super::sink::SinkDriver;
 use super::source::{SavedSource, SourceDriver};
 use super::stage::Site;
-use super::{Intake, Task};
+use super::{Intake, Task, turns};
 use crate::check::Planned;
 use crate::plan::{Body, print_schema, status_schema};
 use crate::state::Saved;
@@ -59,6 +59,8 @@ pub(super) struct Node {
     pub merge: Option<Merge>,
     /// Its position in the whole network.
     pub index: usize,
+    /// It works tuple by tuple; see [`turns`].
+    pub takes_turns: bool,
 }
 
 /// All of a node that a checkpoint holds, but for its table.
@@ -126,7 +128,7 @@ impl Node {
             failed: Arc::default(),
             committed: Arc::default(),
         };
-        Self { core: Core { card, work, outlets }, merge, index: 0 }
+        Self { core: Core { card, work, outlets }, merge, index: 0, takes_turns: plan.takes_turns }
     }
 
     pub fn card(&self) -> &Card {
@@ -176,7 +178,7 @@ impl Node {
 
     /// Gives a message to the first of these nodes, which passes its results on to the others.
     pub fn deliver(nodes: &mut [Node], input: usize, message: &Message, site: &Site) {
-        let Some((Node { core, merge, index }, nodes)) = nodes.split_first_mut() else { return };
+        let Some((Node { core, merge, index, .. }, nodes)) = nodes.split_first_mut() else { return };
         core.attempt(&mut Downstream { nodes, site }, |core, down| {
             match (merge, message) {
                 (_, Message::Barrier) => {}
@@ -310,6 +312,9 @@ impl Core {
                     // Only this thread writes the count, so it needs no locked instruction.
                     received.store(received.load(Relaxed) + task.run(input, schema, &mut tuples, out)?, Relaxed);
                     if out.full {
+                        if self.card.name == turns::GATE {
+                            turns::lead_clock(out.clock, &mut self.outlets, down);
+                        }
                         send_all(out, &mut self.outlets, down);
                     }
                 }
@@ -318,6 +323,9 @@ impl Core {
                 received.fetch_add(1, Relaxed);
                 task.late(input, schema, tuple, late.clone(), out)?;
                 if out.full {
+                    if self.card.name == turns::GATE {
+                        turns::lead_clock(out.clock, &mut self.outlets, down);
+                    }
                     send_all(out, &mut self.outlets, down);
                 }
             }
@@ -387,6 +395,9 @@ impl Core {
                 }
                 task.report(out);
                 send_all(out, &mut self.outlets, down);
+                if self.card.name == turns::GATE {
+                    turns::lead_clock(out.clock, &mut self.outlets, down);
+                }
                 self.outlets.signal(Signal::Clock(out.clock), down);
             }
             Work::Sink(driver, pending, spares) if !pending.is_empty() => {

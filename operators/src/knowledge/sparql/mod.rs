@@ -153,7 +153,8 @@ impl<T: Walk> Template<T> {
         let standard = Standard::of(body)?;
         let mut parsed =
             parse(parser(&prefixes), &standard.text).map_err(|error| standard.explain(&error.to_string(), body))?;
-        let fields = standard.fields.iter().map(|(name, span)| args.input().find(name).map_err(|problem| problem.at(span)));
+        let fields =
+            standard.fields.iter().map(|(name, span)| args.input().find(name).map_err(|problem| problem.at(span)));
         let (key, mut survey) = (Key::new(args.input(), fields.collect::<Result<_, _>>()?), Survey::default());
         parsed.walk(&mut survey);
         if let Some(keyword) = survey.elsewhere {
@@ -161,7 +162,8 @@ impl<T: Walk> Template<T> {
         }
 
         let this = Self { parsed, key, survey };
-        let sample = |ty| if ty == Type::Iri { NamedNode::new_unchecked("a:b").into() } else { Literal::from(0).into() };
+        let sample =
+            |ty| if ty == Type::Iri { NamedNode::new_unchecked("a:b").into() } else { Literal::from(0).into() };
         let samples: Vec<Term> = this.key.fields().iter().map(|field| sample(field.ty)).collect();
         if let Err(number) = this.bind(&samples) {
             let ((name, span), ty) = (&standard.fields[number], this.key.fields()[number].ty.with_article());
@@ -169,14 +171,18 @@ impl<T: Walk> Template<T> {
             return Err(problem.hint(format!("declare the field as `iri {name};`")).at(span));
         }
         if let Some(ontology) = args.ontology::<Ontology>() {
-            this.warnings(ontology, body, &prefixes).into_iter().for_each(|warning| args.report(warning.in_parameter(parameter)));
+            this.warnings(ontology, body, &prefixes)
+                .into_iter()
+                .for_each(|warning| args.report(warning.in_parameter(parameter)));
         }
         Ok(this)
     }
 
     fn warnings(&self, ontology: &Ontology, body: &str, prefixes: &BTreeMap<String, String>) -> Vec<Problem> {
         if ontology.is_empty() && !self.survey.names.is_empty() {
-            return vec![Problem::new("the store is empty").hint("fill it with `import \"building.ttl\";`").as_warning()];
+            return vec![
+                Problem::new("the store is empty").hint("fill it with `import \"building.ttl\";`").as_warning(),
+            ];
         }
         let check = |(iri, role): &(String, Role)| {
             let what = if *role == Role::Class { "class" } else { "property" };

@@ -32,7 +32,8 @@ fn enclosed_size(text: &str, start: usize, end: &str) -> usize {
 
 fn iri_size(text: &str) -> Option<usize> {
     let end = 1 + text[1..].find(|c: char| c <= ' ' || "<>\"{}".contains(c))?;
-    (text[end..].starts_with('>') && text[1..].starts_with(char::is_alphabetic) && text[..end].contains(':')).then_some(end + 1)
+    (text[end..].starts_with('>') && text[1..].starts_with(char::is_alphabetic) && text[..end].contains(':'))
+        .then_some(end + 1)
 }
 
 impl Standard {
@@ -57,14 +58,16 @@ impl Standard {
                     (size, Some(format!("<{PLACEHOLDER}{number}>")))
                 }
                 [byte, ..] => {
-                    depth = (depth + usize::from(b"{([".contains(byte))).saturating_sub(usize::from(b"})]".contains(byte)));
+                    depth =
+                        (depth + usize::from(b"{([".contains(byte))).saturating_sub(usize::from(b"})]".contains(byte)));
                     symbols += usize::from(b"{([.;,|&+-*/!^".contains(byte));
                     (word_size(rest).max(rest.ceil_char_boundary(1)), None)
                 }
                 [] => break,
             };
             if depth > MAX_NESTING || symbols > MAX_SYMBOLS {
-                let limits = format!("at most {MAX_SYMBOLS} operators and separators, in {MAX_NESTING} levels of brackets");
+                let limits =
+                    format!("at most {MAX_SYMBOLS} operators and separators, in {MAX_NESTING} levels of brackets");
                 return Err(Problem::new(format!("a query can have {limits}")).at(&(at..at + size)));
             }
             this.text += replacement.as_deref().unwrap_or(&rest[..size]);

@@ -1,7 +1,9 @@
 //! Visits the parts of a parsed query or update.
 
 use oxigraph::model::{NamedNode, Term};
-use spargebra::algebra::{AggregateExpression, Expression, Function, GraphPattern, OrderExpression, PropertyPathExpression};
+use spargebra::algebra::{
+    AggregateExpression, Expression, Function, GraphPattern, OrderExpression, PropertyPathExpression,
+};
 use spargebra::term::{GroundTerm, GroundTermPattern, NamedNodePattern, TermPattern};
 use spargebra::{GraphUpdateOperation, Query, Update};
 
@@ -113,10 +115,18 @@ impl Walk for Expression {
                 None => {}
             },
             Literal(_) | Variable(_) | Bound(_) => {}
-            Or(a, b) | And(a, b) | Equal(a, b) | SameTerm(a, b) | Greater(a, b) | GreaterOrEqual(a, b) | Less(a, b)
-            | LessOrEqual(a, b) | Add(a, b) | Subtract(a, b) | Multiply(a, b) | Divide(a, b) => {
-                [a, b].into_iter().for_each(|part| part.walk(visitor))
-            }
+            Or(a, b)
+            | And(a, b)
+            | Equal(a, b)
+            | SameTerm(a, b)
+            | Greater(a, b)
+            | GreaterOrEqual(a, b)
+            | Less(a, b)
+            | LessOrEqual(a, b)
+            | Add(a, b)
+            | Subtract(a, b)
+            | Multiply(a, b)
+            | Divide(a, b) => [a, b].into_iter().for_each(|part| part.walk(visitor)),
             UnaryPlus(a) | UnaryMinus(a) | Not(a) => a.walk(visitor),
             If(a, b, c) => [a, b, c].into_iter().for_each(|part| part.walk(visitor)),
             In(a, all) => all.iter_mut().chain([&mut **a]).for_each(|part| part.walk(visitor)),
