@@ -1,7 +1,9 @@
 //! `dtree` as mDSL and the console show it.
 
-use crate::support::{Folder, Ran, Running, eventually};
+use crate::support::{Folder, Ran, Running, eventually, root};
+use rustix::process::Signal;
 use std::fs::File;
+use std::process::Command;
 
 /// Blinds are down when it is bright and somebody is in.
 fn readings() -> String {
@@ -60,4 +62,32 @@ fn the_console_shows_the_score_and_the_rules_and_a_reload_keeps_them() {
     folder.write("n.mdsl", &format!("{}\nother = filter(bright, s);", folder.read("n.mdsl")));
     folder.dsm("reload --control c.sock").ok();
     assert_eq!(rules(), before);
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn the_blinds_example_learns_the_habits_of_its_resident() {
+    let (folder, example) = (Folder::with(&[]), root().join("examples/blinds"));
+    let mut simulator = Command::new("python3");
+    simulator.arg(example.join("simulate.py")).args(["--port", "0"]).stdout(File::create(folder.path("out")).unwrap());
+    let mut simulator = Running(simulator.spawn().unwrap());
+    eventually("the simulator's ports", || folder.read("out").contains('\n'));
+    let invitation = folder.read("out");
+    let mut dsm = folder.command(invitation.strip_prefix("waiting for: dsm ").unwrap());
+    let mut dsm = Running(dsm.current_dir(example).stderr(File::create(folder.path("err")).unwrap()).spawn().unwrap());
+    eventually("the verdict", || folder.read("out").contains("done:") || dsm.0.try_wait().unwrap().is_some());
+    assert_eq!(folder.read("err"), "");
+    dsm.signal(Signal::TERM);
+    assert_eq!((dsm.exit_status(), simulator.exit_status()), (Some(0), Some(0)));
+
+    let output = folder.read("out");
+    for room in ["study", "lounge"] {
+        // In the last week nobody touches a switch, so every move is the network's, and none may repeat the one before.
+        let moves = output.lines().filter(|line| *line >= "2027-05-24" && line.contains(&format!("Z {room}-blinds ")));
+        let down: Vec<bool> = moves.map(|line| line.ends_with(" down")).collect();
+        assert!(down.len() >= 10 && down.windows(2).all(|pair| pair[0] != pair[1]), "{output}");
+        let verdict = output.lines().find(|line| line.starts_with(&format!("{room}:"))).unwrap();
+        let counts: Vec<f64> = verdict.split(' ').filter_map(|word| word.parse().ok()).collect();
+        assert!(counts[0] / counts[1] > 0.9 && counts[2] / counts[3] > 0.95, "{verdict}");
+    }
 }
