@@ -189,3 +189,20 @@ fn a_dictionary_agrees_with_a_list() {
         }
     }
 }
+
+/// The sum was recorded on x86-64. If it differs on another machine, learning is not portable; if it differs after an edit,
+/// checkpoints may no longer be read as they were written.
+#[test]
+fn a_saved_tree_is_the_same_bytes_everywhere() {
+    let (settings, mut tree, mut scratch) = (settings(true, 1 << 20), Tree::default(), Scratch::default());
+    tree.extend(Extent { classes: 2, numeric: 2, nominal: 1, values: 3, names: 0 }, &settings);
+    let mut sum = flate2::Crc::new();
+    for n in 0..3000u32 {
+        let (x, y, value) = (f64::from(n * 37 % 101), f64::from(n * 53 % 89) / 7.0, (n % 3) as u16);
+        let class = usize::from((x > y * f64::from(4 + value * 3)) == (n < 1500));
+        let vote = tree.visit(Sample { numeric: &[x, y], nominal: &[value] }, Some(class), &settings, &mut scratch);
+        sum.update(&vote.map_or(0.0, |vote| vote.confidence).to_le_bytes());
+    }
+    sum.update(&postcard::to_stdvec(&tree).unwrap());
+    assert_eq!(sum.sum(), 1243205620);
+}
