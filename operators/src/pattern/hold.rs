@@ -1,9 +1,10 @@
 //! `hold`: fires once a condition has been true for some time.
 
+use super::packed::Packed;
 use super::wait::Wait;
 use dsm_runtime::expr::Expr;
 use dsm_runtime::state::{Id, Table};
-use dsm_runtime::tuple::{Key, Reader, Tuple};
+use dsm_runtime::tuple::{Cell, Key, Reader, Tuple, key_cells};
 use dsm_runtime::{
     Args, Clock, Declaration, Field, Kind, Operator, Output, Parameter, Plan, Problem, Result, Schema, Timing, Type,
     Value, time,
@@ -41,7 +42,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
         reader: Reader::new(input),
         starts_armed: args.flag("armed"),
         emits_cleared: args.flag("cleared"),
-        emitter: Emitter { reader: Reader::new(input), kept, repeat: args.duration("repeat", 1)? },
+        emitter: Emitter { kept, repeat: args.duration("repeat", 1)? },
     };
     Ok(Plan::operator(hold, [output]))
 }
@@ -60,29 +61,27 @@ enum Phase {
 #[derive(Default, Serialize, Deserialize)]
 struct State {
     phase: Phase,
-    latest: Vec<u8>,
+    /// The fields that it passes on, of the latest tuple.
+    latest: Packed,
 }
 
 struct Emitter {
-    reader: Reader,
     kept: Vec<usize>,
     repeat: Option<i64>,
 }
 
 impl Emitter {
-    fn emit(&mut self, tuple: Tuple<'_>, since: i64, held: bool, out: &mut Output) {
-        let (row, mut writer) = (self.reader.read(tuple), out.emit(0));
-        for &index in &self.kept {
-            writer.cell(row.cell(index));
-        }
+    fn emit<'a>(fields: impl Iterator<Item = Cell<'a>>, since: i64, held: bool, out: &mut Output) {
+        let mut writer = out.emit(0);
+        fields.fold(&mut writer, |writer, cell| writer.cell(cell));
         writer.push(&Value::time(since)).push(&Value::Bool(held));
     }
 
-    fn fire(&mut self, id: Id, table: &mut Table<State>, out: &mut Output) {
+    fn fire(&self, id: Id, table: &mut Table<State>, out: &mut Output) {
         let state = table.get_mut(id);
         let (Phase::Waiting(since) | Phase::Fired(since)) = state.phase else { return };
         state.phase = Phase::Fired(since);
-        self.emit(Tuple::new(&state.latest), since, true, out);
+        Self::emit(key_cells(&state.latest.bytes), since, true, out);
         table.set_timer(id, self.repeat.map_or(Clock::NEVER, |repeat| Clock::before(out.now() + repeat)));
     }
 }
@@ -116,7 +115,7 @@ impl Operator for Hold {
             && self.clear.as_ref().map_or(truth == Some(false), |clear| clear.holds(&row))
         {
             if let (Phase::Fired(since), true) = (phase, self.emits_cleared) {
-                self.emitter.emit(tuple, since, false, out);
+                Emitter::emit(self.emitter.kept.iter().map(|&index| row.cell(index)), since, false, out);
             }
             phase = Phase::Armed;
         }
@@ -136,7 +135,8 @@ impl Operator for Hold {
         let state = table.get_mut(id);
         state.phase = phase;
         if truth.is_some() && phase != Phase::Armed {
-            tuple.bytes().clone_into(&mut state.latest);
+            state.latest.bytes.clear();
+            self.emitter.kept.iter().for_each(|&index| state.latest.push(row.cell(index)));
         }
         match wait {
             Some(0) => self.emitter.fire(id, table, out),
@@ -168,7 +168,14 @@ impl Operator for Hold {
             Phase::Waiting(since) => ("true, but not yet for long enough", Some(since)),
             Phase::Fired(since) => ("fired; waiting to be cleared", Some(since)),
         };
-        let latest = since.map(|_| Tuple::new(&state.latest).to_json(self.reader.schema()));
+        let fields = self
+            .emitter
+            .kept
+            .iter()
+            .map(|&index| &self.reader.schema().fields()[index])
+            .zip(key_cells(&state.latest.bytes));
+        let latest: Option<serde_json::Value> =
+            since.map(|_| fields.map(|(field, cell)| (field.name.as_str(), cell.value(field.ty).to_json())).collect());
         serde_json::json!({ "key": self.key.to_json(key), "phase": phase, "since": since.map(time::to_iso), "latest": latest })
     }
 

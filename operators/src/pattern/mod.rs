@@ -2,6 +2,7 @@
 
 pub mod changed;
 pub mod hold;
+mod packed;
 pub mod schedule;
 pub mod seq;
 pub mod silent;

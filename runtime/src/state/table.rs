@@ -2,6 +2,7 @@
 
 use super::Saved;
 use super::timers::{Due, Timers};
+use crate::tuple::short;
 use crate::{Clock, Result};
 use hashbrown::HashTable;
 use serde::Serialize;
@@ -88,7 +89,7 @@ impl<S: Default> Table<S> {
 
     #[inline]
     fn lookup(&self, hash: u64, key: &[u8]) -> Option<Id> {
-        self.index.find(hash, |&row| *self.rows[row as usize].key == *key).map(|&row| Id(row))
+        self.index.find(hash, |&row| short::equal(&self.rows[row as usize].key, key)).map(|&row| Id(row))
     }
 
     /// The row of this key, made with the default state if need be. At the limit, that evicts the row unused for longest.

@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 
 const ABSENT: u32 = u32::MAX;
 
-/// When a timer fires, and its rank among those of the same moment.
+/// When a timer fires, and its rank among those of the same moment. Packed, it leaves no padding beside a `u32`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[repr(Rust, packed(4))]
 pub(super) struct Due(pub Clock, pub u64);
 
 const UNSET: Due = Due(Clock::NEVER, 0);

@@ -1,7 +1,7 @@
 //! The key of a tuple: the bytes of its `by:` fields.
 
 use super::reader::payload_size;
-use super::{Cell, Row, tag};
+use super::{Cell, Row, short, tag};
 use crate::{Field, Problem, Schema};
 
 /// Picks the key out of tuples. With no fields, every tuple has the empty key.
@@ -58,7 +58,7 @@ impl Key {
             let cell = row.cell(index);
             let minus_zero = cell.tag == tag::DOUBLE && cell.payload == MINUS_ZERO;
             self.buffer.push(cell.tag);
-            self.buffer.extend_from_slice(if minus_zero { &[0; 8] } else { cell.payload });
+            short::append(&mut self.buffer, if minus_zero { &[0; 8] } else { cell.payload });
         }
         &self.buffer
     }

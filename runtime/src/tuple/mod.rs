@@ -7,6 +7,7 @@ mod batch;
 mod foreign;
 mod key;
 mod reader;
+pub(crate) mod short;
 #[cfg(test)]
 mod tests;
 mod writer;

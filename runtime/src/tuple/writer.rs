@@ -1,6 +1,6 @@
 //! Writes a tuple field by field.
 
-use super::{Cell, Row, TS, Tuple, tag};
+use super::{Cell, Row, TS, Tuple, short, tag};
 use crate::{Field, Schema, Type, Value};
 use std::ops::Range;
 
@@ -30,7 +30,7 @@ impl<'a> Writer<'a> {
         let name = self.fields[0].name.as_bytes();
         self.fields = &self.fields[1..];
         self.buffer.push(tag);
-        self.buffer.extend_from_slice(name);
+        short::append(self.buffer, name);
         self.buffer.push(0);
     }
 
@@ -73,7 +73,7 @@ impl<'a> Writer<'a> {
     pub fn text(&mut self, text: &str) -> &mut Self {
         self.name(tag::STRING);
         self.buffer.extend_from_slice(&(text.len() as u32 + 1).to_le_bytes());
-        self.buffer.extend_from_slice(text.as_bytes());
+        short::append(self.buffer, text.as_bytes());
         self.buffer.push(0);
         self
     }
@@ -93,7 +93,7 @@ impl<'a> Writer<'a> {
     #[inline]
     pub fn cell(&mut self, cell: Cell<'_>) -> &mut Self {
         self.name(cell.tag);
-        self.buffer.extend_from_slice(cell.payload);
+        short::append(self.buffer, cell.payload);
         self
     }
 

@@ -1,7 +1,8 @@
 //! Moves one key's runs on by a tuple, or by time.
 
 use super::pattern::{Pattern, Test};
-use super::runs::{Run, Runs, Store, Stored, View};
+use super::runs::{Run, Runs, View};
+use super::store::{Store, Stored};
 use dsm_runtime::tuple::{Row, key_cells};
 use dsm_runtime::{Output, Value};
 use std::collections::VecDeque;
@@ -24,6 +25,8 @@ pub(super) struct Matcher {
     pub overlap: bool,
     pub within: i64,
     pub max_runs: usize,
+    /// An empty store, for conditions that are tested outside any run.
+    pub nothing: Store,
 }
 
 /// A tuple, with the steps that it can satisfy.
@@ -37,8 +40,8 @@ pub(super) struct Candidate<'a> {
 
 impl Candidate<'_> {
     #[inline]
-    fn stored(&mut self, store: &mut Store) -> Stored {
-        *self.stored.get_or_insert_with(|| store.add(self.input, self.row.tuple()))
+    fn stored(&mut self, pattern: &Pattern, store: &mut Store) -> Stored {
+        *self.stored.get_or_insert_with(|| store.add(pattern, self.input, self.row))
     }
 }
 
@@ -65,8 +68,8 @@ impl Matcher {
     /// Tests once what is the same for every run. None if the tuple can change nothing.
     #[inline]
     pub fn candidate<'a>(&self, input: usize, row: &'a Row<'a>) -> Option<Candidate<'a>> {
-        let (mut candidate, store) = (Candidate { input, row, possible: 0, stored: None }, Store::default());
-        let (view, mut possible) = (self.view(&candidate, None, &store), 0);
+        let mut candidate = Candidate { input, row, possible: 0, stored: None };
+        let (view, mut possible) = (self.view(&candidate, None, &self.nothing), 0);
         let mut try_step = |test: &Test| {
             let passes = test.reads[input]
                 && (!test.independent || test.condition.as_ref().is_none_or(|condition| condition.holds(&view)));
@@ -90,7 +93,7 @@ impl Matcher {
     /// Whether the tuple satisfies the first step.
     #[inline]
     pub fn starts(&self, candidate: &Candidate<'_>) -> bool {
-        self.satisfies(&self.pattern.stages[0].test, candidate, None, &Store::default())
+        self.satisfies(&self.pattern.stages[0].test, candidate, None, &self.nothing)
     }
 
     #[inline(always)]
@@ -111,7 +114,7 @@ impl Matcher {
 
     #[inline]
     fn give(&self, run: &mut Run, stage: usize, candidate: &mut Candidate<'_>, store: &mut Store) {
-        let at = candidate.stored(store);
+        let at = candidate.stored(&self.pattern, store);
         run.take(stage, at, &self.view(candidate, None, store));
     }
 
@@ -164,7 +167,7 @@ impl Matcher {
                 runs.all.push_back(run);
             }
         }
-        runs.sweep();
+        runs.sweep(&self.pattern);
         if runs.all.len() > self.max_runs || runs.store.size() > MAX_STORED || !self.pattern.sums.is_empty() && can_move
         {
             self.enforce_limits(runs, out);
@@ -174,7 +177,7 @@ impl Matcher {
     /// Each run takes the tuple in at most one way. Gives whether one completed.
     #[inline]
     fn move_all(&self, key: &[u8], runs: &mut Runs, candidate: &mut Candidate<'_>, out: &mut Output) -> bool {
-        let (Runs { all, store }, mut matched, mut ended) = (runs, false, false);
+        let (Runs { all, store, .. }, mut matched, mut ended) = (runs, false, false);
         for run in all.iter_mut() {
             let mut moves = self.moves(run, candidate, store);
             if moves.advances || moves.repeats {
@@ -220,10 +223,10 @@ impl Matcher {
         runs.all.retain(|run| run.values() <= MAX_VALUES);
         runs.all.drain(..runs.all.len().saturating_sub(self.max_runs));
         if runs.store.size() > MAX_STORED {
-            runs.compact();
+            runs.compact(&self.pattern);
             while runs.store.size() > MAX_STORED * 3 / 4 {
                 runs.all.drain(..runs.all.len().div_ceil(4));
-                runs.compact();
+                runs.compact(&self.pattern);
             }
         }
         if runs.all.len() < before {

@@ -1,12 +1,14 @@
 //! `seq`: finds sequences of tuples.
 //!
-//! [`parse`] reads the body, [`scope`] and [`pattern`] check it, [`runs`] is a key's state and [`matcher`] moves that on.
+//! [`parse`] reads the body, [`scope`] and [`pattern`] check it, [`runs`] and [`store`] are a key's state and [`matcher`]
+//! moves that on.
 
 mod matcher;
 mod parse;
 mod pattern;
 mod runs;
 mod scope;
+mod store;
 
 use dsm_runtime::state::{Id, Table};
 use dsm_runtime::tuple::{Key, Reader, Tuple};
@@ -59,7 +61,14 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     };
     let (within, max_runs) =
         (args.duration("within", 1)?.unwrap_or(1), args.count("max_runs", 1..=1 << 24)?.unwrap_or(1));
-    let matcher = Matcher { pattern, mode, overlap: args.flag("overlap") || mode == Mode::All, within, max_runs };
+    let matcher = Matcher {
+        pattern,
+        mode,
+        overlap: args.flag("overlap") || mode == Mode::All,
+        within,
+        max_runs,
+        nothing: Default::default(),
+    };
     Ok(Plan::operator(Seq { inputs: args.inputs().iter().map(Reader::new).zip(keys).collect(), matcher }, [output]))
 }
 
@@ -70,7 +79,7 @@ struct Seq {
 
 impl Seq {
     fn describe_run(&self, run: &Run, runs: &Runs) -> serde_json::Value {
-        let Pattern { stages, inputs, .. } = &self.matcher.pattern;
+        let pattern @ Pattern { stages, columns, kept, .. } = &self.matcher.pattern;
         let stage = &stages[run.stage()];
         let ready = run.count >= stage.least;
         let following = stages.get(run.stage() + 1).map_or("the deadline", |next| &next.test.name);
@@ -80,8 +89,11 @@ impl Seq {
             .chain((run.count < stage.most).then_some(stage.test.name.as_str()))
             .collect();
         let taken = stages.iter().zip(&run.taken).map(|(stage, &at)| {
-            let (input, tuple) = runs.store.get(at);
-            (stage.test.name.as_str(), tuple.to_json(&inputs[input]))
+            let (input, cells) = runs.store.get(at);
+            let field = |(&column, cell): (&usize, _)| {
+                (columns[column].name.as_str(), pattern.value(column, input, cell).to_json())
+            };
+            (stage.test.name.as_str(), kept.iter().zip(cells).map(field).collect::<serde_json::Value>())
         });
         json!({
             "deadline": time::to_iso(run.start + self.matcher.within),
@@ -128,7 +140,7 @@ impl Operator for Seq {
 
     fn step(&mut self, delta: i64, table: &mut Table<Runs>, _: &mut Output) -> Result<()> {
         table.shift_timers(delta);
-        table.ids().into_iter().for_each(|id| table.get_mut(id).shift(delta));
+        table.ids().into_iter().for_each(|id| table.get_mut(id).shift(&self.matcher.pattern, delta));
         Ok(())
     }
 

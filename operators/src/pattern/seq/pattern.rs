@@ -1,9 +1,11 @@
 //! A checked sequence.
 
 use super::parse::{self, Written};
-use super::scope::{self, CANDIDATE, Column, Names, Standing, Sum};
+use super::scope::{self, CANDIDATE, Column, Names, PREVIOUS, STEP, Standing, Sum};
 use dsm_runtime::expr::{Expr, Syntax};
-use dsm_runtime::{Args, Field, Place, Problem, Schema, Snippet, Type};
+use dsm_runtime::tuple::Cell;
+use dsm_runtime::{Args, Field, Place, Problem, Schema, Snippet, Type, Value};
+use std::collections::BTreeSet;
 
 /// What a tuple must be, to satisfy a step.
 pub(super) struct Test {
@@ -30,7 +32,9 @@ pub(super) struct Pattern {
     pub sums: Vec<Sum>,
     pub results: Vec<Expr>,
     pub columns: Vec<Column>,
-    pub inputs: Vec<Schema>,
+    /// The columns that runs keep of their tuples: `ts`, and those that an expression reads later.
+    pub kept: Vec<usize>,
+    inputs: Vec<Schema>,
 }
 
 impl Pattern {
@@ -41,7 +45,7 @@ impl Pattern {
         let streams = stream_names(args);
         let reads =
             args.all(steps.iter().map(|step| inputs_of(step, &streams).map_err(|problem| problem.within(&place))))?;
-        let columns = scope::columns(args.inputs());
+        let mut columns = scope::columns(args.inputs());
         let mut names = Names {
             steps: &steps,
             reads: &reads,
@@ -69,9 +73,23 @@ impl Pattern {
             }
         }
         names.standing = Standing::Result;
-        let (fields, results) = args.define(args.definitions("fields"), &mut names)?.into_iter().unzip();
+        let (fields, results): (_, Vec<Expr>) =
+            args.define(args.definitions("fields"), &mut names)?.into_iter().unzip();
         let sums = names.sums;
-        Ok((Self { stages, sums, results, columns, inputs: args.inputs().to_vec() }, fields))
+
+        let tests = stages.iter().flat_map(|stage| stage.forbidden.iter().chain([&stage.test]));
+        let exprs =
+            tests.flat_map(|test| &test.condition).chain(&results).chain(sums.iter().map(|sum| &sum.call.argument));
+        let stored = exprs.flat_map(Expr::slots).filter(|slot| slot.group == PREVIOUS || slot.group >= STEP);
+        let kept = Vec::from_iter(stored.map(|slot| slot.index).chain([0]).collect::<BTreeSet<usize>>());
+        kept.iter().enumerate().for_each(|(rank, &column)| columns[column].rank = rank);
+        Ok((Self { stages, sums, results, columns, kept, inputs: args.inputs().to_vec() }, fields))
+    }
+
+    /// The value of a column in a tuple from this input.
+    #[inline(always)]
+    pub fn value<'a>(&self, column: usize, input: usize, cell: Cell<'a>) -> Value<'a> {
+        self.columns[column].positions[input].map_or(Value::Null, |at| cell.value(self.inputs[input].fields()[at].ty))
     }
 
     /// Whether a run that has taken all its tuples must still wait for its deadline.

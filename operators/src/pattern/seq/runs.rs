@@ -1,51 +1,17 @@
-//! One key's runs, and the tuples that they share.
+//! One key's runs, and what their expressions see.
 
 use super::pattern::Pattern;
 use super::scope::{CANDIDATE, MATCH, PREVIOUS, STEP, SUM};
+use super::store::{Store, Stored};
 use crate::window::bag::Bag;
 use crate::window::call::Function;
 use crate::window::summary::Summary;
 use dsm_runtime::Value;
 use dsm_runtime::expr::{Env, Slot};
-use dsm_runtime::tuple::{Cell, Row, Tuple, Tuples, restamp};
+use dsm_runtime::tuple::{Cell, Row};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use std::collections::VecDeque;
-
-/// Where a tuple lies in its key's [`Store`].
-pub(super) type Stored = u32;
-
-/// The tuples that a key's runs hold, each once: a byte for its input, and then its document.
-#[derive(Default, Serialize, Deserialize)]
-pub(super) struct Store {
-    bytes: Vec<u8>,
-    /// How many bytes were in use when it was last swept.
-    swept: u32,
-}
-
-impl Store {
-    #[inline]
-    pub fn add(&mut self, input: usize, tuple: Tuple<'_>) -> Stored {
-        let at = self.bytes.len() as Stored;
-        if self.bytes.capacity() == 0 {
-            self.bytes.reserve_exact(1 + tuple.bytes().len());
-        }
-        self.bytes.push(input as u8);
-        self.bytes.extend_from_slice(tuple.bytes());
-        at
-    }
-
-    /// A tuple's input, and the tuple.
-    #[inline]
-    pub fn get(&self, at: Stored) -> (usize, Tuple<'_>) {
-        let rest = &self.bytes[at as usize + 1..];
-        (self.bytes[at as usize].into(), Tuples::new(rest).next().unwrap_or(Tuple::new(rest)))
-    }
-
-    pub fn size(&self) -> usize {
-        self.bytes.len()
-    }
-}
 
 #[derive(Clone, Serialize, Deserialize)]
 enum Tally {
@@ -134,37 +100,30 @@ pub(super) struct Runs {
     /// In the order in which they started.
     pub all: VecDeque<Run>,
     pub store: Store,
+    /// The size of the store when it was last swept.
+    swept: u32,
 }
 
 impl Runs {
     /// Lets go of the tuples that no run holds, once they may be half of all. So the cost for a tuple is constant.
     #[inline]
-    pub fn sweep(&mut self) {
+    pub fn sweep(&mut self, pattern: &Pattern) {
         const SLACK: usize = 512;
         if self.all.is_empty() {
-            self.store.bytes.clear();
-            self.store.swept = 0;
-        } else if self.store.size() > 2 * self.store.swept as usize + SLACK + 4 * self.all.len() {
-            self.compact();
+            self.store.clear();
+            self.swept = 0;
+        } else if self.store.size() > 2 * self.swept as usize + SLACK + 4 * self.all.len() {
+            self.compact(pattern);
         }
     }
 
-    pub fn compact(&mut self) {
-        let mut places: Vec<&mut Stored> = self.all.iter_mut().flat_map(|run| &mut run.taken).collect();
-        places.sort_unstable();
-        let mut end = 0;
-        for same in places.chunk_by_mut(|a, b| a == b) {
-            let (from, size) = (*same[0] as usize, 1 + self.store.get(*same[0]).1.bytes().len());
-            self.store.bytes.copy_within(from..from + size, end);
-            same.iter_mut().for_each(|place| **place = end as Stored);
-            end += size;
-        }
-        self.store.bytes.truncate(end);
-        self.store.swept = end as u32;
+    pub fn compact(&mut self, pattern: &Pattern) {
+        self.store.retain(pattern, self.all.iter_mut().flat_map(|run| &mut run.taken).collect());
+        self.swept = self.store.size() as u32;
     }
 
     /// Moves all its times by `delta` milliseconds.
-    pub fn shift(&mut self, delta: i64) {
+    pub fn shift(&mut self, pattern: &Pattern, delta: i64) {
         for run in &mut self.all {
             run.start += delta;
             for tally in &mut run.tallies {
@@ -173,13 +132,7 @@ impl Runs {
                 }
             }
         }
-        let mut at = 0;
-        while at < self.store.size() {
-            let tuple = self.store.get(at as Stored).1;
-            let (ts, size) = (tuple.ts(), tuple.bytes().len());
-            restamp(&mut self.store.bytes[at + 1..], ts + delta);
-            at += 1 + size;
-        }
+        self.store.shift(pattern, delta);
     }
 }
 
@@ -195,18 +148,18 @@ pub(super) struct View<'a> {
 }
 
 impl<'a> View<'a> {
-    /// A field of a tuple, with the input that it is from and its position there.
+    /// A field of a tuple, and the input that it is from.
     #[inline(always)]
-    fn cell(&self, slot: Slot) -> Option<(Cell<'a>, usize, usize)> {
-        let positions = &self.pattern.columns[slot.index].positions;
+    fn cell(&self, slot: Slot) -> Option<(Cell<'a>, usize)> {
+        let column = &self.pattern.columns[slot.index];
         if slot.group == CANDIDATE {
             let (input, row) = self.candidate?;
-            return positions[input].map(|position| (row.cell(position), input, position));
+            return Some((row.cell(column.positions[input]?), input));
         }
         let taken = &self.run?.taken;
-        let (input, tuple) =
+        let (input, mut cells) =
             self.store.get(*if slot.group == PREVIOUS { taken.last() } else { taken.get(slot.group - STEP) }?);
-        positions[input].map(|position| (tuple.cell(&self.pattern.inputs[input], position), input, position))
+        Some((cells.nth(column.rank)?, input))
     }
 }
 
@@ -223,9 +176,7 @@ impl Env for View<'_> {
                     _ => Bag::default().result(call),
                 }
             }
-            _ => self.cell(slot).map_or(Value::Null, |(cell, input, position)| {
-                cell.value(self.pattern.inputs[input].fields()[position].ty)
-            }),
+            _ => self.cell(slot).map_or(Value::Null, |(cell, input)| self.pattern.value(slot.index, input, cell)),
         }
     }
 

@@ -20,13 +20,19 @@ pub(super) const STEP: usize = 4;
 pub(super) struct Column {
     pub name: String,
     pub positions: Vec<Option<usize>>,
+    /// Its position in a stored tuple, if it is kept.
+    pub rank: usize,
 }
 
 pub(super) fn columns(inputs: &[Schema]) -> Vec<Column> {
     let mut seen = std::collections::HashSet::new();
     let names = inputs.iter().flat_map(Schema::names).filter(|name| seen.insert(*name));
     names
-        .map(|name| Column { name: name.into(), positions: inputs.iter().map(|input| input.index_of(name)).collect() })
+        .map(|name| Column {
+            name: name.into(),
+            positions: inputs.iter().map(|input| input.index_of(name)).collect(),
+            rank: 0,
+        })
         .collect()
 }
 

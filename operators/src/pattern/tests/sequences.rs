@@ -166,7 +166,7 @@ fn runs_share_their_tuples_and_an_idle_key_is_forgotten() {
     let mut live = super::clock::live(
         "2027-02-01T08:00:00Z",
         &FIELDS[1..],
-        operator("seq", &[("steps", "a: x == 0; b: x == 1; c: x == 2;"), ("within", "1min")]),
+        operator("seq", &[("steps", "a: x == 0; b: x == 1; c: x > b.x;"), ("within", "1min")]),
     );
     live.push("s", &vec![json!({ "x": 0 }); 100]);
     let size = |view: Json| view["bytes"].as_u64().unwrap();

@@ -1,0 +1,71 @@
+//! The tuples that one key's runs share.
+
+use super::pattern::Pattern;
+use crate::pattern::packed::Packed;
+use dsm_runtime::tuple::{Cell, Row, key_cells};
+use serde::{Deserialize, Serialize};
+
+/// Where a tuple lies in its key's [`Store`].
+pub(super) type Stored = u32;
+
+/// Holds each tuple once, as a byte for its input and the fields of [`Pattern::kept`].
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Store(Packed);
+
+impl Store {
+    #[inline]
+    pub fn add(&mut self, pattern: &Pattern, input: usize, row: &Row<'_>) -> Stored {
+        let at = self.0.bytes.len() as Stored;
+        self.0.bytes.push(input as u8);
+        for &column in &pattern.kept {
+            self.0.push(pattern.columns[column].positions[input].map_or(Cell::NULL, |position| row.cell(position)));
+        }
+        at
+    }
+
+    /// A tuple's input, and its fields, which run on into the next tuple.
+    #[inline(always)]
+    pub fn get(&self, at: Stored) -> (usize, impl Iterator<Item = Cell<'_>>) {
+        let bytes = &self.0.bytes[at as usize..];
+        (bytes[0].into(), key_cells(&bytes[1..]))
+    }
+
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.0.bytes.len()
+    }
+
+    fn size_of(&self, pattern: &Pattern, at: Stored) -> usize {
+        1 + self.get(at).1.take(pattern.kept.len()).map(|cell| 1 + cell.payload.len()).sum::<usize>()
+    }
+
+    #[inline]
+    pub fn clear(&mut self) {
+        self.0.bytes.clear();
+    }
+
+    /// Keeps only the tuples at these places, and updates the places.
+    pub fn retain(&mut self, pattern: &Pattern, mut places: Vec<&mut Stored>) {
+        places.sort_unstable();
+        let mut end = 0;
+        for same in places.chunk_by_mut(|a, b| a == b) {
+            let (from, size) = (*same[0] as usize, self.size_of(pattern, *same[0]));
+            self.0.bytes.copy_within(from..from + size, end);
+            same.iter_mut().for_each(|place| **place = end as Stored);
+            end += size;
+        }
+        self.0.bytes.truncate(end);
+    }
+
+    /// Moves every `ts` by `delta` milliseconds.
+    pub fn shift(&mut self, pattern: &Pattern, delta: i64) {
+        let mut at = 0;
+        while at < self.size() {
+            // `ts` comes after the input and its own type.
+            if let Some(ts) = self.0.bytes[at + 2..].first_chunk_mut() {
+                *ts = (i64::from_le_bytes(*ts) + delta).to_le_bytes();
+            }
+            at += self.size_of(pattern, at as Stored);
+        }
+    }
+}
