@@ -39,6 +39,17 @@ pub trait Operator: Send + 'static {
         Ok(())
     }
 
+    /// The key that [`tuple`](Self::tuple) will look for. When the table has outgrown the processor's caches, the runtime asks
+    /// this for many tuples ahead, so that it waits for their rows together. It changes no result.
+    fn foresee(&mut self, input: usize, tuple: Tuple<'_>) -> Option<&[u8]> {
+        None
+    }
+
+    /// Reads something of each allocation of a foreseen key's state that the next tuple is likely to need.
+    fn touch(state: &Self::State) -> u64 {
+        0
+    }
+
     /// Gets what it needs from outside, once the network has been checked. A failure leaves a running network untouched.
     fn open(&mut self, context: &Context) -> Result<()> {
         Ok(())

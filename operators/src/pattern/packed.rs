@@ -13,14 +13,7 @@ pub(super) struct Packed {
 impl Packed {
     #[inline(always)]
     pub fn push(&mut self, cell: Cell<'_>) {
-        // A copy of a known size needs no call.
-        if let Ok(word) = <[u8; 8]>::try_from(cell.payload) {
-            let mut bytes = [cell.tag; 9];
-            bytes[1..].copy_from_slice(&word);
-            self.bytes.extend(bytes);
-        } else {
-            self.bytes.push(cell.tag);
-            self.bytes.extend_from_slice(cell.payload);
-        }
+        self.bytes.push(cell.tag);
+        self.bytes.extend_from_slice(cell.payload);
     }
 }

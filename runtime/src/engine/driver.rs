@@ -10,6 +10,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// How many keys `inspect` lists.
 const INSPECTED_KEYS: usize = 1000;
+/// A table with more keys is unlikely to fit in the processor's caches.
+const CACHED_KEYS: usize = 8192;
+/// For how many tuples at a time the rows of such a table are fetched.
+const FORESEEN: u64 = 32;
 
 /// An operator with its table. The methods that return early when the output is full are called again once it has been sent.
 pub(crate) trait Task: Send {
@@ -43,6 +47,16 @@ impl<O: Operator> Driver<O> {
     pub fn new(operator: O) -> Self {
         Self { timing: operator.timing(), operator, table: Table::default() }
     }
+
+    #[inline(never)]
+    fn foresee(&mut self, input: usize, tuples: Tuples<'_>) {
+        let (mut hashes, mut count) = ([0; FORESEEN as usize], 0);
+        for tuple in tuples.take(hashes.len()) {
+            let Some(key) = self.operator.foresee(input, tuple) else { break };
+            (hashes[count], count) = (self.table.hash(key), count + 1);
+        }
+        self.table.warm(&hashes[..count], O::touch);
+    }
 }
 
 impl<O: Operator> Task for Driver<O> {
@@ -60,7 +74,11 @@ impl<O: Operator> Task for Driver<O> {
 
     fn run(&mut self, input: usize, schema: &Schema, tuples: &mut Tuples<'_>, out: &mut Output) -> Result<u64> {
         let (mut count, mut rest) = (0, tuples.clone());
+        let foresees = self.table.len() > CACHED_KEYS;
         while !out.full {
+            if foresees && count % FORESEEN == 0 {
+                self.foresee(input, rest.clone());
+            }
             let mut after = rest.clone();
             let Some(tuple) = after.next() else { break };
             let ts = tuple.ts();

@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use smallvec::SmallVec;
 use std::hash::BuildHasher;
+use std::hint::black_box;
 
 /// How many keys a table holds unless `max_keys:` says otherwise.
 pub const DEFAULT_MAX_KEYS: usize = 250_000;
@@ -87,13 +88,13 @@ impl<S: Default> Table<S> {
         self.lookup(self.hasher.hash_one(key), key)
     }
 
-    #[inline]
+    #[inline(always)]
     fn lookup(&self, hash: u64, key: &[u8]) -> Option<Id> {
         self.index.find(hash, |&row| short::equal(&self.rows[row as usize].key, key)).map(|&row| Id(row))
     }
 
     /// The row of this key, made with the default state if need be. At the limit, that evicts the row unused for longest.
-    #[inline]
+    #[inline(always)]
     pub fn entry(&mut self, key: &[u8]) -> Id {
         let hash = self.hasher.hash_one(key);
         self.tick += 1;
@@ -228,6 +229,21 @@ impl<S: Default> Table<S> {
                 self.timers.set(id.0, Due(at.shifted(delta), rank));
             }
         }
+    }
+
+    #[inline]
+    pub(crate) fn hash(&self, key: &[u8]) -> u64 {
+        self.hasher.hash_one(key)
+    }
+
+    /// Brings the rows of these hashes into the cache. Each loop is so short that the processor overlaps its misses.
+    pub(crate) fn warm(&self, hashes: &[u64], touch: impl Fn(&S) -> u64) {
+        let found: SmallVec<[u32; 32]> =
+            hashes.iter().filter_map(|&hash| self.index.find(hash, |_| true).copied()).collect();
+        let rows = || found.iter().map(|&at| &self.rows[at as usize]);
+        black_box(rows().fold(0, |sum, row| sum ^ row.used ^ row.key.len() as u64 ^ u64::from(row.listed)));
+        black_box(found.iter().filter(|&&at| self.timers.get(at).is_some()).count());
+        black_box(rows().fold(0, |sum, row| sum ^ touch(&row.state)));
     }
 
     /// No timer is earlier than this. It is cheap enough to ask before each tuple.

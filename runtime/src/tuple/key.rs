@@ -50,7 +50,7 @@ impl Key {
     }
 
     /// The key of this tuple.
-    #[inline]
+    #[inline(always)]
     pub fn of(&mut self, row: &Row<'_>) -> &[u8] {
         const MINUS_ZERO: [u8; 8] = (-0.0f64).to_le_bytes();
         self.buffer.clear();

@@ -51,6 +51,13 @@ impl<'a> Cell<'a> {
         }
     }
 
+    /// Appends it without a name, as [`key_cells`](super::key_cells) reads it.
+    #[inline(always)]
+    pub fn pack(self, buffer: &mut Vec<u8>) {
+        buffer.push(self.tag);
+        super::short::append(buffer, self.payload);
+    }
+
     /// Whether it is null.
     #[inline]
     pub fn is_null(self) -> bool {
@@ -117,12 +124,22 @@ impl<'a> Tuple<'a> {
     }
 }
 
+/// Where a field lies in the tuple that was last read.
+#[derive(Clone, Copy, Debug)]
+struct Spot {
+    /// The bytes before its payload: its type, and its name with a zero.
+    head: u32,
+    start: u32,
+    end: u32,
+    tag: u8,
+    ty: Type,
+}
+
 /// Finds the fields of each tuple in one pass, so that they can be read in any order.
 #[derive(Clone, Debug)]
 pub struct Reader {
     schema: Schema,
-    /// Where each field's element starts, and one more for the end of the last.
-    starts: Vec<u32>,
+    spots: Vec<Spot>,
 }
 
 impl Reader {
@@ -133,9 +150,10 @@ impl Reader {
 
     /// A reader of the first `count` fields alone; see [`Expr::reach`](crate::expr::Expr::reach).
     pub fn first(schema: &Schema, count: usize) -> Self {
-        let mut starts = vec![TS.end as u32; count.clamp(1, schema.fields().len()) + 1];
-        starts[0] = 4;
-        Self { schema: schema.clone(), starts }
+        let (start, end) = (TS.start as u32, TS.end as u32);
+        let spot =
+            |field: &Field| Spot { head: field.name.len() as u32 + 2, start, end, tag: tag::DATETIME, ty: field.ty };
+        Self { schema: schema.clone(), spots: schema.fields().iter().take(count.max(1)).map(spot).collect() }
     }
 
     /// The schema that it reads.
@@ -146,13 +164,13 @@ impl Reader {
     /// Finds the fields of this tuple.
     #[inline(always)]
     pub fn read<'a>(&'a mut self, tuple: Tuple<'a>) -> Row<'a> {
-        let (bytes, fields) = (tuple.0, self.schema.fields());
-        let mut at = TS.end;
-        for (end, field) in self.starts[2..].iter_mut().zip(&fields[1..]) {
-            at = skip(bytes, at, field);
-            *end = at as u32;
+        let (bytes, mut at) = (tuple.0, TS.end);
+        for spot in &mut self.spots[1..] {
+            let (tag, start) = (bytes[at], at + spot.head as usize);
+            at = start + payload_size(tag, bytes, start);
+            (spot.tag, spot.start, spot.end) = (tag, start as u32, at as u32);
         }
-        Row { bytes, starts: &self.starts, fields }
+        Row { bytes, spots: &self.spots }
     }
 }
 
@@ -160,22 +178,21 @@ impl Reader {
 #[derive(Clone, Copy, Debug)]
 pub struct Row<'a> {
     bytes: &'a [u8],
-    starts: &'a [u32],
-    fields: &'a [Field],
+    spots: &'a [Spot],
 }
 
 impl<'a> Row<'a> {
     /// The field at this position, as it lies in the document.
     #[inline(always)]
     pub fn cell(&self, index: usize) -> Cell<'a> {
-        let (start, end) = (self.starts[index] as usize, self.starts[index + 1] as usize);
-        Cell { tag: self.bytes[start], payload: &self.bytes[start + self.fields[index].name.len() + 2..end] }
+        let spot = &self.spots[index];
+        Cell { tag: spot.tag, payload: &self.bytes[spot.start as usize..spot.end as usize] }
     }
 
     /// The value of the field at this position.
     #[inline(always)]
     pub fn get(&self, index: usize) -> Value<'a> {
-        self.cell(index).value(self.fields[index].ty)
+        self.cell(index).value(self.spots[index].ty)
     }
 
     /// The whole tuple.
@@ -186,6 +203,11 @@ impl<'a> Row<'a> {
 
     #[inline]
     pub(super) fn elements(&self, range: Range<usize>) -> &'a [u8] {
-        &self.bytes[self.starts[range.start] as usize..self.starts[range.end] as usize]
+        match &self.spots[range] {
+            [] => &[],
+            spots @ [first, ..] => {
+                &self.bytes[(first.start - first.head) as usize..spots[spots.len() - 1].end as usize]
+            }
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! Moves one key's runs on by a tuple, or by time.
 
-use super::pattern::{Pattern, Test};
-use super::runs::{Run, Runs, View};
+use super::pattern::{Pattern, Sieve, Test};
+use super::runs::{Alone, Run, Runs, View};
 use super::store::{Store, Stored};
 use dsm_runtime::tuple::{Row, key_cells};
 use dsm_runtime::{Output, Value};
@@ -39,7 +39,7 @@ pub(super) struct Candidate<'a> {
 }
 
 impl Candidate<'_> {
-    #[inline]
+    #[inline(always)]
     fn stored(&mut self, pattern: &Pattern, store: &mut Store) -> Stored {
         *self.stored.get_or_insert_with(|| store.add(pattern, self.input, self.row))
     }
@@ -54,7 +54,7 @@ struct Moves {
 }
 
 impl Matcher {
-    #[inline]
+    #[inline(always)]
     fn view<'a>(&'a self, candidate: &Candidate<'a>, run: Option<&'a Run>, store: &'a Store) -> View<'a> {
         View {
             pattern: &self.pattern,
@@ -66,20 +66,13 @@ impl Matcher {
     }
 
     /// Tests once what is the same for every run. None if the tuple can change nothing.
-    #[inline]
-    pub fn candidate<'a>(&self, input: usize, row: &'a Row<'a>) -> Option<Candidate<'a>> {
-        let mut candidate = Candidate { input, row, possible: 0, stored: None };
-        let (view, mut possible) = (self.view(&candidate, None, &self.nothing), 0);
-        let mut try_step = |test: &Test| {
-            let passes = test.reads[input]
-                && (!test.independent || test.condition.as_ref().is_none_or(|condition| condition.holds(&view)));
-            possible |= u64::from(passes) << test.number;
-        };
-        for stage in &self.pattern.stages {
-            try_step(&stage.test);
-            stage.forbidden.iter().for_each(&mut try_step);
+    #[inline(always)]
+    pub fn candidate<'a>(&self, sieve: &Sieve, input: usize, row: &'a Row<'a>) -> Option<Candidate<'a>> {
+        let (alone, mut possible) = (Alone { row, positions: &sieve.positions }, sieve.open);
+        for (number, condition) in &sieve.conditions {
+            possible |= u64::from(condition.holds(&alone)) << number;
         }
-        candidate.possible = possible;
+        let candidate = Candidate { input, row, possible, stored: None };
         (possible != 0 || self.mode == Mode::Strict).then_some(candidate)
     }
 
@@ -91,7 +84,7 @@ impl Matcher {
     }
 
     /// Whether the tuple satisfies the first step.
-    #[inline]
+    #[inline(always)]
     pub fn starts(&self, candidate: &Candidate<'_>) -> bool {
         self.satisfies(&self.pattern.stages[0].test, candidate, None, &self.nothing)
     }
@@ -112,16 +105,16 @@ impl Matcher {
         Moves { ends, advances, repeats }
     }
 
-    #[inline]
+    #[inline(always)]
     fn give(&self, run: &mut Run, stage: usize, candidate: &mut Candidate<'_>, store: &mut Store) {
         let at = candidate.stored(&self.pattern, store);
         run.take(stage, at, &self.view(candidate, None, store));
     }
 
     /// Whether a run has taken all the tuples that it needs.
-    #[inline]
+    #[inline(always)]
     fn is_full(&self, run: &Run) -> bool {
-        run.taken.len() == self.pattern.stages.len() && run.count >= self.pattern.stages[run.stage()].least
+        run.stage() + 1 == self.pattern.stages.len() && run.count >= self.pattern.stages[run.stage()].least
     }
 
     fn emit(&self, run: &Run, key: &[u8], store: &Store, out: &mut Output) {
@@ -134,7 +127,7 @@ impl Matcher {
     }
 
     /// Emits a run that has just taken a tuple, if that completes it. Gives whether it did.
-    #[inline]
+    #[inline(always)]
     fn completes(&self, run: &Run, key: &[u8], store: &Store, out: &mut Output) -> bool {
         let complete = self.is_full(run) && !self.pattern.ends_in_absence();
         if complete {
@@ -144,7 +137,7 @@ impl Matcher {
     }
 
     /// Takes a tuple of this key, which `starts` a run or not.
-    #[inline]
+    #[inline(always)]
     pub fn tuple(&self, key: &[u8], runs: &mut Runs, mut candidate: Candidate<'_>, starts: bool, out: &mut Output) {
         let now = out.now();
         // Timers do not fire between the windows that are flushed at the end, so a run can be overdue here.
@@ -175,7 +168,7 @@ impl Matcher {
     }
 
     /// Each run takes the tuple in at most one way. Gives whether one completed.
-    #[inline]
+    #[inline(always)]
     fn move_all(&self, key: &[u8], runs: &mut Runs, candidate: &mut Candidate<'_>, out: &mut Output) -> bool {
         let (Runs { all, store, .. }, mut matched, mut ended) = (runs, false, false);
         for run in all.iter_mut() {

@@ -17,7 +17,7 @@ use dsm_runtime::{
     Type, time,
 };
 use matcher::{Matcher, Mode};
-use pattern::Pattern;
+use pattern::{Pattern, Sieve};
 use runs::{Run, Runs};
 use serde_json::json;
 
@@ -54,6 +54,8 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     let output = Schema::new(
         [Field::new("start", Type::Time)].into_iter().chain(keys[0].fields().iter().cloned()).chain(defined),
     )?;
+    let input = |(input, key)| Input { reader: Reader::new(&args.inputs()[input]), key, sieve: pattern.sieve(input) };
+    let inputs = keys.into_iter().enumerate().map(input).collect();
     let mode = match args.text("mode") {
         Some("strict") => Mode::Strict,
         Some("all") => Mode::All,
@@ -69,11 +71,17 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
         max_runs,
         nothing: Default::default(),
     };
-    Ok(Plan::operator(Seq { inputs: args.inputs().iter().map(Reader::new).zip(keys).collect(), matcher }, [output]))
+    Ok(Plan::operator(Seq { inputs, matcher }, [output]))
+}
+
+struct Input {
+    reader: Reader,
+    key: Key,
+    sieve: Sieve,
 }
 
 struct Seq {
-    inputs: Vec<(Reader, Key)>,
+    inputs: Vec<Input>,
     matcher: Matcher,
 }
 
@@ -88,7 +96,7 @@ impl Seq {
             .into_iter()
             .chain((run.count < stage.most).then_some(stage.test.name.as_str()))
             .collect();
-        let taken = stages.iter().zip(&run.taken).map(|(stage, &at)| {
+        let taken = stages.iter().zip((0..).map_while(|stage| run.taken(stage))).map(|(stage, at)| {
             let (input, cells) = runs.store.get(at);
             let field = |(&column, cell): (&usize, _)| {
                 (columns[column].name.as_str(), pattern.value(column, input, cell).to_json())
@@ -112,11 +120,11 @@ impl Operator for Seq {
         Timing::Deadlines
     }
 
-    #[inline]
+    #[inline(always)]
     fn tuple(&mut self, input: usize, tuple: Tuple<'_>, table: &mut Table<Runs>, out: &mut Output) -> Result<()> {
-        let (reader, key) = &mut self.inputs[input];
+        let Input { reader, key, sieve } = &mut self.inputs[input];
         let row = reader.read(tuple);
-        let Some(candidate) = self.matcher.candidate(input, &row) else { return Ok(()) };
+        let Some(candidate) = self.matcher.candidate(sieve, input, &row) else { return Ok(()) };
         let (key, starts) = (key.of(&row), self.matcher.starts(&candidate));
         let Some(id) = (if starts { Some(table.entry(key)) } else { table.find(key) }) else { return Ok(()) };
         let runs = table.get_mut(id);
@@ -126,6 +134,16 @@ impl Operator for Seq {
             table.set_timer(id, Clock::before(tuple.ts() + self.matcher.within));
         }
         Ok(())
+    }
+
+    #[inline]
+    fn foresee(&mut self, input: usize, tuple: Tuple<'_>) -> Option<&[u8]> {
+        let Input { reader, key, .. } = &mut self.inputs[input];
+        Some(key.of(&reader.read(tuple)))
+    }
+
+    fn touch(runs: &Runs) -> u64 {
+        runs.store.touch() ^ runs.all.back().map_or(0, |run| run.count.into())
     }
 
     fn timer(&mut self, id: Id, table: &mut Table<Runs>, out: &mut Output) -> Result<()> {
@@ -146,7 +164,7 @@ impl Operator for Seq {
 
     fn describe(&self, key: &[u8], runs: &Runs) -> serde_json::Value {
         let shown: Vec<_> = runs.all.iter().take(SHOWN_RUNS).map(|run| self.describe_run(run, runs)).collect();
-        json!({ "key": self.inputs[0].1.to_json(key), "runs": runs.all.len(), "oldest": shown })
+        json!({ "key": self.inputs[0].key.to_json(key), "runs": runs.all.len(), "oldest": shown })
     }
 
     fn describe_absent(&self) -> Option<&'static str> {

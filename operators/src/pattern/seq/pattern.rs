@@ -27,6 +27,21 @@ pub(super) struct Stage {
     pub forbidden: Vec<Test>,
 }
 
+impl Stage {
+    fn tests(&self) -> impl Iterator<Item = &Test> {
+        self.forbidden.iter().chain([&self.test])
+    }
+}
+
+/// Finds the steps that a tuple of one input can satisfy, each being a bit.
+pub(super) struct Sieve {
+    /// The steps that read the input, and have no condition that can be tested without a run.
+    pub open: u64,
+    pub conditions: Vec<(usize, Expr)>,
+    /// Where each column lies in the input.
+    pub positions: Vec<Option<usize>>,
+}
+
 pub(super) struct Pattern {
     pub stages: Vec<Stage>,
     pub sums: Vec<Sum>,
@@ -77,13 +92,25 @@ impl Pattern {
             args.define(args.definitions("fields"), &mut names)?.into_iter().unzip();
         let sums = names.sums;
 
-        let tests = stages.iter().flat_map(|stage| stage.forbidden.iter().chain([&stage.test]));
+        let tests = stages.iter().flat_map(Stage::tests);
         let exprs =
             tests.flat_map(|test| &test.condition).chain(&results).chain(sums.iter().map(|sum| &sum.call.argument));
         let stored = exprs.flat_map(Expr::slots).filter(|slot| slot.group == PREVIOUS || slot.group >= STEP);
         let kept = Vec::from_iter(stored.map(|slot| slot.index).chain([0]).collect::<BTreeSet<usize>>());
         kept.iter().enumerate().for_each(|(rank, &column)| columns[column].rank = rank);
         Ok((Self { stages, sums, results, columns, kept, inputs: args.inputs().to_vec() }, fields))
+    }
+
+    pub fn sieve(&self, input: usize) -> Sieve {
+        let positions = self.columns.iter().map(|column| column.positions[input]).collect();
+        let mut sieve = Sieve { open: 0, conditions: Vec::new(), positions };
+        for test in self.stages.iter().flat_map(Stage::tests).filter(|test| test.reads[input]) {
+            match test.condition.as_ref().filter(|_| test.independent) {
+                Some(condition) => sieve.conditions.push((test.number, condition.clone())),
+                None => sieve.open |= 1 << test.number,
+            }
+        }
+        sieve
     }
 
     /// The value of a column in a tuple from this input.

@@ -1,7 +1,7 @@
 //! One key's runs, and what their expressions see.
 
 use super::pattern::Pattern;
-use super::scope::{CANDIDATE, MATCH, PREVIOUS, STEP, SUM};
+use super::scope::{CANDIDATE, MATCH, PREVIOUS, STEP, SUM, Sum};
 use super::store::{Store, Stored};
 use crate::window::bag::Bag;
 use crate::window::call::Function;
@@ -10,7 +10,6 @@ use dsm_runtime::Value;
 use dsm_runtime::expr::{Env, Slot};
 use dsm_runtime::tuple::{Cell, Row};
 use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
 use std::collections::VecDeque;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -19,61 +18,86 @@ enum Tally {
     Bag(Box<Bag>),
 }
 
+/// How many stages' tuples a run holds without an allocation.
+const NEAR: usize = 2;
+
+/// What only runs of long patterns, or of those with sums, need.
+#[derive(Clone, Serialize, Deserialize)]
+struct More {
+    taken: Vec<Stored>,
+    /// One for each of the pattern's sums.
+    tallies: Vec<Tally>,
+}
+
 /// A partial match.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Run {
     /// The `ts` of its first tuple.
     pub start: i64,
     /// How many tuples its current stage has taken.
     pub count: u32,
-    /// The last tuple of each stage that it has reached. The last of these is its current stage, and its latest tuple.
-    pub taken: SmallVec<[Stored; 4]>,
-    /// One for each of the pattern's sums.
-    tallies: Box<[Tally]>,
+    stage: u32,
+    /// The last tuple of each stage that it has reached. That of its current stage is its latest tuple.
+    taken: [Stored; NEAR],
+    more: Option<Box<More>>,
 }
 
 impl Run {
-    #[inline]
+    /// A run that is about to take its first tuple.
+    #[inline(always)]
     pub fn new(start: i64, pattern: &Pattern) -> Self {
-        let tally = |function| {
-            if matches!(function, Function::Fold(_)) {
-                Tally::Summary(Summary::Empty)
-            } else {
-                Tally::Bag(Box::default())
-            }
+        let tally = |sum: &Sum| match sum.call.function {
+            Function::Fold(_) => Tally::Summary(Summary::Empty),
+            _ => Tally::Bag(Box::default()),
         };
-        let tallies = if pattern.sums.is_empty() {
-            Box::default()
-        } else {
-            pattern.sums.iter().map(|sum| tally(sum.call.function)).collect()
-        };
-        Self { start, count: 0, taken: SmallVec::new(), tallies }
+        let more = || Box::new(More { taken: Vec::new(), tallies: pattern.sums.iter().map(tally).collect() });
+        Self { start, count: 0, stage: 0, taken: [0; NEAR], more: (!pattern.sums.is_empty()).then(more) }
     }
 
-    /// Its current stage. It has one once it has taken a tuple.
-    #[inline]
+    #[inline(always)]
     pub fn stage(&self) -> usize {
-        self.taken.len() - 1
+        self.stage as usize
+    }
+
+    /// The last tuple of this stage, if it has got that far.
+    #[inline(always)]
+    pub fn taken(&self, stage: usize) -> Option<Stored> {
+        let far = || self.more.as_ref()?.taken.get(stage - NEAR);
+        self.taken.get(stage).or_else(far).copied().filter(|_| stage <= self.stage())
+    }
+
+    fn places(&mut self) -> impl Iterator<Item = &mut Stored> {
+        let far = self.more.iter_mut().flat_map(|more| &mut more.taken);
+        self.taken.iter_mut().chain(far).take(self.stage as usize + 1)
+    }
+
+    fn tallies(&self) -> &[Tally] {
+        self.more.as_ref().map_or(&[], |more| &more.tallies)
     }
 
     /// Gives the view's candidate, which is stored `at`, to this stage: the current one or the next.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, stage: usize, at: Stored, view: &View<'_>) {
-        if !self.tallies.is_empty() {
+        if !view.pattern.sums.is_empty() {
             self.tally(stage, view);
         }
+        self.count = if stage == self.stage() { self.count.saturating_add(1) } else { 1 };
+        self.stage = stage as u32;
         match self.taken.get_mut(stage) {
-            Some(last) => (*last, self.count) = (at, self.count.saturating_add(1)),
-            None => {
-                self.taken.push(at);
-                self.count = 1;
-            }
+            Some(place) => *place = at,
+            None => self.take_far(stage, at),
         }
+    }
+
+    fn take_far(&mut self, stage: usize, at: Stored) {
+        let more = self.more.get_or_insert_with(|| Box::new(More { taken: Vec::new(), tallies: Vec::new() }));
+        more.taken.truncate(stage - NEAR);
+        more.taken.push(at);
     }
 
     fn tally(&mut self, stage: usize, view: &View<'_>) {
         // An argument cannot read a sum, so the run can be read while its sums are out.
-        let mut tallies = std::mem::take(&mut self.tallies);
+        let mut tallies = self.more.as_mut().map(|more| std::mem::take(&mut more.tallies)).unwrap_or_default();
         let view = View { run: Some(self), ..*view };
         for (tally, sum) in tallies.iter_mut().zip(&view.pattern.sums).filter(|(_, sum)| sum.stage == stage) {
             match (tally, sum.call.function) {
@@ -85,12 +109,14 @@ impl Run {
                 (Tally::Summary(_), _) => {}
             }
         }
-        self.tallies = tallies;
+        if let Some(more) = &mut self.more {
+            more.tallies = tallies;
+        }
     }
 
     /// The most values that one of its sums holds.
     pub fn values(&self) -> usize {
-        self.tallies.iter().map(|tally| if let Tally::Bag(bag) = tally { bag.len() } else { 0 }).max().unwrap_or(0)
+        self.tallies().iter().map(|tally| if let Tally::Bag(bag) = tally { bag.len() } else { 0 }).max().unwrap_or(0)
     }
 }
 
@@ -106,7 +132,7 @@ pub(super) struct Runs {
 
 impl Runs {
     /// Lets go of the tuples that no run holds, once they may be half of all. So the cost for a tuple is constant.
-    #[inline]
+    #[inline(always)]
     pub fn sweep(&mut self, pattern: &Pattern) {
         const SLACK: usize = 512;
         if self.all.is_empty() {
@@ -118,7 +144,7 @@ impl Runs {
     }
 
     pub fn compact(&mut self, pattern: &Pattern) {
-        self.store.retain(pattern, self.all.iter_mut().flat_map(|run| &mut run.taken).collect());
+        self.store.retain(pattern, self.all.iter_mut().flat_map(Run::places).collect());
         self.swept = self.store.size() as u32;
     }
 
@@ -126,7 +152,7 @@ impl Runs {
     pub fn shift(&mut self, pattern: &Pattern, delta: i64) {
         for run in &mut self.all {
             run.start += delta;
-            for tally in &mut run.tallies {
+            for tally in run.more.iter_mut().flat_map(|more| &mut more.tallies) {
                 if let Tally::Summary(summary) = tally {
                     summary.shift(delta);
                 }
@@ -156,20 +182,21 @@ impl<'a> View<'a> {
             let (input, row) = self.candidate?;
             return Some((row.cell(column.positions[input]?), input));
         }
-        let taken = &self.run?.taken;
+        let run = self.run?;
         let (input, mut cells) =
-            self.store.get(*if slot.group == PREVIOUS { taken.last() } else { taken.get(slot.group - STEP) }?);
+            self.store.get(run.taken(if slot.group == PREVIOUS { run.stage() } else { slot.group - STEP })?);
         Some((cells.nth(column.rank)?, input))
     }
 }
 
 impl Env for View<'_> {
+    #[inline]
     fn value(&self, slot: Slot) -> Value<'_> {
         match slot.group {
             MATCH => self.run.map_or(Value::Null, |run| Value::time([run.start, self.now][slot.index])),
             SUM => {
                 let call = &self.pattern.sums[slot.index].call;
-                match (self.run.map(|run| &run.tallies[slot.index]), call.function) {
+                match (self.run.map(|run| &run.tallies()[slot.index]), call.function) {
                     (Some(Tally::Summary(summary)), Function::Fold(fold)) => summary.result(fold, call.ty),
                     (Some(Tally::Bag(bag)), _) => bag.result(call),
                     (_, Function::Fold(fold)) => Summary::Empty.result(fold, call.ty),
@@ -183,5 +210,24 @@ impl Env for View<'_> {
     #[inline(always)]
     fn float(&self, slot: Slot) -> Option<f64> {
         if matches!(slot.group, MATCH | SUM) { self.value(slot).as_float() } else { self.cell(slot)?.0.float() }
+    }
+}
+
+/// What a condition sees that reads only the tuple in hand.
+pub(super) struct Alone<'a> {
+    pub row: &'a Row<'a>,
+    /// Where each column lies in the tuple.
+    pub positions: &'a [Option<usize>],
+}
+
+impl Env for Alone<'_> {
+    #[inline]
+    fn value(&self, slot: Slot) -> Value<'_> {
+        self.positions[slot.index].map_or(Value::Null, |position| self.row.get(position))
+    }
+
+    #[inline(always)]
+    fn float(&self, slot: Slot) -> Option<f64> {
+        self.row.cell(self.positions[slot.index]?).float()
     }
 }

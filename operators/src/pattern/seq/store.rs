@@ -1,8 +1,7 @@
 //! The tuples that one key's runs share.
 
 use super::pattern::Pattern;
-use crate::pattern::packed::Packed;
-use dsm_runtime::tuple::{Cell, Row, key_cells};
+use dsm_runtime::tuple::{Cell, Row, key_cells, tag};
 use serde::{Deserialize, Serialize};
 
 /// Where a tuple lies in its key's [`Store`].
@@ -10,15 +9,19 @@ pub(super) type Stored = u32;
 
 /// Holds each tuple once, as a byte for its input and the fields of [`Pattern::kept`].
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Store(Packed);
+pub(super) struct Store(Vec<u8>);
 
 impl Store {
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, pattern: &Pattern, input: usize, row: &Row<'_>) -> Stored {
-        let at = self.0.bytes.len() as Stored;
-        self.0.bytes.push(input as u8);
-        for &column in &pattern.kept {
-            self.0.push(pattern.columns[column].positions[input].map_or(Cell::NULL, |position| row.cell(position)));
+        let at = self.0.len() as Stored;
+        let mut head = [input as u8, tag::DATETIME, 0, 0, 0, 0, 0, 0, 0, 0];
+        head[2..].copy_from_slice(&row.tuple().ts().to_le_bytes());
+        self.0.extend_from_slice(&head);
+        for &column in &pattern.kept[1..] {
+            pattern.columns[column].positions[input]
+                .map_or(Cell::NULL, |position| row.cell(position))
+                .pack(&mut self.0);
         }
         at
     }
@@ -26,13 +29,18 @@ impl Store {
     /// A tuple's input, and its fields, which run on into the next tuple.
     #[inline(always)]
     pub fn get(&self, at: Stored) -> (usize, impl Iterator<Item = Cell<'_>>) {
-        let bytes = &self.0.bytes[at as usize..];
+        let bytes = &self.0[at as usize..];
         (bytes[0].into(), key_cells(&bytes[1..]))
     }
 
     #[inline]
     pub fn size(&self) -> usize {
-        self.0.bytes.len()
+        self.0.len()
+    }
+
+    /// Its last byte, which is where the next tuple goes.
+    pub fn touch(&self) -> u64 {
+        self.0.last().map_or(0, |&byte| byte.into())
     }
 
     fn size_of(&self, pattern: &Pattern, at: Stored) -> usize {
@@ -41,7 +49,7 @@ impl Store {
 
     #[inline]
     pub fn clear(&mut self) {
-        self.0.bytes.clear();
+        self.0.clear();
     }
 
     /// Keeps only the tuples at these places, and updates the places.
@@ -50,11 +58,11 @@ impl Store {
         let mut end = 0;
         for same in places.chunk_by_mut(|a, b| a == b) {
             let (from, size) = (*same[0] as usize, self.size_of(pattern, *same[0]));
-            self.0.bytes.copy_within(from..from + size, end);
+            self.0.copy_within(from..from + size, end);
             same.iter_mut().for_each(|place| **place = end as Stored);
             end += size;
         }
-        self.0.bytes.truncate(end);
+        self.0.truncate(end);
     }
 
     /// Moves every `ts` by `delta` milliseconds.
@@ -62,7 +70,7 @@ impl Store {
         let mut at = 0;
         while at < self.size() {
             // `ts` comes after the input and its own type.
-            if let Some(ts) = self.0.bytes[at + 2..].first_chunk_mut() {
+            if let Some(ts) = self.0[at + 2..].first_chunk_mut() {
                 *ts = (i64::from_le_bytes(*ts) + delta).to_le_bytes();
             }
             at += self.size_of(pattern, at as Stored);

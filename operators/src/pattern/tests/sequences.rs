@@ -110,7 +110,7 @@ fn random_sequences_agree_with_the_twin() {
     for seed in 0..500 {
         let random = &mut fastrand::Rng::with_seed(seed);
         let (mut steps, mut body, mut fields) = (Vec::new(), String::new(), Vec::new());
-        for number in 0..random.usize(1..=3) {
+        for number in 0..random.usize(1..=4) {
             let (condition, holds) = CONDITIONS[random.usize(..if number == 0 { 4 } else { 8 })];
             let (repeat, least, most) = REPEATS.get(random.usize(..10)).copied().unwrap_or(("", 1, 1));
             body += &format!("s{number}{repeat}{condition}; ");
@@ -137,7 +137,7 @@ fn random_sequences_agree_with_the_twin() {
             sequence.twin(events, end)
         });
     }
-    assert!(matched > 150, "only {matched} sequences matched anything");
+    assert!(matched > 120, "only {matched} sequences matched anything");
 }
 
 #[test]
