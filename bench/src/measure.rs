@@ -56,6 +56,16 @@ pub fn in_memory(fields: &[&str], batches: &Batches, operator: OperatorSpec) -> 
 
 /// As [`in_memory`], and gives the operator's counters too.
 pub fn with_stats(fields: &[&str], batches: &Batches, operator: OperatorSpec) -> Result<(f64, usize, Stats)> {
+    with_ontologies(fields, batches, operator, Vec::new())
+}
+
+/// As [`with_stats`], with these files in the semantic store. Reading them is not timed.
+pub fn with_ontologies(
+    fields: &[&str],
+    batches: &Batches,
+    operator: OperatorSpec,
+    ontologies: Vec<std::path::PathBuf>,
+) -> Result<(f64, usize, Stats)> {
     let name = operator.name.clone();
     let (mut catalogue, count) = (dsm_operators::catalogue(), Arc::new(AtomicUsize::new(0)));
     let (batches, counted) = (batches.clone(), count.clone());
@@ -70,8 +80,11 @@ pub fn with_stats(fields: &[&str], batches: &Batches, operator: OperatorSpec) ->
     let sink = OperatorSpec::new("count", "sink").input(&operator.name);
     let operators = vec![OperatorSpec::new("memory", "source").declare(fields), operator.input("source"), sink];
 
-    let (mut manager, start) = (Manager::new(catalogue, Options::default()), Instant::now());
-    manager.apply(&Network { operators, ..Network::default() })?;
+    let (mut manager, empty) =
+        (Manager::new(catalogue, Options::default()), Network { ontologies, ..Network::default() });
+    manager.apply(&empty)?;
+    let start = Instant::now();
+    manager.apply(&Network { operators, ..empty })?;
     while manager.poll() == Status::Running {
         manager.handle().wait(Duration::from_secs(1));
     }

@@ -4,6 +4,7 @@ mod dtree;
 mod filter;
 pub mod gateway;
 mod json;
+mod knowledge;
 mod patterns;
 mod windows;
 
@@ -20,6 +21,9 @@ pub const ALL: &[(&str, Workload)] = &[
     ("json", json::run),
     ("gateway", gateway::run),
     ("patterns", patterns::run),
+    ("tag", knowledge::tag),
+    ("brick", knowledge::brick),
+    ("assert", knowledge::assert),
     ("dtree", dtree::rate),
     ("dtree-accuracy", dtree::accuracy),
 ];

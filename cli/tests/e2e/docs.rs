@@ -16,11 +16,20 @@ fn the_examples_of_learning_check() {
     examples_check("docs/learning.md");
 }
 
+#[test]
+#[cfg(feature = "knowledge")]
+fn the_examples_of_knowledge_check() {
+    examples_check("docs/knowledge.md");
+}
+
 fn examples_check(page: &str) {
     let page = std::fs::read_to_string(root().join(page)).unwrap();
     let examples: Vec<&str> = page.split("```mdsl").skip(1).filter_map(|rest| rest.split("```").next()).collect();
     assert!(!examples.is_empty());
-    Folder::with(&[("n.mdsl", &format!("{STREAMS}{}", examples.concat()))]).dsm("check n.mdsl").ok();
+    let ontology = page.split("```turtle").nth(1).and_then(|rest| rest.split("```").next()).unwrap_or_default();
+    Folder::with(&[("n.mdsl", &format!("{STREAMS}{}", examples.concat())), ("home.ttl", ontology)])
+        .dsm("check n.mdsl")
+        .ok();
 }
 
 #[test]

@@ -6,6 +6,8 @@ mod control;
 mod controlled;
 mod cookbook;
 mod docs;
+#[cfg(feature = "knowledge")]
+mod knowledge;
 mod learning;
 mod live_clock;
 mod lua_operator;

@@ -13,6 +13,8 @@ mod sparql;
 mod store;
 mod tag;
 pub mod term;
+#[cfg(test)]
+mod tests;
 mod untag;
 
 pub use ontology::Ontology;

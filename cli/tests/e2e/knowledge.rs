@@ -1,0 +1,103 @@
+//! Ontologies, `tag` and `assert`, as a user meets them.
+
+use crate::controlled::{COPY, Controlled};
+use crate::support::Folder;
+
+const HOME: &str = r#"@prefix : <urn:home:> . @prefix rdfs: <http://www.w3.org/2000/01/rdf-schema#> .
+    :Lamp rdfs:subClassOf :Device .
+    :a a :Lamp ; :id "a" ; :in :loft, :hall ; :watts 9 .
+    :b :id "b" ; :in :shed ."#;
+
+fn home(statement: &str) -> Folder {
+    let network = format!(
+        "import \"home.ttl\"; prefix h: <urn:home:>;\nstream R {{ time ts; string id; }} R s = in(\"s.csv\");\n{statement}"
+    );
+    Folder::with(&[("n.mdsl", &network), ("home.ttl", HOME), ("s.csv", "ts,id\n1,a\n2,b\n3,c\n")])
+}
+
+/// The rows of a flow from `s`, without `ts`.
+fn rows(flow: &str) -> String {
+    let output = home(&format!("s |> {flow} |> out(\"-\", format: csv);")).dsm("run n.mdsl").ok();
+    output.lines().map(|line| line.split_once(',').unwrap().1).collect::<Vec<_>>().join(" ").replace("urn:home:", "")
+}
+
+#[test]
+fn solutions_come_in_a_defined_order() {
+    let room = "SELECT ?room WHERE { ?d h:id $id ; h:in ?room }";
+    assert_eq!(rows(&format!("tag({{ {room} }})")), "id,room a,hall b,shed c,");
+    assert_eq!(rows(&format!("tag({{ {room} ORDER BY DESC(?room) }})")), "id,room a,loft b,shed c,");
+    assert_eq!(rows(&format!("tag({{ {room} }}, all: true)")), "id,room a,hall a,loft b,shed c,");
+    assert_eq!(rows("tag({ ASK { ?d h:id $id ; a h:Device // it is inferred\n } })"), "id a");
+}
+
+#[test]
+fn sparql_says_whether_it_found_and_untag_removes_tags() {
+    let sparql = r#"sparql({ SELECT ?"d" WHERE { ?"d" h:id $id } }, result.found)"#;
+    assert_eq!(rows(sparql), "id,d,found a,a,true b,b,true c,,false");
+    assert_eq!(rows(&format!("{sparql} |> untag(d)")), "id,found a,true b,true c,false");
+    assert_eq!(rows(&format!("{sparql} |> map(x = 1) |> filter(found) |> untag()")), "id,x a,1 b,1");
+}
+
+#[test]
+fn deleting_a_triple_of_a_file_takes_back_what_followed() {
+    let flow =
+        "assert({ DELETE WHERE { h:Lamp rdfs:subClassOf ?c } }) |> sparql({ ASK { h:a a h:Device } }, is_device)";
+    assert_eq!(rows(flow), "id,is_device a,false b,false c,false");
+}
+
+#[test]
+fn mistakes_in_a_query_are_placed_and_explained() {
+    for (statement, status, words) in [
+        ("tag({ ASK { ?d a h:Lmap } }, s);", 0, ["n.mdsl:3:18", "no class `h:Lmap`", "did you mean `h:Lamp`"]),
+        ("tag({ ASK { ?d h:wats 9 } }, s);", 0, ["n.mdsl:3:16", "no property", "did you mean `h:watts`"]),
+        ("tag({ ASK { ?d h:id $idd } }, s);", 2, ["n.mdsl:3:21", "unknown field", "`id`"]),
+        ("tag({ ASK { ?d x:id $id } }, s);", 2, ["n.mdsl:3:16", "unknown prefix", "prefix x:"]),
+        ("tag({ ASK { ?d $id 1 } }, s);", 2, ["n.mdsl:3:16", "only an `iri`", "iri id;"]),
+        ("tag({ SELECT ?id { ?d h:id ?id } }, s);", 2, ["n.mdsl:3:", "already has a field", "$id"]),
+        ("tag({ ASK { ?d h:id } }, s);", 2, ["n.mdsl:3:", "not valid", "SPARQL"]),
+        ("assert({ CLEAR ALL }, s);", 2, ["n.mdsl:3:", "CLEAR", "cannot"]),
+        ("untag(id, s);", 2, ["n.mdsl:3:7", "`id`", "not a tag"]),
+        ("prefix x: <no iri>;", 2, ["n.mdsl:3:11", "<no iri>", "not an IRI"]),
+    ] {
+        home(statement).dsm("check n.mdsl").says(status, &words);
+    }
+}
+
+#[test]
+fn each_syntax_loads_and_a_broken_file_gives_its_line() {
+    let rdf = "<?xml version=\"1.0\"?>\n<rdf:RDF xmlns:rdf=\"http://www.w3.org/1999/02/22-rdf-syntax-ns#\" xmlns:h=\"urn:home:\">
+        <rdf:Description rdf:about=\"urn:home:c\"><h:id>c</h:id></rdf:Description>\n</rdf:RDF>";
+    for (name, text, (good, bad)) in [
+        ("x.ttl", "@prefix h: <urn:home:> .\n\nh:c h:id \"c\" .\n", ("h:c", "g:c")),
+        ("x.nt", "# one\n\n<urn:home:c> <urn:home:id> \"c\" .\n", ("\"c\"", "c")),
+        ("x.owl", rdf, ("</h:id>", "</h:di>")),
+        ("x.jsonld", "{\"@id\": \"urn:home:c\",\n\n\"urn:home:id\": \"c\"\n}", (": \"c\"", ": c")),
+    ] {
+        let folder = home(&format!("import \"{name}\"; s |> tag({{ ASK {{ h:c h:id $id }} }}) |> out(\"-\");"));
+        folder.write(name, text);
+        assert_eq!(folder.dsm("run n.mdsl").ok().lines().count(), 1, "{name}");
+        folder.write(name, &text.replace(good, bad));
+        folder.dsm("check n.mdsl").says(2, &[&format!("{name}:3: "), "n.mdsl:3:8"]);
+    }
+    let folder = home("import \"x.owl\";");
+    folder.write("x.owl", "<?xml version=\"1.0\"?>\n<Ontology xmlns=\"http://www.w3.org/2002/07/owl#\"></Ontology>");
+    folder.dsm("check n.mdsl").says(2, &["OWL/XML", "robot convert"]);
+}
+
+#[test]
+fn a_watched_ontology_is_never_stale_and_asserted_triples_outlast_it() {
+    let network = format!(
+        r#"import "k.ttl"; {COPY}
+        kept |> filter(n == 1) |> assert({{ INSERT DATA {{ <a:lamp> a <a:Lamp> }} }})  ;
+        kept |> filter(n > 1) |> tag({{ SELECT ?c {{ <a:lamp> a ?c }} ORDER BY DESC(?c) }}) |> out("tags.jsonl");"#
+    );
+    let ontology = |class| format!("<a:Lamp> <http://www.w3.org/2000/01/rdf-schema#subClassOf> <a:{class}> .");
+    let mut net = Controlled::start(&[("net.mdsl", &network), ("k.ttl", &ontology("Z"))], "--watch");
+    (1..=2).for_each(|n| net.copies(n));
+    net.sees("tags.jsonl", r#""n":2,"c":"a:Z""#);
+    net.folder.write("k.ttl", &ontology("Y"));
+    net.sees("log", "reloaded");
+    net.copies(3);
+    net.sees("tags.jsonl", r#""n":3,"c":"a:Y""#);
+    net.stop();
+}
