@@ -4,6 +4,7 @@ use super::graph::{Graph, MAX_TRIPLES, canonical};
 use super::{Answer, Backend};
 use dsm_runtime::state::Saved;
 use dsm_runtime::{Error, Result};
+use oxigraph::io::{RdfFormat, RdfParser};
 use oxigraph::model::{BlankNode, NamedOrBlankNode, Quad, Term, Triple};
 use parking_lot::RwLock;
 use spareval::{DeleteInsertQuad, QueryEvaluator, QueryResults};
@@ -212,8 +213,9 @@ impl Embedded {
     pub fn restore(&self, saved: &Saved) -> Result<()> {
         let mut edits = HashMap::new();
         for (key, value) in saved.rows.iter().filter_map(|(key, value)| Some((key, value.as_ref()?))) {
-            let triple = String::from_utf8_lossy(key).parse::<Triple>();
-            let triple = triple.map_err(|error| Error::new(format!("a saved triple cannot be read: {error}")))?;
+            let line = [key, &b" ."[..]].concat();
+            let quad = RdfParser::from_format(RdfFormat::NTriples).lenient().for_slice(&line).next();
+            let triple = quad.and_then(Result::ok).ok_or_else(|| Error::new("a saved triple cannot be read"))?.into();
             edits.insert(triple, Edit { present: *value == [1], in_files: false });
         }
         let blanks = postcard::from_bytes(&saved.head)?;

@@ -1,9 +1,10 @@
 //! Reads ontology files.
 
 use super::graph::{Graph, MAX_TRIPLES, canonical};
+use super::term::is_iri;
 use dsm_runtime::Problem;
 use oxigraph::io::{RdfFormat, RdfParseError, RdfParser};
-use oxigraph::model::{BlankNode, NamedOrBlankNode, Term, Triple};
+use oxigraph::model::{BlankNode, NamedOrBlankNode, Term, TermRef, Triple};
 use std::cell::Cell;
 use std::collections::HashMap;
 use std::io::{self, Read};
@@ -89,6 +90,16 @@ pub fn parse(path: &Path, bytes: &[u8], number: usize, graph: &mut Graph) -> Res
     let base = format!("file:///{}", file.replace(|c: char| !c.is_alphanumeric() && !".-".contains(c), "_"));
     let parser = RdfParser::from_format(format).with_base_iri(base).unwrap_or_else(|_| RdfParser::from_format(format));
 
+    // Published ontologies have IRIs with a bare `%`. Only such a file is spared the parser's checks.
+    match add_triples(parser.clone(), path, bytes, number, graph) {
+        Err(problem) if problem.message.contains("IRI percent encoding") => {
+            add_triples(parser.lenient(), path, bytes, number, graph)
+        }
+        outcome => outcome,
+    }
+}
+
+fn add_triples(parser: RdfParser, path: &Path, bytes: &[u8], number: usize, graph: &mut Graph) -> Result<(), Problem> {
     let (given, mut blanks) = (Cell::new(0), HashMap::new());
     let mut rename = |blank: BlankNode| {
         let next = blanks.len();
@@ -104,7 +115,13 @@ pub fn parse(path: &Path, bytes: &[u8], number: usize, graph: &mut Graph) -> Res
             Term::BlankNode(blank) => rename(blank).into(),
             other => canonical(other),
         };
-        graph.insert(Triple::new(subject, quad.predicate, object));
+        let triple = Triple::new(subject, quad.predicate, object);
+        let terms = [triple.subject.as_ref().into(), triple.predicate.as_ref().into(), triple.object.as_ref()];
+        if let Some(term) = terms.iter().find(|term| matches!(term, TermRef::NamedNode(iri) if !is_iri(iri.as_str()))) {
+            let line = memchr::memchr_iter(b'\n', &bytes[..given.get().saturating_sub(1)]).count() + 1;
+            return Err(Problem::new(format!("{}:{line}: {term} is not an IRI", shown(path))));
+        }
+        graph.insert(triple);
         if graph.is_full() {
             let limit = format!("the store holds at most {MAX_TRIPLES} triples, with those inferred");
             return Err(Problem::new(format!("{} is too large: {limit}", shown(path))));

@@ -4,13 +4,21 @@ use dsm_runtime::{Type, Value, time};
 use oxigraph::model::vocab::xsd;
 use oxigraph::model::{BlankNode, Literal, NamedNode, Term};
 
+/// Whether text has a scheme, and can stand between `<` and `>`. It is less strict than RFC 3987, as published ontologies are.
+pub fn is_iri(text: &str) -> bool {
+    let in_scheme = |c: char| c.is_ascii_alphanumeric() || "+-.".contains(c);
+    text.starts_with(|c: char| c.is_ascii_alphabetic())
+        && text.trim_start_matches(in_scheme).starts_with(':')
+        && !text.contains(|c: char| c <= ' ' || "<>\"{}|^`\\".contains(c))
+}
+
 /// The term for a value of this type. None for null, and for an `iri` that is not one.
 pub fn from_value(value: &Value<'_>, ty: Type) -> Option<Term> {
     Some(match value {
         Value::Null => return None,
         Value::Text(text) if ty == Type::Iri => match text.strip_prefix("_:") {
             Some(label) => BlankNode::new(label).ok()?.into(),
-            None => NamedNode::new(text.as_ref()).ok()?.into(),
+            None => is_iri(text).then(|| NamedNode::new_unchecked(text.as_ref()))?.into(),
         },
         Value::Text(text) => Literal::new_simple_literal(text.as_ref()).into(),
         Value::Bool(b) => Literal::from(*b).into(),

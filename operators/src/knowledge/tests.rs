@@ -80,8 +80,7 @@ fn the_cache_changes_no_result_whatever_its_size() {
 #[test]
 fn every_type_of_value_comes_back_from_the_store() {
     let fields = ["int a", "float b", "bool c", "string d", "time e", "duration f", "iri g"];
-    let row =
-        json!({"ts": 0, "a": i64::MIN, "b": 1e-7, "c": false, "d": "\"> }\n", "e": 1234, "f": -90_061_001, "g": "a:b"});
+    let row = json!({"ts": 0, "a": i64::MIN, "b": 1e-7, "c": false, "d": "\"> }\n", "e": 1234, "f": -90_061_001, "g": "a:5%"});
     for field in fields {
         let (ty, name) = field.split_once(' ').unwrap();
         let tag = OperatorSpec::new("tag", "t").param("query", "SELECT ?v { <a:s> <a:p> ?v }");
@@ -90,7 +89,7 @@ fn every_type_of_value_comes_back_from_the_store() {
             .with(assert("write", &format!("INSERT DATA {{ <a:s> <a:p> ${name} }}"), "s"))
             .with(tag.input("write").declare(&[&format!("{ty} v")]))
             .collect("t")
-            .check(0..2);
+            .check(0..6);
         assert_eq!(outcome.rows("t")[1]["v"], row[name], "{field}");
     }
 }

@@ -151,8 +151,9 @@ impl<T: Walk> Template<T> {
         let (body, prefixes) = (args.text(parameter).unwrap_or_default(), prefixes(args.prefixes()));
         args.depends_on(format!("{prefixes:?}"));
         let standard = Standard::of(body)?;
-        let mut parsed =
-            parse(parser(&prefixes), &standard.text).map_err(|error| standard.explain(&error.to_string(), body))?;
+        let mut parsed = parse(parser(&prefixes), &standard.text).map_err(|error| {
+            standard.unknown_prefix(body, &prefixes).unwrap_or_else(|| standard.explain(&error.to_string(), body))
+        })?;
         let fields =
             standard.fields.iter().map(|(name, span)| args.input().find(name).map_err(|problem| problem.at(span)));
         let (key, mut survey) = (Key::new(args.input(), fields.collect::<Result<_, _>>()?), Survey::default());

@@ -1,6 +1,7 @@
 //! The body of an operator, to standard SPARQL: `$field` becomes a placeholder, `?"x"` a variable, and comments go.
 
 use dsm_runtime::{Problem, Span};
+use std::collections::BTreeMap;
 
 /// A field's placeholder is the IRI of this and its number.
 pub const PLACEHOLDER: &str = "urn:x-dsm-field:";
@@ -13,6 +14,8 @@ pub struct Standard {
     pub text: String,
     /// The fields, each with where it is first named.
     pub fields: Vec<(String, Span)>,
+    /// Where each prefix stands, without its colon.
+    prefixes: Vec<Span>,
     /// For each byte of `text`, its place in the body.
     origins: Vec<usize>,
 }
@@ -57,6 +60,13 @@ impl Standard {
                     let number = this.field(rest[1..size].trim_matches('`'), at..at + size);
                     (size, Some(format!("<{PLACEHOLDER}{number}>")))
                 }
+                [b':', ..] => {
+                    let word = body[..at].trim_end_matches(|c: char| c.is_alphanumeric() || "_-".contains(c));
+                    if !word.ends_with(':') && &body[word.len()..at] != "_" {
+                        this.prefixes.push(word.len()..at);
+                    }
+                    (1, None)
+                }
                 [byte, ..] => {
                     depth =
                         (depth + usize::from(b"{([".contains(byte))).saturating_sub(usize::from(b"})]".contains(byte)));
@@ -87,6 +97,16 @@ impl Standard {
         })
     }
 
+    /// An error for the first prefix that is neither among `known` nor declared in the body.
+    pub fn unknown_prefix(&self, body: &str, known: &BTreeMap<String, String>) -> Option<Problem> {
+        let name = |span: &Span| &body[span.clone()];
+        let declares = |span: &Span| body[..span.start].trim_end().to_lowercase().ends_with("prefix");
+        let is_declared = |prefix| self.prefixes.iter().any(|span| name(span) == prefix && declares(span));
+        let span = self.prefixes.iter().find(|span| !known.contains_key(name(span)) && !is_declared(name(span)))?;
+        let problem = Problem::new(format!("unknown prefix `{}:`", name(span)));
+        Some(problem.hint(format!("add `prefix {}: <…>;`", name(span))).at(&(span.start..span.end + 1)))
+    }
+
     /// Places the parser's message, which reads `error at LINE:COLUMN: expected …`, in the body.
     pub fn explain(&self, message: &str, body: &str) -> Problem {
         let place = || {
@@ -101,13 +121,11 @@ impl Standard {
         let is_part = |c: char| c.is_alphanumeric() || "_-:?$".contains(c);
         let start = body[..at].trim_end_matches(is_part).len();
         let end = body.len() - body[at..].trim_start_matches(is_part).len();
-        let problem = match body[start..end].split_once(':') {
-            Some((prefix, _)) if expected.contains("Prefix not found") => {
-                Problem::new(format!("unknown prefix `{prefix}:`")).hint(format!("add `prefix {prefix}: <…>;`"))
-            }
-            _ if expected.len() <= 100 => Problem::new(format!("this is not valid SPARQL: {expected}")),
-            _ => Problem::new("this is not valid SPARQL"),
-        };
+        // The parser's lists of tokens mislead more than they help, but its sentences are worth showing.
+        let sentence =
+            expected.strip_prefix("expected ").filter(|text| !text.starts_with("one of") && text.contains(' '));
+        let problem = Problem::new("this is not valid SPARQL");
+        let problem = if let Some(sentence) = sentence { problem.hint(sentence) } else { problem };
         problem.at(&(start..end))
     }
 }
