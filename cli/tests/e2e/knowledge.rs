@@ -85,6 +85,16 @@ fn each_syntax_loads_and_a_broken_file_gives_its_line() {
 }
 
 #[test]
+fn the_longest_query_runs_and_more_is_refused() {
+    let sum = |terms| home(&format!("tag({{ ASK {{ FILTER(STRLEN($id){}) }} }}, s);", "+1".repeat(terms)));
+    sum(125).dsm("run n.mdsl").ok();
+    sum(126).dsm("run n.mdsl").says(2, &["at most 128"]);
+    let folder = home("import \"deep.jsonld\";");
+    folder.write("deep.jsonld", &"{\"a:b\":".repeat(10_000));
+    folder.dsm("check n.mdsl").says(2, &["deep.jsonld:1: ", "32 deep"]);
+}
+
+#[test]
 fn a_watched_ontology_is_never_stale_and_asserted_triples_outlast_it() {
     let network = format!(
         r#"import "k.ttl"; {COPY}

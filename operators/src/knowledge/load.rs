@@ -11,6 +11,8 @@ use std::io::{self, Read};
 use std::path::Path;
 
 const MAX_BYTES: u64 = 256 << 20;
+/// The JSON-LD parser recurses.
+const MAX_JSON_DEPTH: usize = 32;
 
 pub fn read(path: &Path) -> Result<Vec<u8>, Problem> {
     // Opening a pipe would wait for its writer.
@@ -61,6 +63,23 @@ fn syntax(path: &Path, bytes: &[u8]) -> Result<RdfFormat, &'static str> {
     }
 }
 
+fn line_too_deep(json: &[u8]) -> Option<usize> {
+    let (mut line, mut depth, mut in_string, mut escaped) = (1, 0usize, false, false);
+    for &byte in json {
+        match byte {
+            _ if std::mem::take(&mut escaped) => {}
+            b'\n' => line += 1,
+            b'\\' => escaped = true,
+            b'"' => in_string = !in_string,
+            b'{' | b'[' if !in_string && depth == MAX_JSON_DEPTH => return Some(line),
+            b'{' | b'[' if !in_string => depth += 1,
+            b'}' | b']' if !in_string => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    None
+}
+
 /// Gives a line at a time, so that the place of an error is known even if the parser does not tell.
 struct Lines<'a> {
     bytes: &'a [u8],
@@ -86,6 +105,12 @@ pub fn parse(path: &Path, bytes: &[u8], number: usize, graph: &mut Graph) -> Res
         Problem::new(format!("{} is in {name}, which dsm does not read", shown(path)))
             .hint("save it as Turtle or RDF/XML in Protégé, or run `robot convert --input FILE --output FILE.ttl`")
     })?;
+    if let Some(line) = matches!(format, RdfFormat::JsonLd { .. }).then(|| line_too_deep(bytes)).flatten() {
+        return Err(Problem::new(format!(
+            "{}:{line}: brackets are nested more than {MAX_JSON_DEPTH} deep",
+            shown(path)
+        )));
+    }
     let file = path.file_name().unwrap_or_default().to_string_lossy();
     let base = format!("file:///{}", file.replace(|c: char| !c.is_alphanumeric() && !".-".contains(c), "_"));
     let parser = RdfParser::from_format(format).with_base_iri(base).unwrap_or_else(|_| RdfParser::from_format(format));

@@ -19,6 +19,8 @@ use std::time::Duration;
 
 /// The most tuples that one tap shows.
 const MAX_TAP: usize = 10_000;
+/// Enough for the deepest SPARQL query in a debug build. Pages that are not used take no memory.
+const STAGE_STACK: usize = 8 << 20;
 
 /// How a run stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -308,7 +310,7 @@ impl Manager {
                 }
                 nodes
             };
-            match std::thread::Builder::new().name("dsm-stage".into()).spawn(run) {
+            match std::thread::Builder::new().name("dsm-stage".into()).stack_size(STAGE_STACK).spawn(run) {
                 Ok(thread) => self.threads.push(thread),
                 Err(error) => {
                     self.shared.failure.lock().get_or_insert(Error::io("cannot start a thread", &error));

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 /// A field's placeholder is the IRI of this and its number.
 pub const PLACEHOLDER: &str = "urn:x-dsm-field:";
 /// The parser and the evaluator recurse on brackets, and on each item of a chain.
-const MAX_NESTING: usize = 24;
-const MAX_SYMBOLS: usize = 512;
+const MAX_NESTING: usize = 16;
+const MAX_SYMBOLS: usize = 128;
 
 #[derive(Default)]
 pub struct Standard {
