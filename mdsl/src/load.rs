@@ -50,8 +50,10 @@ pub fn plugins(units: &[Unit], running: Option<&Network>, host: &dyn Host, findi
 
 /// Whether an import is for the semantic store, which also explains the syntaxes among these that it cannot read.
 pub fn is_ontology(file: &str) -> bool {
-    const KNOWN: [&str; 14] =
-        ["ttl", "nt", "n3", "nq", "trig", "rdf", "rdfs", "xml", "owl", "owx", "ofn", "omn", "jsonld", "json"];
+    const KNOWN: [&str; 16] = [
+        "ttl", "nt", "n3", "nq", "trig", "rdf", "rdfs", "xml", "owl", "owx", "ofn", "omn", "jsonld", "json", "swrl",
+        "ocl",
+    ];
     Path::new(file).extension().is_some_and(|given| KNOWN.iter().any(|known| given.eq_ignore_ascii_case(known)))
 }
 
@@ -118,7 +120,7 @@ impl Loader<'_> {
         if is_ontology(&target.text) {
             return None;
         }
-        let hint = "`import` reads `.mdsl` files, and ontologies: `.ttl`, `.nt`, `.rdf`, `.owl` and `.jsonld`";
+        let hint = "`import` reads `.mdsl`, `.swrl` and `.ocl` files, and ontologies: `.ttl`, `.nt`, `.rdf`, `.owl` and `.jsonld`";
         let problem = Problem::new(format!("cannot import `{}`", target.text)).hint(hint);
         self.findings.report(target.site, problem);
         None

@@ -12,6 +12,7 @@ pub struct Error(Box<Cause>);
 #[derive(Clone, Debug, PartialEq)]
 enum Cause {
     Message(String),
+    Outage(String),
     ClosedPipe,
 }
 
@@ -38,10 +39,21 @@ impl Error {
         *self.0 == Cause::ClosedPipe
     }
 
+    /// A peer cannot answer for now, and the user has chosen to go on without it.
+    pub fn outage(message: impl Into<String>) -> Self {
+        Self(Box::new(Cause::Outage(message.into())))
+    }
+
+    /// Whether this is an [`Error::outage`].
+    pub fn is_outage(&self) -> bool {
+        matches!(*self.0, Cause::Outage(_))
+    }
+
     /// Puts a place in front of the message.
     pub fn context(self, place: impl fmt::Display) -> Self {
         match &*self.0 {
             Cause::Message(message) => Self::new(format!("{place}: {message}")),
+            Cause::Outage(message) => Self::outage(format!("{place}: {message}")),
             Cause::ClosedPipe => self,
         }
     }
@@ -50,7 +62,7 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &*self.0 {
-            Cause::Message(message) => f.write_str(message),
+            Cause::Message(message) | Cause::Outage(message) => f.write_str(message),
             Cause::ClosedPipe => f.write_str("the output was closed"),
         }
     }

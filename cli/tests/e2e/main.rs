@@ -10,6 +10,8 @@ mod docs;
 mod knowledge;
 mod learning;
 mod live_clock;
+#[cfg(feature = "knowledge")]
+mod logic;
 mod lua_operator;
 mod mqtt;
 mod patterns;

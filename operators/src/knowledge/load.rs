@@ -24,7 +24,7 @@ pub fn read(path: &Path) -> Result<Vec<u8>, Problem> {
     bytes.map_err(|error| Problem::new(format!("cannot read {}: {error}", shown(path))))
 }
 
-fn shown(path: &Path) -> String {
+pub fn shown(path: &Path) -> String {
     let relative = std::env::current_dir().ok().and_then(|here| path.strip_prefix(here).ok());
     relative.unwrap_or(path).display().to_string()
 }

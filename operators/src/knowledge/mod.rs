@@ -8,9 +8,12 @@ mod cache;
 mod embedded;
 mod graph;
 mod load;
+mod logic;
+mod ocl;
 mod ontology;
 mod sparql;
 mod store;
+mod swrl;
 mod tag;
 pub mod term;
 #[cfg(test)]
@@ -28,4 +31,6 @@ pub(crate) fn add_to(catalogue: &mut Catalogue) {
     catalogue.add(tag::declare_sparql());
     catalogue.add(untag::declare());
     catalogue.add(assert::declare());
+    catalogue.add(swrl::declare());
+    catalogue.add(ocl::declare());
 }

@@ -1,6 +1,7 @@
 //! A network's ontologies, from the check to the moment that they fill the store.
 
 use super::graph::Graph;
+use super::logic::{Text, is_logic};
 use super::{Store, load, sparql};
 use dsm_runtime::state::Saved;
 use dsm_runtime::{Network, OntologyLoader, Problem, Result, Services, Subject};
@@ -56,9 +57,12 @@ impl OntologyLoader for Loader {
                 })?;
             }
         }
-        let files = (!network.ontologies.is_empty()).then(|| self.read(&network.ontologies)).transpose()?;
+        let (texts, files): (Vec<_>, Vec<_>) = network.ontologies.iter().cloned().partition(|path| is_logic(path));
+        let texts = texts.iter().map(|path| Text::read(path)).collect::<Result<_, _>>()?;
+        let files = (!files.is_empty()).then(|| self.read(&files)).transpose()?;
         Ok(Arc::new(Ontology {
             files: Mutex::new(files),
+            texts,
             asserted: sparql::asserted_iris(network),
             last: self.0.clone(),
         }))
@@ -69,6 +73,8 @@ impl OntologyLoader for Loader {
 pub struct Ontology {
     /// None without files, and once the store has them.
     files: Mutex<Option<(Arc<Graph>, u64)>>,
+    /// The imported rules and invariants.
+    pub(super) texts: Vec<Text>,
     /// The names that the network's `assert`s can add.
     asserted: HashSet<String>,
     last: Arc<Mutex<Last>>,
@@ -87,6 +93,15 @@ impl Ontology {
     /// The triples that have this subject, predicate and object, where they are given.
     pub fn matching(&self, pattern: [Option<&Term>; 3]) -> Vec<[Term; 3]> {
         self.graph().map(|graph| graph.triples(pattern)).unwrap_or_default()
+    }
+
+    /// Every IRI that the files or an `assert` name.
+    pub(super) fn iris(&self) -> Vec<String> {
+        self.graph().unwrap_or_default().iris().map(String::from).chain(self.asserted.iter().cloned()).collect()
+    }
+
+    pub(super) fn is_asserted(&self, iri: &str) -> bool {
+        self.asserted.contains(iri)
     }
 
     /// A warning if the store has never seen this class or property. `spell` writes the nearest name as the user would.

@@ -1,0 +1,99 @@
+//! `swrl` and `ocl`.
+
+mod ocl;
+mod swrl;
+mod twin;
+
+use crate::support::{Folder, Ran, root};
+use serde_json::Value;
+
+const PREFIXES: &str = "@prefix : <http://example.org/home#> . @prefix owl: <http://www.w3.org/2002/07/owl#> .
+    @prefix rdfs: <http://www.w3.org/2000/01/rdf-schema#> . @prefix swrl: <http://www.w3.org/2003/11/swrl#> .
+    @prefix swrlb: <http://www.w3.org/2003/11/swrlb#> .\n";
+const HOME: &str = ":Bathroom rdfs:subClassOf :Room . :Damp rdfs:subClassOf :Fault .
+    :bath a :Bathroom ; :maxHumidity 80 ; rdfs:label 'Bad'@de ; :window :w1 .
+    :hall a :Room ; :maxHumidity 60.0 ; :window :w2, :w3 .
+    :w1 :area 1 . :w2 :area 2 . :w3 :area 2.5 .
+    :s1 a :Hygrometer ; :locatedIn :bath . :s2 :locatedIn :hall .
+    [] a owl:AllDifferent ; owl:members (:bath :hall) .\n";
+const HEAD: &str = r#"import "home.ttl"; prefix home: <http://example.org/home#>; float limit = 65;
+    stream reading { time ts; iri sensor; float humidity; } reading air = in("air.csv");"#;
+const AIR: &str = "ts,sensor,humidity\n1,http://example.org/home#s1,70\n2,http://example.org/home#s2,72.5\n3,,\n";
+
+/// A network whose third line is `network`.
+fn home(network: &str) -> Folder {
+    let network = format!("{HEAD}\n{network}");
+    Folder::with(&[("home.ttl", &format!("{PREFIXES}{HOME}")), ("air.csv", AIR), ("n.mdsl", &network)])
+}
+
+/// These fields of each tuple that a run printed.
+#[track_caller]
+fn columns(ran: Ran, names: &[&str]) -> Value {
+    let pick = |row: Value| names.iter().map(|name| row.get(name).expect(name).clone()).collect::<Value>();
+    ran.ok().lines().map(|line| pick(serde_json::from_str(line).unwrap())).collect()
+}
+
+#[track_caller]
+fn run(network: &str, names: &[&str]) -> Value {
+    columns(home(network).dsm("run n.mdsl"), names)
+}
+
+/// Demands an error with these words, at the first place where `at` stands in the body.
+#[track_caller]
+fn refused(operator: &str, body: &str, at: &str, words: &str) {
+    let column = 1 + body.find(at).unwrap();
+    home(&format!("x = {operator}({{\n{body}\n}}, air);"))
+        .dsm("check n.mdsl")
+        .says(2, &[&format!("n.mdsl:4:{column}"), words]);
+}
+
+#[test]
+fn the_examples_of_the_manual_run() {
+    for (page, last, field, expected) in [
+        ("swrl", "judged", "excess", "[[-10.0],[12.5],[null]]"),
+        ("ocl", "broken", "invariant", r#"[["dry"],["plausible"],["dry"]]"#),
+    ] {
+        let page = std::fs::read_to_string(root().join(format!("docs/{page}.md"))).unwrap();
+        let (folder, example) = (home(""), page.split("```").nth(1).unwrap().strip_prefix("mdsl").unwrap());
+        folder.write("n.mdsl", &format!("{example} out(\"-\", {last});"));
+        assert_eq!(columns(folder.dsm("run n.mdsl"), &[field]).to_string(), expected);
+    }
+}
+
+#[test]
+fn results_follow_each_assert() {
+    let network = r#"air |> filter(humidity is not null)
+        |> assert({ DELETE { home:hall home:seen ?old } INSERT { home:hall home:seen $humidity }
+                    WHERE { OPTIONAL { home:hall home:seen ?old } } })
+        |> swrl({ seen(?room, ?h) ^ swrlb:add(?n, ?h, 1) -> next(?room, ?n)  next(hall, ?n) -> last(this, ?n) }, tags: last)
+        |> ocl({ inv fresh: home::hall.seen = humidity }) |> out("-");"#;
+    assert_eq!(run(network, &["last"]), serde_json::json!([[71.0], [73.5]]));
+}
+
+#[test]
+fn results_follow_a_reload_of_rules_invariants_and_facts() {
+    use crate::support::{Running, eventually};
+    use std::{io::Write, process::Stdio};
+    let folder = home("");
+    let source = HEAD.replace(r#"in("air.csv")"#, r#"in("-", format: json)"#);
+    let network = r#"import "r.swrl"; import "i.ocl"; ok, broken = ocl(swrl(air)); out("broken.json", broken);"#;
+    folder.write("n.mdsl", &format!("{source}{network}"));
+    let write = |most: u32, factor: u32, name: &str| {
+        folder.write("home.ttl", &format!("{PREFIXES}:hall :most {most} ."));
+        folder.write("r.swrl", &format!("most(hall, ?m) ^ swrlb:multiply(?n, ?m, {factor}) -> n(this, ?n)"));
+        folder.write("i.ocl", &format!("inv {name}: false"));
+    };
+    write(1, 2, "a");
+    let mut running = Running(
+        folder.command("run n.mdsl --control c.sock").stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap(),
+    );
+    for (count, (most, factor, name)) in [(1, 2, "a"), (5, 2, "a"), (5, 3, "b")].into_iter().enumerate() {
+        if count > 0 {
+            write(most, factor, name);
+            folder.dsm("reload --control c.sock").ok();
+        }
+        writeln!(running.0.stdin.as_mut().unwrap(), r#"{{"ts": {count}, "humidity": 1}}"#).unwrap();
+        let expected = format!(r#""n":{}.0,"invariant":"{name}""#, most * factor);
+        eventually(&expected, || folder.read("broken.json").contains(&expected));
+    }
+}

@@ -1,0 +1,125 @@
+//! `swrl`: tags each tuple with what rules conclude about it.
+//!
+//! [`parse`] and [`rdf`] read the rules, [`program`] orders their atoms, [`engine`] and [`entail`] chain them, and [`tags`]
+//! reads the results.
+
+mod builtins;
+mod engine;
+mod entail;
+mod layer;
+mod parse;
+mod program;
+mod rdf;
+mod rule;
+mod tags;
+
+use super::logic::{self, Facts, Fault, Names, Node, Origin, Subject};
+use super::{Ontology, Store};
+use dsm_runtime::state::Table;
+use dsm_runtime::tuple::Tuple;
+use dsm_runtime::{
+    Args, Context, Declaration, Kind, Operator, Output, Parameter, Plan, Problem, Result, Schema, Timing,
+};
+use engine::Engine;
+use program::Program;
+use rule::Rule;
+use std::sync::Arc;
+use tags::Tag;
+
+pub fn declare() -> Declaration {
+    let imported =
+        "Runs the rules of imported `.swrl` files and ontologies as well as the body's. Without a body it always does.";
+    Declaration::new("swrl", "Tags each tuple with what SWRL rules conclude about it.", plan)
+        .details(
+            "`this` is the tuple and `$name` its field. A concluded class is a bool tag. See [SWRL rules](swrl.md).",
+        )
+        .with(Parameter::new("rules", Kind::Body, "The rules, each `atom ^ atom -> atom`.").positional())
+        .with(Parameter::new("imported", Kind::Bool, imported).default("false"))
+        .with(logic::about())
+        .with(Parameter::new("tags", Kind::Names, "The conclusions that become tags; by default, all."))
+        .example("judged = swrl({ swrlb:greaterThan($co2, 1000) -> Stuffy(this) }, air);")
+}
+
+fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
+    let (subject, names) = (Subject::new(args)?, Names::new(args));
+    let program = Program::new(rules(args, &names)?, names.properties_of_fields(), args.input())?;
+    let tags = tags::tags(&program.rules, args)?;
+    let output = Schema::new(args.input().payload().iter().chain(tags.iter().map(|tag| &tag.field)).cloned())?;
+    let swrl = Swrl { subject, engine: Engine::new(program), tags, store: Facts::of_store(Arc::default()) };
+    Ok(Plan::operator(swrl, [output]).reads_store())
+}
+
+fn rules(args: &Args<'_>, names: &Names<'_>) -> Result<Vec<Rule>, Problem> {
+    let (mut wanted, mut rules) = (parse::Wanted::default(), Vec::new());
+    let texts = Origin::texts(args, "rules", "swrl");
+    for origin in &texts {
+        rules.extend(parse::rules(origin, names, &mut wanted).map_err(|problem| origin.blame(problem))?);
+    }
+    let ontology = args.ontology::<Ontology>();
+    if let Some(ontology) = ontology.filter(|_| Origin::takes_imports(args, "rules")) {
+        let found = rdf::rules(&mut Facts::of_files(ontology))?;
+        found.iter().for_each(|rule| args.depends_on(rule.fingerprint()));
+        rules.extend(found);
+    }
+    wanted.check(&rules, names)?;
+    if rules.is_empty() {
+        let hint = "write them in braces, or import a `.swrl` file or an ontology that has some";
+        return Err(Problem::new("`swrl` has no rules").hint(hint));
+    }
+    Ok(rules)
+}
+
+struct Swrl {
+    subject: Subject,
+    engine: Engine,
+    tags: Vec<Tag>,
+    store: Facts<'static>,
+}
+
+impl Swrl {
+    fn conclusions(&mut self) -> Result<Vec<Option<Node>>, Fault> {
+        if self.store.refresh() {
+            self.engine.forget();
+        }
+        let mut world = self.engine.run(&mut self.store, &self.subject)?;
+        self.tags.iter().map(|tag| tag.value(&mut world)).collect()
+    }
+}
+
+impl Operator for Swrl {
+    type State = ();
+
+    fn timing(&self) -> Timing {
+        Timing::Ignores
+    }
+
+    fn open(&mut self, context: &Context) -> Result<()> {
+        self.store = Facts::of_store(Store::of(context));
+        Ok(())
+    }
+
+    fn tuple(&mut self, _: usize, tuple: Tuple<'_>, _: &mut Table<()>, out: &mut Output) -> Result<()> {
+        self.subject.read(tuple);
+        let conclusions = match self.conclusions() {
+            Ok(conclusions) => conclusions,
+            Err(Fault::Store(error)) if error.is_outage() => {
+                out.reporter().warn("unanswered", || format!("{error}, so its tags are null"));
+                Vec::new()
+            }
+            Err(fault) => return out.reject(tuple, self.subject.schema(), &fault.to_string()),
+        };
+        let convert = |(Tag { field, .. }, node): (&Tag, &Option<Node>)| {
+            let node = node.as_ref()?;
+            node.to_field(field.ty).map(|value| value.into_owned()).or_else(|| {
+                let (value, ty) = (node.to_text().unwrap_or("an unnamed individual".into()), field.ty.with_article());
+                out.reporter().warn("unconverted", || format!("{value} is not {ty}, so `{}` is null", field.name));
+                None
+            })
+        };
+        let values: Vec<_> = self.tags.iter().zip(&conclusions).map(convert).collect();
+        let mut writer = out.emit(0);
+        writer.extend(tuple, self.subject.schema());
+        values.into_iter().for_each(|value| _ = writer.push(&value.unwrap_or_default()));
+        Ok(())
+    }
+}
