@@ -38,6 +38,8 @@ enum Command {
     Test(commands::test::Arguments),
     /// Print the Lua that an mDSL file compiles to
     Compile(program::Arguments),
+    /// Describe, check or export an archive
+    Archive(commands::archive::Arguments),
     /// List the operators, or explain an operator or a command
     Help(commands::help::Arguments),
 }
@@ -50,6 +52,7 @@ fn main() -> ExitCode {
         Command::Check(arguments) => commands::check::check(&arguments),
         Command::Test(arguments) => commands::test::test(&arguments),
         Command::Compile(arguments) => commands::check::compile(&arguments),
+        Command::Archive(arguments) => commands::archive::archive(&arguments),
         Command::Help(arguments) => commands::help::help(&arguments),
     };
     result.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)

@@ -1,5 +1,6 @@
 //! The built-in operators, one folder a family.
 
+pub mod archive;
 pub mod io;
 #[cfg(feature = "knowledge")]
 pub mod knowledge;
@@ -32,6 +33,9 @@ pub fn catalogue() -> Catalogue {
         pattern::throttle::declare(),
         pattern::schedule::declare(),
         pattern::seq::declare(),
+        archive::operator::declare(),
+        archive::history::declare(),
+        archive::replay::declare(),
         learning::declare(),
     ]);
     #[cfg(feature = "knowledge")]

@@ -49,6 +49,11 @@ pub trait Source: Send + 'static {
         false
     }
 
+    /// Whether it is about to end by itself when the network is stopped, and so needs no [`stop`](Self::stop) for that.
+    fn ends_with_network(&self) -> bool {
+        false
+    }
+
     /// Its position: just after the last record handed over. Empty if it cannot go back.
     fn position(&mut self) -> Result<Vec<u8>> {
         Ok(Vec::new())

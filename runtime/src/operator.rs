@@ -60,6 +60,10 @@ pub trait Operator: Send + 'static {
         Ok(())
     }
 
+    /// Called after each batch or signal, when the timers up to [`Output::clock`] have fired. How often depends on where
+    /// batches are cut, so it is for handing work to another thread, and emits nothing.
+    fn settled(&mut self, out: &Output) {}
+
     /// Called when all input has ended and the last timer has fired.
     fn finish(&mut self, table: &mut Table<Self::State>, out: &mut Output) -> Result<()> {
         Ok(())

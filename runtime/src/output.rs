@@ -44,6 +44,11 @@ impl Output {
         self.now
     }
 
+    /// The input's clock. For a late tuple, it is the clock that the tuple was behind.
+    pub fn clock(&self) -> Clock {
+        self.clock
+    }
+
     /// The input's final clock, once it has ended. It is known before any tuple or `Clock::after` timer later than it.
     #[inline]
     pub fn final_clock(&self) -> Option<i64> {

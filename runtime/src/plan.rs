@@ -3,6 +3,7 @@
 use crate::engine::{Driver, Task};
 use crate::semantics::StoreUse;
 use crate::{Admission, Field, Operator, Schema, Sink, Source, Type};
+use std::path::PathBuf;
 
 pub(crate) enum Body {
     Operator(Box<dyn Task>),
@@ -21,6 +22,9 @@ pub struct Plan {
     /// It is the gate before the store's users, or stands behind it.
     pub(crate) takes_turns: bool,
     pub(crate) named_fields_only: bool,
+    pub(crate) archive: Option<PathBuf>,
+    /// The input of a source. The checker moves it here, since no tuple travels on that link.
+    pub(crate) follows: Option<String>,
 }
 
 impl Plan {
@@ -34,6 +38,8 @@ impl Plan {
             store: StoreUse::None,
             takes_turns: false,
             named_fields_only: false,
+            archive: None,
+            follows: None,
         }
     }
 
@@ -42,7 +48,8 @@ impl Plan {
         Self::new(Body::Operator(Box::new(Driver::new(operator))), outputs.into_iter().collect())
     }
 
-    /// A source of tuples of this schema.
+    /// A source of tuples of this schema. One that has an input gets no tuples from it: it reads what that operator
+    /// [`archives`](Self::archives), at its own pace.
     pub fn source(source: impl Source, schema: Schema, admission: Admission) -> Self {
         Self::new(Body::Source(Box::new(source), admission), vec![schema])
     }
@@ -61,6 +68,12 @@ impl Plan {
     /// Lets the operator call [`Output::print`](crate::Output::print).
     pub fn prints(self) -> Self {
         Self { prints: true, ..self }
+    }
+
+    /// Says that the operator stores its tuples, and names a file that stands for the archive. No other output can be that
+    /// file, and a consumer learns of it from [`Args::input_archive`](crate::Args::input_archive).
+    pub fn archives(self, file: PathBuf) -> Self {
+        Self { archive: Some(file), ..self }
     }
 
     /// Asks for a thread of its own, as slow or foreign code should.

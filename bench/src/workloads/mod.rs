@@ -1,5 +1,6 @@
 //! The workloads, one a file. Each generates its input from a seed, and fails if dsm and its peer disagree.
 
+mod archive;
 mod dtree;
 mod filter;
 pub mod gateway;
@@ -19,6 +20,7 @@ pub const ALL: &[(&str, Workload)] = &[
     ("filter", filter::run),
     ("windows", windows::run),
     ("json", json::run),
+    ("archive", archive::run),
     ("gateway", gateway::run),
     ("patterns", patterns::run),
     ("tag", knowledge::tag),

@@ -1,5 +1,6 @@
 //! The commands, one a file.
 
+pub mod archive;
 pub mod check;
 pub mod console;
 pub mod help;

@@ -7,6 +7,11 @@ const STREAMS: &str = r#"stream air_type { time ts; string room; float co2; } ai
                          stream door_type { time ts; string room; bool open; } door_type doors = in("doors.csv");"#;
 
 #[test]
+fn the_examples_of_the_archive_check() {
+    examples_check("docs/archive.md");
+}
+
+#[test]
 fn the_examples_of_patterns_check() {
     examples_check("docs/patterns.md");
 }

@@ -1,5 +1,6 @@
 //! End-to-end tests. They are one binary, which keeps the build quick.
 
+mod archive;
 mod commands;
 mod console;
 mod control;

@@ -66,6 +66,7 @@ pub struct Args<'a> {
     problems: RefCell<Vec<Problem>>,
     pub(super) files: RefCell<Vec<PathBuf>>,
     pub(super) ontology: Option<std::sync::Arc<dyn crate::Ontology>>,
+    pub(super) input_archive: Option<PathBuf>,
 }
 
 impl<'a> Args<'a> {
@@ -87,6 +88,7 @@ impl<'a> Args<'a> {
             problems: RefCell::default(),
             files: RefCell::default(),
             ontology: None,
+            input_archive: None,
         }
     }
 
@@ -108,6 +110,11 @@ impl<'a> Args<'a> {
     /// The name of the operator that feeds this input.
     pub fn input_name(&self, input: usize) -> &str {
         &self.spec.inputs[input].from
+    }
+
+    /// The file that stands for its first input's archive, if that operator [`archives`](crate::Plan::archives) its tuples.
+    pub fn input_archive(&self) -> Option<&Path> {
+        self.input_archive.as_deref()
     }
 
     /// The fields declared for this output, if it is declared. A problem with one is placed by [`Place::Declared`].

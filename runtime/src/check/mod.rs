@@ -62,6 +62,7 @@ pub struct Checked {
 struct Outputs {
     schemas: Vec<Schema>,
     of_source: bool,
+    archive: Option<std::path::PathBuf>,
 }
 
 impl Checked {
@@ -133,9 +134,10 @@ fn check_operator(
     let values = params::read(spec, declaration, &constants, problems);
     if let (true, 0, Some(fields)) = (declared_well, *declaration.inputs.end(), declared.get(&0)) {
         // Whatever else is wrong with a source, its consumers can be checked.
-        checked
-            .outputs
-            .insert(spec.name.clone(), Outputs { schemas: vec![args::declared_schema(fields)?], of_source: true });
+        checked.outputs.insert(
+            spec.name.clone(),
+            Outputs { schemas: vec![args::declared_schema(fields)?], of_source: true, archive: None },
+        );
     }
     let lacks_inputs = spec.inputs.len() < *declaration.inputs.start();
     if options.allow_dormant && (lacks_inputs || spec.inputs.iter().any(|input| checked.dormant.contains(&input.from)))
@@ -143,29 +145,36 @@ fn check_operator(
         checked.dormant.insert(spec.name.clone());
         return Ok(());
     }
-    let Some((inputs, input_schemas)) = resolve_inputs(spec, declaration, checked)? else { return Ok(()) };
+    let Some((mut inputs, mut input_schemas)) = resolve_inputs(spec, declaration, checked)? else { return Ok(()) };
     if !problems.is_empty() {
         return Ok(());
     }
 
     let mut args = Args::new(spec, &input_schemas, values, &declared, &constants, &options.services);
     args.ontology = checked.ontology.clone();
+    args.input_archive = inputs.first().and_then(|input| checked.outputs[&input.from].archive.clone());
     let max_keys =
         declaration.parameter("max_keys").map(|_| args.count("max_keys", 1..=1 << 30)).transpose()?.flatten();
     let plan = (declaration.planner)(&args);
     problems.extend(args.take_problems());
     checked.files.extend(args.files.take());
-    let plan = plan?;
+    let mut plan = plan?;
     let of_source = matches!(plan.body, Body::Source(..));
-    if !of_source {
+    if !of_source || !inputs.is_empty() {
         check_declared(&declared, &plan.outputs, problems);
     }
-    checked.outputs.insert(spec.name.clone(), Outputs { schemas: plan.outputs.clone(), of_source });
+    checked
+        .outputs
+        .insert(spec.name.clone(), Outputs { schemas: plan.outputs.clone(), of_source, archive: plan.archive.clone() });
     let mut fingerprint = format!("{} {}", declaration.name, args.fingerprint(plan.named_fields_only));
-    if of_source {
+    if of_source && inputs.is_empty() {
         fingerprint += &format!("{declared:?}");
     }
     fingerprint += &format!("{:?}", plan.outputs.iter().filter(|_| !plan.named_fields_only).collect::<Vec<_>>());
+    if of_source {
+        plan.follows = inputs.drain(..).next().map(|input| input.from);
+        input_schemas.clear();
+    }
     checked.planned.push(Planned {
         name: spec.name.clone(),
         plan,

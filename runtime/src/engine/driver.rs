@@ -26,6 +26,7 @@ pub(crate) trait Task: Send {
     fn late(&mut self, input: usize, schema: &Schema, tuple: Tuple<'_>, late: Late, out: &mut Output) -> Result<()>;
     /// Fires the timers up to `to`, and moves the clock there. Gives whether it got there.
     fn advance(&mut self, to: Clock, out: &mut Output) -> Result<bool>;
+    fn settled(&mut self, out: &Output);
     fn finish(&mut self, out: &mut Output) -> Result<()>;
     fn step(&mut self, delta: i64, out: &mut Output) -> Result<()>;
     fn next_timer(&mut self) -> Option<Clock>;
@@ -151,6 +152,10 @@ impl<O: Operator> Task for Driver<O> {
             out.clock = out.clock.max(to);
         }
         Ok(true)
+    }
+
+    fn settled(&mut self, out: &Output) {
+        self.operator.settled(out);
     }
 
     fn finish(&mut self, out: &mut Output) -> Result<()> {

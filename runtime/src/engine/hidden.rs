@@ -44,7 +44,9 @@ pub(super) fn add_to(nodes: &mut Vec<Planned>, options: &Options) {
     let (mut from_files, mut together, mut sinks) = (HashSet::new(), Vec::new(), Vec::new());
     for node in nodes.iter() {
         let only_files = match node.plan.body {
-            Body::Source(_, admission) => admission.file,
+            Body::Source(_, admission) => {
+                node.plan.follows.as_ref().map_or(admission.file, |followed| from_files.contains(followed))
+            }
             _ => node.inputs.iter().all(|input| from_files.contains(&input.from)),
         };
         from_files.extend(only_files.then_some(&node.name));

@@ -32,6 +32,8 @@ pub(super) struct Card {
     pub max_keys: Option<usize>,
     pub reads: Vec<PathBuf>,
     pub writes: Option<PathBuf>,
+    /// For a source, the operator whose stored tuples it reads.
+    pub follows: Option<String>,
     pub context: Context,
     pub taps: Arc<Taps>,
     pub failed: Arc<AtomicBool>,
@@ -83,7 +85,7 @@ impl Node {
         let Planned { name, plan, inputs, input_schemas, fingerprint, max_keys, lookup_table } = planned;
         let (reporter, tuning) = (Reporter::new(&name, shared.report.clone()), &shared.options.tuning);
         let mut schemas = plan.outputs.clone();
-        let mut writes = None;
+        let mut writes = plan.archive;
         let work = match plan.body {
             Body::Operator(task) => {
                 schemas.extend(plan.prints.then(print_schema));
@@ -115,6 +117,7 @@ impl Node {
             max_keys,
             reads: Vec::new(),
             writes,
+            follows: plan.follows,
             context: Context {
                 reporter,
                 waker: Waker::default(),
@@ -393,6 +396,7 @@ impl Core {
                 while !task.advance(out.clock, out)? {
                     send_all(out, &mut self.outlets, down);
                 }
+                task.settled(out);
                 task.report(out);
                 send_all(out, &mut self.outlets, down);
                 if self.card.name == turns::GATE {

@@ -46,9 +46,19 @@ pub(super) fn sources_above(nodes: &[Node], producers: &[Vec<usize>]) -> Vec<BTr
     above
 }
 
+/// The sources whose clocks each node depends on: those above it, and those above any archive that they follow.
+fn clocks_above(nodes: &[Node], producers: &[Vec<usize>]) -> Vec<BTreeSet<usize>> {
+    let with_followed = |(node, producers): (&Node, &Vec<usize>)| {
+        let name = node.card().follows.as_ref();
+        let followed = name.and_then(|name| nodes.iter().position(|other| other.card().name == *name));
+        producers.iter().copied().chain(followed).collect()
+    };
+    sources_above(nodes, &nodes.iter().zip(producers).map(with_followed).collect::<Vec<_>>())
+}
+
 impl Pace {
     pub fn new(nodes: &[Node], producers: &[Vec<usize>], stage_of: &[usize]) -> Self {
-        let above = sources_above(nodes, producers);
+        let (above, clocks) = (sources_above(nodes, producers), clocks_above(nodes, producers));
         let mut paces: Vec<NodePace> = nodes.iter().map(|_| NodePace::default()).collect();
         for (index, node) in nodes.iter().enumerate() {
             let pace = &mut paces[index];
@@ -58,13 +68,15 @@ impl Pace {
             if let super::node::Work::Sink(sink, ..) = &node.core.work {
                 pace.crowded[producers[index].len()].store(sink.overfull, SeqCst);
             }
-            for &source in above[index].iter().filter(|&&source| source != index) {
-                if node.is_sink() {
-                    paces[source].sinks.push(index);
-                }
+            for &source in &clocks[index] {
                 if node.waits_on_time() && nodes[source].source().is_some_and(|source| source.intake.ticks()) {
                     paces[source].timed.push(index);
                     paces[index].timed.push(source);
+                }
+            }
+            for &source in above[index].iter().filter(|&&source| source != index) {
+                if node.is_sink() {
+                    paces[source].sinks.push(index);
                 }
                 let mut fed =
                     producers[index].iter().enumerate().filter(|(_, producer)| above[**producer].contains(&source));

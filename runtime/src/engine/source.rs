@@ -48,7 +48,7 @@ impl SourceDriver {
     /// Polls once and sends on what came. Gives whether there may be more at once.
     pub fn turn(&mut self, context: &Context, outlets: &mut Outlets, down: &mut Downstream<'_>) -> Result<bool> {
         let shared = &down.site.shared;
-        if shared.stopping.load(SeqCst) {
+        if shared.stopping.load(SeqCst) && !self.source.ends_with_network() {
             self.stop();
         }
         let poll = self.poll(context, outlets, down)?;

@@ -60,6 +60,8 @@ pub enum StandIn {
     Sink(Box<dyn Sender>),
     /// An operator that only passes its input on, for one that stores or sends tuples on the way.
     Pass,
+    /// Another operator, which touches nothing.
+    Operator(Plan),
 }
 
 pub(super) enum Arrival {
@@ -105,7 +107,8 @@ fn plan(declaration: &Declaration, args: &Args<'_>, ports: &SharedPorts) -> Resu
     let real = (declaration.planner)(args)?;
     let stand_in = declaration.stand_in.as_ref().map(|stand_in| stand_in(args)).transpose()?;
     Ok(match (stand_in, &real.body) {
-        (Some(StandIn::Pass), _) => Plan::operator(Pass, [args.input().clone()]),
+        (Some(StandIn::Pass), _) => Plan { archive: real.archive, ..Plan::operator(Pass, [args.input().clone()]) },
+        (Some(StandIn::Operator(plan)), _) => plan,
         (Some(StandIn::Sink(sender)), _) => recorder(args, Some(sender), ports),
         (_, Body::Sink(_)) => recorder(args, None, ports),
         (stand_in, Body::Source(_, admission)) => {

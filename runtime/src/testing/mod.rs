@@ -175,6 +175,11 @@ impl Harness {
         self.try_run().unwrap_or_else(|error| panic!("{error}"))
     }
 
+    /// Runs once under the conditions of this seed, for a network that leaves something behind and so cannot be repeated.
+    pub fn run_varied(&self, seed: u64) -> Outcome {
+        Trial::new(self, Some(seed)).run().unwrap_or_else(|error| panic!("seed {seed}: {error}"))
+    }
+
     /// Runs plainly, then once for each seed under other conditions, and panics unless all give the same bytes.
     pub fn check(&self, seeds: Range<u64>) -> Outcome {
         let plain = self.run();

@@ -1,0 +1,157 @@
+//! Packs tuples column by column, so that LZ4 finds like beside like.
+//!
+//! `postcard` writes whole numbers in as few bytes as they need, so a column of small differences is small.
+
+use super::rows::{Mark, Rows};
+use dsm_runtime::tuple::Cell;
+use dsm_runtime::{Schema, Type, Value, time};
+use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
+
+/// A float with at most nine decimals is stored as a whole number over one of these.
+const SCALES: [f64; 10] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9];
+/// LZ4 never shrinks its input by more than this.
+const GREATEST_RATIO: usize = 256;
+
+#[derive(Serialize, Deserialize)]
+struct Table<'a> {
+    marks: Vec<Mark>,
+    /// Differences.
+    stamps: Vec<i64>,
+    #[serde(borrow)]
+    columns: Vec<Column<'a>>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Column<'a> {
+    /// A bit for each tuple, set where it is null. Empty if none is.
+    nulls: Vec<u8>,
+    #[serde(borrow)]
+    values: Values<'a>,
+}
+
+/// The values that are not null.
+#[derive(Serialize, Deserialize)]
+enum Values<'a> {
+    /// Differences.
+    Whole(Vec<i64>),
+    /// A number of decimals, and differences.
+    Decimal(usize, Vec<i64>),
+    /// The first byte of every float, then the second, and so on.
+    Planes(Vec<u8>),
+    Flags(Vec<bool>),
+    /// The distinct texts, and an index for each value.
+    Texts(#[serde(borrow)] Vec<Cow<'a, str>>, Vec<u32>),
+}
+
+pub(super) fn pack(rows: &Rows) -> postcard::Result<Vec<u8>> {
+    let fields = rows.schema.payload();
+    let mut cells: Vec<Vec<Cell>> = fields.iter().map(|_| Vec::with_capacity(rows.len())).collect();
+    for (_, tuple) in rows.iter() {
+        cells.iter_mut().zip(tuple.cells(&rows.schema).skip(1)).for_each(|(column, cell)| column.push(cell));
+    }
+    let table = Table {
+        marks: rows.marks.clone(),
+        stamps: differences(rows.iter().map(|(_, tuple)| tuple.ts())),
+        columns: cells.iter().zip(fields).map(|(cells, field)| column(cells, field.ty)).collect(),
+    };
+    Ok(lz4_flex::block::compress_prepend_size(&postcard::to_stdvec(&table)?))
+}
+
+fn column<'a>(cells: &[Cell<'a>], ty: Type) -> Column<'a> {
+    let bits = |cells: &[Cell]| cells.iter().rev().fold(0, |bits, cell| bits << 1 | u8::from(cell.is_null()));
+    let nulls = if cells.iter().any(|cell| cell.is_null()) { cells.chunks(8).map(bits).collect() } else { Vec::new() };
+    let present = cells.iter().filter(|cell| !cell.is_null());
+    let values = match ty {
+        Type::Int | Type::Time | Type::Duration => {
+            Values::Whole(differences(present.map(|cell| cell.value(ty).as_int().unwrap_or_default())))
+        }
+        Type::Float => floats(&present.map(|cell| cell.float().unwrap_or_default()).collect::<Vec<_>>()),
+        Type::Bool => Values::Flags(present.map(|cell| cell.value(ty) == Value::Bool(true)).collect()),
+        Type::String | Type::Iri => {
+            let (mut texts, mut known) = (Vec::new(), foldhash::HashMap::default());
+            let index = |cell: &Cell<'a>| {
+                *known.entry(cell.bytes()).or_insert_with(|| {
+                    texts.push(String::from_utf8_lossy(cell.bytes()));
+                    texts.len() as u32 - 1
+                })
+            };
+            let indices = present.map(index).collect();
+            Values::Texts(texts, indices)
+        }
+    };
+    Column { nulls, values }
+}
+
+fn floats(values: &[f64]) -> Values<'static> {
+    let whole = |x: f64, scale: f64| (x * scale + 0.5f64.copysign(x)) as i64;
+    let exact = |&scale: &f64| values.iter().all(|&x| (whole(x, scale) as f64 / scale).to_bits() == x.to_bits());
+    match SCALES.iter().position(exact) {
+        Some(decimals) => Values::Decimal(decimals, differences(values.iter().map(|&x| whole(x, SCALES[decimals])))),
+        None => Values::Planes((0..8).flat_map(|byte| values.iter().map(move |x| x.to_le_bytes()[byte])).collect()),
+    }
+}
+
+fn differences(values: impl Iterator<Item = i64>) -> Vec<i64> {
+    values.scan(0, |last, value| Some(value.wrapping_sub(std::mem::replace(last, value)))).collect()
+}
+
+fn sums(differences: &[i64]) -> impl Iterator<Item = i64> {
+    differences.iter().scan(0i64, |sum, difference| {
+        *sum = sum.wrapping_add(*difference);
+        Some(*sum)
+    })
+}
+
+/// None unless [`pack`] made these bytes of tuples of this schema.
+pub(super) fn unpack(packed: &[u8], first: u64, schema: &Schema) -> Option<Rows> {
+    let (size, compressed) = lz4_flex::block::uncompressed_size(packed).ok()?;
+    if size / GREATEST_RATIO > compressed.len() {
+        return None;
+    }
+    let bytes = lz4_flex::block::decompress(compressed, size).ok()?;
+    let Table { marks, stamps, columns } = postcard::from_bytes(&bytes).ok()?;
+    let in_range = |ms: i64| (time::MIN..=time::MAX).contains(&ms);
+    let marked_well = marks.is_sorted_by_key(|(index, _)| *index) && marks.iter().all(|(_, clock)| in_range(*clock));
+    if columns.len() != schema.payload().len() || !marked_well || !sums(&stamps).all(in_range) {
+        return None;
+    }
+    let mut values = Vec::new();
+    for (column, field) in columns.iter().zip(schema.payload()) {
+        values.push((&column.nulls, values_of(&column.values, field.ty)?.into_iter()));
+    }
+    let mut rows = Rows::new(first, schema);
+    rows.marks = marks;
+    for (index, ts) in sums(&stamps).enumerate() {
+        let mut writer = rows.write(ts);
+        for (nulls, values) in &mut values {
+            match nulls.get(index / 8) {
+                Some(bits) if bits >> (index % 8) & 1 == 1 => writer.null(),
+                _ => writer.push(&values.next()?),
+            };
+        }
+    }
+    Some(rows)
+}
+
+fn values_of<'a>(values: &'a Values<'_>, ty: Type) -> Option<Vec<Value<'a>>> {
+    Some(match (values, ty) {
+        (Values::Whole(differences), Type::Int | Type::Duration) => sums(differences).map(Value::Int).collect(),
+        (Values::Whole(differences), Type::Time) => sums(differences).map(Value::time).collect(),
+        (Values::Decimal(decimals, differences), Type::Float) => {
+            let scale = SCALES.get(*decimals)?;
+            sums(differences).map(|whole| Value::Float(whole as f64 / scale)).collect()
+        }
+        (Values::Planes(bytes), Type::Float) => {
+            let count = bytes.len() / 8;
+            let float = |index| f64::from_le_bytes(std::array::from_fn(|byte| bytes[byte * count + index]));
+            (0..count).map(|index| Value::Float(float(index))).collect()
+        }
+        (Values::Flags(flags), Type::Bool) => flags.iter().copied().map(Value::Bool).collect(),
+        (Values::Texts(texts, indices), Type::String | Type::Iri) => {
+            let text = |&index: &u32| texts.get(index as usize).map(|text| Value::Text(Cow::Borrowed(text)));
+            indices.iter().map(text).collect::<Option<_>>()?
+        }
+        _ => return None,
+    })
+}

@@ -1,0 +1,151 @@
+//! `history`: the stored past, and then the live tuples.
+//!
+//! It is a source that follows the archive by sequence number, so there is no change-over at which a tuple could be missed or
+//! repeated, and nothing upstream waits for it.
+
+use super::playback::{self, Playback};
+use super::store::{Follower, Found, Store};
+use super::{Folder, Span};
+use dsm_runtime::simulation::StandIn;
+use dsm_runtime::state::Table;
+use dsm_runtime::tuple::Tuple;
+use dsm_runtime::{
+    Admission, Args, Context, Declaration, Error, Intake, Operator, Output, Place, Plan, Poll, Problem, Reporter,
+    Result, Schema, Source, Timing, Value,
+};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub(crate) fn declare() -> Declaration {
+    Declaration::new("history", "Gives an archive's stored tuples and then its live ones, each exactly once.", plan)
+        .details(
+            "Its input is an `archive`, and it has that stream's fields. It reads at its own pace, so it slows nothing \
+             upstream. It ends when the archived stream does, or when that stream's clock reaches `to`.",
+        )
+        .example("since_nine = history(from: \"2027-02-03T09:00\", archive(\"air\", air));")
+        .stand_in(stand_in)
+        .with_all(playback::options())
+}
+
+fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
+    let Some(folder) = args.input_archive().and_then(Path::parent) else {
+        let problem = Problem::new("`history` takes a stream that comes straight from `archive`");
+        return Err(problem.hint("write `history(archive(\"folder\", stream))`").within(&Place::Input(0)));
+    };
+    args.depends_on(folder.display().to_string());
+    let playback = Playback::new(args, args.input())?;
+    let schema = playback.schema.clone();
+    let history = History { folder: folder.into(), playback, link: None, fresh: true, caught_up: false };
+    let admission = Admission { stamped: true, file: true, ..Admission::default() };
+    // Its state is a sequence number, so it goes on from there when the stream gains or loses fields.
+    Ok(Plan::source(history, schema, admission).named_fields_only())
+}
+
+struct Link {
+    store: Arc<Store>,
+    follower: Arc<Follower>,
+    reporter: Reporter,
+    source: Arc<str>,
+}
+
+struct History {
+    folder: PathBuf,
+    playback: Playback,
+    link: Option<Link>,
+    /// It has neither been polled nor been restored.
+    fresh: bool,
+    caught_up: bool,
+}
+
+impl Source for History {
+    fn open(&mut self, context: &Context) -> Result<()> {
+        let store = Store::open(&Folder::new(&self.folder), context)?;
+        let place = &mut self.playback.place;
+        place.live_from = store.next();
+        place.next = store.folder().first()?.unwrap_or(0);
+        let (follower, source) = (store.follower(&context.waker), self.folder.display().to_string().into());
+        self.link = Some(Link { store, follower, reporter: context.reporter.clone(), source });
+        Ok(())
+    }
+
+    fn poll(&mut self, intake: &mut Intake) -> Result<Poll> {
+        let Link { store, follower, reporter, source } =
+            self.link.as_ref().ok_or_else(|| Error::new("it is not open"))?;
+        let playback = &mut self.playback;
+        if std::mem::take(&mut self.fresh) {
+            playback.note_start(store.folder(), reporter)?;
+        }
+        if playback.place.ended {
+            playback.finish(intake);
+            follower.leave();
+            return Ok(Poll::Done);
+        }
+        if playback.play(intake, source)? {
+            return Ok(Poll::More);
+        }
+        match store.find(playback.place.next, follower) {
+            Found::OnDisk(end) => drop(playback.read(store.folder(), end, intake, reporter)?),
+            Found::InMemory(rows) => playback.load(rows, reporter),
+            Found::Nowhere { stream, ended } => {
+                self.caught_up = true;
+                stream.began.into_iter().chain([stream.clock]).for_each(|clock| playback.advance(clock, intake));
+                playback.place.ended = ended || stream.clock >= playback.span.to;
+                if !playback.place.ended {
+                    return Ok(Poll::Idle);
+                }
+            }
+        }
+        Ok(Poll::More)
+    }
+
+    /// In the middle of the past it is stopped as a file is. After that, it owes its consumers every live tuple.
+    fn ends_with_network(&self) -> bool {
+        self.caught_up || self.playback.place.next >= self.playback.place.live_from
+    }
+
+    fn position(&mut self) -> Result<Vec<u8>> {
+        Ok(postcard::to_stdvec(&self.playback.place)?)
+    }
+
+    fn seek(&mut self, position: &[u8]) -> Result<()> {
+        (self.playback.place, self.fresh) = (postcard::from_bytes(position)?, false);
+        if let (Some(link), true) = (&self.link, self.playback.place.ended) {
+            link.follower.leave();
+        }
+        Ok(())
+    }
+}
+
+fn stand_in(args: &Args<'_>) -> Result<StandIn, Problem> {
+    let Playback { schema, span, .. } = Playback::new(args, args.input())?;
+    let within = Within { span, input: args.input().clone(), numbered: schema != *args.input(), next: 0 };
+    Ok(StandIn::Operator(Plan::operator(within, [schema])))
+}
+
+/// `history` in a test, whose archive starts empty.
+struct Within {
+    span: Span,
+    input: Schema,
+    numbered: bool,
+    next: i64,
+}
+
+impl Operator for Within {
+    type State = ();
+
+    fn timing(&self) -> Timing {
+        Timing::Ignores
+    }
+
+    fn tuple(&mut self, _: usize, tuple: Tuple<'_>, _: &mut Table<()>, out: &mut Output) -> Result<()> {
+        if self.span.contains(tuple.ts()) {
+            let mut writer = out.emit(0);
+            writer.extend(tuple, &self.input);
+            if self.numbered {
+                writer.push(&Value::Int(self.next));
+            }
+        }
+        self.next += 1;
+        Ok(())
+    }
+}

@@ -1,0 +1,78 @@
+//! `replay`: reads an archive as a file is read. It writes nothing, and takes no lock.
+
+use super::Folder;
+use super::playback::{self, Playback};
+use dsm_runtime::{
+    Admission, Args, Context, Declaration, Error, Intake, Kind, Parameter, Plan, Poll, Problem, Reporter, Result,
+    Source,
+};
+use std::sync::Arc;
+
+pub(crate) fn declare() -> Declaration {
+    Declaration::new("replay", "Reads the tuples that an archive holds now, and ends.", plan)
+        .details(
+            "It only reads, so another process may be writing the archive. A declared stream takes the fields of those names; \
+             without a declaration it has every field that is stored, and the folder must be there when the network is checked.",
+        )
+        .example("stream reading { time ts; float co2; }\nreading january = replay(\"air\", from: \"2027-01-01\", to: \"2027-02-01\");")
+        .inputs(0..=0)
+        .with(Parameter::new("folder", Kind::Path, "The archive's folder.").positional().required())
+        .with_all(playback::options())
+        .with(Parameter::new("sort", Kind::Bool, "Sorts by `ts`, so that no tuple is late.").default("false"))
+}
+
+fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
+    let folder = Folder::new(&super::folder(args)?);
+    let mut fields = match args.declared(0) {
+        None if !args.awaits_env() => folder
+            .info()
+            .map(|info| info.schema)
+            .map_err(|error| Problem::new(error.to_string()).in_parameter("folder"))?,
+        _ => args.source_schema()?,
+    };
+    if args.declared(0).is_some() {
+        let stored = fields.payload().iter().filter(|field| Some(field.name.as_str()) != args.text("sequence"));
+        fields = dsm_runtime::Schema::new(stored.cloned())?;
+    }
+    let (playback, sort) = (Playback::new(args, &fields)?, args.flag("sort"));
+    let (schema, source) = (playback.schema.clone(), folder.path.display().to_string().into());
+    let replay = Replay { folder, source, playback: playback.clocked(!sort), end: 0, reporter: None };
+    Ok(Plan::source(replay, schema, Admission { stamped: true, file: true, sort, ..Admission::default() }))
+}
+
+struct Replay {
+    folder: Folder,
+    source: Arc<str>,
+    playback: Playback,
+    /// The end of the archive when it was first opened.
+    end: u64,
+    reporter: Option<Reporter>,
+}
+
+impl Source for Replay {
+    fn open(&mut self, context: &Context) -> Result<()> {
+        let numbers = self.folder.numbers()?;
+        (self.playback.place.next, self.end) = (numbers.start, numbers.end);
+        self.reporter = Some(context.reporter.clone());
+        self.playback.note_start(&self.folder, &context.reporter)
+    }
+
+    fn poll(&mut self, intake: &mut Intake) -> Result<Poll> {
+        let (playback, reporter) =
+            (&mut self.playback, self.reporter.as_ref().ok_or_else(|| Error::new("it is not open"))?);
+        if playback.play(intake, &self.source)? || playback.read(&self.folder, self.end, intake, reporter)? {
+            return Ok(Poll::More);
+        }
+        playback.finish(intake);
+        Ok(Poll::Done)
+    }
+
+    fn position(&mut self) -> Result<Vec<u8>> {
+        Ok(postcard::to_stdvec(&(self.playback.place, self.end))?)
+    }
+
+    fn seek(&mut self, position: &[u8]) -> Result<()> {
+        (self.playback.place, self.end) = postcard::from_bytes(position)?;
+        Ok(())
+    }
+}
