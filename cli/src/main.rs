@@ -40,6 +40,10 @@ enum Command {
     Compile(program::Arguments),
     /// Describe, check or export an archive
     Archive(commands::archive::Arguments),
+    /// Offer the semantic store to other machines
+    #[cfg(feature = "knowledge")]
+    #[command(subcommand)]
+    Store(commands::store::Command),
     /// List the operators, or explain an operator or a command
     Help(commands::help::Arguments),
 }
@@ -53,6 +57,8 @@ fn main() -> ExitCode {
         Command::Test(arguments) => commands::test::test(&arguments),
         Command::Compile(arguments) => commands::check::compile(&arguments),
         Command::Archive(arguments) => commands::archive::archive(&arguments),
+        #[cfg(feature = "knowledge")]
+        Command::Store(command) => commands::store::store(&command),
         Command::Help(arguments) => commands::help::help(&arguments),
     };
     result.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)

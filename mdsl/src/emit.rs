@@ -30,6 +30,7 @@ pub fn lua(network: &Network, catalogue: &Catalogue, source: &Path) -> String {
         writer.line(format!("dsm.import({})", string(&path.to_string_lossy())));
     }
     network.packages.iter().for_each(|(name, package)| writer.settings(name, package));
+    network.store.iter().for_each(|store| writer.store(store));
     for (name, value) in &network.overrides {
         writer.line(format!("dsm.override({}, {})", string(name), string(value)));
     }
@@ -48,6 +49,15 @@ impl<'a> Writer<'a> {
     fn line(&mut self, line: impl AsRef<str>) {
         self.text += line.as_ref();
         self.text.push('\n');
+    }
+
+    fn store(&mut self, store: &'a dsm_runtime::StoreSpec) {
+        let text = |param| if let Node::Plain(text) = value(param) { text } else { "nil".into() };
+        let others = store.options.iter().filter(|(name, _)| *name != "location");
+        let others: Vec<String> = others.map(|(name, param)| format!("{name} = {}", text(param))).collect();
+        let options = if others.is_empty() { String::new() } else { format!(", {{ {} }}", others.join(", ")) };
+        self.enter(&store.package);
+        self.line(format!("dsm.store({}{options})", store.options.get("location").map(text).unwrap_or_default()));
     }
 
     /// Starts a paragraph in this package.

@@ -20,6 +20,8 @@ pub struct Context {
     pub clock: Arc<ArrivalClock>,
     /// What the manager's operators share.
     pub services: Services,
+    /// Set once the run is stopping or has failed. Whoever waits for a peer must then give up.
+    pub leaving: Arc<std::sync::atomic::AtomicBool>,
     /// The file system, for whatever must survive a crash.
     pub disk: Arc<dyn Disk>,
     /// The folder of `--state`, if there is one.

@@ -19,6 +19,18 @@ pub struct Network {
     /// The files that fill the semantic store. Checking the network reads them.
     #[serde(default)]
     pub ontologies: Vec<PathBuf>,
+    /// The SPARQL endpoint that stands in for the semantic store.
+    #[serde(default)]
+    pub store: Option<StoreSpec>,
+}
+
+/// A `store` statement.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct StoreSpec {
+    /// The package whose directory and variables it sees.
+    pub package: String,
+    /// Its options by name, with the URL as `location`.
+    pub options: BTreeMap<String, Param>,
 }
 
 impl Network {

@@ -36,6 +36,8 @@ pub enum Subject {
     Ontology(std::path::PathBuf),
     /// A package's prefix: the package, then the name.
     Prefix(String, String),
+    /// The `store` statement.
+    Store,
 }
 
 /// A compile error or warning. A front end maps its subject, place and span back to a source line.
@@ -136,6 +138,7 @@ impl fmt::Display for Problem {
         match (&self.subject, &self.place) {
             (Subject::Operator(name), Place::Parameter(parameter, _)) => write!(f, "`{name}`, {parameter}: ")?,
             (Subject::Operator(name), _) => write!(f, "`{name}`: ")?,
+            (Subject::Store, _) => write!(f, "`store`: ")?,
             (Subject::Variable(_, name), _) => write!(f, "variable `{name}`: ")?,
             (Subject::Network | Subject::Zone(_) | Subject::Ontology(_) | Subject::Prefix(..), _) => {}
         }

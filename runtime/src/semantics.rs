@@ -4,11 +4,30 @@ use crate::state::Saved;
 use crate::{Catalogue, Network, Problem, Result, Services, Subject};
 use std::any::Any;
 use std::sync::Arc;
+use std::time::Duration;
+
+/// What a network's `store` statement comes to. A text that waits for `env()` is none.
+pub struct Endpoint {
+    /// The URL for queries.
+    pub location: Option<String>,
+    /// The URL for updates, if it is another.
+    pub update: Option<String>,
+    /// A bearer token.
+    pub token: Option<String>,
+    /// The file of the authorities to trust.
+    pub ca: Option<String>,
+    /// Whether an outage delays tuples.
+    pub waits: bool,
+    /// How long a request can take.
+    pub timeout: Duration,
+    /// How long an answer can be cached.
+    pub refresh: Duration,
+}
 
 /// Reads the ontologies that a network imports. A [`Catalogue`] has at most one.
 pub trait OntologyLoader: Send + Sync {
     /// Called for every check of every network, so it should remember what it has read.
-    fn load(&self, network: &Network) -> Result<Arc<dyn Ontology>, Problem>;
+    fn load(&self, network: &Network, endpoint: Option<&Endpoint>) -> Result<Arc<dyn Ontology>, Problem>;
 }
 
 /// What a checked network knows. Plans get it from [`Args::ontology`](crate::Args::ontology).
@@ -32,9 +51,16 @@ pub(crate) enum StoreUse {
     Writes,
 }
 
-pub(crate) fn load(network: &Network, catalogue: &Catalogue) -> Result<Option<Arc<dyn Ontology>>, Problem> {
+pub(crate) fn load(
+    network: &Network,
+    catalogue: &Catalogue,
+    endpoint: Option<Endpoint>,
+) -> Result<Option<Arc<dyn Ontology>>, Problem> {
     match (&catalogue.loader, network.ontologies.first()) {
-        (Some(loader), _) => loader.load(network).map(Some),
+        (Some(loader), _) => loader.load(network, endpoint.as_ref()).map(Some),
+        (None, None) if endpoint.is_some() => {
+            Err(crate::catalogue::needs_feature("`store`", "knowledge").about(Subject::Store))
+        }
         (None, None) => Ok(None),
         (None, Some(path)) => {
             Err(crate::catalogue::needs_feature("an ontology", "knowledge").about(Subject::Ontology(path.clone())))

@@ -25,6 +25,7 @@ pub fn install(lua: &Lua, session: Session) -> mlua::Result<Table> {
     define(lua, &module, "plugin", plugin)?;
     define(lua, &module, "import", import)?;
     define(lua, &module, "prefix", prefix)?;
+    define(lua, &module, "store", store)?;
     define(lua, &module, "zone", zone)?;
     define(lua, &module, "var", var)?;
     define(lua, &module, "override", override_variable)?;
@@ -162,6 +163,22 @@ fn prefix(lua: &Lua, [name, namespace]: &[Value; 2]) -> Converted<()> {
     let namespace = convert::text(namespace, "an IRI")?;
     Session::edit(lua, Some(Subject::Prefix(current_package(lua), name.clone())), |draft, _| {
         draft.current_package().prefixes.insert(name, namespace);
+        Ok(())
+    })
+}
+
+fn store(lua: &Lua, [location, options]: &[Value; 2]) -> Converted<()> {
+    let mut store = dsm_runtime::StoreSpec { package: current_package(lua), ..Default::default() };
+    for setting in convert::settings(options)? {
+        if let edit::Setting::Parameter(name, param) = setting {
+            store.options.insert(name, param);
+        }
+    }
+    if !location.is_nil() {
+        store.options.insert("location".into(), convert::scalar(location)?);
+    }
+    Session::edit(lua, Some(Subject::Store), |draft, _| {
+        draft.network.store = Some(store).filter(|store| !store.options.is_empty());
         Ok(())
     })
 }

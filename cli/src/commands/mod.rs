@@ -6,4 +6,6 @@ pub mod console;
 pub mod help;
 pub mod reload;
 pub mod run;
+#[cfg(feature = "knowledge")]
+pub mod store;
 pub mod test;

@@ -8,6 +8,8 @@ mod controlled;
 mod cookbook;
 mod docs;
 #[cfg(feature = "knowledge")]
+mod endpoint;
+#[cfg(feature = "knowledge")]
 mod knowledge;
 mod learning;
 mod live_clock;

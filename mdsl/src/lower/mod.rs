@@ -84,6 +84,7 @@ impl<'a> Lowering<'a> {
             Statement::Import(file) if crate::load::is_ontology(&file.text) => self.ontology(unit, file),
             Statement::Import(_) | Statement::Test { .. } => {}
             Statement::Prefix { name, namespace } => self.prefix(unit, name, namespace),
+            Statement::Store(options) => self.store(unit, options),
             Statement::Plugin(file) => self.plugin(unit, file),
             Statement::Zone(name) => self.zone(unit, name),
             Statement::StreamType { name, fields } => self.stream_type(unit, name, fields),
@@ -124,6 +125,24 @@ impl<'a> Lowering<'a> {
             return self.defined_twice("prefix", name);
         }
         self.origins.note(Subject::Prefix(unit.package.clone(), name.text.clone()), Place::Whole, namespace.site);
+    }
+
+    fn store(&mut self, unit: &Unit, options: &[(Word, Site)]) {
+        if self.network.store.is_some() {
+            return self.findings.report(options[0].1, Problem::new("a network has one store, and it is already set"));
+        }
+        let mut store = dsm_runtime::StoreSpec { package: unit.package.clone(), ..Default::default() };
+        self.origins.note(Subject::Store, Place::Whole, options[0].1);
+        for (name, site) in options {
+            let words: &[&str] = if name.text == "outage" { &["wait", "null"] } else { &[] };
+            let is_duration = matches!(&*name.text, "timeout" | "refresh");
+            let (param, origin) = arguments::constant(self.sources.text(*site), *site, is_duration, words);
+            self.origins.note(Subject::Store, Place::Parameter(name.text.clone(), 0), origin);
+            if store.options.insert(name.text.clone(), param).is_some() {
+                self.defined_twice("option", name);
+            }
+        }
+        self.network.store = Some(store);
     }
 
     fn zone(&mut self, unit: &Unit, name: &Word) {

@@ -74,6 +74,12 @@ impl Builder {
                 };
                 Ok(Statement::Prefix { name: word(Rule::prefix_name), namespace: word(Rule::namespace) })
             }
+            Rule::store => {
+                let value = |pair: &Pair| self.site(&required(pair, Rule::value));
+                let location = (Word { text: "location".into(), site: value(&pair) }, value(&pair));
+                let options = children(&pair, Rule::setting).map(|option| (self.first_name(&option), value(&option)));
+                Ok(Statement::Store(std::iter::once(location).chain(options).collect()))
+            }
             Rule::zone => Ok(Statement::Zone(self.string(&required(&pair, Rule::string))?)),
             Rule::test => {
                 let braces = self.site(&required(&pair, Rule::braces));

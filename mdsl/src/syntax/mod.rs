@@ -29,6 +29,8 @@ pub enum Statement {
     Plugin(Word),
     /// `prefix bot: <https://w3id.org/bot#>;`, without the colon and the brackets.
     Prefix { name: Word, namespace: Word },
+    /// `store "http://…", name: value;`, with the URL as the option `location`.
+    Store(Vec<(Word, Site)>),
     /// `zone "Area/City";`
     Zone(Word),
     /// `stream reading { float co2; }`

@@ -2,6 +2,7 @@
 
 mod connector;
 pub mod format;
+pub(crate) mod http;
 pub(crate) mod input;
 pub mod live;
 mod location;

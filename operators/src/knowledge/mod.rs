@@ -11,6 +11,8 @@ mod load;
 mod logic;
 mod ocl;
 mod ontology;
+mod remote;
+mod serve;
 mod sparql;
 mod store;
 mod swrl;
@@ -21,6 +23,7 @@ mod tests;
 mod untag;
 
 pub use ontology::Ontology;
+pub use serve::{Access, Server};
 pub use store::{Answer, Backend, Store};
 
 use dsm_runtime::Catalogue;

@@ -48,7 +48,11 @@ impl Loader {
 }
 
 impl OntologyLoader for Loader {
-    fn load(&self, network: &Network) -> Result<Arc<dyn dsm_runtime::Ontology>, Problem> {
+    fn load(
+        &self,
+        network: &Network,
+        endpoint: Option<&dsm_runtime::Endpoint>,
+    ) -> Result<Arc<dyn dsm_runtime::Ontology>, Problem> {
         for (package, contents) in &network.packages {
             for (name, namespace) in &contents.prefixes {
                 NamedNode::new(namespace).map_err(|error| {
@@ -59,10 +63,15 @@ impl OntologyLoader for Loader {
         }
         let (texts, files): (Vec<_>, Vec<_>) = network.ontologies.iter().cloned().partition(|path| is_logic(path));
         let texts = texts.iter().map(|path| Text::read(path)).collect::<Result<_, _>>()?;
+        if let Some(file) = files.first().filter(|_| endpoint.is_some()) {
+            let problem = Problem::new("a network with a `store` cannot also import an ontology");
+            return Err(problem.hint("load the file into that store").about(Subject::Ontology(file.clone())));
+        }
         let files = (!files.is_empty()).then(|| self.read(&files)).transpose()?;
         Ok(Arc::new(Ontology {
             files: Mutex::new(files),
             texts,
+            remote: endpoint.map(super::remote::Settings::new).transpose()?,
             asserted: sparql::asserted_iris(network),
             last: self.0.clone(),
         }))
@@ -73,6 +82,7 @@ impl OntologyLoader for Loader {
 pub struct Ontology {
     /// None without files, and once the store has them.
     files: Mutex<Option<(Arc<Graph>, u64)>>,
+    remote: Option<super::remote::Settings>,
     /// The imported rules and invariants.
     pub(super) texts: Vec<Text>,
     /// The names that the network's `assert`s can add.
@@ -87,7 +97,7 @@ impl Ontology {
 
     /// Whether the store will never hold anything.
     pub fn is_empty(&self) -> bool {
-        self.graph().is_none() && self.asserted.is_empty()
+        self.remote.is_none() && self.graph().is_none() && self.asserted.is_empty()
     }
 
     /// The triples that have this subject, predicate and object, where they are given.
@@ -107,7 +117,8 @@ impl Ontology {
     /// A warning if the store has never seen this class or property. `spell` writes the nearest name as the user would.
     pub fn check_name(&self, what: &str, iri: &str, spell: impl Fn(&str) -> String) -> Option<Problem> {
         let graph = self.graph().unwrap_or_default();
-        if self.asserted.contains(iri) || graph.knows(NamedNodeRef::new_unchecked(iri).into()) {
+        if self.remote.is_some() || self.asserted.contains(iri) || graph.knows(NamedNodeRef::new_unchecked(iri).into())
+        {
             return None;
         }
         let (namespace, name) = sparql::split(iri);
@@ -133,6 +144,7 @@ impl dsm_runtime::Ontology for Ontology {
     fn install(&self, services: &Services) {
         self.last.lock().keep = None;
         let store = services.get::<Store>();
+        store.use_backend(self.remote.as_ref().and_then(|remote| remote.backend(services)));
         if store.embedded.install(self.files.lock().take()) {
             store.note_change();
         }

@@ -45,6 +45,7 @@ pub struct Store {
 impl Store {
     /// The store of an operator's manager. It is filled after `open`, and before the first tuple.
     pub fn of(context: &Context) -> Arc<Self> {
+        super::remote::Ties::bind(context);
         context.services.get()
     }
 
@@ -57,8 +58,10 @@ impl Store {
 
     /// Sends all requests to this backend, or with none to the embedded store.
     pub fn use_backend(&self, backend: Option<Arc<dyn Backend>>) {
-        *self.other.write() = backend;
-        self.note_change();
+        let is_other = backend.is_some();
+        if std::mem::replace(&mut *self.other.write(), backend).is_some() || is_other {
+            self.note_change();
+        }
     }
 
     /// An answer holds for as long as this number stays what it was before the question.

@@ -186,6 +186,16 @@ impl Question {
     }
 
     #[cold]
+    fn emit_unanswered(&self, tuple: Tuple<'_>, outage: &dsm_runtime::Error, out: &mut Output) {
+        let filters = self.is_ask && !self.says_found;
+        let effect = if filters { "a tuple does not pass" } else { "its tags are null" };
+        out.reporter().warn("unanswered", || format!("{outage}, so {effect}"));
+        if !filters {
+            out.emit(0).extend(tuple, &self.input);
+        }
+    }
+
+    #[cold]
     fn emit_unmatched(&self, tuple: Tuple<'_>, key: &[u8], out: &mut Output) {
         if !self.is_ask {
             let message = || format!("no solution for {}, so its tags are null", self.template.key.to_json(key));
@@ -228,6 +238,10 @@ impl Operator for Tag {
             return Ok(());
         }
         if let Err(error) = question.ask(key, &mut self.fresh, out.reporter()) {
+            if error.is_outage() {
+                question.emit_unanswered(tuple, &error, out);
+                return Ok(());
+            }
             return out.reject(tuple, &question.input, &error.to_string());
         }
         let evicted = self.cache.put(key, &self.fresh);

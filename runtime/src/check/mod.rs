@@ -5,6 +5,7 @@ mod args;
 mod constants;
 mod order;
 mod params;
+mod store;
 
 pub use args::{Args, Definition, Snippet};
 
@@ -90,11 +91,13 @@ pub fn check(network: &Network, catalogue: &Catalogue, options: &CheckOptions) -
     };
     checked.files.extend_from_slice(&network.plugins);
     checked.files.extend_from_slice(&network.ontologies);
-    match crate::semantics::load(network, &catalogue) {
+    let variables = Variables::resolve(network, options.starting, &mut checked.problems);
+    match store::endpoint(network, &variables)
+        .and_then(|endpoint| crate::semantics::load(network, &catalogue, endpoint))
+    {
         Ok(ontology) => checked.ontology = ontology,
         Err(problem) => checked.problems.push(problem),
     }
-    let variables = Variables::resolve(network, options.starting, &mut checked.problems);
     for spec in order::producers_first(network, &mut checked.problems) {
         let mut problems = Vec::new();
         if let Err(problem) = check_operator(spec, &catalogue, &variables, options, &mut checked, &mut problems) {

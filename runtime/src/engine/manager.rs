@@ -374,6 +374,7 @@ impl Manager {
     }
 
     fn close(&mut self) {
+        self.shared.leaving.store(true, SeqCst);
         self.pause();
         self.cards.clear();
         let nodes: Vec<Node> = self.nodes.drain(..).chain(self.dormant.drain().map(|(_, node)| node)).collect();

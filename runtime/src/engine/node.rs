@@ -123,6 +123,7 @@ impl Node {
                 waker: Waker::default(),
                 clock: shared.clock.clone(),
                 services: services.clone(),
+                leaving: shared.leaving.clone(),
                 disk: shared.options.disk.clone(),
                 state: shared.options.state.clone(),
                 health: shared.health.clone(),

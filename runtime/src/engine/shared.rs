@@ -18,6 +18,8 @@ pub(super) struct Shared {
     pub pausing: AtomicBool,
     /// The sources are to end their input.
     pub stopping: AtomicBool,
+    /// See [`Context::leaving`](crate::Context::leaving).
+    pub leaving: Arc<AtomicBool>,
     /// How many stages have not yet handed their nodes back.
     pub running: AtomicUsize,
     pub stages: Mutex<Vec<Waker>>,
@@ -36,6 +38,7 @@ impl Shared {
             health: Health::default(),
             pausing: AtomicBool::new(false),
             stopping: AtomicBool::new(false),
+            leaving: Arc::default(),
             running: AtomicUsize::new(0),
             stages: Mutex::default(),
             failure: Mutex::default(),
@@ -66,6 +69,7 @@ impl Shared {
             return true;
         }
         self.failure.lock().get_or_insert(error);
+        self.leaving.store(true, SeqCst);
         self.request_pause();
         self.notify();
         false
@@ -88,6 +92,7 @@ impl Handle {
     /// Ends every source's input. The network then drains, as at the end of a file.
     pub fn stop(&self) {
         self.0.stopping.store(true, SeqCst);
+        self.0.leaving.store(true, SeqCst);
         self.wake();
     }
 

@@ -1,11 +1,11 @@
 //! Posts each message to a URL.
 
-use crate::io::live::{Carrier, Destination, Undelivered, trust};
+use crate::io::http;
+use crate::io::live::{Carrier, Destination, Undelivered};
 use crate::io::location::Url;
 use dsm_runtime::{Args, Problem};
 use std::time::Duration;
 use ureq::http::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 const REQUEST_TIME: Duration = Duration::from_secs(10);
 /// An answer is read only so that its connection can be used again.
@@ -19,23 +19,11 @@ pub(in crate::io) fn destination(
 ) -> Result<Destination, Problem> {
     let (headers, ca) = (headers(args, content_type)?, args.text("ca").map(String::from));
     let (terms, secure) = (format!("{headers:?} {ca:?}"), url.scheme == "https");
-    let carrier = Box::new(move || {
-        let roots = if secure { trust::authorities(ca.as_deref())? } else { Vec::new() };
-        Ok(carrier(headers.clone(), roots.iter().map(|root| Certificate::from_der(root).to_owned()).into()))
-    });
+    let carrier = Box::new(move || Ok(carrier(headers.clone(), http::client(secure, ca.as_deref(), REQUEST_TIME)?)));
     Ok(Destination { location: url.to_string(), terms, carrier })
 }
 
-fn carrier(headers: HeaderMap, roots: RootCerts) -> Carrier {
-    let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(trust::provider()).root_certs(roots);
-    let agent = ureq::Agent::config_builder()
-        .tls_config(tls.build())
-        .http_status_as_error(false)
-        .max_redirects(0)
-        .proxy(None)
-        .timeout_global(Some(REQUEST_TIME))
-        .build()
-        .new_agent();
+fn carrier(headers: HeaderMap, agent: ureq::Agent) -> Carrier {
     Box::new(move |message| {
         let url = &message.target;
         let request = headers.iter().fold(agent.post(url), |request, (name, value)| request.header(name, value));

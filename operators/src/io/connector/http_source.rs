@@ -1,31 +1,22 @@
 //! Accepts POSTs. The sources on one address share a server, and a request is answered once its records are admitted.
 
 use super::tcp;
-use crate::io::format::MAX_RECORD;
+use crate::io::http::{self, CROWDED, Request, bears};
 use crate::io::live::{Claim, Inbox, Post, Worker, shared};
 use crate::io::location::Url;
 use crate::io::message::{Incoming, Reader, Tally};
 use dsm_runtime::{Context, Intake, Poll, Reporter, Result, Source};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
-use hyper::body::{Body, Bytes};
-use hyper::header::{ALLOW, AUTHORIZATION, CONTENT_TYPE, HeaderValue, RETRY_AFTER, WWW_AUTHENTICATE};
+use hyper::body::Bytes;
+use hyper::header::{ALLOW, CONTENT_TYPE, HeaderValue, RETRY_AFTER, WWW_AUTHENTICATE};
 use hyper::{Method, Response, StatusCode};
-use hyper_util::rt::{TokioIo, TokioTimer};
 use parking_lot::Mutex;
 use std::collections::HashMap;
-use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
-use subtle::ConstantTimeEq;
 use tokio::net::TcpStream;
 use tokio::sync::oneshot;
 
-/// How long a client has for a request's head, and again for its body.
-const PATIENCE: Duration = Duration::from_secs(10);
 const MAX_HEAD: usize = 16 << 10;
-const CROWDED: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
 
-type Request = hyper::Request<hyper::body::Incoming>;
 type Posted = (Bytes, oneshot::Sender<Tally>);
 type Token = Arc<Mutex<Option<String>>>;
 type Routes = Arc<Mutex<HashMap<String, (Post<Posted>, Token)>>>;
@@ -95,24 +86,20 @@ impl Source for HttpSource {
 }
 
 async fn serve(stream: TcpStream, routes: Routes, reporter: Reporter) {
-    let service = hyper::service::service_fn(move |request| {
+    let answer = move |request| {
         let (routes, reporter) = (routes.clone(), reporter.clone());
         async move {
             let (status, text) = admit(request, routes).await.unwrap_or_else(|(status, cause)| {
                 reporter.warn("refused", || format!("a request got {status}: {cause}"));
                 (status, format!("{cause}\n"))
             });
-            Ok::<_, Infallible>(response(status, text))
+            response(status, text)
         }
-    });
-    let mut builder = hyper::server::conn::http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(MAX_HEAD);
-    // What goes wrong with a connection concerns only its client, which has had no acknowledgement.
-    let _ = builder.serve_connection(TokioIo::new(stream), service).await;
+    };
+    http::converse(stream, MAX_HEAD, answer).await;
 }
 
 async fn admit(request: Request, routes: Routes) -> Result<(StatusCode, String), (StatusCode, &'static str)> {
-    const TOO_LARGE: (StatusCode, &str) = (StatusCode::PAYLOAD_TOO_LARGE, "the body is over the limit of 1 MiB");
     const BUSY: (StatusCode, &str) = (StatusCode::SERVICE_UNAVAILABLE, "the input has no room now");
     let route = routes.lock().get(request.uri().path()).filter(|(post, _)| !post.is_closed()).cloned();
     let (post, token) = route.ok_or((StatusCode::NOT_FOUND, "no input has this path"))?;
@@ -122,15 +109,7 @@ async fn admit(request: Request, routes: Routes) -> Result<(StatusCode, String),
     if token.lock().as_ref().is_some_and(|token| !bears(&request, token)) {
         return Err((StatusCode::UNAUTHORIZED, "the bearer token is missing or wrong"));
     }
-    if request.body().size_hint().lower() > MAX_RECORD as u64 {
-        return Err(TOO_LARGE);
-    }
-    let body = match tokio::time::timeout(PATIENCE, Limited::new(request.into_body(), MAX_RECORD).collect()).await {
-        Ok(Ok(body)) => body.to_bytes(),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => return Err(TOO_LARGE),
-        Ok(Err(_)) => return Err((StatusCode::BAD_REQUEST, "the body is cut short or garbled")),
-        Err(_) => return Err((StatusCode::REQUEST_TIMEOUT, "the body took more than 10 s")),
-    };
+    let body = http::body(request).await?;
     let (reply, tally) = oneshot::channel();
     post.try_send((body, reply)).map_err(|_| BUSY)?;
     let Tally { tuples, rejects, reason } = tally.await.map_err(|_| BUSY)?;
@@ -140,11 +119,6 @@ async fn admit(request: Request, routes: Routes) -> Result<(StatusCode, String),
         (_, 0) => (StatusCode::NO_CONTENT, String::new()),
         _ => (StatusCode::UNPROCESSABLE_ENTITY, account),
     })
-}
-
-fn bears(request: &Request, token: &str) -> bool {
-    let given = request.headers().get(AUTHORIZATION).and_then(|value| value.as_bytes().split_at_checked(7));
-    given.is_some_and(|(scheme, given)| scheme.eq_ignore_ascii_case(b"bearer ") && given.ct_eq(token.as_bytes()).into())
 }
 
 fn response(status: StatusCode, text: String) -> Response<String> {

@@ -10,7 +10,7 @@ pub(super) mod mqtt;
 mod path;
 mod pipe;
 mod stdout;
-mod tcp;
+pub(super) mod tcp;
 pub(super) mod tcp_sink;
 pub(super) mod tcp_source;
 pub(super) mod udp;

@@ -30,6 +30,16 @@ pub(super) async fn accept<F: Future<Output = ()> + Send + 'static>(
     listener: TcpListener,
     reporter: Reporter,
     refusal: &'static [u8],
+    serve: impl FnMut(TcpStream, String) -> F,
+) {
+    accept_with(listener, move |warning| reporter.warn("turned away", || warning), refusal, serve).await;
+}
+
+/// As [`accept`], for a server that has no operator to report under.
+pub(in crate::io) async fn accept_with<F: Future<Output = ()> + Send + 'static>(
+    listener: TcpListener,
+    warn: impl Fn(String),
+    refusal: &'static [u8],
     mut serve: impl FnMut(TcpStream, String) -> F,
 ) {
     let (places, mut backoff) = (Arc::new(Semaphore::new(MAX_PEERS)), Backoff::default());
@@ -45,10 +55,10 @@ pub(super) async fn accept<F: Future<Output = ()> + Send + 'static>(
             }
             (Ok((stream, peer)), Err(_)) => {
                 let _ = SockRef::from(&stream).send(refusal);
-                reporter.warn("turned away", || format!("{peer} is turned away: the limit is {MAX_PEERS} peers"));
+                warn(format!("{peer} is turned away: the limit is {MAX_PEERS} peers"));
             }
             (Err(error), _) => {
-                reporter.warn("turned away", || format!("cannot accept a peer: {error}"));
+                warn(format!("cannot accept a peer: {error}"));
                 sleep(backoff.pause()).await;
             }
         }

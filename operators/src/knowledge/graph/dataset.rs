@@ -7,11 +7,21 @@ use spareval::{InternalQuad, QueryableDataset};
 use std::convert::Infallible;
 use std::rc::Rc;
 
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(PartialEq, Eq, Hash)]
 pub enum Node {
     Known(Id),
     /// A term of the query that the graph lacks.
     Other(Rc<Term>),
+}
+
+impl Clone for Node {
+    fn clone(&self) -> Self {
+        super::cancel::check();
+        match self {
+            Self::Known(id) => Self::Known(*id),
+            Self::Other(term) => Self::Other(term.clone()),
+        }
+    }
 }
 
 impl<'a> QueryableDataset<'a> for &'a Graph {
@@ -29,6 +39,7 @@ impl<'a> QueryableDataset<'a> for &'a Graph {
         let possible = graph_name == Some(None) && !pattern.iter().any(|node| matches!(node, Some(Node::Other(_))));
         let ids = pattern.map(|node| if let Some(Node::Known(id)) = node { Some(*id) } else { None });
         possible.then(|| graph.matching(ids)).into_iter().flatten().map(|ids| {
+            super::cancel::check();
             let [subject, predicate, object] = ids.map(Node::Known);
             Ok(InternalQuad { subject, predicate, object, graph_name: None })
         })

@@ -2,11 +2,14 @@
 //!
 //! Oxigraph parses and evaluates; the indexes are these, because its own memory store never frees a deleted triple.
 
+mod cancel;
 mod dataset;
 mod rules;
 mod terms;
 #[cfg(test)]
 mod tests;
+
+pub use cancel::cancel_on;
 
 use oxigraph::model::{NamedNode, Term, TermRef, Triple};
 use spareval::ExpressionTerm;

@@ -10,8 +10,9 @@ use oxigraph::model::{Literal, NamedNode, Term};
 use spargebra::algebra::Function;
 use spargebra::{Query, SparqlParser, SparqlSyntaxError, Update};
 use std::collections::{BTreeMap, HashSet};
-use text::{PLACEHOLDER, Standard};
-use walk::{Role, Visitor, Walk};
+use text::PLACEHOLDER;
+pub(super) use text::Standard;
+pub(super) use walk::{Role, Visitor, Walk};
 
 /// The namespaces that need no `prefix`.
 const BUILT_IN: [(&str, &str); 4] = [

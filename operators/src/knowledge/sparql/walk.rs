@@ -22,6 +22,10 @@ pub trait Visitor {
     /// The term that was just given cannot stand there.
     fn misfit(&mut self) {}
     fn subject(&mut self, variable: &str) {}
+    /// Sees this many triple patterns.
+    fn patterns(&mut self, count: usize) {}
+    /// Sees `VALUES` with this many rows.
+    fn rows(&mut self, count: usize) {}
     fn function(&mut self, function: &Function) {}
     /// Sees the use of another graph or another store, by its keyword.
     fn elsewhere(&mut self, keyword: &'static str) {}
@@ -145,6 +149,7 @@ impl Walk for GraphPattern {
         use GraphPattern::*;
         match self {
             Bgp { patterns } => patterns.iter_mut().for_each(|triple| {
+                visitor.patterns(1);
                 subject(&mut triple.subject, visitor);
                 term(&mut triple.object, predicate(&mut triple.predicate, visitor), visitor);
             }),
@@ -164,6 +169,7 @@ impl Walk for GraphPattern {
                 expression.walk(visitor);
             }
             Values { bindings, .. } => {
+                visitor.rows(bindings.len());
                 bindings.iter_mut().flatten().flatten().for_each(|value| ground(value, Role::Other, visitor))
             }
             OrderBy { inner, expression } => {
