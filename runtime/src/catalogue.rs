@@ -1,6 +1,7 @@
 //! Operators' declarations: the one place that the checker, the front ends, the help and the manual read.
 
 use crate::simulation::StandIn;
+use crate::state::{Upgrade, Version};
 use crate::{Args, OntologyLoader, Plan, Problem};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -157,6 +158,7 @@ pub struct Declaration {
     pub reads_status: bool,
     /// The library that declares it; none for a built-in.
     pub plugin: Option<std::path::PathBuf>,
+    pub(crate) state_version: Version,
     pub(crate) planner: Planner,
     pub(crate) stand_in: Option<Planner<StandIn>>,
 }
@@ -179,6 +181,7 @@ impl Declaration {
             inputs: 1..=1,
             reads_status: false,
             plugin: None,
+            state_version: Version::default(),
             planner: Arc::new(plan),
             stand_in: None,
         }
@@ -188,6 +191,16 @@ impl Declaration {
     pub fn alias(mut self, name: &str) -> Self {
         self.aliases.push(name.into());
         self
+    }
+
+    /// Says that the layout of its saved state has changed since version 1, and how to read the earlier ones.
+    pub fn state_version(self, number: u32, upgrade: Upgrade) -> Self {
+        Self { state_version: Version { number, upgrade }, ..self }
+    }
+
+    /// The version of the state that it saves.
+    pub fn saves_version(&self) -> u32 {
+        self.state_version.number
     }
 
     /// Sets the longer help.

@@ -64,6 +64,17 @@ pub trait Source: Send + 'static {
         Ok(())
     }
 
+    /// Asked after `seek` if its input had ended: whether there is more now, as when a file has grown.
+    fn has_more(&self) -> bool {
+        false
+    }
+
+    /// Whether it has yet to hand over again what it had taken between the checkpoint and the crash. Today's description is
+    /// applied only after that.
+    fn is_replaying(&self) -> bool {
+        false
+    }
+
     /// The checkpoint that holds its last position has been committed.
     fn acknowledge(&mut self) -> Result<()> {
         Ok(())

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 /// Operators and their links, as plain data.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Network {
     /// The packages by name. The main one is `""`, and need not be listed.
     pub packages: BTreeMap<String, Package>,
@@ -47,6 +48,7 @@ impl Network {
 
 /// What the operators of one file share.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Package {
     /// The zone's IANA name, or `local`. The default is UTC.
     pub zone: Option<String>,
@@ -94,6 +96,7 @@ impl VariableType {
 
 /// One operator of a network.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct OperatorSpec {
     /// Unique in the network. State belongs to it.
     pub name: String,

@@ -14,7 +14,7 @@ const NETWORK: &str = r#"
     out("dsm.jsonl", filter(flowrate > 500, air));
 "#;
 
-fn write_input(folder: &Path, count: usize) -> Result<()> {
+pub(super) fn write_input(folder: &Path, count: usize) -> Result<()> {
     let mut file = BufWriter::new(File::create(folder.join("in.jsonl"))?);
     for reading in super::readings(count, 1000) {
         writeln!(

@@ -1,6 +1,7 @@
 //! The workloads, one a file. Each generates its input from a seed, and fails if dsm and its peer disagree.
 
 mod archive;
+mod checkpoints;
 mod dtree;
 mod filter;
 pub mod gateway;
@@ -26,6 +27,8 @@ pub const ALL: &[(&str, Workload)] = &[
     ("tag", knowledge::tag),
     ("brick", knowledge::brick),
     ("assert", knowledge::assert),
+    ("checkpoints", checkpoints::cost),
+    ("wear", checkpoints::wear),
     ("dtree", dtree::rate),
     ("dtree-accuracy", dtree::accuracy),
 ];

@@ -6,6 +6,7 @@ pub mod console;
 pub mod help;
 pub mod reload;
 pub mod run;
+mod state;
 #[cfg(feature = "knowledge")]
 pub mod store;
 pub mod test;

@@ -1,5 +1,6 @@
 //! `dsm run`.
 
+use super::state::{self, State};
 use crate::control::Socket;
 use crate::failure::Failure;
 use crate::live::{Live, Triggers};
@@ -32,6 +33,8 @@ pub struct Arguments {
     /// How operators are laid out on threads; the results are the same
     #[arg(long, value_enum, default_value_t)]
     threads: ThreadPlan,
+    #[command(flatten)]
+    state: state::Arguments,
     /// Listen here for `dsm console` and `dsm reload`, and run until stopped
     #[arg(long, value_name = "SOCKET")]
     control: Option<PathBuf>,
@@ -64,12 +67,18 @@ pub fn run(arguments: &Arguments) -> Result<(), Failure> {
     let program = Program::load(&arguments.program, &catalogue)?;
     let triggers = Triggers::new(arguments.watch.then_some(&program.files))?;
     terminal::say(&program.warnings);
+    let state = State::open(&arguments.state)?;
     let socket = arguments.control.as_deref().map(Socket::bind).transpose()?;
     let progress = Progress::new();
-    let mut manager = Manager::new(catalogue, options(arguments, &program, &progress)?);
+    let options = Options { state: state.as_ref().map(State::folder), ..options(arguments, &program, &progress)? };
+    let mut manager = Manager::new(catalogue, options);
     let handle = manager.handle();
     stop_on_signals(handle.clone(), &[SIGINT, SIGTERM])?;
-    manager.apply(program.network()).map_err(|refusal| match refusal {
+    let started = match state {
+        Some(state) => state.start(&mut manager, program.network()),
+        None => manager.apply(program.network()).map(drop),
+    };
+    started.map_err(|refusal| match refusal {
         Refusal::Invalid(problems) => {
             Failure::compile(program.render(problems.iter().filter(|problem| !problem.warning)))
         }
@@ -85,10 +94,11 @@ pub fn run(arguments: &Arguments) -> Result<(), Failure> {
             Status::Done if arguments.is_interactive() && !handle.is_stopping() => {}
             Status::Done | Status::Failed => break,
         }
-        let (read, in_all) = state.manager.progress();
+        let ((read, in_all), until_checkpoint) = (state.manager.progress(), state.manager.until_checkpoint());
         drop(state);
         progress.update((read, in_all));
-        handle.wait(Duration::from_millis(if Progress::is_possible() && read < in_all { 100 } else { 1000 }));
+        let beat = Duration::from_millis(if Progress::is_possible() && read < in_all { 100 } else { 1000 });
+        handle.wait(beat.min(until_checkpoint));
     }
     progress.clear();
     live.finish().map_err(Failure::running)

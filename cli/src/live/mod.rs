@@ -3,7 +3,7 @@
 mod reload;
 mod waiting;
 
-pub use reload::Triggers;
+pub use reload::{Triggers, report};
 
 use crate::program;
 use dsm_runtime::{Catalogue, Handle, Manager, Network, Options, Problem};

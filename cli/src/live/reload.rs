@@ -49,7 +49,7 @@ impl Live {
             Refusal::Failed(error) => format!("error: {error}"),
         })?;
         state.description = program.network().clone();
-        Ok(format!("{}\n{}", program.warnings.trim_end(), report(&change)).trim_start().into())
+        Ok(format!("{}\n{}", program.warnings.trim_end(), report("reloaded", &change)).trim_start().into())
     }
 
     fn would_shrink(&self, program: &Program) -> bool {
@@ -58,11 +58,11 @@ impl Live {
     }
 }
 
-fn report(change: &Change) -> String {
+pub fn report(heading: &str, change: &Change) -> String {
     let groups =
         [("kept", &change.kept), ("reset", &change.reset), ("added", &change.added), ("removed", &change.removed)];
     let lines = groups.iter().filter(|(_, names)| !names.is_empty());
-    lines.fold("reloaded".into(), |text, (what, names)| format!("{text}\n  {what}: {}", names.join(", ")))
+    lines.fold(heading.into(), |text, (what, names)| format!("{text}\n  {what}: {}", names.join(", ")))
 }
 
 fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), Failure> {

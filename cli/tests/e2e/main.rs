@@ -7,8 +7,10 @@ mod control;
 mod controlled;
 mod cookbook;
 mod docs;
+mod durability;
 #[cfg(feature = "knowledge")]
 mod endpoint;
+mod field_faults;
 #[cfg(feature = "knowledge")]
 mod knowledge;
 mod learning;
@@ -25,5 +27,6 @@ mod reload;
 mod rewiring;
 mod running;
 mod sockets;
+mod state_versions;
 mod support;
 mod user_tests;

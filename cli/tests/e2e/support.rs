@@ -47,6 +47,28 @@ impl Folder {
         std::fs::read_to_string(self.path(name)).unwrap_or_default()
     }
 
+    pub fn append(&self, name: &str, text: &str) {
+        let file = File::options().create(true).append(true).open(self.path(name));
+        std::io::Write::write_all(&mut file.unwrap(), text.as_bytes()).unwrap();
+    }
+
+    /// The text in a gzip file.
+    pub fn gunzip(&self, name: &str) -> String {
+        std::io::read_to_string(flate2::read::MultiGzDecoder::new(File::open(self.path(name)).unwrap())).unwrap()
+    }
+
+    /// Runs `dsm` until a file has this many lines, and then stops it with SIGTERM.
+    pub fn dsm_until(&self, arguments: &str, file: &str, lines: usize) -> Ran {
+        let stderr = File::create(self.path("stderr")).unwrap();
+        let mut running = Running(self.command(arguments).stderr(stderr).spawn().unwrap());
+        let mut has_ended = || running.0.try_wait().unwrap().is_some();
+        eventually("the output", || has_ended() || self.read(file).lines().count() >= lines);
+        if !has_ended() {
+            running.signal(Signal::TERM);
+        }
+        Ran { status: running.exit_status().unwrap_or(-1), stdout: String::new(), stderr: self.read("stderr") }
+    }
+
     /// Makes the authorities `ours.pem` and `other.pem`, and from the first `hub.pem` and `hub.key` for 127.0.0.1.
     pub fn certificates(&self) {
         let script = "new='openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256'

@@ -6,7 +6,7 @@ use crate::expr::{Ast, Compiler, Constants, Declared, Expr, Length, Scope};
 use crate::tuple::Key;
 use crate::{Field, OperatorSpec, Place, Problem, Schema, Services, Span, Type, Value, time};
 use jiff::tz::TimeZone;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
@@ -65,6 +65,7 @@ pub struct Args<'a> {
     services: &'a Services,
     problems: RefCell<Vec<Problem>>,
     pub(super) files: RefCell<Vec<PathBuf>>,
+    pub(super) outside: Cell<u32>,
     pub(super) ontology: Option<std::sync::Arc<dyn crate::Ontology>>,
     pub(super) input_archive: Option<PathBuf>,
 }
@@ -87,6 +88,7 @@ impl<'a> Args<'a> {
             services,
             problems: RefCell::default(),
             files: RefCell::default(),
+            outside: Cell::new(0),
             ontology: None,
             input_archive: None,
         }
@@ -293,7 +295,7 @@ impl<'a> Args<'a> {
     pub fn field(&self, snippet: &Snippet, schema: &Schema) -> Result<usize, Problem> {
         let name = snippet.ast.as_name().ok_or_else(|| snippet.blame(Problem::new("expected the name of a field")))?;
         let index = schema.find(name).map_err(|problem| snippet.blame(problem))?;
-        self.depends_on(format!("{:?}", schema.fields()[index]));
+        self.note(format!("{:?}", schema.fields()[index]));
         Ok(index)
     }
 
@@ -350,7 +352,17 @@ impl<'a> Args<'a> {
     }
 
     /// Adds to what the operator's state depends on, such as the contents of a script.
+    ///
+    /// A checkpoint holds a checksum of these facts, so they must be worded alike in every release, and hold no secret.
     pub fn depends_on(&self, fact: String) {
+        let mut sum = crc32fast::Hasher::new_with_initial(self.outside.get());
+        sum.update(fact.as_bytes());
+        self.outside.set(sum.finalize());
+        self.note(fact);
+    }
+
+    /// As [`depends_on`](Self::depends_on), for what follows from the description.
+    pub(crate) fn note(&self, fact: String) {
         self.constants.used.borrow_mut().insert(fact);
     }
 

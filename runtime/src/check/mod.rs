@@ -11,6 +11,7 @@ pub use args::{Args, Definition, Snippet};
 
 use crate::expr::{Compiler, Declared, parse_declaration};
 use crate::plan::{Body, status_schema};
+use crate::state::Version;
 use crate::{Catalogue, Declaration, Input, Network, OperatorSpec, Place, Plan, Problem, Schema, Services, Subject};
 use constants::Variables;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -39,6 +40,9 @@ pub(crate) struct Planned {
     pub input_schemas: Vec<Schema>,
     /// What its state depends on. It may hold secrets, so it is compared and never shown.
     pub fingerprint: String,
+    /// A checksum of the part of that which lies outside the description, such as a script.
+    pub outside: u32,
+    pub version: Version,
     pub max_keys: Option<usize>,
     /// It is a source that precedes all time.
     pub lookup_table: bool,
@@ -174,6 +178,7 @@ fn check_operator(
         fingerprint += &format!("{declared:?}");
     }
     fingerprint += &format!("{:?}", plan.outputs.iter().filter(|_| !plan.named_fields_only).collect::<Vec<_>>());
+    let outside = args.outside.get();
     if of_source {
         plan.follows = inputs.drain(..).next().map(|input| input.from);
         input_schemas.clear();
@@ -184,6 +189,8 @@ fn check_operator(
         inputs,
         input_schemas,
         fingerprint,
+        outside,
+        version: declaration.state_version,
         max_keys,
         lookup_table: false,
     });

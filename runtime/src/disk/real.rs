@@ -48,10 +48,19 @@ impl Disk for RealDisk {
     fn lock(&self, path: &Path) -> io::Result<Option<Lock>> {
         let file = File::options().append(true).create(true).open(path)?;
         match file.try_lock() {
-            Ok(()) => Ok(Some(Box::new(file))),
+            Ok(()) => Ok(Some(Box::new(Locked(file)))),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error),
         }
+    }
+}
+
+struct Locked(File);
+
+impl Drop for Locked {
+    /// Closing is not enough: a child process shares the lock from its fork until its exec.
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
     }
 }
 

@@ -7,6 +7,7 @@ use super::manager::Manager;
 use super::merge::{Lane, Merge};
 use super::node::{Card, Node, Work};
 use super::outlet::Downstream;
+use super::saving::Restored;
 use super::shared::guarded;
 use super::{files, hidden};
 use crate::state::Saved;
@@ -71,6 +72,8 @@ struct Built {
     fate: Fate,
     /// A sink that writes the file of one that is going, and so starts only once that has closed.
     waits_for_file: bool,
+    /// If it has a saved state, whether it took it.
+    restored: Option<bool>,
 }
 
 impl Manager {
@@ -101,7 +104,7 @@ impl Manager {
             .planned
             .into_iter()
             .map(|planned| Node::new(planned, &self.shared, &self.services))
-            .map(|node| Built { fate: fate(node.card(), &old), node, waits_for_file: false })
+            .map(|node| Built { fate: fate(node.card(), &old), node, waits_for_file: false, restored: None })
             .collect();
         if let (Some(ontology), Some(saved)) = (&checked.ontology, saved.and_then(|saved| saved.get(hidden::STORE))) {
             ontology.restore(&self.services, saved).map_err(Refusal::Failed)?;
@@ -109,11 +112,14 @@ impl Manager {
         self.open(&mut built, &old, saved).map_err(|error| Refusal::Failed(self.redacted(error)))?;
 
         let mut change = Change { warnings: checked.problems, ..Change::default() };
-        for Built { node, fate, .. } in built.iter().filter(|built| !hidden::is_hidden(&built.node.card().name)) {
+        for Built { node, fate, restored, .. } in
+            built.iter().filter(|built| !hidden::is_hidden(&built.node.card().name))
+        {
             let name = node.card().name.clone();
             match fate {
                 Fate::Keep | Fate::Inherit => change.kept.push(name),
-                Fate::Fresh if old.contains_key(&name) => change.reset.push(name),
+                Fate::Fresh if *restored == Some(true) => change.kept.push(name),
+                Fate::Fresh if old.contains_key(&name) || restored.is_some() => change.reset.push(name),
                 Fate::Fresh => change.added.push(name),
             }
         }
@@ -133,9 +139,12 @@ impl Manager {
             .collect();
 
         self.pause();
+        // A dormant operator is in no checkpoint, so one that wakes has no rows there.
+        self.save_whole |= !self.dormant.is_empty();
         self.swap(built, &checked.dormant);
         self.ontology = checked.ontology.inspect(|ontology| ontology.install(&self.services));
         self.network = network.clone();
+        self.keep_change();
         self.resume();
         Ok(change)
     }
@@ -148,7 +157,7 @@ impl Manager {
         saved: Option<&BTreeMap<String, Saved>>,
     ) -> Result<()> {
         let mut positions = HashMap::new();
-        for Built { node, .. } in built.iter_mut().filter(|built| built.fate != Fate::Keep) {
+        for Built { node, restored, .. } in built.iter_mut().filter(|built| built.fate != Fate::Keep) {
             if !node.is_sink() {
                 node.open()?;
             }
@@ -157,9 +166,14 @@ impl Manager {
                 let restore = postcard::from_bytes(&saved.head)
                     .map_err(Error::from)
                     .and_then(|head| node.restore(head, saved, self.shared.options.tuning.merge_bytes));
-                positions.extend(
-                    restore.map_err(|error| error.context(format_args!("`{name}`")))?.map(|position| (name, position)),
-                );
+                *restored = match restore.map_err(|error| error.context(format_args!("`{name}`")))? {
+                    Restored::Kept => Some(true),
+                    Restored::Reset => Some(false),
+                    Restored::Position(position) => {
+                        positions.insert(name, position);
+                        Some(true)
+                    }
+                };
             }
         }
         self.check_files(
@@ -256,7 +270,7 @@ impl Manager {
         let mut old: HashMap<String, Node> =
             self.nodes.drain(..).map(|node| (node.card().name.clone(), node)).chain(self.dormant.drain()).collect();
         let (mut open, mut waiting, mut replaced) = (HashSet::new(), Vec::new(), Vec::new());
-        for Built { mut node, fate, waits_for_file } in built {
+        for Built { mut node, fate, waits_for_file, .. } in built {
             let name = node.card().name.clone();
             if let Some(mut before) = old.remove(&name) {
                 if let Err(error) = self.succeed(&mut before, &mut node, fate) {

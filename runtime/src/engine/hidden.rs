@@ -23,7 +23,17 @@ pub(super) fn is_hidden(name: &str) -> bool {
 
 fn planned(name: String, plan: Plan, inputs: Vec<Input>) -> Planned {
     let input_schemas = inputs.iter().map(|_| print_schema()).collect();
-    Planned { name, plan, inputs, input_schemas, fingerprint: String::new(), max_keys: None, lookup_table: false }
+    Planned {
+        name,
+        plan,
+        inputs,
+        input_schemas,
+        fingerprint: String::new(),
+        outside: 0,
+        version: Default::default(),
+        max_keys: None,
+        lookup_table: false,
+    }
 }
 
 /// Writers that files alone feed share one sink, which merges them by time, so their output is the same on every run. Any other

@@ -2,11 +2,11 @@
 
 use super::files::Identity;
 use super::hidden::is_hidden;
-use super::node::{Card, Node, SavedWork, Work};
+use super::keeper::Keeper;
+use super::node::{Card, Node, Work};
 use super::pace::sources_above;
 use super::shared::{Shared, guarded};
 use super::{Change, Handle, Options, Refusal, layout};
-use crate::state::{Checkpoint, StateStore};
 use crate::tuple::restamp;
 use crate::{Catalogue, Clock, Error, Network, Result, Schema, Services, Stats, time};
 use crossbeam::channel::{Receiver, bounded, unbounded};
@@ -68,6 +68,8 @@ pub struct Manager {
     pub(super) rejects_open: bool,
     /// The store may lack changes that the tables no longer list.
     pub(super) save_whole: bool,
+    /// There is one if it takes checkpoints by itself.
+    pub(super) keeper: Option<Keeper>,
     /// Tuples do not flow, even after a change.
     held: bool,
     /// If not, `env()` is null, as when a network is only checked.
@@ -92,7 +94,8 @@ impl Manager {
             closing: Vec::new(),
             written: HashSet::new(),
             rejects_open: false,
-            save_whole: false,
+            save_whole: true,
+            keeper: None,
             held: false,
             reads_env: true,
             cores: std::thread::available_parallelism().map_or(1, usize::from),
@@ -125,51 +128,8 @@ impl Manager {
         self.apply(network).inspect_err(|_| self.protected = before)
     }
 
-    /// Starts from a checkpoint, under the description that it holds. The manager must be new.
-    pub fn recover(&mut self, checkpoint: &Checkpoint) -> Result<Change, Refusal> {
-        if !self.cards.is_empty() {
-            return Err(Refusal::Failed(Error::new("a checkpoint can only be restored into an empty network")));
-        }
-        self.change(&checkpoint.network, Some(&checkpoint.operators))
-    }
-
-    /// Saves a consistent cut. Tuples flow again as soon as the changed state has been copied.
-    pub fn checkpoint(&mut self, store: &mut dyn StateStore) -> Result<()> {
-        let whole = std::mem::replace(&mut self.save_whole, true);
-        let mut written = None;
-        let cut = self.at_rest(|manager| {
-            if manager.cards.iter().any(|card| card.failed.load(SeqCst)) {
-                return Err(Error::new("an operator has failed, so the network's state is not whole"));
-            }
-            if let Some(ontology) = &manager.ontology {
-                written = ontology.save(&manager.services, whole)?;
-            }
-            let save = |node: &mut Node| {
-                node.core.acknowledge()?;
-                let (head, saved) = node.save(whole)?;
-                let prepared = if let Work::Sink(sink, ..) = &mut node.core.work { Some(sink.prepare()) } else { None };
-                Ok((node.card().name.clone(), head, saved, prepared))
-            };
-            manager.nodes.iter_mut().map(save).collect::<Result<Vec<_>>>()
-        })?;
-        let mut checkpoint = Checkpoint { network: self.network.clone(), ..Checkpoint::default() };
-        checkpoint.operators.extend(written.map(|saved| (super::hidden::STORE.into(), saved)));
-        for (name, mut head, mut saved, prepared) in cut {
-            if let Some(prepared) = prepared {
-                head.work = SavedWork::Sink(prepared.recv().map_err(|_| Error::new("a sink has failed"))??);
-            }
-            saved.head = postcard::to_stdvec(&head)?;
-            checkpoint.operators.insert(name, saved);
-        }
-        self.shared.report.flush()?;
-        store.commit(checkpoint)?;
-        self.save_whole = !self.dormant.is_empty();
-        self.cards.iter().for_each(|card| card.committed.store(true, SeqCst));
-        self.shared.wake_stages();
-        Ok(())
-    }
-
-    /// Sees how the run stands, and follows a step of the wall clock. Call it about once a second, and after [`Handle::wait`].
+    /// Sees how the run stands, follows a step of the wall clock, and takes a checkpoint that is due. Call it about once a
+    /// second, and after [`Handle::wait`].
     pub fn poll(&mut self) -> Status {
         if let Some(delta) = self.shared.clock.pending_step() {
             self.at_rest(|manager| manager.step(delta));
@@ -177,6 +137,13 @@ impl Manager {
         if let Err(error) = self.shared.report.flush() {
             self.shared.failure.lock().get_or_insert(error);
         }
+        if self.status() != Status::Failed {
+            self.keep_up();
+        }
+        self.status()
+    }
+
+    pub(super) fn status(&self) -> Status {
         // A stage reports a failure before it stops, so this is the order to look in.
         let running = self.shared.running.load(SeqCst) > 0;
         match () {
@@ -189,15 +156,16 @@ impl Manager {
     /// Runs until all input has ended, and then finishes.
     pub fn run(mut self) -> Result<()> {
         while self.poll() == Status::Running {
-            self.handle().wait(Duration::from_secs(1));
+            self.handle().wait(self.until_checkpoint().min(Duration::from_secs(1)));
         }
         self.finish()
     }
 
     /// Stops where the network stands, closes the sinks, and reports the totals. A closed pipe is no failure.
     pub fn finish(mut self) -> Result<()> {
+        let kept = self.keep_last();
         self.close();
-        let flushed = self.shared.report.flush();
+        let flushed = self.shared.report.flush().and(kept);
         let failure = self.shared.failure.lock().take();
         let rejects = self.shared.report.total.load(Relaxed);
         if rejects > 0 {

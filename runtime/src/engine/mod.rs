@@ -6,10 +6,12 @@
 
 mod arrival;
 mod change;
+mod cut;
 mod driver;
 mod files;
 mod hidden;
 mod intake;
+mod keeper;
 mod layout;
 mod manager;
 mod manual;
@@ -19,6 +21,8 @@ mod options;
 mod outlet;
 mod pace;
 mod queue;
+mod recovery;
+mod saving;
 mod shared;
 mod sink;
 mod sorter;
@@ -35,4 +39,5 @@ pub(crate) use driver::{Driver, Task};
 pub use intake::Intake;
 pub use manager::{Manager, OperatorInfo, Status};
 pub use options::{Options, Threads, Tuning};
+pub use recovery::Resumed;
 pub use shared::Handle;

@@ -1,19 +1,18 @@
 //! One operator, source or sink at work, with its merge and its outputs.
 
-use super::merge::{Item, Lane, Merge, SavedMerge};
-use super::outlet::{Downstream, Outlets, Progress, Spares, Taps};
+use super::merge::{Item, Lane, Merge};
+use super::outlet::{Downstream, Outlets, Spares, Taps};
 use super::queue::{Message, Signal};
 use super::shared::{Shared, guarded};
 use super::sink::SinkDriver;
-use super::source::{SavedSource, SourceDriver};
+use super::source::SourceDriver;
 use super::stage::Site;
 use super::{Intake, Task, turns};
 use crate::check::Planned;
 use crate::plan::{Body, print_schema, status_schema};
-use crate::state::Saved;
+use crate::state::Version;
 use crate::tuple::{Batch, Cursor, Segment};
-use crate::{Clock, Context, Error, Input, Output, Reporter, Result, Schema, Services, Timing, Waker};
-use serde::{Deserialize, Serialize};
+use crate::{Clock, Context, Input, Output, Reporter, Result, Schema, Services, Timing, Waker};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed, Ordering::SeqCst};
@@ -23,6 +22,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed, Ordering::SeqCst};
 pub(super) struct Card {
     pub name: String,
     pub fingerprint: String,
+    pub outside: u32,
+    pub version: Version,
     pub inputs: Vec<Input>,
     pub input_schemas: Vec<Schema>,
     /// The outputs that users see.
@@ -39,6 +40,12 @@ pub(super) struct Card {
     pub failed: Arc<AtomicBool>,
     /// A checkpoint has been committed, and the node has yet to hear.
     pub committed: Arc<AtomicBool>,
+}
+
+impl Card {
+    pub fn has_failed(&self) -> bool {
+        self.failed.load(SeqCst)
+    }
 }
 
 pub(super) enum Work {
@@ -65,24 +72,10 @@ pub(super) struct Node {
     pub takes_turns: bool,
 }
 
-/// All of a node that a checkpoint holds, but for its table.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Head {
-    progress: Progress,
-    merge: Option<SavedMerge>,
-    pub work: SavedWork,
-}
-
-#[derive(Serialize, Deserialize)]
-pub(super) enum SavedWork {
-    Operator(Clock, Vec<u8>),
-    Source(SavedSource),
-    Sink(Vec<u8>),
-}
-
 impl Node {
     pub fn new(planned: Planned, shared: &Shared, services: &Services) -> Self {
-        let Planned { name, plan, inputs, input_schemas, fingerprint, max_keys, lookup_table } = planned;
+        let Planned { name, plan, inputs, input_schemas, fingerprint, outside, version, max_keys, lookup_table } =
+            planned;
         let (reporter, tuning) = (Reporter::new(&name, shared.report.clone()), &shared.options.tuning);
         let mut schemas = plan.outputs.clone();
         let mut writes = plan.archive;
@@ -109,6 +102,8 @@ impl Node {
         let card = Card {
             name,
             fingerprint,
+            outside,
+            version,
             inputs,
             input_schemas,
             outputs: plan.outputs,
@@ -206,44 +201,6 @@ impl Node {
         if core.card.failed.load(Relaxed) {
             site.pace.note_lanes(*index, std::iter::repeat(false));
         }
-    }
-
-    /// Its state. A sink's position is filled in later.
-    pub fn save(&mut self, whole: bool) -> Result<(Head, Saved)> {
-        let (work, saved) = guarded(|| match &mut self.core.work {
-            Work::Operator(task, out) => task
-                .save(whole)
-                .map(|mut saved| (SavedWork::Operator(out.clock, std::mem::take(&mut saved.head)), saved)),
-            Work::Source(driver) => Ok((SavedWork::Source(driver.save()?), Saved::default())),
-            Work::Sink(..) => Ok((SavedWork::Sink(Vec::new()), Saved::default())),
-        })?;
-        Ok((
-            Head {
-                progress: self.core.outlets.progress,
-                merge: self.merge.as_mut().map(Merge::save).transpose()?,
-                work,
-            },
-            saved,
-        ))
-    }
-
-    /// Takes a saved state back. A sink gives its position, to be started with.
-    pub fn restore(&mut self, head: Head, saved: &Saved, merge_bytes: usize) -> Result<Option<Vec<u8>>> {
-        self.core.outlets.progress = head.progress;
-        if let Some(saved) = head.merge {
-            self.merge.get_or_insert_with(|| Merge::new(vec![Lane::new(merge_bytes)], &[])).restore(saved)?;
-        }
-        guarded(|| match (&mut self.core.work, head.work) {
-            (Work::Operator(task, out), SavedWork::Operator(clock, own)) => {
-                (out.clock, out.final_clock) = (clock, head.progress.end);
-                task.restore(&own, saved)?;
-                task.report(out);
-                Ok(None)
-            }
-            (Work::Source(driver), SavedWork::Source(source)) => driver.restore(source).map(|()| None),
-            (Work::Sink(..), SavedWork::Sink(position)) => Ok(Some(position)),
-            _ => Err(Error::new("its saved state is that of another kind of operator")),
-        })
     }
 }
 

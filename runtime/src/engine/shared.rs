@@ -20,6 +20,8 @@ pub(super) struct Shared {
     pub stopping: AtomicBool,
     /// See [`Context::leaving`](crate::Context::leaving).
     pub leaving: Arc<AtomicBool>,
+    /// A stop leaves streams open, for the next start to go on with.
+    pub suspends: AtomicBool,
     /// How many stages have not yet handed their nodes back.
     pub running: AtomicUsize,
     pub stages: Mutex<Vec<Waker>>,
@@ -39,6 +41,7 @@ impl Shared {
             pausing: AtomicBool::new(false),
             stopping: AtomicBool::new(false),
             leaving: Arc::default(),
+            suspends: AtomicBool::new(false),
             running: AtomicUsize::new(0),
             stages: Mutex::default(),
             failure: Mutex::default(),
@@ -89,7 +92,7 @@ pub(super) fn guarded<T>(work: impl FnOnce() -> crate::Result<T>) -> crate::Resu
 pub struct Handle(pub(super) Arc<Shared>);
 
 impl Handle {
-    /// Ends every source's input. The network then drains, as at the end of a file.
+    /// Ends every source's input. The network then drains, as at the end of a file, unless its state is kept.
     pub fn stop(&self) {
         self.0.stopping.store(true, SeqCst);
         self.0.leaving.store(true, SeqCst);

@@ -4,7 +4,7 @@ use super::Intake;
 use super::intake::Order;
 use super::outlet::{Downstream, Outlets};
 use super::queue::Signal;
-use crate::{Clock, Context, Poll, Result, Source, time};
+use crate::{Clock, Context, Error, Poll, Reporter, Result, Source, time};
 use serde::{Deserialize, Serialize};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
@@ -15,13 +15,17 @@ enum Phase {
     Stopping,
     /// Its input has ended, and the intake is delivering what it held.
     Draining,
+    /// Stopped, with its stream left open and what the intake holds left for a checkpoint.
+    Suspended,
 }
 
 /// A source in a checkpoint.
 #[derive(Serialize, Deserialize)]
 pub(super) struct SavedSource {
-    position: Vec<u8>,
+    pub position: Vec<u8>,
     order: Order,
+    /// The size of an input that is sorted.
+    sorted_bytes: Option<u64>,
 }
 
 pub(super) struct SourceDriver {
@@ -48,8 +52,12 @@ impl SourceDriver {
     /// Polls once and sends on what came. Gives whether there may be more at once.
     pub fn turn(&mut self, context: &Context, outlets: &mut Outlets, down: &mut Downstream<'_>) -> Result<bool> {
         let shared = &down.site.shared;
-        if shared.stopping.load(SeqCst) && !self.source.ends_with_network() {
+        if shared.stopping.load(SeqCst) && (shared.suspends.load(SeqCst) || !self.source.ends_with_network()) {
             self.stop();
+            if shared.suspends.load(SeqCst) && self.phase != Phase::Stopping {
+                self.phase = Phase::Suspended;
+                return Ok(false);
+            }
         }
         let poll = self.poll(context, outlets, down)?;
         if poll == Poll::Done {
@@ -69,6 +77,10 @@ impl SourceDriver {
         Ok(())
     }
 
+    pub fn is_suspended(&self) -> bool {
+        self.phase == Phase::Suspended
+    }
+
     fn stop(&mut self) {
         if self.phase == Phase::Reading {
             self.phase = if self.source.stop() { Phase::Stopping } else { Phase::Draining };
@@ -78,7 +90,9 @@ impl SourceDriver {
     fn poll(&mut self, context: &Context, outlets: &mut Outlets, down: &mut Downstream<'_>) -> Result<Poll> {
         self.intake.begin_poll(context.clock.now());
         let result = match self.phase {
-            Phase::Draining => self.intake.drain().map(|done| if done { Poll::Done } else { Poll::More }),
+            Phase::Draining | Phase::Suspended => {
+                self.intake.drain().map(|done| if done { Poll::Done } else { Poll::More })
+            }
             phase => self.source.poll(&mut self.intake).map(|poll| {
                 self.intake.end_poll();
                 if poll == Poll::Done || (poll, phase) == (Poll::Idle, Phase::Stopping) {
@@ -111,13 +125,28 @@ impl SourceDriver {
 
     pub fn save(&mut self) -> Result<SavedSource> {
         let position = if self.intake.sorts() { self.start.clone() } else { self.source.position()? };
-        Ok(SavedSource { position, order: self.intake.order.clone() })
+        Ok(SavedSource { position, order: self.intake.order.clone(), sorted_bytes: self.sorted_bytes() })
     }
 
-    pub fn restore(&mut self, saved: SavedSource) -> Result<()> {
+    fn sorted_bytes(&self) -> Option<u64> {
+        self.source.progress().filter(|_| self.intake.sorts()).map(|(_, in_all)| in_all)
+    }
+
+    /// Gives whether an input that had ended goes on.
+    pub fn restore(&mut self, saved: SavedSource, had_ended: bool, reporter: &Reporter) -> Result<bool> {
+        let is_resized = saved.sorted_bytes != self.sorted_bytes();
+        if is_resized && !had_ended && saved.order.clock > time::MIN {
+            return Err(Error::new("its input was half sorted when the state was saved, and has changed since"));
+        }
         self.intake.restore(saved.order);
         self.source.seek(&saved.position)?;
         self.start = saved.position;
-        Ok(())
+        let has_more = had_ended && if self.intake.sorts() { is_resized } else { self.source.has_more() };
+        if has_more && (self.intake.sorts() || self.intake.lookup_table) {
+            let message = "its input has changed, but a sorted input or a lookup table is read only once";
+            reporter.warn("changed", || message.into());
+            return Ok(false);
+        }
+        Ok(has_more)
     }
 }

@@ -7,6 +7,9 @@ use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::sync::Arc;
 
+/// A checkpoint copies what has spilled through memory, and so takes no more than this.
+const MAX_SAVED: u64 = 32 << 20;
+
 /// The oldest batches are in memory, and there is always one there unless the spool is empty.
 pub(super) struct Spool {
     memory: VecDeque<Arc<Batch>>,
@@ -107,6 +110,9 @@ impl Spool {
     pub fn contents(&mut self) -> Result<Vec<Arc<Batch>>> {
         let mut batches: Vec<_> = self.memory.iter().cloned().collect();
         if let Some(disk) = &mut self.disk {
+            if disk.written - disk.read > MAX_SAVED {
+                return Err(Error::new(format!("more than {} MiB wait at one of its inputs", MAX_SAVED >> 20)));
+            }
             let mut at = disk.read;
             while at < disk.written {
                 batches.push(Arc::new(disk.read_at(&mut at)?));

@@ -113,7 +113,9 @@ impl Stage {
             Ok(())
         });
         let node = &self.nodes[at];
-        let source = node.source().filter(|_| !node.is_closed() && !node.card().failed.load(Relaxed));
+        let source = node
+            .source()
+            .filter(|source| !source.is_suspended() && !node.is_closed() && !node.card().failed.load(Relaxed));
         self.site.pace.note_clock(node.index, source.map(|source| source.intake.order.clock));
         source.is_some()
     }

@@ -57,6 +57,8 @@ pub(super) fn add_to(nodes: &mut Vec<Planned>) {
         plan: Plan { takes_turns: true, ..Plan::operator(Gate, schemas.clone()) },
         inputs,
         input_schemas: schemas,
+        outside: 0,
+        version: Default::default(),
         max_keys: None,
         lookup_table: false,
     };

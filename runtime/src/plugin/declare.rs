@@ -79,7 +79,8 @@ pub(super) fn declaration(kind: &'static Kind) -> Result<Declaration, String> {
 }
 
 fn plan(kind: &'static Kind, args: &Args<'_>) -> Result<Plan, Problem> {
-    args.depends_on(format!("{:?} {}", kind.file, kind.raw.state_version));
+    args.note(format!("{:?}", kind.file));
+    args.depends_on(kind.raw.state_version.to_string());
     if library::is_stale(&kind.file) {
         let problem = Problem::new(kind.blame("the file has changed, but the build that is in use runs on"));
         args.report(problem.hint("restart dsm, or give the new build another file name").as_warning());

@@ -1,10 +1,18 @@
 //! Operators' keyed state and timers, which the runtime owns, limits and saves.
 
+mod disk_store;
 mod folder;
+mod log;
 mod store;
 mod table;
+#[cfg(test)]
+mod tests;
 mod timers;
+mod version;
 
+pub use disk_store::DiskStore;
 pub use folder::StateFolder;
 pub use store::{Checkpoint, MemoryStore, Saved, StateStore};
 pub use table::{DEFAULT_MAX_KEYS, Id, Table};
+pub(crate) use version::Version;
+pub use version::{Part, Upgrade};

@@ -23,9 +23,42 @@ pub struct Checkpoint {
     pub operators: BTreeMap<String, Saved>,
 }
 
+impl Checkpoint {
+    pub(super) fn is_whole(&self) -> bool {
+        self.operators.values().all(|saved| saved.whole)
+    }
+
+    /// Takes in what an earlier checkpoint holds and this one leaves unchanged.
+    pub(super) fn lay_over(&mut self, mut before: Checkpoint) {
+        self.operators.iter_mut().for_each(|(name, saved)| overlay(saved, before.operators.remove(name)));
+    }
+
+    /// There is nothing earlier to take in.
+    pub(super) fn make_whole(&mut self) {
+        for saved in self.operators.values_mut() {
+            saved.rows.retain(|_, row| row.is_some());
+            saved.whole = true;
+        }
+    }
+}
+
+/// As [`Checkpoint::lay_over`], for one operator. The cost follows the rows of `saved`.
+pub(super) fn overlay(saved: &mut Saved, before: Option<Saved>) {
+    if let Some(mut before) = before.filter(|_| !saved.whole) {
+        for (key, row) in std::mem::take(&mut saved.rows) {
+            if row.is_none() && before.whole {
+                before.rows.remove(&key);
+            } else {
+                before.rows.insert(key, row);
+            }
+        }
+        (saved.rows, saved.whole) = (before.rows, before.whole);
+    }
+}
+
 /// Keeps checkpoints.
 pub trait StateStore {
-    /// Lays a checkpoint over the one before: all of it, or nothing.
+    /// Lays a checkpoint over the one before: all of it, or nothing. The one after a failure must be whole.
     fn commit(&mut self, checkpoint: Checkpoint) -> Result<()>;
 
     /// The state as last committed, with whole tables.
@@ -38,15 +71,8 @@ pub struct MemoryStore(Option<Checkpoint>);
 
 impl StateStore for MemoryStore {
     fn commit(&mut self, mut checkpoint: Checkpoint) -> Result<()> {
-        let mut before = self.0.take().unwrap_or_default().operators;
-        for (name, saved) in &mut checkpoint.operators {
-            if let Some(mut old) = before.remove(name).filter(|_| !saved.whole) {
-                old.rows.append(&mut saved.rows);
-                saved.rows = old.rows;
-            }
-            saved.rows.retain(|_, row| row.is_some());
-            saved.whole = true;
-        }
+        checkpoint.lay_over(self.0.take().unwrap_or_default());
+        checkpoint.make_whole();
         self.0 = Some(checkpoint);
         Ok(())
     }

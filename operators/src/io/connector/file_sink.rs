@@ -1,15 +1,20 @@
 //! Writes a file, which a checkpoint can cut back.
 
+use super::mark::Mark;
 use super::{CHUNK, GZIP_MAGIC};
 use crate::io::format::{Encoder, Format};
+use dsm_runtime::disk::{Access, Disk, DiskFile, RealDisk, folder_of};
 use dsm_runtime::tuple::Batch;
 use dsm_runtime::{Context, Error, Result, Sink, SinkStart};
 use flate2::Compression;
 use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
 use std::fs::{File, OpenOptions};
-use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
+
+/// The most bytes that wait in memory for room on the disk.
+const MAX_UNSENT: usize = 8 << 20;
 
 pub(in crate::io) struct FileSink {
     path: PathBuf,
@@ -18,13 +23,17 @@ pub(in crate::io) struct FileSink {
     is_gzip: bool,
     /// A pipe or a device, which has no length.
     is_stream: bool,
-    file: Option<File>,
+    context: Option<Context>,
+    file: Option<Box<dyn DiskFile>>,
     pending: Vec<u8>,
+    /// Bytes that are ready for the file.
+    unsent: Vec<u8>,
     /// The gzip member being written.
     member: Option<GzEncoder<Vec<u8>>>,
     length: u64,
-    /// The length that is known to be on the disk.
-    synced: Option<u64>,
+    /// What is known to be on the disk.
+    synced: Option<Mark>,
+    failed: Option<Error>,
 }
 
 impl FileSink {
@@ -36,20 +45,19 @@ impl FileSink {
             appends,
             is_gzip,
             is_stream: false,
+            context: None,
             file: None,
             pending: Vec::new(),
+            unsent: Vec::new(),
             member: None,
             length: 0,
             synced: None,
+            failed: None,
         }
     }
 
     fn failure(&self, error: &io::Error) -> Error {
         Error::io(format!("cannot write {}", self.path.display()), error)
-    }
-
-    fn folder(&self) -> &Path {
-        self.path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
     }
 
     /// Checks that our records can follow what the file holds, and returns whether it holds anything.
@@ -81,57 +89,127 @@ impl FileSink {
         }
     }
 
+    /// Hands what is pending to the file. On a full disk it may stay in `unsent`.
     fn send(&mut self, ends_member: bool) -> Result<()> {
-        self.try_send(ends_member).map_err(|error| self.failure(&error))
+        self.failed.clone().map_or(Ok(()), Err)?;
+        let sent = self.pack(ends_member).and_then(|()| self.write_unsent());
+        let context = self.context.as_ref().filter(|context| context.state.is_some());
+        match (sent, context) {
+            (Ok(()), Some(Context { health, reporter, .. })) => drop(health.mend(reporter.name())),
+            (Ok(()), None) => {}
+            (Err(error), Some(Context { health, reporter, .. }))
+                if error.kind() == ErrorKind::StorageFull && !self.is_stream && self.unsent.len() < MAX_UNSENT =>
+            {
+                if health.degrade(reporter.name(), "its disk is full") {
+                    reporter.warn("held back", || format!("{}; output waits in memory", self.failure(&error)));
+                }
+            }
+            (Err(error), _) => return Err(self.give_up(&error)),
+        }
+        Ok(())
     }
 
-    fn try_send(&mut self, ends_member: bool) -> io::Result<()> {
-        let mut compressed = Vec::new();
-        if self.is_gzip {
-            // Whole chunks alone, so that the compressed bytes do not depend on where batches were cut.
-            let size = if ends_member { self.pending.len() } else { self.pending.len() / CHUNK * CHUNK };
-            if size > 0 || (ends_member && self.length == 0) {
-                let member = self.member.get_or_insert_with(|| GzEncoder::new(Vec::new(), Compression::default()));
-                self.pending[..size].chunks(CHUNK).try_for_each(|chunk| member.write_all(chunk))?;
-                compressed = std::mem::take(member.get_mut());
+    /// As `send`, but nothing may stay behind.
+    fn send_all(&mut self) -> Result<()> {
+        self.send(true)?;
+        if self.unsent.is_empty() { Ok(()) } else { Err(self.failure(&io::Error::other("the disk is full"))) }
+    }
+
+    /// What the file holds is no longer known, so no later checkpoint may vouch for it.
+    fn give_up(&mut self, error: &io::Error) -> Error {
+        self.failed.insert(self.failure(error)).clone()
+    }
+
+    /// Moves `pending` to `unsent`, as the file is to hold it.
+    fn pack(&mut self, ends_member: bool) -> io::Result<()> {
+        if !self.is_gzip {
+            if self.unsent.is_empty() {
+                std::mem::swap(&mut self.unsent, &mut self.pending);
             }
-            self.pending.drain(..size);
-            if let Some(member) = self.member.take_if(|_| ends_member) {
-                compressed.extend(member.finish()?);
-            }
+            self.unsent.append(&mut self.pending);
+            return Ok(());
         }
-        let bytes = if self.is_gzip { &mut compressed } else { &mut self.pending };
+        // Whole chunks alone, so that the compressed bytes do not depend on where batches were cut.
+        let size = if ends_member { self.pending.len() } else { self.pending.len() / CHUNK * CHUNK };
+        if size > 0 || (ends_member && self.length == 0 && self.unsent.is_empty()) {
+            let member = self.member.get_or_insert_with(|| GzEncoder::new(Vec::new(), Compression::default()));
+            self.pending[..size].chunks(CHUNK).try_for_each(|chunk| member.write_all(chunk))?;
+            self.unsent.append(member.get_mut());
+        }
+        self.pending.drain(..size);
+        if let Some(member) = self.member.take_if(|_| ends_member) {
+            self.unsent.extend(member.finish()?);
+        }
+        Ok(())
+    }
+
+    fn write_unsent(&mut self) -> io::Result<()> {
         let file = match &mut self.file {
             Some(file) => file,
             // Opening a pipe waits for its reader, so it is left to the sink's own thread.
-            None => self.file.insert(OpenOptions::new().write(true).open(&self.path)?),
+            None => self.file.insert(Box::new(OpenOptions::new().write(true).open(&self.path)?)),
         };
-        file.write_all(bytes)?;
-        self.length += bytes.len() as u64;
-        bytes.clear();
-        Ok(())
+        if self.unsent.is_empty() {
+            return Ok(());
+        }
+        let before = file.size()?;
+        let result = file.append(&self.unsent);
+        let stored = if result.is_ok() { self.unsent.len() } else { file.size()?.saturating_sub(before) as usize };
+        self.unsent.drain(..stored.min(self.unsent.len()));
+        self.length += stored as u64;
+        result
+    }
+
+    fn disk(&self) -> &dyn Disk {
+        self.context.as_ref().map_or(&RealDisk, |context| &*context.disk)
     }
 
     /// Opens the file, cut to `length` if that is given. Returns whether its last line lacks an end.
     fn open_at(&mut self, length: Option<u64>) -> io::Result<bool> {
-        let mut file =
-            OpenOptions::new().read(length.is_none()).write(true).create(true).truncate(false).open(&self.path)?;
-        let found = file.metadata()?.len();
+        let mut file = self.disk().open(&self.path, Access::Append)?;
+        let found = file.size()?;
         self.length = length.unwrap_or(found);
-        if found < self.length {
-            return Err(io::Error::other("it is shorter than it was when the state was saved"));
-        }
         let mut last = [b'\n'];
         if length.is_none() && found > 0 && !self.is_gzip && self.encoder.writing().format != Format::Bson {
-            file.seek(SeekFrom::End(-1))?;
-            file.read_exact(&mut last)?;
+            file.read_at(found - 1, &mut last)?;
         }
         if found > self.length {
-            file.set_len(self.length)?;
+            file.truncate(self.length)?;
         }
-        file.seek(SeekFrom::Start(self.length))?;
         self.file = Some(file);
         Ok(last != [b'\n'])
+    }
+
+    /// The length to go back to, unless the file is no longer the one that was written.
+    fn saved_length(&self, position: &[u8]) -> Result<Option<u64>> {
+        let mark = postcard::from_bytes::<Option<Mark>>(position)?.filter(|mark| mark.is_in(&self.path));
+        if let (None, Some(context)) = (mark, &self.context) {
+            let name = self.path.display();
+            context.reporter.warn("replaced", || {
+                format!("{name} was removed or replaced since the state was saved; what it held is not written again")
+            });
+        }
+        Ok(mark.map(|mark| mark.length))
+    }
+
+    fn sync(&mut self) -> io::Result<Option<Mark>> {
+        let Some(file) = self.file.as_mut().filter(|_| !self.is_stream) else { return Ok(None) };
+        let mark = Mark::of(&**file)?;
+        if self.synced != Some(mark) {
+            file.sync()?;
+            if self.synced.replace(mark).is_none() {
+                // A new file's name lives in its folder. Not every file system can sync one.
+                match self.disk().sync_folder(folder_of(&self.path)) {
+                    Err(error)
+                        if matches!(
+                            error.kind(),
+                            ErrorKind::InvalidInput | ErrorKind::Unsupported | ErrorKind::PermissionDenied
+                        ) => {}
+                    synced => synced?,
+                }
+            }
+        }
+        Ok(Some(mark))
     }
 }
 
@@ -141,7 +219,8 @@ impl Sink for FileSink {
         self.path.metadata().map_or(true, |found| found.is_file()).then(|| self.path.clone())
     }
 
-    fn open(&mut self, _: &Context) -> Result<()> {
+    fn open(&mut self, context: &Context) -> Result<()> {
+        self.context = Some(context.clone());
         let tried = match self.path.metadata() {
             Ok(found) if found.is_dir() => Err(io::Error::other("it is a folder")),
             Ok(found) if found.is_file() => OpenOptions::new().write(true).open(&self.path).map(drop),
@@ -150,19 +229,24 @@ impl Sink for FileSink {
                 return Ok(());
             }
             Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
-            Err(_) if self.folder().is_dir() => {
-                tempfile::tempfile_in(self.folder()).map(drop).map_err(|error| error.kind().into())
+            Err(_) if folder_of(&self.path).is_dir() => {
+                tempfile::tempfile_in(folder_of(&self.path)).map(drop).map_err(|error| error.kind().into())
             }
-            Err(_) => Err(io::Error::other(format!("there is no folder {}", self.folder().display()))),
+            Err(_) => Err(io::Error::other(format!("there is no folder {}", folder_of(&self.path).display()))),
         };
         tried.map_err(|error| self.failure(&error))?;
-        if self.appends { self.check_contents().map(drop) } else { Ok(()) }
+        // After a crash the file may end in half a gzip member, which `start` cuts off.
+        let may_recover = context.state.as_ref().is_some_and(|state| state.newest() > 0);
+        if self.appends && !may_recover { self.check_contents().map(drop) } else { Ok(()) }
     }
 
     fn start(&mut self, start: SinkStart<'_>) -> Result<()> {
         let (length, has_header) = match start {
             _ if self.is_stream => (None, start != SinkStart::Fresh),
-            SinkStart::Recover(position) => (Some(postcard::from_bytes(position)?), true),
+            SinkStart::Recover(position) => match self.saved_length(position)? {
+                Some(length) => (Some(length), true),
+                None => (None, self.check_contents()?),
+            },
             SinkStart::Fresh if !self.appends => (Some(0), false),
             SinkStart::Fresh | SinkStart::Continue => (None, self.check_contents()?),
         };
@@ -186,19 +270,13 @@ impl Sink for FileSink {
 
     /// A gzip member ends here, so that the file can be cut at this position.
     fn prepare(&mut self) -> Result<Vec<u8>> {
-        self.send(true)?;
-        if let Some(file) = self.file.as_ref().filter(|_| !self.is_stream && self.synced != Some(self.length)) {
-            file.sync_data().map_err(|error| self.failure(&error))?;
-            if self.synced.replace(self.length).is_none() {
-                // A new file's name lives in its folder. Not every file system can sync one.
-                let _ = File::open(self.folder()).and_then(|folder| folder.sync_all());
-            }
-        }
-        Ok(postcard::to_stdvec(&self.length)?)
+        self.send_all()?;
+        let mark = self.sync().map_err(|error| self.give_up(&error))?;
+        Ok(postcard::to_stdvec(&mark)?)
     }
 
     fn close(&mut self) -> Result<()> {
-        self.send(true)
+        self.send_all()
     }
 }
 

@@ -5,6 +5,7 @@
 
 use super::STEPS_IN_A_POLL;
 use super::file_reader::FileReader;
+use super::mark::Mark;
 use crate::io::format::{Bookmark, Columns, Decoder, Doubt, Habits, Reading, Step};
 use dsm_runtime::tuple::{Origin, Tuple};
 use dsm_runtime::{Context, Error, Intake, Poll, Reporter, Result, Source};
@@ -21,7 +22,7 @@ const MAX_SCOUTED: usize = 100_000;
 
 struct Entry {
     path: PathBuf,
-    size: u64,
+    mark: Mark,
     /// A checksum of its first tuple, to tell it from a later file of the same name.
     signature: u32,
     /// The choices made so far about doubtful values.
@@ -35,7 +36,7 @@ struct Active {
 }
 
 /// The tuple that a file offers to the merge.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 enum Head {
     Taken,
     InDecoder,
@@ -48,8 +49,15 @@ struct Started {
     /// A hash of its name.
     name: u64,
     signature: u32,
-    /// None if it is done.
-    place: Option<(Bookmark, Head)>,
+    mark: Mark,
+    place: Place,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Place {
+    Within(Bookmark, Head),
+    /// With a bookmark if it was the last to end, since that one may grow.
+    End(Option<Bookmark>),
 }
 
 pub(super) struct Files {
@@ -62,6 +70,8 @@ pub(super) struct Files {
     queue: BinaryHeap<Reverse<(i64, usize)>>,
     /// What all the files show about dates, once that has been needed.
     shared_habits: Option<Habits>,
+    /// The file that ended last, and where.
+    last_done: Option<(usize, Bookmark)>,
     bytes_done: u64,
     bytes_in_all: u64,
     chunk: Vec<u8>,
@@ -70,7 +80,8 @@ pub(super) struct Files {
 
 impl Files {
     pub fn new(name: String, paths: Vec<PathBuf>, reading: Arc<Reading>, merges: bool) -> Self {
-        let entry = |path| Entry { path, size: 0, signature: 0, habits: Habits::default(), is_done: false };
+        let entry =
+            |path| Entry { path, mark: Mark::default(), signature: 0, habits: Habits::default(), is_done: false };
         Self {
             name,
             reading,
@@ -79,6 +90,7 @@ impl Files {
             active: BTreeMap::new(),
             queue: BinaryHeap::new(),
             shared_habits: None,
+            last_done: None,
             bytes_done: 0,
             bytes_in_all: 0,
             chunk: Vec::new(),
@@ -107,7 +119,7 @@ impl Files {
             }
         };
         let entry = &mut self.entries[file];
-        entry.size = entry.path.metadata().map_or(0, |found| found.len());
+        entry.mark = Mark::of_path(&entry.path);
         entry.signature = first.map_or(0, |tuple| hash(tuple.bytes()) as u32);
         entry.habits = reader.decoder.habits();
         Ok((first.map(Tuple::ts), reader.decoder.columns().cloned()))
@@ -177,9 +189,42 @@ impl Files {
         Ok(Some(i64::MIN))
     }
 
-    fn finish(&mut self, file: usize) {
-        self.entries[file].is_done = true;
-        self.bytes_done += self.entries[file].size;
+    fn finish(&mut self, file: usize, mark: Mark) {
+        let entry = &mut self.entries[file];
+        self.bytes_done += entry.mark.length;
+        (entry.is_done, entry.mark) = (true, mark);
+    }
+
+    /// Goes on with a file that was started. Gives its place in the queue, if there is more to read.
+    fn take_up(&mut self, file: usize, Started { signature, mark, place, .. }: Started) -> Result<Option<i64>> {
+        let entry = &self.entries[file];
+        let (name, is_intact) = (entry.path.display(), entry.signature == signature && mark.is_in(&entry.path));
+        let (bookmark, mut head) = match place {
+            Place::Within(bookmark, head) if is_intact => (bookmark, head),
+            Place::Within(..) => {
+                return Err(Error::new(format!(
+                    "{name} was half read when the state was saved, and has been replaced; put it back, or use a new state folder"
+                )));
+            }
+            Place::End(Some(bookmark)) if is_intact && entry.mark != mark => (bookmark, Head::Taken),
+            Place::End(bookmark) => {
+                if let Some(reporter) = self.reporter.as_ref().filter(|_| !is_intact || entry.mark != mark) {
+                    reporter.warn("changed", || format!("{name} has changed since it was read, and is not read again"));
+                }
+                self.entries[file].signature = signature;
+                self.last_done = bookmark.map(|bookmark| (file, bookmark)).or(self.last_done.take());
+                self.finish(file, mark);
+                return Ok(None);
+            }
+        };
+        let mut stamp = i64::MIN;
+        if let Head::Saved(tuple, origin) = &mut head {
+            (stamp, origin.source) = (Tuple::new(tuple).ts(), name.to_string().into());
+        }
+        let mut reader = self.reader(file)?;
+        reader.resume(bookmark, &mut self.chunk)?;
+        self.active.insert(file, Box::new(Active { reader, head }));
+        Ok(Some(stamp))
     }
 
     /// The same wherever the glob's folder is reached from.
@@ -201,7 +246,7 @@ impl Source for Files {
         for file in 0..self.entries.len() {
             let (first, columns) = self.probe(file)?;
             self.queue.push(Reverse((first.filter(|_| self.merges).unwrap_or(i64::MIN), file)));
-            self.bytes_in_all += self.entries[file].size;
+            self.bytes_in_all += self.entries[file].mark.length;
             if first.is_some() || columns.is_some() {
                 let columns = columns.unwrap_or_default();
                 lacked.get_or_insert_with(|| columns.missing.clone()).retain(|name| columns.missing.contains(name));
@@ -243,7 +288,10 @@ impl Source for Files {
                     self.queue.push(Reverse((next, file)));
                     self.active.insert(file, active);
                 }
-                None => self.finish(file),
+                None => {
+                    self.finish(file, Mark::up_to(&self.entries[file].path, active.reader.offset()));
+                    self.last_done = Some((file, active.reader.decoder.bookmark()));
+                }
             }
         }
         Ok(Poll::More)
@@ -251,15 +299,22 @@ impl Source for Files {
 
     fn position(&mut self) -> Result<Vec<u8>> {
         let started = self.entries.iter().zip(self.name_hashes()).enumerate().filter_map(|(file, (entry, name))| {
-            let place = self.active.get(&file).map(|active| {
-                let decoder = &active.reader.decoder;
-                let head = match &active.head {
-                    Head::InDecoder => Head::Saved(decoder.tuple().bytes().into(), decoder.origin()),
-                    other => other.clone(),
-                };
-                (decoder.bookmark(), head)
-            });
-            (entry.is_done || place.is_some()).then_some(Started { name, signature: entry.signature, place })
+            let place = match self.active.get(&file) {
+                Some(active) => {
+                    let decoder = &active.reader.decoder;
+                    // The path may have come from `env()`, so it is left out.
+                    let unnamed = |origin: Origin| Origin { source: "".into(), ..origin };
+                    let head = match &active.head {
+                        Head::InDecoder => Head::Saved(decoder.tuple().bytes().into(), unnamed(decoder.origin())),
+                        Head::Saved(tuple, origin) => Head::Saved(tuple.clone(), unnamed(origin.clone())),
+                        Head::Taken => Head::Taken,
+                    };
+                    Place::Within(decoder.bookmark(), head)
+                }
+                None if !entry.is_done => return None,
+                None => Place::End(self.last_done.as_ref().filter(|last| last.0 == file).map(|last| last.1.clone())),
+            };
+            Some(Started { name, signature: entry.signature, mark: entry.mark, place })
         });
         Ok(postcard::to_stdvec(&started.collect::<Vec<_>>())?)
     }
@@ -268,40 +323,29 @@ impl Source for Files {
     fn seek(&mut self, position: &[u8]) -> Result<()> {
         let files: HashMap<u64, usize> = self.name_hashes().zip(0..).collect();
         let mut stamps: BTreeMap<usize, i64> = self.queue.drain().map(|Reverse((ts, file))| (file, ts)).collect();
-        for Started { name, signature, place } in postcard::from_bytes::<Vec<Started>>(position)? {
-            let is_changed = |&file: &usize| self.entries[file].signature != signature;
-            match (files.get(&name), place) {
-                (None, None) => {}
-                (None, Some(_)) => {
+        for started in postcard::from_bytes::<Vec<Started>>(position)? {
+            match files.get(&started.name) {
+                // It had no tuples then.
+                Some(&file) if started.signature == 0 && self.entries[file].signature != 0 => {}
+                Some(&file) => match self.take_up(file, started)? {
+                    Some(stamp) => drop(stamps.insert(file, stamp)),
+                    None => drop(stamps.remove(&file)),
+                },
+                None if matches!(started.place, Place::End(_)) => {}
+                None => {
                     return Err(Error::new(format!(
                         "a file of {} was half read when the state was saved, and is gone",
                         self.name
                     )));
                 }
-                (Some(file), _) if is_changed(file) && signature == 0 => {}
-                (Some(file), _) if is_changed(file) => {
-                    return Err(Error::new(format!(
-                        "{} has been replaced since the state was saved",
-                        self.entries[*file].path.display()
-                    )));
-                }
-                (Some(&file), None) => {
-                    stamps.remove(&file);
-                    self.finish(file);
-                }
-                (Some(&file), Some((bookmark, head))) => {
-                    let mut reader = self.reader(file)?;
-                    reader.resume(bookmark, &mut self.chunk)?;
-                    stamps.insert(
-                        file,
-                        if let Head::Saved(tuple, _) = &head { Tuple::new(tuple).ts() } else { i64::MIN },
-                    );
-                    self.active.insert(file, Box::new(Active { reader, head }));
-                }
             }
         }
         self.queue = stamps.into_iter().map(|(file, ts)| Reverse((ts, file))).collect();
         Ok(())
+    }
+
+    fn has_more(&self) -> bool {
+        !self.queue.is_empty()
     }
 
     fn files(&self) -> Vec<PathBuf> {
@@ -315,6 +359,6 @@ impl Source for Files {
 }
 
 /// FNV-1a. Saved positions hold these, so it must never change.
-fn hash(bytes: &[u8]) -> u64 {
+pub(super) fn hash(bytes: &[u8]) -> u64 {
     bytes.iter().fold(0xCBF2_9CE4_8422_2325, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01B3))
 }

@@ -243,9 +243,14 @@ impl Source for Follow {
         let folder = self.path.parent().filter(|folder| folder.is_dir()).unwrap_or(Path::new("."));
         let siblings = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
         let mut paths = std::iter::once(self.path.clone()).chain(siblings);
-        let path = paths.find(|path| path.metadata().is_ok_and(|found| found.ino() == inode));
-        let tail = self.open_tail(path.as_ref().unwrap_or(&self.path))?;
-        self.tail = tail.map(|tail| Tail { mark, ..tail }).filter(Tail::is_intact);
+        let renamed = paths.find(|path| path.metadata().is_ok_and(|found| found.is_file() && found.ino() == inode));
+        // In a copy of the folder, that number may be another file's.
+        for path in renamed.into_iter().chain([self.path.clone()]) {
+            if self.tail.is_none() {
+                self.tail =
+                    self.open_tail(&path)?.map(|tail| Tail { mark: mark.clone(), ..tail }).filter(Tail::is_intact);
+            }
+        }
         if let Some(tail) = &mut self.tail {
             tail.offset = tail.decoder.resume(bookmark, true)?;
         } else if let Some(context) = &self.context {

@@ -66,6 +66,10 @@ impl Source for PathSource {
         self.source()?.seek(position)
     }
 
+    fn has_more(&self) -> bool {
+        self.opened.as_ref().is_some_and(|source| source.has_more())
+    }
+
     fn files(&self) -> Vec<PathBuf> {
         self.opened.as_ref().map(|source| source.files()).unwrap_or_default()
     }

@@ -181,6 +181,11 @@ impl Source for Pipe {
         Ok(Poll::More)
     }
 
+    /// Each run has a pipe of its own.
+    fn has_more(&self) -> bool {
+        true
+    }
+
     fn stop(&mut self) -> bool {
         self.chunks_left.get_or_insert(QUEUED_CHUNKS + 1);
         true

@@ -6,7 +6,7 @@ use dsm_runtime::Result;
 use serde::{Deserialize, Serialize};
 
 /// All that a [`Decoder`] needs to go on from between two records.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Bookmark {
     point: Point,
     encoding: Encoding,

@@ -1,0 +1,63 @@
+//! `dsm run --state`.
+
+use crate::failure::Failure;
+use crate::{live, terminal};
+use dsm_runtime::disk::RealDisk;
+use dsm_runtime::expr::{self, Length, Syntax};
+use dsm_runtime::state::{DiskStore, StateFolder};
+use dsm_runtime::{Manager, Network, Refusal, Resumed};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Arguments {
+    /// Keep checkpoints in this folder, and go on from the last one there
+    #[arg(long, value_name = "DIR")]
+    state: Option<PathBuf>,
+    /// The time between checkpoints, such as 10s or 5min
+    #[arg(long, value_name = "DURATION", requires = "state", default_value = "1min", value_parser = interval)]
+    checkpoint_every: Duration,
+}
+
+fn interval(text: &str) -> Result<Duration, String> {
+    match expr::parse(text).map(|ast| ast.syntax) {
+        Ok(Syntax::Duration(Length::Fixed(ms @ 1..))) => Ok(Duration::from_millis(ms as u64)),
+        _ => Err("expected a duration above zero in ms, s, min or h, such as 10s".into()),
+    }
+}
+
+/// The locked folder.
+pub struct State {
+    store: DiskStore,
+    every: Duration,
+}
+
+impl State {
+    pub fn open(arguments: &Arguments) -> Result<Option<Self>, Failure> {
+        let Some(path) = &arguments.state else { return Ok(None) };
+        let store = DiskStore::open(Arc::new(RealDisk), path, &terminal::say).map_err(Failure::running)?;
+        Ok(Some(Self { store, every: arguments.checkpoint_every }))
+    }
+
+    pub fn folder(&self) -> Arc<StateFolder> {
+        self.store.folder()
+    }
+
+    /// Starts the network, and says what became of the saved one.
+    pub fn start(self, manager: &mut Manager, network: &Network) -> Result<(), Refusal> {
+        let folder = self.folder();
+        let resumed = format!("resumed from checkpoint {} in {}", folder.newest(), folder.path().display());
+        let Some(Resumed { mut change, had_ended }) = manager.start_kept(network, Box::new(self.store), self.every)?
+        else {
+            return Ok(());
+        };
+        change.kept.clear();
+        terminal::say(&live::report(&resumed, &change));
+        if had_ended {
+            terminal::say("its input had been read to the end, and there is no more; a new folder runs it again");
+        }
+        Ok(())
+    }
+}

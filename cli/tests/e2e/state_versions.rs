@@ -1,0 +1,197 @@
+//! State that a release wrote must open in every later one. `docs/formats.md` says how to add a fixture.
+
+use crate::durability::{HEADER, STREAM, readings};
+use crate::support::{Folder, root};
+use dsm_runtime::Catalogue;
+use dsm_runtime::disk::RealDisk;
+use dsm_runtime::state::{Checkpoint, DiskStore, Part, StateStore};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// The kinds that save nothing. Every other one needs a case.
+const STATELESS: &[&str] =
+    &["status", "filter", "select", "split", "print", "log", "tag", "untag", "sparql", "swrl", "ocl"];
+
+/// Each case has a name, and statements that read `air` and define `it`, whose state is held to its fixtures.
+const CASES: &[(&str, &str)] = &[
+    ("in", r#"reading it = in("air.csv");"#),
+    ("in-json", r#"reading it = in("air.jsonl");"#),
+    ("map", "it = map(rise = co2 - prev.co2, by: room, air);"),
+    ("join", "it = join(air, filter(co2 > 900, air));"),
+    ("ejoin", "it = ejoin(air, select(room, high = co2, filter(co2 > 1200, air)), by: room, within: 1h);"),
+    ("shed", "it = shed(keep: 0.5, seed: 1, air);"),
+    ("batch", "it = aggregate(FUNCTIONS, by: room, window: batch(3min), fill: true, air);"),
+    ("batch-count", "it = aggregate(PLAIN, by: room, window: batch(7), air);"),
+    ("hopping", "it = aggregate(FUNCTIONS, by: room, window: hopping(4min, 1min), air);"),
+    ("session", "it = aggregate(PLAIN, by: room, window: session(1min), air);"),
+    ("sliding", "it = aggregate(FUNCTIONS, by: room, window: sliding(2min), air);"),
+    ("sliding-count", "it = aggregate(PLAIN, by: room, window: sliding(4), air);"),
+    ("latest", "it = aggregate(n = count(), mean = avg(co2), peak = max(co2), window: latest(room), air);"),
+    ("hold", "it = hold(co2 > 600, for: 40s, by: room, air);"),
+    ("silent", "it = silent(for: 45s, by: room, air);"),
+    ("changed", "it = changed(high, by: room, map(high = co2 > 700, air));"),
+    ("throttle", "it = throttle(every: 2min, by: room, air);"),
+    ("schedule", r#"it = schedule("*/2 * * * *", air);"#),
+    (
+        "seq",
+        "it = seq({ a; b: b.co2 - a.co2 > 300; }, low = a.co2, high = b.co2, by: room, within: 5min, mode: all, air);",
+    ),
+    (
+        "dtree",
+        "it = dtree(label: high, features: [co2, room], grace: 10, delta: 0.3, drift: true, map(high = co2 > 900, air));",
+    ),
+    ("archive", r#"it = archive("kept", air);"#),
+    ("history", r#"it = history(archive("kept", air));"#),
+    ("replay", r#"it = replay("old");"#),
+    ("lua", r#"stream tally { int n; } tally it = lua("tally.lua", by: room, air);"#),
+    (
+        "assert",
+        r#"asked = sparql({ SELECT (COUNT(*) AS ?n) WHERE { ?s <urn:saw> $room } }, asked.known, air);
+           it = assert({ INSERT { [] <urn:saw> $room } WHERE {} }, asked);"#,
+    ),
+];
+
+const PLAIN: &str =
+    "n = count(), total = sum(co2), mean = avg(co2), low = min(co2), peak = max(co2), spread = stddev(co2),
+    oldest = first(co2), newest = last(co2), some = any(co2 > 1400), each = all(co2 > 450), kinds = distinct(co2),
+    median = quantile(co2, 0.5), trend = slope(co2)";
+const TIMED: &str = "level = twavg(co2), area = integral(co2), gain = increase(co2)";
+const TALLY: &str = "function on_tuple(t, state)
+    state.n, state.last = (state.n or 0) + 1, { t.room, t.co2, true }
+    set_timer('quiet', 25)
+end
+function on_timer(_, state) emit { n = state.n } end";
+
+/// A fixture holds the state after this many readings, and a test goes on to twice as many.
+const SAVED_AT: u64 = 50;
+
+/// Runs a case with `--state` over so many readings, from a fixture if one is given.
+fn run(statements: &str, rows: u64, fixture: Option<&Path>) -> Folder {
+    let statements = statements.replace("FUNCTIONS", &format!("PLAIN, {TIMED}")).replace("PLAIN", PLAIN);
+    let followed = if statements.contains("in(\"air") || statements.contains("replay") {
+        ""
+    } else {
+        r#"reading air = in("air.csv", follow: true);"#
+    };
+    let seen = if followed.is_empty() || statements.contains("history") { "it" } else { "air" };
+    let as_json = |row: &str| {
+        let cells: Vec<&str> = row.split(',').collect();
+        format!("{{\"ts\":\"{}\",\"room\":\"{}\",\"co2\":{}}}\n", cells[0], cells[1], cells[2])
+    };
+    let folder = Folder::with(&[
+        ("n.mdsl", &format!(r#"{STREAM} {followed} {statements} out("it.jsonl", it); out("seen.jsonl", {seen});"#)),
+        ("air.csv", &(HEADER.to_string() + &readings(0..rows))),
+        ("air.jsonl", &readings(0..rows).lines().map(as_json).collect::<String>()),
+        ("tally.lua", TALLY),
+    ]);
+    copy_segments(&root().join("cli/tests/fixtures/archive-1"), &folder.path("old"));
+    if let Some(fixture) = fixture {
+        copy_segments(&fixture.with_added_extension("archive"), &folder.path("kept"));
+        std::fs::create_dir(folder.path("st")).unwrap();
+        std::fs::copy(fixture, folder.path("st/checkpoint.a")).unwrap();
+    }
+    let (command, new_rows) = ("run n.mdsl --state st", if fixture.is_some() { rows - SAVED_AT } else { rows });
+    let ran = if followed.is_empty() {
+        folder.dsm(command)
+    } else {
+        folder.dsm_until(command, "seen.jsonl", new_rows as usize)
+    };
+    assert!(ran.status == 0 && !ran.stderr.contains("reset"), "{statements}\n{}", ran.stderr);
+    folder
+}
+
+/// Copies an archive, if there is one.
+fn copy_segments(from: &Path, to: &Path) {
+    for path in from.read_dir().into_iter().flatten().map(|entry| entry.unwrap().path()) {
+        if path.extension().is_some_and(|extension| extension == "seg") {
+            std::fs::create_dir_all(to).unwrap();
+            std::fs::copy(&path, to.join(path.file_name().unwrap())).unwrap();
+        }
+    }
+}
+
+fn load(folder: &Folder) -> Checkpoint {
+    DiskStore::open(Arc::new(RealDisk), &folder.path("st"), &|line| panic!("{line}")).unwrap().load().unwrap().unwrap()
+}
+
+fn fixture(case: &str, version: u32) -> PathBuf {
+    root().join(format!("cli/tests/state/{case}.v{version}"))
+}
+
+fn load_fixture(path: &Path) -> Checkpoint {
+    let folder = Folder::with(&[("st/lock", "")]);
+    std::fs::copy(path, folder.path("st/checkpoint.a")).unwrap();
+    load(&folder)
+}
+
+fn catalogue() -> Catalogue {
+    let mut catalogue = dsm_operators::catalogue();
+    catalogue.add(dsm_scripts::operator::declare());
+    catalogue
+}
+
+#[test]
+fn every_stateful_kind_has_a_fixture_that_resumes_and_the_layouts_stand() {
+    let (catalogue, mut covered) = (catalogue(), vec!["out".to_string()]);
+    for (case, statements) in CASES {
+        let half = run(statements, SAVED_AT, None);
+        let today = load(&half);
+        let kind = catalogue.get(&today.network.operator("it").unwrap().kind).unwrap();
+        let newest = fixture(case, kind.saves_version());
+        if !newest.exists() {
+            assert!(std::env::var_os("DSM_NEW_FIXTURES").is_some(), "no {}; see docs/formats.md", newest.display());
+            let written = Folder::with(&[]);
+            DiskStore::open(Arc::new(RealDisk), &written.path("st"), &|_| {}).unwrap().commit(today.clone()).unwrap();
+            std::fs::copy(written.path("st/checkpoint.a"), &newest).unwrap();
+            copy_segments(&half.path("kept"), &newest.with_added_extension("archive"));
+        }
+        // A position in an archive names the run that wrote it, so only resuming can test its layout.
+        assert!(
+            half.path("kept").exists() || load_fixture(&newest).operators["it"] == today.operators["it"],
+            "{case}: `{}` saves other bytes than its fixture holds, so it needs a new state version; see docs/formats.md",
+            kind.name
+        );
+        let whole = run(statements, 2 * SAVED_AT, None).read("it.jsonl");
+        for version in (1..=kind.saves_version()).filter(|version| fixture(case, *version).exists()) {
+            let rest = run(statements, 2 * SAVED_AT, Some(&fixture(case, version))).read("it.jsonl");
+            assert!(
+                (!rest.is_empty() || *case == "replay") && half.read("it.jsonl") + &rest == whole,
+                "{case} does not resume from version {version}"
+            );
+        }
+        covered.push(kind.name.clone());
+    }
+    for kind in catalogue.iter().filter(|kind| !STATELESS.contains(&kind.name.as_str())) {
+        assert!(
+            covered.contains(&kind.name),
+            "`{}` needs a case here, or a place in STATELESS; see docs/formats.md",
+            kind.name
+        );
+    }
+}
+
+#[test]
+fn an_older_version_is_upgraded_and_a_newer_one_is_refused() {
+    use dsm_runtime::{Manager, Options, state::MemoryStore};
+    let (folder, mut saved) = (
+        Folder::with(&[("air.csv", &(HEADER.to_string() + &readings(0..SAVED_AT)))]),
+        load_fixture(&fixture("map", 1)),
+    );
+    saved.network.packages.get_mut("").unwrap().directory = folder.path("");
+    let quiet = || Options { log: Arc::new(|_| {}), ..Options::default() };
+    let forgetful = |from, part, bytes: &[u8]| Ok(if (from, part) == (1, Part::Row) { vec![0] } else { bytes.into() });
+    let later = catalogue()
+        .iter()
+        .cloned()
+        .map(|kind| if kind.name == "map" { kind.state_version(2, forgetful) } else { kind })
+        .collect();
+    let (mut manager, mut store) = (Manager::new(later, quiet()), MemoryStore::default());
+    manager.recover(&saved).unwrap();
+    manager.checkpoint(&mut store).unwrap();
+    drop(manager);
+    let upgraded = store.load().unwrap().unwrap();
+    let sizes = |state: &Checkpoint| state.operators["it"].rows.values().flatten().map(Vec::len).collect::<Vec<_>>();
+    assert!(sizes(&upgraded).len() == 3 && sizes(&upgraded) < sizes(&saved));
+    let refusal = Manager::new(catalogue(), quiet()).recover(&upgraded).unwrap_err().to_string();
+    assert!(refusal.contains("`it`: its saved state is in version 2"), "{refusal}");
+}
