@@ -43,6 +43,18 @@ pub trait Source: Send + 'static {
     /// does so on a thread of its own.
     fn poll(&mut self, intake: &mut Intake) -> Result<Poll>;
 
+    /// Whether its input cannot be read again. With a state folder, such a source is journalled, as is any on the arrival
+    /// clock. Asked after `open`.
+    fn is_fleeting(&self) -> bool {
+        false
+    }
+
+    /// What the last poll handed over is in the journal, if there is one, so its senders can be told.
+    fn confirm(&mut self) {}
+
+    /// A change is taking it away, so its peer need keep nothing for it. [`stop`](Self::stop) follows.
+    fn dismiss(&mut self) {}
+
     /// Takes no more input. Later polls hand over what had already been received, and the first that is not
     /// [`Poll::More`] is the last. Returns whether there may be any such records.
     fn stop(&mut self) -> bool {
@@ -66,12 +78,6 @@ pub trait Source: Send + 'static {
 
     /// Asked after `seek` if its input had ended: whether there is more now, as when a file has grown.
     fn has_more(&self) -> bool {
-        false
-    }
-
-    /// Whether it has yet to hand over again what it had taken between the checkpoint and the crash. Today's description is
-    /// applied only after that.
-    fn is_replaying(&self) -> bool {
         false
     }
 
@@ -141,6 +147,12 @@ pub trait Sink: Send + 'static {
     /// The checkpoint that holds its last position has been committed.
     fn commit(&mut self) -> Result<()> {
         Ok(())
+    }
+
+    /// A change is taking it away, so it should keep nothing for a later run. Returns whether closing may wait for a
+    /// peer, in which case it is closed on a thread of its own.
+    fn dismiss(&mut self) -> bool {
+        false
     }
 
     /// Nothing follows.

@@ -8,6 +8,7 @@ use std::any::{Any, TypeId};
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::thread::Thread;
+use std::time::Duration;
 
 /// One operator's ties to its manager. Its parts can be cloned and sent to other threads.
 #[derive(Clone)]
@@ -28,6 +29,10 @@ pub struct Context {
     pub state: Option<Arc<StateFolder>>,
     /// Where to say that a guarantee cannot be kept for now.
     pub health: Health,
+    /// How long what is written below the state folder may wait for a sync.
+    pub sync: Duration,
+    /// The most bytes that wait there for one peer.
+    pub backlog_bytes: usize,
 }
 
 /// Wakes whichever thread drives an operator at the moment. A wake-up is never lost, and may be needless.

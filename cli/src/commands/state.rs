@@ -5,7 +5,7 @@ use crate::{live, terminal};
 use dsm_runtime::disk::RealDisk;
 use dsm_runtime::expr::{self, Length, Syntax};
 use dsm_runtime::state::{DiskStore, StateFolder};
-use dsm_runtime::{Manager, Network, Refusal, Resumed};
+use dsm_runtime::{Manager, Network, Options, Refusal, Resumed};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,6 +19,27 @@ pub struct Arguments {
     /// The time between checkpoints, such as 10s or 5min
     #[arg(long, value_name = "DURATION", requires = "state", default_value = "1min", value_parser = interval)]
     checkpoint_every: Duration,
+    /// The most live input that a power cut can lose; at 0, nothing is acknowledged before it is synced
+    #[arg(long, value_name = "DURATION", requires = "state", default_value = "5s", value_parser = sync_interval)]
+    sync_every: Duration,
+    /// How many MiB of output wait on disk for each peer that is down
+    #[arg(long, value_name = "MIB", requires = "state", default_value_t = 256, value_parser = clap::value_parser!(u16).range(1..=2048))]
+    backlog_limit: u16,
+}
+
+impl Arguments {
+    /// These options, with the settings of the journal and the backlogs.
+    pub fn tune(&self, options: Options) -> Options {
+        Options { sync: self.sync_every, backlog_bytes: usize::from(self.backlog_limit) << 20, ..options }
+    }
+}
+
+fn sync_interval(text: &str) -> Result<Duration, String> {
+    match expr::parse(text).map(|ast| ast.syntax) {
+        _ if text == "0" => Ok(Duration::ZERO),
+        Ok(Syntax::Duration(Length::Fixed(ms @ 0..))) => Ok(Duration::from_millis(ms as u64)),
+        _ => Err("expected 0, or a duration in ms, s, min or h, such as 5s".into()),
+    }
 }
 
 fn interval(text: &str) -> Result<Duration, String> {

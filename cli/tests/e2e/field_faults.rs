@@ -70,9 +70,9 @@ fn a_gateway_that_boots_into_the_past_keeps_its_timers() {
     let mut live = start(&folder, &disk, &door(&[]), 0).unwrap();
     live.manager.poll();
     live.step(SIX_PM + 30 * MINUTE);
-    (0..20).for_each(|_| pass_a_minute(&mut live));
-    // The saved clock is that of the door's last poll, at 18:00 or 18:01, and nothing tells how long the power was off.
-    assert!(matches!(stamps(&live)[..], [ts] if ts == 49 * MINUTE || ts == 50 * MINUTE), "{:?}", stamps(&live));
+    (0..21).for_each(|_| pass_a_minute(&mut live));
+    // The saved clock is that of the door's last tuple, at 18:00, and nothing tells how long the power was off.
+    assert_eq!(stamps(&live), [50 * MINUTE]);
 }
 
 #[test]
@@ -80,7 +80,9 @@ fn on_a_full_disk_rules_run_on_and_saving_resumes() {
     let (folder, disk) = (Folder::with(&[]), FaultyDisk::default());
     let log =
         OperatorSpec::new("out", "log").param("location", folder.path("door.csv").to_str().unwrap()).input("door");
-    for (network, parts) in [(door(&[]), &["checkpoints"][..]), (door(&[log]), &["checkpoints", "log"])] {
+    for (network, parts) in
+        [(door(&[]), &["checkpoints", "the journal"][..]), (door(&[log]), &["checkpoints", "log", "the journal"])]
+    {
         let _ = std::fs::remove_dir_all(folder.path("st"));
         let mut live = start(&folder, &disk, &network, SIX_PM).unwrap();
         let (handle, saved) = (live.manager.handle(), std::fs::read(folder.path("st/checkpoint.b")).unwrap());

@@ -11,6 +11,8 @@ mod durability;
 #[cfg(feature = "knowledge")]
 mod endpoint;
 mod field_faults;
+mod forwarding;
+mod journal;
 #[cfg(feature = "knowledge")]
 mod knowledge;
 mod learning;
@@ -19,6 +21,7 @@ mod live_clock;
 mod logic;
 mod lua_operator;
 mod mqtt;
+mod mqtt_recovery;
 mod patterns;
 mod plugin_abi;
 mod plugins;

@@ -8,9 +8,9 @@ use std::fs::File;
 use std::io::Write;
 use std::process::Command;
 
-struct Hub {
+pub struct Hub {
     broker: Option<Running>,
-    folder: Folder,
+    pub folder: Folder,
     port: u16,
 }
 
@@ -24,7 +24,7 @@ impl Hub {
         Self { broker: None, folder, port }
     }
 
-    fn up() -> Self {
+    pub fn up() -> Self {
         let mut hub = Self::down("allow_anonymous true");
         hub.start();
         hub
@@ -42,7 +42,7 @@ impl Hub {
         File::create(self.folder.path(name)).unwrap()
     }
 
-    fn shell(&self, line: &str) -> Command {
+    pub fn shell(&self, line: &str) -> Command {
         let mut command = Command::new("sh");
         let line = line.replace("PUB", &format!("mosquitto_pub -h 127.0.0.1 -p {}", self.port));
         command.args(["-ec", &line]).current_dir(self.folder.path(""));
@@ -50,13 +50,13 @@ impl Hub {
     }
 
     /// Runs a shell line, in which `PUB` publishes to this broker.
-    fn sh(&self, line: &str) {
+    pub fn sh(&self, line: &str) {
         let output = self.shell(line).output().unwrap();
         assert!(output.status.success(), "{line}: {output:?}");
     }
 
     /// Writes the messages of these topics to the file `seen`.
-    fn watch(&self, options: &str) -> Running {
+    pub fn watch(&self, options: &str) -> Running {
         let line = format!("exec mosquitto_sub -h 127.0.0.1 -p {} -i watcher -q 2 {options} >seen", self.port);
         let watcher = Running(self.shell(&line).spawn().unwrap());
         self.wait("broker.log", "SUBACK to watcher");
@@ -64,9 +64,13 @@ impl Hub {
     }
 
     /// Runs a network, in which `HUB` is this broker's address. It writes `NAME.out` and `NAME.err`.
-    fn run(&self, name: &str, network: &str) -> Running {
+    pub fn run(&self, name: &str, network: &str) -> Running {
+        self.run_with(name, "", network)
+    }
+
+    pub fn run_with(&self, name: &str, options: &str, network: &str) -> Running {
         self.folder.write(&format!("{name}.mdsl"), &network.replace("HUB", &format!("127.0.0.1:{}", self.port)));
-        let mut command = self.folder.command(&format!("run {name}.mdsl"));
+        let mut command = self.folder.command(&format!("run {name}.mdsl {options}"));
         command.env("RIGHT", "tulip-42").env("WRONG", "nettle-17");
         Running(
             command
@@ -77,16 +81,16 @@ impl Hub {
         )
     }
 
-    fn subscribed(&self) {
+    pub fn subscribed(&self) {
         self.wait("broker.log", "SUBACK to dsm");
     }
 
     #[track_caller]
-    fn wait(&self, file: &str, text: &str) {
+    pub fn wait(&self, file: &str, text: &str) {
         eventually(&format!("{text:?} in {file}"), || self.folder.read(file).contains(text));
     }
 
-    fn count(&self, file: &str, text: &str) -> usize {
+    pub fn count(&self, file: &str, text: &str) -> usize {
         self.folder.read(file).matches(text).count()
     }
 }

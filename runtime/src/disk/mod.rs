@@ -2,11 +2,14 @@
 //!
 //! A file's bytes are safe once it is synced, and its name once its folder is. Files hold checksummed records in a [`Format`].
 
+mod ledger;
 mod real;
 mod records;
+mod syncer;
 #[cfg(test)]
 mod tests;
 
+pub use ledger::{Ledger, Position};
 pub use real::RealDisk;
 pub use records::{Entry, Format, HEADER_BYTES, MAX_RECORD_BYTES, RECORD_OVERHEAD, RecordReader, RecordWriter};
 

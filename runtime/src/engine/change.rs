@@ -144,6 +144,7 @@ impl Manager {
         self.swap(built, &checked.dormant);
         self.ontology = checked.ontology.inspect(|ontology| ontology.install(&self.services));
         self.network = network.clone();
+        self.replay();
         self.keep_change();
         self.resume();
         Ok(change)
@@ -291,7 +292,12 @@ impl Manager {
         }
         // A sink that a change leaves without input keeps its file until it is linked again, or removed.
         self.dormant = old.extract_if(|name, _| dormant.contains(name)).collect();
-        old.into_values().chain(replaced).for_each(|node| self.dispose(node));
+        old.into_values().chain(replaced).for_each(|mut node| {
+            if let Work::Sink(sink, ..) = &mut node.core.work {
+                sink.dismiss(&node.core.card.context, &node.core.card.failed, &self.shared);
+            }
+            self.dispose(node);
+        });
         let mut nodes = std::mem::take(&mut self.nodes);
         for at in waiting {
             if let Err(error) = self.start_sink(&mut nodes[at], SinkStart::Continue) {

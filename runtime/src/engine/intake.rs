@@ -1,6 +1,7 @@
 //! Admits a source's records: stamps them, puts them in order, marks the late ones, and keeps the source's clock.
 
 use super::Tuning;
+use super::journal::Tape;
 use super::sorter::Sorter;
 use crate::plan::status_schema;
 use crate::tuple::{Batch, Late, Origin, Tuple};
@@ -42,6 +43,8 @@ pub struct Intake {
     /// The first clock, once there is one.
     pub(super) first: Option<i64>,
     pub(super) admitted: u64,
+    /// What this poll has brought, if the source is journalled.
+    pub(super) tape: Option<Tape>,
     /// The arrival time of this poll.
     now: i64,
     last_arrival: i64,
@@ -73,6 +76,7 @@ impl Intake {
             status: Batch::default(),
             first: None,
             admitted: 0,
+            tape: None,
             now: time::MIN,
             last_arrival: time::MIN,
             taken: 0,
@@ -101,6 +105,9 @@ impl Intake {
     pub fn admit(&mut self, tuple: Tuple<'_>, origin: impl FnOnce() -> Origin) -> Result<()> {
         self.taken += tuple.bytes().len();
         self.admitted += 1;
+        if let Some(tape) = &mut self.tape {
+            tape.tuple(tuple);
+        }
         let Admission { stamped, live, lateness, .. } = self.admission;
         let mut ts = tuple.ts();
         if self.lookup_table {
@@ -137,7 +144,7 @@ impl Intake {
         let Some(first) = batch.iter().next().map(Tuple::ts) else { return Ok(()) };
         let as_it_is =
             self.admission.stamped && !self.admission.live && self.admission.lateness == 0 && self.sorter.is_none();
-        if !as_it_is || first < self.order.clock || batch.has_late() || !self.batch.is_empty() {
+        if !as_it_is || self.tape.is_some() || first < self.order.clock || batch.has_late() || !self.batch.is_empty() {
             let source: Arc<str> = self.reporter.name().into();
             return batch
                 .iter()
@@ -153,6 +160,13 @@ impl Intake {
 
     /// Moves the clock of a source that follows its data: it promises that no record before `ts` follows.
     pub fn advance(&mut self, ts: i64) {
+        if let Some(tape) = self.tape.as_mut().filter(|_| ts > self.order.clock) {
+            tape.advance(ts);
+        }
+        self.tick(ts);
+    }
+
+    pub(super) fn tick(&mut self, ts: i64) {
         self.release(ts);
         if ts > self.order.clock {
             self.first.get_or_insert(ts);
@@ -162,9 +176,15 @@ impl Intake {
 
     /// Says whether the source is connected. `status(source)` carries each change.
     pub fn status(&mut self, connected: bool) {
-        if self.connected.replace(connected) != Some(connected) {
-            self.status.write(&status_schema(), self.now.max(self.order.clock)).push(&Value::Bool(connected));
+        if self.connected != Some(connected) {
+            self.tape.iter_mut().for_each(|tape| tape.status(connected));
+            self.change_status(connected);
         }
+    }
+
+    pub(super) fn change_status(&mut self, connected: bool) {
+        self.connected = Some(connected);
+        self.status.write(&status_schema(), self.now.max(self.order.clock)).push(&Value::Bool(connected));
     }
 
     #[inline]
@@ -210,7 +230,7 @@ impl Intake {
     pub(super) fn begin_poll(&mut self, now: i64) {
         (self.now, self.taken) = (now, 0);
         if self.admission.live {
-            self.advance(now - self.admission.lateness);
+            self.tick(now - self.admission.lateness);
         }
     }
 
@@ -218,7 +238,7 @@ impl Intake {
         if self.taken > 0 || self.last_arrival == time::MIN {
             self.last_arrival = self.now;
         } else if let Some(silence) = self.idle_from().map(|from| self.now - from).filter(|silence| *silence >= 0) {
-            self.advance(self.order.newest + silence);
+            self.tick(self.order.newest + silence);
         }
     }
 

@@ -2,6 +2,7 @@
 
 use super::files::Identity;
 use super::hidden::is_hidden;
+use super::journal::{Entry, JournalSlot};
 use super::keeper::Keeper;
 use super::node::{Card, Node, Work};
 use super::pace::sources_above;
@@ -294,6 +295,13 @@ impl Manager {
     /// Moves the arrival clock, and with it every node that only live sources feed.
     fn step(&mut self, delta: i64) {
         self.shared.clock.step(delta);
+        if let Some(journal) = self.services.get::<JournalSlot>().get() {
+            journal.lock().write(self.shared.clock.now(), Entry::Step(delta));
+        }
+        self.shift(delta);
+    }
+
+    pub(super) fn shift(&mut self, delta: i64) {
         let producers = layout::producers(&self.nodes);
         let is_live = |&source: &usize| self.nodes[source].source().is_some_and(|source| source.intake.admission.live);
         let steps: Vec<bool> = sources_above(&self.nodes, &producers)

@@ -42,12 +42,6 @@ pub(super) struct Card {
     pub committed: Arc<AtomicBool>,
 }
 
-impl Card {
-    pub fn has_failed(&self) -> bool {
-        self.failed.load(SeqCst)
-    }
-}
-
 pub(super) enum Work {
     Operator(Box<dyn Task>, Output),
     Source(Box<SourceDriver>),
@@ -122,6 +116,8 @@ impl Node {
                 disk: shared.options.disk.clone(),
                 state: shared.options.state.clone(),
                 health: shared.health.clone(),
+                sync: shared.options.sync,
+                backlog_bytes: shared.options.backlog_bytes,
             },
             taps: outlets.taps.clone(),
             failed: Arc::default(),
@@ -161,7 +157,9 @@ impl Node {
         let Core { card, work, .. } = &mut self.core;
         guarded(|| match work {
             Work::Operator(task, _) => task.open(&card.context),
-            Work::Source(driver) => driver.open(&card.context).map(|()| card.reads = driver.source.files()),
+            Work::Source(driver) => {
+                driver.open(&card.context, &card.outputs).map(|()| card.reads = driver.source.files())
+            }
             Work::Sink(driver, ..) => driver.sink().map_or(Ok(()), |sink| sink.open(&card.context)),
         })
     }

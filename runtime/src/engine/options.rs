@@ -65,6 +65,10 @@ pub struct Options {
     pub time: Arc<dyn TimeSource>,
     /// The file system.
     pub disk: Arc<dyn Disk>,
+    /// How long the journal and backlogs may wait for a sync. At zero, nothing is acknowledged or sent before one.
+    pub sync: std::time::Duration,
+    /// The most bytes that wait in the state folder for one peer.
+    pub backlog_bytes: usize,
     /// The folder in which checkpoints are kept.
     pub state: Option<Arc<StateFolder>>,
 }
@@ -84,6 +88,8 @@ impl Default for Options {
             stdout: None,
             time: Arc::new(SystemTime::default()),
             disk: Arc::new(RealDisk),
+            sync: std::time::Duration::from_secs(5),
+            backlog_bytes: 256 << 20,
             state: None,
         }
     }

@@ -1,15 +1,12 @@
 //! Starts a network from its last checkpoint.
 
 use super::manager::Manager;
-use super::{Change, Refusal, Status, files, hidden};
+use super::{Change, Refusal, files, hidden};
 use crate::check::Planned;
 use crate::plan::Body;
 use crate::state::{Checkpoint, StateStore};
 use crate::{CheckOptions, Error, Network, check};
 use std::time::Duration;
-
-/// How often a replay is looked at.
-const LOOK_EVERY: Duration = Duration::from_millis(20);
 
 /// How a network went on from a checkpoint.
 #[derive(Clone, Debug, PartialEq)]
@@ -69,25 +66,10 @@ impl Manager {
             Err(refusal) if saved.network != *today => return self.salvage(saved, today, &refusal),
             recovered => recovered?,
         };
-        self.replay();
         self.keep_clock_from_going_back();
         let mut change = self.apply(today)?;
         change.reset.extend(change.kept.extract_if(.., |name| recovered.reset.contains(name)));
         Ok(change)
-    }
-
-    /// Runs until every source has handed over again what it had before the crash.
-    fn replay(&mut self) {
-        let is_replaying = |manager: &Self| {
-            let open = manager.nodes.iter().filter(|node| !node.is_closed() && !node.card().has_failed());
-            open.filter_map(|node| node.source()).any(|driver| driver.source.is_replaying())
-        };
-        self.shared.suspends.store(true, std::sync::atomic::Ordering::SeqCst);
-        while is_replaying(self) && self.status() != Status::Failed && !self.handle().is_stopping() {
-            self.release();
-            self.handle().wait(LOOK_EVERY);
-            self.hold();
-        }
     }
 
     /// A gateway without a battery boots into the past. The arrival clock then starts where it had got to, so that the next

@@ -49,25 +49,35 @@ impl SinkDriver {
     ) -> Result<()> {
         let Place::Here { sink, .. } = &mut self.place else { return Ok(()) };
         sink.start(start)?;
-        if sink.blocks() {
-            let ((commands, inbox), (hand_over, handed)) = (unbounded(), bounded(1));
-            let (context, failed, shared, capacity) = (context.clone(), failed.clone(), shared.clone(), self.capacity);
-            let serve = move || {
-                let Ok(mut sink): Result<Box<dyn Sink>, _> = handed.recv() else { return };
-                if let Err(error) = guarded(|| serve(&mut *sink, &inbox, capacity, &context)) {
-                    failed.store(true, SeqCst);
-                    shared.fail(context.reporter.name(), error);
-                    drop(inbox);
-                    context.waker.wake();
-                }
-            };
-            let thread = std::thread::Builder::new()
-                .name("dsm-sink".into())
-                .spawn(serve)
-                .map_err(|error| Error::io("cannot start a thread", &error))?;
-            if let Place::Here { sink, .. } = std::mem::replace(&mut self.place, Place::Thread { commands, thread }) {
-                hand_over.send(sink).map_err(|_| Error::new("its thread has gone"))?;
+        if sink.blocks() { self.spawn(context, failed, shared) } else { Ok(()) }
+    }
+
+    /// A change is taking it away, and must not wait while it closes.
+    pub fn dismiss(&mut self, context: &Context, failed: &Arc<AtomicBool>, shared: &Arc<Shared>) {
+        if self.sink().is_some_and(|sink| sink.dismiss()) {
+            // Without a thread it is closed in place, which is only slower.
+            drop(self.spawn(context, failed, shared));
+        }
+    }
+
+    fn spawn(&mut self, context: &Context, failed: &Arc<AtomicBool>, shared: &Arc<Shared>) -> Result<()> {
+        let ((commands, inbox), (hand_over, handed)) = (unbounded(), bounded(1));
+        let (context, failed, shared, capacity) = (context.clone(), failed.clone(), shared.clone(), self.capacity);
+        let serve = move || {
+            let Ok(mut sink): Result<Box<dyn Sink>, _> = handed.recv() else { return };
+            if let Err(error) = guarded(|| serve(&mut *sink, &inbox, capacity, &context)) {
+                failed.store(true, SeqCst);
+                shared.fail(context.reporter.name(), error);
+                drop(inbox);
+                context.waker.wake();
             }
+        };
+        let thread = std::thread::Builder::new()
+            .name("dsm-sink".into())
+            .spawn(serve)
+            .map_err(|error| Error::io("cannot start a thread", &error))?;
+        if let Place::Here { sink, .. } = std::mem::replace(&mut self.place, Place::Thread { commands, thread }) {
+            hand_over.send(sink).map_err(|_| Error::new("its thread has gone"))?;
         }
         Ok(())
     }

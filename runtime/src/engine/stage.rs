@@ -56,6 +56,7 @@ impl Stage {
         let sinks = self.positions(Node::is_sink);
         let connectors = self.positions(|node| node.is_sink() || node.source().is_some());
         let timed = self.positions(|node| node.source().is_none() && self.site.pace.is_ticked(node.index));
+        self.note_awaited(&timed);
         loop {
             let mut busy = self.take_from_queues();
             if self.site.shared.pausing.load(SeqCst) {
@@ -63,10 +64,7 @@ impl Stage {
             }
             sources.retain(|&at| self.poll(at, &mut busy));
             connectors.iter().for_each(|&at| self.attend(at));
-            for &at in &timed {
-                let node = &mut self.nodes[at];
-                self.site.pace.note_awaited(node.index, node.awaited());
-            }
+            self.note_awaited(&timed);
             let done = sources.is_empty() && self.inlets.is_empty();
             if done || !busy {
                 sinks.iter().for_each(|&at| {
@@ -85,6 +83,13 @@ impl Stage {
         }
         self.nodes.iter().flat_map(|node| node.core.outlets.queues()).for_each(|queue| queue.push(Message::Barrier));
         self.nodes
+    }
+
+    fn note_awaited(&mut self, timed: &[usize]) {
+        for &at in timed {
+            let node = &mut self.nodes[at];
+            self.site.pace.note_awaited(node.index, node.awaited());
+        }
     }
 
     /// Takes one message from each queue. Gives whether there was any.
@@ -106,8 +111,12 @@ impl Stage {
         if pace.holds_back(node.index, live) && !self.site.shared.stopping.load(SeqCst) {
             return true;
         }
+        let index = node.index;
         self.with(at, |core, down| {
             if let Work::Source(source) = &mut core.work {
+                if source.journalled.is_some() {
+                    source.awaited = down.site.pace.awaited(index, source.intake.order.clock);
+                }
                 *busy |= source.turn(&core.card.context, &mut core.outlets, down)?;
             }
             Ok(())
@@ -158,7 +167,7 @@ impl Core {
     pub fn acknowledge(&mut self) -> Result<()> {
         match &mut self.work {
             _ if !self.card.committed.swap(false, SeqCst) => Ok(()),
-            Work::Source(driver) => driver.source.acknowledge(),
+            Work::Source(driver) => driver.acknowledge(),
             Work::Sink(driver, ..) => driver.commit(),
             Work::Operator(..) => Ok(()),
         }

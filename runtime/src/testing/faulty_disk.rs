@@ -96,6 +96,19 @@ impl FaultyDisk {
         self.0.lock().planned = Some((step, fault));
     }
 
+    /// Every step fails from now on, as if the process had died between two.
+    pub fn die(&self) {
+        let mut model = self.0.lock();
+        (model.planned, model.lasting) = (None, Some(Fault::Crash));
+    }
+
+    /// Whether a power cut would lose nothing.
+    pub fn is_synced(&self) -> bool {
+        let model = self.0.lock();
+        let is_whole = |file: usize| model.files[file].now == model.files[file].synced;
+        model.names.values().all(|(now, synced)| now == synced && now.is_none_or(is_whole))
+    }
+
     /// No step fails from now on, and nothing is lost.
     pub fn mend(&self) {
         let mut model = self.0.lock();

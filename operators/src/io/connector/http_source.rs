@@ -1,4 +1,4 @@
-//! Accepts POSTs. The sources on one address share a server, and a request is answered once its records are admitted.
+//! Accepts POSTs. The sources on one address share a server, and a request is answered once its records are journalled.
 
 use super::tcp;
 use crate::io::http::{self, CROWDED, Request, bears};
@@ -39,11 +39,13 @@ pub(in crate::io) struct HttpSource {
     reader: Reader,
     claim: Claim,
     open: Option<(Context, Arc<Route>)>,
+    /// The answers to the requests of this poll.
+    answers: Vec<(oneshot::Sender<Tally>, Tally)>,
 }
 
 impl HttpSource {
     pub fn new(url: Url, token: Option<String>, reader: Reader) -> Self {
-        Self { name: url.to_string(), url, token, reader, claim: Claim::default(), open: None }
+        Self { name: url.to_string(), url, token, reader, claim: Claim::default(), open: None, answers: Vec::new() }
     }
 }
 
@@ -75,9 +77,17 @@ impl Source for HttpSource {
         }
         self.claim.poll(&route.inbox, intake, |(payload, reply), intake| {
             let message = Incoming { payload: &payload, ..Incoming::default() };
-            let _ = reply.send(self.reader.read(message, intake, &context.reporter)?);
+            self.answers.push((reply, self.reader.read(message, intake, &context.reporter)?));
             Ok(())
         })
+    }
+
+    fn confirm(&mut self) {
+        self.answers.drain(..).for_each(|(reply, tally)| drop(reply.send(tally)));
+    }
+
+    fn is_fleeting(&self) -> bool {
+        true
     }
 
     fn stop(&mut self) -> bool {

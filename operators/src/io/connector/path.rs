@@ -54,6 +54,10 @@ impl Source for PathSource {
         self.source()?.poll(intake)
     }
 
+    fn is_fleeting(&self) -> bool {
+        self.opened.as_ref().is_some_and(|source| source.is_fleeting())
+    }
+
     fn stop(&mut self) -> bool {
         self.source().is_ok_and(|source| source.stop())
     }

@@ -186,6 +186,10 @@ impl Source for Pipe {
         true
     }
 
+    fn is_fleeting(&self) -> bool {
+        true
+    }
+
     fn stop(&mut self) -> bool {
         self.chunks_left.get_or_insert(QUEUED_CHUNKS + 1);
         true

@@ -5,7 +5,7 @@ use crate::io::format::Encoder;
 use crate::io::live::{Backlog, PARTING, Seat, Waiting, Worker, shared};
 use crate::io::location::Url;
 use dsm_runtime::tuple::Batch;
-use dsm_runtime::{Context, Result, Sink, SinkStart};
+use dsm_runtime::{Context, Result, Sink, SinkStart, time};
 use parking_lot::{Condvar, Mutex};
 use std::collections::VecDeque;
 use std::io::{ErrorKind, IoSlice};
@@ -37,7 +37,7 @@ impl Peer {
     }
 
     /// Writes what the socket takes, and returns whether that was anything.
-    fn write(&mut self) -> bool {
+    fn write(&mut self, backlog: &mut Backlog) -> bool {
         let mut wrote = false;
         while self.is_behind() && !self.broken {
             let records = self.unsent.iter().take(ROUND).enumerate();
@@ -50,6 +50,7 @@ impl Peer {
                     while let Some(sent) = self.unsent.pop_front_if(|first| first.payload.len() <= self.offset) {
                         self.offset -= sent.payload.len();
                         self.lag -= sent.payload.len();
+                        finish(sent, backlog);
                     }
                 }
                 Err(error) if error.kind() == ErrorKind::WouldBlock => break,
@@ -58,6 +59,11 @@ impl Peer {
         }
         wrote
     }
+}
+
+/// A record has been delivered once the last peer that it was meant for has let go of it.
+fn finish(record: Arc<Waiting>, backlog: &mut Backlog) {
+    Arc::into_inner(record).inspect(|record| backlog.finish(record));
 }
 
 struct State {
@@ -77,7 +83,7 @@ impl Hub {
     /// Sends at the pace of the fastest peer.
     fn pump(&self, state: &mut State) {
         loop {
-            if state.peers.iter_mut().map(Peer::write).filter(|wrote| *wrote).count() > 0 {
+            if state.peers.iter_mut().map(|peer| peer.write(&mut state.backlog)).filter(|wrote| *wrote).count() > 0 {
                 state.down = false;
                 self.progress.notify_all();
             }
@@ -93,6 +99,7 @@ impl Hub {
                 }
             }
         }
+        state.backlog.record();
     }
 
     async fn serve(self: Arc<Self>, stream: Option<TcpStream>) {
@@ -157,6 +164,7 @@ impl State {
                 let message =
                     || format!("a peer that left or fell {} MiB behind missed {missed} records", MAX_LAG >> 20);
                 self.backlog.reporter().warn("peer dropped", message);
+                peer.unsent.into_iter().for_each(|record| finish(record, &mut self.backlog));
             }
         }
     }
@@ -174,6 +182,7 @@ pub(in crate::io) struct TcpSink {
     header: Vec<u8>,
     expire: Option<Duration>,
     open: Option<(Arc<Endpoint>, Seat)>,
+    dismissed: bool,
     /// Tells the worker that the change has been accepted, so that a refused one meets no peer.
     go: Option<oneshot::Sender<()>>,
 }
@@ -182,12 +191,16 @@ impl TcpSink {
     pub fn new(url: Url, listens: bool, encoder: Encoder, expire: Option<Duration>) -> Self {
         let mut header = Vec::new();
         encoder.header(&mut header);
-        Self { url, listens, encoder, header, expire, open: None, go: None }
+        Self { url, listens, encoder, header, expire, open: None, dismissed: false, go: None }
+    }
+
+    fn seated<T>(&self, work: impl FnOnce(&mut Backlog, Seat) -> T) -> Option<T> {
+        self.open.as_ref().map(|(endpoint, seat)| work(&mut endpoint.hub.state.lock().backlog, *seat))
     }
 
     fn endpoint(&mut self, context: &Context) -> Result<Endpoint> {
         let (url, reporter) = (self.url.clone(), context.reporter.clone());
-        let backlog = Backlog::new(&url.to_string(), context);
+        let backlog = Backlog::new(&url.to_string(), &String::from_utf8_lossy(&self.header), context);
         let state = State { header: self.header.clone(), backlog, peers: Vec::new(), down: self.listens };
         let hub = Arc::new(Hub { state: Mutex::new(state), progress: Condvar::new() });
         let ((go, accepted), served) = (oneshot::channel(), hub.clone());
@@ -221,7 +234,8 @@ impl Sink for TcpSink {
         Ok(())
     }
 
-    fn start(&mut self, _: SinkStart<'_>) -> Result<()> {
+    fn start(&mut self, start: SinkStart<'_>) -> Result<()> {
+        self.seated(|backlog, seat| backlog.start(seat, start)).transpose()?;
         let _ = self.go.take().map(|go| go.send(()));
         Ok(())
     }
@@ -231,12 +245,12 @@ impl Sink for TcpSink {
     }
 
     fn write(&mut self, batch: &Batch) -> Result<()> {
-        let Some((endpoint, _)) = &self.open else { return Ok(()) };
+        let Some((endpoint, seat)) = &self.open else { return Ok(()) };
         let mut state = endpoint.hub.state.lock();
         if state.header != self.header {
             // The columns have changed. Peers that have had the old header need the new one.
             if !(self.header.is_empty() || state.peers.is_empty()) {
-                state.backlog.push(String::new(), self.header.clone(), None);
+                state.backlog.push(*seat, time::MIN, String::new(), self.header.clone(), None);
             }
             state.header.clone_from(&self.header);
         }
@@ -244,7 +258,7 @@ impl Sink for TcpSink {
             let mut record = Vec::with_capacity(2 * tuple.bytes().len());
             self.encoder.encode(tuple, &mut record);
             if !record.is_empty() {
-                state.backlog.push(String::new(), record, self.expire);
+                state.backlog.push(*seat, tuple.ts(), String::new(), record, self.expire);
             }
         }
         state.backlog.expire();
@@ -257,16 +271,35 @@ impl Sink for TcpSink {
         Ok(())
     }
 
+    fn prepare(&mut self) -> Result<Vec<u8>> {
+        self.seated(Backlog::prepare).unwrap_or(Ok(Vec::new()))
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        self.seated(|backlog, _| backlog.commit());
+        Ok(())
+    }
+
+    fn dismiss(&mut self) -> bool {
+        self.dismissed = true;
+        self.seated(|backlog, _| !backlog.is_done()).unwrap_or(false)
+    }
+
     fn close(&mut self) -> Result<()> {
         let Some((endpoint, seat)) = self.open.take() else { return Ok(()) };
         let mut state = endpoint.hub.state.lock();
-        if !state.backlog.leave(seat) {
+        if !state.backlog.leave(seat, self.dismissed) {
             return Ok(());
         }
         while !state.backlog.is_empty() || state.peers.iter().any(Peer::is_behind) {
-            if endpoint.hub.progress.wait_for(&mut state, PARTING).timed_out() {
+            if (state.down && state.backlog.is_kept())
+                || endpoint.hub.progress.wait_for(&mut state, PARTING).timed_out()
+            {
                 break;
             }
+        }
+        if !state.backlog.is_deserted() {
+            return Ok(());
         }
         state.peers.iter_mut().for_each(|peer| peer.broken = true);
         state.drop_lost_peers();

@@ -128,6 +128,10 @@ impl Source for TcpSource {
         Ok(poll)
     }
 
+    fn is_fleeting(&self) -> bool {
+        true
+    }
+
     fn stop(&mut self) -> bool {
         self.claim.stop()
     }

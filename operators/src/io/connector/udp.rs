@@ -65,6 +65,10 @@ impl Source for UdpSource {
         })
     }
 
+    fn is_fleeting(&self) -> bool {
+        true
+    }
+
     fn stop(&mut self) -> bool {
         self.claim.stop()
     }

@@ -30,11 +30,14 @@ struct State {
     backlog: Backlog,
     /// The last attempt failed, so the input is not held back for this peer.
     down: bool,
-    /// Once closing, the time by which the peer must take another message.
-    deadline: Option<Instant>,
+    /// A sink is about to give up, so the next attempt should not wait.
+    hurry: bool,
+    /// How many messages have been dealt with.
+    finished: u64,
+    closing: bool,
 }
 
-/// The thread of one destination. Dropping it waits for the last messages.
+/// The thread of one destination.
 struct Round {
     shared: Arc<(Mutex<State>, Condvar)>,
     thread: Option<JoinHandle<()>>,
@@ -42,7 +45,13 @@ struct Round {
 
 impl Round {
     fn start(destination: &Destination, context: &Context) -> Result<Self> {
-        let state = State { backlog: Backlog::new(&destination.location, context), down: false, deadline: None };
+        let state = State {
+            backlog: Backlog::new(&destination.location, &destination.terms, context),
+            down: false,
+            hurry: false,
+            finished: 0,
+            closing: false,
+        };
         let shared = Arc::new((Mutex::new(state), Condvar::new()));
         let (theirs, carrier) = (shared.clone(), (destination.carrier)()?);
         let run = move || deliver(&mut theirs.0.lock(), &theirs.1, carrier);
@@ -53,8 +62,8 @@ impl Round {
 
 impl Drop for Round {
     fn drop(&mut self) {
-        self.shared.0.lock().deadline = Some(Instant::now() + PARTING);
-        self.shared.1.notify_one();
+        self.shared.0.lock().closing = true;
+        self.shared.1.notify_all();
         drop(self.thread.take().map(JoinHandle::join));
     }
 }
@@ -64,11 +73,16 @@ pub(in crate::io) struct Courier {
     maker: Maker,
     expire: Option<Duration>,
     open: Option<(Arc<Round>, Seat, Reporter)>,
+    dismissed: bool,
 }
 
 impl Courier {
     pub fn new(destination: Destination, maker: Maker, expire: Option<Duration>) -> Self {
-        Self { destination, maker, expire, open: None }
+        Self { destination, maker, expire, open: None, dismissed: false }
+    }
+
+    fn seated<T>(&self, work: impl FnOnce(&mut Backlog, Seat) -> T) -> Option<T> {
+        self.open.as_ref().map(|(round, seat, _)| work(&mut round.shared.0.lock().backlog, *seat))
     }
 }
 
@@ -85,7 +99,9 @@ impl Sink for Courier {
         Ok(())
     }
 
-    fn start(&mut self, _: SinkStart<'_>) -> Result<()> {
+    fn start(&mut self, start: SinkStart<'_>) -> Result<()> {
+        self.seated(|backlog, seat| backlog.start(seat, start)).transpose()?;
+        self.open.iter().for_each(|(round, ..)| _ = round.shared.1.notify_all());
         Ok(())
     }
 
@@ -94,12 +110,12 @@ impl Sink for Courier {
     }
 
     fn write(&mut self, batch: &Batch) -> Result<()> {
-        let Some((round, _, reporter)) = &self.open else { return Ok(()) };
+        let Some((round, seat, reporter)) = &self.open else { return Ok(()) };
         let mut state = round.shared.0.lock();
-        round.shared.1.notify_one();
+        round.shared.1.notify_all();
         for tuple in batch.iter() {
             if let Some(message) = self.maker.make(tuple, reporter)? {
-                state.backlog.push(message.address.into(), message.payload.into(), self.expire);
+                state.backlog.push(*seat, tuple.ts(), message.address.into(), message.payload.into(), self.expire);
             }
         }
         state.backlog.check()
@@ -109,10 +125,38 @@ impl Sink for Courier {
         Ok(())
     }
 
+    fn prepare(&mut self) -> Result<Vec<u8>> {
+        self.seated(Backlog::prepare).unwrap_or(Ok(Vec::new()))
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        self.seated(|backlog, _| backlog.commit());
+        Ok(())
+    }
+
+    fn dismiss(&mut self) -> bool {
+        self.dismissed = true;
+        self.seated(|backlog, _| !backlog.is_done()).unwrap_or(false)
+    }
+
     fn close(&mut self) -> Result<()> {
         let Some((round, seat, _)) = self.open.take() else { return Ok(()) };
         let shared = round.shared.clone();
-        shared.0.lock().backlog.leave(seat);
+        let mut state = shared.0.lock();
+        if state.backlog.leave(seat, self.dismissed) {
+            state.hurry = true;
+            shared.1.notify_all();
+            let (mut finished, mut deadline) = (state.finished, Instant::now() + PARTING);
+            let waits = |State { backlog, down, .. }: &State| {
+                backlog.is_deserted() && !backlog.is_done() && !(*down && backlog.is_kept())
+            };
+            while waits(&state) && !shared.1.wait_until(&mut state, deadline).timed_out() {
+                if std::mem::replace(&mut finished, state.finished) != state.finished {
+                    deadline = Instant::now() + PARTING;
+                }
+            }
+        }
+        drop(state);
         drop(round);
         shared.0.lock().backlog.check()
     }
@@ -127,11 +171,10 @@ impl Drop for Courier {
 
 fn deliver(state: &mut MutexGuard<'_, State>, changed: &Condvar, mut send: Carrier) {
     let mut backoff = Backoff::default();
-    while state.deadline.is_none_or(|deadline| Instant::now() < deadline) {
+    while !state.closing {
         let Some(message) = state.backlog.pop() else {
-            if state.deadline.is_some() {
-                break;
-            }
+            state.backlog.record();
+            changed.notify_all();
             changed.wait(state);
             continue;
         };
@@ -143,15 +186,20 @@ fn deliver(state: &mut MutexGuard<'_, State>, changed: &Condvar, mut send: Carri
                 state.backlog.put_back(message);
                 state.down = true;
                 state.backlog.wake();
-                let (retry, was_closing) = (Instant::now() + backoff.pause(), state.deadline.is_some());
-                let until = state.deadline.map_or(retry, |deadline| deadline.min(retry));
-                while state.deadline.is_some() == was_closing && !changed.wait_until(state, until).timed_out() {}
+                changed.notify_all();
+                let retry = Instant::now() + backoff.pause();
+                while !state.closing
+                    && !std::mem::take(&mut state.hurry)
+                    && !changed.wait_until(state, retry).timed_out()
+                {}
                 continue;
             }
         }
+        state.backlog.finish(&message);
+        state.backlog.record();
         backoff.reset();
-        state.down = false;
-        state.deadline = state.deadline.map(|_| Instant::now() + PARTING);
+        (state.down, state.finished) = (false, state.finished + 1);
+        changed.notify_all();
     }
     state.backlog.abandon();
 }

@@ -4,7 +4,10 @@ mod backlog;
 mod backoff;
 mod clock;
 mod courier;
+mod echoes;
 mod inbox;
+mod queue;
+mod spool;
 pub(super) mod trust;
 mod worker;
 
@@ -13,4 +16,5 @@ pub use backoff::Backoff;
 pub use clock::{Pace, admission};
 pub(super) use courier::{Carrier, Courier, Destination, Undelivered};
 pub(super) use inbox::{Claim, Inbox, Post};
+pub(super) use spool::digest;
 pub(super) use worker::{Worker, shared};

@@ -1,6 +1,7 @@
 //! One connection to a broker, shared by a network's sources and sinks, and the thread that keeps it up.
 
 use super::broker::Broker;
+use super::identity;
 use super::inbox::{Inbox, Subscription};
 use super::outbox::Outbox;
 use super::session::Session;
@@ -8,6 +9,7 @@ use super::transport::Transport;
 use crate::io::live::Backoff;
 use dsm_runtime::{Context, Error, Result};
 use parking_lot::{Condvar, Mutex};
+use rumqttc::QoS;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak};
 use std::thread::JoinHandle;
@@ -35,9 +37,32 @@ pub(super) struct State {
     /// A sink is about to give up, so the next attempt should not wait.
     pub hurry: bool,
     pub closing: bool,
+    /// A broker that has kept a session sends its messages at once, so the connection waits until every source runs.
+    pub waits: bool,
+    /// The filters that the broker has been asked for.
+    pub subscribed: BTreeMap<String, QoS>,
+    /// The serial number of the last message received.
+    pub serial: u64,
+    /// By inbox, the first message that its source has taken and not yet journalled.
+    pub taken: BTreeMap<u64, u64>,
+    /// The filters of the sources that have stopped, and will be back in the next run.
+    pub absent: Vec<String>,
+    /// The first message that is left with the broker for them.
+    pub left: Option<u64>,
 }
 
 impl State {
+    /// The first message that is not yet safe with every source that wants it.
+    pub fn first_unsafe(&self) -> u64 {
+        let waiting = self.inboxes.values().filter_map(Inbox::first);
+        waiting.chain(self.taken.values().copied()).chain(self.left).min().unwrap_or(u64::MAX)
+    }
+
+    /// A change is taking effect. Returns whether a connection that waited for that can now be made.
+    pub fn begin(&mut self) -> bool {
+        self.inboxes.values().all(|inbox| inbox.running) && std::mem::take(&mut self.waits)
+    }
+
     /// Warns once for the whole connection.
     pub fn warn(&self, kind: &'static str, message: &str) {
         let sources = self.inboxes.values().map(|inbox| &inbox.context.reporter);
@@ -55,6 +80,8 @@ impl State {
 
 pub(super) struct Shared {
     pub broker: Broker,
+    /// The broker keeps the session, and a message is acknowledged only once it is in the journal.
+    pub persistent: bool,
     pub state: Mutex<State>,
     /// Wakes the connection's thread.
     pub work: Notify,
@@ -87,14 +114,16 @@ impl Connection {
             return Ok((connection, place));
         }
         let (transport, mut state) = (Transport::new(broker)?, State::default());
+        let (id, persistent) = identity::client_id(broker, context)?;
+        state.waits = persistent;
         let place = register(&mut state);
         let (state, work, progress) = (Mutex::new(state), Notify::new(), Condvar::new());
-        let shared = Arc::new(Shared { broker: broker.clone(), state, work, progress });
+        let shared = Arc::new(Shared { broker: broker.clone(), persistent, state, work, progress });
         let failed = |error| Error::io("cannot start the MQTT client", &error);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(failed)?;
         let theirs = shared.clone();
         let thread = std::thread::Builder::new().name("dsm-mqtt".into()).spawn(move || {
-            runtime.block_on(keep_up(&theirs, &transport));
+            runtime.block_on(keep_up(&theirs, &transport, &id));
             // A name lookup that hangs must not hold up the end of a run.
             runtime.shutdown_background();
         });
@@ -112,13 +141,16 @@ impl Drop for Connection {
     }
 }
 
-async fn keep_up(shared: &Shared, transport: &Transport) {
+async fn keep_up(shared: &Shared, transport: &Transport, id: &str) {
     let broker = &shared.broker;
-    let id = broker.client_id.clone().unwrap_or_else(|| format!("dsm{:016x}", fastrand::u64(..)));
+    tend(shared, |state| state.closing || !state.waits).await;
+    if shared.state.lock().closing {
+        return;
+    }
     let (mut backoff, mut short_lived) = (Backoff::default(), 0);
     loop {
         let opened = tokio::select! {
-            opened = Session::open(shared, transport, &id) => opened,
+            opened = Session::open(shared, transport, id) => opened,
             () = tend(shared, |state| state.closing) => return,
         };
         let problem = match opened {

@@ -34,7 +34,8 @@ pub(super) struct Inbox {
     pub running: bool,
     /// The changes of status that the source has yet to see.
     pub statuses: VecDeque<bool>,
-    messages: VecDeque<Publish>,
+    /// Each with its serial number.
+    messages: VecDeque<(u64, Publish)>,
     bytes: usize,
 }
 
@@ -71,7 +72,7 @@ impl Inbox {
     }
 
     /// Takes a message if it is for this source. `oversized` is the size of one whose payload was passed over.
-    pub fn offer(&mut self, topic: &str, message: &Publish, oversized: Option<usize>) {
+    pub fn offer(&mut self, serial: u64, topic: &str, message: &Publish, oversized: Option<usize>) {
         let asked = matches!(self.subscription, Subscription::Asked | Subscription::Fresh);
         if !filter::matches(&self.filter, topic) || (message.retain && !asked) {
             return;
@@ -91,25 +92,31 @@ impl Inbox {
             let mut copy = Publish::new(topic, message.qos, &message.payload[..]);
             copy.retain = message.retain;
             self.bytes += weight(&copy);
-            self.messages.push_back(copy);
+            self.messages.push_back((serial, copy));
             if self.messages.len() == 1 {
                 self.context.waker.wake();
             }
         }
     }
 
+    /// The serial number of the oldest message.
+    pub fn first(&self) -> Option<u64> {
+        self.messages.front().map(|(serial, _)| *serial)
+    }
+
     pub fn take(&mut self, most: usize) -> Vec<Publish> {
-        let taken: Vec<Publish> = self.messages.drain(..most.min(self.messages.len())).collect();
+        let taken: Vec<Publish> =
+            self.messages.drain(..most.min(self.messages.len())).map(|(_, message)| message).collect();
         self.bytes -= taken.iter().map(weight).sum::<usize>();
         taken
     }
 
     /// Forgets what a source that is leaving has also received, and will hand over itself.
     pub fn succeed(&mut self, leaver: &Inbox) {
-        self.messages.retain(|message| {
+        self.messages.retain(|(_, message)| {
             (message.retain && !leaver.retained)
                 || !filter::matches(&leaver.filter, &String::from_utf8_lossy(&message.topic))
         });
-        self.bytes = self.messages.iter().map(weight).sum();
+        self.bytes = self.messages.iter().map(|(_, message)| weight(message)).sum();
     }
 }

@@ -7,6 +7,7 @@ mod broker;
 mod connection;
 mod filter;
 mod frames;
+mod identity;
 mod inbox;
 mod outbox;
 mod session;
@@ -31,6 +32,6 @@ pub(in crate::io) fn options() -> [Parameter; 5] {
         option("user", Kind::Text, "The name to log in to a broker with."),
         option("password", Kind::Text, "The user's password. Give it as `env(\"NAME\")`."),
         option("ca", Kind::Path, "A PEM file of the authorities to trust, in place of the system's."),
-        option("client_id", Kind::Text, "The MQTT client id. By default it is random."),
+        option("client_id", Kind::Text, "The MQTT client id. By default it is random, and kept under `--state`."),
     ]
 }

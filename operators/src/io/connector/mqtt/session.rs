@@ -1,7 +1,8 @@
 //! MQTT 3.1.1 over one stream, from the login until it is lost.
 //!
 //! It never stops reading, since the confirmations that let sinks go on come down the same stream as the input. A
-//! crowded source slows the broker by holding back acknowledgements instead.
+//! crowded source slows the broker by holding back acknowledgements instead. In a session that the broker keeps, each is
+//! also held back until its message is in the journal.
 
 use super::connection::{Shared, State};
 use super::filter;
@@ -12,7 +13,7 @@ use crate::io::live::{PARTING, Waiting};
 use bytes::BytesMut;
 use rumqttc::{Connect, ConnectReturnCode, Packet, PubAck, PubComp, PubRec, PubRel, Publish, QoS};
 use rumqttc::{SubAck, Subscribe, SubscribeFilter, SubscribeReasonCode, Unsubscribe};
-use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::collections::{HashSet, VecDeque};
 use std::io;
 use std::time::{Duration, Instant};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf};
@@ -41,13 +42,17 @@ pub(super) struct Session<'a> {
     frames: Frames,
     unsent: BytesMut,
     last_id: u16,
-    subscribed: BTreeMap<String, QoS>,
     /// The filters of the one request that awaits its answer.
     asked: Option<Vec<String>>,
     in_flight: VecDeque<Sent>,
     /// Messages at QoS 0, which count as delivered once they are written.
     unwritten: Vec<Sent>,
-    held_back: Vec<Packet>,
+    /// Acknowledgements, each with the serial number of its message.
+    held_back: VecDeque<(u64, Packet)>,
+    /// The broker may still hold the ids of QoS 2 messages from an earlier connection.
+    has_stale_ids: bool,
+    /// How many of those it has yet to let go.
+    releasing: usize,
     /// The QoS 2 messages that were taken and not yet released.
     taken: HashSet<u16>,
     /// The outbox that was served last, so that each gets its turn.
@@ -67,11 +72,12 @@ impl<'a> Session<'a> {
                 frames: Frames::default(),
                 unsent: BytesMut::new(),
                 last_id: 0,
-                subscribed: BTreeMap::new(),
                 asked: None,
                 in_flight: VecDeque::new(),
                 unwritten: Vec::new(),
-                held_back: Vec::new(),
+                held_back: VecDeque::new(),
+                has_stale_ids: false,
+                releasing: 0,
                 taken: HashSet::new(),
                 turn: 0,
                 moved: Instant::now(),
@@ -83,7 +89,7 @@ impl<'a> Session<'a> {
 
     async fn log_in(&mut self, id: &str) -> io::Result<()> {
         let mut connect = Connect::new(id);
-        (connect.keep_alive, connect.clean_session) = (2 * KEEP_ALIVE.as_secs() as u16, true);
+        (connect.keep_alive, connect.clean_session) = (2 * KEEP_ALIVE.as_secs() as u16, !self.shared.persistent);
         match (self.shared.broker.user.clone(), self.shared.broker.password.clone()) {
             (Some(user), Some(password)) => connect.set_credentials(user, password),
             (Some(user), None) => connect.set_username(user),
@@ -96,7 +102,10 @@ impl<'a> Session<'a> {
             read(&mut self.reader, &mut self.frames).await?;
             match self.frames.next() {
                 Ok(None) => {}
-                Ok(Some(Frame::Packet(Packet::ConnAck(answer)))) => break answer.code,
+                Ok(Some(Frame::Packet(Packet::ConnAck(answer)))) => {
+                    self.has_stale_ids = answer.session_present;
+                    break answer.code;
+                }
                 _ => return Err(io::Error::other("it does not speak MQTT")),
             }
         };
@@ -112,6 +121,9 @@ impl<'a> Session<'a> {
     /// Runs until the connection is lost or no longer needed. What was not confirmed goes back to its outbox.
     pub async fn run(mut self) -> io::Result<()> {
         self.shared.state.lock().resubscribe = true;
+        if !self.shared.persistent {
+            self.shared.state.lock().subscribed.clear();
+        }
         let result = self.serve().await;
         if result.is_ok() {
             drop(timeout(GOODBYE_TIME, self.say_goodbye()).await);
@@ -119,7 +131,6 @@ impl<'a> Session<'a> {
         let mut state = self.shared.state.lock();
         for Sent { outbox, waiting, .. } in self.in_flight.into_iter().chain(self.unwritten).rev() {
             if let Some(outbox) = state.outboxes.get_mut(&outbox) {
-                outbox.unconfirmed = outbox.unconfirmed.saturating_sub(1);
                 outbox.backlog.put_back(waiting);
             }
         }
@@ -174,9 +185,12 @@ impl<'a> Session<'a> {
         }
         self.note_stall(state, now);
         if !state.inboxes.values().any(Inbox::is_crowded) {
-            std::mem::take(&mut self.held_back).into_iter().try_for_each(|packet| self.send(packet))?;
+            let first_unsafe = if shared.persistent { state.first_unsafe() } else { u64::MAX };
+            while let Some((_, packet)) = self.held_back.pop_front_if(|(serial, _)| *serial < first_unsafe) {
+                self.send(packet)?;
+            }
         }
-        if self.asked.is_none() && std::mem::take(&mut state.resubscribe) {
+        if self.asked.is_none() && state.absent.is_empty() && std::mem::take(&mut state.resubscribe) {
             self.subscribe(state)?;
         }
         self.publish(state)?;
@@ -198,6 +212,7 @@ impl<'a> Session<'a> {
         match frame {
             Frame::Oversized(head, size) => self.deliver(state, &head, Some(size))?,
             Frame::Packet(Packet::Publish(message)) => self.deliver(state, &message, None)?,
+            Frame::Packet(Packet::PubComp(_)) if self.releasing > 0 => self.releasing -= 1,
             Frame::Packet(Packet::PubAck(PubAck { pkid }) | Packet::PubComp(PubComp { pkid })) => {
                 let at = self.in_flight.iter().position(|sent| sent.pkid == pkid);
                 if let Some(sent) = at.and_then(|at| self.in_flight.remove(at)) {
@@ -216,15 +231,20 @@ impl<'a> Session<'a> {
     }
 
     fn deliver(&mut self, state: &mut State, message: &Publish, oversized: Option<usize>) -> io::Result<()> {
+        state.serial += 1;
+        let serial = state.serial;
         if message.qos != QoS::ExactlyOnce || self.taken.insert(message.pkid) {
             let topic = String::from_utf8_lossy(&message.topic);
-            state.inboxes.values_mut().for_each(|inbox| inbox.offer(&topic, message, oversized));
+            state.inboxes.values_mut().for_each(|inbox| inbox.offer(serial, &topic, message, oversized));
+            if state.absent.iter().any(|path| filter::matches(path, &topic)) {
+                state.left.get_or_insert(serial);
+            }
         }
         match message.qos {
             QoS::AtMostOnce => {}
             _ if self.held_back.len() > u16::MAX.into() => return Err(io::Error::other("it reuses packet ids")),
-            QoS::AtLeastOnce => self.held_back.push(Packet::PubAck(PubAck::new(message.pkid))),
-            QoS::ExactlyOnce => self.held_back.push(Packet::PubRec(PubRec::new(message.pkid))),
+            QoS::AtLeastOnce => self.held_back.push_back((serial, Packet::PubAck(PubAck::new(message.pkid)))),
+            QoS::ExactlyOnce => self.held_back.push_back((serial, Packet::PubRec(PubRec::new(message.pkid)))),
         }
         Ok(())
     }
@@ -234,7 +254,7 @@ impl<'a> Session<'a> {
         let cover = filter::cover(state.inboxes.values().map(|inbox| (inbox.filter.as_str(), inbox.qos)));
         let mut filters = Vec::new();
         for (path, qos) in &cover {
-            let mut needed = self.subscribed.get(path) != Some(qos);
+            let mut needed = state.subscribed.get(path) != Some(qos);
             for inbox in state.inboxes.values_mut() {
                 if inbox.subscription == Subscription::Wanted && filter::overlap(&inbox.filter, path) {
                     (inbox.subscription, needed) = (Subscription::Asked, true);
@@ -247,12 +267,12 @@ impl<'a> Session<'a> {
             let pkid = self.next_id();
             self.send(Packet::Subscribe(Subscribe { pkid, filters }))?;
         }
-        let topics: Vec<String> = self.subscribed.keys().filter(|path| !cover.contains_key(*path)).cloned().collect();
+        let topics: Vec<String> = state.subscribed.keys().filter(|path| !cover.contains_key(*path)).cloned().collect();
         if !topics.is_empty() {
             let pkid = self.next_id();
             self.send(Packet::Unsubscribe(Unsubscribe { pkid, topics }))?;
         }
-        self.subscribed = cover;
+        state.subscribed = cover;
         Ok(())
     }
 
@@ -274,18 +294,31 @@ impl<'a> Session<'a> {
     }
 
     fn publish(&mut self, state: &mut State) -> io::Result<()> {
+        // Under an id that the broker still holds, a new message would be taken for a repeat.
+        if self.has_stale_ids && state.outboxes.values().any(|outbox| outbox.qos == QoS::ExactlyOnce) {
+            (self.has_stale_ids, self.releasing) = (false, IN_FLIGHT);
+            (1..=IN_FLIGHT as u16).try_for_each(|pkid| self.send(Packet::PubRel(PubRel::new(pkid))))?;
+        }
         let mut empty = 0;
-        while empty < state.outboxes.len() && self.in_flight.len() < IN_FLIGHT && self.unsent.len() < CHUNK {
+        while self.releasing == 0
+            && empty < state.outboxes.len()
+            && self.in_flight.len() < IN_FLIGHT
+            && self.unsent.len() < CHUNK
+        {
             self.turn = (self.turn + 1) % state.outboxes.len();
             let outbox = state.outboxes.iter_mut().nth(self.turn);
-            let next =
-                outbox.and_then(|(name, outbox)| Some((outbox.take()?, name.clone(), outbox.qos, outbox.retain)));
+            let next = outbox
+                .and_then(|(name, outbox)| Some((outbox.backlog.pop()?, name.clone(), outbox.qos, outbox.retain)));
             let Some((waiting, outbox, qos, retain)) = next else {
                 empty += 1;
                 continue;
             };
             empty = 0;
-            let pkid = if qos == QoS::AtMostOnce { 0 } else { self.next_id() };
+            let pkid = match qos {
+                QoS::AtMostOnce => 0,
+                QoS::AtLeastOnce => self.next_id(),
+                QoS::ExactlyOnce => (1..IN_FLIGHT as u16).find(|id| self.is_free(*id)).unwrap_or(IN_FLIGHT as u16),
+            };
             let message = Publish::new(&waiting.target, qos, &waiting.payload[..]);
             let sent = Sent { outbox, pkid, waiting };
             if pkid == 0 {
@@ -298,10 +331,15 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
+    fn is_free(&self, id: u16) -> bool {
+        self.in_flight.iter().all(|sent| sent.pkid != id)
+    }
+
+    /// The lowest ids are kept for QoS 2.
     fn next_id(&mut self) -> u16 {
         loop {
-            self.last_id = self.last_id % u16::MAX + 1;
-            if self.in_flight.iter().all(|sent| sent.pkid != self.last_id) {
+            self.last_id = (self.last_id % u16::MAX).max(IN_FLIGHT as u16) + 1;
+            if self.is_free(self.last_id) {
                 return self.last_id;
             }
         }
@@ -314,7 +352,7 @@ impl<'a> Session<'a> {
 
 fn confirm(state: &mut State, sent: &Sent) {
     if let Some(outbox) = state.outboxes.get_mut(&sent.outbox) {
-        outbox.unconfirmed = outbox.unconfirmed.saturating_sub(1);
+        outbox.backlog.finish(&sent.waiting);
         outbox.confirmed += 1;
     }
 }

@@ -2,6 +2,7 @@
 
 use super::broker::{self, Broker};
 use super::connection::{Connection, State};
+use super::filter;
 use super::inbox::Inbox;
 use crate::io::format::Reading;
 use crate::io::live::{self, Pace};
@@ -26,7 +27,16 @@ pub fn plan(args: &Args<'_>, url: &Url) -> Result<Plan, Problem> {
     let reading = Arc::new(Reading::offering(args, Reading::MQTT)?);
     let admission = live::admission(args, reading.is_stamped(), Pace::Live)?;
     let (reader, filter) = (Reader::new(&reading, &url.to_string()), url.path.clone());
-    let source = Subscriber { broker, filter, qos, retained: args.flag("retained"), reader, open: None, last: None };
+    let source = Subscriber {
+        broker,
+        filter,
+        qos,
+        retained: args.flag("retained"),
+        reader,
+        open: None,
+        last: None,
+        dismissed: false,
+    };
     Ok(Plan::source(source, reading.schema.clone(), admission))
 }
 
@@ -39,13 +49,26 @@ struct Subscriber {
     open: Option<(Arc<Connection>, u64, Reporter)>,
     /// Its inbox, once it has stopped and taken that from the connection.
     last: Option<Inbox>,
+    dismissed: bool,
 }
 
 impl Subscriber {
-    fn leave(&self, then: impl FnOnce(&mut State, &Inbox)) -> Option<Inbox> {
+    fn leave(&self, stopped: bool, then: impl FnOnce(&mut State, &Inbox)) -> Option<Inbox> {
         let (connection, id, _) = self.open.as_ref()?;
         let mut state = connection.shared.state.lock();
+        if connection.shared.persistent {
+            // The broker may have these from an earlier run, and must be told if they are no longer wanted.
+            let cover = filter::cover(state.inboxes.values().map(|inbox| (inbox.filter.as_str(), inbox.qos)));
+            cover.into_iter().for_each(|(path, qos)| _ = state.subscribed.entry(path).or_insert(qos));
+        }
         let inbox = state.inboxes.remove(id)?;
+        if let Some(first) = inbox.first() {
+            state.taken.entry(*id).or_insert(first);
+        }
+        // One that is dropped without having run belongs to a change that was refused.
+        if connection.shared.persistent && (stopped || inbox.running) && !self.dismissed {
+            state.absent.push(self.filter.clone());
+        }
         then(&mut state, &inbox);
         state.resubscribe = true;
         connection.shared.work.notify_one();
@@ -74,11 +97,14 @@ impl Source for Subscriber {
             let mut state = connection.shared.state.lock();
             let Some(inbox) = self.last.as_mut().or(state.inboxes.get_mut(id)) else { return Ok(Poll::Done) };
             inbox.running = true;
+            let first = inbox.first();
             inbox.statuses.drain(..).for_each(|connected| intake.status(connected));
             let (was_crowded, messages) = (inbox.is_crowded(), inbox.take(MESSAGES_IN_A_POLL));
-            if was_crowded && !inbox.is_crowded() {
+            let has_room_again = was_crowded && !inbox.is_crowded();
+            if (state.waits && state.begin()) || has_room_again {
                 connection.shared.work.notify_one();
             }
+            state.taken.extend(first.map(|first| (*id, first)));
             messages
         };
         for message in &messages {
@@ -89,9 +115,26 @@ impl Source for Subscriber {
         Ok(if messages.is_empty() { Poll::Idle } else { Poll::More })
     }
 
+    fn is_fleeting(&self) -> bool {
+        true
+    }
+
+    fn confirm(&mut self) {
+        let Some((connection, id, _)) = self.open.as_ref().filter(|(it, ..)| it.shared.persistent) else { return };
+        let mut state = connection.shared.state.lock();
+        if state.taken.remove(id).is_some() {
+            state.taken.extend(self.last.as_ref().and_then(Inbox::first).map(|first| (*id, first)));
+            connection.shared.work.notify_one();
+        }
+    }
+
+    fn dismiss(&mut self) {
+        self.dismissed = true;
+    }
+
     /// One lock covers leaving and telling the sources of the same change, so each message is the old one's or theirs.
     fn stop(&mut self) -> bool {
-        self.last = self.leave(|state, leaver| {
+        self.last = self.leave(true, |state, leaver| {
             // The name finds the successor even when changes come so fast that the leaver was never polled.
             let newcomers = state.inboxes.values_mut().filter(|inbox| {
                 inbox.context.reporter.name() == leaver.context.reporter.name() || (!inbox.running && leaver.running)
@@ -104,6 +147,13 @@ impl Source for Subscriber {
 
 impl Drop for Subscriber {
     fn drop(&mut self) {
-        self.leave(|_, _| {});
+        let is_refused = self.leave(false, |_, _| {}).is_some_and(|inbox| !inbox.running);
+        // Otherwise what it has not journalled stays unacknowledged, and so with the broker.
+        if let Some((connection, id, _)) = &self.open
+            && (is_refused || self.dismissed || !connection.shared.persistent)
+        {
+            connection.shared.state.lock().taken.remove(id);
+            connection.shared.work.notify_one();
+        }
     }
 }

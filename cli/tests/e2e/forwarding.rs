@@ -1,0 +1,201 @@
+//! Store and forward, to peers on loopback.
+
+use crate::journal::{Gateway, checkpoint, has_logged, is_degraded};
+use crate::support::{Folder, Running, connect, eventually, free_port};
+use dsm_runtime::testing::{Fault, Live};
+use dsm_runtime::{OperatorSpec, Options};
+use rustix::process::Signal;
+use serde_json::json;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+
+fn network(location: String) -> Vec<OperatorSpec> {
+    let out = OperatorSpec::new("out", "o").param("location", location).param("payload", "v").input("a");
+    vec![OperatorSpec::new("push", "a").declare(&["string v"]), out]
+}
+
+/// A sink that waits for its peer to connect.
+fn listening(port: u16) -> Vec<OperatorSpec> {
+    let mut network = network(format!("tcp://127.0.0.1:{port}"));
+    network[1] = network[1].clone().param("listen", true);
+    network
+}
+
+fn push(live: &mut Live, text: &str) {
+    live.push("a", &[json!({ "v": text })]);
+    live.advance(1000);
+}
+
+/// All that a new peer is sent, up to a last message.
+fn drain(live: &mut Live, port: u16) -> Vec<String> {
+    push(live, "end");
+    BufReader::new(connect(port)).lines().map(Result::unwrap).take_while(|line| line != "end").collect()
+}
+
+#[test]
+fn a_backlog_larger_than_memory_outlasts_a_crash_in_order_and_up_to_its_limit() {
+    let (sync, port) = (std::time::Duration::from_secs(60), free_port());
+    let gateway = Gateway { backlog_bytes: 10 << 20, sync, ..Gateway::new() };
+    let message = |n: usize| format!("{n:02}{}", "x".repeat(500_000));
+    let mut live = gateway.start(&listening(port), 0).unwrap();
+    (0..20).for_each(|n| push(&mut live, &message(n)));
+    checkpoint(&mut live);
+    (20..22).for_each(|n| push(&mut live, &message(n)));
+    assert!(has_logged(&live, &["at its limit of 10 MiB"]));
+    gateway.kill(live);
+    let mut live = gateway.start(&listening(port), 120_000).unwrap();
+    assert!(drain(&mut live, port) == (2..22).map(message).collect::<Vec<_>>());
+}
+
+#[test]
+fn what_waits_through_a_restart_still_expires() {
+    // The second clock has gone back, so the age of what waits is unknown.
+    for (now, sent) in [(1_030_000, &["old", "new"][..]), (1_061_000, &["new"]), (0, &[])] {
+        let (gateway, port) = (Gateway::new(), free_port());
+        let mut network = listening(port);
+        network[1] = network[1].clone().param("expire", "1min");
+        let mut live = gateway.start(&network, 1_000_000).unwrap();
+        push(&mut live, "old");
+        live.advance(20_000);
+        push(&mut live, "new");
+        gateway.kill(live);
+        let mut live = gateway.start(&network, now).unwrap();
+        live.manager.poll();
+        assert_eq!(drain(&mut live, port), sent);
+        assert_eq!(has_logged(&live, &["expired after waiting 1min"]), sent.len() < 2);
+    }
+}
+
+#[test]
+fn whichever_step_fails_nothing_safe_is_lost_or_repeated() {
+    // Delivers 0 and 1, and leaves 2 and 3 waiting. Gives how many were taken in good health.
+    let run = |gateway: &Gateway, port| {
+        let Ok(mut live) = gateway.start(&listening(port), 0) else { return 0 };
+        let (mut peer, mut safe) = (Some(connect(port)), 0);
+        for n in 0..4 {
+            push(&mut live, &n.to_string());
+            peer.iter_mut().for_each(|peer| peer.read_exact(&mut [0; 2]).unwrap());
+            if n == 1 {
+                // The sink hangs up in turn once it has seen the peer go.
+                let mut peer = peer.take().unwrap();
+                peer.shutdown(std::net::Shutdown::Write).and_then(|()| peer.read_to_end(&mut Vec::new())).unwrap();
+            }
+            safe += usize::from(safe == n && live.manager.handle().health().degraded().is_empty());
+        }
+        // A peer takes what waits, unknown to the disk, so that the sink closes at once.
+        gateway.disk.die();
+        let _peer = connect(port);
+        gateway.kill(live);
+        safe
+    };
+    let sound = Gateway::new();
+    assert_eq!(run(&sound, free_port()), 4);
+    std::thread::scope(|scope| {
+        for fault in Fault::ALL {
+            let steps = sound.disk.steps();
+            scope.spawn(move || {
+                for step in 0..steps {
+                    let (gateway, port) = (Gateway::new(), free_port());
+                    gateway.disk.fail_at(step, fault);
+                    let safe = run(&gateway, port);
+                    gateway.disk.power_cut_seeded(step);
+                    let sent = drain(&mut gateway.start(&listening(port), 60_000).unwrap(), port);
+                    for n in 0..4 {
+                        let times = sent.iter().filter(|line| **line == n.to_string()).count();
+                        // The record of the first delivery may have failed just after health was looked at.
+                        let is_right =
+                            if n < safe && (n, safe) != (0, 1) { times == usize::from(n >= 2) } else { times <= 1 };
+                        assert!(is_right, "{fault:?} at step {step}, with {safe} safe: {sent:?}");
+                    }
+                }
+            });
+        }
+    });
+}
+
+#[test]
+fn on_a_full_disk_messages_wait_in_memory_and_keep_their_order() {
+    let (gateway, port) = (Gateway::new(), free_port());
+    let mut live = gateway.start(&listening(port), 0).unwrap();
+    push(&mut live, "a");
+    gateway.disk.fail_at(gateway.disk.steps(), Fault::Full);
+    push(&mut live, "b");
+    gateway.disk.mend();
+    push(&mut live, "c");
+    checkpoint(&mut live);
+    assert!(is_degraded(&live, "backlog"));
+    assert_eq!(drain(&mut live, port), ["a", "b", "c"]);
+    checkpoint(&mut live);
+    assert!(!is_degraded(&live, "backlog"));
+}
+
+#[test]
+fn version_1_of_a_backlog_is_read() {
+    let (gateway, port) = (Gateway::new(), free_port());
+    let mut live = gateway.start(&listening(port), 0).unwrap();
+    ["on", "off"].iter().for_each(|text| push(&mut live, text));
+    live.manager.finish().unwrap();
+    gateway.lay("backlog-1.log", "backlog");
+    assert_eq!(drain(&mut gateway.start(&listening(port), 60_000).unwrap(), port), ["on", "off"]);
+}
+
+#[test]
+fn a_change_does_not_wait_for_a_removed_sink_whose_peer_is_down() {
+    for scheme in ["tcp", "http", "mqtt"] {
+        let mut live = Live::new(dsm_operators::catalogue(), Options::default(), 0);
+        let port = free_port();
+        let network = network(format!("{scheme}://127.0.0.1:{port}{}", if scheme == "tcp" { "" } else { "/x" }));
+        live.apply(&network).unwrap();
+        push(&mut live, "on");
+        live.apply(&network[..1]).unwrap();
+        // Had the change waited, the message would be a reject by now.
+        assert!(!has_logged(&live, &["not sent"]), "{scheme}");
+        // Its manager would wait for the sink at the end, and the test need not.
+        std::thread::spawn(move || drop(live));
+    }
+}
+
+/// Reads a request, and gives its body.
+fn body(peer: &mut BufReader<TcpStream>) -> String {
+    let head: Vec<String> = peer.lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
+    let size = head.iter().find_map(|line| line.strip_prefix("content-length: ")).unwrap().parse().unwrap();
+    std::io::read_to_string(peer.take(size)).unwrap()
+}
+
+#[test]
+fn an_answered_post_survives_sigkill_and_only_the_post_in_flight_is_repeated() {
+    let (from, to) = (free_port(), free_port());
+    let network = format!(
+        r#"stream r {{ int v; }} r s = in("http://127.0.0.1:{from}/"); out("http://127.0.0.1:{to}/", payload: v, s);"#
+    );
+    let folder = Folder::with(&[("n.mdsl", &network)]);
+    let start = || {
+        let log = std::fs::File::create(folder.path("err")).unwrap();
+        Running(folder.command("run n.mdsl --state state --sync-every 0").stderr(log).spawn().unwrap())
+    };
+    let post = |v: i32| {
+        eventually("a post to be taken", || {
+            let mut stream = connect(from);
+            write!(stream, "POST / HTTP/1.1\r\nhost: x\r\ncontent-length: 7\r\n\r\n{{\"v\":{v}}}").unwrap();
+            BufReader::new(stream).lines().next().unwrap().unwrap().contains("204")
+        });
+    };
+    let mut dsm = start();
+    post(1);
+    dsm.signal(Signal::TERM);
+    assert_eq!(dsm.exit_status(), Some(0));
+    assert!(folder.read("err").contains("until the next run: 1"), "{}", folder.read("err"));
+    let dsm = start();
+    (2..=4).for_each(post);
+    drop(dsm);
+    let server = TcpListener::bind(("127.0.0.1", to)).unwrap();
+    for expected in [&["1", "2", "3"][..], &["3", "4"]] {
+        let (_dsm, mut peer) = (start(), BufReader::new(server.accept().unwrap().0));
+        for (at, text) in expected.iter().enumerate() {
+            if at > 0 {
+                peer.get_mut().write_all(b"HTTP/1.1 204 No Content\r\n\r\n").unwrap();
+            }
+            assert_eq!(body(&mut peer), *text);
+        }
+    }
+}
