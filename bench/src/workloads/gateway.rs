@@ -54,10 +54,11 @@ impl Subject {
         Ok(Duration::from_nanos(nanoseconds))
     }
 
-    fn peak_mib(&self) -> Result<f64> {
+    /// A size from its status in `/proc`.
+    fn mib(&self, name: &str) -> Result<f64> {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.0.id()))?;
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).ok_or("no VmHWM")?;
-        Ok(peak.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
+        let size = status.lines().find_map(|line| line.strip_prefix(name)).ok_or(name)?;
+        Ok(size.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
     }
 
     fn accept(&mut self, listener: &TcpListener) -> Result<TcpStream> {
@@ -88,6 +89,7 @@ struct Sample {
     p99_us: f64,
     idle_percent: f64,
     peak_mib: f64,
+    private_mib: f64,
 }
 
 /// Sends `count` tuples on the beat, and gives the microseconds that each took to come back.
@@ -140,7 +142,8 @@ fn measure(count: usize, command: impl FnOnce(u16, u16) -> Result<Command>) -> R
         cpu_percent,
         p99_us: latencies[count * 99 / 100],
         idle_percent: percent(start, cpu)?,
-        peak_mib: subject.peak_mib()?,
+        peak_mib: subject.mib("VmHWM:")?,
+        private_mib: subject.mib("RssAnon:")?,
     };
     drop(subject);
     Ok(sample)
@@ -168,6 +171,7 @@ pub fn run(setup: &Setup) -> Result<()> {
     goal("CPU, dsm / relay", ratio("CPU", "% of a core", |sample| sample.cpu_percent), ..=3.0);
     goal("p99 latency, dsm / relay", ratio("p99 latency", "µs", |sample| sample.p99_us), ..=3.0);
     goal("peak memory, in MiB", figure("dsm, peak memory", "MiB", ours.iter().map(|sample| sample.peak_mib)), ..=12.0);
+    figure("dsm, memory that is not program code", "MiB", ours.iter().map(|sample| sample.private_mib));
     goal(
         "idle CPU, in % of a core",
         figure("dsm, idle CPU", "% of a core", ours.iter().map(|sample| sample.idle_percent)),
