@@ -41,7 +41,7 @@ pub trait Operator: Send + 'static {
 
     /// The key that [`tuple`](Self::tuple) will look for. When the table has outgrown the processor's caches, the runtime asks
     /// this for many tuples ahead, so that it waits for their rows together. It changes no result.
-    fn foresee(&mut self, input: usize, tuple: Tuple<'_>) -> Option<&[u8]> {
+    fn foresee<'a>(&'a mut self, input: usize, tuple: Tuple<'a>) -> Option<&'a [u8]> {
         None
     }
 

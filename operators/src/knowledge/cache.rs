@@ -1,5 +1,6 @@
 //! The semantic cache: from the bound fields of a tuple to what the store answered.
 
+use dsm_runtime::tuple::short;
 use hashbrown::HashTable;
 use std::hash::BuildHasher;
 
@@ -34,7 +35,8 @@ impl Cache {
         if version != self.version {
             self.clear(version);
         }
-        let entry = self.entries.find(self.hasher.hash_one(key), |entry| entry.bytes[..entry.key_size] == *key)?;
+        let entry =
+            self.entries.find(self.hasher.hash_one(key), |entry| short::equal(&entry.bytes[..entry.key_size], key))?;
         Some(&entry.bytes[entry.key_size..])
     }
 

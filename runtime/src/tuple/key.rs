@@ -7,6 +7,7 @@ use crate::{Field, Problem, Schema};
 /// Picks the key out of tuples. With no fields, every tuple has the empty key.
 ///
 /// A key is each field's BSON type followed by its payload, so equal values give equal bytes and null is a key too.
+/// The commonest key, one text, has 0 for its type. That is the byte before it in the tuple, so it needs no copy.
 #[derive(Clone, Debug, Default)]
 pub struct Key {
     indexes: Vec<usize>,
@@ -51,7 +52,14 @@ impl Key {
 
     /// The key of this tuple.
     #[inline(always)]
-    pub fn of(&mut self, row: &Row<'_>) -> &[u8] {
+    pub fn of<'a>(&'a mut self, row: &Row<'a>) -> &'a [u8] {
+        match self.indexes[..] {
+            [index] if row.cell(index).tag == tag::STRING => row.zero_and_payload(index),
+            _ => self.assemble(row),
+        }
+    }
+
+    fn assemble(&mut self, row: &Row<'_>) -> &[u8] {
         const MINUS_ZERO: [u8; 8] = (-0.0f64).to_le_bytes();
         self.buffer.clear();
         for &index in &self.indexes {
@@ -75,6 +83,7 @@ impl Key {
 pub fn key_cells(mut key: &[u8]) -> impl Iterator<Item = Cell<'_>> {
     std::iter::from_fn(move || {
         let (&tag, rest) = key.split_first()?;
+        let tag = if tag == 0 { tag::STRING } else { tag };
         let (payload, rest) = rest.split_at(payload_size(tag, rest, 0));
         key = rest;
         Some(Cell { tag, payload })

@@ -7,7 +7,7 @@ mod batch;
 mod foreign;
 mod key;
 mod reader;
-pub(crate) mod short;
+pub mod short;
 #[cfg(test)]
 mod tests;
 mod writer;

@@ -201,6 +201,13 @@ impl<'a> Row<'a> {
         Tuple(self.bytes)
     }
 
+    /// The zero that ends a field's name, and its payload.
+    #[inline(always)]
+    pub(super) fn zero_and_payload(&self, index: usize) -> &'a [u8] {
+        let spot = &self.spots[index];
+        &self.bytes[spot.start as usize - 1..spot.end as usize]
+    }
+
     #[inline]
     pub(super) fn elements(&self, range: Range<usize>) -> &'a [u8] {
         match &self.spots[range] {

@@ -7,26 +7,30 @@ fn ends<const N: usize>(bytes: &[u8]) -> Option<(&[u8; N], &[u8; N])> {
 }
 
 #[inline(always)]
-fn append_ends<const N: usize>(buffer: &mut Vec<u8>, bytes: &[u8]) -> bool {
-    let Some((first, last)) = ends::<N>(bytes) else { return false };
+fn append_ends<const N: usize>(buffer: &mut Vec<u8>, bytes: &[u8]) {
+    let Some((first, last)) = ends::<N>(bytes) else { return buffer.extend_from_slice(bytes) };
     let overlap_at = buffer.len() + bytes.len() - N;
     buffer.extend_from_slice(first);
     buffer.truncate(overlap_at);
     buffer.extend_from_slice(last);
-    true
 }
 
 /// As `extend_from_slice`.
 #[inline(always)]
 pub(crate) fn append(buffer: &mut Vec<u8>, bytes: &[u8]) {
-    if !append_ends::<8>(buffer, bytes) && !append_ends::<4>(buffer, bytes) && !append_ends::<2>(buffer, bytes) {
-        buffer.extend_from_slice(bytes);
+    match bytes.len() {
+        2..4 => append_ends::<2>(buffer, bytes),
+        4..8 => append_ends::<4>(buffer, bytes),
+        8..=16 => append_ends::<8>(buffer, bytes),
+        17..=32 => append_ends::<16>(buffer, bytes),
+        33..=64 => append_ends::<32>(buffer, bytes),
+        _ => buffer.extend_from_slice(bytes),
     }
 }
 
 /// As `==`.
 #[inline(always)]
-pub(crate) fn equal(a: &[u8], b: &[u8]) -> bool {
+pub fn equal(a: &[u8], b: &[u8]) -> bool {
     a.len() == b.len() && ends::<8>(a).zip(ends::<8>(b)).map_or_else(|| a == b, |(a, b)| a == b)
 }
 
@@ -34,7 +38,7 @@ pub(crate) fn equal(a: &[u8], b: &[u8]) -> bool {
 mod tests {
     #[test]
     fn agrees_with_the_plain_way_at_every_length() {
-        for length in 0..40 {
+        for length in 0..70 {
             let (bytes, mut buffer): (Vec<u8>, _) = ((1..=length).collect(), vec![0]);
             super::append(&mut buffer, &bytes);
             assert_eq!(buffer, (0..=length).collect::<Vec<u8>>());

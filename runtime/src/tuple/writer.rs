@@ -25,7 +25,7 @@ impl<'a> Writer<'a> {
         Self { buffer, fields: schema.payload(), start }
     }
 
-    #[inline]
+    #[inline(always)]
     fn name(&mut self, tag: u8) {
         let name = self.fields[0].name.as_bytes();
         self.fields = &self.fields[1..];
@@ -109,7 +109,7 @@ impl<'a> Writer<'a> {
     #[inline]
     pub fn extend(&mut self, tuple: Tuple<'_>, schema: &Schema) -> &mut Self {
         self.fields = &self.fields[schema.payload().len()..];
-        self.buffer.extend_from_slice(&tuple.0[TS.end..tuple.0.len() - 1]);
+        short::append(self.buffer, &tuple.0[TS.end..tuple.0.len() - 1]);
         self
     }
 }

@@ -41,7 +41,11 @@ pub(super) struct Candidate<'a> {
 impl Candidate<'_> {
     #[inline(always)]
     fn stored(&mut self, pattern: &Pattern, store: &mut Store) -> Stored {
-        *self.stored.get_or_insert_with(|| store.add(pattern, self.input, self.row))
+        let at = match self.stored {
+            Some(at) => at,
+            None => store.add(pattern, self.input, self.row),
+        };
+        *self.stored.insert(at)
     }
 }
 
@@ -141,7 +145,7 @@ impl Matcher {
     pub fn tuple(&self, key: &[u8], runs: &mut Runs, mut candidate: Candidate<'_>, starts: bool, out: &mut Output) {
         let now = out.now();
         // Timers do not fire between the windows that are flushed at the end, so a run can be overdue here.
-        while runs.all.pop_front_if(|run| run.start + self.within <= now).is_some() {}
+        while out.final_clock().is_some() && runs.all.pop_front_if(|run| run.start + self.within <= now).is_some() {}
         let can_move = candidate.possible > u64::from(self.pattern.stages[0].most == 1) || self.mode == Mode::Strict;
         let matched = match self.mode {
             _ if !can_move => false,

@@ -137,7 +137,7 @@ impl Operator for Seq {
     }
 
     #[inline]
-    fn foresee(&mut self, input: usize, tuple: Tuple<'_>) -> Option<&[u8]> {
+    fn foresee<'a>(&'a mut self, input: usize, tuple: Tuple<'a>) -> Option<&'a [u8]> {
         let Input { reader, key, .. } = &mut self.inputs[input];
         Some(key.of(&reader.read(tuple)))
     }
