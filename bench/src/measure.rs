@@ -7,8 +7,8 @@ use dsm_runtime::{
     Source, Stats, Status,
 };
 use std::process::Command;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use wait4::Wait4;
 
@@ -66,7 +66,32 @@ pub fn with_ontologies(
     operator: OperatorSpec,
     ontologies: Vec<std::path::PathBuf>,
 ) -> Result<(f64, usize, Stats)> {
-    let name = operator.name.clone();
+    network(fields, batches, vec![operator], ontologies, None)
+}
+
+/// As [`in_memory`], with several operators that all read the source. Gives the count of all their outputs.
+pub fn side_by_side(fields: &[&str], batches: &Batches, operators: Vec<OperatorSpec>) -> Result<(f64, usize)> {
+    network(fields, batches, operators, Vec::new(), None).map(|(seconds, count, _)| (seconds, count))
+}
+
+/// Runs one operator as [`in_memory`] does, and gives its output.
+pub fn output(fields: &[&str], batches: &Batches, operator: OperatorSpec) -> Result<Batch> {
+    let kept = Kept::default();
+    network(fields, batches, vec![operator], Vec::new(), Some(kept.clone()))?;
+    Ok(std::mem::take(&mut *kept.lock().map_err(|_| "the sink panicked")?))
+}
+
+type Kept = Arc<Mutex<Batch>>;
+
+/// Gives each operator the source and a sink of its own. The counters are those of the first.
+fn network(
+    fields: &[&str],
+    batches: &Batches,
+    measured: Vec<OperatorSpec>,
+    ontologies: Vec<std::path::PathBuf>,
+    kept: Option<Kept>,
+) -> Result<(f64, usize, Stats)> {
+    let name = measured.first().ok_or("there is no operator to measure")?.name.clone();
     let (mut catalogue, count) = (dsm_operators::catalogue(), Arc::new(AtomicUsize::new(0)));
     let (batches, counted) = (batches.clone(), count.clone());
     let admission = Admission { stamped: true, ..Admission::default() };
@@ -76,9 +101,12 @@ pub fn with_ontologies(
         })
         .inputs(0..=0),
     );
-    catalogue.add(Declaration::new("count", "", move |_| Ok(Plan::sink(Count(counted.clone())))));
-    let sink = OperatorSpec::new("count", "sink").input(&operator.name);
-    let operators = vec![OperatorSpec::new("memory", "source").declare(fields), operator.input("source"), sink];
+    catalogue.add(Declaration::new("count", "", move |_| Ok(Plan::sink(Count(counted.clone(), kept.clone())))));
+    let mut operators = vec![OperatorSpec::new("memory", "source").declare(fields)];
+    for operator in measured {
+        let sink = OperatorSpec::new("count", &format!("{}_sink", operator.name)).input(&operator.name);
+        operators.extend([operator.input("source"), sink]);
+    }
 
     let (mut manager, empty) =
         (Manager::new(catalogue, Options::default()), Network { ontologies, ..Network::default() });
@@ -107,7 +135,7 @@ impl Source for Memory {
     }
 }
 
-struct Count(Arc<AtomicUsize>);
+struct Count(Arc<AtomicUsize>, Option<Kept>);
 
 impl Sink for Count {
     fn blocks(&self) -> bool {
@@ -124,6 +152,9 @@ impl Sink for Count {
 
     fn write(&mut self, batch: &Batch) -> dsm_runtime::Result<()> {
         self.0.fetch_add(std::hint::black_box(batch).len(), Relaxed);
+        if let Some(Ok(mut kept)) = self.1.as_ref().map(|kept| kept.lock()) {
+            batch.iter().for_each(|tuple| kept.push(tuple));
+        }
         Ok(())
     }
 

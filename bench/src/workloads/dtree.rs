@@ -13,14 +13,14 @@ use std::process::Command;
 /// The variable that names the folder with `occupancy/` and `electricity/`.
 const DATA: &str = "DSM_BENCH_DATA";
 
-struct Generator {
-    name: &'static str,
+pub struct Generator {
+    pub name: &'static str,
     /// The features, and then `bool class`.
     fields: &'static [&'static str],
     write: fn(&mut Rng, &mut Writer<'_>),
 }
 
-const GENERATORS: [Generator; 2] = [
+pub const GENERATORS: [Generator; 2] = [
     Generator { name: "SEA", fields: &["float a", "float b", "float c", "bool class"], write: sea },
     Generator {
         name: "Agrawal",
@@ -63,6 +63,24 @@ fn agrawal(random: &mut Rng, writer: &mut Writer<'_>) {
 }
 
 impl Generator {
+    /// The stream's declaration.
+    pub fn declared(&self) -> Vec<&'static str> {
+        [&["time ts"], self.fields].concat()
+    }
+
+    pub fn features(&self) -> Vec<String> {
+        self.columns().map(|field| field.name).filter(|name| name != "class").collect()
+    }
+
+    /// A tree with the default options.
+    pub fn tree(&self) -> OperatorSpec {
+        OperatorSpec::new("dtree", "tree").param("label", "class").param("features", self.features())
+    }
+
+    pub fn schema(&self) -> Result<Schema> {
+        Ok(Schema::new(self.columns()).map_err(|problem| problem.to_string())?)
+    }
+
     fn columns(&self) -> impl Iterator<Item = Field> {
         self.fields
             .iter()
@@ -70,8 +88,8 @@ impl Generator {
             .filter_map(|(ty, name)| Some(Field::new(name, Type::named(ty)?)))
     }
 
-    fn batches(&self, count: usize) -> Result<Batches> {
-        let schema = Schema::new(self.columns()).map_err(|problem| problem.to_string())?;
+    pub fn batches(&self, count: usize) -> Result<Batches> {
+        let schema = self.schema()?;
         let (mut random, mut batches, mut batch) = (Rng::with_seed(1), Vec::new(), Batch::default());
         let size = dsm_runtime::Tuning::default().batch_bytes;
         for ts in 0..count as i64 {
@@ -85,15 +103,12 @@ impl Generator {
 pub fn rate(setup: &Setup) -> Result<()> {
     let count = setup.size(1_000_000);
     for generator in &GENERATORS {
-        let (batches, fields) = (generator.batches(count)?, [&["time ts"], generator.fields].concat());
-        let features: Vec<String> =
-            generator.columns().map(|field| field.name).filter(|name| name != "class").collect();
+        let (batches, fields) = (generator.batches(count)?, generator.declared());
         for (drift, name) in [(false, generator.name.into()), (true, format!("{}, drift", generator.name))] {
-            let tree = OperatorSpec::new("dtree", "tree").param("label", "class").param("features", features.clone());
             let (mut rates, mut accuracies) = (Vec::new(), Vec::new());
             for _ in 0..setup.rounds() {
                 let (seconds, passed, stats) =
-                    measure::with_stats(&fields, &batches, tree.clone().param("drift", drift))?;
+                    measure::with_stats(&fields, &batches, generator.tree().param("drift", drift))?;
                 if passed != count {
                     return Err(format!("{passed} of {count} tuples came through").into());
                 }

@@ -1,10 +1,11 @@
 //! Thirty operators between two TCP connections at 1,000 tuples a second, beside a process that only copies the bytes.
 
 use crate::report::{figure, goal};
+use crate::subject::Subject;
 use crate::{Result, Setup};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::process::{Child, Command};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 const PERIOD: Duration = Duration::from_millis(1);
@@ -40,48 +41,18 @@ fn network(from: u16, to: u16) -> String {
     )
 }
 
-/// A process under measurement. It is killed when it is dropped.
-struct Subject(Child);
-
-impl Subject {
-    /// The time that its present threads have spent on a core.
-    fn cpu(&self) -> Result<Duration> {
-        let mut nanoseconds = 0;
-        for task in std::fs::read_dir(format!("/proc/{}/task", self.0.id()))? {
-            let statistics = std::fs::read_to_string(task?.path().join("schedstat"))?;
-            nanoseconds += statistics.split(' ').next().unwrap_or_default().parse::<u64>()?;
+fn accept(subject: &mut Subject, listener: &TcpListener) -> Result<TcpStream> {
+    listener.set_nonblocking(true)?;
+    let start = Instant::now();
+    while start.elapsed() < PATIENCE && subject.0.try_wait()?.is_none() {
+        if let Ok((stream, _)) = listener.accept() {
+            stream.set_nodelay(true)?;
+            stream.set_read_timeout(Some(PATIENCE))?;
+            return Ok(stream);
         }
-        Ok(Duration::from_nanos(nanoseconds))
+        std::thread::sleep(PERIOD);
     }
-
-    /// A size from its status in `/proc`.
-    fn mib(&self, name: &str) -> Result<f64> {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.0.id()))?;
-        let size = status.lines().find_map(|line| line.strip_prefix(name)).ok_or(name)?;
-        Ok(size.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
-    }
-
-    fn accept(&mut self, listener: &TcpListener) -> Result<TcpStream> {
-        listener.set_nonblocking(true)?;
-        let start = Instant::now();
-        while start.elapsed() < PATIENCE && self.0.try_wait()?.is_none() {
-            if let Ok((stream, _)) = listener.accept() {
-                stream.set_nodelay(true)?;
-                stream.set_read_timeout(Some(PATIENCE))?;
-                return Ok(stream);
-            }
-            std::thread::sleep(PERIOD);
-        }
-        Err("the process did not connect".into())
-    }
-}
-
-impl Drop for Subject {
-    fn drop(&mut self) {
-        // It may have ended already.
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
+    Err("the process did not connect".into())
 }
 
 struct Sample {
@@ -125,7 +96,7 @@ fn exchange(mut to: &TcpStream, from: &mut BufReader<TcpStream>, count: usize) -
 fn measure(count: usize, command: impl FnOnce(u16, u16) -> Result<Command>) -> Result<Sample> {
     let (feed, drain) = (TcpListener::bind("127.0.0.1:0")?, TcpListener::bind("127.0.0.1:0")?);
     let mut subject = Subject(command(feed.local_addr()?.port(), drain.local_addr()?.port())?.spawn()?);
-    let (to, mut from) = (subject.accept(&feed)?, BufReader::new(subject.accept(&drain)?));
+    let (to, mut from) = (accept(&mut subject, &feed)?, BufReader::new(accept(&mut subject, &drain)?));
     exchange(&to, &mut from, count / 10)?;
 
     let (start, cpu) = (Instant::now(), subject.cpu()?);

@@ -4,7 +4,7 @@ use crate::measure::{self, Usage};
 use crate::report::{figure, goal};
 use crate::{Result, Setup};
 use std::fs::File;
-use std::io::{BufRead, BufReader, BufWriter, Write};
+use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::Command;
 
@@ -15,16 +15,7 @@ const NETWORK: &str = r#"
 "#;
 
 pub(super) fn write_input(folder: &Path, count: usize) -> Result<()> {
-    let mut file = BufWriter::new(File::create(folder.join("in.jsonl"))?);
-    for reading in super::readings(count, 1000) {
-        writeln!(
-            file,
-            r#"{{"ts":{},"sensorID":"s{}","flowrate":{:.1}}}"#,
-            reading.ts, reading.sensor, reading.flowrate
-        )?;
-    }
-    // Otherwise the first run would pay for writing the input to disk.
-    Ok(file.into_inner()?.sync_all()?)
+    super::write_lines(&folder.join("in.jsonl"), super::readings(count, 1000).map(|reading| reading.json()))
 }
 
 /// The number of lines and the sum of their flow rates. The two programs spell times and whole floats differently.

@@ -2,20 +2,24 @@
 
 mod archive;
 mod checkpoints;
-mod dtree;
-mod filter;
+pub mod dtree;
+pub mod filter;
 pub mod gateway;
 mod json;
 mod knowledge;
-mod patterns;
+pub mod patterns;
+pub mod soak;
 mod windows;
 
 use crate::measure::Batches;
 use crate::{Result, Setup};
 use dsm_runtime::tuple::Batch;
 use dsm_runtime::{Field, Schema, Type};
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::Path;
 
-type Workload = fn(&Setup) -> Result<()>;
+pub type Workload = fn(&Setup) -> Result<()>;
 
 pub const ALL: &[(&str, Workload)] = &[
     ("filter", filter::run),
@@ -34,16 +38,37 @@ pub const ALL: &[(&str, Workload)] = &[
 ];
 
 /// The fields of a [`Reading`].
-const FIELDS: &[&str] = &["time ts", "string sensorID", "float flowrate"];
+pub const FIELDS: &[&str] = &["time ts", "string sensorID", "float flowrate"];
 
-struct Reading {
-    ts: i64,
-    sensor: usize,
-    flowrate: f64,
+pub const FIVE_MINUTES: i64 = 300_000;
+
+pub struct Reading {
+    pub ts: i64,
+    pub sensor: usize,
+    pub flowrate: f64,
+}
+
+impl Reading {
+    pub fn json(&self) -> String {
+        format!(r#"{{"ts":{},"sensorID":"s{}","flowrate":{:.1}}}"#, self.ts, self.sensor, self.flowrate)
+    }
+}
+
+pub fn write_lines(path: &Path, lines: impl IntoIterator<Item = String>) -> Result<()> {
+    let mut file = BufWriter::new(File::create(path)?);
+    lines.into_iter().try_for_each(|line| writeln!(file, "{line}"))?;
+    // Otherwise the first run would pay for writing the input to disk.
+    Ok(file.into_inner()?.sync_all()?)
+}
+
+/// Writes [`readings`] as `in.csv`.
+pub fn write_csv(folder: &Path, count: usize, sensors: usize) -> Result<()> {
+    let rows = readings(count, sensors).map(|row| format!("{},s{},{:.1}", row.ts, row.sensor, row.flowrate));
+    write_lines(&folder.join("in.csv"), ["ts,sensorID,flowrate".into()].into_iter().chain(rows))
 }
 
 /// Readings 10 ms apart, from sensors chosen at random. Half of them, at random, are above 500.
-fn readings(count: usize, sensors: usize) -> impl Iterator<Item = Reading> {
+pub fn readings(count: usize, sensors: usize) -> impl Iterator<Item = Reading> {
     let mut random = fastrand::Rng::with_seed(1);
     (0..count as i64).map(move |n| Reading {
         ts: 1_801_641_600_000 + n * 10,
@@ -53,7 +78,7 @@ fn readings(count: usize, sensors: usize) -> impl Iterator<Item = Reading> {
 }
 
 /// Those readings as BSON, in batches of the runtime's size.
-fn batches(count: usize, sensors: usize) -> Result<Batches> {
+pub fn batches(count: usize, sensors: usize) -> Result<Batches> {
     let schema = Schema::new([Field::new("sensorID", Type::String), Field::new("flowrate", Type::Float)])
         .map_err(|problem| problem.to_string())?;
     let (mut readings, size) = (readings(count, sensors), dsm_runtime::Tuning::default().batch_bytes);

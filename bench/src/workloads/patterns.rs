@@ -1,15 +1,14 @@
 //! A keyed sequence beside the plain filter, its cost as keys multiply, and the memory of pending timers.
 
+use super::FIVE_MINUTES;
 use crate::report::{figure, goal};
 use crate::{Result, Setup, measure};
 use dsm_runtime::OperatorSpec;
 use std::io::Write;
 use std::process::Command;
 
-const WITHIN: i64 = 300_000;
-
 /// A high reading and then a low one. Every tuple satisfies one of the steps, so each must find its key.
-fn sequence(within: i64) -> OperatorSpec {
+pub fn sequence(within: i64) -> OperatorSpec {
     OperatorSpec::new("seq", "drops")
         .param("steps", "a: flowrate > 500; b: flowrate <= 500;")
         .param("fields", ["high = a.flowrate", "low = b.flowrate"])
@@ -17,20 +16,20 @@ fn sequence(within: i64) -> OperatorSpec {
         .param("within", format!("{within}ms"))
 }
 
-/// A low reading matches if its sensor's latest was a high one, and recent enough.
-fn expected_matches(count: usize, sensors: usize, within: i64) -> usize {
-    let mut high: Vec<Option<i64>> = vec![None; sensors];
-    let matches = |reading: &super::Reading| {
-        let before = std::mem::replace(&mut high[reading.sensor], (reading.flowrate > 500.0).then_some(reading.ts));
-        reading.flowrate <= 500.0 && before.is_some_and(|ts| reading.ts - ts < within)
-    };
-    super::readings(count, sensors).filter(matches).count()
+/// A low reading matches if its sensor's latest was a high one, and recent enough. Gives the sensor and the fall.
+pub fn matches(count: usize, sensors: usize, within: i64) -> impl Iterator<Item = (usize, f64)> {
+    let mut latest: Vec<Option<(i64, f64)>> = vec![None; sensors];
+    super::readings(count, sensors).filter_map(move |reading| {
+        let (ts, high) = latest[reading.sensor].replace((reading.ts, reading.flowrate))?;
+        (high > 500.0 && reading.flowrate <= 500.0 && reading.ts - ts < within)
+            .then_some((reading.sensor, high - reading.flowrate))
+    })
 }
 
 /// The nanoseconds for a tuple in each round, of the sequence and of the filter.
 fn costs(setup: &Setup, sensors: usize, within: i64) -> Result<[Vec<f64>; 2]> {
     let (count, mut costs) = (setup.size(5_000_000), [Vec::new(), Vec::new()]);
-    let (batches, expected) = (super::batches(count, sensors)?, expected_matches(count, sensors, within));
+    let (batches, expected) = (super::batches(count, sensors)?, matches(count, sensors, within).count());
     for _ in 0..setup.rounds() {
         let (seconds, matches) = measure::in_memory(super::FIELDS, &batches, sequence(within))?;
         if matches != expected {
@@ -72,12 +71,12 @@ pub fn run(setup: &Setup) -> Result<()> {
     ] {
         goal(&format!("MiB with 100,000 timers of {name}"), timers(setup, call)?, ..=30.0);
     }
-    let [ours, filter] = costs(setup, 1000, WITHIN)?;
+    let [ours, filter] = costs(setup, 1000, FIVE_MINUTES)?;
     let ratio = figure("filter", "ns a tuple", filter) / figure("sequence, 1,000 keys", "ns a tuple", ours);
     goal("sequence's rate / filter's", ratio, 0.2..);
     // The span grows with the keys, so that all of them are live and a key sees as many tuples in it.
-    let [few, _] = costs(setup, 10_000, 10 * WITHIN)?;
-    let [many, _] = costs(setup, 100_000, 100 * WITHIN)?;
+    let [few, _] = costs(setup, 10_000, 10 * FIVE_MINUTES)?;
+    let [many, _] = costs(setup, 100_000, 100 * FIVE_MINUTES)?;
     let few = figure("sequence, 10,000 keys", "ns a tuple", few);
     goal("100,000 / 10,000", figure("sequence, 100,000 keys", "ns a tuple", many) / few, ..=2.0);
     Ok(())

@@ -1,0 +1,28 @@
+//! The comparison with other products. Each workload holds a [`contest::Contest`], and records its outcome.
+
+mod contest;
+mod cores;
+mod files;
+mod memory;
+mod mqtt;
+mod peers;
+mod results;
+mod rules;
+mod trees;
+
+pub use peers::Peer;
+
+pub const ALL: &[(&str, crate::workloads::Workload)] = &[
+    ("threshold", memory::threshold),
+    ("mean", memory::mean),
+    ("sliding", memory::sliding),
+    ("sequence", memory::sequence),
+    ("json-filter", files::json_filter),
+    ("csv-mean", files::csv_mean),
+    ("mqtt", mqtt::flood),
+    ("mqtt-paced", mqtt::paced),
+    ("sea", trees::sea),
+    ("agrawal", trees::agrawal),
+    ("rules", rules::run),
+    ("cores", cores::run),
+];
