@@ -41,9 +41,11 @@ pub fn cost(setup: &Setup) -> Result<()> {
     Ok(())
 }
 
-/// A simulated day of 40 sensors that report every 5 s, and then a day of silence.
+/// A simulated hour of 40 sensors that report every 5 s, scaled to a day, and then a day of silence.
 pub fn wear(setup: &Setup) -> Result<()> {
-    const BEATS_A_DAY: usize = 17_280;
+    const SENSORS: i64 = 40;
+    const PERIOD: i64 = 5000;
+    const DAY: i64 = 86_400_000;
     let keyed = |kind| OperatorSpec::new(kind, kind).param("by", "sensorID").input("air");
     let operators = vec![
         OperatorSpec::new("push", "air").declare(&super::FIELDS[1..]),
@@ -53,22 +55,37 @@ pub fn wear(setup: &Setup) -> Result<()> {
         keyed("hold").param("where", "flowrate > 100").param("for", "10min"),
         keyed("silent").param("for", "5min"),
     ];
-    let (disk, beats, mut random) = (FaultyDisk::default(), setup.size(BEATS_A_DAY), fastrand::Rng::with_seed(1));
-    let store = DiskStore::open(Arc::new(disk.clone()), &setup.scratch.path().join("wear"), &|_| {})?;
-    let options = Options { disk: Arc::new(disk.clone()), state: Some(store.folder()), ..Options::default() };
+    let [journal, checkpoints] = [(); 2].map(|()| FaultyDisk::default());
+    let store = DiskStore::open(Arc::new(checkpoints.clone()), &setup.scratch.path().join("wear"), &|_| {})?;
+    let options = Options { disk: Arc::new(journal.clone()), state: Some(store.folder()), ..Options::default() };
     let mut live = Live::new(dsm_operators::catalogue(), options, 1_801_612_800_000);
     live.manager.start_kept(&Network { operators, ..Network::default() }, Box::new(store), Duration::from_secs(60))?;
-    for (day, sensors) in [("40 sensors every 5 s", 40), ("an idle day", 0)] {
-        let before = (disk.bytes_written(), disk.steps());
-        for _ in 0..beats {
-            let row = |sensor| json!({ "sensorID": format!("s{sensor}"), "flowrate": f64::from(random.u32(..10_000)) / 10.0 });
-            live.push("air", &(0..sensors).map(row).collect::<Vec<_>>());
-            live.advance(5000);
-            live.manager.poll();
-        }
-        let a_day = |count: u64| count as f64 * BEATS_A_DAY as f64 / beats as f64;
-        figure(day, "MB a day", [a_day(disk.bytes_written() - before.0) / 1e6]);
-        figure("  in writes and syncs", "a day", [a_day(disk.steps() - before.1)]);
+    let written = || [&journal, &checkpoints].map(FaultyDisk::bytes_written);
+    let report = |day: &str, before: [u64; 2], days: f64| {
+        let [journal, checkpoints] = [0, 1].map(|part| (written()[part] - before[part]) as f64 / days / 1e6);
+        figure(day, "MB a day", [journal + checkpoints]);
+        figure("  to the journal", "MB a day", [journal]);
+        figure("  to checkpoints", "MB a day", [checkpoints]);
+    };
+
+    // Each reading arrives by itself, and so costs a record of its own in the journal.
+    let (before, beats, mut random) = (written(), setup.size(720).max(24) as i64, fastrand::Rng::with_seed(1));
+    for sensor in (0..beats).flat_map(|_| 0..SENSORS) {
+        live.time.advance(PERIOD / SENSORS);
+        let flowrate = f64::from(random.u32(..10_000)) / 10.0;
+        live.push("air", &[json!({ "sensorID": format!("s{sensor}"), "flowrate": flowrate })]);
+        live.manager.poll();
     }
+    if written()[0] == before[0] {
+        return Err("nothing was journalled".into());
+    }
+    report("40 sensors every 5 s", before, (beats * PERIOD) as f64 / DAY as f64);
+
+    let before = written();
+    for _ in 0..DAY / 60_000 {
+        live.advance(60_000);
+        live.manager.poll();
+    }
+    report("an idle day", before, 1.0);
     Ok(live.manager.finish()?)
 }
