@@ -2,6 +2,7 @@
 
 use crate::failure::Failure;
 use crate::{live, terminal};
+use dsm_operators::io::live::sweep_backlogs;
 use dsm_runtime::disk::RealDisk;
 use dsm_runtime::expr::{self, Length, Syntax};
 use dsm_runtime::state::{DiskStore, StateFolder};
@@ -70,10 +71,9 @@ impl State {
     pub fn start(self, manager: &mut Manager, network: &Network) -> Result<(), Refusal> {
         let folder = self.folder();
         let resumed = format!("resumed from checkpoint {} in {}", folder.newest(), folder.path().display());
-        let Some(Resumed { mut change, had_ended }) = manager.start_kept(network, Box::new(self.store), self.every)?
-        else {
-            return Ok(());
-        };
+        let started = manager.start_kept(network, Box::new(self.store), self.every)?;
+        sweep_backlogs(&folder, &RealDisk).iter().for_each(|warning| terminal::say(warning));
+        let Some(Resumed { mut change, had_ended }) = started else { return Ok(()) };
         change.kept.clear();
         terminal::say(&live::report(&resumed, &change));
         if had_ended {

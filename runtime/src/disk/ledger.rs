@@ -3,14 +3,14 @@
 //! Each run, and each failure, starts a new segment, so no place is ever used twice.
 
 use super::syncer::{SyncHandle, Syncer};
-use super::{Access, Entry, Format, RecordReader, RecordWriter};
+use super::{Access, Disk, Entry, Format, RecordReader, RecordWriter};
 use crate::state::StateFolder;
 use crate::{Context, Error, Result, time};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 const SEGMENT_BYTES: u64 = 1 << 20;
@@ -22,6 +22,12 @@ pub type Position = u64;
 
 fn position(segment: u32, offset: u64) -> Position {
     u64::from(segment) << 32 | offset
+}
+
+/// A file's segment number, and its checkpoint unless the file has been set aside.
+fn parse_name(path: &Path) -> Option<(u32, Option<u64>)> {
+    let (number, rest) = path.file_name()?.to_str()?.split_once('-')?;
+    Some((number.parse().ok()?, rest.strip_suffix(".log").and_then(|checkpoint| checkpoint.parse().ok())))
 }
 
 struct Segment {
@@ -61,6 +67,7 @@ impl Ledger {
     ) -> Result<Self> {
         let state = context.state.clone().ok_or_else(|| Error::new("there is no state folder"))?;
         let (folder, disk) = (state.path().join(folder), &context.disk);
+        state.claim(&folder);
         let (theirs, name) = (context.clone(), part.to_owned());
         let syncer =
             Syncer::start(disk.clone(), folder.clone(), context.sync, move |error| degrade(&theirs, &name, error))
@@ -83,18 +90,38 @@ impl Ledger {
             syncer,
             retry: i64::MIN,
         };
-        for name in paths.iter().filter_map(|path| path.file_name()?.to_str()) {
-            let Some((Ok(number), rest)) = name.split_once('-').map(|(number, rest)| (number.parse::<u32>(), rest))
-            else {
-                continue;
-            };
+        for (number, checkpoint) in paths.iter().filter_map(|path| parse_name(path)) {
             ledger.current = ledger.current.max(number.saturating_add(1));
-            if let Some(Ok(checkpoint)) = rest.strip_suffix(".log").map(str::parse) {
+            if let Some(checkpoint) = checkpoint {
                 ledger.segments.insert(number, Segment { checkpoint, bytes: 0, damaged: false });
             }
         }
         ledger.check(&mut visit)?;
         Ok(ledger)
+    }
+
+    /// Shows `visit` every record of a ledger that is not open, and changes nothing. Gives the files that are whole.
+    pub fn survey(
+        disk: &dyn Disk,
+        folder: &Path,
+        format: &Format,
+        mut visit: impl FnMut(Position, &[u8]) -> Result<()>,
+    ) -> Result<Vec<PathBuf>> {
+        let unreadable = |error| Error::io(format_args!("cannot read {}", folder.display()), &error);
+        let mut whole = Vec::new();
+        for path in disk.list(folder).map_err(unreadable)? {
+            let Some((number, Some(_))) = parse_name(&path) else { continue };
+            let (mut reader, mut damaged) = (RecordReader::open(disk, &path, format)?, false);
+            loop {
+                match reader.read()? {
+                    Entry::Record(offset, record) => visit(position(number, offset), record)?,
+                    Entry::Damaged(_) => damaged = true,
+                    Entry::Torn(_) => break,
+                    Entry::End => break whole.extend((!damaged).then_some(path)),
+                }
+            }
+        }
+        Ok(whole)
     }
 
     fn path(&self, number: u32) -> PathBuf {
@@ -148,7 +175,7 @@ impl Ledger {
         let (mut file, copy) = (disk.open(&path, Access::Append)?, path.with_extension("torn"));
         let mut bytes = vec![0; (tail.end - tail.start) as usize];
         file.read_at(tail.start, &mut bytes)?;
-        let mut kept = disk.open(&copy, Access::Append)?;
+        let mut kept = disk.open(&copy, Access::Private)?;
         kept.append(&bytes).and_then(|()| kept.sync()).and_then(|()| disk.sync_folder(&self.folder))?;
         file.truncate(tail.start).map(|()| copy)
     }
@@ -189,7 +216,7 @@ impl Ledger {
                 self.segments
                     .insert(self.current, Segment { checkpoint: self.state.newest(), bytes: 0, damaged: false });
                 let path = self.path(self.current);
-                let writer = RecordWriter::create(&*disk, &path, &self.format)?;
+                let writer = RecordWriter::create_private(&*disk, &path, &self.format)?;
                 self.writer.insert((writer, Arc::new(Mutex::new(disk.open(&path, Access::Append)?))))
             }
         };

@@ -26,6 +26,8 @@ pub enum Access {
     Append,
     /// Reading and appending, from empty.
     Create,
+    /// As `Create`, for a file that only its owner may read.
+    Private,
 }
 
 /// Held until it is dropped or the process ends.

@@ -3,7 +3,7 @@
 use super::{Access, Disk, DiskFile, Lock, folder_of};
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 /// The machine's own file system.
@@ -13,8 +13,9 @@ pub struct RealDisk;
 impl Disk for RealDisk {
     fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn DiskFile>> {
         let writes = access != Access::Read;
-        let file = File::options().read(true).append(writes).create(writes).open(path)?;
-        if access == Access::Create && file.metadata()?.len() > 0 {
+        let mode = if access == Access::Private { 0o600 } else { 0o666 };
+        let file = File::options().read(true).append(writes).create(writes).mode(mode).open(path)?;
+        if matches!(access, Access::Create | Access::Private) && file.metadata()?.len() > 0 {
             file.set_len(0)?;
         }
         Ok(Box::new(file))

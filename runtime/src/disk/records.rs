@@ -56,9 +56,18 @@ pub struct RecordWriter {
 impl RecordWriter {
     /// Starts a file from empty. Its header is written by the first flush.
     pub fn create(disk: &dyn Disk, path: &Path, format: &Format) -> io::Result<Self> {
+        disk.open(path, Access::Create).map(|file| Self::begin(file, format))
+    }
+
+    /// As [`create`](Self::create), for a file that only its owner may read, as all in the state folder are.
+    pub fn create_private(disk: &dyn Disk, path: &Path, format: &Format) -> io::Result<Self> {
+        disk.open(path, Access::Private).map(|file| Self::begin(file, format))
+    }
+
+    fn begin(file: Box<dyn DiskFile>, format: &Format) -> Self {
         let mut pending = [&format.magic[..], &format.version.to_le_bytes()].concat();
         pending.extend(crc32fast::hash(&pending).to_le_bytes());
-        Ok(Self { file: disk.open(path, Access::Create)?, written: 0, pending, ragged: false })
+        Self { file, written: 0, pending, ragged: false }
     }
 
     /// Goes on at `end`, which is the end of a record or of the header. What follows it is cut off.

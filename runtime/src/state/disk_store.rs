@@ -52,6 +52,8 @@ impl DiskStore {
         }
         let in_use = || Error::new(format!("the state in {} is in use by another dsm", path.display()));
         let lock = disk.lock(&path.join("lock")).map_err(unusable)?.ok_or_else(in_use)?;
+        // Whoever can open the lock can take it.
+        let _ = std::fs::set_permissions(path.join("lock"), PermissionsExt::from_mode(0o600));
         let present = disk.list(path).map_err(unusable)?;
         let mut slots = NAMES.map(|name| Slot { path: path.join(name), number: 0, log: None, damaged: false });
         let (mut newest, mut found) = (0, None);

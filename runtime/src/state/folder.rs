@@ -1,5 +1,7 @@
 //! The folder of `--state`, as connectors see it.
 
+use parking_lot::Mutex;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
@@ -9,12 +11,13 @@ pub struct StateFolder {
     path: PathBuf,
     oldest: AtomicU64,
     newest: AtomicU64,
+    claimed: Mutex<HashSet<PathBuf>>,
 }
 
 impl StateFolder {
     /// A folder without checkpoints.
     pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into(), oldest: AtomicU64::new(0), newest: AtomicU64::new(0) }
+        Self { path: path.into(), oldest: AtomicU64::new(0), newest: AtomicU64::new(0), claimed: Mutex::default() }
     }
 
     /// Where it is. It exists, and is locked for this process. Connectors keep their files in folders below it.
@@ -31,6 +34,15 @@ impl StateFolder {
     /// The oldest checkpoint that recovery may fall back to; 0 if it may have to start afresh.
     pub fn oldest_kept(&self) -> u64 {
         self.oldest.load(SeqCst)
+    }
+
+    /// Whether this run has opened a ledger in this folder, which is below [`path`](Self::path).
+    pub fn is_claimed(&self, folder: &Path) -> bool {
+        self.claimed.lock().contains(folder)
+    }
+
+    pub(crate) fn claim(&self, folder: &Path) {
+        self.claimed.lock().insert(folder.into());
     }
 
     /// The store says which checkpoints it has, before connectors hear of a commit.

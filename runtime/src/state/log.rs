@@ -89,7 +89,7 @@ pub(super) struct Log {
 
 impl Log {
     pub fn create(disk: &dyn Disk, path: &Path, number: u64, whole: &Checkpoint) -> io::Result<Self> {
-        let writer = RecordWriter::create(disk, path, &FORMAT)?;
+        let writer = RecordWriter::create_private(disk, path, &FORMAT)?;
         let mut log = Self { writer, base_bytes: 0, network: None, heads: BTreeMap::new() };
         log.append(number, whole)?;
         Ok(Self { base_bytes: log.writer.end(), ..log })

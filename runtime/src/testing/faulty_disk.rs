@@ -159,7 +159,7 @@ impl Disk for FaultyDisk {
                 model.files.len() - 1
             });
             *model.name(path) = Some(file);
-            if access == Access::Create {
+            if access != Access::Append {
                 model.files[file].now.clear();
             }
             Ok(Box::new(FaultyFile { disk: self.clone(), real, file, power_cuts: model.power_cuts }))

@@ -9,14 +9,16 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-const FORMAT: Format = Format { name: "backlog", magic: *b"dsm-bklg", version: 1 };
+/// The folder below the state folder that holds a folder for each backlog.
+pub(super) const FOLDER: &str = "backlog";
+pub(super) const FORMAT: Format = Format { name: "backlog", magic: *b"dsm-bklg", version: 1 };
 /// Room for messages that have been delivered, and are kept until the oldest checkpoint has passed them.
 const HISTORY_BYTES: u64 = 1 << 30;
 /// How many milliseconds a message may seem to come from the future before its age counts as unknown.
 const CLOCK_SLACK: i64 = 1000;
 
 #[derive(Serialize, Deserialize)]
-enum Record<'a> {
+pub(super) enum Record<'a> {
     Taken {
         at: i64,
         sink: u32,
@@ -74,7 +76,7 @@ impl Spool {
         }
         let (mut settled, part) = (0, format!("the backlog for {location}"));
         let limit = 2 * context.backlog_bytes as u64 + HISTORY_BYTES;
-        let mut ledger = Ledger::open(context, &format!("backlog/{id:016x}"), FORMAT, &part, limit, |_, record| {
+        let mut ledger = Ledger::open(context, &format!("{FOLDER}/{id:016x}"), FORMAT, &part, limit, |_, record| {
             Ok(match postcard::from_bytes(record)? {
                 Record::Taken { at, .. } => at,
                 Record::Settled { at, before } => {

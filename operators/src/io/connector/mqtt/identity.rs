@@ -47,7 +47,7 @@ fn seed(path: &Path, context: &Context) -> Result<Option<Vec<u8>>> {
 
 fn write(disk: &dyn Disk, path: &Path, seed: &[u8]) -> io::Result<()> {
     let draft = path.with_extension("new");
-    let mut writer = RecordWriter::create(disk, &draft, &FORMAT)?;
+    let mut writer = RecordWriter::create_private(disk, &draft, &FORMAT)?;
     writer.push(seed).and_then(|_| writer.sync())?;
     disk.rename(&draft, path).and_then(|()| disk.sync_folder(folder_of(path)))
 }
