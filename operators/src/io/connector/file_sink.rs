@@ -33,6 +33,8 @@ pub(in crate::io) struct FileSink {
     length: u64,
     /// What is known to be on the disk.
     synced: Option<Mark>,
+    /// It has told health that its disk is full.
+    degraded: bool,
     failed: Option<Error>,
 }
 
@@ -52,6 +54,7 @@ impl FileSink {
             member: None,
             length: 0,
             synced: None,
+            degraded: false,
             failed: None,
         }
     }
@@ -95,11 +98,13 @@ impl FileSink {
         let sent = self.pack(ends_member).and_then(|()| self.write_unsent());
         let context = self.context.as_ref().filter(|context| context.state.is_some());
         match (sent, context) {
-            (Ok(()), Some(Context { health, reporter, .. })) => drop(health.mend(reporter.name())),
-            (Ok(()), None) => {}
+            (Ok(()), _) => self.mend(),
             (Err(error), Some(Context { health, reporter, .. }))
-                if error.kind() == ErrorKind::StorageFull && !self.is_stream && self.unsent.len() < MAX_UNSENT =>
+                if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
+                    && !self.is_stream
+                    && self.unsent.len() < MAX_UNSENT =>
             {
+                self.degraded = true;
                 if health.degrade(reporter.name(), "its disk is full") {
                     reporter.warn("held back", || format!("{}; output waits in memory", self.failure(&error)));
                 }
@@ -107,6 +112,12 @@ impl FileSink {
             (Err(error), _) => return Err(self.give_up(&error)),
         }
         Ok(())
+    }
+
+    fn mend(&mut self) {
+        if let (true, Some(context)) = (std::mem::take(&mut self.degraded), &self.context) {
+            context.health.mend(context.reporter.name());
+        }
     }
 
     /// As `send`, but nothing may stay behind.
@@ -210,6 +221,12 @@ impl FileSink {
             }
         }
         Ok(Some(mark))
+    }
+}
+
+impl Drop for FileSink {
+    fn drop(&mut self) {
+        self.mend();
     }
 }
 
