@@ -66,6 +66,12 @@ pub trait Source: Send + 'static {
         false
     }
 
+    /// Asked of a source that follows an archive, when that stream's clock is about to step with the wall clock: whether it
+    /// can step too. If so, it is first polled until it has nothing more, while the whole network waits.
+    fn can_step(&self, delta: i64) -> bool {
+        false
+    }
+
     /// Its position: just after the last record handed over. Empty if it cannot go back.
     fn position(&mut self) -> Result<Vec<u8>> {
         Ok(Vec::new())

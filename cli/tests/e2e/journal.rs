@@ -20,6 +20,7 @@ pub struct Gateway {
     pub every: Duration,
     pub sync: Duration,
     pub backlog_bytes: usize,
+    pub interactive: bool,
 }
 
 impl Gateway {
@@ -31,6 +32,7 @@ impl Gateway {
             every: Duration::from_secs(60),
             sync: Duration::ZERO,
             backlog_bytes: Options::default().backlog_bytes,
+            interactive: false,
         }
     }
 
@@ -52,6 +54,7 @@ impl Gateway {
             state: Some(store.folder()),
             sync: *sync,
             backlog_bytes: *backlog_bytes,
+            interactive: self.interactive,
             ..Options::default()
         };
         let mut live = Live::new(dsm_operators::catalogue(), options, now);

@@ -27,6 +27,7 @@ mod plugin_abi;
 mod plugins;
 mod random_networks;
 mod reload;
+mod restarts;
 mod rewiring;
 mod running;
 mod sockets;

@@ -16,6 +16,9 @@ use dsm_runtime::{
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+/// The most tuples that it reads, while the network waits, in order to step with the wall clock.
+const NEAR: u64 = 100_000;
+
 pub(crate) fn declare() -> Declaration {
     Declaration::new("history", "Gives an archive's stored tuples and then its live ones, each exactly once.", plan)
         .details(
@@ -35,7 +38,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     args.depends_on(folder.display().to_string());
     let playback = Playback::new(args, args.input())?;
     let schema = playback.schema.clone();
-    let history = History { folder: folder.into(), playback, link: None, fresh: true, caught_up: false };
+    let history = History { folder: folder.into(), playback, link: None, fresh: true, caught_up: false, saved: None };
     let admission = Admission { stamped: true, file: true, ..Admission::default() };
     // Its state is a sequence number, so it goes on from there when the stream gains or loses fields.
     Ok(Plan::source(history, schema, admission).named_fields_only())
@@ -55,6 +58,24 @@ struct History {
     /// It has neither been polled nor been restored.
     fresh: bool,
     caught_up: bool,
+    /// With a state folder: its next number at the last cut, and in the newest checkpoint.
+    saved: Option<(u64, u64)>,
+}
+
+impl History {
+    /// The first number that it still needs.
+    fn needed(&self) -> u64 {
+        if self.playback.place.ended { u64::MAX } else { self.playback.place.next }
+    }
+
+    /// Keeps retention from what it would read again if it were restarted from here.
+    fn start_here(&mut self) {
+        let needed = self.needed();
+        if let (Some(link), Some(saved)) = (&self.link, &mut self.saved) {
+            *saved = (needed, needed);
+            link.follower.may_return_to(needed);
+        }
+    }
 }
 
 impl Source for History {
@@ -65,6 +86,8 @@ impl Source for History {
         place.next = store.folder().first()?.unwrap_or(0);
         let (follower, source) = (store.follower(&context.waker), self.folder.display().to_string().into());
         self.link = Some(Link { store, follower, reporter: context.reporter.clone(), source });
+        self.saved = context.state.as_ref().map(|_| (0, 0));
+        self.start_here();
         Ok(())
     }
 
@@ -103,7 +126,16 @@ impl Source for History {
         self.caught_up || self.playback.place.next >= self.playback.place.live_from
     }
 
+    fn can_step(&self, delta: i64) -> bool {
+        let Playback { span, place, .. } = &self.playback;
+        self.link.as_ref().is_some_and(|Link { store, .. }| {
+            let clock = store.clock();
+            store.next().saturating_sub(place.next) <= NEAR && span.contains(clock) && span.contains(clock + delta)
+        })
+    }
+
     fn position(&mut self) -> Result<Vec<u8>> {
+        self.saved = self.saved.map(|(_, newest)| (self.needed(), newest));
         Ok(postcard::to_stdvec(&self.playback.place)?)
     }
 
@@ -111,6 +143,15 @@ impl Source for History {
         (self.playback.place, self.fresh) = (postcard::from_bytes(position)?, false);
         if let (Some(link), true) = (&self.link, self.playback.place.ended) {
             link.follower.leave();
+        }
+        self.start_here();
+        Ok(())
+    }
+
+    /// Recovery may fall back to the checkpoint before this one.
+    fn acknowledge(&mut self) -> Result<()> {
+        if let (Some(link), Some((cut, newest))) = (&self.link, &mut self.saved) {
+            link.follower.may_return_to(std::mem::replace(newest, *cut));
         }
         Ok(())
     }

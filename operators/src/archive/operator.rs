@@ -122,10 +122,16 @@ impl Operator for Archive {
         store.flush()
     }
 
+    fn step(&mut self, delta: i64, _: &mut Table<()>, _: &mut Output) -> Result<()> {
+        self.began = self.began.map(|clock| clock + delta);
+        Ok(())
+    }
+
     fn save(&mut self) -> Result<Vec<u8>> {
         let (began, finished, (store, _)) = (self.began, self.finished, self.link()?);
-        // A disk that fails has been reported, and must not stop the checkpoints too. Recovery says what it cost.
-        drop(store.flush());
+        // A checkpoint would let go of the input from which a restart can store what waits. But a disk that stays broken
+        // must not stop checkpoints for ever, and by then the loss has been reported.
+        store.flush().or_else(|error| if store.is_dropping() { Ok(()) } else { Err(error) })?;
         Ok(postcard::to_stdvec(&(store.position(), began, finished))?)
     }
 

@@ -107,6 +107,12 @@ impl Segment {
         disk.open(&self.path, Access::Read).and_then(|file| file.size()).unwrap_or(0)
     }
 
+    /// When its file was last written.
+    pub fn written(&self) -> Option<i64> {
+        let modified = self.path.metadata().and_then(|file| file.modified()).ok()?;
+        i64::try_from(modified.duration_since(std::time::UNIX_EPOCH).ok()?.as_millis()).ok()
+    }
+
     /// The summary in its index, if it ends with one.
     pub fn index(&self, disk: &dyn Disk) -> Result<Option<Summary>> {
         let Some(mut reader) = self.open(disk)? else { return Ok(None) };

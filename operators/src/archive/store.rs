@@ -6,7 +6,7 @@
 use super::Folder;
 use super::rows::Rows;
 use super::writer::{Position, Retention, Writer};
-use dsm_runtime::{ArrivalClock, Context, Error, Reporter, Result, Waker, time};
+use dsm_runtime::{ArrivalClock, Context, Error, Health, Reporter, Result, Waker, time};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use std::collections::{HashMap, VecDeque};
 use std::path::PathBuf;
@@ -47,6 +47,8 @@ struct State {
     rounds: (u64, u64),
     /// Why the last write failed.
     failure: Option<Error>,
+    /// Tuples have been dropped since then.
+    dropping: bool,
     closing: bool,
     stream: Stream,
     feeders: usize,
@@ -62,6 +64,7 @@ struct Shared {
     writer: Mutex<Writer>,
     folder: Folder,
     wall: Arc<ArrivalClock>,
+    health: Health,
 }
 
 pub(super) struct Store {
@@ -81,12 +84,23 @@ pub(super) struct Stream {
 pub(super) struct Follower {
     waker: Waker,
     next: AtomicU64,
+    /// The number that a restart may take it back to.
+    saved: AtomicU64,
 }
 
 impl Follower {
     /// It needs nothing more.
     pub fn leave(&self) {
         self.next.store(u64::MAX, Relaxed);
+    }
+
+    /// A restart may need the tuples from this number on.
+    pub fn may_return_to(&self, number: u64) {
+        self.saved.store(number, Relaxed);
+    }
+
+    fn needs(&self) -> u64 {
+        self.next.load(Relaxed).min(self.saved.load(Relaxed))
     }
 }
 
@@ -120,6 +134,7 @@ impl Store {
             due: None,
             rounds: (0, 0),
             failure: None,
+            dropping: false,
             closing: false,
             stream: Stream { began: None, clock: time::MIN },
             feeders: 0,
@@ -134,6 +149,7 @@ impl Store {
             writer: Mutex::new(writer),
             folder: folder.clone(),
             wall: context.clock.clone(),
+            health: context.health.clone(),
         });
         let served = shared.clone();
         let thread = std::thread::Builder::new().name("dsm-archive".into()).spawn(move || served.serve());
@@ -155,7 +171,8 @@ impl Store {
     }
 
     pub fn follower(&self, waker: &Waker) -> Arc<Follower> {
-        let follower = Arc::new(Follower { waker: waker.clone(), next: AtomicU64::new(0) });
+        let follower =
+            Arc::new(Follower { waker: waker.clone(), next: AtomicU64::new(0), saved: AtomicU64::new(u64::MAX) });
         let followers = &mut self.shared.state.lock().followers;
         followers.retain(|follower| follower.strong_count() > 0);
         followers.push(Arc::downgrade(&follower));
@@ -186,6 +203,16 @@ impl Store {
     /// The number that the next tuple gets.
     pub fn next(&self) -> u64 {
         self.shared.state.lock().next
+    }
+
+    /// The clock of the live stream.
+    pub fn clock(&self) -> i64 {
+        self.shared.state.lock().stream.clock
+    }
+
+    /// Whether the disk has failed for so long that tuples are being dropped.
+    pub fn is_dropping(&self) -> bool {
+        self.shared.state.lock().dropping
     }
 
     /// Waits until all that was appended is on disk, or the disk has refused it.
@@ -231,8 +258,9 @@ impl Drop for Store {
         self.shared.work.notify_one();
         drop(self.thread.take().map(JoinHandle::join));
         if let Err(error) = flushed.and(self.shared.writer.lock().close()) {
-            reporter.warn("write failed", || error.to_string());
+            reporter.warn("closing failed", || error.to_string());
         }
+        self.shared.health.mend(&self.shared.part());
     }
 }
 
@@ -309,6 +337,11 @@ impl State {
 }
 
 impl Shared {
+    /// What health calls it.
+    fn part(&self) -> String {
+        format!("the archive {}", self.folder.path.display())
+    }
+
     fn write_by(&self, state: &mut State, time: Instant) {
         if state.due.is_none_or(|due| time < due) {
             state.due = Some(time);
@@ -324,6 +357,7 @@ impl Shared {
                 continue;
             }
             let Some(count) = state.release() else { break };
+            state.dropping = true;
             state.reporter.warn_of("not stored", count, || {
                 let path = self.folder.path.display();
                 format!("{path} still cannot be written, so {count} tuples that waited for it are dropped")
@@ -350,11 +384,13 @@ impl Shared {
         let (blocks, retention, reporter) =
             (Vec::from(state.full.clone()), state.settings.retention, state.reporter.clone());
         // One stamp from the far future must not age the whole archive.
-        let now = state.stream.clock.min(self.wall.now());
+        let wall = self.wall.now();
+        let now = state.stream.clock.min(wall);
         let followers = state.followers.iter().filter_map(Weak::upgrade);
-        let needed = followers.map(|follower| follower.next.load(Relaxed)).min().unwrap_or(u64::MAX);
+        let needed = followers.map(|follower| follower.needs()).min().unwrap_or(u64::MAX);
         let (result, synced) = MutexGuard::unlocked(state, || {
             let mut writer = self.writer.lock();
+            writer.set_wall(wall);
             let result = writer.append(&blocks, retention);
             if let Err(error) = writer.retire(retention, now, needed, &warner(&reporter)) {
                 reporter.warn("retention failed", || error.to_string());
@@ -370,10 +406,13 @@ impl Shared {
                     let limit = MAX_WAITING >> 20;
                     reporter.warn("write failed", || format!("{error}; up to {limit} MiB of tuples wait in memory"));
                 }
+                self.health.degrade(&self.part(), &error);
                 state.failure = Some(error);
                 self.write_by(state, Instant::now() + RETRY);
             }
             (None, Some(_)) => {
+                state.dropping = false;
+                self.health.mend(&self.part());
                 reporter.log(&format!("`{}`: {} is written again", reporter.name(), self.folder.path.display()));
                 if state.waiting > 0 {
                     self.write_by(state, Instant::now());

@@ -49,7 +49,7 @@ struct Tail {
     synced: Stored,
     /// The file and its summary with the blocks since then. None after a failure.
     file: Option<(RecordWriter, Option<Summary>)>,
-    /// The greatest `ts` of its first block.
+    /// The greatest `ts` of its first block, or the wall clock then if that is less.
     began: i64,
 }
 
@@ -60,6 +60,8 @@ pub(super) struct Writer {
     /// The sequence number after the last that is synced.
     next: u64,
     run: u32,
+    /// The wall clock. A stamp beyond it says nothing of a tuple's age.
+    wall: i64,
     _lock: Lock,
 }
 
@@ -68,12 +70,12 @@ impl Tail {
         self.file.as_ref().map_or(&self.synced.summary, |(_, summary)| summary).as_ref()
     }
 
-    fn takes(&self, block: &Summary, retention: Retention) -> bool {
+    fn takes(&self, block: &Summary, newest: i64, retention: Retention) -> bool {
         let size = self.file.as_ref().map_or(self.synced.size, |(file, _)| file.end());
         self.summary().is_some_and(|held| {
             (held.numbers.end, held.run, &held.fields) == (block.numbers.start, block.run, &block.fields)
         }) && size < retention.size.map_or(SEGMENT_BYTES, |size| SEGMENT_BYTES.min(size / SHARES))
-            && retention.age.is_none_or(|age| block.greatest - self.began < age / SHARES as i64)
+            && retention.age.is_none_or(|age| newest - self.began < age / SHARES as i64)
     }
 
     fn file(&mut self, folder: &Folder) -> io::Result<&mut (RecordWriter, Option<Summary>)> {
@@ -135,7 +137,8 @@ impl Writer {
         let stored =
             |segment: Segment| Ok(Stored { size: segment.size(disk), summary: segment.summary(disk)?, segment });
         let complete = folder.segments()?.into_iter().map(stored).collect::<Result<_>>()?;
-        let mut writer = Self { folder, complete, tail: None, next: 0, run: fastrand::u32(..), _lock: lock };
+        let mut writer =
+            Self { folder, complete, tail: None, next: 0, run: fastrand::u32(..), wall: i64::MAX, _lock: lock };
         writer.mend(warn)?;
         Ok(writer)
     }
@@ -146,6 +149,10 @@ impl Writer {
 
     pub fn run(&self) -> u32 {
         self.run
+    }
+
+    pub fn set_wall(&mut self, wall: i64) {
+        self.wall = wall;
     }
 
     /// Finishes the segment that a crash left without an index.
@@ -214,10 +221,11 @@ impl Writer {
                 continue;
             }
             let block = Summary::of(rows, self.run);
-            if !self.tail.as_ref().is_some_and(|tail| tail.takes(&block, retention)) {
+            let newest = block.greatest.min(self.wall);
+            if !self.tail.as_ref().is_some_and(|tail| tail.takes(&block, newest, retention)) {
                 self.close()?;
                 let synced = Stored { segment: Segment::new(&self.folder.path, rows.first), size: 0, summary: None };
-                self.tail = Some(Tail { synced, file: None, began: block.greatest });
+                self.tail = Some(Tail { synced, file: None, began: newest });
             }
             self.with_tail(|tail, folder| tail.push(folder, rows, block))?;
         }
@@ -273,15 +281,20 @@ impl Writer {
     }
 
     /// Deletes the oldest segments that are past a limit, but never the newest. Age spares the numbers from `needed` on.
+    /// A segment with a stamp in the future is as old as its file, or it would keep all that follow it.
     pub fn retire(&mut self, retention: Retention, now: i64, needed: u64, warn: Warn<'_>) -> Result<()> {
         let tail = self.tail.as_ref().map(|tail| &tail.synced).filter(|tail| tail.summary.is_some());
         let mut size: u64 = self.complete.iter().chain(tail).map(|stored| stored.size).sum();
         while let Some(oldest) = self.complete.front().filter(|_| self.complete.len() > 1 || tail.is_some()) {
             let aged = |age: i64| {
-                oldest
-                    .summary
-                    .as_ref()
-                    .is_none_or(|summary| summary.greatest < now - age && summary.numbers.end <= needed)
+                oldest.summary.as_ref().is_none_or(|summary| {
+                    let is_old = if summary.greatest > self.wall {
+                        oldest.segment.written().is_some_and(|written| written < self.wall - age)
+                    } else {
+                        summary.greatest < now - age
+                    };
+                    is_old && summary.numbers.end <= needed
+                })
             };
             if !retention.age.is_some_and(aged) && retention.size.is_none_or(|limit| size <= limit) {
                 break;

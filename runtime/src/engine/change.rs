@@ -109,6 +109,10 @@ impl Manager {
         if let (Some(ontology), Some(saved)) = (&checked.ontology, saved.and_then(|saved| saved.get(hidden::STORE))) {
             ontology.restore(&self.services, saved).map_err(Refusal::Failed)?;
         }
+        if let Some(saved) = saved.and_then(|saved| saved.get(hidden::WRITTEN)) {
+            let paths: Vec<u32> = postcard::from_bytes(&saved.head).map_err(|error| Refusal::Failed(error.into()))?;
+            self.written.paths.extend(paths);
+        }
         self.open(&mut built, &old, saved).map_err(|error| Refusal::Failed(self.redacted(error)))?;
 
         let mut change = Change { warnings: checked.problems, ..Change::default() };
@@ -206,7 +210,7 @@ impl Manager {
             match positions.get(&sink.node.card().name) {
                 _ if sink.waits_for_file => {}
                 Some(position) => self.start_sink(&mut sink.node, SinkStart::Recover(position))?,
-                None if file.is_some_and(|file| self.written.contains(&file)) => {
+                None if sink.node.card().writes.as_deref().is_some_and(|path| self.written.has(path)) => {
                     self.start_sink(&mut sink.node, SinkStart::Continue)?
                 }
                 None => self.start_sink(&mut sink.node, SinkStart::Fresh)?,
@@ -237,7 +241,7 @@ impl Manager {
         if let Work::Sink(sink, ..) = &mut node.core.work {
             guarded(|| sink.start(start, &card.context, &card.failed, &self.shared))?;
         }
-        self.written.extend(card.writes.as_deref().and_then(files::identity));
+        card.writes.iter().for_each(|path| self.written.add(path));
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use super::manager::Manager;
 use super::node::Work;
 use super::saving::{Head, SavedWork};
 use super::sink::Prepared;
-use crate::state::{Checkpoint, StateStore};
+use crate::state::{Checkpoint, Saved, StateStore};
 use crate::{Error, Result};
 use crossbeam::channel::RecvTimeoutError;
 use std::sync::Arc;
@@ -66,6 +66,16 @@ impl Manager {
         if let Some(ontology) = &self.ontology {
             let written = ontology.save(&self.services, whole)?;
             cut.checkpoint.operators.extend(written.map(|saved| (hidden::STORE.into(), saved)));
+        }
+        if !self.written.paths.is_empty() {
+            let saved = Saved { head: postcard::to_stdvec(&self.written.paths)?, whole, ..Saved::default() };
+            cut.checkpoint.operators.insert(hidden::WRITTEN.into(), saved);
+        }
+        // A sink without an input is not saved, but a restart must find its file whole.
+        for node in self.dormant.values_mut() {
+            if let Work::Sink(sink, ..) = &mut node.core.work {
+                drop(sink.prepare());
+            }
         }
         for node in &mut self.nodes {
             let name = node.card().name.clone();

@@ -1,7 +1,7 @@
-//! Sees to it that no output is the same file as an input, or as another output.
+//! Sees to it that no output is the same file as an input, or as another output, and remembers what has been written.
 
 use crate::{Error, Result};
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 /// What makes two paths one file, through links of either kind.
@@ -40,6 +40,31 @@ pub(super) fn identity(path: &Path) -> Option<Identity> {
             Some(Identity::Planned(path.parent()?.canonicalize().ok()?.join(path.file_name()?)))
         }
     }
+}
+
+/// The files that have been outputs. A sink that comes to one later goes on after what it holds.
+#[derive(Default)]
+pub(super) struct Written {
+    in_this_run: HashSet<Identity>,
+    /// For checkpoints, a checksum of each path. An identity need not outlast a reboot, and a path can come from `env()`.
+    pub paths: BTreeSet<u32>,
+}
+
+impl Written {
+    pub fn add(&mut self, path: &Path) {
+        self.in_this_run.extend(identity(path));
+        self.paths.extend(checksum(path));
+    }
+
+    pub fn has(&self, path: &Path) -> bool {
+        identity(path).is_some_and(|file| {
+            self.in_this_run.contains(&file) || checksum(path).is_some_and(|sum| self.paths.contains(&sum))
+        })
+    }
+}
+
+fn checksum(path: &Path) -> Option<u32> {
+    Some(crc32fast::hash(path.canonicalize().ok()?.as_os_str().as_encoded_bytes()))
 }
 
 /// Each file comes with a few words on who uses it.

@@ -15,6 +15,8 @@ use std::sync::Arc;
 const CLOCK: &str = "\0clock";
 /// The name under which a checkpoint holds what was written to the semantic store.
 pub(super) const STORE: &str = "\0store";
+/// The name under which a checkpoint holds the files that have been outputs.
+pub(super) const WRITTEN: &str = "\0written";
 const STDOUT: &str = "\0stdout";
 
 pub(super) fn is_hidden(name: &str) -> bool {

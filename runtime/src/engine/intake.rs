@@ -298,11 +298,11 @@ impl Intake {
         self.order = order;
     }
 
-    /// The wall clock has stepped. What is held was stamped by the old one, and moves with it.
-    pub(super) fn step(&mut self, delta: i64) {
+    /// The wall clock has stepped. What is held was stamped by the old one, and moves with it if this clock `follows`.
+    pub(super) fn step(&mut self, delta: i64, follows: bool) {
         let shift = |ms: &mut i64| *ms += if *ms == time::MIN { 0 } else { delta };
         shift(&mut self.last_arrival);
-        if self.admission.live {
+        if follows {
             shift(&mut self.order.clock);
             shift(&mut self.order.newest);
             self.order.held =

@@ -1,17 +1,14 @@
 //! The framework manager: builds a network, runs it, and changes, saves and inspects it while it runs.
 
-use super::files::Identity;
+use super::files::Written;
 use super::hidden::is_hidden;
-use super::journal::{Entry, JournalSlot};
 use super::keeper::Keeper;
 use super::node::{Card, Node, Work};
-use super::pace::sources_above;
 use super::shared::{Shared, guarded};
 use super::{Change, Handle, Options, Refusal, layout};
-use crate::tuple::restamp;
 use crate::{Catalogue, Clock, Error, Network, Result, Schema, Services, Stats, time};
 use crossbeam::channel::{Receiver, bounded, unbounded};
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -62,8 +59,7 @@ pub struct Manager {
     threads: Vec<JoinHandle<Vec<Node>>>,
     /// The threads of removed sinks that may still be writing.
     pub(super) closing: Vec<JoinHandle<()>>,
-    /// The files that this run has written.
-    pub(super) written: HashSet<Identity>,
+    pub(super) written: Written,
     /// The files that no output may replace.
     pub(super) protected: Vec<PathBuf>,
     pub(super) rejects_open: bool,
@@ -93,7 +89,7 @@ impl Manager {
             dormant: HashMap::new(),
             threads: Vec::new(),
             closing: Vec::new(),
-            written: HashSet::new(),
+            written: Written::default(),
             rejects_open: false,
             save_whole: true,
             keeper: None,
@@ -290,63 +286,6 @@ impl Manager {
         }
         self.shared.running.store(stages.len(), SeqCst);
         slots.into_iter().zip(stages).for_each(|(slot, stage)| drop(slot.send(stage)));
-    }
-
-    /// Moves the arrival clock, and with it every node that only live sources feed.
-    fn step(&mut self, delta: i64) {
-        self.shared.clock.step(delta);
-        if let Some(journal) = self.services.get::<JournalSlot>().get() {
-            journal.lock().write(self.shared.clock.now(), Entry::Step(delta));
-        }
-        self.shift(delta);
-    }
-
-    pub(super) fn shift(&mut self, delta: i64) {
-        let producers = layout::producers(&self.nodes);
-        let is_live = |&source: &usize| self.nodes[source].source().is_some_and(|source| source.intake.admission.live);
-        let steps: Vec<bool> = sources_above(&self.nodes, &producers)
-            .iter()
-            .map(|above| !above.is_empty() && above.iter().all(is_live))
-            .collect();
-        if steps.contains(&true) {
-            let direction = if delta > 0 { "forward" } else { "back" };
-            self.shared.report.log(&format!(
-                "warning: the wall clock stepped {direction} by {}",
-                time::duration_text(delta.abs() / 1000 * 1000)
-            ));
-        }
-        let Some(mut stage) = layout::single_stage(std::mem::take(&mut self.nodes), &self.shared) else { return };
-        // Consumers go first, so that what a producer emits on the step finds them on the new time.
-        for at in (0..stage.nodes.len()).rev() {
-            let mut merge = stage.nodes[at].merge.take();
-            stage.with(at, |core, down| {
-                if let Work::Source(source) = &mut core.work {
-                    source.intake.step(delta);
-                }
-                let lanes = merge.iter_mut().flat_map(|merge| merge.lanes.iter_mut().zip(&producers[at]));
-                for (lane, _) in lanes.filter(|(_, producer)| steps[**producer]) {
-                    lane.rewrite(delta, down.site.shared.options.tuning.merge_bytes, |tuple, buffer| {
-                        let start = buffer.len();
-                        buffer.extend_from_slice(tuple.bytes());
-                        restamp(
-                            &mut buffer[start..],
-                            if tuple.ts() == time::MIN { time::MIN } else { tuple.ts() + delta },
-                        );
-                    })?;
-                }
-                if steps[at] {
-                    merge.iter_mut().for_each(|merge| merge.step(delta));
-                    core.outlets.progress.clock = core.outlets.progress.clock.shifted(delta);
-                    if let Work::Operator(task, out) = &mut core.work {
-                        out.clock = out.clock.shifted(delta);
-                        task.step(delta, out)?;
-                    }
-                }
-                core.settle(down)
-            });
-            stage.nodes[at].merge = merge;
-        }
-        self.nodes = stage.nodes;
     }
 
     fn close(&mut self) {

@@ -31,6 +31,7 @@ mod sorter;
 mod source;
 mod spool;
 mod stage;
+mod step;
 #[cfg(test)]
 mod tests;
 mod turns;

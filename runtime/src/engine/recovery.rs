@@ -1,7 +1,7 @@
 //! Starts a network from its last checkpoint.
 
 use super::manager::Manager;
-use super::{Change, Refusal, files, hidden};
+use super::{Change, Refusal, hidden};
 use crate::check::Planned;
 use crate::plan::Body;
 use crate::state::{Checkpoint, StateStore};
@@ -89,7 +89,7 @@ impl Manager {
             (&old.name, &old.fingerprint, &old.input_schemas) == (&new.name, &new.fingerprint, &new.input_schemas)
         };
         saved.operators.retain(|name, _| {
-            name == hidden::STORE
+            [hidden::STORE, hidden::WRITTEN].contains(&name.as_str())
                 || before
                     .iter()
                     .find(|old| old.name == *name)
@@ -98,7 +98,7 @@ impl Manager {
         // A sink that is reset goes on after what its file holds, as it would in a reload.
         for planned in now.iter().filter(|new| saved.network.operator(&new.name).is_some()).chain(&before) {
             if let Body::Sink(sink) = &planned.plan.body {
-                self.written.extend(sink.file().as_deref().and_then(files::identity));
+                sink.file().iter().for_each(|path| self.written.add(path));
             }
         }
         drop((before, now));

@@ -3,7 +3,6 @@
 use super::journal::{Entry, JournalSlot, Record};
 use super::layout::single_stage;
 use super::node::Work;
-use super::outlet::Downstream;
 use super::stage::Stage;
 use super::{Manager, source::Journalled};
 use crate::disk::Position;
@@ -69,10 +68,7 @@ impl Manager {
     /// All the nodes in one stage, with each told how far its inputs have come.
     fn replay_stage(&mut self) -> Option<Stage> {
         let mut stage = single_stage(std::mem::take(&mut self.nodes), &self.shared)?;
-        for at in (0..stage.nodes.len()).rev() {
-            let (node, nodes) = stage.nodes[at..].split_at_mut(1);
-            node[0].core.outlets.repeat_progress(&mut Downstream { nodes, site: &stage.site });
-        }
+        stage.repeat_progress();
         Some(stage)
     }
 }

@@ -40,6 +40,14 @@ impl Stage {
         }
     }
 
+    /// Tells each node how far its inputs have come.
+    pub fn repeat_progress(&mut self) {
+        for at in (0..self.nodes.len()).rev() {
+            let (node, nodes) = self.nodes[at..].split_at_mut(1);
+            node[0].core.outlets.repeat_progress(&mut Downstream { nodes, site: &self.site });
+        }
+    }
+
     fn positions(&self, wanted: impl Fn(&Node) -> bool) -> Vec<usize> {
         (0..self.nodes.len()).filter(|&at| wanted(&self.nodes[at])).collect()
     }
@@ -48,10 +56,7 @@ impl Stage {
     pub fn run(mut self) -> Vec<Node> {
         self.waker.attach();
         self.nodes.iter().for_each(|node| node.card().context.waker.attach());
-        for at in (0..self.nodes.len()).rev() {
-            let (node, nodes) = self.nodes[at..].split_at_mut(1);
-            node[0].core.outlets.repeat_progress(&mut Downstream { nodes, site: &self.site });
-        }
+        self.repeat_progress();
         let mut sources = self.positions(|node| node.source().is_some() && !node.is_closed());
         let sinks = self.positions(Node::is_sink);
         let connectors = self.positions(|node| node.is_sink() || node.source().is_some());

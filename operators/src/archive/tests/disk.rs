@@ -184,6 +184,28 @@ fn retention_deletes_the_oldest_but_nothing_needed_damaged_or_newest() {
 }
 
 #[test]
+fn a_stamp_from_the_far_future_is_kept_no_longer_than_its_neighbours() {
+    let scratch = tempfile::tempdir().unwrap();
+    let (folder, mut all) = (Folder::new(scratch.path()), blocks(0..20));
+    let mut stray = Rows::new(0, &all[0].schema);
+    (0..10).for_each(|n| _ = stray.write(if n == 5 { 1 << 42 } else { n * 1000 }).push(&Value::Int(n)));
+    all[0] = Arc::new(stray);
+    let mut writer = open(&folder);
+    for (block, rows) in (1..).zip(all) {
+        writer.set_wall(block * 10_000);
+        writer.append(&[rows], ROLLING).unwrap();
+    }
+    let oldest = fs::File::open(&folder.segments().unwrap()[0].path).unwrap();
+    let mut retire = |written| {
+        oldest.set_modified(std::time::UNIX_EPOCH + std::time::Duration::from_secs(written)).unwrap();
+        writer.retire(Retention { age: Some(100_000), size: None }, 200_000, u64::MAX, &|_, _| {}).unwrap();
+        folder.numbers().unwrap()
+    };
+    assert_eq!(retire(150), 0..200);
+    assert_eq!(retire(40), 100..200);
+}
+
+#[test]
 fn a_checkpoint_never_cuts_what_another_run_wrote() {
     let (_scratch, folder) = filled(2);
     let (mut writer, warnings) = (open(&folder), RefCell::new(Vec::new()));

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 const FIELDS: &[&str] = &["time ts", "int n"];
 
-fn text(text: impl ToString) -> Param {
+pub(super) fn text(text: impl ToString) -> Param {
     Param::Text(text.to_string())
 }
 
@@ -20,7 +20,7 @@ fn expr(text: &str) -> Param {
     Param::Expr(text.into())
 }
 
-fn archive(folder: &Path, flush: &str) -> OperatorSpec {
+pub(super) fn archive(folder: &Path, flush: &str) -> OperatorSpec {
     OperatorSpec::new("archive", "stored")
         .param("folder", text(folder.display()))
         .param("flush", expr(flush))
@@ -32,12 +32,12 @@ fn count_windows(name: &str, input: &str) -> OperatorSpec {
     window.param("fields", expr("total = sum(n)")).input(input)
 }
 
-fn collect(name: &str, input: &str) -> OperatorSpec {
+pub(super) fn collect(name: &str, input: &str) -> OperatorSpec {
     OperatorSpec::new("collect", name).input(input)
 }
 
 #[track_caller]
-fn eventually(mut condition: impl FnMut() -> bool) {
+pub(super) fn eventually(mut condition: impl FnMut() -> bool) {
     let start = Instant::now();
     while !condition() {
         assert!(start.elapsed() < Duration::from_secs(60), "gave up waiting");
@@ -143,8 +143,11 @@ fn a_full_disk_stops_nothing_and_writing_resumes() {
     assert_eq!(live.rows("passed").len(), 13);
     let logged = |words: &str| live.log().iter().any(|line| line.contains(words));
     assert!(logged("No space left") && logged("are dropped"), "{:?}", live.log());
+    let health = live.manager.handle().health().clone();
+    assert!(health.degraded().iter().any(|(part, cause)| part.contains("the archive") && cause.contains("No space")));
     disk.mend();
     eventually(|| logged("is written again"));
+    assert!(health.degraded().is_empty());
     let (tuples, losses) = read(&folder, Span::ALL);
     // A retry that began before the last were dropped still stores them, if the disk is mended in time.
     let lost = 13 - tuples.len() as u64;

@@ -1,5 +1,6 @@
 mod disk;
 mod following;
+mod recovery;
 
 use super::{Folder, Rows, Span, Step, columns};
 use dsm_runtime::{Field, Schema, Type, Value, time};

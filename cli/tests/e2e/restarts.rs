@@ -1,0 +1,200 @@
+//! Restarts of networks in which the parts of `--state` meet: edits, live sources, archives, scripts and backlogs.
+
+use crate::controlled::{COPY, Controlled};
+use crate::durability::{HEADER, STREAM, readings};
+use crate::journal::{Gateway, checkpoint};
+use crate::plugins::compile;
+use crate::support::{Folder, Ran, Running, eventually, free_port, root};
+use dsm_runtime::OperatorSpec;
+use dsm_runtime::testing::Fault;
+use serde_json::json;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::process::{Command, Stdio};
+
+const KEPT: &str = "n.mdsl --state st";
+
+/// Sends SIGKILL.
+fn kill(Controlled { run, folder }: Controlled) -> Folder {
+    drop(run);
+    folder
+}
+
+const EVERYTHING: &str = r#"plugin "libenergy.so"; stream tally { int n; }
+    reading air = in("-", format: "json");
+    reading old = in("old.csv");
+    past = history(archive("kept", flush: 0s, air));
+    both = join(old, past);
+    tally counted = lua("tally.lua", by: room, timeout: 1h, both);
+    tree = dtree(label: high, features: [co2, room], grace: 10, delta: 0.3, map(high = co2 > 900, both));
+    asked = sparql({ SELECT (COUNT(*) AS ?n) WHERE { ?s <urn:saw> $room } }, asked.known, air);
+    told = assert({ INSERT { [] <urn:saw> $room } WHERE {} }, asked);
+    out("lua.csv", counted); out("tree.csv", tree); out("told.csv", told); out("past.csv", past);
+    out("energy.csv", energy(co2, by: room, both));"#;
+
+fn as_json(rows: &str) -> String {
+    let object = |row: &str| {
+        let cells: Vec<&str> = row.split(',').collect();
+        format!("{{\"ts\":\"{}\",\"room\":\"{}\",\"co2\":{}}}\n", cells[0], cells[1], cells[2])
+    };
+    rows.lines().map(object).collect()
+}
+
+#[test]
+fn a_pipe_through_an_archive_and_every_kind_of_state_outlasts_edits_and_kills() {
+    const ROUNDS: u64 = 9;
+    let results = |breaks: bool| {
+        let mut folder = Folder::with(&[
+            ("n.mdsl", &format!("{STREAM}{EVERYTHING}")),
+            ("old.csv", &(HEADER.to_string() + &readings(0..ROUNDS * 10))),
+            ("tally.lua", "function on_tuple(t, state) state.n = (state.n or 0) + 1; emit { n = state.n } end"),
+        ]);
+        compile(&folder, root().join("examples/plugins/c/energy.c"), "libenergy.so");
+        for round in 0..if breaks { ROUNDS } else { 0 } {
+            let every = ["1h", "5ms"][round as usize % 2];
+            let net = Controlled::start_in(folder, &format!("{KEPT} --checkpoint-every {every}"));
+            for half in [0, 10] {
+                let first = round * 20 + half;
+                net.feed(&as_json(&readings(first..first + 10)));
+                net.sees("past.csv", readings(first + 9..first + 10).trim_end());
+                match (round % 3, half) {
+                    (1, 0) => drop(net.eval("dsm.load('extra = filter(co2 > 0, past);')").ok()),
+                    (2, 0) => {
+                        net.folder.append("n.mdsl", &format!("more{round} = filter(co2 > 0, both);"));
+                        net.reload().ok();
+                    }
+                    _ => {}
+                }
+            }
+            folder = kill(net);
+        }
+        folder.write("rest.jsonl", &as_json(&readings(if breaks { ROUNDS * 20 } else { 0 }..ROUNDS * 20 + 20)));
+        let mut run = Running(folder.command(&format!("run {KEPT}")).stdin(Stdio::piped()).spawn().unwrap());
+        std::io::copy(&mut folder.read("rest.jsonl").as_bytes(), &mut run.0.stdin.take().unwrap()).unwrap();
+        assert_eq!(run.exit_status(), Some(0));
+        let files = ["lua.csv", "tree.csv", "told.csv", "past.csv", "energy.csv"].map(|name| folder.read(name));
+        [&files[..], &[folder.dsm("archive export kept").ok()]].concat()
+    };
+    let unbroken = results(false);
+    assert!(unbroken.iter().all(|text| text.lines().count() >= 200));
+    assert_eq!(results(true), unbroken);
+}
+
+#[test]
+fn an_output_that_a_console_took_away_keeps_its_contents_through_a_kill() {
+    let network = format!(r#"{COPY} side = kept |> filter(n > 0); out("a.jsonl", side); out("z.jsonl.gz", side);"#);
+    let remove = "for _, op in ipairs(dsm.list()) do if op.inputs[1] == 'side' then dsm.remove(op.name) end end";
+    for edit in [remove, "dsm.unlink('kept', 'side')"] {
+        let net = Controlled::start_in(Folder::with(&[("n.mdsl", &network)]), KEPT);
+        net.copies(1);
+        net.eval(edit).ok();
+        net.copies(2);
+        eventually("the end of the gzip member", || {
+            let file = fs::File::open(net.folder.path("z.jsonl.gz")).unwrap();
+            std::io::read_to_string(flate2::read::MultiGzDecoder::new(file)).is_ok_and(|text| !text.is_empty())
+        });
+        let mut net = Controlled::start_in(kill(net), KEPT);
+        net.copies(3);
+        net.stop();
+        let all = net.folder.read("all.jsonl");
+        let expected: String = all.lines().step_by(2).map(|line| format!("{line}\n")).collect();
+        assert_eq!([net.folder.read("a.jsonl"), net.folder.gunzip("z.jsonl.gz")], [&*expected; 2], "{edit}");
+    }
+}
+
+/// [`COPY`], and an output to a port where nobody listens.
+fn forwarding(port: u16) -> String {
+    format!(r#"{COPY} kept |> out("tcp://127.0.0.1:{port}");"#)
+}
+
+#[test]
+fn a_backlog_without_a_sink_is_reported_until_it_is_sent_and_then_removed() {
+    let port = free_port();
+    let net = Controlled::start_in(Folder::with(&[("n.mdsl", &forwarding(port))]), KEPT);
+    net.copies(7);
+    // The kill comes while the removed sink still waits for its peer.
+    net.folder.write("n.mdsl", COPY);
+    net.reload().ok();
+    let folder = kill(net);
+    let run = || Ran::from(folder.command(&format!("run {KEPT}")).output().unwrap());
+    run().says(0, &["st/backlog/", "holds 1 unsent message, from 20", "no longer has"]);
+
+    let peer = std::net::TcpListener::bind(("127.0.0.1", port)).unwrap();
+    folder.write("n.mdsl", &forwarding(port));
+    let mut net = Controlled::start_in(folder, KEPT);
+    let mut line = String::new();
+    let mut stream = std::io::BufReader::new(peer.accept().unwrap().0);
+    std::io::BufRead::read_line(&mut stream, &mut line).unwrap();
+    assert!(line.contains("\"n\":7") && !net.folder.read("log").contains("unsent"), "{line}");
+    net.folder.write("n.mdsl", COPY);
+    net.reload().ok();
+    net.stop();
+    assert!(!net.folder.dsm(&format!("run {KEPT}")).says(0, &[]).stderr.contains("backlog"));
+    assert_eq!(net.folder.path("st/backlog").read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn only_the_owner_can_read_the_files_of_a_state_folder_that_was_there_before() {
+    let mqtt = format!(r#"kept |> out("mqtt://127.0.0.1:{}/n");"#, free_port());
+    let folder = Folder::with(&[("n.mdsl", &(forwarding(free_port()) + &mqtt))]);
+    fs::create_dir(folder.path("state")).unwrap();
+    let mut net = Controlled::start_in(folder, "n.mdsl --state state");
+    net.copies(1);
+    net.stop();
+    let gateway = Gateway { folder: net.folder, ..Gateway::new() };
+    let files = gateway.files("");
+    for name in ["checkpoint.a", "checkpoint.b", "journal/", "backlog/", "lock"] {
+        assert!(files.iter().any(|file| file.to_str().unwrap().contains(name)), "no {name} in {files:?}");
+    }
+    for file in files {
+        assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600, "{}", file.display());
+    }
+}
+
+#[test]
+fn a_limit_on_file_size_is_an_error_and_the_next_run_makes_up_for_it() {
+    let network = format!(r#"{STREAM} reading air = in("air.csv"); out("copy.csv", archive("kept", air));"#);
+    let air = HEADER.to_string() + &readings(0..5000);
+    let folder = Folder::with(&[("n.mdsl", &network), ("air.csv", &air)]);
+    let mut limited = Command::new("sh");
+    limited.args(["-c", &format!("ulimit -f 16; exec \"$0\" run {KEPT}"), env!("CARGO_BIN_EXE_dsm")]);
+    Ran::from(limited.current_dir(folder.path("")).output().unwrap()).says(1, &["cannot write", "File too large"]);
+    folder.dsm(&format!("run {KEPT}")).ok();
+    let copy = folder.read("copy.csv");
+    assert!(copy.lines().count() == 5001 && copy == folder.dsm("archive export kept --format csv").ok());
+}
+
+#[test]
+fn a_removed_output_no_longer_degrades_health() {
+    let gateway = Gateway { interactive: true, ..Gateway::new() };
+    let file = OperatorSpec::new("out", "o").param("location", gateway.folder.path("o.csv").to_str().unwrap());
+    let network = [OperatorSpec::new("push", "a").declare(&["int v"]), file.input("a")];
+    let mut live = gateway.start(&network, 0).unwrap();
+    let health = live.manager.handle().health().clone();
+    gateway.disk.fail_at(gateway.disk.steps(), Fault::Full);
+    live.push("a", &[json!({ "v": 1 })]);
+    eventually("the full disk", || health.degraded().contains_key("o"));
+    live.apply(&network[..1]).unwrap();
+    gateway.disk.mend();
+    eventually("health", || {
+        checkpoint(&mut live);
+        health.degraded().is_empty()
+    });
+}
+
+#[test]
+fn the_commands_of_the_systemd_unit_start_reload_and_stop_a_network() {
+    let unit = fs::read_to_string(root().join("packaging/dsm.service")).unwrap();
+    let folder = Folder::with(&[("etc/dsm/home.mdsl", r#"schedule("0 7 * * *") |> print();"#), ("run/dsm/.keep", "")]);
+    let arguments = |key: &str| {
+        let command = unit.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix("=/usr/local/bin/dsm"));
+        command.unwrap().replace(" /", " ")
+    };
+    for resumes in [false, true] {
+        let log = fs::File::create(folder.path("log")).unwrap();
+        let mut service = Running(folder.command(&arguments("ExecStart")).stderr(log).spawn().unwrap());
+        eventually("a reload", || folder.dsm(&arguments("ExecReload")).status == 0);
+        service.signal(rustix::process::Signal::TERM);
+        assert_eq!((service.exit_status(), folder.read("log").contains("resumed from")), (Some(0), resumes));
+    }
+}
