@@ -8,3 +8,9 @@ pub fn built_in() -> Catalogue {
     catalogue.add(dsm_scripts::operator::declare());
     catalogue
 }
+
+/// What a manager needs in order to answer queries.
+pub fn with_queries(mut catalogue: Catalogue) -> Catalogue {
+    catalogue.add(crate::query::outbox::declare());
+    catalogue
+}

@@ -7,6 +7,7 @@ mod failure;
 mod live;
 mod program;
 mod prompt;
+mod query;
 mod terminal;
 mod testing;
 
@@ -32,6 +33,8 @@ enum Command {
     Console(commands::console::Arguments),
     /// Have a running network apply its edited file
     Reload(commands::reload::Arguments),
+    /// Answer a SCEP query, on archives or on a running network
+    Query(commands::query::Arguments),
     /// Check a network's names and types, and open nothing
     Check(program::Arguments),
     /// Run a network's tests, in simulated time
@@ -55,6 +58,7 @@ fn main() -> ExitCode {
         Command::Run(arguments) => commands::run::run(&arguments),
         Command::Console(arguments) => commands::console::console(&arguments),
         Command::Reload(arguments) => commands::reload::reload(&arguments),
+        Command::Query(arguments) => commands::query::query(&arguments),
         Command::Check(arguments) => commands::check::check(&arguments),
         Command::Test(arguments) => commands::test::test(&arguments),
         Command::Compile(arguments) => commands::check::compile(&arguments),

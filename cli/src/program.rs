@@ -2,7 +2,7 @@
 
 use crate::failure::Failure;
 use crate::terminal;
-use dsm_mdsl::{Compilation, Diagnostic, Test};
+use dsm_mdsl::{Compilation, Diagnostic, Outline, Queried, Test};
 use dsm_runtime::{Catalogue, CheckOptions, Error, Network, Problem};
 use dsm_scripts::Described;
 use std::collections::BTreeMap;
@@ -61,6 +61,10 @@ impl dsm_mdsl::Host for Files<'_> {
         self.0
     }
 
+    fn now(&self) -> i64 {
+        jiff::Timestamp::now().as_millisecond()
+    }
+
     fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
         read_at_most(path, dsm_mdsl::MAX_SOURCE)
     }
@@ -81,6 +85,10 @@ impl dsm_mdsl::Host for WithText<'_> {
         self.0.catalogue()
     }
 
+    fn now(&self) -> i64 {
+        self.0.now()
+    }
+
     fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
         if path == Path::new(TYPED) { Ok(self.1.into()) } else { self.0.read(path) }
     }
@@ -93,6 +101,21 @@ impl dsm_mdsl::Host for WithText<'_> {
 /// Adds mDSL to a running network's description: the text, or the file that it names.
 pub fn compile_into(running: &Network, text: &str, is_file: bool, catalogue: &Catalogue) -> Compilation {
     dsm_mdsl::compile_into(running, Path::new(if is_file { text } else { TYPED }), &WithText(Files(catalogue), text))
+}
+
+/// Adds a SCEP query to a network. There is no outline after an error.
+pub fn compile_query(
+    network: &Network,
+    text: &str,
+    queried: Queried<'_>,
+    catalogue: &Catalogue,
+) -> (Compilation, Option<Outline>) {
+    dsm_mdsl::compile_query(network, text, queried, &Files(catalogue))
+}
+
+/// Gives a query's sources what an mDSL file has for them.
+pub fn compile_setting(sources: &Network, path: &Path, catalogue: &Catalogue) -> Compilation {
+    dsm_mdsl::compile_setting(sources, path, &Files(catalogue))
 }
 
 /// A network that has been checked.

@@ -23,12 +23,17 @@ pub fn say(text: &str) {
 
 /// Writes a result to standard output. A reader that has left is no failure.
 pub fn print(text: &str) -> Result<(), Failure> {
+    offer(text).map(drop)
+}
+
+/// As [`print`], and gives whether the reader is still there.
+pub fn offer(text: &str) -> Result<bool, Failure> {
     let mut stdout = std::io::stdout().lock();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
             Err(Failure::running(dsm_runtime::Error::io("cannot write to standard output", &error)))
         }
-        _ => Ok(()),
+        written => Ok(written.is_ok()),
     }
 }
 

@@ -1,6 +1,6 @@
 //! A checked network, to the Lua that describes it. Users' text reaches the Lua only through [`string`].
 
-use dsm_runtime::{Catalogue, Input, Network, OperatorSpec, Package, Param};
+use dsm_runtime::{Annotation, Catalogue, Input, Network, OperatorSpec, Package, Param};
 use std::collections::HashSet;
 use std::path::Path;
 
@@ -35,6 +35,10 @@ pub fn lua(network: &Network, catalogue: &Catalogue, source: &Path) -> String {
         writer.line(format!("dsm.override({}, {})", string(name), string(value)));
     }
     network.operators.iter().for_each(|spec| writer.operator(spec));
+    for Annotation { from, output, property, mapping } in &network.annotations {
+        let stream = if *output == 0 { writer.mention(from) } else { writer.output(from, *output) };
+        writer.line(format!("dsm.annotate({stream}, {}, {})", string(property), string(mapping)));
+    }
     writer.text
 }
 

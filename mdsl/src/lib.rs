@@ -1,7 +1,7 @@
 //! The mDSL compiler: text, to a syntax tree, to a checked network, to Lua.
 //!
-//! It does no I/O and knows no operator: files and the catalogue come from a [`Host`]. Expressions pass through as text, for
-//! the runtime to parse and check, and what the runtime finds wrong is mapped back to the source.
+//! It does no I/O, and knows no operator but those that queries become: files and the catalogue come from a [`Host`].
+//! Expressions pass through as text, for the runtime to parse and check, and what the runtime finds wrong is mapped back to the source.
 
 #![warn(missing_docs)]
 
@@ -10,6 +10,8 @@ mod emit;
 mod load;
 mod lower;
 mod origins;
+mod query;
+mod scep;
 mod source;
 mod suite;
 mod syntax;
@@ -17,10 +19,12 @@ mod syntax;
 mod tests;
 
 pub use diagnostic::{Diagnostic, Location};
+pub use query::{Outline, Queried, compile_query, compile_setting};
 pub use suite::{Action, Phrase, Step, Target, Test, network_of};
 
 use diagnostic::Findings;
 use dsm_runtime::{Catalogue, Input, Network, Problem};
+use lower::Occasion;
 use origins::Origins;
 use source::Sources;
 use std::collections::BTreeMap;
@@ -38,6 +42,11 @@ pub trait Host {
     /// Adds a plugin's operators to a catalogue.
     fn load_plugin(&self, catalogue: &mut Catalogue, path: &Path) -> Result<(), Problem> {
         catalogue.load_plugin(path)
+    }
+
+    /// The time, in milliseconds. A query cannot ask a live stream for what came before it.
+    fn now(&self) -> i64 {
+        dsm_runtime::time::MIN
     }
 
     /// The bytes of a file. It is enough to read one more than [`MAX_SOURCE`].
@@ -83,12 +92,12 @@ impl Compilation {
 
 /// Compiles the file at `path`. `overrides` holds what `--set` gave.
 pub fn compile(path: &Path, overrides: &BTreeMap<String, String>, host: &dyn Host) -> Compilation {
-    compile_beside(None, path, overrides, host)
+    compile_beside(None, path, overrides, host, Occasion::default())
 }
 
 /// Compiles the file as an addition to a running network, whose streams and variables it can use or define anew.
 pub fn compile_into(running: &Network, path: &Path, host: &dyn Host) -> Compilation {
-    compile_beside(Some(running), path, &running.overrides, host)
+    compile_beside(Some(running), path, &running.overrides, host, Occasion::default())
 }
 
 fn compile_beside(
@@ -96,6 +105,7 @@ fn compile_beside(
     path: &Path,
     overrides: &BTreeMap<String, String>,
     host: &dyn Host,
+    mut occasion: Occasion<'_>,
 ) -> Compilation {
     let (mut sources, mut findings) = (Sources::default(), Findings::default());
     let units = load::load(path, host, &mut sources, &mut findings);
@@ -104,7 +114,7 @@ fn compile_beside(
     let (network, origins, streams) = if findings.has_errors() {
         Default::default()
     } else {
-        lower::lower(&units, running, &sources, overrides, host, &catalogue, &mut findings)
+        lower::lower(&units, running, &sources, overrides, host, &catalogue, &mut findings, &mut occasion)
     };
     let lua = (!findings.has_errors()).then(|| emit::lua(&network, &catalogue, path));
     Compilation {

@@ -161,6 +161,9 @@ pub trait Sink: Send + 'static {
         false
     }
 
+    /// Its input has ended, and all of it has been written. Only a sink that does not block is told.
+    fn input_ended(&mut self) {}
+
     /// Nothing follows.
     fn close(&mut self) -> Result<()> {
         self.flush()

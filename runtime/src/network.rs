@@ -23,6 +23,21 @@ pub struct Network {
     /// The SPARQL endpoint that stands in for the semantic store.
     #[serde(default)]
     pub store: Option<StoreSpec>,
+    /// The properties of its streams' events. No operator reads them: they are for queries that are added later.
+    pub annotations: Vec<Annotation>,
+}
+
+/// How a stream's fields give its events a property.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Annotation {
+    /// The stream's operator.
+    pub from: String,
+    /// Which of its outputs, from 0.
+    pub output: usize,
+    /// The property's IRI.
+    pub property: String,
+    /// As `annotate` takes it.
+    pub mapping: String,
 }
 
 /// A `store` statement.
@@ -35,6 +50,12 @@ pub struct StoreSpec {
 }
 
 impl Network {
+    /// Adds an annotation, in place of any of that stream and property.
+    pub fn annotate(&mut self, new: Annotation) {
+        self.annotations.retain(|old| (&old.from, old.output, &old.property) != (&new.from, new.output, &new.property));
+        self.annotations.push(new);
+    }
+
     /// The operator of this name.
     pub fn operator(&self, name: &str) -> Option<&OperatorSpec> {
         self.operators.iter().find(|spec| spec.name == name)

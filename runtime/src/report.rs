@@ -6,8 +6,8 @@ use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufWriter, Write};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 /// How many messages of one kind from one operator are always shown.
@@ -30,11 +30,28 @@ pub(crate) struct Report {
     pub total: AtomicU64,
     /// Values from `env()`, each with its variable's name.
     secrets: Mutex<BTreeMap<String, String>>,
+    listeners: Mutex<Vec<Listener>>,
 }
+
+/// Hears the operators whose names start with the text.
+type Listener = (String, Weak<dyn Fn(&str) + Send + Sync>);
 
 impl Report {
     pub fn new(log: Log, strict: bool) -> Self {
-        Self { log, strict, rejects: Mutex::new(None), total: AtomicU64::new(0), secrets: Mutex::default() }
+        Self {
+            log,
+            strict,
+            rejects: Mutex::new(None),
+            total: AtomicU64::new(0),
+            secrets: Mutex::default(),
+            listeners: Mutex::default(),
+        }
+    }
+
+    pub fn overhear(&self, prefix: &str, listener: &Log) {
+        let mut listeners = self.listeners.lock();
+        listeners.retain(|(_, listener)| listener.strong_count() > 0);
+        listeners.push((prefix.into(), Arc::downgrade(listener)));
     }
 
     pub fn keep_rejects_in(&self, file: File) {
@@ -51,12 +68,16 @@ impl Report {
 
     /// Shows a line. Control characters from the data are escaped, so that they cannot drive a terminal or forge a line.
     pub fn log(&self, line: &str) {
+        (self.log)(&self.presentable(line));
+    }
+
+    fn presentable(&self, line: &str) -> String {
         let line = self.redact(line);
         let mut shown = String::with_capacity(line.len());
         for c in line.chars() {
             if c.is_control() { shown.extend(c.escape_default()) } else { shown.push(c) }
         }
-        (self.log)(&shown);
+        shown
     }
 
     pub fn flush(&self) -> Result<()> {
@@ -199,7 +220,11 @@ impl Reporter {
 
     /// Shows a line on standard error, with no limit on the rate.
     pub fn log(&self, line: &str) {
-        self.0.report.log(line);
+        let report = &self.0.report;
+        report.log(line);
+        let listeners = report.listeners.lock();
+        let heard = listeners.iter().filter(|(prefix, _)| self.name().starts_with(prefix));
+        heard.filter_map(|(_, listener)| listener.upgrade()).for_each(|listener| listener(&report.presentable(line)));
     }
 
     fn show(&self, kind: &'static str, count: u64, message: impl FnOnce() -> String) {

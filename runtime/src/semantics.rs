@@ -1,8 +1,9 @@
 //! The runtime's side of the semantic store: when it is loaded, replaced and saved. What is in it is the operators' business.
 
 use crate::state::Saved;
-use crate::{Catalogue, Network, Problem, Result, Services, Subject};
+use crate::{Catalogue, Network, Problem, Result, Services, Subject, Type};
 use std::any::Any;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -40,6 +41,13 @@ pub trait Ontology: Any + Send + Sync {
 
     /// What operators have written: all of it, or what changed since the last save. None if they never wrote.
     fn save(&self, services: &Services, whole: bool) -> Result<Option<Saved>>;
+
+    /// The local names that can stand for this one: first those of equivalent and narrower classes and properties, and then
+    /// those of the next wider.
+    fn synonyms(&self, name: &str) -> [BTreeSet<String>; 2];
+
+    /// A type that holds all the values of a property, if it has any.
+    fn type_of_values(&self, property: &str) -> Option<Type>;
 }
 
 /// How an operator uses the store.

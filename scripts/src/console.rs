@@ -50,7 +50,9 @@ impl Console {
             };
             module.set(name, lua.create_function(load)?)?;
         }
-        let [starter, writer, redactor] = [(); 3].map(|()| host.clone());
+        let [starter, asker, writer, redactor] = [(); 4].map(|()| host.clone());
+        let query = move |lua: &Lua, text: String| asker.query(&text).map_err(|why| raise(lua, &why));
+        module.set("query", lua.create_function(query)?)?;
         module.set("start", lua.create_function(move |lua, ()| starter.start().map_err(|why| raise(lua, &why)))?)?;
         let write = lua.create_function(move |_, text: mlua::LuaString| {
             writer.write(&text.to_string_lossy());

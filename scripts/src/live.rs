@@ -28,6 +28,8 @@ pub trait Host {
     fn inspect(&self, name: &str) -> Json;
     /// The next tuples of an output. It gives fewer if the input ends, the time is up or the person interrupts.
     fn tap(&self, name: &str, output: usize, count: usize, limit: Option<Duration>) -> Result<Vec<Json>, Problem>;
+    /// Shows the rows of a SCEP query, until it ends or the person interrupts.
+    fn query(&self, text: &str) -> Result<(), Problem>;
     /// Shows text to the person.
     fn write(&self, text: &str);
     /// Hides the values from `env()`.

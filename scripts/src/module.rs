@@ -3,7 +3,7 @@
 use crate::convert::{self, Converted, Expression, raise};
 use crate::edit::{self, Endpoint};
 use crate::session::Session;
-use dsm_runtime::{OperatorSpec, Package, Problem, Subject, Type, Variable, VariableType};
+use dsm_runtime::{Annotation, OperatorSpec, Package, Problem, Subject, Type, Variable, VariableType};
 use mlua::{IntoLuaMulti, Lua, Table, Value, Variadic};
 
 /// The batches in a queue whose size is not given.
@@ -26,6 +26,7 @@ pub fn install(lua: &Lua, session: Session) -> mlua::Result<Table> {
     define(lua, &module, "import", import)?;
     define(lua, &module, "prefix", prefix)?;
     define(lua, &module, "store", store)?;
+    define(lua, &module, "annotate", annotate)?;
     define(lua, &module, "zone", zone)?;
     define(lua, &module, "var", var)?;
     define(lua, &module, "override", override_variable)?;
@@ -179,6 +180,16 @@ fn store(lua: &Lua, [location, options]: &[Value; 2]) -> Converted<()> {
     }
     Session::edit(lua, Some(Subject::Store), |draft, _| {
         draft.network.store = Some(store).filter(|store| !store.options.is_empty());
+        Ok(())
+    })
+}
+
+fn annotate(lua: &Lua, [stream, property, mapping]: &[Value; 3]) -> Converted<()> {
+    let Endpoint { name, output } = convert::endpoint(stream)?;
+    let (property, mapping) = (convert::text(property, "a property's IRI")?, convert::text(mapping, "a mapping")?);
+    Session::edit(lua, None, |draft, _| {
+        edit::find(&draft.network, &name)?;
+        draft.network.annotate(Annotation { from: name, output: output.unwrap_or(0), property, mapping });
         Ok(())
     })
 }

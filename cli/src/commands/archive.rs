@@ -36,7 +36,7 @@ struct Export {
     /// The archive's folder
     folder: PathBuf,
     /// How to write the tuples
-    #[arg(long, default_value = "json", value_parser = ["json", "csv", "bson"])]
+    #[arg(long, default_value = "json", value_parser = ["json", "csv", "bson", "ntriples"])]
     format: String,
     /// The earliest `ts` wanted, in ISO 8601; in UTC unless it has an offset
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
@@ -47,6 +47,12 @@ struct Export {
     /// Add a field of this name: the tuple's number in the archive
     #[arg(long, value_name = "NAME")]
     sequence: Option<String>,
+    /// In N-Triples, also print the ontologies that this mDSL file imports, with what follows from them
+    #[arg(long, value_name = "FILE")]
+    with: Option<PathBuf>,
+    /// In N-Triples, the stream's name [default: the folder's]
+    #[arg(long)]
+    name: Option<String>,
 }
 
 fn parse_time(text: &str) -> Result<i64, &'static str> {
@@ -77,6 +83,24 @@ fn describe(Info { schema, tuples, stamps, segments, bytes }: &Info) -> String {
 
 fn export(arguments: &Export) -> Result<(), Failure> {
     let span = Span::new(arguments.from, arguments.to).ok_or_else(|| Failure::usage("--to is before --from"))?;
+    match (arguments.format.as_str(), &arguments.sequence) {
+        ("ntriples", Some(_)) => return Err(Failure::usage("--sequence: in N-Triples every event has its number")),
+        #[cfg(feature = "knowledge")]
+        ("ntriples", _) => {
+            return crate::query::sparql::export(
+                &arguments.folder,
+                arguments.name.as_deref(),
+                span,
+                arguments.with.as_deref(),
+            );
+        }
+        #[cfg(not(feature = "knowledge"))]
+        ("ntriples", _) => return Err(crate::query::needs_knowledge("--format ntriples")),
+        _ if arguments.with.is_some() || arguments.name.is_some() => {
+            return Err(Failure::usage("--with and --name need --format ntriples"));
+        }
+        _ => {}
+    }
     let (folder, format) = (Folder::new(&arguments.folder), Format::named(&arguments.format).unwrap_or(Format::Json));
     let numbered = |schema: &Schema| {
         let number = arguments.sequence.iter().map(|name| Field::new(name, Type::Int));

@@ -41,7 +41,10 @@ pub fn console(arguments: &Arguments) -> Result<(), Failure> {
     let program = file.as_ref().map(|file| Program::load(file, &catalogue)).transpose()?;
     program.iter().for_each(|program| terminal::say(&program.warnings));
     let (network, protected) = program.map(|program| (program.network().clone(), program.files)).unwrap_or_default();
-    let manager = Manager::new(catalogue, Options { interactive: true, protected, ..Options::default() });
+    let manager = Manager::new(
+        crate::catalogue::with_queries(catalogue),
+        Options { interactive: true, protected, ..Options::default() },
+    );
     let live = Live::new(manager, network, file);
     // At a terminal, Ctrl-C only interrupts the entry.
     let signals: &[i32] = if is_typed { &[SIGTERM, SIGHUP] } else { &[SIGTERM, SIGHUP, SIGINT] };

@@ -4,6 +4,7 @@ pub mod archive;
 pub mod check;
 pub mod console;
 pub mod help;
+pub mod query;
 pub mod reload;
 pub mod run;
 mod state;

@@ -71,7 +71,7 @@ pub fn run(arguments: &Arguments) -> Result<(), Failure> {
     let socket = arguments.control.as_deref().map(Socket::bind).transpose()?;
     let progress = Progress::new();
     let options = Options { state: state.as_ref().map(State::folder), ..options(arguments, &program, &progress)? };
-    let mut manager = Manager::new(catalogue, arguments.state.tune(options));
+    let mut manager = Manager::new(crate::catalogue::with_queries(catalogue), arguments.state.tune(options));
     let handle = manager.handle();
     stop_on_signals(handle.clone(), &[SIGINT, SIGTERM])?;
     let started = match state {

@@ -54,10 +54,18 @@ impl Client {
                 send(self.reader.get_ref(), &Request::Interrupt).map_err(lost)?;
             }
             match receive(&mut self.reader, &mut line) {
-                Ok(Some(Reply::Output { text })) => terminal::print(&text)?,
+                Ok(Some(Reply::Output { text })) => {
+                    // A query has no other end.
+                    if !terminal::offer(&text)? && matches!(request, Request::Query { .. }) {
+                        return Ok(Reply::Done);
+                    }
+                }
+                Ok(Some(Reply::Warning { text })) => terminal::say(&text),
                 Ok(Some(reply)) => return Ok(reply),
                 Ok(None) => return Err(Failure::running("the network has closed the connection")),
-                Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut) => {}
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted) => {
+                }
                 Err(error) => return Err(lost(error)),
             }
         }

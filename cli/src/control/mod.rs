@@ -1,6 +1,6 @@
 //! The control socket's messages. Each is one line of JSON, which carries the protocol's version.
 //!
-//! A request gets any number of `output` replies and then one other. `interrupt` gets none.
+//! A request gets any number of `output` and `warning` replies and then one other. `interrupt` gets none.
 
 mod client;
 mod peer;
@@ -20,8 +20,17 @@ const MAX_MESSAGE: usize = 2 << 20;
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "request", rename_all = "snake_case")]
 pub enum Request {
-    Eval { code: String },
-    Complete { line: String },
+    Eval {
+        code: String,
+    },
+    Complete {
+        line: String,
+    },
+    Query {
+        text: String,
+        #[serde(default)]
+        table: bool,
+    },
     Reload,
     Interrupt,
 }
@@ -30,6 +39,7 @@ pub enum Request {
 #[serde(tag = "reply", rename_all = "snake_case")]
 pub enum Reply {
     Output { text: String },
+    Warning { text: String },
     Done,
     Failed { why: String },
     Incomplete { why: String },

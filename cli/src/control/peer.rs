@@ -3,6 +3,7 @@
 use super::{Reply, Request, receive, send};
 use crate::live::Live;
 use crate::program;
+use crate::query::live::{self, Asker};
 use dsm_runtime::{Network, Problem, Status};
 use dsm_scripts::{Console, Host, Unfinished};
 use serde_json::{Value as Json, json};
@@ -80,6 +81,8 @@ impl Peer {
 
     fn answer(&self, request: Request, console: &mut Option<Console>) -> Result<Reply, String> {
         match request {
+            Request::Query { text, table } => live::serve(&self.live, &text, table, self)?,
+            Request::Eval { code } if is_query(&code) => live::serve(&self.live, &code, true, self)?,
             Request::Eval { code } => match self.console(console)?.eval(&code) {
                 Ok(()) => {
                     let started = self.live.editable().map_or(Ok(()), |mut state| state.start_linked());
@@ -101,7 +104,34 @@ impl Peer {
     }
 }
 
+/// Whether an entry at the console is a SCEP query. No Lua starts so.
+fn is_query(code: &str) -> bool {
+    let (word, rest) = code.trim_start().split_once(char::is_whitespace).unwrap_or_default();
+    let next = rest.trim_start().chars().next().unwrap_or('=');
+    ["select", "prefix"].iter().any(|keyword| word.eq_ignore_ascii_case(keyword))
+        && (next == '?' || next.is_alphabetic() && rest.contains(['?', '*']) || next == '*' && word != "prefix")
+}
+
+impl Asker for Peer {
+    fn rows(&self, text: &str) {
+        self.write(text);
+    }
+
+    fn warn(&self, text: &str) {
+        self.reply(&Reply::Warning { text: abridged(self.redact(text)) });
+    }
+
+    fn has_left(&self) -> bool {
+        self.interrupted.load(SeqCst) || self.gone.load(SeqCst)
+    }
+}
+
 impl Host for Peer {
+    fn query(&self, text: &str) -> Result<(), Problem> {
+        let failed = |why: String| Problem::new(format!("the query failed\n{}", why.trim_end()));
+        live::serve(&self.live, text, true, self).map_err(failed)
+    }
+
     fn network(&self) -> Network {
         self.live.lock().description.clone()
     }

@@ -1,13 +1,16 @@
 //! A running network that consoles, reloads and the main loop share.
 
+mod queries;
 mod reload;
 mod waiting;
 
 pub use reload::{Triggers, report};
 
 use crate::program;
+use crate::query::live::Attached;
 use dsm_runtime::{Catalogue, Handle, Manager, Network, Options, Problem};
 use parking_lot::{Mutex, MutexGuard};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// The network. No user's Lua runs while it is locked.
@@ -24,6 +27,8 @@ pub struct State {
     pub manager: Manager,
     /// What runs, and also the sources that wait to start.
     pub description: Network,
+    /// Clients' queries, by number.
+    pub queries: BTreeMap<i64, Attached>,
     /// Whether there has been an edit since the waiting sources were last looked at.
     edited: bool,
 }
@@ -31,7 +36,7 @@ pub struct State {
 impl Live {
     pub fn new(manager: Manager, description: Network, program: Option<program::Arguments>) -> Arc<Self> {
         let (catalogue, handle) = (manager.catalogue().clone(), manager.handle());
-        let state = Mutex::new(State { manager, description, edited: true });
+        let state = Mutex::new(State { manager, description, queries: BTreeMap::new(), edited: true });
         Arc::new(Self { state, reloading: Mutex::new(()), program, catalogue, handle })
     }
 

@@ -44,10 +44,12 @@ impl Live {
 
     fn replace(&self, program: &Program) -> Result<String, String> {
         let mut state = self.editable().map_err(|problem| format!("error: {problem}"))?;
-        let change = state.manager.apply_from(program.network(), &program.files).map_err(|refusal| match refusal {
+        let network = state.with_queries(program.network());
+        let change = state.manager.apply_from(&network, &program.files).map_err(|refusal| match refusal {
             Refusal::Invalid(problems) => program.render(problems.iter().filter(|problem| !problem.warning)),
             Refusal::Failed(error) => format!("error: {error}"),
         })?;
+        state.settle_queries();
         state.description = program.network().clone();
         Ok(format!("{}\n{}", program.warnings.trim_end(), report("reloaded", &change)).trim_start().into())
     }

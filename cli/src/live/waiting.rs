@@ -67,7 +67,9 @@ impl State {
         let mut network = description.clone();
         network.operators.retain(|spec| !waiting.contains(&spec.name));
         network.operators.iter_mut().for_each(|spec| spec.inputs.retain(|input| !waiting.contains(&input.from)));
-        self.manager.apply(&network).map(drop).map_err(|refusal| self.refused(&refusal))
+        self.manager.apply(&self.with_queries(&network)).map_err(|refusal| self.refused(&refusal))?;
+        self.settle_queries();
+        Ok(())
     }
 
     fn refused(&self, refusal: &Refusal) -> Problem {

@@ -35,6 +35,9 @@ impl<'a> Lowering<'a> {
         if self.findings.is_full() || self.network.operators.len() > MAX_OPERATORS {
             return None;
         }
+        if let Some(body) = call.query {
+            return self.query(unit, body, piped.map(|(input, _)| input), names);
+        }
         let found = self.catalogue.find(&call.name.text);
         let declaration = found.map_err(|problem| self.findings.report(call.name.site, problem)).ok()?;
         let unlabelled = call.arguments.iter().filter(|argument| matches!(argument.label, Label::None));
@@ -91,7 +94,7 @@ impl<'a> Lowering<'a> {
         let Label::Option(name) = &argument.label else { return false };
         let is_stream = match &argument.flow.head.shape {
             Shape::Name(reference) => self.is_stream(unit, reference),
-            Shape::Call(call) => self.catalogue.get(&call.name.text).is_some(),
+            Shape::Call(call) => call.query.is_some() || self.catalogue.get(&call.name.text).is_some(),
             _ => false,
         };
         is_stream && declaration.parameter(&name.text).is_some_and(|parameter| parameter.role == Role::ValueOrInput)
@@ -104,7 +107,7 @@ impl<'a> Lowering<'a> {
         };
         let spelling = |(input, site): &Link| {
             let text = self.sources.text(*site);
-            let is_call = self.catalogue.get(text).is_some()
+            let is_call = (text == "scep" || self.catalogue.get(text).is_some())
                 && input.as_ref().is_some_and(|input| input.from.starts_with(&format!("{text}_")));
             input.as_ref().map_or("_".into(), |input| {
                 if is_call { expr::quote_name(&input.from).into_owned() } else { text.into() }
@@ -117,7 +120,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// Whether a name was defined twice, so that no operator can have it.
-    fn follows_to_nothing(&self, unit: &Unit, name: &Word) -> bool {
+    pub(super) fn follows_to_nothing(&self, unit: &Unit, name: &Word) -> bool {
         matches!(self.streams[&super::key(unit, name)], super::streams::Stream::Broken)
     }
 
@@ -139,6 +142,7 @@ impl<'a> Lowering<'a> {
             let (certain, possible) = match &flow.head.shape {
                 _ if !flow.pipes.is_empty() => (true, true),
                 Shape::Name(reference) => (self.is_stream(unit, reference), true),
+                Shape::Call(Call { query: Some(_), .. }) => (true, true),
                 Shape::Call(Call { name, .. }) => {
                     (self.catalogue.get(&name.text).is_some(), expr::function_names().all(|known| known != name.text))
                 }

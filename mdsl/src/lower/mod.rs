@@ -5,9 +5,12 @@
 mod arguments;
 mod calls;
 mod naming;
+mod queries;
 mod running;
 mod streams;
 mod verify;
+
+pub use queries::{Occasion, annotations_of};
 
 use crate::Host;
 use crate::diagnostic::Findings;
@@ -16,7 +19,7 @@ use crate::origins::Origins;
 use crate::source::{Site, Sources};
 use crate::syntax::{Statement, Word};
 use dsm_runtime::{Catalogue, Input, Network, Package, Place, Problem, Subject, Variable, VariableType, expr};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 /// A package and a name in it.
@@ -33,8 +36,13 @@ struct Lowering<'a> {
     streams: BTreeMap<Key, streams::Stream<'a>>,
     names: naming::Names,
     demands: verify::Demands<'a>,
+    /// The queries that are still placeholders.
+    queries: Vec<queries::Pending<'a>>,
+    /// The streams and properties that the text annotates.
+    annotated: HashSet<String>,
 }
 
+#[expect(clippy::too_many_arguments, reason = "each has another owner")]
 pub fn lower(
     units: &[Unit],
     running: Option<&Network>,
@@ -43,6 +51,7 @@ pub fn lower(
     host: &dyn Host,
     catalogue: &Catalogue,
     findings: &mut Findings,
+    occasion: &mut Occasion<'_>,
 ) -> (Network, Origins, BTreeMap<String, Input>) {
     let mut lowering = Lowering {
         catalogue,
@@ -54,6 +63,8 @@ pub fn lower(
         streams: BTreeMap::new(),
         names: naming::Names::default(),
         demands: verify::Demands::default(),
+        queries: Vec::new(),
+        annotated: HashSet::new(),
     };
     let statements = || units.iter().flat_map(|unit| unit.statements.iter().map(move |statement| (unit, statement)));
     for unit in units {
@@ -64,6 +75,13 @@ pub fn lower(
     statements().for_each(|(unit, statement)| lowering.build(unit, statement));
     lowering.declare_streams(statements());
     lowering.set_overrides(overrides, host);
+    let mut trials = Vec::new();
+    for (unit, statement) in statements() {
+        if let Statement::Annotate { stream, body } = statement {
+            trials.extend(lowering.annotate(unit, stream, *body, occasion.is_setting));
+        }
+    }
+    lowering.expand_queries(trials, running.is_some(), host.now(), occasion);
     lowering.verify(running.is_some());
     let streams = lowering.stream_names();
     (lowering.network, lowering.origins, streams)
@@ -82,7 +100,7 @@ impl<'a> Lowering<'a> {
     fn learn(&mut self, unit: &'a Unit, statement: &'a Statement) {
         match statement {
             Statement::Import(file) if crate::load::is_ontology(&file.text) => self.ontology(unit, file),
-            Statement::Import(_) | Statement::Test { .. } => {}
+            Statement::Import(_) | Statement::Test { .. } | Statement::Annotate { .. } => {}
             Statement::Prefix { name, namespace } => self.prefix(unit, name, namespace),
             Statement::Store(options) => self.store(unit, options),
             Statement::Plugin(file) => self.plugin(unit, file),

@@ -13,6 +13,7 @@ impl Lowering<'_> {
         self.network.ontologies.retain(|path| !running.ontologies.contains(path));
         self.network.ontologies.splice(..0, running.ontologies.iter().cloned());
         self.network.store = self.network.store.take().or_else(|| running.store.clone());
+        self.network.annotations.clone_from(&running.annotations);
         for (name, old) in &running.packages {
             let package = self.network.packages.entry(name.clone()).or_default();
             package.directory.clone_from(&old.directory);

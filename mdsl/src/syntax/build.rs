@@ -62,6 +62,12 @@ impl Builder {
         Reference { package: (!parts.is_empty()).then(|| parts.join(".")), name, site: self.site(path) }
     }
 
+    /// What is between a pair's braces.
+    fn body(self, pair: &Pair) -> Site {
+        let braces = self.site(&required(pair, Rule::braces));
+        Site { start: braces.start + 1, end: braces.end - 1, ..braces }
+    }
+
     pub fn statement(self, pair: Pair) -> Built<Statement> {
         match pair.as_rule() {
             Rule::import => Ok(Statement::Import(self.string(&required(&pair, Rule::string))?)),
@@ -82,9 +88,10 @@ impl Builder {
             }
             Rule::zone => Ok(Statement::Zone(self.string(&required(&pair, Rule::string))?)),
             Rule::test => {
-                let braces = self.site(&required(&pair, Rule::braces));
-                let body = Site { start: braces.start + 1, end: braces.end - 1, ..braces };
-                Ok(Statement::Test { name: self.string(&required(&pair, Rule::string))?, body })
+                Ok(Statement::Test { name: self.string(&required(&pair, Rule::string))?, body: self.body(&pair) })
+            }
+            Rule::annotate => {
+                Ok(Statement::Annotate { stream: self.reference(&required(&pair, Rule::path)), body: self.body(&pair) })
             }
             _ => self.binding(&pair),
         }
@@ -124,7 +131,9 @@ impl Builder {
         let mut parts = pair.clone().into_inner();
         let shape = match parts.next().filter(|_| parts.next().is_none()) {
             Some(only) => match only.as_rule() {
-                Rule::call if child(&only, Rule::arguments).is_some() => Shape::Call(self.call(&only)?),
+                Rule::call if child(&only, Rule::arguments).or(child(&only, Rule::braces)).is_some() => {
+                    Shape::Call(self.call(&only)?)
+                }
                 Rule::call if matches!(only.as_str().trim_end(), "null" | "true" | "false") => Shape::Other,
                 Rule::call => Shape::Name(self.reference(&required(&only, Rule::path))),
                 Rule::list => Shape::List(children(&only, Rule::value).map(|item| self.site(&item)).collect()),
@@ -145,13 +154,16 @@ impl Builder {
     }
 
     fn call(self, pair: &Pair) -> Built<Call> {
+        if let Some(word) = child(pair, Rule::scep_word) {
+            return Ok(Call { name: self.name(&word), arguments: Vec::new(), query: Some(self.body(pair)) });
+        }
         let name = self.name(&required(pair, Rule::path));
         let Some(arguments) = child(pair, Rule::arguments) else {
             let problem = Problem::new("expected a call after `|>`").hint(format!("write `{}(…)`", name.text));
             return Err((name.site, problem));
         };
         let arguments = children(&arguments, Rule::argument).map(|argument| self.argument(&argument));
-        Ok(Call { name, arguments: arguments.collect::<Built<_>>()? })
+        Ok(Call { name, arguments: arguments.collect::<Built<_>>()?, query: None })
     }
 
     fn argument(self, pair: &Pair) -> Built<Argument> {

@@ -37,6 +37,8 @@ pub enum Statement {
     StreamType { name: Word, fields: Vec<Site> },
     /// `test "name" { … }`, with the text between its braces.
     Test { name: Word, body: Site },
+    /// `annotate air { … }`, with the text between its braces.
+    Annotate { stream: Reference, body: Site },
     /// `float limit = 1000;`
     Variable { ty: dsm_runtime::VariableType, name: Word, value: Site },
     /// `reading a, b;`, `a, b = flow;`, both at once, or a flow alone.
@@ -86,6 +88,8 @@ pub enum Shape {
 pub struct Call {
     pub name: Word,
     pub arguments: Vec<Argument>,
+    /// The text between the braces of `scep { … }`.
+    pub query: Option<Site>,
 }
 
 pub struct Argument {

@@ -6,6 +6,7 @@
 mod assert;
 mod cache;
 mod embedded;
+pub mod events;
 mod graph;
 mod load;
 mod logic;
@@ -21,6 +22,7 @@ pub mod term;
 #[cfg(test)]
 mod tests;
 mod untag;
+mod vocabulary;
 
 pub use ontology::Ontology;
 pub use serve::{Access, Server};

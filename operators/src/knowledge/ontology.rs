@@ -2,12 +2,12 @@
 
 use super::graph::Graph;
 use super::logic::{Text, is_logic};
-use super::{Store, load, sparql};
+use super::{Store, load, sparql, vocabulary};
 use dsm_runtime::state::Saved;
-use dsm_runtime::{Network, OntologyLoader, Problem, Result, Services, Subject};
+use dsm_runtime::{Network, OntologyLoader, Problem, Result, Services, Subject, Type};
 use oxigraph::model::{NamedNode, NamedNodeRef, Term};
 use parking_lot::Mutex;
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
@@ -137,6 +137,14 @@ impl Ontology {
 }
 
 impl dsm_runtime::Ontology for Ontology {
+    fn synonyms(&self, name: &str) -> [BTreeSet<String>; 2] {
+        self.graph().map(|graph| vocabulary::synonyms(&graph, name)).unwrap_or_default()
+    }
+
+    fn type_of_values(&self, property: &str) -> Option<Type> {
+        vocabulary::type_of_values(&*self.graph()?, property)
+    }
+
     fn restore(&self, services: &Services, saved: &Saved) -> Result<()> {
         services.get::<Store>().embedded.restore(saved)
     }

@@ -37,9 +37,10 @@ fn query() -> Parameter {
     Parameter::new("query", Kind::Body, "A SPARQL `SELECT` or `ASK`.").positional().required()
 }
 
-fn options() -> [Parameter; 2] {
+fn options() -> [Parameter; 3] {
     [
         Parameter::new("all", Kind::Bool, "Emits a tuple for each solution, not only for the first.").default("false"),
+        Parameter::new("required", Kind::Bool, "Drops a tuple that has no solution, as `ASK` does.").default("false"),
         Parameter::new("cache", Kind::Int, "The most answers to remember; 0 asks the store for every tuple.")
             .default("10000"),
     ]
@@ -91,6 +92,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
             tags: Schema::new(tags)?,
             is_ask,
             says_found,
+            required: args.flag("required"),
             store: Arc::default(),
         },
     };
@@ -145,6 +147,7 @@ struct Question {
     is_ask: bool,
     /// The last tag says whether there was a solution.
     says_found: bool,
+    required: bool,
     store: Arc<Store>,
 }
 
@@ -180,7 +183,7 @@ impl Question {
         for tags in Tuples::new(answer) {
             out.emit(0).extend(tuple, &self.input).extend(tags, &self.tags);
         }
-        if answer.is_empty() {
+        if answer.is_empty() && !self.required {
             self.emit_unmatched(tuple, key, out);
         }
     }

@@ -76,6 +76,17 @@ impl Checked {
         self.problems.iter().all(|problem| problem.warning)
     }
 
+    /// What the network's ontologies say.
+    pub fn ontology(&self) -> Option<&dyn crate::Ontology> {
+        self.ontology.as_deref()
+    }
+
+    /// Whether an operator is a source that runs on the arrival clock.
+    pub fn is_live(&self, name: &str) -> bool {
+        let is_live = |node: &Planned| matches!(node.plan.body, Body::Source(_, admission) if admission.live);
+        self.planned.iter().any(|node| node.name == name && is_live(node))
+    }
+
     /// The schemas of an operator's outputs, if they could be worked out.
     pub fn outputs(&self, name: &str) -> Option<&[Schema]> {
         self.outputs.get(name).map(|outputs| outputs.schemas.as_slice())

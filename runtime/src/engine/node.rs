@@ -324,6 +324,9 @@ impl Core {
                     task.finish(out)?;
                 }
                 self.settle(down)?;
+                if let Work::Sink(driver, ..) = &mut self.work {
+                    driver.sink().into_iter().for_each(|sink| sink.input_ended());
+                }
             }
         }
         self.outlets.signal(signal, down);

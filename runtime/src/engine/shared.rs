@@ -92,6 +92,11 @@ pub(super) fn guarded<T>(work: impl FnOnce() -> crate::Result<T>) -> crate::Resu
 pub struct Handle(pub(super) Arc<Shared>);
 
 impl Handle {
+    /// Also gives a listener, for as long as it lives, the warnings of the operators whose names start with `prefix`.
+    pub fn overhear(&self, prefix: &str, listener: &crate::Log) {
+        self.0.report.overhear(prefix, listener);
+    }
+
     /// Ends every source's input. The network then drains, as at the end of a file, unless its state is kept.
     pub fn stop(&self) {
         self.0.stopping.store(true, SeqCst);

@@ -13,6 +13,7 @@ dsm.remove(op)                    take it out, and link its neighbours
 dsm.apply(function)               several edits as one
 dsm.load(text)                    add mDSL, which can use the running streams; also dsm.loadfile(path)
 dsm.start()                       start the sources that wait for a sink
+SELECT ..., dsm.query(text)       run a SCEP query, until Ctrl-C
 op:set{...}, op:unset(name)       change parameters
 op:stats(), op:inspect()          its counters; its state
 op:tap(n, seconds)                its next n tuples
