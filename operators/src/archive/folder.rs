@@ -113,10 +113,12 @@ impl Folder {
                 None => {}
             }
         }
-        Ok(oldest.map(|oldest| {
-            let (path, from, oldest) = (self.path.display(), time::to_iso(span.from), time::to_iso(oldest));
-            format!("the range starts at {from}, before the oldest tuple stored in {path}, which is from {oldest}")
-        }))
+        Ok(oldest.map(|oldest| self.too_early(span, oldest)))
+    }
+
+    pub(super) fn too_early(&self, span: Span, oldest: i64) -> String {
+        let (path, from, oldest) = (self.path.display(), time::to_iso(span.from), time::to_iso(oldest));
+        format!("the range starts at {from}, before the oldest tuple stored in {path}, which is from {oldest}")
     }
 
     /// Reads what it holds now of this span, in order of arrival.

@@ -96,7 +96,11 @@ impl Source for History {
             self.link.as_ref().ok_or_else(|| Error::new("it is not open"))?;
         let playback = &mut self.playback;
         if std::mem::take(&mut self.fresh) {
-            playback.note_start(store.folder(), reporter)?;
+            let unwritten = match store.find(playback.place.next, follower) {
+                Found::InMemory(rows) if rows.first < playback.place.live_from => Some(rows),
+                _ => None,
+            };
+            playback.note_start(store.folder(), unwritten.as_deref(), reporter)?;
         }
         if playback.place.ended {
             playback.finish(intake);

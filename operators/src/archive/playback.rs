@@ -58,9 +58,15 @@ impl Playback {
         Self { clocked, ..self }
     }
 
-    /// Warns if the range starts before the oldest stored tuple.
-    pub fn note_start(&self, folder: &Folder, reporter: &Reporter) -> Result<()> {
-        if let Some(note) = folder.starts_after(self.span)? {
+    /// Warns if the range starts before the oldest stored tuple. `unwritten` has the oldest, if the folder has none yet.
+    pub fn note_start(&self, folder: &Folder, unwritten: Option<&Rows>, reporter: &Reporter) -> Result<()> {
+        let note = match unwritten.and_then(|rows| rows.iter().map(|(_, tuple)| tuple.ts()).min()) {
+            Some(oldest) => {
+                (time::MIN + 1..oldest).contains(&self.span.from).then(|| folder.too_early(self.span, oldest))
+            }
+            None => folder.starts_after(self.span)?,
+        };
+        if let Some(note) = note {
             reporter.warn("range before the archive", || note);
         }
         Ok(())

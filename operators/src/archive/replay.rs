@@ -54,7 +54,7 @@ impl Source for Replay {
         let numbers = self.folder.numbers()?;
         (self.playback.place.next, self.end) = (numbers.start, numbers.end);
         self.reporter = Some(context.reporter.clone());
-        self.playback.note_start(&self.folder, &context.reporter)
+        self.playback.note_start(&self.folder, None, &context.reporter)
     }
 
     fn poll(&mut self, intake: &mut Intake) -> Result<Poll> {
