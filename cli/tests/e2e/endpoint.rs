@@ -150,6 +150,15 @@ fn an_outage_delays_tuples_or_leaves_their_tags_null() {
 }
 
 #[test]
+fn in_an_outage_a_required_tag_passes_nothing() {
+    let (folder, port) = (folder(), free_port());
+    let required = TAG.replace("tag(", "tag(required: true, ");
+    folder.write("n.mdsl", &format!(r#"store "http://127.0.0.1:{port}/sparql", outage: null; {HEAD} {required}"#));
+    folder.dsm("run n.mdsl").says(0, &["so a tuple does not pass"]);
+    assert_eq!(folder.read("out.json"), "");
+}
+
+#[test]
 fn a_store_that_hangs_does_not_block_a_stop() {
     let (folder, silent) = (folder(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
     let mut network = start(&folder, silent.local_addr().unwrap().port(), ", timeout: 1h");

@@ -190,7 +190,7 @@ impl Question {
 
     #[cold]
     fn emit_unanswered(&self, tuple: Tuple<'_>, outage: &dsm_runtime::Error, out: &mut Output) {
-        let filters = self.is_ask && !self.says_found;
+        let filters = self.required || self.is_ask && !self.says_found;
         let effect = if filters { "a tuple does not pass" } else { "its tags are null" };
         out.reporter().warn("unanswered", || format!("{outage}, so {effect}"));
         if !filters {
