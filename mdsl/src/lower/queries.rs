@@ -9,7 +9,7 @@ use crate::scep::annotation::{self, Mapping};
 use crate::scep::model::{Past, Stream};
 use crate::scep::parse::{self, Clauses};
 use crate::scep::resolve::{Setting, resolve};
-use crate::scep::text::{Prefixes, Text};
+use crate::scep::text::{Prefixes, Text, quoted};
 use crate::scep::{operators, sparql};
 use crate::source::Site;
 use crate::syntax::{Reference, Word};
@@ -229,21 +229,26 @@ impl<'a> Lowering<'a> {
         };
         let streams = clauses.from.iter().zip(&query.inputs).map(stream).collect::<Result<_, Problem>>()?;
         let is_utc = self.network.packages[&unit.package].zone.as_deref().is_none_or(|zone| zone == "UTC");
-        let (resolved, warning) = dsm_runtime::with_compiler(&self.network, &unit.package, |compiler| {
-            let resolved =
-                resolve(text, clauses, &Setting { streams, ontology: checked.ontology(), compiler, is_utc, now })?;
+        let (resolved, warnings) = dsm_runtime::with_compiler(&self.network, &unit.package, |compiler| {
+            let (ontology, is_statement) = (checked.ontology(), !occasion.has_started);
+            let resolved = resolve(text, clauses, &Setting { streams, ontology, compiler, is_utc, now, is_statement })?;
             if let Some(names) = occasion.exported_as {
                 let exported_as = |stream: &str| names.get(stream).map_or(stream, String::as_str).to_string();
                 occasion.last.sparql = Some(sparql::rewrite(&resolved.0, compiler, &exported_as)?);
             }
             Ok::<_, Problem>(resolved)
         })?;
-        warning.into_iter().for_each(|warning| self.report_in(*body, text.place(warning)));
+        warnings.into_iter().for_each(|warning| self.report_in(*body, text.place(warning)));
         occasion.last.output.clone_from(&query.name);
         occasion.last.range = resolved.range.clone().unwrap_or_default().map(|end| end.map(|(_, ms)| ms));
         let last = operators::lower(&resolved, &mut |mut spec, span| {
             spec.package.clone_from(&unit.package);
-            spec.name = self.names.invent(&spec);
+            // State goes by name. No query may take over another's, and an edited one reads its range anew.
+            let mut identity = spec.clone().param("for", query.name.as_str());
+            if spec.kind == "history" {
+                identity = identity.param("query", quoted(text.slice(&text.whole())));
+            }
+            spec.name = self.names.invent(&identity);
             self.origins.note(Subject::Operator(spec.name.clone()), Place::Whole, within(*body, &text.origin(span)));
             let output = Input { from: spec.name.clone(), output: 0, queue: None };
             self.network.operators.push(spec);

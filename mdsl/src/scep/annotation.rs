@@ -1,7 +1,7 @@
 //! `annotate`: how a stream's fields give its events their properties.
 
 use super::Outcome;
-use super::text::{Cursor, Kind, Prefixes, Text, Token, extent, quoted};
+use super::text::{Cursor, Kind, Prefixes, Text, Token, extent, sparql_string};
 use dsm_runtime::{Problem, Span};
 
 #[derive(Clone)]
@@ -141,7 +141,7 @@ impl Mapping {
             Self::Iri(parts) => {
                 let iri = |escape: &dyn Fn(String) -> String| {
                     let part = |(at, part): (usize, &String)| {
-                        if at % 2 == 0 { quoted(part) } else { escape(format!("STR({})", field(part))) }
+                        if at % 2 == 0 { sparql_string(part) } else { escape(format!("STR({})", field(part))) }
                     };
                     let parts = parts.iter().enumerate().filter(|(_, part)| !part.is_empty());
                     format!("IRI(CONCAT({}))", parts.map(part).collect::<Vec<_>>().join(", "))
@@ -169,6 +169,7 @@ fn join(tokens: &[Token], variable: &dyn Fn(&str) -> String, field: &dyn Fn(&str
             Kind::Variable if is_field(token) => field(&token.value),
             Kind::Variable => variable(&token.value),
             Kind::Iri => format!("<{}>", token.value),
+            Kind::String => sparql_string(&token.value),
             _ => token.written.clone(),
         };
     }

@@ -10,6 +10,7 @@ pub mod model;
 pub mod operators;
 pub mod parse;
 mod patterns;
+mod range;
 pub mod resolve;
 pub mod sparql;
 mod split;

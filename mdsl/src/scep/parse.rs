@@ -61,6 +61,10 @@ pub struct Range {
 /// A query that has a stream piped in needs no `FROM`.
 pub fn clauses(text: &Text, is_piped: bool) -> Outcome<Clauses> {
     let (mut cursor, mut clauses) = (Cursor::new(text), Clauses::default());
+    // A variable's name goes into expressions and SPARQL as it is. Only a field in `annotate` can be quoted.
+    if let Some(odd) = text.tokens.iter().find(|token| token.kind == Kind::Variable && token.written.contains('`')) {
+        return Err(Problem::new("a variable's name has only letters, digits and `_`").at(&odd.span));
+    }
     let select = cursor.demand("SELECT")?;
     if cursor.rest.first().is_some_and(|token| token.is("DISTINCT"))
         && !cursor.rest.get(1).is_some_and(|next| next.is("("))

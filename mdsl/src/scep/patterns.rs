@@ -1,7 +1,7 @@
 //! Reads triple patterns.
 
 use super::Outcome;
-use super::text::{Cursor, Kind, Prefixes, RDF, Token, quoted};
+use super::text::{Cursor, Kind, Prefixes, RDF, Token, sparql_string};
 use dsm_runtime::{Problem, Span};
 
 #[derive(Clone, PartialEq)]
@@ -99,7 +99,7 @@ fn object(cursor: &mut Cursor<'_>) -> Outcome<(Term, Span)> {
     let Some(token) = cursor.next_if(|token| token.kind == Kind::String) else {
         return resource(cursor, "a variable, an IRI or a literal");
     };
-    let mut literal = quoted(&token.value);
+    let mut literal = sparql_string(&token.value);
     if cursor.eat("^^") {
         literal += &format!("^^<{}>", iri(cursor.take(Kind::Iri, "a datatype")?)?);
     }

@@ -1,11 +1,11 @@
 //! Holds a query's clauses to its streams and the ontology.
 
-use super::model::{Event, Name, Past, Query, Size, Stream, Window, as_aggregate, parts};
+use super::model::{Event, Name, Query, Size, Stream, Window, as_aggregate, parts};
 use super::parse::{self, Clauses};
 use super::text::{Kind, Text};
-use super::{Outcome, split, types};
+use super::{Outcome, range, split, types};
 use dsm_runtime::expr::{Ast, BinaryOp, Calendar, Compiler, Length, Syntax};
-use dsm_runtime::{Ontology, Problem, Span, Type, time};
+use dsm_runtime::{Ontology, Problem, Span, Type};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// The most event variables, and the most patterns.
@@ -20,14 +20,12 @@ pub struct Setting<'a> {
     pub compiler: Compiler<'a>,
     pub is_utc: bool,
     pub now: i64,
+    /// It stands in a file, and so is compiled again at each start and reload.
+    pub is_statement: bool,
 }
 
-/// Gives the query, and any warning.
-pub fn resolve<'a>(
-    text: &'a Text,
-    clauses: &'a Clauses,
-    setting: &Setting<'_>,
-) -> Outcome<(Query<'a>, Option<Problem>)> {
+/// Gives the query, and its warnings.
+pub fn resolve<'a>(text: &'a Text, clauses: &'a Clauses, setting: &Setting<'_>) -> Outcome<(Query<'a>, Vec<Problem>)> {
     if let Some(extra) = clauses.patterns.get(MAX_PATTERNS) {
         return Err(
             Problem::new(format!("a query can have at most {MAX_PATTERNS} triple patterns")).at(&extra.spans[2])
@@ -43,7 +41,7 @@ pub fn resolve<'a>(
         keys: clauses.group.clone(),
         is_aggregate: written(clauses).any(|ast| as_aggregate(ast).is_some()),
         window: clauses.window.as_ref().map(|given| window(text, given, setting)).transpose()?,
-        range: clauses.range.as_ref().map(|given| range(given, setting)).transpose()?,
+        range: clauses.range.as_ref().map(|given| range::ends(given, setting)).transpose()?,
     };
     for ast in written(clauses) {
         if let Some(Name::Attribute(event, attribute)) = Name::of(ast)
@@ -66,8 +64,9 @@ pub fn resolve<'a>(
         return Err(Problem::new("a field has the name of this variable").hint("rename the variable").at(&ast.span));
     }
     check_shape(&query, clauses)?;
-    let warning = surprising_order(&query, clauses);
-    Ok((query, warning))
+    let expiry = clauses.range.as_ref().and_then(|given| range::expiry(given, setting));
+    let warnings = surprising_order(&query, clauses).into_iter().chain(expiry).collect();
+    Ok((query, warnings))
 }
 
 /// Every part of every expression.
@@ -304,35 +303,6 @@ fn window(text: &Text, given: &parse::Window, setting: &Setting<'_>) -> Outcome<
         return Err(Problem::new("a window's size must be above zero").at(&given.size.span));
     }
     Ok(Window { size, written: text.slice(&given.size.span).into(), sliding: given.sliding, span: given.span.clone() })
-}
-
-fn range(given: &parse::Range, setting: &Setting<'_>) -> Outcome<[Option<(String, i64)>; 2]> {
-    let end = |end: &Option<(String, Ast)>| {
-        let Some((written, ast)) = end else { return Ok(None) };
-        let not_a_time = || Problem::new("this is not a time").hint("write it as 2027-02-03T08:00").at(&ast.span);
-        let is_literal = matches!(ast.syntax, Syntax::Literal(_));
-        let value = setting
-            .compiler
-            .constant(ast, Some(Type::Time))
-            .map_err(|problem| if is_literal { not_a_time() } else { problem })?;
-        Ok::<_, Problem>(Some((written.clone(), value.as_int().ok_or_else(not_a_time)?)))
-    };
-    let ends = [end(&given.ends[0])?, end(&given.ends[1])?];
-    if matches!(&ends, [Some((_, from)), Some((_, to))] if to < from) {
-        return Err(Problem::new("this range ends before it starts").at(&given.span));
-    }
-    let Some((_, past)) = ends.iter().flatten().find(|(_, ms)| *ms < setting.now) else { return Ok(ends) };
-    for stream in &setting.streams {
-        let Past::Gone(archive) = &stream.past else { continue };
-        let name = &stream.name;
-        let hint = match archive {
-            Some(archive) => format!("query `{archive}`, which is its archive"),
-            None => format!("store it with `stored = archive(\"folder\", {name});`, and query `stored`"),
-        };
-        let message = format!("{} is in the past, and `{name}` is not archived", time::to_iso(*past));
-        return Err(Problem::new(message).hint(hint).at(&given.span));
-    }
-    Ok(ends)
 }
 
 fn check_shape(query: &Query<'_>, clauses: &Clauses) -> Outcome<()> {

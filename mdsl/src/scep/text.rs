@@ -83,9 +83,21 @@ pub struct Text {
     pub prefixes: Prefixes,
 }
 
-/// A string, as mDSL and SPARQL both write it.
+/// A string, as mDSL writes it.
 pub fn quoted(text: &str) -> String {
     Value::text(text).to_json().to_string()
+}
+
+/// A string, as SPARQL writes it. Some stores expand `\u` before they parse, so a `u` after a backslash is itself escaped.
+pub fn sparql_string(text: &str) -> String {
+    let inside = |piece: &str| quoted(piece).split_off(1).strip_suffix('"').unwrap_or_default().to_string();
+    let mut pieces = text.split('\\');
+    let first = pieces.next().map(inside).unwrap_or_default();
+    let rest = pieces.map(|piece| match piece.chars().next() {
+        Some(u @ ('u' | 'U')) => format!("\\\\\\U{:08X}{}", u32::from(u), inside(&piece[1..])),
+        _ => format!("\\\\{}", inside(piece)),
+    });
+    format!("\"{first}{}\"", rest.collect::<String>())
 }
 
 fn run_of(text: &str, belongs: impl Fn(char) -> bool) -> usize {

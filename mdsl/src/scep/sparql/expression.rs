@@ -4,7 +4,7 @@
 use super::Rewriter;
 use crate::scep::Outcome;
 use crate::scep::model::{Name, as_aggregate};
-use crate::scep::text::quoted;
+use crate::scep::text::sparql_string;
 use crate::scep::types::{Names, is_event};
 use dsm_runtime::expr::{Ast, BinaryOp, Expr, Syntax};
 use dsm_runtime::{Problem, Type, Value, events};
@@ -25,7 +25,7 @@ fn literal(value: &Value<'_>) -> String {
     match value {
         Value::Null => NULL.into(),
         Value::Bool(value) => value.to_string(),
-        Value::Text(text) => quoted(text),
+        Value::Text(text) => sparql_string(text),
         Value::Float(x) if x.is_sign_negative() => format!("({x:e})"),
         Value::Float(x) => format!("{x:e}"),
         Value::Int(n) | Value::Time(n) | Value::Duration(n) if *n < 0 => format!("({n})"),

@@ -4,7 +4,7 @@ mod expression;
 
 use super::Outcome;
 use super::model::{Event, Name, Query, Size, Stream};
-use super::text::{Prefixes, RDF, RDFS, XSD, quoted};
+use super::text::{Prefixes, RDF, RDFS, XSD, sparql_string};
 use dsm_runtime::expr::{Ast, Compiler, Length};
 use dsm_runtime::{Problem, Type, events};
 use expression::Translator;
@@ -81,9 +81,18 @@ impl Rewriter<'_> {
     }
 
     /// What orders events: their time, then their stream's place in a union, then their number in the archive.
-    fn order(&self, role: Role<'_>) -> Vec<String> {
+    fn place(&self, role: Role<'_>) -> Vec<String> {
         let stream = (role.event.streams.len() > 1).then(|| self.own(role, "own", "stream"));
         [self.stamp(role)].into_iter().chain(stream).chain([self.own(role, "own", "number")]).collect()
+    }
+
+    /// An event whose patterns have several solutions comes once for each, in the order of their values.
+    fn order(&self, role: Role<'_>) -> Vec<String> {
+        let values = role.event.variables.iter().map(|name| {
+            let variable = self.name(Name::Variable(name), role.ends_window);
+            if self.query.variables[name].ty.is_text() { format!("STR({variable})") } else { variable }
+        });
+        self.place(role).into_iter().chain(values).collect()
     }
 
     fn name(&self, name: Name<'_>, ends_window: bool) -> String {
@@ -102,7 +111,7 @@ impl Rewriter<'_> {
         let attributes =
             role.event.attributes.keys().filter(|name| *name != "ts").map(|name| self.own(role, "attribute", name));
         let variables = role.event.variables.iter().map(|name| self.name(Name::Variable(name), role.ends_window));
-        self.order(role).into_iter().chain(attributes).chain(variables).collect()
+        self.place(role).into_iter().chain(attributes).chain(variables).collect()
     }
 
     fn translate(&self, ast: &Ast, ends_window: bool) -> Outcome<String> {
@@ -126,7 +135,7 @@ impl Rewriter<'_> {
     /// R2, with the triple patterns of R1 and R4.
     fn events_of(&self, role: Role<'_>, stream: &Stream, place: usize) -> Outcome<Vec<String>> {
         let (query, event, stamp) = (self.query, self.own(role, "own", ""), self.stamp(role));
-        let (name, number) = (quoted(&(self.exported_as)(&stream.name)), self.own(role, "own", "number"));
+        let (name, number) = (sparql_string(&(self.exported_as)(&stream.name)), self.own(role, "own", "number"));
         let mut lines = vec![format!("{event} dsm:stream {name} ; dsm:timestamp {stamp} ; dsm:sequence {number} .")];
         let property = |field: &str| self.prefixes.spell(&events::field_iri(field));
         let variable = |name: &str| self.name(Name::Variable(name), role.ends_window);
@@ -221,7 +230,8 @@ impl Rewriter<'_> {
         // R5.
         body.extend(roles.windows(2).map(|pair| format!("FILTER({} < {})", self.stamp(pair[0]), self.stamp(pair[1]))));
         // R4 and R7.
-        let mut order: Vec<String> = roles.iter().rev().flat_map(|&role| self.order(role)).collect();
+        let last_first = roles.iter().cycle().skip(roles.len() - 1).take(roles.len());
+        let mut order: Vec<String> = last_first.flat_map(|&role| self.order(role)).collect();
         let (mut values, mut groups, mut ends_window) = (vec![last.clone()], Vec::new(), false);
         let keys = |ends_window| query.keys.iter().filter_map(Name::of).map(move |key| self.name(key, ends_window));
         match (self.window()?, query.is_aggregate) {
@@ -254,10 +264,18 @@ impl Rewriter<'_> {
                 let batch = self.variables.get("own", "", "batch");
                 body.push(format!("BIND(xsd:integer(FLOOR({first} / {size})) * {size} AS {batch})"));
                 values = vec![format!("{batch} + {}", size - 1), batch.clone(), format!("{batch} + {size}")];
+                // A batch's groups come in the order of their first events. Numbers of one width sort as text.
+                let mut place = self.place(roles[0]);
+                place[0] = format!("{first} - {batch}");
+                let digits: Vec<String> =
+                    place.iter().map(|part| format!("STR({} + ({part}))", 10_i64.pow(18))).collect();
+                let earliest = (!query.keys.is_empty()).then(|| format!("MIN(CONCAT({}))", digits.join(", ")));
+                order = [batch.clone()].into_iter().chain(earliest).chain(keys(false)).collect();
                 groups = [batch].into_iter().chain(keys(false)).collect();
-                order.clone_from(&groups);
             }
         }
+        // It is the same order, in a form that more stores can sort groups by.
+        order[0].clone_from(&outputs[0]);
         // R1.
         for (_, value) in &query.columns {
             values.push(self.translate(value, ends_window)?);
