@@ -44,7 +44,7 @@ pub use operator::{Operator, Timing};
 pub use output::Output;
 pub use plan::Plan;
 pub use problem::{Details, Place, Problem, Span, Subject, nearest};
-pub use report::{Log, Reporter, Stats};
+pub use report::{GUEST, Log, Reporter, Stats};
 pub use schema::{Field, MAX_FIELDS, Schema};
 pub use semantics::{Endpoint, Ontology, OntologyLoader};
 pub use time::Clock;

@@ -33,6 +33,9 @@ pub(crate) struct Report {
     listeners: Mutex<Vec<Listener>>,
 }
 
+/// What an operator's name starts with if a client has added it for itself. Its rejects are not the network's, so they are only shown.
+pub const GUEST: &str = "query#";
+
 /// Hears the operators whose names start with the text.
 type Listener = (String, Weak<dyn Fn(&str) + Send + Sync>);
 
@@ -189,6 +192,10 @@ impl Reporter {
             Some(line) => format!("{}:{line}: {reason}", origin.source),
             None => format!("{}: {reason}", origin.source),
         };
+        if self.name().starts_with(GUEST) {
+            self.show("rejected", 1, message);
+            return Ok(());
+        }
         report.keep(origin, reason)?;
         if report.strict {
             return Err(Error::new(shorten(&report.redact(&message()))));

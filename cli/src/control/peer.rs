@@ -74,6 +74,14 @@ impl Peer {
         }
     }
 
+    fn output(&self, mut text: &str) {
+        while !text.is_empty() {
+            let (piece, rest) = text.split_at(text.floor_char_boundary(PIECE));
+            self.reply(&Reply::Output { text: piece.into() });
+            text = rest;
+        }
+    }
+
     fn console<'a>(&self, slot: &'a mut Option<Console>) -> Result<&'a Console, String> {
         let console = slot.take().map_or_else(|| Console::new(Rc::new(self.clone()), &self.live.catalogue), Ok);
         Ok(slot.insert(console.map_err(|error| format!("error: {error}"))?))
@@ -114,7 +122,7 @@ fn is_query(code: &str) -> bool {
 
 impl Asker for Peer {
     fn rows(&self, text: &str) {
-        self.write(text);
+        self.output(text);
     }
 
     fn warn(&self, text: &str) {
@@ -184,13 +192,7 @@ impl Host for Peer {
     }
 
     fn write(&self, text: &str) {
-        let text = self.redact(text);
-        let mut rest = text.as_str();
-        while !rest.is_empty() {
-            let (piece, after) = rest.split_at(rest.floor_char_boundary(PIECE));
-            self.reply(&Reply::Output { text: piece.into() });
-            rest = after;
-        }
+        self.output(&self.redact(text));
     }
 
     fn redact(&self, text: &str) -> String {

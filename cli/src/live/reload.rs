@@ -63,7 +63,10 @@ impl Live {
 pub fn report(heading: &str, change: &Change) -> String {
     let groups =
         [("kept", &change.kept), ("reset", &change.reset), ("added", &change.added), ("removed", &change.removed)];
-    let lines = groups.iter().filter(|(_, names)| !names.is_empty());
+    let own = |names: &[String]| {
+        names.iter().filter(|name| !name.starts_with(dsm_runtime::GUEST)).cloned().collect::<Vec<_>>()
+    };
+    let lines = groups.iter().map(|(what, names)| (what, own(names))).filter(|(_, names)| !names.is_empty());
     lines.fold(heading.into(), |text, (what, names)| format!("{text}\n  {what}: {}", names.join(", ")))
 }
 

@@ -5,7 +5,8 @@ use super::rows::Printer;
 use crate::live::Live;
 use crate::program;
 use dsm_mdsl::Queried;
-use dsm_runtime::{Log, Network, OperatorSpec};
+use dsm_runtime::tuple::{Batch, Tuples};
+use dsm_runtime::{Handle, Log, Network, OperatorSpec, Schema, Value};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -41,17 +42,17 @@ impl Attached {
 /// Sends rows until the query ends or its client leaves. An error is ready to show.
 pub fn serve(live: &Live, text: &str, as_table: bool, asker: &dyn Asker) -> Result<(), String> {
     let outbox = Outbox::new();
-    let prefix = format!("query_{}.", outbox.number);
+    let prefix = outbox.prefix();
     let heard = outbox.clone();
     let listener: Log = Arc::new(move |line| heard.warn(line));
     live.handle.overhear(&prefix, &listener);
-    let mut printer = attach(live, text, as_table, &prefix, &outbox)?;
+    let (schema, mut printer) = attach(live, text, as_table, &prefix, &outbox)?;
     let mut looked = Instant::now();
     let outcome = loop {
         let is_stopping = live.handle.is_stopping();
         let news = outbox.take();
         news.warnings.iter().for_each(|warning| asker.warn(warning));
-        asker.rows(&printer.text(&news.rows));
+        asker.rows(&printer.text(&without_secrets(news.rows, &schema, &live.handle)));
         if news.overflowed {
             break Err(format!(
                 "error: the client fell {} MiB behind, so the query was ended; one with a `RANGE` on an archived stream can wait",
@@ -83,7 +84,29 @@ pub fn serve(live: &Live, text: &str, as_table: bool, asker: &dyn Asker) -> Resu
     outcome
 }
 
-fn attach(live: &Live, text: &str, as_table: bool, prefix: &str, outbox: &Arc<Outbox>) -> Result<Printer, String> {
+/// Hides values from `env()` in each text. Doing so in the printed rows would break their JSON.
+fn without_secrets(rows: Vec<u8>, schema: &Schema, handle: &Handle) -> Vec<u8> {
+    let whole = String::from_utf8_lossy(&rows);
+    if handle.redact(&whole) == whole {
+        return rows;
+    }
+    let mut hidden = Batch::default();
+    for tuple in Tuples::new(&rows) {
+        let mut writer = hidden.write(schema, tuple.ts());
+        for value in tuple.values(schema).skip(1) {
+            writer.push(&if let Value::Text(text) = &value { Value::text(handle.redact(text)) } else { value });
+        }
+    }
+    hidden.bytes().into()
+}
+
+fn attach(
+    live: &Live,
+    text: &str,
+    as_table: bool,
+    prefix: &str,
+    outbox: &Arc<Outbox>,
+) -> Result<(Schema, Printer), String> {
     let mut state = live.editable().map_err(|problem| format!("error: {problem}"))?;
     let (compilation, outline) = program::compile_query(&state.description, text, Queried::Running, &live.catalogue);
     let diagnostics = compilation.render(false);
@@ -104,7 +127,7 @@ fn attach(live: &Live, text: &str, as_table: bool, prefix: &str, outbox: &Arc<Ou
         .map_err(|problem| format!("error: {problem}"))?;
     let running = state.manager.operators();
     let schema = running.iter().find(|operator| operator.name == output).and_then(|operator| operator.outputs.first());
-    schema.map(|schema| Printer::new(schema, &state.description, as_table)).ok_or_else(|| {
+    schema.map(|schema| (schema.clone(), Printer::new(schema, &state.description, as_table))).ok_or_else(|| {
         state.detach(outbox.number);
         "error: a stream that the query reads has not started".into()
     })

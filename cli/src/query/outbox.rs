@@ -1,7 +1,7 @@
 //! The sink at the end of a query, and the rows that wait there for its reader.
 
 use dsm_runtime::tuple::Batch;
-use dsm_runtime::{Context, Declaration, Kind, OperatorSpec, Parameter, Plan, Result, Sink, SinkStart, Waker};
+use dsm_runtime::{Context, Declaration, GUEST, Kind, OperatorSpec, Parameter, Plan, Result, Sink, SinkStart, Waker};
 use parking_lot::{Condvar, Mutex};
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
@@ -62,9 +62,14 @@ impl Outbox {
         this
     }
 
+    /// What the names of its query's operators start with.
+    pub fn prefix(&self) -> String {
+        format!("{GUEST}{}.", self.number)
+    }
+
     /// The sink that fills it from this operator.
     pub fn sink(&self, input: &str) -> OperatorSpec {
-        OperatorSpec::new("reply", &format!("query_{}.reply", self.number)).param("client", self.number).input(input)
+        OperatorSpec::new("reply", &(self.prefix() + "reply")).param("client", self.number).input(input)
     }
 
     fn change(&self, change: impl FnOnce(&mut Contents)) {
