@@ -27,6 +27,12 @@ fn the_examples_of_knowledge_check() {
     examples_check("docs/knowledge.md");
 }
 
+#[test]
+#[cfg(feature = "knowledge")]
+fn the_examples_of_queries_check() {
+    examples_check("docs/queries.md");
+}
+
 fn examples_check(page: &str) {
     let page = std::fs::read_to_string(root().join(page)).unwrap();
     let examples: Vec<&str> = page.split("```mdsl").skip(1).filter_map(|rest| rest.split("```").next()).collect();
