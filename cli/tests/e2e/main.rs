@@ -25,6 +25,8 @@ mod mqtt_recovery;
 mod patterns;
 mod plugin_abi;
 mod plugins;
+#[cfg(feature = "knowledge")]
+mod queries;
 mod random_networks;
 mod reload;
 mod restarts;
