@@ -8,6 +8,7 @@ pub mod gateway;
 mod json;
 mod knowledge;
 pub mod patterns;
+mod queries;
 pub mod soak;
 mod windows;
 
@@ -31,6 +32,9 @@ pub const ALL: &[(&str, Workload)] = &[
     ("tag", knowledge::tag),
     ("brick", knowledge::brick),
     ("assert", knowledge::assert),
+    ("query-rate", queries::rate),
+    ("query-engines", queries::engines),
+    ("query-scale", queries::scale),
     ("checkpoints", checkpoints::cost),
     ("wear", checkpoints::wear),
     ("dtree", dtree::rate),
