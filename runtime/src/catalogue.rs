@@ -256,7 +256,8 @@ pub struct Catalogue {
     pub(crate) loader: Option<Arc<dyn OntologyLoader>>,
 }
 
-pub(crate) fn needs_feature(what: &str, feature: &str) -> Problem {
+/// The error for something that only a build with this cargo feature has.
+pub fn needs_feature(what: &str, feature: &str) -> Problem {
     Problem::new(format!("{what} needs the feature `{feature}`, which this build of dsm lacks"))
         .hint(format!("build it with `--features {feature}`"))
 }

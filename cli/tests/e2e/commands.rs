@@ -72,3 +72,10 @@ fn help_explains_operators_and_commands() {
     assert!(folder.dsm("help run").ok().contains("--rejects"));
     folder.dsm("help fitler").says(2, &["did you mean `filter`?"]);
 }
+
+#[test]
+#[cfg(not(feature = "kafka"))]
+fn a_build_without_kafka_says_how_to_get_it() {
+    let text = r#"stream reading { time ts; string meter from $key; } reading all = in("kafka://127.0.0.1/readings");"#;
+    Folder::with(&[("n.mdsl", text)]).dsm("check n.mdsl").says(2, &["`kafka://` needs", "--features kafka"]);
+}

@@ -33,6 +33,12 @@ fn the_examples_of_queries_check() {
     examples_check("docs/queries.md");
 }
 
+#[test]
+#[cfg(feature = "kafka")]
+fn the_examples_of_kafka_check() {
+    examples_check("docs/kafka.md");
+}
+
 fn examples_check(page: &str) {
     let page = std::fs::read_to_string(root().join(page)).unwrap();
     let examples: Vec<&str> = page.split("```mdsl").skip(1).filter_map(|rest| rest.split("```").next()).collect();

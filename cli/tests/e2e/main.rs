@@ -13,6 +13,8 @@ mod endpoint;
 mod field_faults;
 mod forwarding;
 mod journal;
+#[cfg(feature = "kafka")]
+mod kafka;
 #[cfg(feature = "knowledge")]
 mod knowledge;
 mod learning;

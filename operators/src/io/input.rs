@@ -1,6 +1,6 @@
 //! `in`: reads records from a location.
 
-use super::connector::{Follow, PathSource, Pipe, STANDARD_INPUT, mqtt};
+use super::connector::{Follow, PathSource, Pipe, STANDARD_INPUT, kafka, mqtt};
 use super::format::{Format, Reading};
 use super::live::{self, Pace};
 use super::location::{Location, Url, refuse_options};
@@ -17,14 +17,14 @@ pub(crate) fn declare() -> Declaration {
         .example("stream reading { time ts from \"date\"; float co2; }\nreading logged = in(\"logs/*.csv\", lateness: 30s);")
         .inputs(0..=0)
         .stand_in(super::stand_in::source)
-        .with(option("location", Kind::Path, "A file or a glob, gzipped or not, `-` for standard input, or a `tcp`, `udp`, `http` or `mqtt(s)` URL.").positional().required())
+        .with(option("location", Kind::Path, "A file or a glob, gzipped or not, `-` for standard input, or a `tcp`, `udp`, `http`, `mqtt(s)` or `kafka` URL.").positional().required())
         .with(option("format", Kind::Word(Format::NAMES), "By default the extension decides, or else the content."))
         .with(option("header", Kind::Bool, "Whether a CSV names its columns.").default("true"))
         .with(option("separator", Kind::Text, "The character between CSV cells. By default it is detected."))
         .with(option("zone", Kind::Text, "The zone of times without an offset. By default it is the package's."))
         .with(option("time_format", Kind::Text, "How times are written, such as `\"%d/%m/%Y %H:%M\"`."))
         .with(option("each", Kind::Text, "Makes a tuple, with `$key` and `$value`, for every key or column that matches."))
-        .with(option("follow", Kind::Bool, "Waits for a file to grow, and follows it across rotation.").default("false"))
+        .with(option("follow", Kind::Bool, "Waits for a file to grow, and follows it across rotation. At `false`, a Kafka topic is read to its present end."))
         .with(option("lateness", Kind::Duration, "Puts records in order of `ts` within this span: 2 s on the arrival clock."))
         .with(option("clock", Kind::Word(&["data", "arrival"]), "What the clock of a pipe or a live source follows."))
         .with(option("idle", Kind::Duration, "Lets a clock that follows the data run on after this much silence."))
@@ -35,6 +35,7 @@ pub(crate) fn declare() -> Declaration {
         .with(option("token", Kind::Text, "The bearer token that an HTTP request must carry."))
         .with(option("retained", Kind::Bool, "Also reads the messages that a broker had retained.").default("false"))
         .with_all(mqtt::options())
+        .with_all(kafka::source_options())
 }
 
 fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
@@ -45,8 +46,11 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     if let Location::Network(url @ Url { scheme: "mqtt" | "mqtts", .. }) = &location {
         return mqtt::source(args, url);
     }
+    if let Location::Network(url @ Url { scheme: "kafka", .. }) = &location {
+        return kafka::source(args, url);
+    }
     // A location that waits for `env()` may turn out to be of any kind.
-    let offers = if location == Location::Pending { &[Reading::FILE, Reading::MQTT].concat() } else { Reading::FILE };
+    let offers = if location == Location::Pending { Reading::ANY } else { Reading::FILE };
     let reading = Arc::new(Reading::offering(args, offers)?);
     let (schema, stamped) = (reading.schema.clone(), reading.is_stamped());
     let admission = |pace| live::admission(args, stamped, pace);

@@ -13,22 +13,29 @@ const SCHEMES: &[(&str, Option<u16>)] = &[
     ("https", Some(443)),
     ("mqtt", Some(1883)),
     ("mqtts", Some(8883)),
+    ("kafka", Some(9092)),
 ];
 
 /// The options that suit only some locations, with their [kinds](Location::kind).
 const OPTIONS: &[(&str, &[&str])] = &[
     ("append", &["file", "-"]),
-    ("follow", &["file"]),
+    ("follow", &["file", "kafka"]),
     ("listen", &["tcp", "udp"]),
     ("token", &["http", "https"]),
     ("headers", &["http", "https"]),
     ("qos", &["mqtt", "mqtts"]),
-    ("user", &["mqtt", "mqtts"]),
-    ("password", &["mqtt", "mqtts"]),
+    ("user", &["mqtt", "mqtts", "kafka"]),
+    ("password", &["mqtt", "mqtts", "kafka"]),
     ("client_id", &["mqtt", "mqtts"]),
     ("retain", &["mqtt", "mqtts"]),
     ("retained", &["mqtt", "mqtts"]),
-    ("ca", &["mqtts", "https"]),
+    ("ca", &["mqtts", "https", "kafka"]),
+    ("tls", &["kafka"]),
+    ("settings", &["kafka"]),
+    ("key", &["kafka"]),
+    ("start", &["kafka"]),
+    ("partition_idle", &["kafka"]),
+    ("rejects", &["kafka"]),
     ("expire", &["tcp", "udp", "http", "https", "mqtt", "mqtts"]),
 ];
 

@@ -1,6 +1,6 @@
 //! `out`: writes tuples to a location.
 
-use super::connector::{FileSink, StandardOutput, mqtt};
+use super::connector::{FileSink, StandardOutput, kafka, mqtt};
 use super::format::{Encoder, Format, Writing};
 use super::location::Location;
 use super::message::Payload;
@@ -15,7 +15,7 @@ pub(crate) fn declare() -> Declaration {
         )
         .example("out(\"hourly.csv\", air);")
         .stand_in(super::stand_in::sink)
-        .with(option("location", Kind::Path, "A file, `-` for standard output, or a `tcp`, `udp`, `http(s)` or `mqtt(s)` URL.").positional().required())
+        .with(option("location", Kind::Path, "A file, `-` for standard output, or a `tcp`, `udp`, `http(s)`, `mqtt(s)` or `kafka` URL.").positional().required())
         .with(option("format", Kind::Word(Format::NAMES), "By default the extension decides, or else it is `json`."))
         .with(option("header", Kind::Bool, "Whether a CSV starts with the fields' names.").default("true"))
         .with(option("separator", Kind::Text, "The character between CSV cells: by default a comma, or a tab for `.tsv`."))
@@ -29,6 +29,7 @@ pub(crate) fn declare() -> Declaration {
         .with(option("retain", Kind::Bool, "Asks the broker to retain each message.").default("false"))
         .with(option("expire", Kind::Duration, "Rejects a message that has waited this long for its peer."))
         .with_all(mqtt::options())
+        .with_all(kafka::sink_options())
 }
 
 fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
@@ -49,6 +50,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
             Plan::sink(FileSink::new("".into(), Encoder::new(Writing::from_args(args, None)?, args.input()), false))
         }
         Location::Network(url) if matches!(url.scheme, "mqtt" | "mqtts") => mqtt::sink(args, &url)?,
+        Location::Network(url) if url.scheme == "kafka" => kafka::sink(args, &url)?,
         Location::Network(url) => {
             return Err(Problem::new(format!("`out` cannot write to `{}://`", url.scheme)).in_parameter("location"));
         }

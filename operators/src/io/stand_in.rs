@@ -18,7 +18,7 @@ fn topic(location: &Location) -> Option<&str> {
 pub(super) fn source(args: &Args<'_>) -> Result<StandIn, Problem> {
     // The location of `in(IRI, host, port)` is only a name.
     let location = if args.is_given("host") { Location::Pending } else { Location::from_args(args, "-")? };
-    let mut reading = Reading::offering(args, &[Reading::FILE, Reading::MQTT].concat())?;
+    let mut reading = Reading::offering(args, Reading::ANY)?;
     if let Location::Path(path) = &location {
         reading.format = reading.format.or(Format::of_file(path));
     }
@@ -48,8 +48,8 @@ impl Receiver for Listener {
         if message.retained && !self.takes_retained {
             return Ok(());
         }
-        let incoming =
-            Incoming { payload: &message.payload, topic: message.address.as_deref(), retained: message.retained };
+        let topic = message.address.as_deref();
+        let incoming = Incoming { payload: &message.payload, topic, key: &[], retained: message.retained };
         self.reader.read(incoming, intake, reporter).map(drop)
     }
 }

@@ -45,6 +45,8 @@ pub struct Intake {
     pub(super) admitted: u64,
     /// What this poll has brought, if the source is journalled.
     pub(super) tape: Option<Tape>,
+    /// The source has called [`give_way`](Self::give_way) in this poll.
+    pub(super) gives_way: bool,
     /// The arrival time of this poll.
     now: i64,
     last_arrival: i64,
@@ -77,6 +79,7 @@ impl Intake {
             first: None,
             admitted: 0,
             tape: None,
+            gives_way: false,
             now: time::MIN,
             last_arrival: time::MIN,
             taken: 0,
@@ -166,6 +169,23 @@ impl Intake {
         self.tick(ts);
     }
 
+    /// Says that records may be waiting which the source cannot get at, as in an outage. That is no silence to `idle:`.
+    pub fn stall(&mut self) {
+        self.last_arrival = self.now;
+    }
+
+    /// Says that the source has been empty for long enough. Until its next poll, its clock follows those of the sources that
+    /// it is merged with, less its lateness.
+    pub fn give_way(&mut self) {
+        self.gives_way = true;
+    }
+
+    /// The clock that another source needs for all that this one has delivered to pass a merge.
+    pub(super) fn lead(&self) -> i64 {
+        let Order { clock, newest, .. } = self.order;
+        clock + i64::from(clock == newest && clock > time::MIN)
+    }
+
     pub(super) fn tick(&mut self, ts: i64) {
         self.release(ts);
         if ts > self.order.clock {
@@ -228,7 +248,7 @@ impl Intake {
     }
 
     pub(super) fn begin_poll(&mut self, now: i64) {
-        (self.now, self.taken) = (now, 0);
+        (self.now, self.taken, self.gives_way) = (now, 0, false);
         if self.admission.live {
             self.tick(now - self.admission.lateness);
         }

@@ -6,7 +6,7 @@
 //! A live clock does not tick. Each operator posts the stamp that it waits for, and the sources above it sleep until then.
 
 use super::node::Node;
-use crate::Waker;
+use crate::{Waker, time};
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::SeqCst};
 
@@ -24,6 +24,10 @@ struct NodePace {
     lanes: Vec<(usize, usize)>,
     /// For a source: the sources of those merges' other lanes.
     rivals: BTreeSet<usize>,
+    /// For a source: all the others that it is merged with.
+    companions: BTreeSet<usize>,
+    /// For a source: the clock that its companions take when they give way.
+    lead: AtomicI64,
     /// For a source: the sinks below it.
     sinks: Vec<usize>,
     /// For a source that ticks, the nodes below it that wait on time. For those nodes, such sources.
@@ -64,6 +68,7 @@ impl Pace {
             let pace = &mut paces[index];
             (pace.waker, pace.stage) = (node.card().context.waker.clone(), stage_of[index]);
             pace.stamp = AtomicI64::new(node.source().map_or(NOTHING, |source| source.intake.order.clock));
+            pace.lead = AtomicI64::new(node.source().map_or(time::MIN, |source| source.intake.lead()));
             pace.crowded.resize_with(producers[index].len() + 1, AtomicBool::default);
             if let super::node::Work::Sink(sink, ..) = &node.core.work {
                 pace.crowded[producers[index].len()].store(sink.overfull, SeqCst);
@@ -77,6 +82,9 @@ impl Pace {
             for &source in above[index].iter().filter(|&&source| source != index) {
                 if node.is_sink() {
                     paces[source].sinks.push(index);
+                }
+                if node.merge.is_some() {
+                    paces[source].companions.extend(above[index].iter().filter(|&&other| other != source));
                 }
                 let mut fed =
                     producers[index].iter().enumerate().filter(|(_, producer)| above[**producer].contains(&source));
@@ -117,6 +125,19 @@ impl Pace {
         if self.nodes[source].stamp.swap(clock, SeqCst) != clock {
             self.wake_waiting();
         }
+    }
+
+    pub fn note_lead(&self, source: usize, lead: i64) {
+        if self.nodes[source].lead.swap(lead, SeqCst) != lead {
+            self.wake_waiting();
+        }
+    }
+
+    /// The furthest lead among a source's companions. It is woken when that may have changed.
+    pub fn lead_of_companions(&self, source: usize) -> Option<i64> {
+        let companions = &self.nodes[source].companions;
+        self.any_waits.fetch_or(!companions.is_empty(), SeqCst);
+        companions.iter().map(|&other| self.nodes[other].lead.load(SeqCst)).max()
     }
 
     pub fn note_lanes(&self, merge: usize, crowded: impl Iterator<Item = bool>) {

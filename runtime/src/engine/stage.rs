@@ -123,6 +123,12 @@ impl Stage {
                     source.awaited = down.site.pace.awaited(index, source.intake.order.clock);
                 }
                 *busy |= source.turn(&core.card.context, &mut core.outlets, down)?;
+                if let Some(lead) = source.intake.gives_way.then(|| down.site.pace.lead_of_companions(index)).flatten()
+                {
+                    source.intake.tick(lead - source.intake.admission.lateness);
+                    source.send(&core.card.context, &mut core.outlets, down);
+                }
+                down.site.pace.note_lead(index, source.intake.lead());
             }
             Ok(())
         });

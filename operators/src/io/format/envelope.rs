@@ -12,7 +12,10 @@ pub(super) enum Part {
     Level(usize),
     Payload,
     Retained,
+    /// What `each:` has matched.
     Key,
+    /// The key of a Kafka record.
+    RecordKey,
     Value,
 }
 
@@ -27,7 +30,8 @@ impl Part {
             ("topic", None) => Ok(Self::Topic),
             ("topic", Some(0)) => Err(Problem::new("a topic's levels are counted from 1")),
             ("topic", Some(level)) => Ok(Self::Level(level - 1)),
-            ("key", None) => Ok(Self::Key),
+            ("key", None) if offers.contains(&"value") => Ok(Self::Key),
+            ("key" | "record_key", None) => Ok(Self::RecordKey),
             ("value", None) => Ok(Self::Value),
             ("file", None) => Ok(Self::File),
             ("payload", None) => Ok(Self::Payload),
@@ -42,6 +46,8 @@ impl Part {
 pub(super) struct Envelope {
     pub file: String,
     pub topic: Option<String>,
+    /// Empty if there is none.
+    pub record_key: Vec<u8>,
     pub payload: Vec<u8>,
     pub retained: bool,
     /// When the message arrived.
@@ -58,6 +64,7 @@ impl Envelope {
             Part::Level(level) => topic.and_then(|topic| topic.split('/').nth(level)).map(str::as_bytes),
             Part::Payload => Some(self.payload.trim_ascii_end()).filter(|payload| !payload.is_empty()),
             Part::Key => Some(key.as_bytes()),
+            Part::RecordKey => Some(&self.record_key[..]).filter(|key| !key.is_empty()),
             Part::Value => return value,
             Part::Retained => return Raw::Bool(self.retained),
         };

@@ -55,6 +55,10 @@ impl Reading {
     pub const MESSAGE: &[&str] = &["payload"];
     /// The `$` names of an MQTT message.
     pub const MQTT: &[&str] = &["topic", "payload", "retained"];
+    /// The `$` names of a Kafka record.
+    pub const KAFKA: &[&str] = &["key", "record_key", "topic", "payload"];
+    /// The `$` names of a source whose kind is not known.
+    pub const ANY: &[&str] = &["file", "topic", "payload", "retained", "key", "record_key"];
 
     /// Reads the declaration and the options of a source that offers [`FILE`](Self::FILE).
     pub fn from_args(args: &Args<'_>) -> Result<Self, Problem> {
@@ -147,6 +151,16 @@ impl Reading {
     /// Whether records carry their own `ts`.
     pub fn is_stamped(&self) -> bool {
         !matches!(self.supplies[0], Supply::Arrival)
+    }
+
+    /// The fields that hold a Kafka record's key, and are equal only where that is.
+    pub fn key_fields(&self) -> Vec<String> {
+        let fields = self.schema.fields().iter().zip(&self.supplies);
+        let keys = fields.filter(|(field, supply)| {
+            matches!(supply, Supply::Envelope(Part::RecordKey))
+                && matches!(field.ty, Type::String | Type::Iri | Type::Int)
+        });
+        keys.map(|(field, _)| field.name.clone()).collect()
     }
 
     pub(super) fn reads_payload(&self) -> bool {

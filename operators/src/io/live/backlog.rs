@@ -205,6 +205,11 @@ impl Backlog {
         self.queue.bytes >= self.arrears + MEMORY_BYTES.min(self.limit) / 2
     }
 
+    /// Whether a sink that must lose nothing should hold its input back, even though its peer is down.
+    pub fn is_half_full(&self) -> bool {
+        self.queue.bytes >= self.limit / 2 || self.queue.unsaved >= MEMORY_BYTES / 2
+    }
+
     /// Adds a message that may wait as long as `expire`, unless it was taken before a crash. `ts` is its tuple's.
     pub fn push(&mut self, seat: Seat, ts: i64, target: String, payload: Vec<u8>, expire: Option<Duration>) {
         let Some(Seated { context, sink, echoes }) = self.seats.get_mut(&seat) else { return };

@@ -9,5 +9,7 @@ mod tests;
 
 pub use maker::{Maker, Outgoing};
 pub use payload::Payload;
+#[cfg(feature = "kafka")]
+pub(super) use reader::Record;
 pub use reader::{Incoming, Reader, Tally};
 pub use template::{Addressing, Template};

@@ -12,6 +12,8 @@ pub struct Incoming<'a> {
     pub payload: &'a [u8],
     /// Its topic, if the protocol has them.
     pub topic: Option<&'a str>,
+    /// Its key; empty if it has none.
+    pub key: &'a [u8],
     /// A broker had kept it from before the subscription.
     pub retained: bool,
 }
@@ -34,7 +36,7 @@ pub struct Reader {
 }
 
 /// A record as the reader hands it on.
-pub(super) enum Record<'a> {
+pub(in crate::io) enum Record<'a> {
     Tuple(Tuple<'a>),
     Fault(&'a str),
     Warning(&'a str),
@@ -48,7 +50,7 @@ impl Reader {
 
     /// Admits all the message's tuples, and reports its rejects.
     pub fn read(&mut self, message: Incoming<'_>, intake: &mut Intake, reporter: &Reporter) -> Result<Tally> {
-        self.decoder.arrived(intake.now());
+        self.arrived(intake.now());
         self.records(message, |record, origin| match record {
             Record::Tuple(tuple) => intake.admit(tuple, origin),
             Record::Fault(reason) => reporter.reject(&origin(), reason),
@@ -59,7 +61,12 @@ impl Reader {
         })
     }
 
-    pub(super) fn records(
+    /// Says when the next messages arrived.
+    pub(in crate::io) fn arrived(&mut self, now: i64) {
+        self.decoder.arrived(now);
+    }
+
+    pub(in crate::io) fn records(
         &mut self,
         message: Incoming<'_>,
         mut take: impl FnMut(Record<'_>, &dyn Fn() -> Origin) -> Result<()>,
@@ -69,7 +76,7 @@ impl Reader {
         let whole = || place(String::from_utf8_lossy(&message.payload[..message.payload.len().min(MAX_RECORD)]).into());
         let mut tally = Tally::default();
         decoder.message(message.payload);
-        decoder.address(message.topic, message.retained);
+        decoder.address(message.topic, message.key, message.retained);
         loop {
             let step = decoder.step().and_then(|step| match step {
                 Step::Doubt(doubt) => decoder.settle_in_stream(doubt).map(|_| step),

@@ -18,7 +18,8 @@ fn read(fields: &str, payloads: &[impl AsRef<[u8]>]) -> Vec<String> {
     let reading = Arc::new(reading(fields, Reading::MQTT).unwrap());
     let (mut reader, mut lines) = (Reader::new(&reading, "hub"), Vec::new());
     for payload in payloads {
-        let message = Incoming { payload: payload.as_ref(), topic: Some("tele/boiler/SENSOR"), retained: true };
+        let message =
+            Incoming { payload: payload.as_ref(), topic: Some("tele/boiler/SENSOR"), key: &[], retained: true };
         let read = reader.records(message, |record, origin| {
             match record {
                 Record::Tuple(tuple) => {

@@ -109,7 +109,8 @@ impl Source for Subscriber {
         };
         for message in &messages {
             let topic = String::from_utf8_lossy(&message.topic);
-            let incoming = Incoming { payload: &message.payload, topic: Some(&topic), retained: message.retain };
+            let incoming =
+                Incoming { payload: &message.payload, topic: Some(&topic), key: &[], retained: message.retain };
             self.reader.read(incoming, intake, reporter)?;
         }
         Ok(if messages.is_empty() { Poll::Idle } else { Poll::More })

@@ -36,13 +36,14 @@ impl Decoder {
         self.converter.envelope.now = Some(now);
     }
 
-    /// Gives the message its `$topic` and `$retained`.
-    pub fn address(&mut self, topic: Option<&str>, retained: bool) {
+    /// Gives the message its `$topic`, `$key` and `$retained`.
+    pub fn address(&mut self, topic: Option<&str>, key: &[u8], retained: bool) {
         let envelope = &mut self.converter.envelope;
         match topic {
             Some(topic) => topic.clone_into(envelope.topic.get_or_insert_default()),
             None => envelope.topic = None,
         }
+        key.clone_into(&mut envelope.record_key);
         envelope.retained = retained;
     }
 }
