@@ -106,7 +106,8 @@ public final class Client {
             long deadline = System.nanoTime() + PATIENCE.toNanos();
             while (count < least || !isAtEnd(consumer, partitions)) {
                 for (ConsumerRecord<byte[], byte[]> record : consumer.poll(STEP)) {
-                    out.println(topic + "\t" + record.partition() + "\t" + text(record.key()) + "\t" + text(record.value()));
+                    out.println(topic + "\t" + record.partition() + "\t"
+                            + text(record.key()) + "\t" + text(record.value()));
                     count++;
                     deadline = System.nanoTime() + PATIENCE.toNanos();
                 }

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 /// The side that goals are about.
 pub const DSM: &str = "dsm";
-/// How long another product runs before it is timed, in milliseconds.
+/// The least that another product runs before it is timed, in milliseconds.
 const WARM_UP: usize = 5000;
 
 /// An output in brief: its rows, and the sum of their values, each weighted by its sensor's number plus one.
@@ -135,6 +135,8 @@ impl<'a> Contest<'a> {
         };
         for side in &mut self.sides {
             let start = Instant::now();
+            // The check comes second, so that it also shows if one round's state leaks into the next.
+            round(side, Pass::Time)?;
             round(side, Pass::Check)?;
             while start.elapsed() < side.warm_up {
                 round(side, Pass::Time)?;

@@ -2,11 +2,11 @@
 
 use super::{Measure, Outcome, Target, number};
 
-const PANEL: usize = 440;
+const PANEL: usize = 480;
 const MARGIN: usize = 20;
 /// The room for a side's name, and for the longest bar.
 const LABEL: f64 = 72.0;
-const BAR: f64 = 280.0;
+const BAR: f64 = 330.0;
 const ROW: usize = 18;
 const HEADING: usize = 42;
 
