@@ -47,7 +47,7 @@ pub fn run(setup: &Setup) -> Result<()> {
     let (mut dsm, _) = clients.launch(&mut command)?;
 
     let (mut readings, mut random) = (super::readings(beats * BURST, SENSORS), fastrand::Rng::with_seed(2));
-    let (start, mut resident, mut data) = (Instant::now(), Vec::new(), Vec::new());
+    let (start, mut resident, mut data) = (Instant::now(), Vec::<f64>::new(), Vec::new());
     for beat in 0..beats {
         std::thread::sleep((BEAT * beat as u32).saturating_sub(start.elapsed()));
         let burst: Vec<_> = readings.by_ref().take(BURST).collect();
@@ -58,7 +58,11 @@ pub fn run(setup: &Setup) -> Result<()> {
                 .send(&format!(r#"{{"sensorID":"s{sensor}","flowrate":{flowrate},"noise":{noise},"open":{open}}}"#))?;
         }
         for sent in burst {
-            let message = clients.receive()?;
+            let message = clients.receive().map_err(|error| {
+                let [data, resident] = [&data, &resident].map(|sizes| sizes.last().copied().unwrap_or(0.0));
+                let seconds = (BEAT * beat as u32).as_secs();
+                format!("{error}, {seconds} s in, at {data:.1} MiB of data memory, of which {resident:.1} resident")
+            })?;
             if !message.contains(&format!(r#""sensorID":"s{}","flowrate":{}"#, sent.sensor, sent.flowrate)) {
                 return Err(format!("{} came back as {message}", sent.json()).into());
             }
