@@ -15,6 +15,7 @@ pub struct Archive {
     pub stream: String,
     pub folder: Folder,
     /// What the rewriting to SPARQL calls it.
+    #[cfg(feature = "knowledge")]
     pub exported_as: String,
 }
 
@@ -83,6 +84,7 @@ impl Stored {
         let archive = |(stream, path): &(String, PathBuf)| Archive {
             stream: stream.clone(),
             folder: Folder::new(path),
+            #[cfg(feature = "knowledge")]
             exported_as: names[stream].clone(),
         };
         let archives = given.iter().filter(|(stream, _)| read.contains(stream)).map(archive).collect();
