@@ -3,13 +3,18 @@
 mod catalogue;
 mod commands;
 mod control;
+#[cfg(feature = "dashboard")]
+mod dashboard;
 mod failure;
+mod graph;
 mod live;
 mod program;
 mod prompt;
 mod query;
 mod terminal;
 mod testing;
+#[cfg(any(feature = "knowledge", feature = "dashboard"))]
+mod token;
 
 use clap::{Parser, Subcommand};
 use std::process::ExitCode;
@@ -41,6 +46,8 @@ enum Command {
     Test(commands::test::Arguments),
     /// Print the Lua that an mDSL file compiles to
     Compile(program::Arguments),
+    /// Draw a network, as DOT, Mermaid or SVG
+    Graph(commands::graph::Arguments),
     /// Describe, check or export an archive
     Archive(commands::archive::Arguments),
     /// Offer the semantic store to other machines
@@ -62,6 +69,7 @@ fn main() -> ExitCode {
         Command::Check(arguments) => commands::check::check(&arguments),
         Command::Test(arguments) => commands::test::test(&arguments),
         Command::Compile(arguments) => commands::check::compile(&arguments),
+        Command::Graph(arguments) => commands::graph::graph(&arguments),
         Command::Archive(arguments) => commands::archive::archive(&arguments),
         #[cfg(feature = "knowledge")]
         Command::Store(command) => commands::store::store(&command),

@@ -204,6 +204,17 @@ impl Program {
         self.compilation.as_ref()?.lua.as_deref()
     }
 
+    /// Where an operator is written, as `file:line`.
+    #[cfg(feature = "dashboard")]
+    pub fn place_of(&self, operator: &str) -> Option<String> {
+        let problem = Problem::new("").about(dsm_runtime::Subject::Operator(operator.into()));
+        let (path, line) = match &self.compilation {
+            Some(compilation) => compilation.locate(&problem).location.map(|place| (place.path, place.line))?,
+            None => self.described.line(&problem).map(|line| (line.path.clone(), line.number))?,
+        };
+        Some(format!("{}:{line}", path.file_name()?.display()))
+    }
+
     /// Shows problems at their places in the source.
     pub fn render<'a>(&self, problems: impl IntoIterator<Item = &'a Problem>) -> String {
         let render = |problem| match &self.compilation {

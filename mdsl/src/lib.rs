@@ -84,6 +84,12 @@ impl Compilation {
         self.diagnostics.iter().map(|diagnostic| diagnostic.render(color)).collect::<Vec<_>>().join("\n")
     }
 
+    /// The name of a stream that is this output of this operator, if it has one.
+    pub fn stream_name(&self, operator: &str, output: usize) -> Option<&str> {
+        let mut streams = self.streams.iter();
+        streams.find(|(_, stream)| stream.from == operator && stream.output == output).map(|(name, _)| name.as_str())
+    }
+
     /// Places a problem that the runtime found later, such as when the network started.
     pub fn locate(&self, problem: &Problem) -> Diagnostic {
         Diagnostic::new(problem, self.origins.find(problem).map(|site| self.sources.locate(site)))

@@ -163,6 +163,7 @@ struct Shared {
     gauges: Gauges,
     tallies: Mutex<BTreeMap<&'static str, Tally>>,
     measures: Mutex<BTreeMap<&'static str, f64>>,
+    complaints: Mutex<BTreeMap<&'static str, String>>,
 }
 
 /// Reports and counts under one operator's name.
@@ -177,6 +178,7 @@ impl Reporter {
             gauges: Gauges::default(),
             tallies: Mutex::default(),
             measures: Mutex::default(),
+            complaints: Mutex::default(),
         }))
     }
 
@@ -245,7 +247,17 @@ impl Reporter {
         tally.last_shown = Some(Instant::now());
         let so_far = if tally.shown > ALWAYS_SHOWN { format!(" ({} so far)", tally.count) } else { String::new() };
         drop(tallies);
-        self.log(&format!("warning: {}{so_far}", shorten(&self.0.report.redact(&message()))));
+        let message = shorten(&self.0.report.redact(&message()));
+        self.log(&format!("warning: {message}{so_far}"));
+        self.0.complaints.lock().insert(kind, message);
+    }
+
+    pub(crate) fn note_failure(&self, error: &Error) {
+        self.0.complaints.lock().insert("failed", shorten(&self.0.report.redact(&error.to_string())));
+    }
+
+    pub(crate) fn complaints(&self) -> BTreeMap<&'static str, String> {
+        self.0.complaints.lock().clone()
     }
 
     pub(crate) fn gauges(&self) -> &Gauges {

@@ -3,7 +3,9 @@
 pub mod archive;
 pub mod check;
 pub mod console;
+pub mod graph;
 pub mod help;
+mod http;
 pub mod query;
 pub mod reload;
 pub mod run;

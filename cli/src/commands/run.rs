@@ -1,5 +1,6 @@
 //! `dsm run`.
 
+use super::http;
 use super::state::{self, State};
 use crate::control::Socket;
 use crate::failure::Failure;
@@ -41,6 +42,8 @@ pub struct Arguments {
     /// Reload when the file or an import changes, and run until stopped
     #[arg(long)]
     watch: bool,
+    #[command(flatten)]
+    http: http::Arguments,
 }
 
 impl Arguments {
@@ -67,6 +70,7 @@ pub fn run(arguments: &Arguments) -> Result<(), Failure> {
     let program = Program::load(&arguments.program, &catalogue)?;
     let triggers = Triggers::new(arguments.watch.then_some(&program.files))?;
     terminal::say(&program.warnings);
+    let dashboard = arguments.http.listen()?;
     let state = State::open(&arguments.state)?;
     let socket = arguments.control.as_deref().map(Socket::bind).transpose()?;
     let progress = Progress::new();
@@ -85,6 +89,8 @@ pub fn run(arguments: &Arguments) -> Result<(), Failure> {
         Refusal::Failed(error) => Failure::running(error),
     })?;
     let live = Live::new(manager, program.network().clone(), Some(arguments.program.clone()));
+    live.lock().program = Some(program);
+    dashboard.iter().for_each(|dashboard| dashboard.show(live.clone()));
     triggers.serve(live.clone())?;
     socket.iter().try_for_each(|socket| socket.serve(live.clone()))?;
     loop {
@@ -101,6 +107,9 @@ pub fn run(arguments: &Arguments) -> Result<(), Failure> {
         handle.wait(beat.min(until_checkpoint));
     }
     progress.clear();
+    if dashboard.is_some() && !handle.is_stopping() && live.lock().manager.poll() == Status::Done {
+        terminal::say("the input has ended, and the dashboard with it; --watch keeps it open");
+    }
     live.finish().map_err(Failure::running)
 }
 

@@ -5,7 +5,7 @@ use crate::terminal;
 use dsm_operators::knowledge::{Access, Server, Store};
 use dsm_runtime::Error;
 use signal_hook::consts::{SIGINT, SIGTERM};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 #[derive(clap::Subcommand)]
@@ -34,7 +34,7 @@ pub struct Arguments {
 }
 
 pub fn store(Command::Serve(arguments): &Command) -> Result<(), Failure> {
-    let token = arguments.token_file.as_deref().map(token).transpose()?;
+    let token = arguments.token_file.as_deref().map(crate::token::read).transpose()?;
     let store = Store::from_files(&arguments.files).map_err(Failure::usage)?;
     let signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM]);
     let mut signals = signals.map_err(|error| Failure::running(Error::io("cannot handle signals", &error)))?;
@@ -45,13 +45,4 @@ pub fn store(Command::Serve(arguments): &Command) -> Result<(), Failure> {
     terminal::say(&format!("serving {} ({mode})", server.url()));
     signals.forever().next();
     Ok(())
-}
-
-fn token(path: &Path) -> Result<String, Failure> {
-    let unreadable = |error| Failure::usage(Error::io(format_args!("cannot read {}", path.display()), &error));
-    let token = std::fs::read_to_string(path).map_err(unreadable)?.trim().to_string();
-    if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
-        return Err(Failure::usage(format_args!("{} must hold a token: one word of ASCII", path.display())));
-    }
-    Ok(token)
 }

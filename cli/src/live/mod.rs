@@ -6,7 +6,7 @@ mod waiting;
 
 pub use reload::{Triggers, report};
 
-use crate::program;
+use crate::program::{self, Program};
 use crate::query::live::Attached;
 use dsm_runtime::{Catalogue, Handle, Manager, Network, Options, Problem};
 use parking_lot::{Mutex, MutexGuard};
@@ -29,6 +29,10 @@ pub struct State {
     pub description: Network,
     /// Clients' queries, by number.
     pub queries: BTreeMap<i64, Attached>,
+    /// The file as it was last applied, which knows where each operator is written.
+    pub program: Option<Program>,
+    /// Whether the last reload was refused.
+    pub is_outdated: bool,
     /// Whether there has been an edit since the waiting sources were last looked at.
     edited: bool,
 }
@@ -36,7 +40,14 @@ pub struct State {
 impl Live {
     pub fn new(manager: Manager, description: Network, program: Option<program::Arguments>) -> Arc<Self> {
         let (catalogue, handle) = (manager.catalogue().clone(), manager.handle());
-        let state = Mutex::new(State { manager, description, queries: BTreeMap::new(), edited: true });
+        let state = Mutex::new(State {
+            manager,
+            description,
+            queries: BTreeMap::new(),
+            program: None,
+            is_outdated: false,
+            edited: true,
+        });
         Arc::new(Self { state, reloading: Mutex::new(()), program, catalogue, handle })
     }
 

@@ -20,11 +20,12 @@ impl Live {
     /// Gives the report to show, whether it worked or not. The run's own log gets it too.
     pub fn reload(&self) -> Result<String, String> {
         let _one_at_a_time = self.reloading.lock();
-        self.logged(self.read().and_then(|program| self.replace(&program)))
+        self.logged(self.read().and_then(|program| self.replace(program)))
     }
 
     fn logged(&self, outcome: Result<String, String>) -> Result<String, String> {
         let outcome = outcome.map_err(|why| format!("{}\n{UNTOUCHED}", why.trim_end()));
+        self.lock().is_outdated = outcome.is_err();
         let (Ok(report) | Err(report)) = &outcome;
         crate::terminal::say(&self.handle.redact(report));
         outcome
@@ -42,7 +43,7 @@ impl Live {
         Ok(program)
     }
 
-    fn replace(&self, program: &Program) -> Result<String, String> {
+    fn replace(&self, program: Program) -> Result<String, String> {
         let mut state = self.editable().map_err(|problem| format!("error: {problem}"))?;
         let network = state.with_queries(program.network());
         let change = state.manager.apply_from(&network, &program.files).map_err(|refusal| match refusal {
@@ -51,7 +52,8 @@ impl Live {
         })?;
         state.settle_queries();
         state.description = program.network().clone();
-        Ok(format!("{}\n{}", program.warnings.trim_end(), report("reloaded", &change)).trim_start().into())
+        let warnings = state.program.insert(program).warnings.trim_end();
+        Ok(format!("{warnings}\n{}", report("reloaded", &change)).trim_start().into())
     }
 
     fn would_shrink(&self, program: &Program) -> bool {
@@ -128,7 +130,7 @@ fn watch(live: Arc<Live>, mut files: Vec<PathBuf>, mut seen: Stamps) -> Result<(
                     (seen, files) = (stamps(&program.files), program.files.clone());
                 }
                 quiet = None;
-                live.replace(&program)
+                live.replace(program)
             });
             if outcome.is_ok() || outcome.as_ref().err() != complaint.as_ref() {
                 complaint = outcome.clone().err();

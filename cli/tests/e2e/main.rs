@@ -6,12 +6,15 @@ mod console;
 mod control;
 mod controlled;
 mod cookbook;
+#[cfg(feature = "dashboard")]
+mod dashboard;
 mod docs;
 mod durability;
 #[cfg(feature = "knowledge")]
 mod endpoint;
 mod field_faults;
 mod forwarding;
+mod graph;
 mod journal;
 #[cfg(feature = "kafka")]
 mod kafka;

@@ -6,11 +6,12 @@ use super::live::{Worker, trust};
 use dsm_runtime::{Error, Result};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::{Body, Bytes};
-use hyper::header::AUTHORIZATION;
+use hyper::header::{AUTHORIZATION, HOST};
+use hyper::http::uri::Authority;
 use hyper::{Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use std::convert::Infallible;
-use std::net::{SocketAddr, TcpListener};
+use std::net::{IpAddr, SocketAddr, TcpListener};
 use std::time::Duration;
 use subtle::ConstantTimeEq;
 use tokio::net::TcpStream;
@@ -18,7 +19,7 @@ use ureq::tls::{Certificate, TlsConfig};
 
 /// How long a client has for a request's head, and again for its body.
 const PATIENCE: Duration = Duration::from_secs(10);
-pub const CROWDED: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
+pub(crate) const CROWDED: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
 
 pub type Request = hyper::Request<hyper::body::Incoming>;
 
@@ -39,13 +40,11 @@ pub async fn converse<F: Future<Output = Response<String>>>(
 }
 
 /// A server outside any network. Dropping it closes its sockets.
-#[cfg_attr(not(feature = "knowledge"), allow(dead_code))]
 pub struct Listener {
     pub address: SocketAddr,
     _worker: Worker,
 }
 
-#[cfg_attr(not(feature = "knowledge"), allow(dead_code))]
 impl Listener {
     pub fn start<F: Future<Output = ()> + Send + 'static>(
         address: &str,
@@ -63,7 +62,7 @@ impl Listener {
     }
 }
 
-pub async fn body(request: Request) -> Result<Bytes, (StatusCode, &'static str)> {
+pub(crate) async fn body(request: Request) -> Result<Bytes, (StatusCode, &'static str)> {
     const TOO_LARGE: (StatusCode, &str) = (StatusCode::PAYLOAD_TOO_LARGE, "the body is over the limit of 1 MiB");
     if request.body().size_hint().lower() > MAX_RECORD as u64 {
         return Err(TOO_LARGE);
@@ -76,13 +75,25 @@ pub async fn body(request: Request) -> Result<Bytes, (StatusCode, &'static str)>
     }
 }
 
+/// Whether a request is meant for an address, `localhost` or one of these names. A web page can point a name of its own at
+/// this machine, and a browser would then let it read the answers.
+pub fn is_for_us(request: &Request, names: &[String]) -> bool {
+    let host = request.headers().get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
+    host.is_some_and(|host| {
+        let name = host.host().trim_matches(['[', ']']);
+        let mut known = names.iter().map(String::as_str).chain(["localhost"]);
+        name.parse::<IpAddr>().is_ok() || known.any(|known| known.eq_ignore_ascii_case(name))
+    })
+}
+
+/// Whether a request carries this bearer token.
 pub fn bears(request: &Request, token: &str) -> bool {
     let given = request.headers().get(AUTHORIZATION).and_then(|value| value.as_bytes().split_at_checked(7));
     given.is_some_and(|(scheme, given)| scheme.eq_ignore_ascii_case(b"bearer ") && given.ct_eq(token.as_bytes()).into())
 }
 
 /// A client that follows no redirect and uses no proxy. If it is `secure`, it trusts `ca`, or else the system's authorities.
-pub fn client(secure: bool, ca: Option<&str>, timeout: Duration) -> Result<ureq::Agent> {
+pub(crate) fn client(secure: bool, ca: Option<&str>, timeout: Duration) -> Result<ureq::Agent> {
     let roots = if secure { trust::authorities(ca)? } else { Vec::new() };
     let roots = roots.iter().map(|root| Certificate::from_der(root).to_owned());
     let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(trust::provider()).root_certs(roots.into());

@@ -2,7 +2,7 @@
 
 mod connector;
 pub mod format;
-pub(crate) mod http;
+pub mod http;
 pub(crate) mod input;
 pub mod live;
 mod location;

@@ -55,6 +55,8 @@ pub struct Checked {
     pub problems: Vec<Problem>,
     /// The files that plans read, or tried to. They are part of the program.
     pub files: Vec<std::path::PathBuf>,
+    /// What the network's plugins declare.
+    pub plugins: Vec<crate::Declaration>,
     /// Producers come before their consumers.
     pub(crate) planned: Vec<Planned>,
     pub(crate) dormant: HashSet<String>,
@@ -104,6 +106,7 @@ pub fn check(network: &Network, catalogue: &Catalogue, options: &CheckOptions) -
         Ok(catalogue) => catalogue,
         Err(problem) => return Checked { problems: vec![problem], ..checked },
     };
+    checked.plugins = catalogue.iter().filter(|declaration| declaration.plugin.is_some()).cloned().collect();
     checked.files.extend_from_slice(&network.plugins);
     checked.files.extend_from_slice(&network.ontologies);
     let variables = Variables::resolve(network, options.starting, &mut checked.problems);

@@ -148,6 +148,7 @@ impl Manager {
         self.swap(built, &checked.dormant);
         self.ontology = checked.ontology.inspect(|ontology| ontology.install(&self.services));
         self.network = network.clone();
+        self.plugins = checked.plugins;
         self.replay();
         self.keep_change();
         self.resume();
@@ -305,6 +306,7 @@ impl Manager {
         let mut nodes = std::mem::take(&mut self.nodes);
         for at in waiting {
             if let Err(error) = self.start_sink(&mut nodes[at], SinkStart::Continue) {
+                nodes[at].card().context.reporter.note_failure(&error);
                 nodes[at].card().failed.store(true, SeqCst);
                 self.shared.fail(&nodes[at].card().name, error);
             }

@@ -6,9 +6,9 @@ use super::keeper::Keeper;
 use super::node::{Card, Node, Work};
 use super::shared::{Shared, guarded};
 use super::{Change, Handle, Options, Refusal, layout};
-use crate::{Catalogue, Clock, Error, Network, Result, Schema, Services, Stats, time};
+use crate::{Catalogue, Clock, Declaration, Error, Network, Result, Schema, Services, Stats, time};
 use crossbeam::channel::{Receiver, bounded, unbounded};
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -36,6 +36,8 @@ pub enum Status {
 pub struct OperatorInfo {
     /// Its name.
     pub name: String,
+    /// The schemas of its inputs.
+    pub inputs: Vec<Schema>,
     /// The schemas of its outputs.
     pub outputs: Vec<Schema>,
     /// Its counters.
@@ -48,6 +50,8 @@ pub struct OperatorInfo {
 pub struct Manager {
     pub(super) shared: Arc<Shared>,
     pub(super) catalogue: Catalogue,
+    /// What the running network's plugins declare.
+    pub(super) plugins: Vec<Declaration>,
     pub(super) services: Services,
     pub(super) network: Network,
     pub(super) ontology: Option<Arc<dyn crate::Ontology>>,
@@ -81,6 +85,7 @@ impl Manager {
             protected: options.protected.clone(),
             shared: Arc::new(Shared::new(options)),
             catalogue,
+            plugins: Vec::new(),
             services: Services::default(),
             network: Network::default(),
             ontology: None,
@@ -109,6 +114,11 @@ impl Manager {
         &self.catalogue
     }
 
+    /// A kind of operator, from the catalogue or from a plugin of the running network. It loads nothing.
+    pub fn declaration(&self, kind: &str) -> Option<&Declaration> {
+        self.catalogue.get(kind).or_else(|| self.plugins.iter().find(|declaration| declaration.name == kind))
+    }
+
     /// The description of what runs.
     pub fn network(&self) -> &Network {
         &self.network
@@ -131,6 +141,7 @@ impl Manager {
         if let Some(delta) = self.shared.clock.pending_step() {
             self.at_rest(|manager| manager.step(delta));
         }
+        self.cards.iter().for_each(|card| card.taps.expire());
         if let Err(error) = self.shared.report.flush() {
             self.shared.failure.lock().get_or_insert(error);
         }
@@ -181,11 +192,18 @@ impl Manager {
     pub fn operators(&self) -> Vec<OperatorInfo> {
         let info = |card: &Card| OperatorInfo {
             name: card.name.clone(),
+            inputs: card.input_schemas.clone(),
             outputs: card.outputs.clone(),
             stats: card.context.reporter.stats(),
             failed: card.failed.load(SeqCst),
         };
         self.cards.iter().filter(|card| !is_hidden(&card.name)).map(info).collect()
+    }
+
+    /// The last warning of each kind that an operator has shown and, under `failed`, why it has failed.
+    pub fn complaints(&self, name: &str) -> BTreeMap<&'static str, String> {
+        let card = self.cards.iter().find(|card| card.name == name);
+        card.map(|card| card.context.reporter.complaints()).unwrap_or_default()
     }
 
     /// The bytes read and the bytes in all, over the sources that know.

@@ -22,6 +22,7 @@ mod options;
 mod outlet;
 mod pace;
 mod queue;
+mod recent;
 mod recovery;
 mod replay;
 mod saving;

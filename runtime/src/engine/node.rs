@@ -215,6 +215,7 @@ impl Core {
         }
         let outcome = guarded(|| work(self, down).inspect_err(|_| self.flush(down)));
         if let Err(error) = outcome {
+            self.card.context.reporter.note_failure(&error);
             self.card.failed.store(true, SeqCst);
             if down.site.shared.fail(&self.card.name, error) {
                 self.outlets.end_here(down);

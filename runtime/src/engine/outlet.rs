@@ -2,13 +2,14 @@
 
 use super::node::Node;
 use super::queue::{Message, Queue, Signal};
+use super::recent::Recent;
 use super::stage::Site;
 use crate::tuple::Batch;
 use crate::{Clock, Reporter, Schema};
 use crossbeam::channel::Sender;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -41,33 +42,69 @@ struct Watcher {
     rows: Sender<serde_json::Value>,
 }
 
-/// Those who want to see a node's next few tuples.
+/// Those who want to see a node's next few tuples, or its latest.
 #[derive(Default)]
 pub(super) struct Taps {
     any: AtomicBool,
-    watchers: Mutex<Vec<Watcher>>,
+    watchers: Mutex<Watchers>,
+}
+
+#[derive(Default)]
+struct Watchers {
+    next: Vec<Watcher>,
+    /// By output.
+    recent: BTreeMap<usize, Recent>,
+}
+
+impl Watchers {
+    fn any(&self) -> bool {
+        !self.next.is_empty() || !self.recent.is_empty()
+    }
 }
 
 impl Taps {
     pub fn add(&self, output: usize, count: usize, rows: Sender<serde_json::Value>) {
         let mut watchers = self.watchers.lock();
-        watchers.push(Watcher { output, left: count, rows });
+        watchers.next.push(Watcher { output, left: count, rows });
         self.any.store(true, Relaxed);
     }
 
+    /// Starts to keep an output's latest tuples.
+    pub fn keep(&self, output: usize, so_far: Recent) {
+        let mut watchers = self.watchers.lock();
+        watchers.recent.insert(output, so_far);
+        self.any.store(true, Relaxed);
+    }
+
+    pub fn recent(&self, output: usize) -> Option<Recent> {
+        self.watchers.lock().recent.get_mut(&output).map(Recent::renew)
+    }
+
+    /// Lets go of the tuples that no one asks for any more.
+    pub fn expire(&self) {
+        if self.any.load(Relaxed) {
+            let mut watchers = self.watchers.lock();
+            watchers.recent.retain(|_, recent| recent.is_wanted());
+            self.any.store(watchers.any(), Relaxed);
+        }
+    }
+
     #[inline]
-    pub fn show(&self, output: usize, batch: &Batch, schema: &Schema) {
+    pub fn show(&self, output: usize, batch: &Arc<Batch>, schema: &Schema) {
         if !self.any.load(Relaxed) {
             return;
         }
         let mut watchers = self.watchers.lock();
-        watchers.retain_mut(|watcher| {
+        if let Some(recent) = watchers.recent.get_mut(&output) {
+            recent.push(batch, schema);
+        }
+        watchers.next.retain_mut(|watcher| {
             let wanted = if watcher.output == output { watcher.left.min(batch.len()) } else { 0 };
             watcher.left -= wanted;
             batch.iter().take(wanted).all(|tuple| watcher.rows.try_send(tuple.to_json(schema)).is_ok())
                 && watcher.left > 0
         });
-        self.any.store(!watchers.is_empty(), Relaxed);
+        self.any.store(watchers.any(), Relaxed);
     }
 }
 
@@ -76,6 +113,10 @@ impl Taps {
 pub(super) struct Spares(VecDeque<Arc<Batch>>);
 
 impl Spares {
+    pub fn sent(&self) -> impl Iterator<Item = &Arc<Batch>> {
+        self.0.iter()
+    }
+
     /// Takes the batch's contents to be shared, and leaves it an empty buffer that has been used before if there is one.
     pub fn share(&mut self, batch: &mut Batch) -> Arc<Batch> {
         let crowded = self.0.len() >= SPARES;
@@ -95,7 +136,7 @@ impl Spares {
 pub(super) struct Outlet {
     pub schema: Schema,
     pub targets: Vec<Target>,
-    spares: Spares,
+    pub spares: Spares,
     /// Whether its tuples count as emitted.
     counted: bool,
 }

@@ -66,6 +66,7 @@ impl SinkDriver {
         let serve = move || {
             let Ok(mut sink): Result<Box<dyn Sink>, _> = handed.recv() else { return };
             if let Err(error) = guarded(|| serve(&mut *sink, &inbox, capacity, &context)) {
+                context.reporter.note_failure(&error);
                 failed.store(true, SeqCst);
                 shared.fail(context.reporter.name(), error);
                 drop(inbox);

@@ -2,10 +2,8 @@
 
 use super::{Access, PATH, Refusal};
 use crate::io::http::{self, Request};
-use hyper::header::{ACCEPT, CONTENT_TYPE, HOST, HeaderName};
-use hyper::http::uri::Authority;
+use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderName};
 use hyper::{Method, StatusCode};
-use std::net::IpAddr;
 
 const DATASETS: [&str; 4] = ["default-graph-uri", "named-graph-uri", "using-graph-uri", "using-named-graph-uri"];
 /// The names that clients give the default graph.
@@ -26,7 +24,7 @@ fn header(request: &Request, name: HeaderName) -> String {
 }
 
 pub async fn read(request: Request, access: &Access) -> Result<Operation, Refusal> {
-    if !is_ours(&header(&request, HOST), access) {
+    if !http::is_for_us(&request, &access.hosts) {
         return refuse(StatusCode::MISDIRECTED_REQUEST, "the store is not served under this host name; see --host");
     }
     if request.uri().path() != PATH {
@@ -65,15 +63,6 @@ pub async fn read(request: Request, access: &Access) -> Result<Operation, Refusa
         (true, Some(false)) => refuse(StatusCode::UNAUTHORIZED, "the bearer token is missing or wrong"),
         (is_update, _) => Ok(Operation { is_update, text, accept }),
     }
-}
-
-/// A web page can point a name of its own at this machine, and a browser would then let it read the store.
-fn is_ours(host: &str, access: &Access) -> bool {
-    host.parse::<Authority>().is_ok_and(|authority| {
-        let name = authority.host().trim_matches(['[', ']']);
-        let mut known = access.hosts.iter().map(String::as_str).chain(["localhost"]);
-        name.parse::<IpAddr>().is_ok() || known.any(|known| known.eq_ignore_ascii_case(name))
-    })
 }
 
 fn text(bytes: Vec<u8>) -> Result<String, Refusal> {

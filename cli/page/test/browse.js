@@ -1,0 +1,174 @@
+// Runs a network, and uses its dashboard in headless Chromium. Usage: node browse.js DSM
+// With DSM_SCREENSHOTS=DIR it also saves pictures of the page there.
+
+import assert from "node:assert/strict";
+import { execFileSync, spawn } from "node:child_process";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+import { createInterface } from "node:readline";
+import { chromium } from "playwright-core";
+
+/** @import { Page } from "playwright-core" */
+
+const TOKEN = "0123456789abcdef";
+const MARKUP = "<img src=x onerror=alert(1)>";
+const NETWORK = `stream reading { string room; float co2; string blinds; }
+reading air = in("-", format: json);
+stuffy = hold(co2 > 1000, for: 1h, by: room, air);
+aired = seq({ high: co2 > 1000; fresh: co2 < 100; }, by: room, within: 1h, air);
+habits = dtree(label: blinds, features: [co2], grace: 20, delta: 0.1, air);
+low, high = split(co2 < 1000, air);
+\`<b>\` = filter(room != "${MARKUP}", high);
+join(stuffy |> select(room), aired |> select(room)) |> out("alerts.jsonl");
+`;
+
+const dsm = resolve(process.argv[2]);
+const folder = mkdtempSync(join(tmpdir(), "dsm-"));
+writeFileSync(join(folder, "n.mdsl"), NETWORK);
+writeFileSync(join(folder, "token"), TOKEN);
+const run = spawn(dsm, ["run", "n.mdsl", "--http", "0", "--http-token-file", "token"], { cwd: folder });
+process.on("exit", () => {
+  run.kill("SIGKILL");
+  rmSync(folder, { recursive: true });
+});
+
+/** @type {string} */
+const url = await new Promise((found, failed) => {
+  createInterface(run.stderr).on("line", (line) => {
+    console.error(line);
+    if (line.startsWith("the dashboard is at ")) found(line.slice(line.indexOf("http")));
+  });
+  run.on("exit", () => failed(new Error("dsm has ended")));
+});
+
+/** @param {string} room @param {number | string} co2 */
+const feed = (room, co2) => run.stdin.write(`${JSON.stringify({ room, co2, blinds: Number(co2) > 1000 ? "down" : "up" })}\n`);
+for (let n = 0; n < 200; n++) feed(n % 2 ? "hall" : MARKUP, n % 2 ? 500 + n : 1200 + n);
+feed("hall", "warming up");
+const feeder = setInterval(() => [feed("hall", 600), feed(MARKUP, 1234)], 200);
+
+/** @param {Page} page @param {string} selector @param {string | RegExp} hasText */
+const sees = (page, selector, hasText) => page.locator(selector, { hasText }).first().waitFor();
+
+/** @param {Page} page @param {string} name */
+const choose = (page, name) => page.locator(".node .name").getByText(name, { exact: true }).click();
+
+/** @param {Page} page */
+async function logsIn(page) {
+  await page.goto(url);
+  await page.fill("#token", "wrong");
+  await page.keyboard.press("Enter");
+  await sees(page, "#wrong", "not the token");
+  await page.fill("#token", TOKEN);
+  await page.keyboard.press("Enter");
+  await sees(page, "#health", "healthy");
+}
+
+/** @param {Page} page */
+async function showsTheNetwork(page) {
+  assert.deepEqual([await page.locator(".node").count(), await page.locator(".link").count()], [10, 10]);
+  await sees(page, ".node.source", /\d\/s.*1 reject/);
+  await sees(page, ".node", /stuffy.*1 key.*1 timer/);
+}
+
+/** @param {Page} page */
+async function showsOperators(page) {
+  await choose(page, "air");
+  await sees(page, "#source", 'air = in("-", format: json);');
+  await sees(page, "#place", "n.mdsl:2");
+  await sees(page, "#complaints", "warming up");
+  await sees(page, "#tuples td", MARKUP);
+  await sees(page, "#plot .legend", /1234.*hall600/);
+  await page.selectOption("#series", "");
+  assert.equal(await page.locator("#plot polyline").count(), 1);
+  await choose(page, "stuffy");
+  await sees(page, "#state tr", MARKUP);
+  await page.locator('#state time[data-left$=" min"]').waitFor();
+  await choose(page, "aired");
+  await sees(page, "#state details", /waits for\s*fresh/);
+  await choose(page, "habits");
+  await sees(page, "#state .tree li", /co2 > [\d.]+ → blinds = "down"/);
+  await choose(page, "low");
+  await sees(page, "#tuples td", "hall");
+  await page.selectOption("#output", { label: "2: high" });
+  await sees(page, "#tuples td", "1234");
+  await choose(page, "<b>");
+  await sees(page, "#source", MARKUP);
+  assert.equal(await page.locator("main img").count(), 0);
+  await page.goBack();
+  await sees(page, "#name", "low");
+}
+
+/** A state that no operator here has, to hold the page to going by shape alone. @param {Page} page */
+async function showsNestedRecordsAsATree(page) {
+  const fan = { step: "a", action: "fan-on", status: "succeeded", parameters: { area: 4 } };
+  const running = [{ action: "ventilate", status: "running", steps: [fan, { step: "b", action: "alert", status: "waiting" }] }];
+  await page.route("**/api/operator*", async (route) => {
+    await route.fulfill({ json: { ...(await (await route.fetch()).json()), state: { running } } });
+  });
+  await sees(page, "#state details details > summary", "a: fan-onsucceeded");
+  await page.locator("#state summary", { hasText: "ventilate" }).click();
+  running[0].status = "failed";
+  await sees(page, "#state details:not([open]) > summary .bad", "failed");
+  await page.unrouteAll({ behavior: "wait" });
+}
+
+/** @param {Page} page */
+async function fitsEachScreen(page) {
+  await choose(page, "stuffy");
+  await sees(page, "#source", "hold");
+  const grounds = new Set();
+  for (const [screen, viewport] of Object.entries({ phone: { width: 360, height: 740 }, desktop: { width: 1280, height: 800 } })) {
+    for (const colorScheme of /** @type {const} */ (["light", "dark"])) {
+      await page.setViewportSize(viewport);
+      await page.emulateMedia({ colorScheme });
+      assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), viewport.width);
+      grounds.add(await page.evaluate(() => getComputedStyle(document.body).backgroundColor));
+      const into = process.env.DSM_SCREENSHOTS;
+      if (into) await page.screenshot({ path: join(into, `${screen}-${colorScheme}.png`) });
+    }
+  }
+  assert.equal(grounds.size, 2);
+}
+
+/** @param {Page} page */
+async function followsReloads(page) {
+  writeFileSync(join(folder, "n.mdsl"), `${NETWORK} nonsense`);
+  run.kill("SIGHUP");
+  await sees(page, "#troubles", "reload was refused");
+  writeFileSync(join(folder, "n.mdsl"), `${NETWORK.replace("for: 1h", "for: 2h")} added = filter(true, air);`);
+  run.kill("SIGHUP");
+  await sees(page, ".node", "added");
+  await sees(page, "#source", "for: 2h");
+  await page.locator("#troubles").waitFor({ state: "hidden" });
+}
+
+/** @param {Page} page */
+async function readsTheSvg(page) {
+  const picture = execFileSync(dsm, ["graph", "n.mdsl", "--format", "svg"], { cwd: folder });
+  await page.goto(`data:image/svg+xml;base64,${picture.toString("base64")}`);
+  const count = (/** @type {string} */ tag) => page.evaluate((tag) => document.getElementsByTagName(tag).length, tag);
+  assert.deepEqual([await count("parsererror"), await count("title")], [0, 11]);
+}
+
+const executablePath = process.env.CHROMIUM ?? execFileSync("sh", ["-c", "command -v chromium"]).toString().trim();
+const browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
+const page = await browser.newPage();
+page.setDefaultTimeout(60_000);
+/** @type {string[]} */
+const faults = [];
+page.on("pageerror", (error) => faults.push(error.message));
+page.on("dialog", (dialog) => faults.push(`a script has run: ${dialog.message()}`));
+page.on("request", (request) => request.url().startsWith(url) || faults.push(`it asked for ${request.url()}`));
+page.on("console", (message) => {
+  if (["error", "warning"].includes(message.type()) && !/status of 401/.test(message.text())) faults.push(message.text());
+});
+
+for (const step of [logsIn, showsTheNetwork, showsOperators, showsNestedRecordsAsATree, fitsEachScreen, followsReloads]) await step(page);
+assert.deepEqual(faults, []);
+clearInterval(feeder);
+run.kill("SIGTERM");
+await sees(page, "#health", "offline");
+await readsTheSvg(await browser.newPage());
+await browser.close();

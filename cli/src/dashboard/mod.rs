@@ -1,0 +1,190 @@
+//! `--http`: the dashboard, `/metrics` and `/healthz`.
+//!
+//! [`guard`] decides who is let in, and [`view`], [`detail`] and [`metrics`] write the answers. The page is in `cli/page`.
+//! Nothing is sampled or kept here between requests: the page works out rates from the counters.
+
+mod detail;
+mod guard;
+mod metrics;
+mod view;
+
+use crate::failure::Failure;
+use crate::live::Live;
+use crate::terminal;
+use dsm_operators::io::http::{self, Listener, Request};
+use guard::Guard;
+use hyper::header::{self, HeaderValue};
+use hyper::{Response, StatusCode};
+use parking_lot::Mutex;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+use tokio::time::timeout;
+
+/// The most bytes in a request. None has a body.
+const MAX_HEAD: usize = 16 << 10;
+/// How long a request waits for the network, which a change or a checkpoint may hold.
+const PATIENCE: Duration = Duration::from_secs(5);
+/// A connection carries one request, and is dropped after this long, so a client that does not read holds nothing for good.
+const LIFETIME: Duration = Duration::from_secs(30);
+const WARN_EVERY: Duration = Duration::from_secs(60);
+
+const TEXT: &str = "text/plain; charset=utf-8";
+const JSON: &str = "application/json";
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+/// The page runs only its own scripts, talks only to this server, and cannot turn a string into markup.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+    base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
+
+/// The page's files hold no data, so they need no token, and the page can ask for it.
+const FILES: &[(&str, &str, &str)] = &[
+    ("/", "text/html; charset=utf-8", include_str!("../../page/index.html")),
+    ("/style.css", "text/css; charset=utf-8", include_str!("../../page/style.css")),
+    ("/icon.svg", "image/svg+xml", include_str!("../../page/icon.svg")),
+    ("/api.js", SCRIPT, include_str!("../../page/api.js")),
+    ("/detail.js", SCRIPT, include_str!("../../page/detail.js")),
+    ("/dom.js", SCRIPT, include_str!("../../page/dom.js")),
+    ("/format.js", SCRIPT, include_str!("../../page/format.js")),
+    ("/graph.js", SCRIPT, include_str!("../../page/graph.js")),
+    ("/main.js", SCRIPT, include_str!("../../page/main.js")),
+    ("/plot.js", SCRIPT, include_str!("../../page/plot.js")),
+    ("/rates.js", SCRIPT, include_str!("../../page/rates.js")),
+    ("/state.js", SCRIPT, include_str!("../../page/state.js")),
+];
+
+/// A media type and a body, or else a status and its cause.
+type Answer = Result<(&'static str, String), Refusal>;
+type Refusal = (StatusCode, String);
+
+/// A server that listens. Dropping it closes its sockets.
+pub struct Dashboard {
+    shared: Arc<Shared>,
+    listener: Listener,
+}
+
+struct Shared {
+    guard: Guard,
+    /// Empty while the network starts.
+    live: OnceLock<Arc<Live>>,
+    /// One request at a time works on the network.
+    desk: Arc<tokio::sync::Mutex<Desk>>,
+}
+
+struct Desk {
+    view: view::View,
+    inspector: detail::Inspector,
+    started: jiff::Timestamp,
+}
+
+enum Question {
+    Health,
+    Metrics,
+    Network,
+    Stats,
+    Operator(String, usize),
+}
+
+impl Dashboard {
+    pub fn listen(address: &str, token: Option<String>, hosts: &[String]) -> Result<Self, Failure> {
+        let (address, guard) = Guard::new(address, token, hosts)?;
+        let desk = Desk { view: Default::default(), inspector: Default::default(), started: jiff::Timestamp::now() };
+        let shared = Arc::new(Shared { guard, live: OnceLock::new(), desk: Arc::new(desk.into()) });
+        let (theirs, warned) = (shared.clone(), Mutex::new(None::<Instant>));
+        let warn = move |warning| {
+            let mut warned = warned.lock();
+            if warned.is_none_or(|at| at.elapsed() >= WARN_EVERY) {
+                *warned = Some(Instant::now());
+                terminal::say(&format!("warning: --http: {warning}"));
+            }
+        };
+        let serve = move |stream| {
+            let shared = theirs.clone();
+            let conversation = http::converse(stream, MAX_HEAD, move |request| respond(request, shared.clone()));
+            async move { timeout(LIFETIME, conversation).await.unwrap_or_default() }
+        };
+        Ok(Self { shared, listener: Listener::start(&address.to_string(), warn, serve).map_err(Failure::running)? })
+    }
+
+    /// The network has started.
+    pub fn show(&self, live: Arc<Live>) {
+        self.shared.live.get_or_init(|| live);
+        terminal::say(&format!("the dashboard is at http://{}/", self.listener.address));
+    }
+}
+
+fn question(request: &Request) -> Result<Question, Refusal> {
+    let parameter = |name: &str| {
+        let mut pairs = request.uri().query()?.split('&').filter_map(|pair| pair.split_once('='));
+        percent_encoding::percent_decode_str(pairs.find(|pair| pair.0 == name)?.1).decode_utf8().ok()
+    };
+    match request.uri().path() {
+        "/healthz" => Ok(Question::Health),
+        "/metrics" => Ok(Question::Metrics),
+        "/api/network" => Ok(Question::Network),
+        "/api/stats" => Ok(Question::Stats),
+        "/api/operator" => match (parameter("name"), parameter("output").map_or(Ok(0), |output| output.parse())) {
+            (Some(name), Ok(output)) => Ok(Question::Operator(name.into(), output)),
+            _ => Err((StatusCode::BAD_REQUEST, "give an operator's `name`, and its `output` as a number".into())),
+        },
+        _ => Err((StatusCode::NOT_FOUND, "there is no such page; try /, /metrics or /healthz".into())),
+    }
+}
+
+impl Desk {
+    fn answer(&mut self, question: Question, live: &Live) -> Answer {
+        match question {
+            Question::Health => match view::troubles(live, &view::operators(&live.lock())) {
+                troubles if troubles.is_empty() => Ok((TEXT, "ok\n".into())),
+                troubles => Err((StatusCode::SERVICE_UNAVAILABLE, troubles.join("\n"))),
+            },
+            Question::Metrics => Ok((metrics::MEDIA_TYPE, metrics::write(live, self.started))),
+            Question::Network => Ok((JSON, self.view.network(live).to_string())),
+            Question::Stats => Ok((JSON, self.view.stats(live, self.started).to_string())),
+            Question::Operator(name, output) => match detail::of(live, &name, output, &mut self.inspector) {
+                Some(detail) => Ok((JSON, detail.to_string())),
+                None => Err((StatusCode::NOT_FOUND, "there is no such operator".into())),
+            },
+        }
+    }
+}
+
+async fn answer(request: Request, shared: Arc<Shared>) -> Answer {
+    shared.guard.admit(&request)?;
+    if let Some((_, media_type, text)) = FILES.iter().find(|file| file.0 == request.uri().path()) {
+        return Ok((media_type, (*text).into()));
+    }
+    shared.guard.admit_to_data(&request)?;
+    let question = question(&request)?;
+    let unavailable = |cause: &str| (StatusCode::SERVICE_UNAVAILABLE, cause.to_string());
+    let live = shared.live.get().cloned().ok_or_else(|| unavailable("the network is starting"))?;
+    let work = async {
+        let mut desk = shared.desk.clone().lock_owned().await;
+        tokio::task::spawn_blocking(move || desk.answer(question, &live)).await
+    };
+    let done = timeout(PATIENCE, work).await.map_err(|_| unavailable("the network has not answered for 5 s"))?;
+    done.map_err(|_| (StatusCode::INTERNAL_SERVER_ERROR, "the answer could not be written".to_string()))?
+}
+
+async fn respond(request: Request, shared: Arc<Shared>) -> Response<String> {
+    let (status, media_type, text) = match answer(request, shared).await {
+        Ok((media_type, text)) => (StatusCode::OK, media_type, text),
+        Err((status, cause)) => (status, TEXT, cause + "\n"),
+    };
+    let extra = match status {
+        StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, "Bearer")),
+        StatusCode::METHOD_NOT_ALLOWED => Some((header::ALLOW, "GET, HEAD")),
+        _ => None,
+    };
+    let headers = [
+        (header::CONTENT_TYPE, media_type),
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::CACHE_CONTROL, "no-store"),
+        (header::CONNECTION, "close"),
+    ];
+    let mut response = Response::new(text);
+    *response.status_mut() = status;
+    for (name, value) in headers.into_iter().chain(extra) {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}

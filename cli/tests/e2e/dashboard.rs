@@ -1,0 +1,193 @@
+//! `dsm run --http`.
+
+use crate::controlled::{COPY, Controlled};
+use crate::support::{Folder, Ran, Running, connect, eventually, free_port, root};
+use serde_json::{Value as Json, json};
+use std::io::{Read, Write};
+use std::process::{Command, Stdio};
+
+const TOKEN: &str = "0123456789abcdef";
+
+struct Served {
+    network: Controlled,
+    port: u16,
+}
+
+impl Served {
+    fn start(text: &str, options: &str) -> Self {
+        let (folder, port) = (Folder::with(&[("n.mdsl", text), ("token", TOKEN)]), free_port());
+        let mut command = folder.command(&format!("run n.mdsl --control control --http {port} {options}"));
+        command.env("SITE_KEY", "sesame-42").stdin(Stdio::piped()).stdout(Stdio::null());
+        let mut run = Running(command.stderr(std::fs::File::create(folder.path("log")).unwrap()).spawn().unwrap());
+        eventually("the dashboard", || {
+            assert!(run.0.try_wait().unwrap().is_none(), "{}", folder.read("log"));
+            folder.read("log").contains(&format!("the dashboard is at http://127.0.0.1:{port}/"))
+        });
+        Self { network: Controlled { run, folder }, port }
+    }
+
+    /// The status, and the whole response.
+    fn send(&self, request: &str) -> (u16, String) {
+        let (mut stream, mut response) = (connect(self.port), Vec::new());
+        // A server that refuses a request before its end resets the connection, after its answer.
+        let _ = stream.write_all(request.as_bytes());
+        let _ = stream.read_to_end(&mut response);
+        let response = String::from_utf8(response).unwrap();
+        (response.get(9..12).map_or(0, |status| status.parse().unwrap()), response)
+    }
+
+    fn get(&self, path: &str, headers: &str) -> (u16, String) {
+        let (status, response) = self.send(&format!("GET {path} HTTP/1.1\r\nHost: localhost\r\n{headers}\r\n"));
+        (status, response.split_once("\r\n\r\n").unwrap_or_default().1.into())
+    }
+
+    fn json(&self, path: &str) -> Json {
+        let (status, body) = self.get(path, "");
+        assert_eq!(status, 200, "{body}");
+        serde_json::from_str(&body).unwrap()
+    }
+
+    /// The second field of an operator's latest tuples.
+    fn latest(&self, query: &str) -> Json {
+        let detail = self.json(&format!("/api/operator?name={query}"));
+        detail["tuples"].as_array().unwrap().iter().map(|tuple| tuple[1].clone()).collect()
+    }
+}
+
+#[test]
+fn metrics_count_by_operator() {
+    let served = Served::start(&COPY.replace("kept", r#"`k"e\pt`"#), "");
+    served.network.feed("{\"n\":-1}\nnonsense\n");
+    served.network.copies(7);
+    let (status, text) = served.get("/metrics", "");
+    assert_eq!(status, 200);
+    for line in [
+        "# TYPE dsm_operator_received_total counter",
+        r#"dsm_operator_received_total{operator="k\"e\\pt",kind="filter"} 2"#,
+        r#"dsm_operator_emitted_total{operator="k\"e\\pt",kind="filter"} 1"#,
+        r#"dsm_operator_rejected_total{operator="numbers",kind="in"} 1"#,
+        "# TYPE dsm_operator_waiting gauge",
+        "dsm_healthy 1",
+    ] {
+        assert!(text.lines().any(|given| given == line), "no {line} in:\n{text}");
+    }
+}
+
+#[test]
+fn health_names_an_operator_that_has_failed() {
+    let served = Served::start(&format!(r#"{COPY} out("/dev/full", format: json, kept);"#), "");
+    assert_eq!(served.get("/healthz", ""), (200, "ok\n".into()));
+    served.network.copies(1);
+    let name = served.json("/api/network")["nodes"][3]["name"].as_str().unwrap().to_string();
+    eventually("the failure", || served.get("/healthz", "") == (503, format!("`{name}` has failed\n")));
+    assert!(served.get("/metrics", "").1.contains("\ndsm_healthy 0\n"));
+    let cause = served.json(&format!("/api/operator?name={name}"))["complaints"]["failed"].to_string();
+    assert!(cause.contains("/dev/full"), "{cause}");
+}
+
+#[test]
+fn the_latest_tuples_begin_with_those_from_before_the_first_look() {
+    let served = Served::start(&format!("{COPY} small, large = split(n < 100, kept);"), "");
+    served.network.copies(500);
+    let sink = served.json("/api/network")["nodes"][2]["name"].as_str().unwrap().to_string();
+    for query in ["numbers", "kept", &sink, "small&output=1"] {
+        assert_eq!(served.latest(query), json!([500]), "{query}");
+    }
+    served.network.feed(&(1..300).map(|n| format!("{{\"n\":{n}}}\n")).collect::<String>());
+    served.network.copies(9_007_199_254_740_993);
+    let newest: Json = [json!("9007199254740993")].into_iter().chain((101..300).rev().map(Json::from)).collect();
+    assert_eq!((served.latest("kept"), served.latest(&sink)), (newest.clone(), newest));
+    assert_eq!(served.get("/api/operator?name=nobody", "").0, 404);
+    assert_eq!(served.get("/api/operator?name=kept&output=x", "").0, 400);
+}
+
+#[test]
+fn looking_changes_no_result() {
+    let mut served = Served::start(COPY, "");
+    for n in 0..100 {
+        served.network.feed(&format!("{{\"n\":{n}}}\n"));
+        served.latest(["numbers", "kept"][n % 2]);
+    }
+    served.network.copies(100);
+    served.network.stop();
+    let text = served.network.folder.read("all.jsonl");
+    assert!(text.lines().map(|line| serde_json::from_str::<Json>(line).unwrap()["n"].as_i64().unwrap()).eq(0..=100));
+}
+
+#[test]
+fn no_secret_is_shown() {
+    let peer = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = peer.local_addr().unwrap();
+    let more = format!(
+        r#"marked = kept |> map(site = "at " + env("SITE_KEY"));
+        calm = throttle(every: 1h, by: site, marked);
+        marked |> filter(n > 5) |> out("http://{address}/w?key=hunter1", token: "hunter2", headers: "X-Key: hunter3");"#
+    );
+    let served = Served::start(&format!("{COPY}{more}"), "");
+    served.network.copies(1);
+    let network = served.json("/api/network");
+    eventually("the state", || served.json("/api/operator?name=calm")["state"]["keys"] == 1);
+    let detail = |node: &Json| served.json(&format!("/api/operator?name={}", node["name"].as_str().unwrap()));
+    let details: Json = network["nodes"].as_array().unwrap().iter().map(detail).collect();
+    assert_eq!(details[3]["tuples"][0][2], r#"at env("SITE_KEY")"#);
+    assert_eq!(details[4]["state"]["state"][0]["key"]["site"], r#"at env("SITE_KEY")"#);
+    let all = format!("{network}{details}{}{}", served.json("/api/stats"), served.get("/metrics", "").1);
+    assert!(all.contains("token: •••") && !all.contains("hunter") && !all.contains("sesame"), "{all}");
+}
+
+#[test]
+fn only_small_reads_for_a_known_host_are_answered() {
+    let served = Served::start(COPY, "--http-host hub.local");
+    for (host, status) in [("localhost:1", 200), ("[::1]", 200), ("HUB.local", 200), ("other.example", 421), ("", 421)]
+    {
+        for path in ["/", "/metrics"] {
+            assert_eq!(served.send(&format!("GET {path} HTTP/1.1\r\nHost: {host}\r\n\r\n")).0, status, "{host}");
+        }
+    }
+    for method in ["POST", "PUT", "DELETE", "OPTIONS"] {
+        assert_eq!(served.send(&format!("{method} /api/stats HTTP/1.1\r\nHost: localhost\r\n\r\n")).0, 405);
+    }
+    assert_eq!(served.get("/api/stats", "Content-Length: 99999999\r\n").0, 413);
+    assert_eq!(served.get("/api/stats", &format!("X: {}\r\n", "x".repeat(40_000))).0, 431);
+    assert_eq!(served.get("/api/stats", "Sec-Fetch-Site: cross-site\r\nSec-Fetch-Dest: image\r\n").0, 403);
+    assert_eq!(served.get("/../n.mdsl", "").0, 404);
+    assert!(served.send("HEAD / HTTP/1.1\r\nHost: localhost\r\n\r\n").1.contains("default-src 'none'"));
+}
+
+#[test]
+fn connections_past_the_limit_are_turned_away_while_tuples_flow() {
+    let served = Served::start(COPY, "");
+    let idle: Vec<_> = (0..256).map(|_| connect(served.port)).collect();
+    assert_eq!(served.send("").0, 503);
+    served.network.copies(1);
+    drop(idle);
+    eventually("room", || served.get("/healthz", "").0 == 200);
+}
+
+#[test]
+fn a_token_guards_all_data() {
+    let served = Served::start(COPY, "--http-token-file token");
+    for path in ["/metrics", "/healthz", "/api/network", "/api/stats", "/api/operator?name=kept"] {
+        assert_eq!(served.get(path, "").0, 401);
+        assert_eq!(served.get(path, "Authorization: Bearer 0123456789abcdeX\r\n").0, 401);
+        assert_eq!(served.get(path, &format!("Authorization: Bearer {TOKEN}\r\n")).0, 200);
+    }
+}
+
+#[test]
+fn a_taken_port_fails_before_an_output_is_touched() {
+    let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let folder = Folder::with(&[("n.mdsl", COPY), ("all.jsonl", "old")]);
+    folder.dsm(&format!("run n.mdsl --http {}", taken.local_addr().unwrap())).says(1, &["cannot listen on"]);
+    assert_eq!(folder.read("all.jsonl"), "old");
+    folder.dsm("run n.mdsl --http 0").says(0, &["--watch keeps it open"]);
+}
+
+/// `cli/page/test/browse.js` starts a network, and does what a user would.
+#[test]
+#[ignore = "needs Chromium, Node.js, and `npm ci` in cli/page"]
+fn the_page_works_in_a_browser() {
+    let mut command = Command::new("node");
+    command.arg(root().join("cli/page/test/browse.js")).arg(env!("CARGO_BIN_EXE_dsm"));
+    Ran::from(command.output().unwrap()).ok();
+}
