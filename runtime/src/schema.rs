@@ -1,5 +1,6 @@
 //! The fields of a stream.
 
+use crate::tuple::Head;
 use crate::{Problem, Type};
 use std::fmt;
 use std::sync::Arc;
@@ -33,8 +34,8 @@ impl Field {
 /// The fields of a stream, `time ts` first.
 ///
 /// Every tuple of the stream holds exactly these, in this order, so a field is found by position and never by name.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Schema(Arc<[Field]>);
+#[derive(Clone, PartialEq, Eq)]
+pub struct Schema(Arc<[Field]>, Arc<[Head]>);
 
 impl Schema {
     /// The schema of `ts` followed by `fields`. A repeated name is an error.
@@ -52,7 +53,14 @@ impl Schema {
                 return Err(Problem::new(format!("the result would have two fields named `{name}`")));
             }
         }
-        Ok(Self(fields))
+        let heads = fields[1..].iter().map(Head::of).collect();
+        Ok(Self(fields, heads))
+    }
+
+    /// How each field after `ts` starts in a tuple.
+    #[inline]
+    pub(crate) fn heads(&self) -> &[Head] {
+        &self.1
     }
 
     /// All its fields; `ts` has index 0.
@@ -62,6 +70,7 @@ impl Schema {
     }
 
     /// The fields after `ts`.
+    #[inline]
     pub fn payload(&self) -> &[Field] {
         &self.0[1..]
     }
@@ -79,6 +88,12 @@ impl Schema {
     /// The position of a field, or an error that suggests the name meant.
     pub fn find(&self, name: &str) -> Result<usize, Problem> {
         self.index_of(name).ok_or_else(|| Problem::unknown("field", name, self.names()))
+    }
+}
+
+impl fmt::Debug for Schema {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Schema").field(&self.0).finish()
     }
 }
 

@@ -145,9 +145,7 @@ impl Intake {
     /// `last` is the `ts` of its last tuple.
     pub fn admit_ordered(&mut self, batch: &Arc<Batch>, last: i64) -> Result<()> {
         let Some(first) = batch.iter().next().map(Tuple::ts) else { return Ok(()) };
-        let as_it_is =
-            self.admission.stamped && !self.admission.live && self.admission.lateness == 0 && self.sorter.is_none();
-        if !as_it_is || self.tape.is_some() || first < self.order.clock || batch.has_late() || !self.batch.is_empty() {
+        if !self.leaves_tuples_alone() || first < self.order.clock || batch.has_late() || !self.batch.is_empty() {
             let source: Arc<str> = self.reporter.name().into();
             return batch
                 .iter()
@@ -159,6 +157,28 @@ impl Intake {
         (self.order.clock, self.order.newest) = (last, last);
         self.ready.push(batch.clone());
         Ok(())
+    }
+
+    /// Lets a source append tuples straight to the batch, if nothing is to be done to those that are on time. `fill` is
+    /// given the clock and how many bytes there is room for. It keeps to the order of time, and gives the clock after it.
+    #[inline]
+    pub fn admit_in_place(&mut self, fill: impl FnOnce(&mut Batch, i64, usize) -> i64) {
+        if !self.leaves_tuples_alone() || self.lookup_table || self.first.is_none() || self.is_full() {
+            return;
+        }
+        let (count, size) = (self.batch.len(), self.batch.bytes().len());
+        let last = fill(&mut self.batch, self.order.clock, self.batch_bytes - self.taken);
+        if self.batch.len() > count {
+            self.taken += self.batch.bytes().len() - size;
+            self.admitted += (self.batch.len() - count) as u64;
+            (self.order.clock, self.order.newest) = (last, last);
+        }
+    }
+
+    #[inline]
+    fn leaves_tuples_alone(&self) -> bool {
+        let Admission { stamped, live, lateness, .. } = self.admission;
+        stamped && !live && lateness == 0 && self.sorter.is_none() && self.tape.is_none()
     }
 
     /// Moves the clock of a source that follows its data: it promises that no record before `ts` follows.

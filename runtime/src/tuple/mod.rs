@@ -17,6 +17,7 @@ pub(crate) use batch::{Cursor, Segment};
 pub use foreign::{MAX_DEPTH, elements, validate};
 pub use key::{Key, key_cells};
 pub use reader::{Cell, Reader, Row};
+pub(crate) use writer::Head;
 pub use writer::Writer;
 
 use crate::{Schema, Value};

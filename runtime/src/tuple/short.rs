@@ -17,8 +17,9 @@ fn append_ends<const N: usize>(buffer: &mut Vec<u8>, bytes: &[u8]) {
 
 /// As `extend_from_slice`.
 #[inline(always)]
-pub(crate) fn append(buffer: &mut Vec<u8>, bytes: &[u8]) {
+pub fn append(buffer: &mut Vec<u8>, bytes: &[u8]) {
     match bytes.len() {
+        1 => buffer.push(bytes[0]),
         2..4 => append_ends::<2>(buffer, bytes),
         4..8 => append_ends::<4>(buffer, bytes),
         8..=16 => append_ends::<8>(buffer, bytes),

@@ -180,6 +180,8 @@ impl Files {
                         return Ok(Some(tuple.ts()));
                     }
                     intake.admit(tuple, || reader.decoder.origin())?;
+                    let latest = if self.merges { rival.0.saturating_sub((file > rival.1).into()) } else { i64::MAX };
+                    reader.decoder.admit_alike(intake, latest);
                 }
                 Step::Doubt(doubt) => self.settle(file, &mut reader.decoder, doubt)?,
                 Step::End => return Ok(None),

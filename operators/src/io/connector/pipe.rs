@@ -167,7 +167,10 @@ impl Source for Pipe {
                 self.decoder.note_heading(&self.claim);
             }
             match step {
-                Step::Tuple | Step::Flawed => intake.admit(self.decoder.tuple(), || self.decoder.origin())?,
+                Step::Tuple | Step::Flawed => {
+                    intake.admit(self.decoder.tuple(), || self.decoder.origin())?;
+                    self.decoder.admit_alike(intake, i64::MAX);
+                }
                 Step::Doubt(doubt) => self.doubt = Some(doubt),
                 Step::Starved if !self.receive()? => return self.wait(&context),
                 Step::Starved | Step::Reject => {}

@@ -65,6 +65,12 @@ impl Buffer {
         self.point.after_return = false;
     }
 
+    /// Moves on over bytes that end this many lines, and are not themselves ended by one.
+    pub fn advance_lines(&mut self, size: usize, lines: u64) {
+        self.advance(size);
+        self.point.lines += lines;
+    }
+
     /// Moves on over any text.
     pub fn pass(&mut self, size: usize) {
         let end = self.start + size;

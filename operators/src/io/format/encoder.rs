@@ -5,7 +5,7 @@ use super::json::plain_run;
 use super::{Format, extension, separator};
 use crate::io::message::Payload;
 use dsm_runtime::time::{self, IsoFormatter};
-use dsm_runtime::tuple::{Cell, Tuple, Writer, tag};
+use dsm_runtime::tuple::{Cell, Tuple, Writer, short, tag};
 use dsm_runtime::{Args, Problem, Schema, Type, Value};
 use jiff::fmt::strtime::{self, BrokenDownTime};
 use jiff::tz::TimeZone;
@@ -150,7 +150,7 @@ impl Encoder {
         // These separators can occur in a number or a time.
         let quotes_all = !is_json && matches!(separator, b'.' | b'-' | b'+' | b':');
         for ((cell, field), prefix) in tuple.cells(&self.schema).zip(self.schema.fields()).zip(&self.prefixes) {
-            out.extend_from_slice(prefix);
+            short::append(out, prefix);
             match (cell.tag, &self.writing.times) {
                 (tag::STRING, _) => text(cell.bytes(), out),
                 (tag::NULL, _) if is_json => out.extend_from_slice(b"null"),
@@ -209,11 +209,11 @@ fn word(cell: Cell<'_>) -> i64 {
 
 #[inline]
 fn scalar(cell: Cell<'_>, ty: Type, out: &mut Vec<u8>) {
-    let mut float = |x: f64| out.extend_from_slice(zmij::Buffer::new().format_finite(x).as_bytes());
+    let mut float = |x: f64| short::append(out, zmij::Buffer::new().format_finite(x).as_bytes());
     match cell.value(ty) {
         Value::Float(x) => float(x),
         Value::Duration(ms) => float(ms as f64 / 1000.0),
-        Value::Int(n) => out.extend_from_slice(itoa::Buffer::new().format(n).as_bytes()),
+        Value::Int(n) => short::append(out, itoa::Buffer::new().format(n).as_bytes()),
         Value::Bool(b) => out.extend_from_slice(if b { b"true" } else { b"false" }),
         Value::Null | Value::Text(_) | Value::Time(_) => {}
     }
@@ -224,7 +224,7 @@ fn json_string(mut text: &[u8], out: &mut Vec<u8>) {
     out.push(b'"');
     loop {
         let (plain, rest) = text.split_at(plain_run(text));
-        out.extend_from_slice(plain);
+        short::append(out, plain);
         let Some((&byte, rest)) = rest.split_first() else { return out.push(b'"') };
         match byte {
             b'"' | b'\\' => out.extend_from_slice(&[b'\\', byte]),
@@ -249,7 +249,7 @@ fn csv_text(text: &[u8], separator: u8, out: &mut Vec<u8>) {
     let is_special = |&byte: &u8| byte == separator || matches!(byte, b'"' | b',' | b';' | b'\t' | b'\n' | b'\r');
     let needs_guard = is_formula(text);
     if !needs_guard && text.trim_ascii().len() == text.len() && !text.iter().any(is_special) {
-        return out.extend_from_slice(text);
+        return short::append(out, text);
     }
     out.extend_from_slice(if needs_guard { b"\"'" } else { b"\"" });
     for &byte in text {

@@ -5,11 +5,14 @@ mod habits;
 mod local;
 mod number;
 mod queue;
+mod template;
 mod text;
 mod value;
+mod words;
 
 pub(super) use date::check_pattern;
 pub use habits::{Doubt, Habits};
+pub(super) use template::{Filling, Outline, Spelling, Template};
 pub(super) use text::{Quoting, decode_text, excerpt, is_formula, unquote};
 
 use super::Reading;

@@ -1,7 +1,7 @@
 //! Numbers, as programs and as people write them.
 
-use super::Fault;
 use super::habits::{Doubt, Habits};
+use super::{Fault, words};
 
 /// A number of at most 18 digits with no exponent: `digits / 10^decimals`.
 #[derive(Clone, Copy, Debug)]
@@ -28,6 +28,23 @@ impl Plain {
             }
         }
         Some(Self { digits, decimals, is_negative })
+    }
+
+    /// Reads the number at `at` if JSON would write it so, and gives where it ends. It needs some bytes after it.
+    #[inline(always)]
+    pub fn scan(bytes: &[u8], at: usize) -> Option<(Self, usize)> {
+        let is_negative = *bytes.get(at)? == b'-';
+        let start = at + usize::from(is_negative);
+        let (mut digits, point) = words::digits(bytes, start, 0)?;
+        if (bytes[start] == b'0') & (point > start + 1) {
+            return None;
+        }
+        let (mut end, mut decimals) = (point, 0);
+        if bytes[point] == b'.' {
+            (digits, end) = words::digits(bytes, point + 1, digits)?;
+            decimals = end - point - 1;
+        }
+        (end - start <= 19).then_some((Self { digits, decimals, is_negative }, end))
     }
 
     /// Exact, since both operands of the division are.

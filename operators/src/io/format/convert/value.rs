@@ -81,7 +81,7 @@ impl Values<'_> {
     }
 
     #[inline]
-    fn instant(&mut self, stamp: Stamp, field: usize) -> i64 {
+    pub fn instant(&mut self, stamp: Stamp, field: usize) -> i64 {
         match (stamp, self.fixed_offset) {
             (Stamp::Utc(at), _) => at,
             (Stamp::Local(local), Some(offset)) => local - offset,
@@ -122,7 +122,7 @@ impl Values<'_> {
                 fast_float2::parse(self.number(text, is_typed)?).ok().filter(|x: &f64| x.is_finite()).map(Value::Float)
             }
             Type::Int => Exact::parse(self.number(text, is_typed)?).and_then(Exact::int).map(Value::Int),
-            Type::Bool => truth(text).map(Value::Bool),
+            Type::Bool => truth(text.as_bytes()).map(Value::Bool),
             Type::Duration => match self.number(text, is_typed) {
                 Ok(seconds) => Exact::parse(seconds).and_then(Exact::milliseconds).map(Value::Duration),
                 Err(Fault::Unreadable) => duration(text).map(Value::Duration),
@@ -237,8 +237,8 @@ fn in_range(at: i64) -> Result<Value<'static>, Fault> {
     Some(Value::time(at)).filter(|value| !value.is_null()).ok_or(Fault::Because("it is outside the years 1 to 9999"))
 }
 
-fn truth(text: &str) -> Option<bool> {
-    let is_among = |words: [&str; 5]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
+pub(super) fn truth(text: &[u8]) -> Option<bool> {
+    let is_among = |words: [&str; 5]| words.iter().any(|word| word.as_bytes().eq_ignore_ascii_case(text));
     let (yes, no) = (is_among(["true", "on", "yes", "1", "1.0"]), is_among(["false", "off", "no", "0", "0.0"]));
     (yes || no).then_some(yes)
 }

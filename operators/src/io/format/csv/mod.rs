@@ -6,7 +6,7 @@ mod row;
 pub use header::Columns;
 
 use super::buffer::{Buffer, is_line_end};
-use super::convert::{Converter, Outcome, Raw};
+use super::convert::{Converter, Filling, Outcome, Outline, Raw, Spelling};
 use super::reading::Slot;
 use super::{Found, MAX_RECORD, Reading, TOO_LONG};
 use dsm_runtime::{Error, Result};
@@ -152,6 +152,23 @@ impl Csv {
             }
             return Ok(Found::Record(outcome));
         }
+    }
+
+    /// Where the values lie in the row that was last read. Empty cells count as part of what lies between them.
+    pub fn outline(&self, row: &[u8]) -> Option<Outline> {
+        let separator = self.separator.filter(|separator| SEPARATORS.contains(separator))?;
+        let spelling = |cell: &Cell| if cell.is_quoted { Spelling::QuotedCell } else { Spelling::BareCell(separator) };
+        let values = self.cells.iter().map(|cell| (cell.span(row), spelling(cell)));
+        let filling = |place: &Option<usize>| match place.map(|place| self.cells[place].span(row)) {
+            None => Filling::Absent,
+            Some(span) if span.is_empty() => Filling::Null,
+            Some(span) => Filling::At(span.start),
+        };
+        matches!(self.stage, Stage::Rows).then(|| Outline {
+            values: values.filter(|(span, _)| !span.is_empty()).collect(),
+            slots: self.places.iter().map(filling).collect(),
+            ends_with_line: true,
+        })
     }
 
     fn misfit(&self) -> String {

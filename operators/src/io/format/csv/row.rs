@@ -7,6 +7,7 @@ use crate::io::format::MAX_RECORD;
 use crate::io::format::buffer::is_line_end;
 use crate::io::format::convert::{Quoting, Raw};
 use serde::{Deserialize, Serialize};
+use std::ops::Range;
 
 /// The most lines in one row. It bounds how often the lines after an unclosed quote are read.
 const MAX_LINES: usize = 1000;
@@ -121,6 +122,13 @@ impl Cell {
     pub fn text(self, row: &[u8]) -> &[u8] {
         let text = &row[self.start as usize..self.end as usize];
         if self.is_quoted { text } else { text.trim_ascii() }
+    }
+
+    /// Where its [`text`](Self::text) lies.
+    pub fn span(self, row: &[u8]) -> Range<usize> {
+        let whole = &row[self.start as usize..self.end as usize];
+        let start = self.end as usize - if self.is_quoted { whole } else { whole.trim_ascii_start() }.len();
+        start..start + self.text(row).len()
     }
 
     #[inline]

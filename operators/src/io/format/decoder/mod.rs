@@ -2,6 +2,7 @@
 
 mod doubts;
 mod message;
+mod repeat;
 mod resume;
 mod sniff;
 
@@ -68,6 +69,7 @@ pub struct Decoder {
     first_reject: Option<String>,
     /// Reads on through the buffer while a doubt holds this decoder up.
     scout: Option<Box<Decoder>>,
+    repeater: repeat::Repeater,
 }
 
 impl Decoder {
@@ -88,6 +90,7 @@ impl Decoder {
             tuples: 0,
             first_reject: None,
             scout: None,
+            repeater: repeat::Repeater::default(),
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod each;
 mod frame;
+mod outline;
 mod scan;
 
 pub(super) use scan::plain_run;
@@ -231,7 +232,7 @@ fn raw(token: Token, bytes: &[u8]) -> Raw<'_> {
 }
 
 #[inline]
-fn is_between_records(byte: u8) -> bool {
+pub(super) fn is_between_records(byte: u8) -> bool {
     matches!(byte, b'\n' | b'\r' | b' ' | b'\t' | b',')
 }
 

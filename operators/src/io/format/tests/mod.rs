@@ -4,6 +4,7 @@ mod csv;
 mod json;
 mod others;
 mod round_trip;
+mod templates;
 mod values;
 
 use super::{Decoder, Reading, Step};
