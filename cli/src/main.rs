@@ -7,7 +7,9 @@ mod control;
 mod dashboard;
 mod failure;
 mod graph;
+mod infer;
 mod live;
+mod packaging;
 mod program;
 mod prompt;
 mod query;
@@ -34,6 +36,8 @@ struct Cli {
 enum Command {
     /// Run a network, written in mDSL or Lua
     Run(commands::run::Arguments),
+    /// Print a network that reads a file or an MQTT topic
+    Infer(commands::infer::Arguments),
     /// Edit a new or a running network in Lua
     Console(commands::console::Arguments),
     /// Have a running network apply its edited file
@@ -63,6 +67,7 @@ fn main() -> ExitCode {
     let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, std::sync::Arc::default());
     let result = match Cli::parse().command {
         Command::Run(arguments) => commands::run::run(&arguments),
+        Command::Infer(arguments) => commands::infer::infer(&arguments),
         Command::Console(arguments) => commands::console::console(&arguments),
         Command::Reload(arguments) => commands::reload::reload(&arguments),
         Command::Query(arguments) => commands::query::query(&arguments),

@@ -118,6 +118,14 @@ pub fn compile_setting(sources: &Network, path: &Path, catalogue: &Catalogue) ->
     dsm_mdsl::compile_setting(sources, path, &Files(catalogue))
 }
 
+/// The network of some mDSL that is in no file.
+pub fn of_text(text: &str, catalogue: &Catalogue) -> Result<Network, Failure> {
+    let compilation = dsm_mdsl::compile(Path::new(TYPED), &BTreeMap::new(), &WithText(Files(catalogue), text));
+    let Some(lua) = &compilation.lua else { return Err(Failure::compile(compilation.render(terminal::color()))) };
+    let described = dsm_scripts::describe_within(lua.as_bytes(), Path::new(TYPED), catalogue, None);
+    described.map(|described| described.network).map_err(Failure::usage)
+}
+
 /// A network that has been checked.
 pub struct Program {
     described: Described,

@@ -1,6 +1,7 @@
 //! `dsm help`: the catalogue's declarations, put in words.
 
 use crate::failure::Failure;
+use crate::packaging::{self, Shell};
 use crate::terminal;
 use clap::CommandFactory;
 use dsm_runtime::{Catalogue, Declaration, Kind, Parameter, Problem};
@@ -14,6 +15,12 @@ pub struct Arguments {
     /// Print the reference of all operators, as Markdown
     #[arg(long, conflicts_with = "topic")]
     markdown: bool,
+    /// Print the manual page, as roff
+    #[arg(long, conflicts_with_all = ["topic", "markdown"])]
+    man: bool,
+    /// Print the completions for a shell
+    #[arg(long, value_name = "SHELL", conflicts_with_all = ["topic", "markdown", "man"])]
+    completions: Option<Shell>,
     /// Include the operators of this plugin, which runs its code
     #[arg(long = "plugin", value_name = "LIB")]
     plugins: Vec<std::path::PathBuf>,
@@ -24,6 +31,8 @@ pub fn help(arguments: &Arguments) -> Result<(), Failure> {
     cli.build();
     arguments.plugins.iter().try_for_each(|path| catalogue.load_plugin(path)).map_err(Failure::usage)?;
     let text = match arguments.topic.as_deref() {
+        None if let Some(shell) = arguments.completions => packaging::completions(shell, &mut cli),
+        None if arguments.man => packaging::manual(&cli, &catalogue),
         None if arguments.markdown => reference(&catalogue),
         None => format!(
             "{}\nOperators (dsm help OPERATOR):\n{}",

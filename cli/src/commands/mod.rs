@@ -6,6 +6,7 @@ pub mod console;
 pub mod graph;
 pub mod help;
 mod http;
+pub mod infer;
 pub mod query;
 pub mod reload;
 pub mod run;

@@ -15,6 +15,7 @@ mod endpoint;
 mod field_faults;
 mod forwarding;
 mod graph;
+mod infer;
 mod journal;
 #[cfg(feature = "kafka")]
 mod kafka;

@@ -38,6 +38,10 @@ impl Hub {
         connect(self.port);
     }
 
+    pub fn address(&self) -> String {
+        format!("127.0.0.1:{}", self.port)
+    }
+
     fn file(&self, name: &str) -> File {
         File::create(self.folder.path(name)).unwrap()
     }
@@ -69,7 +73,7 @@ impl Hub {
     }
 
     pub fn run_with(&self, name: &str, options: &str, network: &str) -> Running {
-        self.folder.write(&format!("{name}.mdsl"), &network.replace("HUB", &format!("127.0.0.1:{}", self.port)));
+        self.folder.write(&format!("{name}.mdsl"), &network.replace("HUB", &self.address()));
         let mut command = self.folder.command(&format!("run {name}.mdsl {options}"));
         command.env("RIGHT", "tulip-42").env("WRONG", "nettle-17");
         Running(

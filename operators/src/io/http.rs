@@ -2,7 +2,7 @@
 
 use super::connector::tcp;
 use super::format::MAX_RECORD;
-use super::live::{Worker, trust};
+use super::live::Worker;
 use dsm_runtime::{Error, Result};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::{Body, Bytes};
@@ -15,7 +15,6 @@ use std::net::{IpAddr, SocketAddr, TcpListener};
 use std::time::Duration;
 use subtle::ConstantTimeEq;
 use tokio::net::TcpStream;
-use ureq::tls::{Certificate, TlsConfig};
 
 /// How long a client has for a request's head, and again for its body.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -94,9 +93,12 @@ pub fn bears(request: &Request, token: &str) -> bool {
 
 /// A client that follows no redirect and uses no proxy. If it is `secure`, it trusts `ca`, or else the system's authorities.
 pub(crate) fn client(secure: bool, ca: Option<&str>, timeout: Duration) -> Result<ureq::Agent> {
-    let roots = if secure { trust::authorities(ca)? } else { Vec::new() };
-    let roots = roots.iter().map(|root| Certificate::from_der(root).to_owned());
-    let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(trust::provider()).root_certs(roots.into());
-    let config = ureq::Agent::config_builder().tls_config(tls.build()).http_status_as_error(false);
+    let config = ureq::Agent::config_builder().http_status_as_error(false);
+    #[cfg(feature = "tls")]
+    let config = config.tls_config(super::live::trust::for_https(secure, ca)?);
+    #[cfg(not(feature = "tls"))]
+    if secure || ca.is_some() {
+        return Err(Error::new(super::location::NO_TLS));
+    }
     Ok(config.max_redirects(0).proxy(None).timeout_global(Some(timeout)).build().new_agent())
 }

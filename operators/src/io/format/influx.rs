@@ -30,6 +30,11 @@ pub(super) fn convert(line: &[u8], converter: &mut Converter) -> Outcome {
     })
 }
 
+/// The names that a line offers, if it is valid.
+pub(super) fn keys(line: &[u8]) -> Option<Vec<String>> {
+    Some(parse(&mut line.trim_ascii())?.iter().map(|(key, _)| String::from_utf8_lossy(key).into()).collect())
+}
+
 /// Gives none at a fault, and leaves `rest` there.
 fn parse<'a>(rest: &mut &'a [u8]) -> Option<Vec<(Bytes<'a>, Item<'a>)>> {
     let mut items = vec![(b"measurement"[..].into(), (word(rest, b", ")?, true))];

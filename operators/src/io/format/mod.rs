@@ -9,6 +9,7 @@ mod each;
 mod encoder;
 mod envelope;
 mod heading;
+mod infer;
 mod influx;
 mod json;
 mod keys;
@@ -23,6 +24,7 @@ pub use csv::Columns;
 pub use decoder::{Bookmark, Decoder, Step};
 pub use encoder::{Encoder, Writing};
 pub use heading::Heading;
+pub use infer::{Inferred, Sample, infer};
 pub use reading::Reading;
 
 use dsm_runtime::{Args, Problem};

@@ -9,6 +9,7 @@ mod inbox;
 mod orphans;
 mod queue;
 mod spool;
+#[cfg(feature = "tls")]
 pub(super) mod trust;
 mod worker;
 

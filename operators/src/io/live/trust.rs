@@ -2,11 +2,33 @@
 
 use dsm_runtime::{Error, Result};
 use rustls::crypto::{CryptoProvider, ring};
-use rustls::pki_types::{CertificateDer, pem::PemObject};
+use rustls::pki_types::{CertificateDer, ServerName, pem::PemObject};
 use std::sync::Arc;
+use tokio_rustls::TlsConnector;
+use ureq::tls::{Certificate, TlsConfig};
+
+/// The settings of an HTTP client. Unless it is `secure`, it trusts no one.
+pub fn for_https(secure: bool, ca: Option<&str>) -> Result<TlsConfig> {
+    let roots = if secure { authorities(ca)? } else { Vec::new() };
+    let roots = roots.iter().map(|root| Certificate::from_der(root).to_owned());
+    Ok(TlsConfig::builder().unversioned_rustls_crypto_provider(provider()).root_certs(roots.into()).build())
+}
+
+/// What secures a connection to this host.
+pub fn for_host(host: &str, ca: Option<&str>) -> Result<(TlsConnector, ServerName<'static>)> {
+    let mut roots = rustls::RootCertStore::empty();
+    roots.add_parsable_certificates(authorities(ca)?);
+    let name = ServerName::try_from(host.to_owned()).map_err(|error| Error::new(format!("{host}: {error}")))?;
+    let config = rustls::ClientConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()
+        .map_err(|error| Error::new(error.to_string()))?
+        .with_root_certificates(roots)
+        .with_no_client_auth();
+    Ok((Arc::new(config).into(), name))
+}
 
 /// The certificates in the PEM file that `ca:` names, or else the system's.
-pub fn authorities(ca: Option<&str>) -> Result<Vec<CertificateDer<'static>>> {
+fn authorities(ca: Option<&str>) -> Result<Vec<CertificateDer<'static>>> {
     let mut found: Vec<_> = match ca {
         Some(path) => {
             let pem = std::fs::read(path).map_err(|error| Error::io(format_args!("cannot read {path}"), &error))?;
@@ -23,6 +45,6 @@ pub fn authorities(ca: Option<&str>) -> Result<Vec<CertificateDer<'static>>> {
 }
 
 #[allow(deprecated, reason = "ring has no post-quantum key exchange, but is small and builds for any gateway")]
-pub fn provider() -> Arc<CryptoProvider> {
+fn provider() -> Arc<CryptoProvider> {
     Arc::new(ring::default_provider())
 }

@@ -14,6 +14,7 @@ pub(super) use date::check_pattern;
 pub use habits::{Doubt, Habits};
 pub(super) use template::{Filling, Outline, Spelling, Template};
 pub(super) use text::{Quoting, decode_text, excerpt, is_formula, unquote};
+pub(super) use value::is_null_word;
 
 use super::Reading;
 use super::envelope::Envelope;

@@ -10,8 +10,11 @@ use dsm_runtime::{Type, Value, time};
 use std::borrow::Cow;
 use std::fmt::Write;
 
-/// What stands for null in a field that is not text.
-const NULL_WORDS: [&str; 9] = ["", "na", "n/a", "nan", "-nan", "null", "none", "unknown", "unavailable"];
+/// Whether this stands for null in a field that is not text.
+pub fn is_null_word(text: &str) -> bool {
+    const WORDS: [&str; 9] = ["", "na", "n/a", "nan", "-nan", "null", "none", "unknown", "unavailable"];
+    WORDS.iter().any(|word| word.eq_ignore_ascii_case(text))
+}
 
 pub(super) struct Values<'a> {
     pub reading: &'a Reading,
@@ -111,7 +114,7 @@ impl Values<'_> {
         let text = scratch.trim();
         match ty {
             Type::String | Type::Iri => return Ok(Value::text(scratch.as_str())),
-            _ if NULL_WORDS.iter().any(|word| word.eq_ignore_ascii_case(text)) => return Ok(Value::Null),
+            _ if is_null_word(text) => return Ok(Value::Null),
             _ => {}
         }
         // A number that the format itself holds as one has no habits.

@@ -2,8 +2,10 @@
 
 mod header;
 mod row;
+mod survey;
 
 pub use header::Columns;
+pub(super) use survey::survey;
 
 use super::buffer::{Buffer, is_line_end};
 use super::convert::{Converter, Filling, Outcome, Outline, Raw, Spelling};

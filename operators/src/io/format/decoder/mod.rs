@@ -7,6 +7,7 @@ mod resume;
 mod sniff;
 
 pub use resume::Bookmark;
+pub(super) use sniff::text_of;
 
 use super::buffer::Buffer;
 use super::convert::{Converter, Doubt, Outcome, Raw, decode_text};

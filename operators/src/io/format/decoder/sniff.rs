@@ -1,11 +1,13 @@
 //! Tells an input's encoding and format from its first bytes.
 
 use super::{Decoder, Parser};
+use crate::io::format::convert::decode_text;
 use crate::io::format::json::{self, Json};
 use crate::io::format::{Format, bson::Bson, buffer::is_line_end, csv::Csv, lines::Lines, reading::EACH_APPLIES};
 use dsm_runtime::{Error, Result};
-use encoding_rs::{UTF_16BE, UTF_16LE};
+use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
 use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum Encoding {
@@ -66,6 +68,19 @@ impl Decoder {
             self.utf16 = Some(if big_endian { UTF_16BE } else { UTF_16LE }.new_decoder_with_bom_removal());
         }
     }
+}
+
+/// The text of an input, in whichever encoding it is.
+pub(in crate::io::format) fn text_of(bytes: &[u8]) -> Result<Cow<'_, str>> {
+    Ok(match encoding(bytes)? {
+        Encoding::Utf16 { big_endian } => if big_endian { UTF_16BE } else { UTF_16LE }.decode_with_bom_removal(bytes).0,
+        _ => match std::str::from_utf8(bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(bytes)) {
+            Ok(text) => text.into(),
+            // It is cut in the middle of a character.
+            Err(error) if error.error_len().is_none() => UTF_8.decode_with_bom_removal(bytes).0,
+            Err(_) => decode_text(bytes),
+        },
+    })
 }
 
 /// Whether more bytes cannot change what these say about the encoding. A short line of plain text is enough.

@@ -1,0 +1,56 @@
+//! Writes the network that `dsm infer` prints.
+
+mod listen;
+mod topics;
+
+pub use listen::listen;
+pub use topics::by_topic;
+
+use dsm_operators::io::format::Inferred;
+use dsm_runtime::expr::{Declared, Selector};
+
+/// Comments line up behind declarations of at most this width.
+const MAX_ALIGNED: usize = 48;
+
+pub struct Stream {
+    pub name: String,
+    pub location: String,
+    pub inferred: Inferred,
+}
+
+/// A network that prints these streams. `with` is more options for each `in`.
+pub fn render(streams: &[Stream], with: Option<&str>) -> String {
+    let render = |Stream { name, location, inferred }: &Stream| {
+        let mut text: String = inferred.notes.iter().map(|note| format!("// {}\n", one_line(note))).collect();
+        let lines: Vec<String> = inferred.fields.iter().map(|(field, _)| declaration(field)).collect();
+        let width = lines.iter().map(|line| line.chars().count()).filter(|&width| width <= MAX_ALIGNED).max();
+        text += &format!("stream {name}_record {{\n");
+        for (line, (_, summary)) in lines.iter().zip(&inferred.fields) {
+            text += &format!("  {line:width$}  // {}\n", one_line(summary), width = width.unwrap_or(0));
+        }
+        let options = inferred.options.iter().map(String::as_str).chain(with);
+        let options: String = options.map(|option| format!(", {option}")).collect();
+        text + &format!("}}\n\n{name}_record {name} = in({}{options});\n{name} |> out(\"-\");\n", quoted(location))
+    };
+    streams.iter().map(render).collect::<Vec<_>>().join("\n")
+}
+
+fn declaration(Declared { name, ty, from }: &Declared) -> String {
+    let from = match from {
+        Selector::OwnName => return format!("{ty} {name};"),
+        Selector::Names(names) => names.iter().map(|name| quoted(name)).collect::<Vec<_>>().join(" "),
+        Selector::Column(number) => number.to_string(),
+        Selector::Special(part, None) => format!("${part}"),
+        Selector::Special(part, Some(level)) => format!("${part}[{level}]"),
+    };
+    format!("{ty} {name} from {from};")
+}
+
+fn quoted(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}
+
+/// Keeps the sample's text inside its comment.
+fn one_line(text: &str) -> String {
+    text.replace(|c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}'), " ")
+}

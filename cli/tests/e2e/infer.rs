@@ -1,0 +1,106 @@
+//! `dsm infer`: what it prints must run, and read the sample rightly.
+
+use crate::mqtt::Hub;
+use crate::support::Folder;
+use serde_json::{Value, json};
+
+/// The rows of the network that is inferred from this file.
+#[track_caller]
+fn rows(name: &str, text: &str) -> Value {
+    let folder = Folder::with(&[(name, text)]);
+    folder.write("n.mdsl", &folder.dsm(&format!("infer {name}")).ok());
+    folder.dsm("run n.mdsl --strict").ok().lines().map(|line| serde_json::from_str::<Value>(line).unwrap()).collect()
+}
+
+#[test]
+fn a_loggers_csv_is_read_with_its_titles_commas_and_split_times() {
+    let text = "Logger 7;;;;\r\nDate;Time;CO2 (ppm);Door;Serial\r\n13.02.2027;06:15;412,5;ON;007\r\n13.02.2027;06:16;NA;off;008\r\n";
+    let expected = json!([
+        {"ts": "2027-02-13T06:15:00.000Z", "co2_ppm": 412.5, "Door": true, "Serial": "007"},
+        {"ts": "2027-02-13T06:16:00.000Z", "co2_ppm": null, "Door": false, "Serial": "008"},
+    ]);
+    assert_eq!(rows("log.csv", text), expected);
+}
+
+#[test]
+fn a_file_without_a_header_is_read_by_numbers_and_sorted() {
+    let expected =
+        json!([{"ts": "2027-02-03T08:00:00.000Z", "value": 20}, {"ts": "2027-02-03T08:01:00.000Z", "value": 21}]);
+    assert_eq!(rows("log.csv", "1801641660\t21\n1801641600\t20\n"), expected);
+}
+
+#[test]
+fn nested_json_line_protocol_and_senml_are_recognised_by_their_content() {
+    let ts = "2027-02-03T08:00:00.000Z";
+    let nested = r#"[{"energy":1801641600,"at":{"time":"2027-02-03T08:00:00Z"},"m":[1.5]}]"#;
+    assert_eq!(rows("a", nested), json!([{"ts": ts, "energy": 1_801_641_600, "m_0": 1.5}]));
+    let point = json!([{"ts": ts, "measurement": "air", "room": "hall", "co2": 412.5}]);
+    assert_eq!(rows("a", "air,room=hall co2=412.5 1801641600\n"), point);
+    assert_eq!(
+        rows("a", r#"[{"bn":"hall/","bt":1801641600,"n":"t","v":1.5}]"#),
+        json!([{"ts": ts, "n": "hall/t", "v": 1.5}])
+    );
+}
+
+#[test]
+fn the_samples_text_stays_text() {
+    let text = r#"{"t":1801641600,"a\"; }\n":"x\nout(\"y\", readings);","ts":"*/","and":1,"/":2,"é":3}"#;
+    let expected = json!([{
+        "ts": "2027-02-03T08:00:00.000Z", "a": "x\nout(\"y\", readings);", "ts_2": "*/", "field_and": 1, "field": 2, "é": 3,
+    }]);
+    assert_eq!(rows("a.json", text), expected);
+}
+
+#[test]
+fn a_doubtful_date_needs_a_pattern_and_an_empty_file_is_an_error() {
+    let folder = Folder::with(&[("a.csv", "day,v\n04/05/2027,1\n"), ("b.csv", "day,v\n")]);
+    folder.dsm("infer a.csv").says(1, &["a.csv:2", "--time-format"]);
+    folder.write("n.mdsl", &folder.dsm("infer a.csv --time-format %d/%m/%Y").ok());
+    assert_eq!(folder.dsm("run n.mdsl").ok(), "{\"ts\":\"2027-05-04T00:00:00.000Z\",\"v\":1}\n");
+    folder.dsm("infer b.csv").says(1, &["b.csv", "no records"]);
+}
+
+#[test]
+#[ignore = "needs Mosquitto"]
+fn a_brokers_topics_become_a_stream_for_each_kind_of_message() {
+    let hub = Hub::up();
+    let publish = r#"PUB -r -t home/hall -m '{"temperature":20}'; PUB -r -t home/attic -m '{"temperature":7.5}'
+                     PUB -r -t home/plug/POWER -m ON"#;
+    hub.sh(publish);
+    let network = hub.folder.dsm(&format!("infer mqtt://{}/# --seconds 2", hub.address())).ok();
+    let _running =
+        hub.run("n", &network.replace("\");\n", "\", retained: true);\n").replace("\"-\", retained: true", "\"-\""));
+    for row in [r#""device":"hall","temperature":20.0}"#, r#""device":"attic","temperature":7.5}"#, r#""value":true}"#]
+    {
+        hub.wait("n.out", row);
+    }
+}
+
+#[test]
+#[ignore = "needs the public data corpus, in DSM_ONTOLOGIES"]
+fn every_file_of_the_corpus_of_readings_is_read_whole() {
+    let data = std::path::PathBuf::from(std::env::var("DSM_ONTOLOGIES").unwrap());
+    let sets = ["occupancy", "room-occupancy", "electricity", "nab", "line-protocol", "hot-water-brick"];
+    let mut files: Vec<_> = sets
+        .iter()
+        .flat_map(|set| std::fs::read_dir(data.join(set)).unwrap())
+        .flatten()
+        .map(|file| file.path())
+        .collect();
+    files.push(data.join("open-smart-home/Measurements/Kitchen_SetpointHistory.csv"));
+    files.retain(|file| {
+        matches!(file.extension().and_then(|it| it.to_str()), Some("csv" | "txt" | "lp"))
+            && !file.ends_with("LICENSE.txt")
+    });
+    assert!(files.len() >= 11);
+    for file in files {
+        let (folder, text) = (Folder::with(&[]), std::fs::read_to_string(&file).unwrap());
+        let network = folder.dsm(&format!("infer {}", file.display())).ok();
+        folder.write("n.mdsl", &network);
+        let rows = folder.dsm("run n.mdsl --strict").ok().lines().count();
+        assert!(
+            text.lines().count() - rows <= 1 && network.contains("time ts") != file.ends_with("electricity.csv"),
+            "{network}"
+        );
+    }
+}

@@ -1,0 +1,97 @@
+//! Works out a stream's declaration from a sample. Every guess is tried with the real [`Decoder`](super::Decoder).
+
+mod columns;
+mod names;
+mod trial;
+mod types;
+
+use super::Format;
+use columns::Layout;
+use dsm_runtime::expr::{Declared, Selector};
+use dsm_runtime::{Error, Result, Type, Value};
+use trial::Trial;
+use types::Profile;
+
+/// The start of an input.
+#[derive(Clone, Copy)]
+pub struct Sample<'a> {
+    /// The file or location, whose extension may show the format.
+    pub name: &'a str,
+    /// Its bytes, unzipped.
+    pub bytes: &'a [u8],
+    /// Nothing follows them.
+    pub is_whole: bool,
+    /// Its records are stamped as they arrive, so none of its times is `ts`.
+    pub is_live: bool,
+    /// How times are written, if the user has said.
+    pub time_format: Option<&'a str>,
+}
+
+/// What reads a sample.
+#[derive(Debug, Default)]
+pub struct Inferred {
+    /// The fields, each with a few words on its values.
+    pub fields: Vec<(Declared, String)>,
+    /// The options that `in` needs, as mDSL writes them.
+    pub options: Vec<String>,
+    /// What the user should know, in sentences.
+    pub notes: Vec<String>,
+    /// How many records the sample holds.
+    pub records: usize,
+}
+
+/// The declaration and the options that read this sample.
+pub fn infer(sample: Sample<'_>) -> Result<Inferred> {
+    let Layout { format, header, columns, left_out } = Layout::of(sample)?;
+    let trial = Trial { sample, format, header };
+    let mut profiles = Profile::all(&trial, columns)?;
+    if !sample.is_live {
+        types::choose_stamp(&trial, &mut profiles)?;
+    }
+    let mut names = names::Names::default();
+    let declare = |profile: &Profile| {
+        let name = if profile.is_stamp { "ts".into() } else { names.take(&profile.column.label) };
+        let from = match &profile.column.from {
+            Selector::Names(names) if *names == [name.as_str()] => Selector::OwnName,
+            from => from.clone(),
+        };
+        (Declared { name, ty: profile.ty, from }, profile.summary())
+    };
+    let fields: Vec<_> = profiles.iter().map(declare).collect();
+    let read = trial.read(&fields.iter().map(|(field, _)| field.clone()).collect::<Vec<_>>())?;
+    let (mut options, mut notes) = (Vec::new(), Vec::new());
+    let named = Format::of_file(sample.name.as_ref());
+    let needs_format = named.map_or(matches!(format, Format::Senml | Format::Influx), |named| named != format);
+    options.extend(needs_format.then(|| format!("format: {}", format!("{format:?}").to_lowercase())));
+    options.extend((!header).then(|| "header: false".into()));
+    options.extend(sample.time_format.map(|pattern| format!("time_format: {}", serde_json::Value::from(pattern))));
+    match profiles.first().filter(|profile| profile.is_stamp) {
+        Some(stamp) => {
+            let stamps =
+                read.columns[0].iter().filter_map(|ts| if let Value::Time(ts) = ts { Some(*ts) } else { None });
+            if !stamps.is_sorted() {
+                options.push("sort: true".into());
+                notes.push("Some records are out of order, so `sort: true` puts them in order of `ts`.".into());
+            }
+            if stamp.is_local_time() {
+                notes
+                    .push("The times have no offset, and are read as UTC. For local time, add: zone \"local\";".into());
+            }
+        }
+        None if sample.is_live => {}
+        None => notes.push("No column holds a time, so `ts` is the time of reading. See `--time-format`.".into()),
+    }
+    notes.extend((left_out > 0).then(|| format!("{left_out} more columns are left out.")));
+    if let Some(first) = read.first_fault {
+        notes.push(format!("{} of the records cannot be read whole. The first is {first}", read.faults));
+    }
+    match read.columns.first().map_or(0, Vec::len) {
+        0 => Err(Error::new(format!("{}: there are no records to learn from", sample.name))),
+        records => Ok(Inferred { fields, options, notes, records }),
+    }
+}
+
+/// A field with a name that no other has.
+fn numbered(index: usize, ty: Type, from: &Selector) -> Declared {
+    Declared { name: format!("f{index}"), ty, from: from.clone() }
+}
