@@ -27,6 +27,9 @@ pub trait Operator: Send + 'static {
     /// What it keeps for each key; `()` if nothing.
     type State: Default + Serialize + DeserializeOwned + Send + 'static;
 
+    /// The state of more keys than this is unlikely to fit in the processor's caches; see [`foresee`](Self::foresee).
+    const CACHED_KEYS: usize = 8192;
+
     /// How it depends on time. Asked once.
     fn timing(&self) -> Timing;
 

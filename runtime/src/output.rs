@@ -96,7 +96,7 @@ impl Output {
     }
 
     /// Starts a tuple whose `ts` is [`now`](Self::now).
-    #[inline]
+    #[inline(always)]
     pub fn emit(&mut self, output: usize) -> Writer<'_> {
         let now = self.now;
         let (batch, schema) = self.batch(output);

@@ -158,5 +158,5 @@ pub fn stop_on_signals(handle: Handle, signals: &[i32]) -> Result<(), Failure> {
             });
         }
     };
-    std::thread::Builder::new().name("dsm-signals".into()).spawn(listen).map(drop).map_err(failed)
+    std::thread::Builder::new().name("dsm-signals".into()).stack_size(256 << 10).spawn(listen).map(drop).map_err(failed)
 }

@@ -28,6 +28,13 @@ impl<T: Merge> Fifo<T> {
         self.entries.len()
     }
 
+    /// Something of its oldest two entries and of its newest.
+    #[inline]
+    pub fn touch(&self) -> u64 {
+        let pane = |entry: Option<&(i64, T)>| entry.map_or(0, |(pane, _)| *pane as u64);
+        pane(self.entries.front()) ^ pane(self.entries.get(1)) ^ pane(self.entries.back())
+    }
+
     /// Adds an item, and gives the entry that now holds it.
     #[inline]
     pub fn push(&mut self, pane: i64, item: T) -> &mut T {

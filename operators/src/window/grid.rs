@@ -54,14 +54,19 @@ impl Grid {
         nominal_ms(self.step)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn spot(&mut self, ts: i64) -> Spot {
         if !self.spot.0.contains(&ts) {
-            let pane = self.pane(ts);
-            let first = if self.tumbles() { pane } else { self.first_open(ts, pane) };
-            self.spot = (ts..self.edges(pane + 1).start.min(self.edges(first).end), Spot { pane, first });
+            self.move_spot(ts);
         }
         self.spot.1
+    }
+
+    #[inline(never)]
+    fn move_spot(&mut self, ts: i64) {
+        let pane = self.pane(ts);
+        let first = if self.tumbles() { pane } else { self.first_open(ts, pane) };
+        self.spot = (ts..self.edges(pane + 1).start.min(self.edges(first).end), Spot { pane, first });
     }
 
     /// As [`work_out_edges`](Self::work_out_edges), from a cache.

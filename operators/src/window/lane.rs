@@ -173,11 +173,12 @@ impl Lane {
 pub(super) struct Lanes(Vec<Lane>);
 
 impl Lanes {
+    #[cold]
     fn new(recipe: &Recipe) -> Self {
         Self(recipe.calls.iter().map(|call| Lane::new(call, recipe.overlaps)).collect())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, recipe: &Recipe, row: &Row<'_>, at: Moment, out: &Output) {
         if self.0.is_empty() {
             *self = Self::new(recipe);
@@ -228,7 +229,7 @@ impl Lanes {
         self.fill(recipe, span, results);
     }
 
-    #[inline]
+    #[inline(always)]
     fn fill(&self, recipe: &Recipe, span: Range<i64>, results: &mut [Value<'static>]) {
         for ((lane, call), result) in self.0.iter().zip(&recipe.calls).zip(results) {
             match (lane, call.function) {
@@ -239,6 +240,17 @@ impl Lanes {
                 _ => *result = lane.result(call, &span),
             }
         }
+    }
+
+    /// Reads what the next tuple will, so that it is in the cache by then.
+    #[inline]
+    pub fn touch(&self) -> u64 {
+        let touch = |lane: &Lane| match lane {
+            Lane::Floats(fifo) => fifo.touch(),
+            Lane::Summaries(fifo) => fifo.touch(),
+            _ => 0,
+        };
+        self.0.iter().fold(0, |sum, lane| sum ^ touch(lane))
     }
 
     pub fn shift(&mut self, shift: Shift) {

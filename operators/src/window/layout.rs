@@ -122,7 +122,7 @@ impl Env for Values<'_> {
 }
 
 impl Values<'_> {
-    #[inline]
+    #[inline(always)]
     fn write(&self, expr: &Expr, writer: &mut Writer<'_>) {
         match expr.ty() {
             Some(Type::Float) => writer.float(expr.float(self).unwrap_or(f64::NAN)),

@@ -113,6 +113,16 @@ impl Operator for Periodic {
         Ok(())
     }
 
+    #[inline]
+    fn foresee<'a>(&'a mut self, _: usize, tuple: Tuple<'a>) -> Option<&'a [u8]> {
+        Some(self.parts.key.of(&self.parts.reader.read(tuple)))
+    }
+
+    #[inline]
+    fn touch(open: &Open) -> u64 {
+        open.lanes.touch()
+    }
+
     fn timer(&mut self, id: Id, table: &mut Table<Open>, out: &mut Output) -> Result<()> {
         self.close(out.now(), id, table, out);
         Ok(())

@@ -27,6 +27,8 @@ pub(super) struct Recent {
 
 impl Operator for Sliding {
     type State = Recent;
+    /// A key holds an entry for each of its tuples.
+    const CACHED_KEYS: usize = 400;
 
     fn timing(&self) -> Timing {
         Timing::Windows
@@ -52,6 +54,16 @@ impl Operator for Sliding {
             table.set_timer(id, closing(ts + self.size));
         }
         Ok(())
+    }
+
+    #[inline]
+    fn foresee<'a>(&'a mut self, _: usize, tuple: Tuple<'a>) -> Option<&'a [u8]> {
+        Some(self.parts.key.of(&self.parts.reader.read(tuple)))
+    }
+
+    #[inline]
+    fn touch(recent: &Recent) -> u64 {
+        recent.lanes.touch()
     }
 
     fn timer(&mut self, id: Id, table: &mut Table<Recent>, out: &mut Output) -> Result<()> {

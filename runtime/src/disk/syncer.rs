@@ -78,7 +78,8 @@ impl Syncer {
                 }
             }
         };
-        let thread = (!interval.is_zero()).then(|| std::thread::Builder::new().name("dsm-sync".into()).spawn(run));
+        let thread = (!interval.is_zero())
+            .then(|| std::thread::Builder::new().name("dsm-sync".into()).stack_size(256 << 10).spawn(run));
         Ok(Self { inner, thread: thread.transpose()? })
     }
 

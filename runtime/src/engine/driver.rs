@@ -10,9 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// How many keys `inspect` lists.
 const INSPECTED_KEYS: usize = 1000;
-/// A table with more keys is unlikely to fit in the processor's caches.
-const CACHED_KEYS: usize = 8192;
-/// For how many tuples at a time the rows of such a table are fetched.
+/// For how many tuples at a time the rows of a large table are fetched.
 const FORESEEN: u64 = 32;
 
 /// An operator with its table. The methods that return early when the output is full are called again once it has been sent.
@@ -75,7 +73,7 @@ impl<O: Operator> Task for Driver<O> {
 
     fn run(&mut self, input: usize, schema: &Schema, tuples: &mut Tuples<'_>, out: &mut Output) -> Result<u64> {
         let (mut count, mut rest) = (0, tuples.clone());
-        let foresees = self.table.len() > CACHED_KEYS;
+        let foresees = self.table.len() > O::CACHED_KEYS;
         while !out.full {
             if foresees && count % FORESEEN == 0 {
                 self.foresee(input, rest.clone());

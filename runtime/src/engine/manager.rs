@@ -17,8 +17,10 @@ use std::time::Duration;
 
 /// The most tuples that one tap shows.
 const MAX_TAP: usize = 10_000;
-/// Enough for the deepest SPARQL query in a debug build. Pages that are not used take no memory.
-const STAGE_STACK: usize = 8 << 20;
+/// Pages of a stack that are not used take no memory, but they do count towards a limit such as `ulimit -d`.
+const STACK: usize = 2 << 20;
+/// For foreign code, and for the deepest SPARQL query in a debug build.
+const DEEP_STACK: usize = 8 << 20;
 
 /// How a run stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -283,7 +285,8 @@ impl Manager {
         *self.shared.stages.lock() = stages.iter().map(|stage| stage.waker.clone()).collect();
         // A stage is handed over only once all have a thread, since one without would block the others for ever.
         let mut slots = Vec::new();
-        for _ in &stages {
+        for stage in &stages {
+            let stack = if stage.nodes.iter().any(|node| node.card().recurses) { DEEP_STACK } else { STACK };
             let ((slot, handed), shared) = (bounded::<super::stage::Stage>(1), self.shared.clone());
             let run = move || {
                 let Ok(stage) = handed.recv() else { return Vec::new() };
@@ -293,7 +296,7 @@ impl Manager {
                 }
                 nodes
             };
-            match std::thread::Builder::new().name("dsm-stage".into()).stack_size(STAGE_STACK).spawn(run) {
+            match std::thread::Builder::new().name("dsm-stage".into()).stack_size(stack).spawn(run) {
                 Ok(thread) => self.threads.push(thread),
                 Err(error) => {
                     self.shared.failure.lock().get_or_insert(Error::io("cannot start a thread", &error));

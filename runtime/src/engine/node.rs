@@ -10,6 +10,7 @@ use super::stage::Site;
 use super::{Intake, Task, turns};
 use crate::check::Planned;
 use crate::plan::{Body, print_schema, status_schema};
+use crate::semantics::StoreUse;
 use crate::state::Version;
 use crate::tuple::{Batch, Cursor, Segment};
 use crate::{Clock, Context, Input, Output, Reporter, Result, Schema, Services, Timing, Waker};
@@ -30,6 +31,8 @@ pub(super) struct Card {
     pub outputs: Vec<Schema>,
     pub sides: Vec<usize>,
     pub own_thread: bool,
+    /// It runs queries or foreign code, which may need a deep stack.
+    pub recurses: bool,
     pub max_keys: Option<usize>,
     pub reads: Vec<PathBuf>,
     pub writes: Option<PathBuf>,
@@ -103,6 +106,7 @@ impl Node {
             outputs: plan.outputs,
             sides: plan.sides,
             own_thread: plan.own_thread,
+            recurses: plan.own_thread || plan.takes_turns || plan.store != StoreUse::None,
             max_keys,
             reads: Vec::new(),
             writes,

@@ -90,7 +90,13 @@ impl<S: Default> Table<S> {
 
     #[inline(always)]
     fn lookup(&self, hash: u64, key: &[u8]) -> Option<Id> {
-        self.index.find(hash, |&row| short::equal(&self.rows[row as usize].key, key)).map(|&row| Id(row))
+        // A plain loop, since the compiler would call a closure rather than inline it.
+        for &row in self.index.iter_hash(hash) {
+            if short::equal(&self.rows[row as usize].key, key) {
+                return Some(Id(row));
+            }
+        }
+        None
     }
 
     /// The row of this key, made with the default state if need be. At the limit, that evicts the row unused for longest.

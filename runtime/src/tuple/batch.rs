@@ -94,7 +94,7 @@ impl Batch {
     }
 
     /// Starts a new tuple.
-    #[inline]
+    #[inline(always)]
     pub fn write<'a>(&'a mut self, schema: &'a Schema, ts: i64) -> Writer<'a> {
         self.count += 1;
         Writer::new(&mut self.bytes, schema, ts)

@@ -33,7 +33,7 @@ pub struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     /// Starts a tuple at the end of `buffer`.
-    #[inline]
+    #[inline(always)]
     pub fn new(buffer: &'a mut Vec<u8>, schema: &'a Schema, ts: i64) -> Self {
         let start = buffer.len();
         let mut head = [0, 0, 0, 0, tag::DATETIME, b't', b's', 0, 0, 0, 0, 0, 0, 0, 0, 0];
@@ -132,7 +132,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Copies all of a tuple's fields after `ts`, which have the same names and types here.
-    #[inline]
+    #[inline(always)]
     pub fn extend(&mut self, tuple: Tuple<'_>, schema: &Schema) -> &mut Self {
         self.fields = &self.fields[schema.payload().len()..];
         short::append(self.buffer, &tuple.0[TS.end..tuple.0.len() - 1]);
