@@ -48,8 +48,8 @@ enum Command {
     Check(program::Arguments),
     /// Run a network's tests, in simulated time
     Test(commands::test::Arguments),
-    /// Print the Lua that an mDSL file compiles to
-    Compile(program::Arguments),
+    /// Print the Lua that an mDSL file compiles to, or its plain rules
+    Compile(commands::check::CompileArguments),
     /// Draw a network, as DOT, Mermaid or SVG
     Graph(commands::graph::Arguments),
     /// Describe, check or export an archive

@@ -90,6 +90,11 @@ impl Compilation {
         streams.find(|(_, stream)| stream.from == operator && stream.output == output).map(|(name, _)| name.as_str())
     }
 
+    /// The plain rules that its blocks of rules run as.
+    pub fn plain_rules(&self) -> Result<String, Problem> {
+        lower::plain_rules(&self.network)
+    }
+
     /// Places a problem that the runtime found later, such as when the network started.
     pub fn locate(&self, problem: &Problem) -> Diagnostic {
         Diagnostic::new(problem, self.origins.find(problem).map(|site| self.sources.locate(site)))

@@ -2,7 +2,7 @@
 
 use crate::diagnostic::Findings;
 use crate::source::{Site, Sources};
-use crate::syntax::{self, Statement, Word};
+use crate::syntax::{self, Rules, Statement, Word};
 use crate::{Host, MAX_SOURCE};
 use dsm_runtime::{Catalogue, Network, Problem};
 use std::collections::HashMap;
@@ -54,7 +54,11 @@ pub fn is_ontology(file: &str) -> bool {
         "ttl", "nt", "n3", "nq", "trig", "rdf", "rdfs", "xml", "owl", "owx", "ofn", "omn", "jsonld", "json", "swrl",
         "ocl",
     ];
-    Path::new(file).extension().is_some_and(|given| KNOWN.iter().any(|known| given.eq_ignore_ascii_case(known)))
+    KNOWN.iter().any(|known| has_extension(file, known))
+}
+
+fn has_extension(file: &str, extension: &str) -> bool {
+    Path::new(file).extension().is_some_and(|given| given.eq_ignore_ascii_case(extension))
 }
 
 struct Loader<'a> {
@@ -87,17 +91,26 @@ impl Loader<'_> {
             let problem = Problem::new(format!("these files import each other: {}", names.join(" -> ")));
             return Err(problem.hint("move what they share into a file of its own"));
         }
+        if has_extension(&path.to_string_lossy(), "dura") {
+            let hint = format!("write a network that defines their streams, with `import \"{}\";`", path.display());
+            return Err(Problem::new("rules do not run by themselves").hint(hint));
+        }
         let (file, directory) = self.read(path)?;
-        let parsed = syntax::parse(file, self.sources.file(file), self.findings);
+        let mut parsed = syntax::parse(file, self.sources.file(file), self.findings);
         let stem = || path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let name = parsed.package.map_or_else(stem, |name| name.text);
         let package = if is_main { String::new() } else { name.clone() };
 
         let mut visible = HashMap::from([(name.clone(), package.clone())]);
         self.open.push(identity.clone());
-        for statement in &parsed.statements {
-            if let Statement::Import(target) = statement {
-                visible.extend(self.import(path, target).map(|name| (name.clone(), name)));
+        for statement in &mut parsed.statements {
+            match statement {
+                Statement::Import(target) if has_extension(&target.text, "dura") => match self.rules(path, target) {
+                    Ok(rules) => *statement = Statement::Rules(rules),
+                    Err(problem) => self.findings.report(target.site, problem),
+                },
+                Statement::Import(target) => visible.extend(self.import(path, target).map(|name| (name.clone(), name))),
+                _ => {}
             }
         }
         self.open.pop();
@@ -112,15 +125,24 @@ impl Loader<'_> {
         Ok(name)
     }
 
+    /// A `.dura` file is a block of the package that imports it, named after the file.
+    fn rules(&mut self, from: &Path, target: &Word) -> Result<Rules, Problem> {
+        let path = from.with_file_name("").join(&target.text);
+        let (file, _) = self.read(&path)?;
+        let name = format!("rules_{}", path.file_stem().unwrap_or_default().to_string_lossy());
+        let text = Site { file, start: 0, end: self.sources.file(file).len() };
+        Ok(Rules { name: Some(name), options: Vec::new(), text, site: target.site })
+    }
+
     fn import(&mut self, from: &Path, target: &Word) -> Option<String> {
         let path = from.with_file_name("").join(&target.text);
-        if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("mdsl")) {
+        if has_extension(&target.text, "mdsl") {
             return if self.findings.is_full() { None } else { self.file(&path, Some(target.site)) };
         }
         if is_ontology(&target.text) {
             return None;
         }
-        let hint = "`import` reads `.mdsl`, `.swrl` and `.ocl` files, and ontologies: `.ttl`, `.nt`, `.rdf`, `.owl` and `.jsonld`";
+        let hint = "`import` reads `.mdsl`, `.dura`, `.swrl` and `.ocl` files, and ontologies: `.ttl`, `.nt`, `.rdf`, `.owl` and `.jsonld`";
         let problem = Problem::new(format!("cannot import `{}`", target.text)).hint(hint);
         self.findings.report(target.site, problem);
         None

@@ -33,6 +33,7 @@ pub fn catalogue() -> Catalogue {
         pattern::throttle::declare(),
         pattern::schedule::declare(),
         pattern::seq::declare(),
+        dsm_rules::declare(),
         archive::operator::declare(),
         archive::history::declare(),
         archive::replay::declare(),

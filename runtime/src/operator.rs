@@ -89,12 +89,20 @@ pub trait Operator: Send + 'static {
         Ok(())
     }
 
+    /// Called once its table and its own state have both been restored. See [`Plan::adapts`](crate::Plan::adapts).
+    fn restored(&mut self, table: &mut Table<Self::State>) {}
+
     /// Brings its [measures](Reporter::measure) up to date. It is called between batches, which spares each tuple a lock.
     fn report(&self, reporter: &Reporter) {}
 
     /// One key and its state, as a JSON object for people. The runtime adds the key's timer.
     fn describe(&self, key: &[u8], state: &Self::State) -> serde_json::Value {
         serde_json::Value::Null
+    }
+
+    /// What its keys mean together, for people. It is added to the description, and a `state` here replaces the list of keys.
+    fn overview(&self, table: &Table<Self::State>) -> serde_json::Map<String, serde_json::Value> {
+        serde_json::Map::new()
     }
 
     /// How the keys stand that have no row, in a few words for people.

@@ -22,6 +22,8 @@ pub struct Plan {
     /// It is the gate before the store's users, or stands behind it.
     pub(crate) takes_turns: bool,
     pub(crate) named_fields_only: bool,
+    pub(crate) adapts: bool,
+    pub(crate) commands: Vec<usize>,
     pub(crate) archive: Option<PathBuf>,
     /// The input of a source. The checker moves it here, since no tuple travels on that link.
     pub(crate) follows: Option<String>,
@@ -38,6 +40,8 @@ impl Plan {
             store: StoreUse::None,
             takes_turns: false,
             named_fields_only: false,
+            adapts: false,
+            commands: Vec::new(),
             archive: None,
             follows: None,
         }
@@ -95,6 +99,16 @@ impl Plan {
     /// its state when a change gives its input other fields.
     pub fn named_fields_only(self) -> Self {
         Self { named_fields_only: true, ..self }
+    }
+
+    /// Promises that it can take the state that it saved under any other parameters and inputs, and keep what still applies.
+    pub fn adapts(self) -> Self {
+        Self { adapts: true, ..self }
+    }
+
+    /// Marks outputs whose tuples tell a device to act, and so go stale; see [`Args::takes_commands`](crate::Args::takes_commands).
+    pub fn commands(self, outputs: impl IntoIterator<Item = usize>) -> Self {
+        Self { commands: outputs.into_iter().collect(), ..self }
     }
 }
 

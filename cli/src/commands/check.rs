@@ -5,6 +5,23 @@ use crate::program::{Arguments, Program};
 use crate::terminal;
 use crate::testing::Suite;
 
+#[derive(clap::Args)]
+pub struct CompileArguments {
+    #[command(flatten)]
+    program: Arguments,
+    /// What to print
+    #[arg(long, value_enum, default_value_t = Emit::Lua)]
+    emit: Emit,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Emit {
+    /// The Lua that describes the network
+    Lua,
+    /// The plain rules that its complex actions are rewritten to
+    Rules,
+}
+
 pub fn check(arguments: &Arguments) -> Result<(), Failure> {
     let Suite { program, tests } = Suite::load(arguments, &crate::catalogue::built_in())?;
     let count = |count: usize, noun| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
@@ -15,7 +32,7 @@ pub fn check(arguments: &Arguments) -> Result<(), Failure> {
     Ok(())
 }
 
-pub fn compile(arguments: &Arguments) -> Result<(), Failure> {
+pub fn compile(CompileArguments { program: arguments, emit }: &CompileArguments) -> Result<(), Failure> {
     if arguments.is_lua() {
         return Err(Failure::usage(format_args!(
             "{} is Lua already; `dsm compile` takes an mDSL file",
@@ -24,5 +41,11 @@ pub fn compile(arguments: &Arguments) -> Result<(), Failure> {
     }
     let program = Program::load(arguments, &crate::catalogue::built_in())?;
     terminal::say(&program.warnings);
-    terminal::print(program.lua().unwrap_or_default())
+    match program.compilation().filter(|_| *emit == Emit::Rules).map(|compilation| compilation.plain_rules()) {
+        Some(Ok(rules)) if rules.is_empty() => {
+            Err(Failure::usage(format_args!("{} has no rules", arguments.file.display())))
+        }
+        Some(rules) => terminal::print(&rules.map_err(Failure::usage)?),
+        None => terminal::print(program.lua().unwrap_or_default()),
+    }
 }

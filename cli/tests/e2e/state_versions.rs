@@ -40,6 +40,22 @@ const CASES: &[(&str, &str)] = &[
         "dtree",
         "it = dtree(label: high, features: [co2, room], grace: 10, delta: 0.3, drift: true, map(high = co2 > 900, air));",
     ),
+    (
+        "rules",
+        r#"rules it {
+             STATE level{ room{string}, co2{double} } KEY room FROM air END
+             DETECT report{ what{"rise"}, co2{var B} }
+             ON and{ event a: air{ room{var R}, co2{var A} }, event b: air{ room{var R}, co2{var B} }, state s: level{ co2{var A} } }
+             where { a before b, {a,b} within 2 min, var B > var A + 600, s valid-at end(a) } END
+             ACTION vent{ room{string} } succeeds on and{ event i: action$initiated{ room{var R} }, event e: air{ room{var R}, co2{var C} } }
+             where { var C < 700, e during extend(i, 1 min) } END
+             FOR clear{ room{var R} } DO action a: vent{ room{var R} },
+               IF event e: air{ room{var R}, co2{var C} } where { var C > 1000, e during extend(a, 30 sec) } THEN action: vent{ room{var R} } END
+             END
+             ON event: air{ room{var R}, co2{var C} } where { var C > 900 } DO action: clear{ room{var R} } END
+             DETECT report{ what{var I} } ON or{ event: clear$succeeded{ id{var I} }, event: vent$failed{ id{var I} } } END
+           }"#,
+    ),
     ("archive", r#"it = archive("kept", air);"#),
     ("history", r#"it = history(archive("kept", air));"#),
     ("replay", r#"it = replay("old");"#),
@@ -74,12 +90,17 @@ fn run(statements: &str, rows: u64, fixture: Option<&Path>) -> Folder {
         r#"reading air = in("air.csv", follow: true);"#
     };
     let seen = if followed.is_empty() || statements.contains("history") { "it" } else { "air" };
+    // A block of rules is not itself a stream.
+    let result = if statements.starts_with("rules") { "report" } else { "it" };
     let as_json = |row: &str| {
         let cells: Vec<&str> = row.split(',').collect();
         format!("{{\"ts\":\"{}\",\"room\":\"{}\",\"co2\":{}}}\n", cells[0], cells[1], cells[2])
     };
     let folder = Folder::with(&[
-        ("n.mdsl", &format!(r#"{STREAM} {followed} {statements} out("it.jsonl", it); out("seen.jsonl", {seen});"#)),
+        (
+            "n.mdsl",
+            &format!(r#"{STREAM} {followed} {statements} out("it.jsonl", {result}); out("seen.jsonl", {seen});"#),
+        ),
         ("air.csv", &(HEADER.to_string() + &readings(0..rows))),
         ("air.jsonl", &readings(0..rows).lines().map(as_json).collect::<String>()),
         ("tally.lua", TALLY),

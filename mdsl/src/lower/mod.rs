@@ -6,11 +6,13 @@ mod arguments;
 mod calls;
 mod naming;
 mod queries;
+mod rules;
 mod running;
 mod streams;
 mod verify;
 
 pub use queries::{Occasion, annotations_of};
+pub use rules::plain_rules;
 
 use crate::Host;
 use crate::diagnostic::Findings;
@@ -40,6 +42,8 @@ struct Lowering<'a> {
     queries: Vec<queries::Pending<'a>>,
     /// The streams and properties that the text annotates.
     annotated: HashSet<String>,
+    /// The blocks of rules, by where they stand.
+    blocks: BTreeMap<Site, rules::Block>,
 }
 
 #[expect(clippy::too_many_arguments, reason = "each has another owner")]
@@ -65,12 +69,21 @@ pub fn lower(
         demands: verify::Demands::default(),
         queries: Vec::new(),
         annotated: HashSet::new(),
+        blocks: BTreeMap::new(),
     };
     let statements = || units.iter().flat_map(|unit| unit.statements.iter().map(move |statement| (unit, statement)));
     for unit in units {
         lowering.package(unit).directory = unit.directory.clone();
     }
     statements().for_each(|(unit, statement)| lowering.learn(unit, statement));
+    let blocks = statements().filter_map(|(unit, statement)| match statement {
+        Statement::Rules(rules) => Some((unit, rules)),
+        _ => None,
+    });
+    // The streams that a broken block defines are unknown, so going on would report echoes.
+    if blocks.filter(|(unit, rules)| !lowering.name_rules(unit, rules, running)).count() > 0 {
+        return Default::default();
+    }
     running.into_iter().for_each(|running| lowering.adopt(running));
     statements().for_each(|(unit, statement)| lowering.build(unit, statement));
     lowering.declare_streams(statements());
@@ -100,7 +113,7 @@ impl<'a> Lowering<'a> {
     fn learn(&mut self, unit: &'a Unit, statement: &'a Statement) {
         match statement {
             Statement::Import(file) if crate::load::is_ontology(&file.text) => self.ontology(unit, file),
-            Statement::Import(_) | Statement::Test { .. } | Statement::Annotate { .. } => {}
+            Statement::Import(_) | Statement::Test { .. } | Statement::Annotate { .. } | Statement::Rules(_) => {}
             Statement::Prefix { name, namespace } => self.prefix(unit, name, namespace),
             Statement::Store(options) => self.store(unit, options),
             Statement::Plugin(file) => self.plugin(unit, file),
@@ -115,6 +128,7 @@ impl<'a> Lowering<'a> {
         match statement {
             _ if self.findings.is_full() => {}
             Statement::Streams { ty, names, flow: Some(flow) } => self.define_streams(unit, ty.as_ref(), names, flow),
+            Statement::Rules(rules) => self.define_rules(unit, rules),
             _ => {}
         }
     }

@@ -15,6 +15,10 @@ impl Names {
         self.0.insert(name, None);
     }
 
+    pub fn is_taken(&self, name: &str) -> bool {
+        self.0.contains_key(name)
+    }
+
     /// A name such as `filter_3fa2`. A twin gets a suffix, and a stranger with the same digits gets more digits.
     pub fn invent(&mut self, spec: &OperatorSpec) -> String {
         let digest = digest(spec);

@@ -27,7 +27,9 @@ impl Lowering<'_> {
         }
         for spec in &running.operators {
             let name = spec.name.strip_prefix(&format!("{}.", spec.package)).unwrap_or(&spec.name);
-            if let Entry::Vacant(entry) = self.streams.entry((spec.package.clone(), name.into())) {
+            if spec.kind == dsm_rules::KIND {
+                self.adopt_rules(spec);
+            } else if let Entry::Vacant(entry) = self.streams.entry((spec.package.clone(), name.into())) {
                 entry.insert(Stream::Output(Input { from: spec.name.clone(), output: 0, queue: None }));
                 self.names.reserve(spec.name.clone());
                 self.network.operators.push(spec.clone());

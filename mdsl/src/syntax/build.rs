@@ -1,7 +1,7 @@
 //! The grammar's pairs, to the syntax tree.
 
 use super::grammar::Rule;
-use super::{Argument, Call, Flow, Label, Reference, Shape, Statement, Value, Word};
+use super::{Argument, Call, Flow, Label, Reference, Rules, Shape, Statement, Value, Word};
 use crate::source::Site;
 use dsm_runtime::expr::{self, Syntax};
 use dsm_runtime::{Problem, Span, VariableType};
@@ -92,6 +92,16 @@ impl Builder {
             }
             Rule::annotate => {
                 Ok(Statement::Annotate { stream: self.reference(&required(&pair, Rule::path)), body: self.body(&pair) })
+            }
+            Rule::rules => {
+                let braces = self.site(&required(&pair, Rule::braces));
+                let option = |option: Pair| (self.first_name(&option), self.site(&required(&option, Rule::value)));
+                Ok(Statement::Rules(Rules {
+                    name: child(&pair, Rule::name).map(|name| self.name(&name).text),
+                    options: children(&pair, Rule::setting).map(option).collect(),
+                    text: Site { start: braces.start + 1, end: braces.end - 1, ..braces },
+                    site: self.site(&required(&pair, Rule::rules_word)),
+                }))
             }
             _ => self.binding(&pair),
         }

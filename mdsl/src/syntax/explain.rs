@@ -7,7 +7,7 @@ use pest::error::{Error, ErrorVariant, InputLocation};
 
 /// How deep brackets may nest. The grammar's rule `deeper` enforces it.
 const MAX_NESTING: usize = 64;
-const KEYWORDS: [&str; 7] = ["annotate", "import", "package", "plugin", "stream", "test", "zone"];
+const KEYWORDS: [&str; 8] = ["annotate", "import", "package", "plugin", "rules", "stream", "test", "zone"];
 
 pub struct Mistake {
     pub problem: Problem,

@@ -39,10 +39,20 @@ pub enum Statement {
     Test { name: Word, body: Site },
     /// `annotate air { … }`, with the text between its braces.
     Annotate { stream: Reference, body: Site },
+    /// `rules name(option: value) { … }`, or an imported `.dura` file.
+    Rules(Rules),
     /// `float limit = 1000;`
     Variable { ty: dsm_runtime::VariableType, name: Word, value: Site },
     /// `reading a, b;`, `a, b = flow;`, both at once, or a flow alone.
     Streams { ty: Option<Reference>, names: Vec<Word>, flow: Option<Flow> },
+}
+
+pub struct Rules {
+    pub name: Option<String>,
+    pub options: Vec<(Word, Site)>,
+    pub text: Site,
+    /// The keyword, or the import.
+    pub site: Site,
 }
 
 /// A name without its backticks, or the contents of a string.

@@ -68,6 +68,7 @@ pub struct Args<'a> {
     pub(super) outside: Cell<u32>,
     pub(super) ontology: Option<std::sync::Arc<dyn crate::Ontology>>,
     pub(super) input_archive: Option<PathBuf>,
+    pub(super) takes_commands: bool,
 }
 
 impl<'a> Args<'a> {
@@ -91,6 +92,7 @@ impl<'a> Args<'a> {
             outside: Cell::new(0),
             ontology: None,
             input_archive: None,
+            takes_commands: false,
         }
     }
 
@@ -117,6 +119,11 @@ impl<'a> Args<'a> {
     /// The file that stands for its first input's archive, if that operator [`archives`](crate::Plan::archives) its tuples.
     pub fn input_archive(&self) -> Option<&Path> {
         self.input_archive.as_deref()
+    }
+
+    /// Whether all its inputs carry [`commands`](crate::Plan::commands), as they were made or through operators that ignore time.
+    pub fn takes_commands(&self) -> bool {
+        self.takes_commands
     }
 
     /// The fields declared for this output, if it is declared. A problem with one is placed by [`Place::Declared`].

@@ -70,6 +70,7 @@ struct Outputs {
     schemas: Vec<Schema>,
     of_source: bool,
     archive: Option<std::path::PathBuf>,
+    commands: Vec<usize>,
 }
 
 impl Checked {
@@ -157,7 +158,12 @@ fn check_operator(
         // Whatever else is wrong with a source, its consumers can be checked.
         checked.outputs.insert(
             spec.name.clone(),
-            Outputs { schemas: vec![args::declared_schema(fields)?], of_source: true, archive: None },
+            Outputs {
+                schemas: vec![args::declared_schema(fields)?],
+                of_source: true,
+                archive: None,
+                commands: Vec::new(),
+            },
         );
     }
     let lacks_inputs = spec.inputs.len() < *declaration.inputs.start();
@@ -174,6 +180,8 @@ fn check_operator(
     let mut args = Args::new(spec, &input_schemas, values, &declared, &constants, &options.services);
     args.ontology = checked.ontology.clone();
     args.input_archive = inputs.first().and_then(|input| checked.outputs[&input.from].archive.clone());
+    args.takes_commands =
+        !inputs.is_empty() && inputs.iter().all(|input| checked.outputs[&input.from].commands.contains(&input.output));
     let max_keys =
         declaration.parameter("max_keys").map(|_| args.count("max_keys", 1..=1 << 30)).transpose()?.flatten();
     let plan = (declaration.planner)(&args);
@@ -184,9 +192,11 @@ fn check_operator(
     if !of_source || !inputs.is_empty() {
         check_declared(&declared, &plan.outputs, problems);
     }
-    checked
-        .outputs
-        .insert(spec.name.clone(), Outputs { schemas: plan.outputs.clone(), of_source, archive: plan.archive.clone() });
+    if args.takes_commands && matches!(&plan.body, Body::Operator(task) if task.timing() == crate::Timing::Ignores) {
+        plan.commands = (0..plan.outputs.len()).collect();
+    }
+    let (schemas, archive, commands) = (plan.outputs.clone(), plan.archive.clone(), plan.commands.clone());
+    checked.outputs.insert(spec.name.clone(), Outputs { schemas, of_source, archive, commands });
     let mut fingerprint = format!("{} {}", declaration.name, args.fingerprint(plan.named_fields_only));
     if of_source && inputs.is_empty() {
         fingerprint += &format!("{declared:?}");

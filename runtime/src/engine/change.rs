@@ -61,7 +61,7 @@ impl std::error::Error for Refusal {}
 enum Fate {
     /// The running node goes on.
     Keep,
-    /// The new node takes the running one's state, since only fields that it does not read have changed.
+    /// The new node takes the running one's state, since it adapts, or only fields that it does not read have changed.
     Inherit,
     Fresh,
 }
@@ -370,7 +370,14 @@ impl Manager {
 }
 
 fn fate(new: &Card, old: &HashMap<String, Card>) -> Fate {
-    match old.get(&new.name).filter(|old| old.fingerprint == new.fingerprint && !old.failed.load(SeqCst)) {
+    match old.get(&new.name).filter(|old| !old.failed.load(SeqCst)) {
+        Some(old) if old.fingerprint != new.fingerprint => {
+            if new.adapts.is_some() && old.adapts == new.adapts {
+                Fate::Inherit
+            } else {
+                Fate::Fresh
+            }
+        }
         Some(old)
             if hidden::is_hidden(&new.name)
                 || (&old.input_schemas, &old.outputs) == (&new.input_schemas, &new.outputs) =>

@@ -190,7 +190,7 @@ impl<O: Operator> Task for Driver<O> {
 
     fn restore(&mut self, own: &[u8], saved: &Saved) -> Result<()> {
         self.table.restore(saved)?;
-        self.operator.restore(own)
+        self.operator.restore(own).map(|()| self.operator.restored(&mut self.table))
     }
 
     fn inspect(&mut self) -> serde_json::Value {
@@ -206,6 +206,7 @@ impl<O: Operator> Task for Driver<O> {
         });
         let mut view =
             json!({ "keys": self.table.len(), "bytes": self.table.bytes(), "state": rows.collect::<Vec<_>>() });
+        self.operator.overview(&self.table).into_iter().for_each(|(name, part)| view[name] = part);
         if let Some(absent) = self.operator.describe_absent() {
             view["other keys"] = absent.into();
         }

@@ -23,6 +23,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed, Ordering::SeqCst};
 pub(super) struct Card {
     pub name: String,
     pub fingerprint: String,
+    /// Its kind, if it takes that kind's state whatever the fingerprint.
+    pub adapts: Option<String>,
     pub outside: u32,
     pub version: Version,
     pub inputs: Vec<Input>,
@@ -98,6 +100,7 @@ impl Node {
             .then(|| Merge::new(inputs.iter().map(|_| Lane::new(tuning.merge_bytes)).collect(), &plan.sides));
         let card = Card {
             name,
+            adapts: fingerprint.split(' ').next().filter(|_| plan.adapts).map(String::from),
             fingerprint,
             outside,
             version,

@@ -1,0 +1,134 @@
+//! Blocks of rules. Each is one operator, whose inputs and outputs are the streams that its text names.
+
+use super::streams::Stream;
+use super::{Lowering, arguments, qualified};
+use crate::load::Unit;
+use crate::origins::Origin;
+use crate::source::Site;
+use crate::syntax::{Reference, Rules, Word};
+use dsm_rules::{KIND, STREAMS, TEXT};
+use dsm_runtime::{Input, Network, OperatorSpec, Param, Place, Problem, Span, Subject, expr};
+
+pub(super) struct Block {
+    operator: String,
+    inputs: Vec<(String, Span)>,
+}
+
+fn part(text: Site, span: &Span) -> Site {
+    Site { start: text.start + span.start, end: text.start + span.end, ..text }
+}
+
+fn text_of(spec: &OperatorSpec) -> &str {
+    if let Some(Param::Text(text)) = spec.params.get(TEXT) { text } else { "" }
+}
+
+/// The plain rules of each block, under its name.
+pub fn plain_rules(network: &Network) -> Result<String, Problem> {
+    let blocks = network.operators.iter().filter(|spec| spec.kind == KIND).map(|spec| {
+        let plain = dsm_runtime::with_compiler(network, &spec.package, |compiler| {
+            dsm_rules::plain_rules(text_of(spec), compiler)
+        });
+        Ok(format!("// The plain rules of {:?}.\n{}", spec.name, plain?))
+    });
+    Ok(blocks.collect::<Result<Vec<_>, Problem>>()?.join("\n"))
+}
+
+impl<'a> Lowering<'a> {
+    /// Learns the streams that a block defines. A package's blocks without a name are `rules`, `rules_2` and so on.
+    /// Gives whether it could.
+    pub(super) fn name_rules(&mut self, unit: &'a Unit, rules: &Rules, running: Option<&Network>) -> bool {
+        let interface = match dsm_rules::interface(self.sources.text(rules.text)) {
+            Ok(interface) => interface,
+            Err(problem) => {
+                self.findings.report(problem.span.as_ref().map_or(rules.site, |span| part(rules.text, span)), problem);
+                return false;
+            }
+        };
+        let numbered = |number: usize| {
+            qualified(&unit.package, &if number == 1 { KIND.into() } else { format!("{KIND}_{number}") })
+        };
+        let is_free = |name: &String| {
+            !self.names.is_taken(name) && running.is_none_or(|running| running.operator(name).is_none())
+        };
+        let operator = match &rules.name {
+            Some(name) => qualified(&unit.package, name),
+            None => (1..).map(numbered).find(is_free).unwrap_or_default(),
+        };
+        if self.names.is_taken(&operator) {
+            let problem = Problem::new(format!("`{operator}` is already the name of a stream or of other rules"));
+            self.findings.report(rules.site, problem);
+            return false;
+        }
+        self.names.reserve(operator.clone());
+        for (output, (name, span)) in interface.outputs.into_iter().enumerate() {
+            let (key, stream) = (
+                (unit.package.clone(), name.clone()),
+                Stream::Output(Input { from: operator.clone(), output, queue: None }),
+            );
+            if self.streams.insert(key.clone(), stream).is_some() {
+                self.streams.insert(key, Stream::Broken);
+                self.defined_twice("stream", &Word { text: name, site: part(rules.text, &span) });
+            }
+        }
+        self.blocks.insert(rules.site, Block { operator, inputs: interface.inputs });
+        true
+    }
+
+    pub(super) fn define_rules(&mut self, unit: &'a Unit, rules: &Rules) {
+        let Some(Block { operator, inputs }) = self.blocks.remove(&rules.site) else { return };
+        if inputs.is_empty() {
+            let hint = "give them an `ON` or a `DETECT` on one of the network's streams";
+            return self.findings.report(
+                rules.site,
+                Problem::new("these rules read no stream, so nothing can set them off").hint(hint),
+            );
+        }
+        let subject = Subject::Operator(operator.clone());
+        let mut spec = OperatorSpec::new(KIND, &operator).param(TEXT, self.sources.text(rules.text));
+        spec.package = unit.package.clone();
+        self.origins.note(subject.clone(), Place::Whole, rules.site);
+        self.origins.note(
+            subject.clone(),
+            Place::Parameter(TEXT.into(), 0),
+            Origin { site: rules.text, verbatim: true },
+        );
+        let mut names = Vec::new();
+        for (index, (name, span)) in inputs.iter().enumerate() {
+            let (package, last) =
+                name.rsplit_once('.').map_or((None, name.as_str()), |(package, last)| (Some(package), last));
+            let reference =
+                Reference { package: package.map(String::from), name: last.into(), site: part(rules.text, span) };
+            // A link in error leads to no operator, so the checker goes no further.
+            spec.inputs.push(self.stream(unit, &reference).unwrap_or(Input {
+                from: String::new(),
+                output: 0,
+                queue: None,
+            }));
+            self.origins.note(subject.clone(), Place::Input(index), reference.site);
+            names.push(name.split('.').map(expr::quote_name).collect::<Vec<_>>().join("."));
+        }
+        spec.params.insert(STREAMS.into(), names.into());
+        for (name, site) in &rules.options {
+            let (param, origin) = arguments::constant(self.sources.text(*site), *site, false, &[]);
+            self.origins.note(subject.clone(), Place::Parameter(name.text.clone(), 0), origin);
+            if spec.params.insert(name.text.clone(), param).is_some() {
+                self.defined_twice("option", name);
+            }
+        }
+        self.network.operators.push(spec);
+    }
+
+    /// Takes in a running block and its streams, unless the text defines it anew.
+    pub(super) fn adopt_rules(&mut self, spec: &OperatorSpec) {
+        if self.names.is_taken(&spec.name) {
+            return;
+        }
+        let outputs = dsm_rules::interface(text_of(spec)).map(|interface| interface.outputs).unwrap_or_default();
+        for (output, (name, _)) in outputs.into_iter().enumerate() {
+            let stream = Stream::Output(Input { from: spec.name.clone(), output, queue: None });
+            self.streams.entry((spec.package.clone(), name)).or_insert(stream);
+        }
+        self.names.reserve(spec.name.clone());
+        self.network.operators.push(spec.clone());
+    }
+}

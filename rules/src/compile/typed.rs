@@ -1,0 +1,255 @@
+//! One alternative with its patterns resolved: each field a cell, and each variable a typed slot.
+
+use super::kinds::{Names, fits, unknown};
+use crate::engine::pack;
+use crate::logic::{Branch, Formula, Reading, Setting};
+use crate::program::{Column, Program, Source};
+use crate::syntax::{Checked, Expr, Form, Name};
+use dsm_runtime::expr::{self, Scope, Slot, Syntax};
+use dsm_runtime::{Type, Value};
+
+/// The group of slots that are variables.
+pub const VARIABLES: usize = 0;
+/// The group of slots that are points in time.
+const POINTS: usize = 1;
+
+pub enum Part {
+    Var(usize),
+    Constant(Vec<u8>),
+}
+
+pub struct Typed<'a> {
+    pub branch: Branch,
+    pub kinds: Vec<usize>,
+    /// For each atom, what stands in some of its cells.
+    pub patterns: Vec<Vec<(usize, Part)>>,
+    /// A variable `X` that stands for several fields has a slot `X.field` for each.
+    pub vars: Vec<Column>,
+    pub setting: &'a Setting<'a>,
+}
+
+/// A field of a head.
+pub struct Given {
+    pub name: Name,
+    pub source: Source,
+    pub ty: Option<Type>,
+    /// It comes from a bare `var X`.
+    pub is_rest: bool,
+}
+
+impl<'a> Typed<'a> {
+    pub fn new(branch: &Branch, names: &Names, program: &Program, setting: &'a Setting<'a>) -> Checked<Self> {
+        let kinds = branch.atoms.iter().map(|atom| names.kind_of(atom, program)).collect::<Checked<_>>()?;
+        let mut typed = Self { branch: branch.clone(), kinds, patterns: Vec::new(), vars: Vec::new(), setting };
+        for atom in 0..branch.atoms.len() {
+            let (columns, mut pattern) = (&program.kinds[typed.kinds[atom]].columns, Vec::new());
+            for field in 0..branch.atoms[atom].term.fields.len() {
+                typed.field(atom, field, columns, &mut pattern)?;
+            }
+            pattern.sort_by_key(|(cell, _)| *cell);
+            typed.patterns.push(pattern);
+        }
+        Ok(typed)
+    }
+
+    fn field(
+        &mut self,
+        atom: usize,
+        field: usize,
+        columns: &[Column],
+        pattern: &mut Vec<(usize, Part)>,
+    ) -> Checked<()> {
+        let term = &self.branch.atoms[atom].term;
+        let (name, value) = term.fields[field].clone();
+        let Some(cell) = columns.iter().position(|column| column.name == name.text) else {
+            let is_rest = |column: &&String| !super::is_system(column) && term.get(column).is_none();
+            let inner = |(cell, column): (usize, &Column)| match name.text.as_str() {
+                "" => Some((cell, Some(&column.name).filter(is_rest)?.clone())),
+                outer => Some((cell, column.name.strip_prefix(outer)?.strip_prefix('_')?.into())),
+            };
+            let parts: Vec<(usize, String)> = columns.iter().enumerate().filter_map(inner).collect();
+            let Some(var) = value.as_var().filter(|_| !parts.is_empty() || name.text.is_empty()) else {
+                let mut problem = unknown("field", &name, columns.iter().map(|column| &column.name));
+                problem.message = format!("`{}` has no field `{name}`", term.name);
+                return Err(problem);
+            };
+            for (cell, part) in parts {
+                pattern.push((cell, Part::Var(self.bind(&format!("{var}.{part}"), columns[cell].ty, &value)?)));
+            }
+            return Ok(());
+        };
+        let ty = columns[cell].ty;
+        let constant = value.to_constant().and_then(|ast| self.setting.compiler.constant(&ast, ty).ok());
+        let part = match (value.as_var(), constant) {
+            (Some(var), _) => Part::Var(self.bind(var, ty, &value)?),
+            (_, Some(constant)) => Part::Constant(packed(&constant)),
+            _ => {
+                let var = Expr::var(&format!("${atom}${field}"), &value.span);
+                self.branch.conditions.push(var.clone().binary("==", value));
+                self.branch.atoms[atom].term.fields[field].1 = var.clone();
+                Part::Var(self.bind(var.as_var().unwrap_or_default(), ty, &var)?)
+            }
+        };
+        pattern.push((cell, part));
+        Ok(())
+    }
+
+    fn bind(&mut self, name: &str, ty: Option<Type>, place: &Expr) -> Checked<usize> {
+        let Some(slot) = self.slot(name) else {
+            self.vars.push(Column { name: name.into(), ty });
+            return Ok(self.vars.len() - 1);
+        };
+        let known = &mut self.vars[slot].ty;
+        *known = match known.zip(ty) {
+            Some((a, b)) => Some(a.unify(b).ok_or_else(|| {
+                place.error(format!(
+                    "the variable `{name}` is {} here, but {} before",
+                    b.with_article(),
+                    a.with_article()
+                ))
+            })?),
+            None => known.or(ty),
+        };
+        Ok(slot)
+    }
+
+    /// Gives a cell of an atom a variable, unless something stands there.
+    pub fn expose(&mut self, atom: usize, cell: usize, ty: Option<Type>) {
+        if self.patterns[atom].iter().all(|(other, _)| *other != cell) {
+            self.patterns[atom].push((cell, Part::Var(self.vars.len())));
+            self.patterns[atom].sort_by_key(|(cell, _)| *cell);
+            self.vars.push(Column { name: format!("${atom}.{cell}"), ty });
+        }
+    }
+
+    pub fn slot(&self, name: &str) -> Option<usize> {
+        self.vars.iter().position(|var| var.name == name)
+    }
+
+    /// The slots of an atom's pattern, as often as they stand there.
+    pub fn slots(&self, atom: usize) -> impl Iterator<Item = usize> {
+        self.patterns[atom].iter().filter_map(|(_, part)| if let Part::Var(slot) = part { Some(*slot) } else { None })
+    }
+
+    fn reading(&self) -> Reading<'_> {
+        Reading { branch: &self.branch, setting: self.setting }
+    }
+
+    /// Compiles an expression, which sees what a match has, and what this negation has.
+    fn expression(&self, expr: &Expr, ty: Option<Type>, negation: Option<usize>) -> Checked<expr::Expr> {
+        let sees = |atom: usize| !self.branch.atoms[atom].negated || negation == Some(atom);
+        let variable = |name: &str| {
+            let slot = self.slot(name).filter(|slot| {
+                (0..self.kinds.len()).any(|atom| sees(atom) && self.slots(atom).any(|own| own == *slot))
+            })?;
+            Some(if self.vars[slot].ty.is_some() { named(VARIABLES, slot) } else { Syntax::Literal(Value::Null) })
+        };
+        let special = |part: &Expr| match (&part.form, part.args.as_slice(), self.reading().point(part)) {
+            (_, _, Some(point)) if sees(point / 2) => Ok(Some(named(POINTS, point))),
+            (_, _, Some(_)) => Err(part.error("a negated event has no time to give")),
+            (Form::Call(side), [inner], _) if side == "begin" || side == "end" => {
+                let var = inner.as_var().unwrap_or_default();
+                let found = variable(&format!("{var}.{side}")).or_else(|| variable(var));
+                found.map_or_else(|| inner.lowered(&|_| Ok(None)).map(|ast| Some(ast.syntax)), |found| Ok(Some(found)))
+            }
+            (Form::Var(var), ..) if self.members(var).next().is_some() => {
+                Err(part.error(format!("`{var}` stands for several fields, so it is no single value")))
+            }
+            (Form::Var(var), ..) => Ok(variable(var)),
+            (Form::Name(label), ..) if self.branch.labelled(label).is_some() => {
+                Err(part.error("an interval is no single value").hint(format!("take `begin({part})` or `end({part})`")))
+            }
+            _ => Ok(None),
+        };
+        let (ast, scope, compiler) = (expr.lowered(&special)?, &mut Slots(&self.vars), self.setting.compiler);
+        match ty {
+            Some(ty) => compiler.compile_as(&ast, ty, scope),
+            None => compiler.compile(&ast, scope),
+        }
+    }
+
+    pub fn condition(&self, formula: &Formula, negation: Option<usize>) -> Checked<Formula<expr::Expr>> {
+        let each = |parts: &[Formula]| parts.iter().map(|part| self.condition(part, negation)).collect::<Checked<_>>();
+        Ok(match *formula {
+            Formula::Gap { from, to, most } => Formula::Gap { from, to, most },
+            Formula::Handled { first, second, wanted } => Formula::Handled { first, second, wanted },
+            Formula::Value(ref value) => Formula::Value(self.expression(value, Some(Type::Bool), negation)?),
+            Formula::All(ref parts) => Formula::All(each(parts)?),
+            Formula::Any(ref parts) => Formula::Any(each(parts)?),
+        })
+    }
+
+    /// The fields that a variable stands for, if it stands for several.
+    fn members(&self, var: &str) -> impl Iterator<Item = &str> {
+        self.vars.iter().filter_map(move |known| known.name.strip_prefix(var)?.strip_prefix('.'))
+    }
+
+    /// The fields of a head, with those written out that a variable or a label stands for. `wanted` gives a field's type.
+    pub fn given(&self, fields: &[(Name, Expr)], wanted: &dyn Fn(&str) -> Option<Type>) -> Checked<Vec<Given>> {
+        let mut all: Vec<Given> = Vec::new();
+        for (outer, value) in fields {
+            let inner = |part: &str| match outer.text.as_str() {
+                "" => Name::new(part, &outer.span),
+                text => Name::new(format!("{text}_{part}"), &outer.span),
+            };
+            let var = value.as_var().unwrap_or_default();
+            let mut parts: Vec<(Name, Expr)> =
+                self.members(var).map(|part| (inner(part), Expr::var(&format!("{var}.{part}"), &value.span))).collect();
+            if value.as_name().is_some_and(|label| self.branch.labelled(label).is_some()) {
+                parts.extend(["begin", "end"].map(|side| (inner(side), Expr::call(side, vec![value.clone()]))));
+            } else if outer.text.is_empty() && (self.slot(var).is_some() || !self.branch.binds(var)) {
+                return Err(value.error("this needs a field's name").hint("write it as in `area{var A}`"));
+            } else if parts.is_empty() && !outer.text.is_empty() {
+                parts.push((outer.clone(), value.clone()));
+            }
+            for (name, value) in parts {
+                if all.iter().any(|given| given.name.text == name.text) {
+                    return Err(name.error(format!("the field `{name}` is given twice")));
+                }
+                let compiled = self.expression(&self.reading().simplified(&value)?, wanted(&name.text), None)?;
+                let ty = compiled.ty();
+                let source = match (compiled.as_slot(), compiled.as_constant()) {
+                    (Some(Slot { group: VARIABLES, index }), _) => Source::Slot(index),
+                    (_, Some(constant)) => Source::Constant(packed(constant)),
+                    _ => Source::Computed(compiled),
+                };
+                all.push(Given { name, source, ty, is_rest: outer.text.is_empty() });
+            }
+        }
+        Ok(all)
+    }
+
+    /// What stands in a cell of an atom, if it is known from these slots and has the very type of the cell.
+    pub fn known(&self, atom: usize, cell: usize, column: &Column, is_bound: &dyn Fn(usize) -> bool) -> Option<Source> {
+        let is_alike = |slot: usize| self.vars[slot].ty.zip(column.ty).is_some_and(|(var, field)| fits(var, field));
+        self.patterns[atom].iter().filter(|(at, _)| *at == cell).find_map(|(_, part)| match part {
+            Part::Var(slot) => (is_bound(*slot) && is_alike(*slot)).then_some(Source::Slot(*slot)),
+            Part::Constant(bytes) => Some(Source::Constant(bytes.clone())),
+        })
+    }
+}
+
+pub fn packed(value: &Value<'_>) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    pack(value, &mut bytes);
+    bytes
+}
+
+/// A name that no package can have.
+fn named(group: usize, index: usize) -> Syntax {
+    Syntax::Name(vec![String::new(), group.to_string(), index.to_string()])
+}
+
+struct Slots<'a>(&'a [Column]);
+
+impl Scope for Slots<'_> {
+    fn find(&mut self, path: &[String]) -> Option<(Slot, Type)> {
+        let [_, group, index] = path else { return None };
+        let slot = Slot { group: group.parse().ok()?, index: index.parse().ok()? };
+        Some((slot, if slot.group == POINTS { Type::Time } else { self.0.get(slot.index)?.ty? }))
+    }
+
+    fn names(&self) -> Vec<String> {
+        Vec::new()
+    }
+}

@@ -1,0 +1,182 @@
+//! A match in the making: the value of each variable, and the times of each atom.
+
+use super::rows::Times;
+use crate::compile::VARIABLES;
+use crate::logic::Formula;
+use crate::program::{Branch, Extent, Filter, Index, Source, Test};
+use dsm_runtime::expr::{Env, Expr, Slot};
+use dsm_runtime::tuple::{Cell, key_cells, short, tag};
+use dsm_runtime::{Type, Value, time};
+
+/// Appends a value as a cell.
+pub fn pack(value: &Value<'_>, bytes: &mut Vec<u8>) {
+    let mut word = |tag, payload: [u8; 8]| Cell { tag, payload: &payload }.pack(bytes);
+    match value {
+        Value::Null => bytes.push(tag::NULL),
+        Value::Bool(truth) => bytes.extend([tag::BOOL, u8::from(*truth)]),
+        Value::Int(n) | Value::Duration(n) => word(tag::INT64, n.to_le_bytes()),
+        // Adding zero turns minus zero into zero.
+        Value::Float(x) => word(tag::DOUBLE, (x + 0.0).to_le_bytes()),
+        Value::Time(ms) => word(tag::DATETIME, ms.to_le_bytes()),
+        Value::Text(text) => {
+            bytes.push(tag::STRING);
+            bytes.extend_from_slice(&(text.len() as u32 + 1).to_le_bytes());
+            bytes.extend_from_slice(text.as_bytes());
+            bytes.push(0);
+        }
+    }
+}
+
+/// Appends a cell to a field that may be a float, so that equal values have equal bytes.
+#[inline(always)]
+pub fn pack_as(cell: Cell<'_>, is_float: bool, bytes: &mut Vec<u8>) {
+    match is_float.then(|| cell.float()).flatten() {
+        Some(x) => Cell { tag: tag::DOUBLE, payload: &(x + 0.0).to_le_bytes() }.pack(bytes),
+        None => cell.pack(bytes),
+    }
+}
+
+pub fn cell_at(cells: &[u8], index: usize) -> Cell<'_> {
+    key_cells(cells).nth(index).unwrap_or(Cell::NULL)
+}
+
+#[inline(always)]
+fn only_cell(bytes: &[u8]) -> Cell<'_> {
+    bytes.split_first().map_or(Cell::NULL, |(&tag, payload)| Cell { tag, payload })
+}
+
+#[inline(always)]
+fn equal(a: Cell<'_>, b: Cell<'_>, are_floats: bool) -> bool {
+    if are_floats { a.float() == b.float() } else { a.tag == b.tag && short::equal(a.payload, b.payload) }
+}
+
+pub struct Frame {
+    pub slots: Vec<Vec<u8>>,
+    pub times: Vec<Times>,
+    /// The stream's time less the engine's, which a step of the wall clock does not move.
+    pub skew: i64,
+}
+
+impl Frame {
+    pub fn new(branches: &[Branch]) -> Self {
+        let most = |size: fn(&Branch) -> usize| branches.iter().map(size).max().unwrap_or(0);
+        let (slots, atoms) = (most(|branch| branch.slots.len()), most(|branch| branch.atoms));
+        Self { slots: vec![Vec::new(); slots], times: vec![Times::default(); atoms], skew: 0 }
+    }
+
+    /// Binds an atom to an event or a version, if that passes the filter.
+    #[inline(always)]
+    pub fn admits<'a>(
+        &mut self,
+        branch: &Branch,
+        atom: usize,
+        filter: &Filter,
+        times: Times,
+        mut cells: impl Iterator<Item = Cell<'a>>,
+    ) -> bool {
+        let (mut cell, mut taken) = (Cell::NULL, 0);
+        for (index, test) in &filter.tests {
+            while taken <= *index {
+                (cell, taken) = (cells.next().unwrap_or(Cell::NULL), taken + 1);
+            }
+            let passes = match *test {
+                Test::Bind { slot, is_float, required } => {
+                    let slot = &mut self.slots[slot];
+                    slot.clear();
+                    pack_as(cell, is_float, slot);
+                    !(required && cell.is_null())
+                }
+                Test::Same { slot, is_float } => !cell.is_null() && equal(cell, only_cell(&self.slots[slot]), is_float),
+                Test::Is(ref constant) => equal(cell, only_cell(constant), constant[0] == tag::DOUBLE),
+            };
+            if !passes {
+                return false;
+            }
+        }
+        self.times[atom] = times;
+        filter.conditions.iter().all(|condition| self.holds(branch, condition))
+    }
+
+    #[inline(always)]
+    pub fn point(&self, point: usize) -> i64 {
+        self.times[point / 2].at[point % 2]
+    }
+
+    #[inline(always)]
+    fn holds(&self, branch: &Branch, formula: &Formula<Expr>) -> bool {
+        match *formula {
+            Formula::Gap { from, to, most } => 2 * (self.point(to) - self.point(from)) <= most,
+            _ => self.compound_holds(branch, formula),
+        }
+    }
+
+    fn compound_holds(&self, branch: &Branch, formula: &Formula<Expr>) -> bool {
+        let turn = |point: usize| self.times[point / 2].turns[point % 2];
+        match formula {
+            Formula::Gap { .. } => self.holds(branch, formula),
+            &Formula::Handled { first, second, wanted } => (turn(first) < turn(second)) == wanted,
+            Formula::Value(condition) => condition.holds(&View(self, &branch.slots)),
+            Formula::All(parts) => parts.iter().all(|part| self.holds(branch, part)),
+            Formula::Any(parts) => parts.iter().any(|part| self.holds(branch, part)),
+        }
+    }
+
+    #[inline(always)]
+    pub fn append(&self, branch: &Branch, sources: &[Source], bytes: &mut Vec<u8>) {
+        for source in sources {
+            match source {
+                Source::Slot(slot) => only_cell(&self.slots[*slot]).pack(bytes),
+                Source::Constant(constant) => bytes.extend_from_slice(constant),
+                Source::Computed(expr) => pack(&expr.eval(&View(self, &branch.slots)), bytes),
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn append_slots(&self, slots: &[usize], bytes: &mut Vec<u8>) {
+        slots.iter().for_each(|&slot| only_cell(&self.slots[slot]).pack(bytes));
+    }
+
+    #[inline(always)]
+    pub fn key<'a>(&self, branch: &Branch, index: &Index, key: &'a mut Vec<u8>) -> &'a [u8] {
+        key.clear();
+        key.extend_from_slice(&index.digest.to_le_bytes());
+        self.append(branch, &index.values, key);
+        key
+    }
+
+    /// Appends a part of the match.
+    pub fn save(&self, extent: &Extent, bytes: &mut Vec<u8>) {
+        extent.atoms.iter().for_each(|&atom| bytes.extend_from_slice(&self.times[atom].to_bytes()));
+        self.append_slots(&extent.slots, bytes);
+    }
+
+    pub fn load(&mut self, extent: &Extent, mut bytes: &[u8]) {
+        for &atom in &extent.atoms {
+            (self.times[atom], bytes) = Times::split(bytes).unwrap_or_default();
+        }
+        for (&slot, cell) in extent.slots.iter().zip(key_cells(bytes)) {
+            self.slots[slot].clear();
+            cell.pack(&mut self.slots[slot]);
+        }
+    }
+
+    /// The times of a match that ends now. Its own turn is still to come.
+    #[inline(always)]
+    pub fn span(&self, branch: &Branch, now: i64) -> Times {
+        let begins = branch.events.iter().map(|&atom| (self.times[atom].at[0], self.times[atom].turns[0]));
+        let (begin, turn) = begins.min().unwrap_or((now, 0));
+        Times { at: [begin, now], turns: [turn, 0] }
+    }
+}
+
+struct View<'a>(&'a Frame, &'a [Option<Type>]);
+
+impl Env for View<'_> {
+    fn value(&self, slot: Slot) -> Value<'_> {
+        match slot.group {
+            VARIABLES => only_cell(&self.0.slots[slot.index]).value(self.1[slot.index].unwrap_or(Type::String)),
+            _ => Value::time((self.0.point(slot.index) + self.0.skew).min(time::MAX)),
+        }
+    }
+}

@@ -1,0 +1,249 @@
+//! From an event to its matches, through their waits, to their heads.
+
+use super::Run;
+use super::rows::{DUE, INSTANCE, Row, Times, Waiting, split_key, write_key};
+use super::search::Search;
+use crate::program::{Branch, Head, Hold, Step, Trigger};
+use dsm_runtime::state::Id;
+use dsm_runtime::tuple::Cell;
+use std::ops::Range;
+
+/// The most candidates that one join can try, and the most matches that it can find.
+const MAX_TRIES: usize = 20_000_000;
+const MAX_MATCHES: usize = 250_000;
+
+pub struct Match {
+    branch: usize,
+    /// The moment that it must wait for.
+    due: Option<i64>,
+    frame: Range<usize>,
+}
+
+/// The moment at which a match is complete, unless it is already.
+#[inline(always)]
+fn due(search: &Search<'_>, now: i64) -> Option<i64> {
+    let moments = search.branch.waits.iter().filter_map(|wait| {
+        let moment = wait.iter().map(|&(point, gap)| 2 * search.frame.point(point) + gap + 1).min()?;
+        (moment > 2 * now).then_some(moment)
+    });
+    moments.max()
+}
+
+impl Run<'_> {
+    #[inline(always)]
+    pub(super) fn offer<'c>(&mut self, trigger: &Trigger, times: Times, cells: impl Iterator<Item = Cell<'c>>) {
+        let branch = &self.program.branches[trigger.branch];
+        if !self.work.frame.admits(branch, trigger.atom, &trigger.filter, times, cells) {
+            return;
+        }
+        let mut stored = None;
+        for store in &trigger.stores {
+            stored = self.store(branch, store, times);
+        }
+        for (steps, hold) in &trigger.holds {
+            self.hold(branch, steps, hold, times.turn());
+        }
+        if let Some(steps) = &trigger.join {
+            self.search(trigger.branch, Some(steps), times.turn(), stored);
+        }
+    }
+
+    /// Collects the matches of a join; without one, those of a match whose wait is over.
+    #[inline(always)]
+    fn search(&mut self, index: usize, join: Option<&[Step]>, turn: u64, stored: Option<(u64, Id)>) {
+        let (program, now, out, work) = (self.program, self.now, &mut *self.out, &mut *self.work);
+        let (branch, mut fuel, mut room) = (&program.branches[index], MAX_TRIES, MAX_MATCHES);
+        let mut collect = |search: &mut Search<'_>, due: Option<i64>| {
+            match (&branch.head, due, branch.overlap) {
+                (Head::Derive(kind, values), None, None) => {
+                    work.outbox.derive(program, branch, (*kind, values), search.frame, out)
+                }
+                _ => {
+                    let start = work.frames.len();
+                    search.frame.save(&branch.extents[usize::from(due.is_none())], &mut work.frames);
+                    work.matches.push(Match { branch: index, due, frame: start..work.frames.len() });
+                }
+            }
+            room -= 1;
+            room > 0
+        };
+        let mut search = Search {
+            table: self.table,
+            branch,
+            frame: &mut work.frame,
+            key: &mut work.key,
+            turn,
+            stored,
+            fuel: &mut fuel,
+        };
+        let is_whole = search.join(join.unwrap_or_default(), &mut |search| {
+            if let Some(linger) = branch.anchor.and_then(|anchor| anchor.linger).filter(|_| join.is_some())
+                && search.instance().is_none_or(|instance| instance.ended.is_some_and(|end| end + linger < now))
+            {
+                return true;
+            }
+            match join.and_then(|_| due(search, now)) {
+                None if !branch.last_steps.is_empty() => {
+                    search.join(&branch.last_steps, &mut |search| collect(search, None))
+                }
+                due => collect(search, due),
+            }
+        });
+        if !is_whole {
+            self.cut_short();
+        }
+    }
+
+    #[cold]
+    fn cut_short(&self) {
+        self.out.reporter().warn("cut short", || {
+            format!("a join was cut short at {MAX_MATCHES} matches or {MAX_TRIES} candidates for one event; join on a variable, or tighten its time bound")
+        });
+    }
+
+    fn hold(&mut self, branch: &Branch, steps: &[Step], hold: &Hold, turn: u64) {
+        let (work, mut fuel, mut found) = (&mut *self.work, MAX_TRIES, Vec::new());
+        let mut search = Search {
+            table: self.table,
+            branch,
+            frame: &mut work.frame,
+            key: &mut work.key,
+            turn,
+            stored: None,
+            fuel: &mut fuel,
+        };
+        let is_whole = search.join(steps, &mut |Search { frame, .. }| {
+            let mut cells = Vec::new();
+            frame.append_slots(&hold.slots, &mut cells);
+            found.extend(branch.anchor.map(|anchor| (frame.slots[anchor.slot].clone(), frame.times[hold.atom], cells)));
+            found.len() < MAX_MATCHES
+        });
+        if !is_whole {
+            self.cut_short();
+        }
+        // Only partners that are alike find the same event for the same action, and they follow each other.
+        found.dedup_by(|a, b| a.0 == b.0 && a.1.turn() == b.1.turn());
+        for (id, times, cells) in found {
+            let limit = self.work.limits.events;
+            let Some(lane) = self.instance_mut(&id).map(|instance| instance.facts_mut(hold.digest)) else { continue };
+            if times.turn() == turn || lane.iter().all(|(held, _)| held.turn() != times.turn()) {
+                lane.push(times, &cells);
+            }
+            if lane.len() > limit {
+                lane.pop();
+                super::storing::overflow(self.out, limit);
+            }
+        }
+    }
+
+    /// Carries out the heads of the collected matches, or has them wait.
+    pub(super) fn conclude(&mut self) {
+        let (mut matches, mut frames) = (std::mem::take(&mut self.work.matches), std::mem::take(&mut self.work.frames));
+        for Match { branch, due, frame } in matches.drain(..) {
+            let branch = &self.program.branches[branch];
+            self.work.frame.load(&branch.extents[usize::from(due.is_none())], &frames[frame.clone()]);
+            match due {
+                Some(due) => self.defer(branch, due, &frames[frame]),
+                None if self.is_repeat(branch) => {}
+                None => self.carry_out(branch),
+            }
+        }
+        frames.clear();
+        (self.work.matches, self.work.frames) = (matches, frames);
+    }
+
+    /// Whether another alternative has matched these very events, in the same places.
+    fn is_repeat(&mut self, branch: &Branch) -> bool {
+        let Some((rule, wait)) = branch.overlap else { return false };
+        let turns: Vec<[u8; 8]> =
+            branch.events.iter().map(|&atom| self.work.frame.times[atom].turn().to_le_bytes()).collect();
+        if let Some(id) = self.table.find(write_key(&mut self.work.key, rule, turns.as_flattened())) {
+            return !matches!(self.table.get(id), Row::Matched(first) if *first == branch.digest);
+        }
+        if self.has_room() {
+            let id = self.table.entry(&self.work.key);
+            *self.table.get_mut(id) = Row::Matched(branch.digest);
+            self.set_timer(id, 2 * (self.now + wait + 1));
+        }
+        false
+    }
+
+    fn carry_out(&mut self, branch: &Branch) {
+        let mut owner = self.work.outbox.buffer();
+        branch.owner().iter().for_each(|&slot| owner.extend_from_slice(&self.work.frame.slots[slot]));
+        match &branch.head {
+            Head::Derive(kind, values) => {
+                self.work.outbox.derive(self.program, branch, (*kind, values), &self.work.frame, self.out)
+            }
+            Head::Mark(kind, values) => self.mark(branch, *kind, values, &owner),
+            Head::End { action, phase, because } => {
+                let mut reason = self.work.outbox.buffer();
+                self.work.frame.append(branch, std::slice::from_ref(because), &mut reason);
+                self.end(&self.program.actions[*action], &owner, *phase, &reason);
+                self.work.outbox.recycle(reason);
+            }
+            Head::Start(starts) => {
+                // Only a rule that is not an action's own can fire again and again.
+                let deeper = u32::from(owner.is_empty());
+                self.work.outbox.depth += deeper;
+                starts.iter().for_each(|start| self.start(branch, start, &owner));
+                self.work.outbox.depth -= deeper;
+            }
+        }
+        self.work.outbox.recycle(owner);
+    }
+
+    fn defer(&mut self, branch: &Branch, due: i64, frame: &[u8]) {
+        let place = (branch.rank, self.next_turn());
+        match branch
+            .owner()
+            .map(|slot| self.table.find(write_key(&mut self.work.key, INSTANCE, &self.work.frame.slots[slot])))
+        {
+            Some(owner) => match owner.map(|id| self.table.get_mut(id)) {
+                Some(Row::Instance(instance)) if instance.ended.is_none() => {
+                    instance.waits.push((due, place.0, place.1))
+                }
+                _ => return,
+            },
+            None if self.has_room() => {}
+            None => return,
+        }
+        let depth = if due >> 1 == self.now { self.work.outbox.depth } else { 0 };
+        let id = self.table.entry(write_key(&mut self.work.key, DUE, &due.to_le_bytes()));
+        let waiting = Waiting { branch: branch.digest, depth, frame: frame.to_vec() };
+        match self.table.get_mut(id) {
+            Row::Due(matches) => drop(matches.insert(place, waiting)),
+            row => *row = Row::Due([(place, waiting)].into()),
+        }
+        self.set_timer(id, due);
+    }
+
+    /// Takes one match out of its row, or else the first.
+    pub(super) fn withdraw(&mut self, id: Id, place: Option<(u32, u64)>) -> Option<((u32, u64), Waiting)> {
+        let due = i64::from_le_bytes(*split_key(self.table.key(id)).1.first_chunk()?);
+        let Row::Due(matches) = self.table.get_mut(id) else { return None };
+        let taken = match place {
+            Some(place) => matches.remove_entry(&place),
+            None => matches.pop_first(),
+        };
+        if matches.is_empty() {
+            self.table.remove(id);
+        } else {
+            self.set_timer(id, due);
+        }
+        taken
+    }
+
+    /// Goes on with the first match that is due. The others follow once all that it causes is done.
+    pub(super) fn resume(&mut self, id: Id) {
+        let Some(((_, number), Waiting { branch, depth, frame })) = self.withdraw(id, None) else { return };
+        let Some(&index) = self.program.positions.get(&branch) else { return };
+        let branch = &self.program.branches[index];
+        self.work.frame.load(&branch.extents[0], &frame);
+        self.work.outbox.depth = depth;
+        if let Some(owner) = branch.owner().map(|slot| self.work.frame.slots[slot].clone()) {
+            self.instance_mut(&owner).into_iter().for_each(|instance| instance.waits.retain(|wait| wait.2 != number));
+        }
+        self.search(index, None, u64::MAX, None);
+    }
+}

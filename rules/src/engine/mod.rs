@@ -1,0 +1,257 @@
+//! The operator. It knows plain rules only.
+//!
+//! An event is handled in three parts: it is offered to each trigger of its kind, which only collects matches; then the heads of
+//! those are carried out; then the events that they caused are handled, in order, each with all that it causes.
+
+mod actions;
+mod edit;
+mod frame;
+mod inspect;
+mod matching;
+mod objects;
+mod outbox;
+mod rows;
+mod search;
+mod storing;
+
+pub use frame::pack;
+
+use crate::program::{Implied, Input, Origin, Program};
+use dsm_runtime::state::{Id, Table};
+use dsm_runtime::tuple::{Tuple, key_cells};
+use dsm_runtime::{Clock, Error, Operator, Output, Result, Timing, Value};
+use frame::Frame;
+use outbox::Outbox;
+use rows::{Row, Times};
+use serde::{Deserialize, Serialize};
+
+/// The most reactions that can follow one from the other in one millisecond.
+const MAX_DEPTH: u32 = 1000;
+/// The most events that one tuple or deadline can cause.
+const MAX_CAUSED: usize = 10_000_000;
+
+pub struct Limits {
+    pub keys: usize,
+    /// For one key.
+    pub events: usize,
+}
+
+/// What is saved besides the table.
+#[derive(Default, Serialize, Deserialize)]
+struct Counters {
+    /// Numbers the events, the versions and the waiting matches.
+    turn: u64,
+    actions: u64,
+}
+
+pub struct Engine {
+    program: Program,
+    work: Work,
+}
+
+struct Work {
+    counters: Counters,
+    /// The rules that the table was filled under, until it has been fitted to today's.
+    earlier: Option<edit::Outline>,
+    limits: Limits,
+    /// Starts the ids of this operator's actions.
+    tag: u16,
+    frame: Frame,
+    outbox: Outbox,
+    /// The matches of the event in hand, and their frames.
+    matches: Vec<matching::Match>,
+    frames: Vec<u8>,
+    key: Vec<u8>,
+    cells: Vec<u8>,
+}
+
+/// The handling of one tuple or timer.
+struct Run<'a> {
+    program: &'a Program,
+    work: &'a mut Work,
+    table: &'a mut Table<Row>,
+    out: &'a mut Output,
+    /// In the engine's time.
+    now: i64,
+}
+
+impl Engine {
+    pub fn new(program: Program, name: &str, limits: Limits) -> Self {
+        let work = Work {
+            counters: Counters::default(),
+            earlier: None,
+            limits,
+            tag: (crate::digest(name) >> 24) as u16,
+            frame: Frame::new(&program.branches),
+            outbox: Outbox::default(),
+            matches: Vec::new(),
+            frames: Vec::new(),
+            key: Vec::new(),
+            cells: Vec::new(),
+        };
+        Self { program, work }
+    }
+
+    #[inline(always)]
+    fn run<'a>(&'a mut self, table: &'a mut Table<Row>, out: &'a mut Output) -> Run<'a> {
+        self.work.outbox.depth = 0;
+        Run { program: &self.program, now: out.now() - self.work.frame.skew, work: &mut self.work, table, out }
+    }
+}
+
+impl Run<'_> {
+    #[inline]
+    fn next_turn(&mut self) -> u64 {
+        self.work.counters.turn += 1;
+        self.work.counters.turn
+    }
+
+    /// A moment is twice its millisecond, and one more after that millisecond's tuples.
+    fn set_timer(&mut self, id: Id, moment: i64) {
+        let ms = (moment >> 1) + self.work.frame.skew;
+        self.table.set_timer(id, if moment & 1 == 0 { Clock::before(ms) } else { Clock::after(ms) });
+    }
+
+    /// Whether something new can have a row. The rest of the table is for the actions in flight, which must never lose theirs.
+    #[inline]
+    fn has_room(&self) -> bool {
+        self.is_below(8)
+    }
+
+    /// Whether the table is less than so many tenths full. If not, the caller refuses something.
+    #[inline]
+    fn is_below(&self, tenths: u64) -> bool {
+        let limit = self.work.limits.keys;
+        let has_room = 10 * (self.table.len() as u64) < tenths * limit as u64;
+        if !has_room {
+            let message = || {
+                format!("near its limit of {limit} keys, so an event, object or action was refused; see `max_keys:`")
+            };
+            self.out.reporter().warn("refused", message);
+        }
+        has_room
+    }
+
+    #[inline(always)]
+    fn input(&mut self, input: &Input, tuple: Tuple<'_>) -> Result<()> {
+        for (state, sources) in &input.feeds {
+            self.feed(&self.program.states[*state], sources, tuple, &input.schema);
+            self.drain()?;
+        }
+        let (triggers, times) = (&self.program.kinds[input.kind].triggers, Times::instant(self.now, self.next_turn()));
+        if input.implied.is_empty() {
+            triggers.iter().for_each(|trigger| self.offer(trigger, times, tuple.cells(&input.schema)));
+        } else {
+            let mut cells = self.work.outbox.buffer();
+            tuple.cells(&input.schema).for_each(|cell| cell.pack(&mut cells));
+            for implied in &input.implied {
+                match implied {
+                    Implied::Id => pack(&Value::text(self.id(times.turn())), &mut cells),
+                    Implied::ReceptionTime => pack(&Value::Time(tuple.ts()), &mut cells),
+                }
+            }
+            triggers.iter().for_each(|trigger| self.offer(trigger, times, key_cells(&cells)));
+            self.work.outbox.recycle(cells);
+        }
+        self.settle()
+    }
+
+    /// Carries out the matches that have been collected, and all that follows.
+    #[inline(always)]
+    fn settle(&mut self) -> Result<()> {
+        if self.work.matches.is_empty() && self.work.outbox.events.is_empty() {
+            return Ok(());
+        }
+        self.conclude();
+        self.drain()
+    }
+
+    fn drain(&mut self) -> Result<()> {
+        let mut first_new = 0;
+        for handled in 0.. {
+            self.work.outbox.events[first_new..].reverse();
+            let Some(outbox::Event { kind, mut times, cells, depth }) = self.work.outbox.events.pop() else { break };
+            let kind = &self.program.kinds[kind];
+            if depth > MAX_DEPTH || handled > MAX_CAUSED {
+                let (name, time) = (crate::syntax::spelled(&kind.name), dsm_runtime::time::to_iso(self.out.now()));
+                return Err(Error::new(format!(
+                    "a chain of reactions through `{name}` never lets time advance from {time}; give it a condition or a delay"
+                )));
+            }
+            (first_new, self.work.outbox.depth) = (self.work.outbox.events.len(), depth);
+            if times.turn() == 0 {
+                let turn = self.next_turn();
+                times.turns = [if times.turns[0] == 0 { turn } else { times.turns[0] }, turn];
+            }
+            self.record(kind, times, &cells);
+            kind.triggers.iter().for_each(|trigger| self.offer(trigger, times, key_cells(&cells)));
+            self.conclude();
+            if let Origin::Action(action, phase) = kind.origin {
+                self.after(&self.program.actions[action], phase, &cells);
+            }
+            self.work.outbox.recycle(cells);
+        }
+        self.work.outbox.depth = 0;
+        Ok(())
+    }
+}
+
+impl Operator for Engine {
+    type State = Row;
+
+    fn timing(&self) -> Timing {
+        Timing::Deadlines
+    }
+
+    #[inline]
+    fn tuple(&mut self, input: usize, tuple: Tuple<'_>, table: &mut Table<Row>, out: &mut Output) -> Result<()> {
+        let mut run = self.run(table, out);
+        run.input(&run.program.inputs[input], tuple)
+    }
+
+    fn timer(&mut self, id: Id, table: &mut Table<Row>, out: &mut Output) -> Result<()> {
+        let mut run = self.run(table, out);
+        match run.table.get(id) {
+            Row::Events(_) => run.sweep(id),
+            Row::Object(_) => run.forget_versions(id),
+            Row::Instance(_) => run.retire(id),
+            Row::Due(_) => run.resume(id),
+            _ if rows::split_key(run.table.key(id)).0 == rows::EDIT => run.follow_edit(id)?,
+            _ => drop(run.table.remove(id)),
+        }
+        run.settle()
+    }
+
+    fn step(&mut self, delta: i64, table: &mut Table<Row>, _: &mut Output) -> Result<()> {
+        self.work.frame.skew += delta;
+        table.shift_timers(delta);
+        Ok(())
+    }
+
+    fn save(&mut self) -> Result<Vec<u8>> {
+        let today = self.work.earlier.is_none().then(|| edit::Outline::of(&self.program));
+        Ok(postcard::to_stdvec(&(
+            &self.work.counters,
+            self.work.frame.skew,
+            self.work.earlier.as_ref().or(today.as_ref()),
+        ))?)
+    }
+
+    fn restore(&mut self, saved: &[u8]) -> Result<()> {
+        (self.work.counters, self.work.frame.skew, self.work.earlier) = postcard::from_bytes(saved)?;
+        Ok(())
+    }
+
+    fn restored(&mut self, table: &mut Table<Row>) {
+        let is_pending = table.find(&rows::EDIT.to_le_bytes()).is_some();
+        self.work.earlier.take_if(|earlier| earlier.digest == self.program.digest && !is_pending);
+        if self.work.earlier.is_some() {
+            let id = table.entry(&rows::EDIT.to_le_bytes());
+            table.set_timer(id, Clock::START);
+        }
+    }
+
+    fn overview(&self, table: &Table<Row>) -> serde_json::Map<String, serde_json::Value> {
+        inspect::Inspector { program: &self.program, skew: self.work.frame.skew }.overview(table)
+    }
+}

@@ -1,0 +1,111 @@
+//! Follows the steps of a join. It reads the table and changes nothing there, so all rules of one event see the same.
+
+use super::frame::Frame;
+use super::rows::{INSTANCE, Instance, Lane, Object, Row, write_key};
+use crate::program::{Access, Age, Branch, Step};
+use dsm_runtime::state::{Id, Table};
+use dsm_runtime::tuple::key_cells;
+
+pub struct Search<'a> {
+    pub table: &'a Table<Row>,
+    pub branch: &'a Branch,
+    pub frame: &'a mut Frame,
+    pub key: &'a mut Vec<u8>,
+    /// The turn of the event that set it off.
+    pub turn: u64,
+    /// The index that this event was just stored in, and its row.
+    pub stored: Option<(u64, Id)>,
+    /// How many more candidates it may try.
+    pub fuel: &'a mut usize,
+}
+
+/// Takes each result, and gives whether to look for more.
+type Found<'f, 'a> = &'f mut dyn FnMut(&mut Search<'a>) -> bool;
+
+impl<'a> Search<'a> {
+    /// Gives whether it went through to the end.
+    #[inline(always)]
+    pub fn join(&mut self, steps: &[Step], found: Found<'_, 'a>) -> bool {
+        match steps {
+            [] => found(self),
+            [step, rest @ ..] if step.negation.is_none() => self.candidates(step, rest, found),
+            [step, rest @ ..] => self.negate(step, rest, found),
+        }
+    }
+
+    fn negate(&mut self, step: &Step, rest: &[Step], found: Found<'_, 'a>) -> bool {
+        let twins = step.negation.as_deref().unwrap_or_default();
+        let is_matched =
+            |times: &[super::rows::Times]| twins.iter().any(|&twin| times[twin].turn() == times[step.atom].turn());
+        if self.candidates(step, &[], &mut |search| is_matched(&search.frame.times)) {
+            self.join(rest, found)
+        } else {
+            *self.fuel > 0
+        }
+    }
+
+    /// The action whose id the anchor holds.
+    pub fn instance(&mut self) -> Option<&'a Instance> {
+        let (table, id) = (self.table, &self.frame.slots[self.branch.anchor?.slot]);
+        if let Row::Instance(instance) = table.get(table.find(write_key(self.key, INSTANCE, id))?) {
+            Some(instance)
+        } else {
+            None
+        }
+    }
+
+    fn candidates(&mut self, step: &Step, rest: &[Step], found: Found<'_, 'a>) -> bool {
+        let table = self.table;
+        let id = match (&step.access, self.stored) {
+            (Access::Facts(digest), _) => {
+                let facts =
+                    self.instance().and_then(|instance| instance.facts.iter().find(|(known, _)| known == digest));
+                return facts.is_none_or(|(_, lane)| self.scan(lane, step, rest, found));
+            }
+            (Access::Lane(index, _), Some((digest, id))) if digest == index.digest => Some(id),
+            (Access::Lane(index, _) | Access::Instances(index) | Access::Object(index) | Access::Objects(index), _) => {
+                table.find(self.frame.key(self.branch, index, self.key))
+            }
+        };
+        match (&step.access, id.map(|id| table.get(id))) {
+            (Access::Lane(_, lane), Some(Row::Events(events))) => self.scan(&events.lanes[*lane], step, rest, found),
+            (_, Some(Row::Object(object))) => self.versions(object, step, rest, found),
+            (Access::Instances(_), Some(Row::Members(ids))) => ids.values().all(|id| {
+                self.branch.anchor.iter().for_each(|anchor| self.frame.slots[anchor.slot].clone_from(id));
+                self.join(rest, found)
+            }),
+            (_, Some(Row::Members(keys))) => keys.values().all(|key| match table.find(key).map(|id| table.get(id)) {
+                Some(Row::Object(object)) => self.versions(object, step, rest, found),
+                _ => true,
+            }),
+            _ => true,
+        }
+    }
+
+    fn versions(&mut self, object: &Object, step: &Step, rest: &[Step], found: Found<'_, 'a>) -> bool {
+        let lanes = [&object.past, &object.current];
+        lanes[usize::from(step.age == Age::Current)..].iter().all(|lane| self.scan(lane, step, rest, found))
+    }
+
+    #[inline(always)]
+    fn scan(&mut self, lane: &Lane, step: &Step, rest: &[Step], found: Found<'_, 'a>) -> bool {
+        let (oldest, newest) = match step.age {
+            Age::Any | Age::Current => (0, u64::MAX),
+            Age::UpToTrigger => (0, self.turn),
+            Age::BeforeTrigger => (0, self.turn - 1),
+            Age::Same => (self.frame.times[step.atom].turn(), self.frame.times[step.atom].turn()),
+        };
+        for (times, cells) in lane.iter() {
+            if *self.fuel == 0 {
+                return false;
+            }
+            *self.fuel -= 1;
+            let fits = (oldest..=newest).contains(&times.turn())
+                && self.frame.admits(self.branch, step.atom, &step.filter, times, key_cells(cells));
+            if fits && !self.join(rest, found) {
+                return false;
+            }
+        }
+        true
+    }
+}

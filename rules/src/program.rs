@@ -1,0 +1,299 @@
+//! A block, compiled: what to do for each kind of event.
+//!
+//! Variables are numbered slots, and values are *cells*: a BSON type and its payload, so equal values are equal bytes.
+//! Whatever names saved state is a digest of what it depends on, never a position, so that it outlives an edit of other rules.
+
+use crate::logic::Formula;
+use dsm_runtime::expr::Expr;
+use dsm_runtime::{Schema, Type};
+use foldhash::HashMap;
+
+/// Longer than all of time, in milliseconds.
+pub const FOREVER: i64 = 1 << 58;
+
+#[derive(Default)]
+pub struct Program {
+    pub digest: u64,
+    pub kinds: Vec<Kind>,
+    pub inputs: Vec<Input>,
+    pub outputs: Vec<Schema>,
+    pub actions: Vec<Action>,
+    pub states: Vec<State>,
+    /// The alternatives of all rules, in the order of the text.
+    pub branches: Vec<Branch>,
+    /// For each index of events, how many milliseconds its two lanes keep them.
+    pub buckets: HashMap<u64, [i64; 2]>,
+    /// The position of each action, state and branch, by its digest.
+    pub positions: HashMap<u64, usize>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Column {
+    pub name: String,
+    /// None if nothing but null ever comes here.
+    pub ty: Option<Type>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Phase {
+    Initiated,
+    Succeeded,
+    Failed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Origin {
+    Input,
+    Derived,
+    Action(usize, Phase),
+    /// A note that an action makes of its own progress.
+    Mark,
+    /// `x$created` and the like.
+    Change,
+    /// The versions of a state.
+    Version(usize),
+}
+
+/// A type of event. Its first cell is `ts`. Then a derived event has `begin`, a mark has `prov`, and an action's event has
+/// its id, its parameters, `prov`, `prov_step` and `because`.
+pub struct Kind {
+    pub name: String,
+    pub digest: u64,
+    pub origin: Origin,
+    pub columns: Vec<Column>,
+    pub output: Option<usize>,
+    pub triggers: Vec<Trigger>,
+}
+
+pub struct Input {
+    pub schema: Schema,
+    pub kind: usize,
+    /// The fields that `EVENT` declares and the stream lacks.
+    pub implied: Vec<Implied>,
+    /// Each state that it feeds, with the position here of each of the state's fields.
+    pub feeds: Vec<(usize, Vec<Option<usize>>)>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Implied {
+    Id,
+    ReceptionTime,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Change {
+    Write,
+    Terminate,
+}
+
+pub struct Action {
+    pub name: String,
+    /// Of its name, parameters, steps and marks. While these stand, an instance can go on under edited rules.
+    pub digest: u64,
+    /// By [`Phase`].
+    pub kinds: [usize; 3],
+    pub parameters: usize,
+    /// What it does to a state, if it is an internal action.
+    pub change: Option<(usize, Change)>,
+    /// Its own rules. With none, it succeeds at once.
+    pub branches: Vec<usize>,
+    /// How many milliseconds past its end another rule can still ask what happened to it.
+    pub linger: Option<i64>,
+}
+
+pub struct State {
+    pub name: String,
+    pub digest: u64,
+    /// The kind of its versions.
+    pub kind: usize,
+    /// The kinds `$created`, `$updated` and `$terminated`.
+    pub changes: [usize; 3],
+    /// Positions among the cells of a version.
+    pub key: Vec<usize>,
+    /// The other sets of cells by which queries look for objects.
+    pub indexes: Vec<(u64, Vec<usize>)>,
+    /// How many milliseconds a query can reach an ended version; none if no query can.
+    pub history: Option<i64>,
+    /// Indexes of actions in flight that can reach back this far from their start.
+    pub pins: Vec<(u64, i64)>,
+}
+
+#[derive(Clone)]
+pub enum Test {
+    /// A variable that joins is `required`, since null equals nothing.
+    Bind {
+        slot: usize,
+        is_float: bool,
+        required: bool,
+    },
+    Same {
+        slot: usize,
+        is_float: bool,
+    },
+    Is(Vec<u8>),
+}
+
+/// A pattern, sorted by cell, and the conditions that can be decided once it fits.
+#[derive(Clone, Default)]
+pub struct Filter {
+    pub tests: Vec<(usize, Test)>,
+    pub conditions: Vec<Formula<Expr>>,
+}
+
+#[derive(Clone)]
+pub enum Source {
+    Slot(usize),
+    Constant(Vec<u8>),
+    Computed(Expr),
+}
+
+/// A digest and some values, which together are a key in the table.
+#[derive(Clone)]
+pub struct Index {
+    pub digest: u64,
+    pub values: Vec<Source>,
+}
+
+/// Where the candidates for an atom are.
+#[derive(Clone)]
+pub enum Access {
+    Lane(Index, usize),
+    /// Under this digest, with the action whose id the anchor holds.
+    Facts(u64),
+    /// No candidates yet, but the actions that have some: it binds the anchor.
+    Instances(Index),
+    Object(Index),
+    Objects(Index),
+}
+
+/// Which candidates count. So that each combination matches once, it is found by its newest member alone.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Age {
+    Any,
+    UpToTrigger,
+    BeforeTrigger,
+    Current,
+    /// The version that the atom has, which may have ended since.
+    Same,
+}
+
+#[derive(Clone)]
+pub struct Step {
+    pub atom: usize,
+    pub access: Access,
+    pub age: Age,
+    pub filter: Filter,
+    /// For a negation, the atoms whose events are of its kind, and so do not count against their own match.
+    pub negation: Option<Vec<usize>>,
+}
+
+/// A place where an event is put for later ones to find.
+#[derive(Clone)]
+pub enum Store {
+    /// With `copies`, it is left out if that many with the same values are there.
+    Lane { index: Index, lane: usize, keep: i64, slots: Vec<usize>, copies: Option<usize> },
+    /// Its action is listed there until it ends.
+    Instances(Index),
+}
+
+/// A copy of an outside event, kept with an action for as long as that runs.
+#[derive(Clone)]
+pub struct Hold {
+    pub atom: usize,
+    pub digest: u64,
+    pub slots: Vec<usize>,
+}
+
+/// What an event does as one atom of one branch.
+pub struct Trigger {
+    pub branch: usize,
+    pub atom: usize,
+    pub filter: Filter,
+    pub stores: Vec<Store>,
+    /// The joins that lead to a hold.
+    pub holds: Vec<(Vec<Step>, Hold)>,
+    /// The join that leads to a match, if this event can be the last of one.
+    pub join: Option<Vec<Step>>,
+}
+
+/// The variable for the action that ties a branch's events together.
+#[derive(Clone, Copy)]
+pub struct Anchor {
+    pub slot: usize,
+    /// How many milliseconds past its end the action still ties them. None if the rule is its own.
+    pub linger: Option<i64>,
+}
+
+/// A match waits until the earliest of these gaps after points.
+pub type Wait = Vec<(usize, i64)>;
+
+/// The part of a match that is saved for later.
+#[derive(Default)]
+pub struct Extent {
+    pub atoms: Vec<usize>,
+    pub slots: Vec<usize>,
+}
+
+pub struct Start {
+    pub action: usize,
+    pub label: String,
+    pub values: Vec<Source>,
+}
+
+pub enum Head {
+    Derive(usize, Vec<Source>),
+    Mark(usize, Vec<Source>),
+    End { action: usize, phase: Phase, because: Source },
+    Start(Vec<Start>),
+}
+
+/// Something that an action's rule needs of the action itself.
+#[derive(Clone, PartialEq)]
+pub enum Need {
+    Step(String, Phase),
+    Mark(String, Option<bool>),
+}
+
+/// One alternative of a rule.
+pub struct Branch {
+    pub digest: u64,
+    /// Among matches that are due together, those whose results can bear on others go first.
+    pub rank: u32,
+    pub atoms: usize,
+    pub slots: Vec<Option<Type>>,
+    /// The atoms whose events a match spans.
+    pub events: Vec<usize>,
+    pub anchor: Option<Anchor>,
+    pub waits: Vec<Wait>,
+    /// What is joined once the waits are over: current states, the ends of versions, and negations.
+    pub last_steps: Vec<Step>,
+    /// What a match has before those steps, and after.
+    pub extents: [Extent; 2],
+    /// If another alternative can match the same events: the rule's digest, and how many milliseconds it can do so later.
+    pub overlap: Option<(u64, i64)>,
+    pub head: Head,
+    /// For people: what it needs of its action, and the outside events that it then listens for.
+    pub needs: Vec<Need>,
+    pub listens: Vec<String>,
+}
+
+impl Branch {
+    /// The slot of the action whose own rule this is.
+    pub fn owner(&self) -> Option<usize> {
+        self.anchor.filter(|anchor| anchor.linger.is_none()).map(|anchor| anchor.slot)
+    }
+}
+
+impl Program {
+    pub fn action(&self, digest: u64) -> Option<&Action> {
+        self.actions.get(*self.positions.get(&digest)?)
+    }
+
+    pub fn state(&self, digest: u64) -> Option<&State> {
+        self.states.get(*self.positions.get(&digest)?)
+    }
+
+    pub fn parameters(&self, action: &Action) -> &[Column] {
+        &self.kinds[action.kinds[0]].columns[2..2 + action.parameters]
+    }
+}

@@ -1,0 +1,240 @@
+//! Random queries, held to a naive evaluator that keeps every event and tries every combination.
+
+use super::*;
+use fastrand::Rng;
+
+#[derive(Clone)]
+struct Event {
+    stream: String,
+    begin: i64,
+    end: i64,
+    /// When its first and its last part were handled.
+    turns: [usize; 2],
+    area: Option<i64>,
+    v: i64,
+    name: String,
+}
+
+/// Takes the events of the atoms so far.
+type Test = Box<dyn Fn(&[&Event]) -> bool>;
+
+/// `x` against `y`, which is extended by so much.
+fn relation(name: &str, x: &Event, y: &Event, more: i64) -> bool {
+    let (b, e, yb, ye) = (x.begin, x.end, y.begin, y.end + more);
+    match name {
+        "before" => e < yb,
+        "after" => ye < b,
+        "meets" => e == yb,
+        "overlaps" => b < yb && yb < e && e < ye,
+        "starts" => b == yb && e < ye,
+        "finishes" => b > yb && e == ye,
+        "equals" => b == yb && e == ye,
+        _ if b == e => (yb < b || yb == b && x.turns[1] >= y.turns[0]) && e <= ye,
+        _ => yb < b && e < ye,
+    }
+}
+
+fn condition(random: &mut Rng, atoms: usize, depth: u8) -> (String, Test) {
+    let (x, y, k) = (random.usize(..atoms), random.usize(..atoms), random.i64(0..4));
+    match random.u8(..if depth < 2 { 7 } else { 5 }) {
+        0..=2 => {
+            let name = ["before", "after", "meets", "overlaps", "starts", "finishes", "equals", "during", "during"]
+                [random.usize(..9)];
+            (format!("e{x} {name} extend(e{y}, {k} ms)"), Box::new(move |all| relation(name, all[x], all[y], k)))
+        }
+        3 => (format!("end(e{x}) - begin(e{y}) < {k} ms"), Box::new(move |all| all[x].end - all[y].begin < k)),
+        4 => (format!("var V{x} <= var V{y} + {k} - 1"), Box::new(move |all| all[x].v < all[y].v + k)),
+        5 => {
+            let (text, test) = condition(random, atoms, depth + 1);
+            (format!("not ({text})"), Box::new(move |all| !test(all)))
+        }
+        _ => {
+            let ((a, left), (b, right)) = (condition(random, atoms, depth + 1), condition(random, atoms, depth + 1));
+            (format!("({a}) or ({b})"), Box::new(move |all| left(all) || right(all)))
+        }
+    }
+}
+
+/// An event or a negation: its streams, and whether it joins on the area.
+struct Atom(Vec<&'static str>, bool);
+
+struct Negation {
+    atom: Atom,
+    /// Takes the forbidden event after those of the match.
+    test: Test,
+    /// The atom, and how long after its end the negation ends.
+    bound: (usize, i64),
+}
+
+#[derive(Default)]
+struct Query {
+    parts: Vec<String>,
+    conditions: Vec<String>,
+    atoms: Vec<Atom>,
+    tests: Vec<Test>,
+    negations: Vec<Negation>,
+    /// The atom, the offset, and whether it is `valid-at`.
+    state: Option<(usize, i64, bool)>,
+}
+
+fn query(random: &mut Rng) -> Query {
+    let (mut query, count) = (Query::default(), random.usize(1..=3));
+    let atom = |random: &mut Rng, n: usize, joins: bool| {
+        let streams =
+            [&["a"][..], &["b"], &["c"], &["pair"], &["a", "c"]][random.usize(..if n < count { 5 } else { 4 })];
+        let area = if joins { "area{var A}, " } else { "" };
+        let each: Vec<String> = streams
+            .iter()
+            .map(|name| format!("event e{n}: {name}{{ {area}v{{var V{n}}}, ref{{var R{n}}} }}"))
+            .collect();
+        (format!("or{{ {} }}", each.join(", ")), Atom(streams.into(), joins))
+    };
+    for n in 0..count {
+        let joins = n == 0 || random.u8(..4) > 0;
+        let (text, atom) = atom(random, n, joins);
+        query.parts.push(text);
+        query.atoms.push(atom);
+    }
+    let (span, labels) = (random.i64(1..8), (0..count).map(|n| format!("e{n}")).collect::<Vec<_>>().join(","));
+    query.conditions.push(format!("{{{labels}}} within {span} ms"));
+    query.tests.push(Box::new(move |all| all.iter().all(|x| all.iter().all(|y| x.end - y.begin <= span))));
+    for (text, test) in (0..random.u8(..3)).map(|_| condition(random, count, 0)).collect::<Vec<_>>() {
+        query.conditions.push(text);
+        query.tests.push(test);
+    }
+    for n in count..count + random.usize(..3) {
+        let (joins, of, back, on, style) =
+            (random.u8(..4) > 0, random.usize(..count), random.i64(0..4), random.i64(2..6), random.u8(..4));
+        let (text, atom) = atom(random, n, joins);
+        let (when, test): (String, Test) = match style {
+            0 => (
+                format!("e{n} during extend(e{of}, {on} ms)"),
+                Box::new(move |all| relation("during", all[count], all[of], on)),
+            ),
+            1 => (
+                format!("end(e{n}) < end(e{of}) + {on} ms, var V{n} = var V{of}"),
+                Box::new(move |all| all[count].end < all[of].end + on && all[count].v == all[of].v),
+            ),
+            _ => (
+                format!("end(e{n}) >= end(e{of}) - {back} ms, end(e{n}) <= end(e{of}) + {on} ms, var V{n} > 1"),
+                Box::new(move |all| (-back..=on).contains(&(all[count].end - all[of].end)) && all[count].v > 1),
+            ),
+        };
+        query.parts.push(format!("not {text}"));
+        query.conditions.push(when);
+        query.negations.push(Negation { atom, test, bound: (of, on) });
+    }
+    if random.u8(..3) == 0 {
+        let (of, is_point) = (random.usize(..count), random.bool());
+        let offset = random.i64(if is_point { -3 } else { 0 }..4);
+        query.parts.push("state s: zone{ area{var A}, ref{var S} }".into());
+        query.conditions.push(match is_point {
+            true => format!("s valid-at end(e{of}) + {offset} ms"),
+            false => format!("s valid-during extend(e{of}, {offset} ms)"),
+        });
+        query.state = Some((of, offset, is_point));
+    }
+    query
+}
+
+impl Query {
+    fn text(&self) -> String {
+        let names: String = (0..self.atoms.len()).map(|n| format!("var R{n} + ")).collect();
+        format!(
+            "STATE zone{{ area{{long}}, ref{{string}} }} KEY area FROM z END
+             DETECT found{{ names{{{names}{}}} }} ON and{{ {} }} where {{ {} }} END
+             DETECT pair{{ area{{var A}}, v{{var V}}, ref{{var X + var Y}} }}
+             ON and{{ event x: a{{ area{{var A}}, v{{var V}}, ref{{var X}} }}, event y: b{{ area{{var A}}, ref{{var Y}} }} }} where {{ {{x,y}} within 3 ms }} END",
+            if self.state.is_some() { "var S" } else { "\"\"" },
+            self.parts.join(", "),
+            self.conditions.join(", ")
+        )
+    }
+
+    /// Each match's end, its beginning, and the names of its events.
+    fn naive<'a>(&self, events: &'a [Event], chosen: &mut Vec<&'a Event>, found: &mut Vec<(i64, i64, String)>) {
+        let area = chosen.first().and_then(|first| first.area);
+        let fits = |Atom(streams, joins): &Atom, event: &Event| {
+            streams.contains(&event.stream.as_str()) && (!joins || area.is_some() && event.area == area)
+        };
+        if let Some(atom) = self.atoms.get(chosen.len()) {
+            let is_first = chosen.is_empty();
+            for event in events
+                .iter()
+                .filter(|event| if is_first { atom.0.contains(&event.stream.as_str()) } else { fits(atom, event) })
+            {
+                chosen.push(event);
+                self.naive(events, chosen, found);
+                chosen.pop();
+            }
+            return;
+        }
+        let is_broken = |Negation { atom, test, .. }: &Negation| {
+            let others =
+                events.iter().filter(|event| fits(atom, event) && chosen.iter().all(|own| own.name != event.name));
+            others.into_iter().any(|event| test(&[&chosen[..], &[event]].concat()))
+        };
+        if !self.tests.iter().all(|test| test(chosen)) || self.negations.iter().any(is_broken) {
+            return;
+        }
+        let bounds = self.negations.iter().map(|negation| chosen[negation.bound.0].end + negation.bound.1);
+        let end = chosen.iter().map(|event| event.end).chain(bounds).max().unwrap();
+        let (begin, names) = (
+            chosen.iter().map(|event| event.begin).min().unwrap(),
+            chosen.iter().map(|event| event.name.as_str()).collect::<String>(),
+        );
+        let Some((of, offset, is_point)) = self.state else { return found.push((end, begin, names)) };
+        let versions: Vec<&Event> = events.iter().filter(|event| fits(&Atom(vec!["z"], true), event)).collect();
+        for (at, version) in versions.iter().enumerate() {
+            let (until, to) = (versions.get(at + 1).map_or(i64::MAX, |next| next.begin), chosen[of].end + offset);
+            let from = if is_point { to } else { chosen[of].begin };
+            if version.begin <= to && (until > from || !is_point && version.begin >= from) {
+                found.push((end.max(if is_point { to } else { version.begin }), begin, names.clone() + &version.name));
+            }
+        }
+    }
+}
+
+#[test]
+fn the_engine_agrees_with_a_naive_evaluator() {
+    let (cases, mut matches) = (std::env::var("DSM_RANDOM_RULES").map_or(250, |cases| cases.parse().unwrap()), 0);
+    for seed in 0..cases {
+        let mut random = Rng::with_seed(seed);
+        let query = query(&mut random);
+        let (text, mut now) = (query.text(), 0);
+        let order: Vec<String> = block(&text).inputs.into_iter().map(|input| input.from).collect();
+        let event = |n: usize| {
+            now += random.i64(0..2);
+            let (stream, area) =
+                (order[random.usize(..order.len())].clone(), Some(random.i64(0..9) / 4).filter(|area| *area < 2));
+            Event { stream, begin: now, end: now, turns: [0; 2], area, v: random.i64(0..4), name: format!("{n}.") }
+        };
+        let mut events: Vec<Event> = (0..40).map(event).collect();
+        events.sort_by_key(|event| (event.end, order.iter().position(|name| *name == event.stream)));
+        events.iter_mut().enumerate().for_each(|(turn, event)| event.turns = [2 * turn; 2]);
+        let row = |event: &Event| {
+            (event.stream.clone(), json!({"ts": event.end, "area": event.area, "v": event.v, "ref": event.name}))
+        };
+        let rows = outcome(&text, &events.iter().map(row).collect::<Vec<_>>(), seed..seed + u64::from(seed % 5 == 0))
+            .rows("found");
+
+        let of = |stream: &str| events.iter().filter(|event| event.stream == stream).cloned().collect::<Vec<_>>();
+        for (x, others) in of("a").into_iter().zip(std::iter::repeat(of("b"))) {
+            for y in others.iter().filter(|y| x.area.is_some() && x.area == y.area && (x.end - y.end).abs() <= 3) {
+                let turns = [x.turns[0].min(y.turns[0]), x.turns[0].max(y.turns[0]) + 1];
+                let (stream, name) = ("pair".into(), format!("{}{}", x.name, y.name));
+                events.push(Event { stream, begin: x.end.min(y.end), end: x.end.max(y.end), turns, name, ..x.clone() });
+            }
+        }
+        let found = |row: &Json| {
+            (row["ts"].as_i64().unwrap(), row["begin"].as_i64().unwrap(), row["names"].as_str().unwrap().to_string())
+        };
+        let (mut found, mut expected): (Vec<_>, _) = (rows.iter().map(found).collect(), Vec::new());
+        query.naive(&events, &mut Vec::new(), &mut expected);
+        found.sort();
+        expected.sort();
+        assert_eq!(found, expected, "seed {seed}: {text}");
+        matches += found.len() as u64;
+    }
+    assert!(matches > 3 * cases, "{matches}");
+}
