@@ -6,6 +6,7 @@ use dsm_runtime::{
     Admission, Context, Declaration, Intake, Manager, Network, OperatorSpec, Options, Plan, Poll, Sink, SinkStart,
     Source, Stats, Status,
 };
+use std::collections::HashMap;
 use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -66,46 +67,53 @@ pub fn with_ontologies(
     operator: OperatorSpec,
     ontologies: Vec<std::path::PathBuf>,
 ) -> Result<(f64, usize, Stats)> {
-    network(fields, batches, vec![operator], ontologies, None)
+    network(fields, &[("source", batches)], vec![operator], ontologies, None)
 }
 
 /// As [`in_memory`], with several operators that all read the source. Gives the count of all their outputs.
 pub fn side_by_side(fields: &[&str], batches: &Batches, operators: Vec<OperatorSpec>) -> Result<(f64, usize)> {
-    network(fields, batches, operators, Vec::new(), None).map(|(seconds, count, _)| (seconds, count))
+    network(fields, &[("source", batches)], operators, Vec::new(), None).map(|(seconds, count, _)| (seconds, count))
+}
+
+/// As [`in_memory`], with an input for each of these named sources.
+pub fn merged(fields: &[&str], sources: &[(&'static str, &Batches)], operator: OperatorSpec) -> Result<(f64, usize)> {
+    network(fields, sources, vec![operator], Vec::new(), None).map(|(seconds, count, _)| (seconds, count))
 }
 
 /// Runs one operator as [`in_memory`] does, and gives its output.
 pub fn output(fields: &[&str], batches: &Batches, operator: OperatorSpec) -> Result<Batch> {
     let kept = Kept::default();
-    network(fields, batches, vec![operator], Vec::new(), Some(kept.clone()))?;
+    network(fields, &[("source", batches)], vec![operator], Vec::new(), Some(kept.clone()))?;
     Ok(std::mem::take(&mut *kept.lock().map_err(|_| "the sink panicked")?))
 }
 
 type Kept = Arc<Mutex<Batch>>;
 
-/// Gives each operator the source and a sink of its own. The counters are those of the first.
+/// Gives each operator the sources and a sink of its own. The counters are those of the first.
 fn network(
     fields: &[&str],
-    batches: &Batches,
+    sources: &[(&'static str, &Batches)],
     measured: Vec<OperatorSpec>,
     ontologies: Vec<std::path::PathBuf>,
     kept: Option<Kept>,
 ) -> Result<(f64, usize, Stats)> {
     let name = measured.first().ok_or("there is no operator to measure")?.name.clone();
     let (mut catalogue, count) = (dsm_operators::catalogue(), Arc::new(AtomicUsize::new(0)));
-    let (batches, counted) = (batches.clone(), count.clone());
+    let batches: HashMap<&str, Batches> = sources.iter().map(|&(name, batches)| (name, batches.clone())).collect();
+    let counted = count.clone();
     let admission = Admission { stamped: true, ..Admission::default() };
     catalogue.add(
         Declaration::new("memory", "", move |args| {
-            Ok(Plan::source(Memory(batches.clone(), 0), args.source_schema()?, admission))
+            Ok(Plan::source(Memory(batches[args.name()].clone(), 0), args.source_schema()?, admission))
         })
         .inputs(0..=0),
     );
     catalogue.add(Declaration::new("count", "", move |_| Ok(Plan::sink(Count(counted.clone(), kept.clone())))));
-    let mut operators = vec![OperatorSpec::new("memory", "source").declare(fields)];
+    let mut operators: Vec<_> =
+        sources.iter().map(|(name, _)| OperatorSpec::new("memory", name).declare(fields)).collect();
     for operator in measured {
         let sink = OperatorSpec::new("count", &format!("{}_sink", operator.name)).input(&operator.name);
-        operators.extend([operator.input("source"), sink]);
+        operators.extend([sources.iter().fold(operator, |operator, (name, _)| operator.input(name)), sink]);
     }
 
     let (mut manager, empty) =

@@ -9,6 +9,7 @@ mod json;
 mod knowledge;
 pub mod patterns;
 mod queries;
+mod rules;
 pub mod soak;
 mod windows;
 
@@ -29,6 +30,8 @@ pub const ALL: &[(&str, Workload)] = &[
     ("archive", archive::run),
     ("gateway", gateway::run),
     ("patterns", patterns::run),
+    ("conjunction", rules::conjunction),
+    ("actions", rules::actions),
     ("tag", knowledge::tag),
     ("brick", knowledge::brick),
     ("assert", knowledge::assert),
