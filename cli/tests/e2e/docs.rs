@@ -17,6 +17,11 @@ fn the_examples_of_patterns_check() {
 }
 
 #[test]
+fn the_examples_of_rules_check() {
+    examples_check("docs/rules.md");
+}
+
+#[test]
 fn the_examples_of_learning_check() {
     examples_check("docs/learning.md");
 }

@@ -37,6 +37,7 @@ mod random_networks;
 mod reload;
 mod restarts;
 mod rewiring;
+mod rules;
 mod running;
 mod sockets;
 mod state_versions;
