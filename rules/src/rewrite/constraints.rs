@@ -43,6 +43,11 @@ impl Workflow {
     fn constrain(&mut self, constraint: &Expr, setting: &Setting<'_>) -> Checked<()> {
         let mut branch = self.reached(&[]);
         let mut resolved = self.resolved(constraint, &mut branch, Moment::Succ)?;
+        if let (Form::Relation(_), Some(stranger)) =
+            (&resolved.form, resolved.args.iter().find(|arg| arg.as_name().is_some()))
+        {
+            return Err(self.unknown_label(&stranger.to_string(), &stranger.span));
+        }
         // An action may start in the very millisecond of the success that it waits for.
         if let Form::Relation(order @ ("before" | "after")) = resolved.form {
             resolved.form = Form::Binary(if order == "before" { "<=" } else { ">=" });
