@@ -185,7 +185,7 @@ fn the_names_of_imports_are_qualified() {
 #[test]
 fn the_manual_shows_a_test_that_passes_and_how_it_would_fail() {
     let page = std::fs::read_to_string(root().join("docs/testing.md")).unwrap();
-    let blocks: Vec<&str> = page.split("```\n").skip(1).step_by(2).collect();
+    let blocks: Vec<&str> = crate::docs::blocks(&page).into_iter().map(|(_, block)| block).collect();
     let folder = Folder::with(&[("air.mdsl", blocks[0])]);
     assert!(page.contains(&passes(folder.dsm("test air.mdsl"))));
     folder.write("air.mdsl", &blocks[0].replace("avg(co2)", "max(co2)"));
