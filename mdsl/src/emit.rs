@@ -94,7 +94,8 @@ impl<'a> Writer<'a> {
     fn operator(&mut self, spec: &'a OperatorSpec) {
         self.enter(&spec.package);
         let parameters = self.catalogue.get(&spec.kind).map_or(&[][..], |declaration| &declaration.parameters);
-        let given = parameters.iter().filter_map(|parameter| spec.params.get_key_value(&parameter.name));
+        let names = parameters.iter().map(|parameter| parameter.name.as_str()).chain([dsm_runtime::PER_PARTITION]);
+        let given = names.filter_map(|name| spec.params.get_key_value(name));
         let mut entries: Vec<(String, Node)> = given.map(|(name, param)| (key(name), value(param))).collect();
         let mut declared: Vec<(usize, Node)> =
             spec.declared.iter().map(|(&output, fields)| (output, value(&fields.clone().into()))).collect();

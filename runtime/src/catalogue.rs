@@ -4,7 +4,14 @@ use crate::simulation::StandIn;
 use crate::state::{Upgrade, Version};
 use crate::{Args, OntologyLoader, Plan, Problem};
 use std::ops::RangeInclusive;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
+
+/// The option by which a user says that an operator is meant for each partition of a Kafka group. Every kind takes it, and
+/// no plan sees it, so it is no part of a fingerprint.
+pub const PER_PARTITION: &str = "per_partition";
+
+static MARK: LazyLock<Parameter> =
+    LazyLock::new(|| Parameter::new(PER_PARTITION, Kind::Bool, "Lets `--group` run it once for each partition."));
 
 /// What a parameter holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -241,9 +248,9 @@ impl Declaration {
             .with(Parameter::new("max_keys", Kind::Int, limit).default(&crate::state::DEFAULT_MAX_KEYS.to_string()))
     }
 
-    /// The parameter of this name.
+    /// The parameter of this name, which may be [`PER_PARTITION`].
     pub fn parameter(&self, name: &str) -> Option<&Parameter> {
-        self.parameters.iter().find(|parameter| parameter.name == name)
+        self.parameters.iter().chain([&*MARK]).find(|parameter| parameter.name == name)
     }
 }
 

@@ -32,7 +32,7 @@ pub mod time;
 pub mod tuple;
 mod value;
 
-pub use catalogue::{Catalogue, Declaration, Kind, Parameter, Role, needs_feature};
+pub use catalogue::{Catalogue, Declaration, Kind, PER_PARTITION, Parameter, Role, needs_feature};
 pub use check::{Args, CheckOptions, Checked, Definition, MAX_OPERATORS, Snippet, check, with_compiler};
 pub use connector::{Admission, Poll, Sink, SinkStart, Source};
 pub use context::{Context, Services, Waker};

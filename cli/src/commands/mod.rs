@@ -4,6 +4,7 @@ pub mod archive;
 pub mod check;
 pub mod console;
 pub mod graph;
+mod group;
 pub mod help;
 mod http;
 pub mod infer;

@@ -36,6 +36,9 @@ pub struct Arguments {
     threads: ThreadPlan,
     #[command(flatten)]
     state: state::Arguments,
+    /// Share the work with this Kafka consumer group: run the network once for each partition held
+    #[arg(long, value_name = "NAME", group = "keeper", conflicts_with_all = ["control", "watch", "until", "http"])]
+    group: Option<String>,
     /// Listen here for `dsm console` and `dsm reload`, and run until stopped
     #[arg(long, value_name = "SOCKET")]
     control: Option<PathBuf>,
@@ -68,6 +71,11 @@ enum ThreadPlan {
 pub fn run(arguments: &Arguments) -> Result<(), Failure> {
     let catalogue = crate::catalogue::built_in();
     let program = Program::load(&arguments.program, &catalogue)?;
+    if let Some(name) = &arguments.group {
+        terminal::say(&program.warnings);
+        let options = options(arguments, &program, &Progress::new())?;
+        return super::group::run(name, &program, &catalogue, options, arguments.state.checkpoint_every);
+    }
     let triggers = Triggers::new(arguments.watch.then_some(&program.files))?;
     terminal::say(&program.warnings);
     let dashboard = arguments.http.listen()?;

@@ -15,11 +15,11 @@ use std::time::Duration;
 #[group(skip)]
 pub struct Arguments {
     /// Keep checkpoints in this folder, and go on from the last one there
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", group = "keeper")]
     state: Option<PathBuf>,
-    /// The time between checkpoints, such as 10s or 5min
-    #[arg(long, value_name = "DURATION", requires = "state", default_value = "1min", value_parser = interval)]
-    checkpoint_every: Duration,
+    /// The time between checkpoints, such as 10s or 5min [default: 1min, or 1s with --group]
+    #[arg(long, value_name = "DURATION", requires = "keeper", value_parser = interval)]
+    pub checkpoint_every: Option<Duration>,
     /// The most live input that a power cut can lose; at 0, nothing is acknowledged before it is synced
     #[arg(long, value_name = "DURATION", requires = "state", default_value = "5s", value_parser = sync_interval)]
     sync_every: Duration,
@@ -60,7 +60,7 @@ impl State {
     pub fn open(arguments: &Arguments) -> Result<Option<Self>, Failure> {
         let Some(path) = &arguments.state else { return Ok(None) };
         let store = DiskStore::open(Arc::new(RealDisk), path, &terminal::say).map_err(Failure::running)?;
-        Ok(Some(Self { store, every: arguments.checkpoint_every }))
+        Ok(Some(Self { store, every: arguments.checkpoint_every.unwrap_or(Duration::from_secs(60)) }))
     }
 
     pub fn folder(&self) -> Arc<StateFolder> {

@@ -78,4 +78,5 @@ fn help_explains_operators_and_commands() {
 fn a_build_without_kafka_says_how_to_get_it() {
     let text = r#"stream reading { time ts; string meter from $key; } reading all = in("kafka://127.0.0.1/readings");"#;
     Folder::with(&[("n.mdsl", text)]).dsm("check n.mdsl").says(2, &["`kafka://` needs", "--features kafka"]);
+    Folder::with(&[("n.mdsl", "")]).dsm("run n.mdsl --group g").says(2, &["`--group` needs", "--features kafka"]);
 }

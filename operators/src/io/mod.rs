@@ -13,3 +13,6 @@ mod stand_in;
 pub(crate) mod status;
 #[cfg(test)]
 mod tests;
+
+#[cfg(feature = "kafka")]
+pub use connector::kafka::group::Group;

@@ -90,6 +90,23 @@ impl Checked {
         self.planned.iter().any(|node| node.name == name && is_live(node))
     }
 
+    /// The operators that passed, producers first.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.planned.iter().map(|node| node.name.as_str())
+    }
+
+    /// Whether an operator writes a file or an archive.
+    pub fn writes_file(&self, name: &str) -> bool {
+        let writes = |plan: &Plan| matches!(&plan.body, Body::Sink(sink) if sink.file().is_some());
+        self.planned.iter().any(|node| node.name == name && (node.plan.archive.is_some() || writes(&node.plan)))
+    }
+
+    /// What hides the values that `env()` gave in a text.
+    pub fn redactor(&self) -> impl Fn(&str) -> String + use<> {
+        let secrets = self.secrets.clone();
+        move |text| crate::report::redact(text, &secrets)
+    }
+
     /// The schemas of an operator's outputs, if they could be worked out.
     pub fn outputs(&self, name: &str) -> Option<&[Schema]> {
         self.outputs.get(name).map(|outputs| outputs.schemas.as_slice())

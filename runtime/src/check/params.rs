@@ -3,7 +3,7 @@
 use super::constants::PackageConstants;
 use super::{Definition, Snippet};
 use crate::expr::{self, Ast, Syntax};
-use crate::{Declaration, Kind, OperatorSpec, Param, Place, Problem, Type, Value, VariableType};
+use crate::{Declaration, Kind, OperatorSpec, PER_PARTITION, Param, Place, Problem, Type, Value, VariableType};
 use std::collections::BTreeMap;
 
 pub(super) enum Read {
@@ -26,6 +26,9 @@ pub(super) fn read(
         problem.message = format!("`{}` has no option `{name}`", spec.kind);
         problems.push(problem.in_parameter(name));
         misspelt = true;
+    }
+    if spec.params.get(PER_PARTITION).is_some_and(|mark| !matches!(mark, Param::Bool(_))) {
+        problems.push(Problem::new("expected `true` or `false`").in_parameter(PER_PARTITION));
     }
     let mut values = BTreeMap::new();
     for parameter in &declaration.parameters {

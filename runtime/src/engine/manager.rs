@@ -121,6 +121,11 @@ impl Manager {
         self.catalogue.get(kind).or_else(|| self.plugins.iter().find(|declaration| declaration.name == kind))
     }
 
+    /// What its operators share.
+    pub fn services(&self) -> &Services {
+        &self.services
+    }
+
     /// The description of what runs.
     pub fn network(&self) -> &Network {
         &self.network

@@ -39,15 +39,21 @@ impl Manager {
     ) -> Result<Option<Resumed>, Refusal> {
         let saved = store.load().map_err(Refusal::Failed)?;
         self.hold();
-        let change = match saved {
-            Some(saved) => Some(self.go_on(saved, network)?),
-            None => self.apply(network).map(|_| None)?,
-        };
+        let change = self.start_from(network, saved)?;
         let had_ended = self.nodes.iter().all(|node| node.is_closed());
         self.keep_in(store, every);
         self.keep_change();
         self.release();
         Ok(change.map(|change| Resumed { change, had_ended }))
+    }
+
+    /// Starts a network from a checkpoint, if there is one, and gives how it differs from the saved one. The manager must
+    /// be new. It takes no checkpoints by itself.
+    pub fn start_from(&mut self, network: &Network, saved: Option<Checkpoint>) -> Result<Option<Change>, Refusal> {
+        match saved {
+            Some(saved) => self.go_on(saved, network).map(Some),
+            None => self.apply(network).map(|_| None),
+        }
     }
 
     fn go_on(&mut self, mut saved: Checkpoint, today: &Network) -> Result<Change, Refusal> {

@@ -96,6 +96,19 @@ impl Cluster {
         Ok(())
     }
 
+    /// Takes in the settings of another location that the same clients will serve.
+    pub fn absorb(&mut self, other: &Self) -> Result<(), String> {
+        if self.address != other.address {
+            return Err(format!("one transaction cannot span {} and {}", self.address, other.address));
+        }
+        for (name, value) in &other.settings {
+            if self.settings.entry(name.clone()).or_insert_with(|| value.clone()) != value {
+                return Err(format!("its setting `{name}` differs from that of another location"));
+            }
+        }
+        Ok(())
+    }
+
     /// A client's settings: these defaults, and over them the user's.
     pub fn config(&self, defaults: &[(&str, &str)]) -> ClientConfig {
         let mut config = ClientConfig::new();

@@ -7,7 +7,11 @@ mod cluster;
 #[cfg(feature = "kafka")]
 mod forwarder;
 #[cfg(feature = "kafka")]
+pub mod group;
+#[cfg(feature = "kafka")]
 mod lane;
+#[cfg(feature = "kafka")]
+mod outlet;
 #[cfg(feature = "kafka")]
 mod sink;
 #[cfg(feature = "kafka")]

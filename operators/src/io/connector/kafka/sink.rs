@@ -2,7 +2,8 @@
 
 use super::client::RECORD_LIMIT;
 use super::cluster::Cluster;
-use super::forwarder::Forwarder;
+use super::group::{Survey, Use};
+use super::outlet::Outlet;
 use crate::io::location::Url;
 use crate::io::message::{Addressing, Maker};
 use dsm_runtime::expr::Expr;
@@ -14,6 +15,9 @@ pub fn plan(args: &Args<'_>, url: &Url) -> Result<Plan, Problem> {
     let key = args.snippet("key").map(|key| args.compile(key, None, &mut args.input())).transpose()?;
     let key = key.map(|key| (Reader::first(args.input(), key.reach()), key));
     let maker = Maker::from_args(args, "", Addressing::Url)?;
+    let writes = Some(url.path.clone());
+    let used = Use { cluster: cluster.clone(), reads: None, writes, key_fields: Vec::new(), ends: false };
+    args.services().get::<Survey>().note(args.name(), used);
     Ok(Plan::sink(Publisher { cluster, topic: url.path.clone(), key, maker, open: None }))
 }
 
@@ -22,11 +26,11 @@ struct Publisher {
     topic: String,
     key: Option<(Reader, Expr)>,
     maker: Maker,
-    open: Option<(Forwarder, Reporter)>,
+    open: Option<(Outlet, Reporter)>,
 }
 
 impl Publisher {
-    fn outlet(&self) -> Option<&Forwarder> {
+    fn outlet(&self) -> Option<&Outlet> {
         self.open.as_ref().map(|(outlet, _)| outlet)
     }
 }
@@ -37,7 +41,7 @@ impl Sink for Publisher {
     }
 
     fn open(&mut self, context: &Context) -> Result<()> {
-        self.open = Some((Forwarder::open(&self.cluster, &self.topic, context)?, context.reporter.clone()));
+        self.open = Some((Outlet::open(&self.cluster, &self.topic, context)?, context.reporter.clone()));
         Ok(())
     }
 
@@ -46,7 +50,7 @@ impl Sink for Publisher {
     }
 
     fn ready(&mut self) -> bool {
-        self.outlet().is_none_or(Forwarder::has_room)
+        self.outlet().is_none_or(Outlet::has_room)
     }
 
     fn write(&mut self, batch: &Batch) -> Result<()> {
@@ -73,7 +77,7 @@ impl Sink for Publisher {
     }
 
     fn prepare(&mut self) -> Result<Vec<u8>> {
-        self.outlet().map_or(Ok(Vec::new()), Forwarder::prepare)
+        self.outlet().map_or(Ok(Vec::new()), Outlet::prepare)
     }
 
     fn commit(&mut self) -> Result<()> {
@@ -86,6 +90,6 @@ impl Sink for Publisher {
     }
 
     fn close(&mut self) -> Result<()> {
-        self.open.take().map_or(Ok(()), |(mut outlet, _)| outlet.close())
+        self.open.take().map_or(Ok(()), |(outlet, _)| outlet.close())
     }
 }

@@ -5,8 +5,9 @@
 
 use super::client::{self, Consumer};
 use super::cluster::{self, Cluster};
-use super::forwarder::Forwarder;
+use super::group::{Share, Survey, Use};
 use super::lane::{Cursor, Head, Lane};
+use super::outlet::Outlet;
 use super::watch::{Watch, Watcher};
 use crate::io::connector::STEPS_IN_A_POLL;
 use crate::io::format::Reading;
@@ -14,7 +15,7 @@ use crate::io::live::{self, Pace};
 use crate::io::location::Url;
 use crate::io::message::Reader;
 use dsm_runtime::tuple::Origin;
-use dsm_runtime::{Args, Context, Intake, Plan, Poll, Problem, Result, SinkStart, Source};
+use dsm_runtime::{Args, Context, Error, Intake, Plan, Poll, Problem, Result, SinkStart, Source};
 use parking_lot::Mutex;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
@@ -61,6 +62,7 @@ pub fn plan(args: &Args<'_>, url: &Url) -> Result<Plan, Problem> {
             return Err(Problem::new("rejects cannot go to the topic that they came from").in_parameter("rejects"));
         }
     }
+    let key_fields = reading.key_fields();
     let source = Subscriber {
         reader: Reader::new(&reading, &url.to_string()),
         topic: url.path.clone(),
@@ -68,12 +70,15 @@ pub fn plan(args: &Args<'_>, url: &Url) -> Result<Plan, Problem> {
         follows,
         from_latest: args.text("start") == Some("latest"),
         merges: admission.stamped && !admission.live,
+        reads_key: !key_fields.is_empty(),
         patience: Duration::from_millis(args.duration("partition_idle", 1)?.unwrap_or(PARTITION_IDLE).unsigned_abs()),
-        cluster,
+        cluster: cluster.clone(),
         start: None,
         lanes: Vec::new(),
         open: None,
     };
+    let (reads, writes) = (Some(source.topic.clone()), source.rejects.clone());
+    args.services().get::<Survey>().note(args.name(), Use { cluster, reads, writes, key_fields, ends: !follows });
     Ok(Plan::source(source, reading.schema.clone(), admission))
 }
 
@@ -86,6 +91,7 @@ struct Subscriber {
     from_latest: bool,
     /// Its clock follows the data, so partitions wait for each other.
     merges: bool,
+    reads_key: bool,
     patience: Duration,
     /// Where it starts, once that has been settled.
     start: Option<Cursors>,
@@ -97,12 +103,19 @@ struct Open {
     context: Context,
     consumer: Arc<Consumer>,
     watch: Watch,
-    rejects: Option<Forwarder>,
+    rejects: Option<Outlet>,
     /// Something has gone to `rejects` since the last position.
     has_rejected: bool,
+    share: Option<Arc<Share>>,
 }
 
 impl Open {
+    /// The partitions that this source reads, out of so many.
+    fn partitions(&self, count: i32) -> impl Iterator<Item = i32> + use<> {
+        let own = self.share.as_ref().map(|share| share.partition);
+        (0..count).filter(move |partition| own.is_none_or(|own| own == *partition))
+    }
+
     fn reject(&mut self, origin: &Origin, key: &[u8], reason: &str) -> Result<()> {
         self.context.reporter.reject(origin, reason)?;
         let Some(outlet) = &self.rejects else { return Ok(()) };
@@ -143,7 +156,13 @@ impl Subscriber {
             let mut news = open.watch.news.lock();
             news.failure.take().map_or(Ok((news.partitions, news.up)), Err)?
         };
-        for partition in (0..count).skip(self.lanes.len()) {
+        if let Some(share) = open.share.as_ref().filter(|share| count != 0 && count != share.partitions) {
+            return Err(Error::new(format!(
+                "`{}` now has {count} partitions, and the group's state is in {}; its keys have moved, so use a new group",
+                self.topic, share.partitions
+            )));
+        }
+        for partition in open.partitions(count).skip(self.lanes.len()) {
             let cursor = self.cursors().get(&partition).copied();
             let Some(Open { consumer, context, .. }) = &self.open else { break };
             self.lanes.push(Lane::new(consumer, &self.topic, partition, cursor, context)?);
@@ -182,6 +201,10 @@ impl Subscriber {
             let lane = &mut lanes[at];
             match lane.head() {
                 Some(Head::Tuple(tuple)) => {
+                    if self.reads_key && lane.key.is_empty() && open.share.is_some() {
+                        let message = "a record has no key, so the state of the null key is split between partitions";
+                        open.context.reporter.warn("keyless", || message.into());
+                    }
                     intake.admit(tuple, || lane.origin(None))?;
                 }
                 Some(Head::Fault { .. }) if open.rejects.as_ref().is_some_and(|it| !it.has_room()) => return Ok(false),
@@ -196,7 +219,9 @@ impl Subscriber {
 
 impl Source for Subscriber {
     fn open(&mut self, context: &Context) -> Result<()> {
-        let consumer = Arc::new(client::consumer(&self.cluster, "dsm")?);
+        let share = Share::of(context);
+        share.iter().for_each(|share| self.cluster = share.cluster.clone());
+        let consumer = Arc::new(client::consumer(&self.cluster, share.as_ref().map_or("dsm", |share| &share.group))?);
         let watcher = Watcher {
             consumer: consumer.clone(),
             cluster: self.cluster.clone(),
@@ -205,9 +230,9 @@ impl Source for Subscriber {
             context: context.clone(),
         };
         let watch = watcher.start()?;
-        let rejects = self.rejects.as_ref().map(|topic| Forwarder::open(&self.cluster, topic, context)).transpose()?;
+        let rejects = self.rejects.as_ref().map(|topic| Outlet::open(&self.cluster, topic, context)).transpose()?;
         rejects.iter().try_for_each(|outlet| outlet.start(SinkStart::Continue))?;
-        self.open = Some(Open { context: context.clone(), consumer, watch, rejects, has_rejected: false });
+        self.open = Some(Open { context: context.clone(), consumer, watch, rejects, has_rejected: false, share });
         Ok(())
     }
 
@@ -248,6 +273,9 @@ impl Source for Subscriber {
         if std::mem::take(&mut open.has_rejected) {
             open.rejects.iter().try_for_each(|outlet| outlet.prepare().map(drop))?;
         }
+        if let Some(share) = &open.share {
+            share.cut(&self.topic, cursors.get(&share.partition).copied());
+        }
         Ok(postcard::to_stdvec(&cursors)?)
     }
 
@@ -261,7 +289,7 @@ impl Source for Subscriber {
     }
 
     fn acknowledge(&mut self) -> Result<()> {
-        self.open.iter().flat_map(|open| &open.rejects).for_each(Forwarder::commit);
+        self.open.iter().flat_map(|open| &open.rejects).for_each(Outlet::commit);
         Ok(())
     }
 }
