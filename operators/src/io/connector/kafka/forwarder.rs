@@ -15,8 +15,8 @@ use std::time::Duration;
 const FLIGHT_BYTES: usize = 1 << 20;
 /// How often an idle producer's events are served.
 const TICK: Duration = Duration::from_secs(1);
-/// A message's target is this and its key, or empty if it has no key.
-const KEYED: &str = "=";
+/// A message's target, by which a reject names it, is this and its key, or empty if it has no key.
+const KEYED: &str = "key ";
 
 struct State {
     backlog: Backlog,

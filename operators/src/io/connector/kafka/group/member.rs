@@ -125,8 +125,10 @@ fn take_part(
         match topics::prepare(&group, consumer.client()) {
             _ if stop.load(SeqCst) => return Ok(()),
             Err(error) if error.is_outage() => {
-                while consumer.poll(Duration::ZERO).is_some() {}
-                std::thread::sleep(TICK);
+                let until = Instant::now() + TICK;
+                while let Some(left) = until.checked_duration_since(Instant::now()) {
+                    consumer.poll(left);
+                }
                 warn(&member.events.trouble().unwrap_or(error.to_string()));
             }
             found => break found?,
@@ -152,5 +154,15 @@ fn take_part(
     }
     member.end(GRACE, |_, _| true);
     member.has_left.store(true, SeqCst);
-    member.failure.lock().take().map_or(Ok(()), Err)
+    let failure = member.failure.lock().take();
+    leave(consumer);
+    failure.map_or(Ok(()), Err)
+}
+
+/// librdkafka waits a minute for a broker that is down. The group notices an absence without a goodbye, only later.
+fn leave(consumer: BaseConsumer<Member>) {
+    let (done, left) = std::sync::mpsc::channel::<()>();
+    if std::thread::Builder::new().name("dsm-kafka".into()).spawn(move || drop((consumer, done))).is_ok() {
+        let _ = left.recv_timeout(client::ANSWER);
+    }
 }
