@@ -4,7 +4,7 @@ use crate::diagnostic::Findings;
 use crate::source::{Site, Sources};
 use crate::syntax::{self, Rules, Statement, Word};
 use crate::{Host, MAX_SOURCE};
-use dsm_runtime::{Catalogue, Network, Problem};
+use dsm_runtime::{Catalogue, Network, Problem, text};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
@@ -162,6 +162,7 @@ impl Loader<'_> {
         }
         let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
         let directory = self.host.canonicalize(parent).map_err(unreadable)?;
-        Ok((self.sources.add(path, &bytes), directory))
+        let text = text::decode(&bytes).map_err(|cause| unreadable(std::io::Error::other(cause)))?;
+        Ok((self.sources.add(path, &text), directory))
     }
 }

@@ -43,7 +43,7 @@ pub fn compile_query(
     host: &dyn Host,
 ) -> (Compilation, Option<Outline>) {
     let (mut sources, mut findings) = (Sources::default(), Findings::default());
-    let file = sources.add(Path::new(NAME), text.as_bytes());
+    let file = sources.add(Path::new(NAME), &dsm_runtime::text::decode(text.as_bytes()).unwrap_or(text.into()));
     let site = Site { file, start: 0, end: sources.file(file).len() };
     let call = Call { name: Word { text: "scep".into(), site }, arguments: Vec::new(), query: Some(site) };
     let flow = Flow { head: Value { shape: Shape::Call(call), site }, pipes: Vec::new(), site };

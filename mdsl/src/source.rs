@@ -1,7 +1,6 @@
 //! The text of a program's files, and places in it.
 
 use crate::Location;
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use std::path::{Path, PathBuf};
 
 /// A range of bytes in one of the [`Sources`].
@@ -24,8 +23,8 @@ pub struct Sources(Vec<(PathBuf, String)>);
 
 impl Sources {
     /// Adds a file, and gives its number.
-    pub fn add(&mut self, path: &Path, bytes: &[u8]) -> usize {
-        self.0.push((path.into(), decode(bytes)));
+    pub fn add(&mut self, path: &Path, text: &str) -> usize {
+        self.0.push((path.into(), text.into()));
         self.0.len() - 1
     }
 
@@ -54,16 +53,4 @@ impl Sources {
             text: text[line_start..line_end].into(),
         }
     }
-}
-
-/// Text as editors save it, with every line end made `\n`.
-fn decode(bytes: &[u8]) -> String {
-    let guess: &Encoding = match bytes {
-        [1..=255, 0, ..] => UTF_16LE,
-        [0, 1..=255, ..] => UTF_16BE,
-        _ if str::from_utf8(bytes).is_ok() => UTF_8,
-        _ => WINDOWS_1252,
-    };
-    // A byte order mark overrules the guess.
-    guess.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n")
 }

@@ -4,9 +4,9 @@ use crate::diagnostic::Findings;
 use crate::source::Site;
 use crate::syntax::{self, Statement};
 use crate::{Compilation, Diagnostic, Host, MAX_SOURCE};
-use dsm_runtime::{Input, Problem};
+use dsm_runtime::{Input, Problem, text};
 use std::collections::HashSet;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 /// How the name of a file of tests ends.
@@ -90,14 +90,15 @@ impl Compilation {
     fn blocks_beside(&mut self, host: &dyn Host, findings: &mut Findings) -> Vec<(syntax::Word, Site)> {
         let Some(main) = self.files.first() else { return Vec::new() };
         let path = main.with_extension(&BESIDE[1..]);
-        let problem = match host.read(&path) {
+        let decode = |bytes: Vec<u8>| match bytes.len() {
+            ..=MAX_SOURCE => text::decode(&bytes).map(String::from).map_err(io::Error::other),
+            _ => Err(io::Error::other(format!("it is larger than {} MiB", MAX_SOURCE >> 20))),
+        };
+        let problem = match host.read(&path).and_then(decode) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Vec::new(),
             Err(error) => format!("cannot read {}: {error}", path.display()),
-            Ok(bytes) if bytes.len() > MAX_SOURCE => {
-                format!("{} is larger than {} MiB", path.display(), MAX_SOURCE >> 20)
-            }
-            Ok(bytes) => {
-                let file = self.sources.add(&path, &bytes);
+            Ok(text) => {
+                let file = self.sources.add(&path, &text);
                 let statements = syntax::parse(file, self.sources.file(file), findings).statements;
                 let blocks = blocks(&statements);
                 if blocks.len() == statements.len() {

@@ -28,6 +28,7 @@ mod semantics;
 pub mod simulation;
 pub mod state;
 pub mod testing;
+pub mod text;
 pub mod time;
 pub mod tuple;
 mod value;

@@ -14,14 +14,15 @@ const MAX_BYTES: u64 = 256 << 20;
 /// The JSON-LD parser recurses.
 const MAX_JSON_DEPTH: usize = 32;
 
-pub fn read(path: &Path) -> Result<Vec<u8>, Problem> {
+pub fn read(path: &Path) -> Result<String, Problem> {
     // Opening a pipe would wait for its writer.
     let bytes = path.metadata().and_then(|file| match file.len() {
         _ if !file.is_file() => Err(io::Error::other("it is not a regular file")),
         ..=MAX_BYTES => std::fs::read(path),
         _ => Err(io::Error::other(format!("an ontology can be at most {} MiB", MAX_BYTES >> 20))),
     });
-    bytes.map_err(|error| Problem::new(format!("cannot read {}: {error}", shown(path))))
+    let text = bytes.and_then(|bytes| dsm_runtime::text::decode(&bytes).map(String::from).map_err(io::Error::other));
+    text.map_err(|error| Problem::new(format!("cannot read {}: {error}", shown(path))))
 }
 
 pub fn shown(path: &Path) -> String {
@@ -100,7 +101,6 @@ impl Read for Lines<'_> {
 /// Adds a file's triples, of whatever graph. Blank nodes are named by the file's `number` and their order, so that they are
 /// the same on every run.
 pub fn parse(path: &Path, bytes: &[u8], number: usize, graph: &mut Graph) -> Result<(), Problem> {
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
     let format = syntax(path, bytes).map_err(|name| {
         Problem::new(format!("{} is in {name}, which dsm does not read", shown(path)))
             .hint("save it as Turtle or RDF/XML in Protégé, or run `robot convert --input FILE --output FILE.ttl`")

@@ -39,7 +39,7 @@ impl Loader {
         *last = Last::default();
         let mut graph = Graph::default();
         for (number, (path, text)) in files.iter().zip(texts).enumerate() {
-            load::parse(path, &text, number, &mut graph).map_err(|problem| blame(path, problem))?;
+            load::parse(path, text.as_bytes(), number, &mut graph).map_err(|problem| blame(path, problem))?;
         }
         let graph = Arc::new(graph);
         *last = Last { contents, graph: Arc::downgrade(&graph), keep: Some(graph.clone()) };

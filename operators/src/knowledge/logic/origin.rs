@@ -28,8 +28,8 @@ pub struct Text {
 impl Text {
     pub fn read(path: &Path) -> Result<Self, Problem> {
         let unfit = |cause: &str| Problem::new(format!("cannot read {}: {cause}", load::shown(path)));
-        let contents = load::read(path).and_then(|bytes| match bytes.len() {
-            ..=MAX_BYTES => String::from_utf8(bytes).map_err(|_| unfit("it is not UTF-8")),
+        let contents = load::read(path).and_then(|text| match text.len() {
+            ..=MAX_BYTES => Ok(text),
             _ => Err(unfit(&format!("it can be at most {} MiB", MAX_BYTES >> 20))),
         });
         Ok(Self {
