@@ -6,7 +6,7 @@ use crate::terminal;
 use dsm_operators::io::format::Sample;
 use dsm_runtime::Error;
 use flate2::read::MultiGzDecoder;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, IsTerminal, Read};
 use std::time::Duration;
 
 /// How much of a file is read.
@@ -53,6 +53,10 @@ pub fn infer(arguments: &Arguments) -> Result<(), Failure> {
             vec![Stream { name: "readings".into(), location: location.into(), inferred }]
         }
     };
+    // The notes are comments, which nobody sees on their way into a file.
+    if !io::stdout().is_terminal() {
+        streams.iter().flat_map(|stream| &stream.inferred.notes).for_each(|note| terminal::say(note));
+    }
     terminal::print(&infer::render(&streams, with))
 }
 

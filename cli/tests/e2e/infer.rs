@@ -52,6 +52,35 @@ fn the_samples_text_stays_text() {
 }
 
 #[test]
+fn a_row_of_words_among_the_data_is_not_the_header() {
+    let table = rows("a.csv", "name,state\na,on\nb,timeout\nc,5\n");
+    assert_eq!((&table[0]["name"], &table[2]["state"]), (&json!("a"), &json!("5")));
+    assert_eq!(
+        rows("a.csv", "Device,Attic\ntime,v\n1801641600,2\n"),
+        json!([{"ts": "2027-02-03T08:00:00.000Z", "v": 2}])
+    );
+}
+
+#[test]
+fn long_serial_numbers_and_names_in_backticks_are_kept() {
+    let expected = json!([{"ts": "2027-02-03T08:00:00.000Z", "sim": "89470060210301234567", "ts_2": 1}]);
+    assert_eq!(rows("a.csv", "time,sim,`ts`\n1801641600,89470060210301234567,1\n"), expected);
+}
+
+#[test]
+fn a_total_or_a_comment_does_not_hide_the_time_and_surprises_are_told() {
+    let folder = Folder::with(&[
+        ("a.csv", "day,v\n2027-02-03,1\n2027-02-04,(2)\n2027-02-05,3\nTotal,2\n"),
+        ("a.jsonl", "// exported\n{\"ts\":1801641600,\"v\":1}\n"),
+        ("b.csv", "date,v\n46431.25,1\n"),
+    ]);
+    let network = folder.dsm("infer a.csv").says(0, &["`v` is text, since only 3 of its 4", "line 5"]).stdout;
+    assert!(network.contains("time ts from \"day\";"), "{network}");
+    assert!(folder.dsm("infer a.jsonl").ok().contains("int v;"));
+    folder.dsm("infer b.csv").says(0, &["No column holds a time", "day numbers"]);
+}
+
+#[test]
 fn a_doubtful_date_needs_a_pattern_and_an_empty_file_is_an_error() {
     let folder = Folder::with(&[("a.csv", "day,v\n04/05/2027,1\n"), ("b.csv", "day,v\n")]);
     folder.dsm("infer a.csv").says(1, &["a.csv:2", "--time-format"]);

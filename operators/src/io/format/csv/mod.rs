@@ -5,7 +5,7 @@ mod row;
 mod survey;
 
 pub use header::Columns;
-pub(super) use survey::survey;
+pub(super) use survey::{names_time, survey};
 
 use super::buffer::{Buffer, is_line_end};
 use super::convert::{Converter, Filling, Outcome, Outline, Raw, Spelling};

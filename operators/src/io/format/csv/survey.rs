@@ -4,6 +4,7 @@ use super::header::declared_separator;
 use super::row::split;
 use super::{SEPARATORS, looks_like_time};
 use crate::io::format::convert::{Quoting, decode_text, unquote};
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 /// How many lines are looked at.
@@ -28,14 +29,24 @@ pub(in crate::io::format) fn survey<'a>(lines: impl Iterator<Item = &'a str>) ->
     let wide = || rows.iter().filter(|row| row.len() + 1 >= width && row.iter().any(|cell| !cell.is_empty()));
     let header = match wide().enumerate().filter(|(_, row)| row.iter().any(is_value)).last() {
         None => wide().next(),
-        // Titles above the header have fewer words, and so has a row of units below it.
-        Some((last, _)) => {
+        // Titles have fewer words, or none for a time. Of equal rows it is the first, since those above it are skipped.
+        Some((last, data)) => {
             let words = |row: &&Vec<String>| row.iter().filter(|cell| cell.starts_with(char::is_alphabetic)).count();
             let above = wide().take(last).filter(|row| !row.iter().any(is_value));
-            above.max_by_key(words).filter(|row| 2 * words(row) >= width)
+            let heads_times = |row: &[String]| {
+                row.iter().zip(data).any(|(name, cell)| names_time(name) && looks_like_time(cell.as_bytes()))
+            };
+            let rank = |row: &&Vec<String>| Reverse((words(row), heads_times(row)));
+            above.min_by_key(rank).filter(|row| 2 * words(row) >= width)
         }
     };
     (header.cloned(), width)
+}
+
+/// Whether a column of this name is likely to hold times.
+pub(in crate::io::format) fn names_time(label: &str) -> bool {
+    let label = label.to_lowercase();
+    matches!(&*label, "ts" | "t") || ["time", "date", "epoch", "stamp"].iter().any(|word| label.contains(word))
 }
 
 fn cells(row: &[u8], separator: u8) -> Option<Vec<String>> {

@@ -85,7 +85,10 @@ impl Layout {
             let text = text_of(sample.bytes).map_err(|error| error.context(sample.name))?;
             let lines = || text.split(['\n', '\r']).filter(|line| !line.trim().is_empty());
             let points = || lines().filter(|line| !line.starts_with('#')).map(|line| influx::keys(line.as_bytes()));
-            if json::is_at_start(text.trim_start().as_bytes(), true) == Some(true) {
+            // A comment may stand above the first record.
+            let is_named_json =
+                matches!(named, Some(Format::Json | Format::Senml)) && json_records(&text).next().is_some();
+            if is_named_json || json::is_at_start(text.trim_start().as_bytes(), true) == Some(true) {
                 let is_entry = |record: Json| {
                     record.get("bn").is_some() || ["n", "v"].map(|key| record.get(key).is_some()) == [true; 2]
                 };

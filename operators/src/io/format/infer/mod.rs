@@ -81,6 +81,7 @@ pub fn infer(sample: Sample<'_>) -> Result<Inferred> {
         None if sample.is_live => {}
         None => notes.push("No column holds a time, so `ts` is the time of reading. See `--time-format`.".into()),
     }
+    notes.extend(profiles.iter().zip(&fields).filter_map(|(profile, (field, _))| profile.surprise(&field.name)));
     notes.extend((left_out > 0).then(|| format!("{left_out} more columns are left out.")));
     if let Some(first) = read.first_fault {
         notes.push(format!("{} of the records cannot be read whole. The first is {first}", read.faults));

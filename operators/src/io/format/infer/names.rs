@@ -9,7 +9,7 @@ pub(super) struct Names(HashSet<String>);
 impl Names {
     /// A name that needs no quotes and has not been given out. `CO2 (ppm)` becomes `co2_ppm`.
     pub fn take(&mut self, label: &str) -> String {
-        let is_plain = |name: &str| quote_name(name) == name && !name.contains('$');
+        let is_plain = |name: &str| quote_name(name) == name && !name.contains(['$', '`']);
         let words = label.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
         let base = match words.collect::<Vec<_>>().join("_").to_ascii_lowercase() {
             _ if is_plain(label) => label.into(),

@@ -4,12 +4,15 @@ use super::columns::Column;
 use super::numbered;
 use super::trial::Trial;
 use crate::io::format::convert::{excerpt, is_null_word};
+use crate::io::format::csv::names_time;
 use dsm_runtime::expr::Selector;
 use dsm_runtime::{Result, Type, Value};
 use std::collections::HashSet;
 
 /// A type must read this share of a column's values. The rest are taken for damage.
 const ENOUGH: f64 = 0.9;
+/// However short a file is, so many rows may lack a time, as those of units and totals do.
+const ODD_ROWS: usize = 2;
 /// The years 2000 to 2099. A number that counts to any other time is more likely a measurement.
 const LIKELY_TIMES: std::ops::Range<i64> = 946_684_800_000..4_102_444_800_000;
 
@@ -23,6 +26,8 @@ pub(super) struct Profile {
     values: Vec<Value<'static>>,
     /// Its values as times, if it can be `ts`.
     times: Option<Vec<i64>>,
+    /// How many of its values are numbers, if that is most of them but too few.
+    numbers: Option<usize>,
 }
 
 impl Profile {
@@ -34,7 +39,7 @@ impl Profile {
         let new = |(values, column): (Vec<Value<'static>>, Column)| {
             let texts = values.iter().filter(|value| !value.is_null()).map(Value::to_string);
             let texts = texts.filter(|text| !is_null_word(text.trim())).collect();
-            Self { column, ty: Type::String, is_stamp: false, texts, values, times: None }
+            Self { column, ty: Type::String, is_stamp: false, texts, values, times: None, numbers: None }
         };
         let mut all: Vec<Self> = read(Type::String, &mut columns.iter())?.into_iter().zip(columns).map(new).collect();
         all.retain(|profile| !profile.texts.is_empty() || !profile.column.is_optional);
@@ -48,7 +53,11 @@ impl Profile {
 
     fn may_be(&self, ty: Type, trial: &Trial<'_>) -> bool {
         let is_digits = |text: &str| text.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit());
-        let is_code = |text: &String| text.len() > 1 && text.starts_with('0') && is_digits(text);
+        // A number would lose its zeros, or its last digits.
+        let is_code = |text: &String| {
+            is_digits(text)
+                && (text.len() > 1 && text.starts_with('0') || text.len() > 18 && text.parse::<i64>().is_err())
+        };
         match ty {
             _ if self.texts.is_empty() => false,
             Type::Float => !self.texts.iter().any(is_code),
@@ -64,13 +73,19 @@ impl Profile {
 
     fn consider(&mut self, ty: Type, values: Vec<Value<'static>>) {
         let read = values.iter().filter(|value| !value.is_null()).count();
-        if (read as f64) < self.texts.len() as f64 * if ty == Type::Int { 1.0 } else { ENOUGH } {
+        let is_enough = |all: usize| match ty {
+            Type::Int => read >= all,
+            Type::Time if read + ODD_ROWS >= all && 2 * read > all => true,
+            _ => read as f64 >= all as f64 * ENOUGH,
+        };
+        if !is_enough(self.texts.len()) {
+            self.numbers = self.numbers.or((ty == Type::Float && 2 * read > self.texts.len()).then_some(read));
             return;
         }
         if ty == Type::Time {
             let times = times(&values);
             let is_likely = !self.is_number() || times.iter().all(|time| LIKELY_TIMES.contains(time));
-            self.times = (is_likely && read as f64 >= values.len() as f64 * ENOUGH).then_some(times);
+            self.times = (is_likely && is_enough(values.len())).then_some(times);
             if self.is_number() {
                 return;
             }
@@ -84,8 +99,7 @@ impl Profile {
     }
 
     fn is_named_like_time(&self) -> bool {
-        let label = self.column.label.to_lowercase();
-        matches!(&*label, "ts" | "t") || ["time", "date", "epoch", "stamp"].iter().any(|word| label.contains(word))
+        names_time(&self.column.label)
     }
 
     /// Whether it is written as a date, with nothing that says its zone.
@@ -94,6 +108,20 @@ impl Profile {
             let after_clock = text.split_once(':').map_or("", |(_, rest)| rest);
             text.parse::<f64>().is_err() && !after_clock.contains(['Z', 'z', '+', '-', 'U', 'G'])
         })
+    }
+
+    /// Why it has not the type that a user would expect.
+    pub fn surprise(&self, name: &str) -> Option<String> {
+        let is_day =
+            |text: &String| text.replace(',', ".").parse().is_ok_and(|day| (36_526.0..55_000.0).contains(&day));
+        if let Some(numbers) = self.numbers.filter(|_| self.ty == Type::String) {
+            return Some(format!(
+                "`{name}` is text, since only {numbers} of its {} values are numbers.",
+                self.texts.len()
+            ));
+        }
+        (self.ty != Type::Time && self.is_named_like_time() && !self.texts.is_empty() && self.texts.iter().all(is_day))
+            .then(|| format!("If `{name}` holds a spreadsheet's day numbers, format that column as a date."))
     }
 
     /// A few words on its values.
@@ -148,7 +176,7 @@ pub(super) fn choose_stamp(trial: &Trial<'_>, profiles: &mut Vec<Profile>) -> Re
     {
         let from = Selector::Names([&date[..], time].concat());
         let joined = trial.read(&[numbered(0, Type::Time, &from)])?.columns.concat();
-        if times(&joined).len() as f64 >= joined.len() as f64 * ENOUGH {
+        if times(&joined).len() as f64 >= stamp.times.as_ref().map_or(0, Vec::len) as f64 * ENOUGH {
             (stamp.column.from, stamp.times) = (from, Some(times(&joined)));
             profiles.remove(clock);
         }
