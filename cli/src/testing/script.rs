@@ -74,6 +74,7 @@ impl<'a> Script<'a> {
             let is_set = |name: &Phrase| matches!(&problem.subject, Subject::Variable(package, variable) if split(&name.text) == (package, variable));
             match settings.iter().rfind(|(name, _)| is_set(name)) {
                 Some((_, value)) => source.locate_in(value, problem),
+                None if settings.is_empty() => source.locate(problem),
                 None => source.locate(
                     &problem.clone().hint(format!("this follows from a `set` in the test {:?}", test.name.text)),
                 ),

@@ -192,3 +192,18 @@ fn the_manual_shows_a_test_that_passes_and_how_it_would_fail() {
     let report = folder.dsm("test air.mdsl").stdout;
     assert!(report.contains("FAILED") && page.contains(&report), "{report}");
 }
+
+#[test]
+#[cfg(feature = "knowledge")]
+fn a_test_reads_the_ontology_and_reaches_no_remote_store() {
+    let network = r#"stream r { int v; } r s = in("mqtt://hub.invalid/s");
+        it = tag({ SELECT ?floor WHERE { <urn:hall> <urn:floor> ?floor } }, s);
+        test "t" { give s {v: 1}; expect it {floor: "2"}; }"#;
+    let folder = Folder::with(&[
+        ("home.ttl", "<urn:hall> <urn:floor> 2 ."),
+        ("own.mdsl", &format!(r#"import "home.ttl"; {network}"#)),
+        ("remote.mdsl", &format!(r#"store "http://127.0.0.1:{}/"; {network}"#, crate::support::free_port())),
+    ]);
+    folder.dsm("test own.mdsl").ok();
+    folder.dsm("test remote.mdsl").says(2, &["cannot use a remote store"]);
+}

@@ -100,7 +100,9 @@ pub(super) fn catalogue(real: &Catalogue, ports: &SharedPorts) -> Catalogue {
         let (real, ports) = (declaration.clone(), ports.clone());
         Declaration { planner: Arc::new(move |args| plan(&real, args, &ports)), ..declaration.clone() }
     };
-    real.iter().map(replace).chain([watch]).collect()
+    let mut catalogue = real.clone();
+    real.iter().map(replace).chain([watch]).for_each(|declaration| catalogue.add(declaration));
+    catalogue
 }
 
 fn plan(declaration: &Declaration, args: &Args<'_>, ports: &SharedPorts) -> Result<Plan, Problem> {
