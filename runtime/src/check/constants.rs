@@ -112,11 +112,12 @@ impl<'a> Variables<'a> {
 
     fn work_out(&self, package: &str, name: &str, variable: &Variable) -> Result<Resolved, Problem> {
         let constants = self.of_package(package);
+        let is_duration = variable.ty == VariableType::Value(Type::Duration);
         let read = |param: &Param| {
-            let ast = source_text(param)
-                .filter(|_| variable.ty == VariableType::Value(Type::Duration))
-                .and_then(|text| expr::parse(&text).ok());
-            let length = ast.and_then(|ast| constants.length(&ast));
+            let text = source_text(param).filter(|_| is_duration || matches!(param, Param::Expr(_)));
+            let ast = text.and_then(|text| expr::parse(&text).ok());
+            ast.iter().for_each(|ast| constants.work_out_variables_in(ast));
+            let length = ast.filter(|_| is_duration).and_then(|ast| constants.length(&ast));
             // Months are a length for a window, and have no value.
             let value = if is_months(length) { Value::Null } else { constants.constant(param, variable.ty)? };
             Ok(Resolved { value, length, unknown: constants.unknown.get() })
@@ -176,6 +177,19 @@ impl PackageConstants<'_> {
             _ => return None,
         };
         Some((package, name, self.variables.network.packages.get(package)?.variables.get(name)?))
+    }
+
+    /// Left to the compiler, each variable of a chain would add the depth of its expression to the stack.
+    fn work_out_variables_in(&self, ast: &Ast) {
+        let mut parts = vec![ast];
+        while let Some(part) = parts.pop() {
+            if let Syntax::Name(path) = &part.syntax
+                && let Some((package, name, variable)) = self.declared(path)
+            {
+                self.variables.get(package, name, variable);
+            }
+            parts.extend(part.children().into_iter().rev());
+        }
     }
 
     pub fn prefixes(&self) -> BTreeMap<String, String> {
