@@ -4,8 +4,8 @@
 
 use super::Intake;
 use crate::disk::{Format, Ledger, Position};
-use crate::tuple::{Origin, Tuple, Tuples};
-use crate::{Context, Error, Result, Schema};
+use crate::tuple::{Origin, Tuple};
+use crate::{Context, Error, Result, Schema, time};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
@@ -22,6 +22,16 @@ pub(super) struct Record<'a> {
     pub now: i64,
     #[serde(borrow)]
     pub entry: Entry<'a>,
+}
+
+impl<'a> Record<'a> {
+    /// Refuses times that no clock can show.
+    pub fn parse(bytes: &'a [u8]) -> Result<Self> {
+        let record: Self = postcard::from_bytes(bytes).map_err(|_| garbled())?;
+        let (Entry::Poll { clock: ms, .. } | Entry::Step(ms)) = record.entry;
+        let is_sound = |ms: i64| ms.unsigned_abs() <= 4 * time::MAX as u64;
+        if is_sound(ms) && is_sound(record.now) { Ok(record) } else { Err(garbled()) }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -57,8 +67,7 @@ impl Tape {
     }
 
     /// Tells it all to an intake again.
-    pub fn play(mut tape: &[u8], intake: &mut Intake, source: &str) -> Result<()> {
-        let garbled = || Error::new("a record of the journal is garbled");
+    pub fn play(mut tape: &[u8], schema: &Schema, intake: &mut Intake, source: &str) -> Result<()> {
         while let Some((&tag, rest)) = tape.split_first() {
             let length = match tag {
                 Self::TUPLE => u32::from_le_bytes(*rest.first_chunk().ok_or_else(garbled)?) as usize,
@@ -68,7 +77,7 @@ impl Tape {
             let (body, rest) = rest.split_at_checked(length).ok_or_else(garbled)?;
             match (tag, body) {
                 (Self::TUPLE, _) => {
-                    let tuple = Tuples::new(body).next().ok_or_else(garbled)?;
+                    let tuple = Tuple::checked(body, schema).map_err(|_| garbled())?;
                     intake.admit(tuple, || Origin { source: source.into(), ..Origin::default() })?;
                 }
                 (Self::ADVANCE, _) => intake.advance(i64::from_le_bytes(*body.first_chunk().ok_or_else(garbled)?)),
@@ -79,6 +88,10 @@ impl Tape {
         }
         Ok(())
     }
+}
+
+fn garbled() -> Error {
+    Error::new("a record of the journal is garbled")
 }
 
 /// The number that marks a source's records. It covers the fields, so tuples are never read in another layout.
@@ -110,7 +123,7 @@ impl JournalSlot {
         if let Some(journal) = &*slot {
             return Ok(journal.clone());
         }
-        let written = |_, record: &[u8]| Ok(postcard::from_bytes::<Record>(record)?.now);
+        let written = |_, record: &[u8]| Ok(Record::parse(record)?.now);
         let ledger = Ledger::open(context, "journal", FORMAT, "the journal", MAX_BYTES, written)?;
         let journal = Journal { ledger, context: context.clone(), replayed: HashSet::new(), whole: false };
         Ok(slot.insert(Arc::new(Mutex::new(journal))).clone())

@@ -33,7 +33,7 @@ impl Manager {
         let Some(start) = claims.iter().map(|claim| claim.from.unwrap_or(0)).min() else { return };
         let mut stage = None;
         let outcome = journal.ledger.read(start, |at, record| {
-            let Record { checkpoint, now, entry } = postcard::from_bytes(record)?;
+            let Record { checkpoint, now, entry } = Record::parse(record)?;
             let mut owed = claims.iter().filter(|claim| claim.from.map_or(checkpoint >= newest, |from| at >= from));
             match entry {
                 Entry::Poll { source, clock, position, tape } => {
@@ -42,7 +42,7 @@ impl Manager {
                     stage.iter_mut().for_each(|stage| {
                         stage.with(claim.node, |core, down| match &mut core.work {
                             Work::Source(source) => {
-                                source.replay(now, clock, position, tape, &core.card.context)?;
+                                source.replay(now, clock, position, tape, &core.card)?;
                                 source.send(&core.card.context, &mut core.outlets, down);
                                 Ok(())
                             }

@@ -3,6 +3,7 @@
 use super::Intake;
 use super::intake::Order;
 use super::journal::{Entry, Journal, JournalSlot, Tape, source_key};
+use super::node::Card;
 use super::outlet::{Downstream, Outlets};
 use super::queue::Signal;
 use crate::disk::Position;
@@ -158,9 +159,10 @@ impl SourceDriver {
     }
 
     /// Admits a poll from the journal.
-    pub fn replay(&mut self, now: i64, clock: i64, position: &[u8], tape: &[u8], context: &Context) -> Result<()> {
+    pub fn replay(&mut self, now: i64, clock: i64, position: &[u8], tape: &[u8], card: &Card) -> Result<()> {
+        let context = &card.context;
         self.intake.begin_poll(now);
-        Tape::play(tape, &mut self.intake, context.reporter.name())?;
+        Tape::play(tape, &card.outputs[0], &mut self.intake, context.reporter.name())?;
         if self.intake.admitted > 0 {
             context.reporter.count("replayed", self.intake.admitted);
             self.intake.end_poll();

@@ -125,7 +125,11 @@ impl Spool {
                 return Ok(true);
             };
             // A gateway without a clock of its own can start in the past. A command of unknown age is not sent.
-            let aged = Duration::from_millis(if at > now + CLOCK_SLACK { u64::MAX } else { (now - at).max(0) as u64 });
+            let aged = Duration::from_millis(if at > now + CLOCK_SLACK {
+                u64::MAX
+            } else {
+                now.saturating_sub(at).max(0) as u64
+            });
             let (target, payload, expire) = (target.into(), payload.into(), expire.map(Duration::from_millis));
             Ok(visit(position, Waiting { target, payload, since, aged, expire, sink, ts, position: Some(position) }))
         })
