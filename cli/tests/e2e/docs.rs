@@ -5,7 +5,7 @@ use std::fs::read_to_string;
 use std::path::PathBuf;
 
 /// The streams that examples take for granted.
-const STREAMS: &str = r#"stream air_type { time ts; string room; float co2; } air_type air = in("air.csv");
+pub const STREAMS: &str = r#"stream air_type { time ts; string room; float co2; } air_type air = in("air.csv");
                          stream door_type { time ts; string room; bool open; } door_type doors = in("doors.csv");"#;
 
 /// The pages that are written by hand, with their text.

@@ -15,7 +15,7 @@ fn network(location: String) -> Vec<OperatorSpec> {
 }
 
 /// A sink that waits for its peer to connect.
-fn listening(port: u16) -> Vec<OperatorSpec> {
+pub fn listening(port: u16) -> Vec<OperatorSpec> {
     let mut network = network(format!("tcp://127.0.0.1:{port}"));
     network[1] = network[1].clone().param("listen", true);
     network
@@ -27,7 +27,7 @@ fn push(live: &mut Live, text: &str) {
 }
 
 /// All that a new peer is sent, up to a last message.
-fn drain(live: &mut Live, port: u16) -> Vec<String> {
+pub fn drain(live: &mut Live, port: u16) -> Vec<String> {
     push(live, "end");
     BufReader::new(connect(port)).lines().map(Result::unwrap).take_while(|line| line != "end").collect()
 }

@@ -14,6 +14,7 @@ mod durability;
 mod endpoint;
 mod field_faults;
 mod forwarding;
+mod fuzz;
 mod graph;
 mod infer;
 mod journal;
@@ -22,6 +23,7 @@ mod kafka;
 #[cfg(feature = "knowledge")]
 mod knowledge;
 mod learning;
+mod limits;
 mod live_clock;
 #[cfg(feature = "knowledge")]
 mod logic;

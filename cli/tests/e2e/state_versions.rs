@@ -72,7 +72,7 @@ const PLAIN: &str =
     oldest = first(co2), newest = last(co2), some = any(co2 > 1400), each = all(co2 > 450), kinds = distinct(co2),
     median = quantile(co2, 0.5), trend = slope(co2)";
 const TIMED: &str = "level = twavg(co2), area = integral(co2), gain = increase(co2)";
-const TALLY: &str = "function on_tuple(t, state)
+pub const TALLY: &str = "function on_tuple(t, state)
     state.n, state.last = (state.n or 0) + 1, { t.room, t.co2, true }
     set_timer('quiet', 25)
 end
@@ -139,13 +139,13 @@ fn fixture(case: &str, version: u32) -> PathBuf {
     root().join(format!("cli/tests/state/{case}.v{version}"))
 }
 
-fn load_fixture(path: &Path) -> Checkpoint {
+pub fn load_fixture(path: &Path) -> Checkpoint {
     let folder = Folder::with(&[("st/lock", "")]);
     std::fs::copy(path, folder.path("st/checkpoint.a")).unwrap();
     load(&folder)
 }
 
-fn catalogue() -> Catalogue {
+pub fn catalogue() -> Catalogue {
     let mut catalogue = dsm_operators::catalogue();
     catalogue.add(dsm_scripts::operator::declare());
     catalogue

@@ -15,9 +15,11 @@
 //! ```
 
 mod faulty_disk;
+mod fuzz;
 mod live;
 
 pub use faulty_disk::{Fault, FaultyDisk};
+pub use fuzz::{Fuzzer, literals};
 pub use live::{Live, ManualTime};
 
 use crate::expr::parse_declaration;

@@ -7,16 +7,16 @@ mod twin;
 use crate::support::{Folder, Ran, root};
 use serde_json::Value;
 
-const PREFIXES: &str = "@prefix : <http://example.org/home#> . @prefix owl: <http://www.w3.org/2002/07/owl#> .
+pub const PREFIXES: &str = "@prefix : <http://example.org/home#> . @prefix owl: <http://www.w3.org/2002/07/owl#> .
     @prefix rdfs: <http://www.w3.org/2000/01/rdf-schema#> . @prefix swrl: <http://www.w3.org/2003/11/swrl#> .
     @prefix swrlb: <http://www.w3.org/2003/11/swrlb#> .\n";
-const HOME: &str = ":Bathroom rdfs:subClassOf :Room . :Damp rdfs:subClassOf :Fault .
+pub const HOME: &str = ":Bathroom rdfs:subClassOf :Room . :Damp rdfs:subClassOf :Fault .
     :bath a :Bathroom ; :maxHumidity 80 ; rdfs:label 'Bad'@de ; :window :w1 .
     :hall a :Room ; :maxHumidity 60.0 ; :window :w2, :w3 .
     :w1 :area 1 . :w2 :area 2 . :w3 :area 2.5 .
     :s1 a :Hygrometer ; :locatedIn :bath . :s2 :locatedIn :hall .
     [] a owl:AllDifferent ; owl:members (:bath :hall) .\n";
-const HEAD: &str = r#"import "home.ttl"; prefix home: <http://example.org/home#>; float limit = 65;
+pub const HEAD: &str = r#"import "home.ttl"; prefix home: <http://example.org/home#>; float limit = 65;
     stream reading { time ts; iri sensor; float humidity; } reading air = in("air.csv");"#;
 const AIR: &str = "ts,sensor,humidity\n1,http://example.org/home#s1,70\n2,http://example.org/home#s2,72.5\n3,,\n";
 
@@ -95,5 +95,23 @@ fn results_follow_a_reload_of_rules_invariants_and_facts() {
         writeln!(running.0.stdin.as_mut().unwrap(), r#"{{"ts": {count}, "humidity": 1}}"#).unwrap();
         let expected = format!(r#""n":{}.0,"invariant":"{name}""#, most * factor);
         eventually(&expected, || folder.read("broken.json").contains(&expected));
+    }
+}
+
+#[test]
+fn imports_are_read_in_any_encoding_and_with_any_line_ends() {
+    let folder = home(r#"import "r.swrl"; import "i.ocl"; ok, broken = ocl(swrl(air)); out("-", broken);"#);
+    let files = [
+        ("home.ttl", format!("{PREFIXES}# Names\n:hall :name 'Küche' .")),
+        ("r.swrl", "# Rules\nname(hall, ?n) -> n(this, ?n)".into()),
+        ("i.ocl", "inv a: true -- Always\ninv b: n <> 'Küche'".into()),
+    ];
+    let saved: [fn(&str) -> Vec<u8>; 2] = [
+        |text| format!("\u{feff}{text}").replace('\n', "\r\n").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        |text| text.replace('\n', "\r").chars().map(|c| c as u8).collect(),
+    ];
+    for save in saved {
+        files.iter().for_each(|(name, text)| std::fs::write(folder.path(name), save(text)).unwrap());
+        assert_eq!(columns(folder.dsm("run n.mdsl"), &["n", "invariant"])[0], serde_json::json!(["Küche", "b"]));
     }
 }

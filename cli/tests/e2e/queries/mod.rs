@@ -13,7 +13,7 @@ use serde_json::Value as Json;
 use std::fs::File;
 
 /// `s4` is unknown, and `s5` serves two rooms.
-const ONTOLOGY: &str = r#"@prefix : <urn:c:> .
+pub const ONTOLOGY: &str = r#"@prefix : <urn:c:> .
     @prefix owl: <http://www.w3.org/2002/07/owl#> .
     @prefix rdfs: <http://www.w3.org/2000/01/rdf-schema#> .
     :flowrate owl:equivalentClass :airflow, :airvolume .
@@ -24,7 +24,7 @@ const ONTOLOGY: &str = r#"@prefix : <urn:c:> .
     :s5 :id "s5" ; :in :r0, :r1 ."#;
 
 /// Two vendors' streams, `a` and `b`, from these sources. Each is stored in the folder of its name.
-fn campus([a, b]: [&str; 2], flush: &str) -> String {
+pub fn campus([a, b]: [&str; 2], flush: &str) -> String {
     let stream = |name: &str, field: &str, source: &str| {
         format!(
             "stream type_{name} {{ time ts; string sensor; float {field}; int n; }}
@@ -39,7 +39,7 @@ fn campus([a, b]: [&str; 2], flush: &str) -> String {
     format!("import \"c.ttl\"; prefix c: <urn:c:>;\n{}{}", stream("a", "airflow", a), stream("b", "airvolume", b))
 }
 
-const FILES: [&str; 2] = [r#""a.jsonl""#, r#""b.jsonl""#];
+pub const FILES: [&str; 2] = [r#""a.jsonl""#, r#""b.jsonl""#];
 const PIPED: [&str; 2] = [r#""-", format: "json""#, r#""b.jsonl", follow: true"#];
 const ON_ARCHIVES: &str = "query --archive a=a --archive b=b --with net.mdsl";
 

@@ -1,6 +1,7 @@
 //! Every example here is decoded whole, in seeded random cuts, and from a bookmark after each record.
 
 mod csv;
+mod fuzz;
 mod json;
 mod others;
 mod round_trip;

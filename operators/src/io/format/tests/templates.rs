@@ -8,7 +8,7 @@ use fastrand::Rng;
 use std::sync::Arc;
 
 /// All that came of the input, and how many tuples came through templates.
-fn decode(reading: &Arc<Reading>, bytes: &[u8], repeats: bool) -> ((Batch, Vec<String>), usize) {
+pub fn decode(reading: &Arc<Reading>, bytes: &[u8], repeats: bool) -> ((Batch, Vec<String>), usize) {
     let (mut decoder, mut chunks) = (Decoder::new(reading, "in"), bytes.chunks(1500));
     let (mut batch, mut notes, mut clock, mut repeated) = (Batch::default(), Vec::new(), time::MIN, 0);
     while let Ok(step) = decoder.step().inspect_err(|error| notes.push(error.to_string())) {
