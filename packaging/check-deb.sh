@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# Unpacks a .deb outside the checkout, and tries what it holds. It installs nothing.
+# Usage: packaging/check-deb.sh PACKAGE
+set -euo pipefail
+trap 'echo "check-deb.sh: line $LINENO failed: $BASH_COMMAND" >&2' ERR
+root=$(mktemp -d)
+trap 'rm -rf "$root"' EXIT
+dpkg-deb --raw-extract "${1:?usage: packaging/check-deb.sh PACKAGE}" "$root"
+cd "$root"
+PATH=$root/usr/bin:$PATH
+
+grep -q '^Depends: .*libc6' DEBIAN/control
+grep -q '^ExecStart=/usr/bin/dsm ' lib/systemd/system/dsm.service
+sh -n DEBIAN/postinst
+sh -n DEBIAN/prerm
+
+# The README's example prints the rows that the README shows.
+dsm run usr/share/doc/dsm/examples/office/stuffy.mdsl >rows
+diff <(head -n 2 rows) <(grep -m 2 '^{"ts"' usr/share/doc/dsm/README.md)
+
+man --warnings -l usr/share/man/man1/dsm.1.gz >page 2>warnings
+diff /dev/null warnings
+grep -q -e '--state' page
+
+# shellcheck source=/dev/null
+source usr/share/bash-completion/completions/dsm
+COMP_WORDS=(dsm run --rej) COMP_CWORD=2
+_dsm dsm --rej run
+[[ ${COMPREPLY[*]} == --rejects ]]
+grep -q '^#compdef dsm' usr/share/zsh/vendor-completions/_dsm
+grep -q '^complete -c dsm' usr/share/fish/vendor_completions.d/dsm.fish
