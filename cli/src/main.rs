@@ -21,6 +21,9 @@ mod token;
 use clap::{Parser, Subcommand};
 use std::process::ExitCode;
 
+#[cfg(not(feature = "knowledge"))]
+const NO_STORE: &str = "`dsm store` needs the cargo feature `knowledge`, which this build lacks";
+
 /// Stream processing for home gateways and buildings.
 #[derive(Parser)]
 #[command(name = "dsm", version, disable_help_subcommand = true)]
@@ -58,6 +61,12 @@ enum Command {
     #[cfg(feature = "knowledge")]
     #[command(subcommand)]
     Store(commands::store::Command),
+    #[cfg(not(feature = "knowledge"))]
+    #[command(hide = true, disable_help_flag = true, about = NO_STORE)]
+    Store {
+        #[arg(allow_hyphen_values = true, hide = true)]
+        _arguments: Vec<String>,
+    },
     /// List the operators, or explain an operator or a command
     Help(commands::help::Arguments),
 }
@@ -78,6 +87,8 @@ fn main() -> ExitCode {
         Command::Archive(arguments) => commands::archive::archive(&arguments),
         #[cfg(feature = "knowledge")]
         Command::Store(command) => commands::store::store(&command),
+        #[cfg(not(feature = "knowledge"))]
+        Command::Store { .. } => Err(failure::Failure::usage(NO_STORE)),
         Command::Help(arguments) => commands::help::help(&arguments),
     };
     result.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
