@@ -41,7 +41,7 @@ done
 ((${#steps[@]})) || steps=(build resume accept)
 cd "$(dirname "$0")/.."
 
-arms=(aarch64 armv7)
+arms=(armv7 aarch64)
 declare -A rust_target=([aarch64]=aarch64-unknown-linux-gnu [armv7]=armv7-unknown-linux-gnueabihf)
 declare -A gnu_target=([aarch64]=aarch64-linux-gnu [armv7]=arm-linux-gnueabihf)
 declare -A emulator=([aarch64]=qemu-aarch64 [armv7]=qemu-arm)

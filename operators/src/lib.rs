@@ -4,6 +4,7 @@ pub mod archive;
 pub mod io;
 #[cfg(feature = "knowledge")]
 pub mod knowledge;
+#[cfg(feature = "learning")]
 mod learning;
 mod pattern;
 mod structure;
@@ -33,12 +34,18 @@ pub fn catalogue() -> Catalogue {
         pattern::throttle::declare(),
         pattern::schedule::declare(),
         pattern::seq::declare(),
+        #[cfg(feature = "rules")]
         dsm_rules::declare(),
         archive::operator::declare(),
         archive::history::declare(),
         archive::replay::declare(),
+        #[cfg(feature = "learning")]
         learning::declare(),
     ]);
+    #[cfg(not(feature = "rules"))]
+    catalogue.leave_out(&["rules"], "rules");
+    #[cfg(not(feature = "learning"))]
+    catalogue.leave_out(&["dtree"], "learning");
     #[cfg(feature = "knowledge")]
     knowledge::add_to(&mut catalogue);
     #[cfg(not(feature = "knowledge"))]

@@ -294,10 +294,13 @@ impl Catalogue {
     /// The kind with this name or alias, or an error that suggests the name meant.
     pub fn find(&self, name: &str) -> Result<&Declaration, Problem> {
         let names = self.iter().flat_map(|known| std::iter::once(&known.name).chain(&known.aliases));
-        self.get(name).ok_or_else(|| match self.left_out.iter().find(|(kind, _)| *kind == name) {
-            Some((_, feature)) => needs_feature(&format!("`{name}`"), feature),
-            None => Problem::unknown("operator", name, names),
-        })
+        self.get(name).ok_or_else(|| self.lacks(name).unwrap_or_else(|| Problem::unknown("operator", name, names)))
+    }
+
+    /// The feature that is needed, if this build leaves out a kind of this name.
+    pub fn lacks(&self, name: &str) -> Option<Problem> {
+        let (_, feature) = self.left_out.iter().find(|(kind, _)| *kind == name)?;
+        Some(needs_feature(&format!("`{name}`"), feature))
     }
 
     /// Every kind, in the order added.

@@ -42,6 +42,7 @@ pub fn help(arguments: &Arguments) -> Result<(), Failure> {
         Some(topic) => match (catalogue.get(topic), cli.find_subcommand_mut(topic)) {
             (Some(declaration), _) => page(declaration),
             (None, Some(command)) => command.render_long_help().to_string(),
+            (None, None) if let Some(problem) = catalogue.lacks(topic) => return Err(Failure::usage(problem)),
             (None, None) => {
                 let topics = catalogue
                     .iter()

@@ -4,6 +4,9 @@
 
 mod arguments;
 mod calls;
+#[cfg(not(feature = "rules"))]
+#[path = "no_dura.rs"]
+mod dura;
 mod naming;
 mod queries;
 mod rules;
@@ -13,6 +16,9 @@ mod verify;
 
 pub use queries::{Occasion, annotations_of};
 pub use rules::plain_rules;
+
+#[cfg(feature = "rules")]
+use dsm_rules as dura;
 
 use crate::Host;
 use crate::diagnostic::Findings;

@@ -1,12 +1,12 @@
 //! Blocks of rules. Each is one operator, whose inputs and outputs are the streams that its text names.
 
+use super::dura::{self, KIND, STREAMS, TEXT};
 use super::streams::Stream;
 use super::{Lowering, arguments, qualified};
 use crate::load::Unit;
 use crate::origins::Origin;
 use crate::source::Site;
 use crate::syntax::{Reference, Rules, Word};
-use dsm_rules::{KIND, STREAMS, TEXT};
 use dsm_runtime::{Input, Network, OperatorSpec, Param, Place, Problem, Span, Subject, expr};
 
 pub(super) struct Block {
@@ -25,9 +25,8 @@ fn text_of(spec: &OperatorSpec) -> &str {
 /// The plain rules of each block, under its name.
 pub fn plain_rules(network: &Network) -> Result<String, Problem> {
     let blocks = network.operators.iter().filter(|spec| spec.kind == KIND).map(|spec| {
-        let plain = dsm_runtime::with_compiler(network, &spec.package, |compiler| {
-            dsm_rules::plain_rules(text_of(spec), compiler)
-        });
+        let plain =
+            dsm_runtime::with_compiler(network, &spec.package, |compiler| dura::plain_rules(text_of(spec), compiler));
         Ok(format!("// The plain rules of {:?}.\n{}", spec.name, plain?))
     });
     Ok(blocks.collect::<Result<Vec<_>, Problem>>()?.join("\n"))
@@ -37,7 +36,7 @@ impl<'a> Lowering<'a> {
     /// Learns the streams that a block defines. A package's blocks without a name are `rules`, `rules_2` and so on.
     /// Gives whether it could.
     pub(super) fn name_rules(&mut self, unit: &'a Unit, rules: &Rules, running: Option<&Network>) -> bool {
-        let interface = match dsm_rules::interface(self.sources.text(rules.text)) {
+        let interface = match dura::interface(self.sources.text(rules.text)) {
             Ok(interface) => interface,
             Err(problem) => {
                 self.findings.report(problem.span.as_ref().map_or(rules.site, |span| part(rules.text, span)), problem);
@@ -123,7 +122,7 @@ impl<'a> Lowering<'a> {
         if self.names.is_taken(&spec.name) {
             return;
         }
-        let outputs = dsm_rules::interface(text_of(spec)).map(|interface| interface.outputs).unwrap_or_default();
+        let outputs = dura::interface(text_of(spec)).map(|interface| interface.outputs).unwrap_or_default();
         for (output, (name, _)) in outputs.into_iter().enumerate() {
             let stream = Stream::Output(Input { from: spec.name.clone(), output, queue: None });
             self.streams.entry((spec.package.clone(), name)).or_insert(stream);

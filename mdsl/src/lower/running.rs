@@ -27,7 +27,7 @@ impl Lowering<'_> {
         }
         for spec in &running.operators {
             let name = spec.name.strip_prefix(&format!("{}.", spec.package)).unwrap_or(&spec.name);
-            if spec.kind == dsm_rules::KIND {
+            if spec.kind == super::dura::KIND {
                 self.adopt_rules(spec);
             } else if let Entry::Vacant(entry) = self.streams.entry((spec.package.clone(), name.into())) {
                 entry.insert(Stream::Output(Input { from: spec.name.clone(), output: 0, queue: None }));
