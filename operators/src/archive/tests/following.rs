@@ -148,10 +148,11 @@ fn a_full_disk_stops_nothing_and_writing_resumes() {
     disk.mend();
     eventually(|| logged("is written again"));
     assert!(health.degraded().is_empty());
+    // A retry that was under way stores the tuples that it began with, dropped or not, and leaves the rest to the next.
+    eventually(|| read(&folder, Span::ALL).0.last().is_some_and(|(number, _)| *number == 12));
     let (tuples, losses) = read(&folder, Span::ALL);
-    // A retry that began before the last were dropped still stores them, if the disk is mended in time.
     let lost = 13 - tuples.len() as u64;
-    let expected: Vec<u64> = [0].into_iter().chain(1 + lost..=12).collect();
+    let expected: Vec<u64> = (0..5u64.saturating_sub(lost)).chain(5..=12).collect();
     assert_eq!(tuples.iter().map(|(number, _)| *number).collect::<Vec<_>>(), expected);
     assert!(lost <= 4 && losses.len() == usize::from(lost > 0), "{lost} lost: {losses:?}");
     assert!(losses.iter().all(|loss| loss.contains(&format!("{lost} tuple"))), "{losses:?}");
