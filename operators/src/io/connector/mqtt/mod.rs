@@ -6,6 +6,7 @@
 mod broker;
 mod connection;
 mod filter;
+mod flood;
 mod frames;
 mod identity;
 mod inbox;

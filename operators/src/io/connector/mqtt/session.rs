@@ -6,6 +6,7 @@
 
 use super::connection::{Shared, State};
 use super::filter;
+use super::flood::Flood;
 use super::frames::{Frame, Frames};
 use super::inbox::{Inbox, Subscription};
 use super::transport::{Stream, Transport};
@@ -59,6 +60,8 @@ pub(super) struct Session<'a> {
     turn: usize,
     /// When a message was last confirmed, or none was waiting to be.
     moved: Instant,
+    /// Of messages at QoS 0. The others come only as fast as they are acknowledged.
+    flood: Flood,
 }
 
 impl<'a> Session<'a> {
@@ -81,6 +84,7 @@ impl<'a> Session<'a> {
                 taken: HashSet::new(),
                 turn: 0,
                 moved: Instant::now(),
+                flood: Flood::new(Instant::now()),
             };
             session.log_in(id).await.map(|()| session)
         };
@@ -159,6 +163,11 @@ impl<'a> Session<'a> {
             }
             let Some(wake) = self.exchange(now, flushed, next_ping)? else { return Ok(()) };
             flushed &= self.unsent.is_empty();
+            let is_settled = flushed && self.in_flight.is_empty();
+            if is_settled && let Some(pause) = self.flood.pause(now) {
+                // The thread has no other task, and in an asynchronous sleep each packet would still wake it.
+                std::thread::sleep(pause);
+            }
             let listening = self.unsent.len() <= UNSENT_LIMIT;
             tokio::select! {
                 result = read(&mut self.reader, &mut self.frames), if listening => heard = result.map(|()| true)?,
@@ -241,7 +250,7 @@ impl<'a> Session<'a> {
             }
         }
         match message.qos {
-            QoS::AtMostOnce => {}
+            QoS::AtMostOnce => self.flood.count(message.topic.len() + message.payload.len()),
             _ if self.held_back.len() > u16::MAX.into() => return Err(io::Error::other("it reuses packet ids")),
             QoS::AtLeastOnce => self.held_back.push_back((serial, Packet::PubAck(PubAck::new(message.pkid)))),
             QoS::ExactlyOnce => self.held_back.push_back((serial, Packet::PubRec(PubRec::new(message.pkid)))),
