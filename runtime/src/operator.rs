@@ -30,12 +30,21 @@ pub trait Operator: Send + 'static {
     /// The state of more keys than this is unlikely to fit in the processor's caches; see [`foresee`](Self::foresee).
     const CACHED_KEYS: usize = 8192;
 
+    /// It has no state or timers, and [`tuple`](Self::tuple) does nothing but pass on to its first output what it
+    /// [`selects`](Self::selects). The runtime then copies whole runs of tuples for it.
+    const ONLY_SELECTS: bool = false;
+
     /// How it depends on time. Asked once.
     fn timing(&self) -> Timing;
 
     /// Takes a tuple from the input with this index.
     fn tuple(&mut self, input: usize, tuple: Tuple<'_>, table: &mut Table<Self::State>, out: &mut Output)
     -> Result<()>;
+
+    /// Whether it passes this tuple on. Asked only if it [`ONLY_SELECTS`](Self::ONLY_SELECTS).
+    fn selects(&mut self, tuple: Tuple<'_>) -> bool {
+        true
+    }
 
     /// Takes the timer of this key, which is now cleared. [`Output::now`] is the time that it was set for.
     fn timer(&mut self, id: Id, table: &mut Table<Self::State>, out: &mut Output) -> Result<()> {

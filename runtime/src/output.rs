@@ -1,7 +1,7 @@
 //! Where an operator puts its results.
 
 use crate::report::Reporter;
-use crate::tuple::{Batch, Late, Origin, Tuple, Writer};
+use crate::tuple::{Batch, Late, Origin, Tuple, Tuples, Writer};
 use crate::{Clock, Result, Schema, time};
 
 /// An operator's outputs, and its view of time.
@@ -93,6 +93,16 @@ impl Output {
         } else if wanted {
             self.pass(output, tuple);
         }
+    }
+
+    /// Takes a whole run that is on time, sends the selected tuples to the first output, and gives how many it took.
+    #[inline(always)]
+    pub(crate) fn pass_selected(&mut self, run: &mut Tuples<'_>, selects: impl FnMut(Tuple<'_>) -> bool) -> u64 {
+        let batch = &mut self.batches[0];
+        let (count, last) = batch.push_selected(std::mem::replace(run, Tuples::new(&[])), selects);
+        self.full |= batch.bytes().len() >= self.batch_bytes;
+        (self.now, self.clock) = (last, self.clock.max(Clock::of_tuple(last)));
+        count
     }
 
     /// Starts a tuple whose `ts` is [`now`](Self::now).

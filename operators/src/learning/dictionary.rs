@@ -38,7 +38,9 @@ impl Dictionary {
         let wanted = digest(name);
         let start = self.sorted.partition_point(|&(digest, _)| digest < wanted);
         let of = |&(digest, number): &(u64, u16)| (digest, self.name(number.into()));
-        if self.sorted.get(start).is_some_and(|first| of(first) == (wanted, name)) {
+        // Up to eight bytes, the digest and the length say all.
+        let is_same = |known: &[u8]| known.len() == name.len() && (name.len() <= 8 || known == name);
+        if self.sorted.get(start).map(of).is_some_and(|(digest, known)| digest == wanted && is_same(known)) {
             return Ok(start);
         }
         self.sorted.binary_search_by(|entry| of(entry).cmp(&(wanted, name)))

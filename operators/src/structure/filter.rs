@@ -25,14 +25,21 @@ struct Filter {
 
 impl Operator for Filter {
     type State = ();
+    const ONLY_SELECTS: bool = true;
 
     fn timing(&self) -> Timing {
         Timing::Ignores
     }
 
     #[inline(always)]
+    fn selects(&mut self, tuple: Tuple<'_>) -> bool {
+        self.condition.holds(&self.reader.read(tuple))
+    }
+
     fn tuple(&mut self, _: usize, tuple: Tuple<'_>, _: &mut Table<()>, out: &mut Output) -> Result<()> {
-        out.pass_if(self.condition.holds(&self.reader.read(tuple)), 0, tuple);
+        if self.selects(tuple) {
+            out.pass(0, tuple);
+        }
         Ok(())
     }
 }
@@ -50,5 +57,16 @@ mod tests {
         let outcome = crate::harness().feed("s", &["time ts", "int v"], &rows).with(filter).collect("f").check(0..3);
         assert_eq!(outcome.rows("f"), [rows[0].clone(), rows[3].clone()]);
         assert!(outcome.log.is_empty());
+    }
+
+    #[test]
+    fn tuples_of_every_size_pass_unchanged() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let row = |ts: usize| json!({"ts": ts, "text": "x".repeat(random.usize(..160)), "keep": random.bool()});
+        let mut rows: Vec<_> = (0..600).map(row).collect();
+        let filter = OperatorSpec::new("filter", "f").param("where", "keep").input("s");
+        let network = crate::harness().feed("s", &["time ts", "string text", "bool keep"], &rows).with(filter);
+        rows.retain(|row| row["keep"] == true);
+        assert_eq!(network.collect("f").check(0..3).rows("f"), rows);
     }
 }

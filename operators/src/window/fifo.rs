@@ -1,7 +1,7 @@
 //! A queue that knows the merge of all its items, at a constant cost for each item on average.
 
+use super::ring::Ring;
 use serde::{Deserialize, Serialize};
-use std::collections::VecDeque;
 
 /// An associative merge, for which the default value is neutral.
 pub(super) trait Merge: Clone + Default {
@@ -14,7 +14,7 @@ pub(super) trait Merge: Clone + Default {
 /// they share an entry.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Fifo<T> {
-    entries: VecDeque<(i64, T)>,
+    entries: Ring<(i64, T)>,
     /// Each of this many oldest entries has merged the later ones among them.
     front: usize,
     /// The merge of the other entries.
@@ -28,37 +28,53 @@ impl<T: Merge> Fifo<T> {
         self.entries.len()
     }
 
-    /// Something of its oldest two entries and of its newest.
+    /// Something of its oldest entries, and of where the next will lie.
     #[inline]
     pub fn touch(&self) -> u64 {
         let pane = |entry: Option<&(i64, T)>| entry.map_or(0, |(pane, _)| *pane as u64);
-        pane(self.entries.front()) ^ pane(self.entries.get(1)) ^ pane(self.entries.back())
+        [0, 2, 3, self.len(), self.len() + 1].into_iter().fold(0, |sum, index| sum ^ pane(self.entries.peek(index)))
     }
 
     /// Adds an item, and gives the entry that now holds it.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, pane: i64, item: T) -> &mut T {
         self.back.merge(&item);
         let shares = std::mem::replace(&mut self.newest, pane) == pane && self.entries.len() > self.front;
-        match self.entries.back_mut() {
-            Some((_, entry)) if shares => entry.merge(&item),
-            _ => self.entries.push_back((pane, item)),
+        if shares {
+            self.entries.get_mut(self.len() - 1).1.merge(&item);
+        } else {
+            self.entries.push((pane, item));
         }
-        let newest = self.entries.len() - 1;
-        &mut self.entries[newest].1
+        &mut self.entries.get_mut(self.len() - 1).1
     }
 
     /// Removes the oldest entry if its pane is before this one. It may have merged later entries.
     #[inline]
     pub fn pop_before(&mut self, pane: i64) -> Option<T> {
-        if self.entries.front()?.0 >= pane {
+        if self.len() == 0 || self.entries.get(0).0 >= pane {
             return None;
         }
         if self.front == 0 {
             self.flip();
         }
         self.front -= 1;
-        self.entries.pop_front().map(|(_, entry)| entry)
+        Some(self.entries.pop().1)
+    }
+
+    /// Removes all entries whose pane is before this one. A processor cannot guess how many those are, so the first few are
+    /// counted without a branch.
+    #[inline(always)]
+    pub fn drop_before(&mut self, pane: i64)
+    where
+        T: Copy,
+    {
+        const FEW: usize = 3;
+        if self.front >= FEW {
+            let count = (0..FEW).map(|index| usize::from(self.entries.get(index).0 < pane)).sum();
+            self.entries.skip(count);
+            self.front -= count;
+        }
+        while self.pop_before(pane).is_some() {}
     }
 
     /// Removes the oldest entry if there are more than `limit`.
@@ -82,7 +98,7 @@ impl<T: Merge> Fifo<T> {
         if self.front == 0 {
             return self.back.clone();
         }
-        let mut total = self.entries[0].1.clone();
+        let mut total = self.entries.get(0).1.clone();
         total.merge(&self.back);
         total
     }
@@ -91,7 +107,7 @@ impl<T: Merge> Fifo<T> {
     pub fn shift(&mut self, panes: i64, change: impl Fn(&mut T)) {
         self.newest += panes;
         change(&mut self.back);
-        for (pane, entry) in &mut self.entries {
+        for (pane, entry) in self.entries.iter_mut() {
             *pane += panes;
             change(entry);
         }

@@ -8,8 +8,11 @@ use super::summary::{Floats, Summary};
 use dsm_runtime::tuple::Row;
 use dsm_runtime::{Output, Value};
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 use std::collections::VecDeque;
 use std::ops::Range;
+
+const LEAVE_EARLY: &str = "the oldest leave it early";
 
 /// Where a tuple lies.
 #[derive(Clone, Copy)]
@@ -107,7 +110,33 @@ impl Lane {
     }
 
     /// False if the oldest entry had to go.
+    #[inline(always)]
+    fn add(&mut self, recipe: &Recipe, call: &Call, row: &Row<'_>, at: Moment, out: &Output) -> bool {
+        match (self, call.function) {
+            (Self::Summary(Summary::Floats(floats)), _) => {
+                call.argument.float(row).into_iter().for_each(|x| floats.add(x));
+                true
+            }
+            (lane, Function::Fold(fold)) => lane.fold(fold, call, row, at, recipe.limit),
+            (lane, _) => lane.keep(recipe, call, call.argument.eval(row), at, out),
+        }
+    }
+
+    /// Drops the panes before this one, if it tells panes apart.
     #[inline]
+    fn evict_before(&mut self, call: &Call, pane: i64) {
+        match self {
+            Self::Summary(_) | Self::Bag(_) => {}
+            Self::Summaries(fifo) => while fifo.pop_before(pane).is_some() {},
+            Self::Floats(fifo) => fifo.drop_before(pane),
+            Self::Trail(trail) => while trail.pop_if(call, |oldest| oldest < pane) {},
+            Self::Signal(signal) => signal.evict_before(pane),
+            Self::Counter(counter) => counter.evict_before(pane),
+        }
+    }
+
+    /// False if the oldest entry had to go.
+    #[inline(never)]
     fn fold(&mut self, fold: Fold, call: &Call, row: &Row<'_>, at: Moment, limit: usize) -> bool {
         match self {
             Self::Summary(summary) => summary.add(fold, call, row, at.ts),
@@ -170,7 +199,7 @@ impl Lane {
 
 /// One lane for each call of a [`Recipe`], or none before the first tuple.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Lanes(Vec<Lane>);
+pub(super) struct Lanes(SmallVec<[Lane; 1]>);
 
 impl Lanes {
     #[cold]
@@ -185,29 +214,58 @@ impl Lanes {
         }
         let mut fits = true;
         for (lane, call) in self.0.iter_mut().zip(&recipe.calls) {
-            fits &= match call.function {
-                Function::Fold(fold) => lane.fold(fold, call, row, at, recipe.limit),
-                _ => lane.keep(recipe, call, call.argument.eval(row), at, out),
-            };
+            fits &= lane.add(recipe, call, row, at, out);
         }
         if !fits {
-            recipe.warn_of_limit(out, "the oldest leave it early");
+            recipe.warn_of_limit(out, LEAVE_EARLY);
+        }
+    }
+
+    /// Adds a tuple to a window of the last `size` panes, and puts the value of each call in its place.
+    #[inline(always)]
+    pub fn slide(
+        &mut self,
+        recipe: &Recipe,
+        row: &Row<'_>,
+        at: Moment,
+        size: i64,
+        results: &mut [Value<'static>],
+        out: &Output,
+    ) {
+        if self.0.is_empty() {
+            *self = Self::new(recipe);
+        }
+        let (oldest, mut fits) = (at.pane - size + 1, true);
+        for ((lane, call), result) in self.0.iter_mut().zip(&recipe.calls).zip(results) {
+            if let (Lane::Floats(fifo), Function::Fold(fold)) = (&mut *lane, call.function) {
+                fifo.drop_before(oldest);
+                if let Some(x) = call.argument.float(row) {
+                    fifo.push(at.pane, Floats::of(x));
+                    fits &= fifo.pop_over(recipe.limit).is_none();
+                }
+                // A float goes straight to its place, since moving a `Value` that was just built stalls the processor.
+                match fifo.total().result(fold) {
+                    Some(x) => *result = Value::Float(x),
+                    None => *result = Value::Null,
+                }
+                continue;
+            }
+            lane.evict_before(call, oldest);
+            fits &= lane.add(recipe, call, row, at, out);
+            if call.function.is_time_weighted() {
+                // The value that this tuple ends may have begun before the window.
+                lane.evict_before(call, oldest);
+            }
+            *result = lane.result(call, &(at.ts - size..at.ts.min(at.horizon)));
+        }
+        if !fits {
+            recipe.warn_of_limit(out, LEAVE_EARLY);
         }
     }
 
     /// Drops the panes before this one. Lanes that do not tell panes apart are left to [`move_on`](Self::move_on).
-    #[inline(always)]
     pub fn evict_before(&mut self, recipe: &Recipe, pane: i64) {
-        for (lane, call) in self.0.iter_mut().zip(&recipe.calls) {
-            match lane {
-                Lane::Summary(_) | Lane::Bag(_) => {}
-                Lane::Summaries(fifo) => while fifo.pop_before(pane).is_some() {},
-                Lane::Floats(fifo) => while fifo.pop_before(pane).is_some() {},
-                Lane::Trail(trail) => while trail.pop_if(call, |oldest| oldest < pane) {},
-                Lane::Signal(signal) => signal.evict_before(pane),
-                Lane::Counter(counter) => counter.evict_before(pane),
-            }
-        }
+        self.0.iter_mut().zip(&recipe.calls).for_each(|(lane, call)| lane.evict_before(call, pane));
     }
 
     /// Ends a window, and starts the one whose first pane is this.
@@ -221,7 +279,6 @@ impl Lanes {
     }
 
     /// Puts the value of each call in its place. `span` is the time that time-weighted ones cover.
-    #[inline]
     pub fn results(&self, recipe: &Recipe, span: Range<i64>, results: &mut [Value<'static>]) {
         if self.0.is_empty() {
             return Self::new(recipe).fill(recipe, span, results);
@@ -229,16 +286,9 @@ impl Lanes {
         self.fill(recipe, span, results);
     }
 
-    #[inline(always)]
     fn fill(&self, recipe: &Recipe, span: Range<i64>, results: &mut [Value<'static>]) {
         for ((lane, call), result) in self.0.iter().zip(&recipe.calls).zip(results) {
-            match (lane, call.function) {
-                // A float goes straight to its place, since moving a `Value` that was just built stalls the processor.
-                (Lane::Floats(fifo), Function::Fold(fold)) if let Some(x) = fifo.total().result(fold) => {
-                    *result = Value::Float(x);
-                }
-                _ => *result = lane.result(call, &span),
-            }
+            *result = lane.result(call, &span);
         }
     }
 

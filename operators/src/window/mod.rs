@@ -12,6 +12,7 @@ mod lane;
 mod latest;
 mod layout;
 mod periodic;
+mod ring;
 mod runs;
 mod shape;
 mod sliding;
@@ -103,8 +104,8 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
         }
         Shape::Session(gap) => Plan::operator(Runs { parts, until: Until::Gap(gap) }, outputs),
         Shape::Batch(count) => Plan::operator(Runs { parts, until: Until::Count(count) }, outputs),
-        Shape::SlidingTime(size) => Plan::operator(Sliding { parts, size, by_time: true, weighs_time }, outputs),
-        Shape::SlidingCount(size) => Plan::operator(Sliding { parts, size, by_time: false, weighs_time }, outputs),
+        Shape::SlidingTime(size) => Plan::operator(Sliding { parts, size, by_time: true }, outputs),
+        Shape::SlidingCount(size) => Plan::operator(Sliding { parts, size, by_time: false }, outputs),
         Shape::Latest(member) => Plan::operator(Latest { parts, member }, outputs),
     };
     Ok(plan.named_fields_only())

@@ -12,8 +12,6 @@ pub(super) struct Sliding {
     pub parts: Parts,
     pub size: i64,
     pub by_time: bool,
-    /// Whether a call is `twavg` or `integral`.
-    pub weighs_time: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -41,14 +39,8 @@ impl Operator for Sliding {
         let id = table.entry(key.of(&row));
         let recent = table.get_mut(id);
         recent.newest = if self.by_time { ts } else { recent.newest + 1 };
-        let (at, oldest) = (Moment { ts, pane: recent.newest, horizon: horizon(out) }, recent.newest - self.size + 1);
-        recent.lanes.evict_before(recipe, oldest);
-        recent.lanes.add(recipe, &row, at, out);
-        if self.weighs_time {
-            // The value that this tuple ends may have begun before the window.
-            recent.lanes.evict_before(recipe, oldest);
-        }
-        recent.lanes.results(recipe, ts - self.size..ts.min(at.horizon), &mut layout.results);
+        let at = Moment { ts, pane: recent.newest, horizon: horizon(out) };
+        recent.lanes.slide(recipe, &row, at, self.size, &mut layout.results, out);
         layout.emit_extended(&row, out);
         if self.by_time && !std::mem::replace(&mut recent.watched, true) {
             table.set_timer(id, closing(ts + self.size));

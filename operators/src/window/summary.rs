@@ -75,6 +75,12 @@ impl Floats {
     }
 
     #[inline]
+    pub fn add(&mut self, x: f64) {
+        self.count += 1;
+        self.total.add(x);
+    }
+
+    #[inline]
     pub fn result(self, fold: Fold) -> Option<f64> {
         let result = if fold == Fold::Sum { self.total.value() } else { self.total.over(self.count as f64) };
         (self.count > 0 && result.is_finite()).then_some(result)
@@ -181,12 +187,7 @@ impl Summary {
     #[inline]
     pub fn add(&mut self, fold: Fold, call: &Call, tuple: &impl Env, ts: i64) {
         match self {
-            Self::Floats(Floats { count, total }) => {
-                if let Some(x) = call.argument.float(tuple) {
-                    *count += 1;
-                    total.add(x);
-                }
-            }
+            Self::Floats(floats) => call.argument.float(tuple).into_iter().for_each(|x| floats.add(x)),
             Self::First(_) => {}
             Self::Min(best) => keep_if(Ordering::Less, best, &call.argument.eval(tuple)),
             Self::Max(best) => keep_if(Ordering::Greater, best, &call.argument.eval(tuple)),

@@ -2,7 +2,7 @@
 //!
 //! This is the only code that is compiled once for each operator, which lets the operator be inlined into the loop.
 
-use crate::state::{Saved, Table};
+use crate::state::{NO_ROW, Saved, Table};
 use crate::tuple::{Late, Tuple, Tuples};
 use crate::{Clock, Context, Operator, Output, Result, Schema, Timing, time};
 use serde_json::json;
@@ -48,13 +48,15 @@ impl<O: Operator> Driver<O> {
     }
 
     #[inline(never)]
-    fn foresee(&mut self, input: usize, tuples: Tuples<'_>) {
+    fn foresee(&mut self, input: usize, tuples: Tuples<'_>) -> [u32; FORESEEN as usize] {
         let (mut hashes, mut count) = ([0; FORESEEN as usize], 0);
         for tuple in tuples.take(hashes.len()) {
             let Some(key) = self.operator.foresee(input, tuple) else { break };
             (hashes[count], count) = (self.table.hash(key), count + 1);
         }
-        self.table.warm(&hashes[..count], O::touch);
+        let mut rows = [NO_ROW; FORESEEN as usize];
+        self.table.warm(&hashes[..count], &mut rows[..count], O::touch);
+        rows
     }
 }
 
@@ -74,9 +76,13 @@ impl<O: Operator> Task for Driver<O> {
     fn run(&mut self, input: usize, schema: &Schema, tuples: &mut Tuples<'_>, out: &mut Output) -> Result<u64> {
         let (mut count, mut rest) = (0, tuples.clone());
         let foresees = self.table.len() > O::CACHED_KEYS;
+        let mut rows = [NO_ROW; FORESEEN as usize];
         while !out.full {
-            if foresees && count % FORESEEN == 0 {
-                self.foresee(input, rest.clone());
+            if foresees {
+                if count % FORESEEN == 0 {
+                    rows = self.foresee(input, rest.clone());
+                }
+                self.table.hint = rows[(count % FORESEEN) as usize];
             }
             let mut after = rest.clone();
             let Some(tuple) = after.next() else { break };
@@ -88,13 +94,20 @@ impl<O: Operator> Task for Driver<O> {
             if ts < out.clock.ms() {
                 // Only an input that was linked while the network ran can be behind.
                 self.late(input, schema, tuple, Late { clock: out.clock.ms(), origin: None }, out)?;
+            } else if O::ONLY_SELECTS {
+                count += out.pass_selected(
+                    &mut rest,
+                    #[inline(always)]
+                    |tuple| self.operator.selects(tuple),
+                );
+                break;
             } else {
                 (out.now, out.clock) = (ts, out.clock.max(at));
                 self.operator.tuple(input, tuple, &mut self.table, out)?;
             }
             (count, rest) = (count + 1, after);
         }
-        *tuples = rest;
+        (*tuples, self.table.hint) = (rest, NO_ROW);
         Ok(count)
     }
 

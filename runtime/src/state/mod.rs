@@ -13,6 +13,7 @@ mod version;
 pub use disk_store::DiskStore;
 pub use folder::StateFolder;
 pub use store::{Checkpoint, MemoryStore, Saved, StateStore};
+pub(crate) use table::NO_ROW;
 pub use table::{DEFAULT_MAX_KEYS, Id, Table};
 pub(crate) use version::Version;
 pub use version::{Part, Upgrade};

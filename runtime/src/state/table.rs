@@ -14,6 +14,8 @@ use std::hint::black_box;
 /// How many keys a table holds unless `max_keys:` says otherwise.
 pub const DEFAULT_MAX_KEYS: usize = 250_000;
 
+pub(crate) const NO_ROW: u32 = u32::MAX;
+
 /// A row of a [`Table`]. It is good until a row is next removed, which [`Table::entry`] can do, so it is never stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Id(u32);
@@ -50,6 +52,8 @@ pub struct Table<S> {
     changed: Vec<u32>,
     /// Keys that the last save held, and that have gone since.
     removed: Vec<Vec<u8>>,
+    /// The row that [`entry`](Self::entry) tries before it searches.
+    pub(crate) hint: u32,
 }
 
 impl<S> Default for Table<S> {
@@ -67,6 +71,7 @@ impl<S> Default for Table<S> {
             saved_at: None,
             changed: Vec::new(),
             removed: Vec::new(),
+            hint: NO_ROW,
         }
     }
 }
@@ -90,21 +95,25 @@ impl<S: Default> Table<S> {
 
     #[inline(always)]
     fn lookup(&self, hash: u64, key: &[u8]) -> Option<Id> {
-        // A plain loop, since the compiler would call a closure rather than inline it.
-        for &row in self.index.iter_hash(hash) {
-            if short::equal(&self.rows[row as usize].key, key) {
-                return Some(Id(row));
-            }
-        }
-        None
+        let row = self.index.find(
+            hash,
+            #[inline(always)]
+            |&row| short::equal(&self.rows[row as usize].key, key),
+        );
+        row.copied().map(Id)
     }
 
     /// The row of this key, made with the default state if need be. At the limit, that evicts the row unused for longest.
     #[inline(always)]
     pub fn entry(&mut self, key: &[u8]) -> Id {
-        let hash = self.hasher.hash_one(key);
         self.tick += 1;
-        let id = self.lookup(hash, key).unwrap_or_else(|| self.insert(hash, key));
+        let id = match self.rows.get(self.hint as usize) {
+            Some(row) if row.created != 0 && short::equal(&row.key, key) => Id(self.hint),
+            _ => {
+                let hash = self.hasher.hash_one(key);
+                self.lookup(hash, key).unwrap_or_else(|| self.insert(hash, key))
+            }
+        };
         let tick = self.tick;
         self.row_mut(id).used = tick;
         id
@@ -242,11 +251,12 @@ impl<S: Default> Table<S> {
         self.hasher.hash_one(key)
     }
 
-    /// Brings the rows of these hashes into the cache. Each loop is so short that the processor overlaps its misses.
-    pub(crate) fn warm(&self, hashes: &[u64], touch: impl Fn(&S) -> u64) {
-        let found: SmallVec<[u32; 32]> =
-            hashes.iter().filter_map(|&hash| self.index.find(hash, |_| true).copied()).collect();
-        let rows = || found.iter().map(|&at| &self.rows[at as usize]);
+    /// Finds the likely row of each hash, and brings it into the cache. Each loop is so short that the processor overlaps its misses.
+    pub(crate) fn warm(&self, hashes: &[u64], found: &mut [u32], touch: impl Fn(&S) -> u64) {
+        for (row, &hash) in found.iter_mut().zip(hashes) {
+            *row = self.index.find(hash, |_| true).copied().unwrap_or(NO_ROW);
+        }
+        let rows = || found.iter().filter_map(|&at| self.rows.get(at as usize));
         black_box(rows().fold(0, |sum, row| sum ^ row.used ^ row.key.len() as u64 ^ u64::from(row.listed)));
         black_box(found.iter().filter(|&&at| self.timers.get(at).is_some()).count());
         black_box(rows().fold(0, |sum, row| sum ^ touch(&row.state)));

@@ -85,6 +85,35 @@ impl Batch {
         self.bytes.truncate(kept);
     }
 
+    /// Appends the selected tuples of a run. Gives the number of all, and the `ts` of the last.
+    ///
+    /// A small tuple is copied whether it is selected or not, in a block of fixed size. That costs less than a call, or a
+    /// branch that the processor cannot predict.
+    #[inline(always)]
+    pub(crate) fn push_selected(
+        &mut self,
+        mut run: Tuples<'_>,
+        mut selects: impl FnMut(Tuple<'_>) -> bool,
+    ) -> (u64, i64) {
+        const BLOCK: usize = 64;
+        let (mut end, mut seen, mut kept, mut last) = (self.bytes.len(), 0, 0, 0);
+        self.bytes.resize(end + run.0.len(), 0);
+        let bytes = &mut self.bytes[..];
+        while let (rest, Some(tuple)) = (run.0, run.next()) {
+            let (size, selected) = (tuple.bytes().len(), selects(tuple));
+            match rest.first_chunk::<BLOCK>() {
+                Some(block) if size <= BLOCK => bytes[end..end + BLOCK].copy_from_slice(block),
+                _ if selected || size <= 2 * BLOCK => bytes[end..end + size].copy_from_slice(tuple.bytes()),
+                _ => {}
+            }
+            end += size * usize::from(selected);
+            (seen, kept, last) = (seen + 1, kept + usize::from(selected), tuple.ts());
+        }
+        self.bytes.truncate(end);
+        self.count += kept;
+        (seen, last)
+    }
+
     /// Appends a copy of a tuple, with another `ts`.
     #[inline]
     pub fn push_at(&mut self, tuple: Tuple<'_>, ts: i64) {

@@ -68,12 +68,16 @@ impl<'a> Cell<'a> {
 /// The size of the payload at `at`, of one of the types that tuples use.
 #[inline(always)]
 pub(super) fn payload_size(tag: u8, bytes: &[u8], at: usize) -> usize {
-    match tag {
-        tag::STRING => 4 + length_at(bytes, at),
-        tag::NULL => 0,
-        tag::BOOL => 1,
-        tag::BINARY => 5 + length_at(bytes, at),
-        _ => 8,
+    // One `match` on all five would become an indirect jump, which costs more than these tests.
+    const WORDS: u32 = 1 << tag::DOUBLE | 1 << tag::DATETIME | 1 << tag::INT64;
+    if tag == tag::STRING {
+        4 + length_at(bytes, at)
+    } else if WORDS >> (tag & 31) & 1 == 1 {
+        8
+    } else if tag == tag::BINARY {
+        5 + length_at(bytes, at)
+    } else {
+        usize::from(tag == tag::BOOL)
     }
 }
 
