@@ -1,9 +1,9 @@
 //! `filter`: passes the tuples for which a condition is true.
 
-use dsm_runtime::expr::Expr;
+use dsm_runtime::expr::{Env, Expr, Slot};
 use dsm_runtime::state::Table;
 use dsm_runtime::tuple::{Reader, Tuple};
-use dsm_runtime::{Args, Declaration, Kind, Operator, Output, Parameter, Plan, Problem, Result, Timing};
+use dsm_runtime::{Args, Declaration, Kind, Operator, Output, Parameter, Plan, Problem, Result, Schema, Timing, Value};
 
 pub fn declare() -> Declaration {
     Declaration::new("filter", "Passes the tuples for which a condition is true.", plan)
@@ -23,6 +23,21 @@ struct Filter {
     reader: Reader,
 }
 
+/// Walks to a field when it is asked for. For one field that is quicker than noting where all lie.
+struct Unread<'a>(Tuple<'a>, &'a Schema);
+
+impl Env for Unread<'_> {
+    #[inline]
+    fn value(&self, slot: Slot) -> Value<'_> {
+        self.0.cell(self.1, slot.index).value(self.1.fields()[slot.index].ty)
+    }
+
+    #[inline(always)]
+    fn float(&self, slot: Slot) -> Option<f64> {
+        self.0.cell(self.1, slot.index).float()
+    }
+}
+
 impl Operator for Filter {
     type State = ();
     const ONLY_SELECTS: bool = true;
@@ -33,6 +48,9 @@ impl Operator for Filter {
 
     #[inline(always)]
     fn selects(&mut self, tuple: Tuple<'_>) -> bool {
+        if self.condition.slots().len() == 1 {
+            return self.condition.holds(&Unread(tuple, self.reader.schema()));
+        }
         self.condition.holds(&self.reader.read(tuple))
     }
 

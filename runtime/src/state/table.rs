@@ -206,9 +206,9 @@ impl<S: Default> Table<S> {
 
     /// All rows, oldest first.
     pub fn ids(&self) -> Vec<Id> {
-        let mut ids: Vec<Id> = self.index.iter().map(|&at| Id(at)).collect();
-        ids.sort_unstable_by_key(|id| self.rows[id.0 as usize].created);
-        ids
+        let mut rows: Vec<(u64, u32)> = self.index.iter().map(|&at| (self.rows[at as usize].created, at)).collect();
+        rows.sort_unstable();
+        rows.into_iter().map(|(_, at)| Id(at)).collect()
     }
 
     /// When a row's timer fires, if it is set.

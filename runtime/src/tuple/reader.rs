@@ -161,6 +161,7 @@ impl Reader {
     }
 
     /// The schema that it reads.
+    #[inline]
     pub fn schema(&self) -> &Schema {
         &self.schema
     }
