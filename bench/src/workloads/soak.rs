@@ -13,7 +13,7 @@ const SENSORS: usize = 200;
 const BURST: usize = 100;
 const BEAT: Duration = Duration::from_millis(100);
 
-/// The tree's label is noisy, so it would grow for ever but for its budget.
+/// The tree's label is noisy, so it would grow for ever but for its budget, which it fills in the first two minutes.
 const NETWORK: &str = r#"
     stream reading { string sensorID; float flowrate; float noise; bool open; }
     reading air = in("mqtt://BROKER/soak/in");
@@ -22,7 +22,7 @@ const NETWORK: &str = r#"
     out("silent.jsonl", silent(for: 1s, by: sensorID, stored));
     out("falls.jsonl", seq({ a: flowrate > 900; b: flowrate < 100; }, by: sensorID, within: 5s, stored));
     smooth = aggregate(mean = avg(flowrate), by: sensorID, window: sliding(10s), stored);
-    guessed = dtree(label: open, features: [flowrate, noise, mean], drift: true, memory: 1048576, smooth);
+    guessed = dtree(label: open, features: [flowrate, noise, mean], drift: true, memory: 131072, smooth);
     out("mqtt://BROKER/soak/out", select(sensorID, flowrate, prediction, guessed));
 "#;
 
