@@ -98,7 +98,7 @@ fn network(
     kept: Option<Kept>,
 ) -> Result<(f64, usize, Stats)> {
     let name = measured.first().ok_or("there is no operator to measure")?.name.clone();
-    let (mut catalogue, count) = (dsm_operators::catalogue(), Arc::new(AtomicUsize::new(0)));
+    let (mut catalogue, count) = (dsm_catalogue::catalogue(), Arc::new(AtomicUsize::new(0)));
     let batches: HashMap<&str, Batches> = sources.iter().map(|&(name, batches)| (name, batches.clone())).collect();
     let counted = count.clone();
     let admission = Admission { stamped: true, ..Admission::default() };

@@ -4,7 +4,7 @@ use dsm_runtime::Catalogue;
 
 /// Every built-in operator, from all the crates that declare any.
 pub fn built_in() -> Catalogue {
-    let mut catalogue = dsm_operators::catalogue();
+    let mut catalogue = dsm_catalogue::catalogue();
     catalogue.add(dsm_scripts::operator::declare());
     catalogue
 }

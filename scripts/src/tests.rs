@@ -10,7 +10,7 @@ local sink = dsm.operator("out", "sink", { location = "-" }); dsm.link(air, sink
 const AIR: &str = "stream reading { time ts; string room; float co2; } reading air = in(\"air.csv\");\n";
 
 fn run(edits: &str) -> Result<Network, String> {
-    let described = describe(format!("{CHAIN}{edits}").as_bytes(), Path::new("net.lua"), &dsm_operators::catalogue());
+    let described = describe(format!("{CHAIN}{edits}").as_bytes(), Path::new("net.lua"), &dsm_catalogue::catalogue());
     described.map(|described| described.network).map_err(|error| error.to_string())
 }
 
@@ -85,7 +85,7 @@ fn mistakes_name_their_line_and_the_name_meant() {
 
 #[test]
 fn the_checkers_problems_are_placed() {
-    let catalogue = dsm_operators::catalogue();
+    let catalogue = dsm_catalogue::catalogue();
     let script = format!("\u{FEFF}#!dsm\n{CHAIN}dsm.link(air, dsm.operator('filter', 'f', {{ where = 'c02 > 1' }}))");
     let described = describe(script.as_bytes(), Path::new("net.lua"), &catalogue).unwrap();
     let checked = check(&described.network, &catalogue, &CheckOptions::default());
@@ -115,7 +115,7 @@ impl dsm_mdsl::Host for Files<'_> {
 /// Compiles the first file, demands that its Lua gives the same network from another directory, and gives the Lua.
 #[track_caller]
 fn round_trip(files: &[(&str, &str)], overrides: &[(&str, &str)]) -> String {
-    let mut catalogue = dsm_operators::catalogue();
+    let mut catalogue = dsm_catalogue::catalogue();
     // `print`, with parameters that are awkward in Lua.
     let awkward =
         Declaration::clone(catalogue.get("print").unwrap()).with(Parameter::new("body", Kind::Body, "").positional());

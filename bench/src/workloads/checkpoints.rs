@@ -2,8 +2,8 @@
 
 use crate::report::{figure, goal};
 use crate::{Result, Setup, measure};
+use dsm_harness::{FaultyDisk, Live};
 use dsm_runtime::state::DiskStore;
-use dsm_runtime::testing::{FaultyDisk, Live};
 use dsm_runtime::{Network, OperatorSpec, Options};
 use serde_json::json;
 use std::process::Command;
@@ -58,7 +58,7 @@ pub fn wear(setup: &Setup) -> Result<()> {
     let [journal, checkpoints] = [(); 2].map(|()| FaultyDisk::default());
     let store = DiskStore::open(Arc::new(checkpoints.clone()), &setup.scratch.path().join("wear"), &|_| {})?;
     let options = Options { disk: Arc::new(journal.clone()), state: Some(store.folder()), ..Options::default() };
-    let mut live = Live::new(dsm_operators::catalogue(), options, 1_801_612_800_000);
+    let mut live = Live::new(dsm_catalogue::catalogue(), options, 1_801_612_800_000);
     live.manager.start_kept(&Network { operators, ..Network::default() }, Box::new(store), Duration::from_secs(60))?;
     let written = || [&journal, &checkpoints].map(FaultyDisk::bytes_written);
     let report = |day: &str, before: [u64; 2], days: f64| {

@@ -2,7 +2,7 @@
 
 use crate::failure::Failure;
 use crate::terminal;
-use dsm_operators::knowledge::{Access, Server, Store};
+use dsm_knowledge::{Access, Server, Store};
 use dsm_runtime::Error;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use std::path::PathBuf;

@@ -109,7 +109,7 @@ fn the_operator_reference_is_current() {
 
 #[test]
 fn every_operator_has_an_example_that_checks() {
-    for declaration in dsm_operators::catalogue().iter().chain([&dsm_scripts::operator::declare()]) {
+    for declaration in dsm_catalogue::catalogue().iter().chain([&dsm_scripts::operator::declare()]) {
         assert!(declaration.example.contains('('), "`{}` has no example", declaration.name);
         Folder::with(&[
             ("n.mdsl", &format!("{STREAMS}\n{}", declaration.example)),

@@ -2,8 +2,8 @@
 
 use crate::durability::{HEADER, STREAM, readings};
 use crate::support::{Folder, eventually};
+use dsm_harness::{Fault, FaultyDisk, Live};
 use dsm_runtime::state::DiskStore;
-use dsm_runtime::testing::{Fault, FaultyDisk, Live};
 use dsm_runtime::{Network, OperatorSpec, Options, Status};
 use serde_json::json;
 use std::sync::Arc;
@@ -16,7 +16,7 @@ const SIX_PM: i64 = 1_801_677_600_000;
 fn start(folder: &Folder, disk: &FaultyDisk, network: &Network, now: i64) -> Result<Live, Box<dyn std::error::Error>> {
     let store = DiskStore::open(Arc::new(disk.clone()), &folder.path("st"), &|_| {})?.compacting_from(0);
     let options = Options { disk: Arc::new(disk.clone()), state: Some(store.folder()), ..Options::default() };
-    let mut live = Live::new(dsm_operators::catalogue(), options, now);
+    let mut live = Live::new(dsm_catalogue::catalogue(), options, now);
     live.manager.start_kept(network, Box::new(store), Duration::from_secs(60))?;
     Ok(live)
 }
@@ -122,7 +122,7 @@ fn each_step_of_a_run_fails_in_turn_and_the_files_come_out_the_same() {
     let (expected, lua) =
         ((project.read("sums.csv"), project.gunzip("sums.jsonl.gz")), project.dsm("compile n.mdsl").ok());
     let mut network =
-        dsm_scripts::describe(lua.as_bytes(), &project.path("n.lua"), &dsm_operators::catalogue()).unwrap().network;
+        dsm_scripts::describe(lua.as_bytes(), &project.path("n.lua"), &dsm_catalogue::catalogue()).unwrap().network;
     for fault in Fault::ALL {
         for step in 0.. {
             let (folder, disk) = (Folder::with(&[("air.csv", HEADER)]), FaultyDisk::default());

@@ -2,7 +2,7 @@
 
 use crate::journal::{Gateway, checkpoint, has_logged, is_degraded};
 use crate::support::{Folder, Running, connect, eventually, free_port};
-use dsm_runtime::testing::{Fault, Live};
+use dsm_harness::{Fault, Live};
 use dsm_runtime::{OperatorSpec, Options};
 use rustix::process::Signal;
 use serde_json::json;
@@ -142,7 +142,7 @@ fn version_1_of_a_backlog_is_read() {
 #[test]
 fn a_change_does_not_wait_for_a_removed_sink_whose_peer_is_down() {
     for scheme in ["tcp", "http", "mqtt"] {
-        let mut live = Live::new(dsm_operators::catalogue(), Options::default(), 0);
+        let mut live = Live::new(dsm_catalogue::catalogue(), Options::default(), 0);
         let port = free_port();
         let network = network(format!("{scheme}://127.0.0.1:{port}{}", if scheme == "tcp" { "" } else { "/x" }));
         live.apply(&network).unwrap();

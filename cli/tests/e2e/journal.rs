@@ -1,9 +1,9 @@
 //! The journal, on a disk that fails and under a clock that the test moves.
 
 use crate::support::{Folder, eventually, root};
+use dsm_harness::{Fault, FaultyDisk, Live};
 use dsm_runtime::disk::{Format, RealDisk, RecordWriter};
 use dsm_runtime::state::DiskStore;
-use dsm_runtime::testing::{Fault, FaultyDisk, Live};
 use dsm_runtime::{Network, OperatorSpec, Options};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
@@ -57,7 +57,7 @@ impl Gateway {
             interactive: self.interactive,
             ..Options::default()
         };
-        let mut live = Live::new(dsm_operators::catalogue(), options, now);
+        let mut live = Live::new(dsm_catalogue::catalogue(), options, now);
         let network = Network { operators: operators.into(), ..Network::default() };
         live.manager.start_kept(&network, Box::new(store), self.every).map_err(|it| it.to_string())?;
         live.advance(0);

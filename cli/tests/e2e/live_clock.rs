@@ -1,7 +1,7 @@
 //! The clocks of real sources, under a wall clock that the test moves.
 
 use crate::support::{Folder, connect, eventually, free_port};
-use dsm_runtime::testing::Live;
+use dsm_harness::Live;
 use dsm_runtime::{OperatorSpec, Options, Stats};
 use std::io::Write;
 use std::net::TcpStream;
@@ -12,7 +12,7 @@ const MINUTE: i64 = 60_000;
 
 /// Counts the tuples of `source`, which is named `s`, by the minute.
 fn counting(source: OperatorSpec) -> Live {
-    let mut live = Live::new(dsm_operators::catalogue(), Options::default(), NINE);
+    let mut live = Live::new(dsm_catalogue::catalogue(), Options::default(), NINE);
     let count = OperatorSpec::new("aggregate", "m").param("fields", vec!["n = count()"]).param("window", "batch(1min)");
     live.apply(&[source, count.input("s"), OperatorSpec::new("collect", "minutes").input("m")]).unwrap();
     live

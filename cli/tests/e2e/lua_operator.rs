@@ -2,7 +2,7 @@
 
 use crate::controlled::Controlled;
 use crate::support::{Folder, Ran, eventually, root};
-use dsm_runtime::testing::{Harness, Live};
+use dsm_harness::{Harness, Live};
 use dsm_runtime::{OperatorSpec, Options};
 use serde_json::json;
 
@@ -64,7 +64,7 @@ fn a_script_is_part_of_the_program() {
 
 #[test]
 fn results_do_not_depend_on_batches_threads_or_restores() {
-    let mut catalogue = dsm_operators::catalogue();
+    let mut catalogue = dsm_catalogue::catalogue();
     catalogue.add(dsm_scripts::operator::declare());
     let script = root().join("examples/lua/fan.lua").display().to_string();
     let fan = OperatorSpec::new("lua", "fan").param("script", script.as_str()).param("by", "room");
@@ -88,7 +88,7 @@ fn the_example_starts_and_stops_fans() {
 fn timers_outlast_a_clock_step_and_a_reload_but_not_an_edit() {
     let script = "function on_tuple() set_timer('a', 600) set_timer('b', 1200) end function on_timer() return {} end";
     let folder = folder(script);
-    let mut catalogue = dsm_operators::catalogue();
+    let mut catalogue = dsm_catalogue::catalogue();
     catalogue.add(dsm_scripts::operator::declare());
     let network = [
         OperatorSpec::new("push", "s").declare(&["int n"]),

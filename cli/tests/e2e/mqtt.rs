@@ -1,7 +1,7 @@
 //! MQTT against Mosquitto, with its own clients as the peers.
 
 use crate::support::{Folder, Running, connect, eventually, free_port, root};
-use dsm_runtime::testing::Live;
+use dsm_harness::Live;
 use dsm_runtime::{OperatorSpec, Options};
 use rustix::process::Signal;
 use std::fs::File;
@@ -245,7 +245,7 @@ fn device_payloads_need_only_a_declaration() {
 #[ignore = "needs Mosquitto"]
 fn replacing_a_source_under_load_loses_and_repeats_nothing() {
     let hub = Hub::up();
-    let mut live = Live::new(dsm_operators::catalogue(), Options::default(), 0);
+    let mut live = Live::new(dsm_catalogue::catalogue(), Options::default(), 0);
     let network = |qos: i64| {
         let source = OperatorSpec::new("in", "s").param("location", format!("mqtt://127.0.0.1:{}/in", hub.port));
         vec![source.param("qos", qos).declare(&["int n"]), OperatorSpec::new("collect", "c").input("s")]

@@ -1,8 +1,8 @@
 //! Plugins at work: the examples, and their state.
 
 use crate::support::{Folder, Running, eventually, root};
+use dsm_harness::Harness;
 use dsm_runtime::state::{MemoryStore, StateStore};
-use dsm_runtime::testing::Harness;
 use dsm_runtime::{Catalogue, Manager, OperatorSpec, Options, Param, Status};
 use serde_json::{Value, json};
 use std::io::Write;

@@ -1,6 +1,6 @@
 //! Random networks with diamonds give the same bytes for any batch cut, queue size, thread plan, barrier and crash.
 
-use dsm_runtime::testing::Harness;
+use dsm_harness::Harness;
 use dsm_runtime::{Admission, OperatorSpec};
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -83,7 +83,7 @@ fn any_schedule_gives_the_same_bytes() {
     for seed in 0..count {
         println!("network {seed}");
         let mut random = Rng::with_seed(seed);
-        let (mut harness, mut streams) = (Harness::new(dsm_operators::catalogue()), Vec::new());
+        let (mut harness, mut streams) = (Harness::new(dsm_catalogue::catalogue()), Vec::new());
         for source in 0..random.usize(1..4) {
             let admission =
                 Admission { lateness: [0, 0, 6][random.usize(..3)], sort: random.u8(..6) == 0, ..Admission::default() };
@@ -110,7 +110,7 @@ fn any_schedule_gives_the_same_bytes() {
 #[test]
 fn a_diamond_whose_tuples_share_one_stamp_does_not_deadlock() {
     let rows: Vec<Value> = (0..3000).map(|v| json!({"ts": 7, "v": v})).collect();
-    let outcome = Harness::new(dsm_operators::catalogue())
+    let outcome = Harness::new(dsm_catalogue::catalogue())
         .feed("s", &["time ts", "int v"], &rows)
         .with(OperatorSpec::new("select", "side").param("fields", "w = v").input("s"))
         .with(OperatorSpec::new("ejoin", "both").input("s").input("side"))

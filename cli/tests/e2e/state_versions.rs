@@ -146,7 +146,7 @@ pub fn load_fixture(path: &Path) -> Checkpoint {
 }
 
 pub fn catalogue() -> Catalogue {
-    let mut catalogue = dsm_operators::catalogue();
+    let mut catalogue = dsm_catalogue::catalogue();
     catalogue.add(dsm_scripts::operator::declare());
     catalogue
 }

@@ -38,7 +38,7 @@ impl Host for Memory<'_> {
 
 /// The built-in operators, and `echo`, whose error is its body, marked from the second byte to the last but one.
 fn catalogue() -> Catalogue {
-    let mut catalogue = dsm_operators::catalogue();
+    let mut catalogue = dsm_catalogue::catalogue();
     let echo = Declaration::new("echo", "", |args| {
         let body = args.text("body").unwrap_or_default();
         Err(Problem::new(body).at(&(1..body.len() - 1)).in_parameter("body"))

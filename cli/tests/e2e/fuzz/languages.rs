@@ -3,9 +3,9 @@
 use super::is_ok;
 use crate::support::{Folder, root};
 use crate::{docs, logic, queries};
+use dsm_harness::{Fuzzer, literals};
 use dsm_mdsl::{Compilation, Host, Queried};
 use dsm_runtime::simulation::{Setup, Stimulus};
-use dsm_runtime::testing::{Fuzzer, literals};
 use dsm_runtime::{Catalogue, Input, Network, Problem, Type, Value};
 use std::collections::BTreeMap;
 use std::io;
@@ -44,7 +44,7 @@ impl Desk {
     fn new() -> Self {
         let home = [logic::PREFIXES, logic::HOME].concat();
         let folder = Folder::with(&[("home.ttl", &home), ("c.ttl", queries::ONTOLOGY)]);
-        Self { folder, catalogue: dsm_operators::catalogue(), program: Vec::new() }
+        Self { folder, catalogue: dsm_catalogue::catalogue(), program: Vec::new() }
     }
 
     fn compile(&mut self, program: &[u8]) -> Compilation {
@@ -101,7 +101,7 @@ fn texts(folder: &str, ending: &str) -> Vec<String> {
 fn programs() -> Vec<String> {
     let pages = texts("docs", ".md");
     let blocks = pages.iter().flat_map(|page| page.split("```mdsl").skip(1).filter_map(|it| it.split("```").next()));
-    let catalogue = dsm_operators::catalogue();
+    let catalogue = dsm_catalogue::catalogue();
     let examples = blocks.map(String::from).chain(catalogue.iter().map(|kind| kind.example.to_string()));
     let whole = |text: String| if text.contains(" air = ") { text } else { format!("{text}\n{}", docs::STREAMS) };
     let recipes = texts("examples/cookbook", ".mdsl");

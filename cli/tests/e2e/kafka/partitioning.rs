@@ -1,7 +1,7 @@
 //! Which networks may run in a group.
 
 use crate::support::{Folder, root};
-use dsm_operators::io::Group;
+use dsm_connectors::Group;
 
 const SOURCES: &str = r#"stream reading { time ts; string meter from $key; string region; int watts; }
     stream tariff { string region; float price; }
@@ -11,7 +11,7 @@ const TARIFFS: &str = r#"tariff tariffs = in("t.csv", per_partition: true);"#;
 /// The reasons for which a network is refused. It is only checked, so no broker is asked.
 fn refusals(text: &str) -> Vec<String> {
     let folder = Folder::with(&[("n.mdsl", text), ("f.lua", "function on_tuple(t) end")]);
-    let mut catalogue = dsm_operators::catalogue();
+    let mut catalogue = dsm_catalogue::catalogue();
     catalogue.add(dsm_scripts::operator::declare());
     let lua = folder.dsm("compile n.mdsl").ok();
     let described = dsm_scripts::describe_within(lua.as_bytes(), &folder.path("n.mdsl"), &catalogue, None).unwrap();
@@ -76,7 +76,7 @@ fn what_would_change_its_meaning_is_refused_once() {
 
 #[test]
 fn a_kind_that_is_not_known_to_be_safe_is_refused() {
-    let mut catalogue = dsm_operators::catalogue();
+    let mut catalogue = dsm_catalogue::catalogue();
     let mut novel = catalogue.get("filter").unwrap().clone();
     novel.name = "novel".into();
     catalogue.add(novel);

@@ -4,7 +4,7 @@ use super::twin::{self, Event, Query};
 use super::{FILES, PIPED, campus, folder, rows, submit};
 use crate::controlled::Controlled;
 use crate::support::eventually;
-use dsm_operators::archive::Folder;
+use dsm_archive::Folder;
 use dsm_runtime::time::to_iso;
 use std::time::Duration;
 

@@ -1,0 +1,24 @@
+//! Gathers the families of operators that this build has.
+
+use dsm_runtime::Catalogue;
+
+/// Every built-in operator, in the order of the manual.
+pub fn catalogue() -> Catalogue {
+    let mut catalogue = Catalogue::default();
+    catalogue.extend(dsm_connectors::declarations());
+    catalogue.extend(dsm_operators::declarations());
+    #[cfg(feature = "rules")]
+    catalogue.add(dsm_rules::declare());
+    #[cfg(not(feature = "rules"))]
+    catalogue.leave_out(&["rules"], "rules");
+    catalogue.extend(dsm_archive::declarations());
+    #[cfg(feature = "learning")]
+    catalogue.add(dsm_learning::declare());
+    #[cfg(not(feature = "learning"))]
+    catalogue.leave_out(&["dtree"], "learning");
+    #[cfg(feature = "knowledge")]
+    dsm_knowledge::add_to(&mut catalogue);
+    #[cfg(not(feature = "knowledge"))]
+    catalogue.leave_out(&["tag", "sparql", "untag", "assert", "swrl", "ocl"], "knowledge");
+    catalogue
+}

@@ -1,0 +1,258 @@
+//! Chains rules to their fixed point.
+//!
+//! What follows from the store alone is worked out once for each state of the store. A tuple then adds its facts, and each
+//! new fact wakes only the atoms that it can fit.
+
+use super::layer::{Fact, Layer};
+use super::program::{Program, Step};
+use super::rule::{Argument, Pattern, Rule};
+use crate::logic::{Facts, Fault, Node, Subject, terms};
+
+/// How far chaining may go.
+#[derive(Clone, Copy)]
+struct Limits {
+    facts: usize,
+    steps: usize,
+    source: &'static str,
+}
+
+const FOR_STORE: Limits = Limits { facts: 100_000, steps: 20_000_000, source: "the store" };
+const FOR_TUPLE: Limits = Limits { facts: 10_000, steps: 1_000_000, source: "one tuple" };
+
+pub struct Engine {
+    program: Program,
+    /// What follows from the store alone, once that is known.
+    background: Option<Result<Layer, Fault>>,
+    foreground: Layer,
+}
+
+impl Engine {
+    pub fn new(program: Program) -> Self {
+        Self { program, background: None, foreground: Layer::default() }
+    }
+
+    /// The store has changed.
+    pub fn forget(&mut self) {
+        self.background = None;
+    }
+
+    /// All that is known, given this tuple.
+    pub fn run<'a>(&'a mut self, store: &'a mut Facts<'static>, tuple: &'a Subject) -> Result<World<'a>, Fault> {
+        let program = &self.program;
+        let background = match self.background.take() {
+            Some(known) => known,
+            None => match background(program, store) {
+                Err(outage @ Fault::Store(_)) => return Err(outage),
+                result => result,
+            },
+        };
+        let below = self.background.insert(background).as_ref().map_err(Fault::clone)?;
+        self.foreground.clear();
+        let mut world = World {
+            program,
+            store,
+            below,
+            layer: &mut self.foreground,
+            tuple: Some(tuple),
+            limits: FOR_TUPLE,
+            steps: 0,
+        };
+        for (property, field) in &program.fields {
+            if let Some(value) = &tuple.fields[*field] {
+                world.conclude(Fact::new(&tuple.this, property, value))?;
+            }
+        }
+        world.saturate()?;
+        Ok(world)
+    }
+}
+
+fn background(program: &Program, store: &mut Facts<'static>) -> Result<Layer, Fault> {
+    let (below, mut layer) = (Layer::default(), Layer::default());
+    let mut world =
+        World { program, store, below: &below, layer: &mut layer, tuple: None, limits: FOR_STORE, steps: 0 };
+    world.state_differences()?;
+    world.saturate()?;
+    Ok(layer)
+}
+
+/// The store, and what has been concluded on top of it.
+pub struct World<'a> {
+    pub(super) program: &'a Program,
+    pub(super) store: &'a mut Facts<'static>,
+    below: &'a Layer,
+    layer: &'a mut Layer,
+    tuple: Option<&'a Subject>,
+    limits: Limits,
+    steps: usize,
+}
+
+/// The values of a rule's variables.
+type Bindings = [Option<Node>];
+
+impl World<'_> {
+    fn saturate(&mut self) -> Result<(), Fault> {
+        let (program, mut bindings) = (self.program, Vec::new());
+        for (rule, (steps, needs_tuple)) in program.rules.iter().zip(&program.whole) {
+            if *needs_tuple == self.tuple.is_some() && self.applies(rule) {
+                bindings.resize(rule.variables.len(), None);
+                self.solve(rule, steps, &mut bindings)?;
+            }
+        }
+        let mut next = 0;
+        while let Some(fact) = self.layer.facts.get(next).cloned() {
+            next += 1;
+            self.entail(&fact)?;
+            for trigger in program.triggers(&fact.property, &fact.object) {
+                let rule = &program.rules[trigger.rule];
+                if !program.whole[trigger.rule].1 || self.applies(rule) {
+                    bindings.resize(rule.variables.len(), None);
+                    self.fit(
+                        rule,
+                        &rule.body[trigger.atom],
+                        [&fact.subject, &fact.object],
+                        &trigger.rest,
+                        &mut bindings,
+                    )?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether `this` and the `$field`s of a rule all have values.
+    fn applies(&self, rule: &Rule) -> bool {
+        let of_tuple = |argument: &&Argument| matches!(argument, Argument::This | Argument::Field(_));
+        rule.arguments().filter(of_tuple).all(|argument| self.value(argument, &[]).is_some())
+    }
+
+    pub fn value(&self, argument: &Argument, bindings: &Bindings) -> Option<Node> {
+        match argument {
+            Argument::Variable(index) => bindings[*index].clone(),
+            Argument::Constant(node) => Some(node.clone()),
+            Argument::This => Some(self.tuple?.this.clone()),
+            Argument::Field(index) => self.tuple?.fields[*index].clone(),
+        }
+    }
+
+    /// Concludes the head for each way to take these steps. The bindings are left as they were.
+    fn solve(&mut self, rule: &Rule, steps: &[Step], bindings: &mut Bindings) -> Result<(), Fault> {
+        match steps.split_first() {
+            None => rule.head.iter().try_for_each(|pattern| {
+                let [Some(subject), Some(object)] = pattern.arguments().map(|argument| self.value(argument, bindings))
+                else {
+                    return Ok(());
+                };
+                self.conclude(Fact { subject, property: pattern.property.clone(), object })
+            }),
+            Some((Step::Match(atom), rest)) => {
+                let pattern = &rule.body[*atom];
+                let [subject, object] = pattern.arguments().map(|argument| self.value(argument, bindings));
+                let pairs = self.pairs(subject.as_ref(), &pattern.property, object.as_ref())?;
+                pairs
+                    .iter()
+                    .try_for_each(|(subject, object)| self.fit(rule, pattern, [subject, object], rest, bindings))
+            }
+            Some((Step::Call(call), rest)) => {
+                let (builtin, arguments) = (&rule.calls[*call].builtin, &rule.calls[*call].arguments);
+                let operands: Vec<Node> =
+                    arguments[1..].iter().filter_map(|argument| self.value(argument, bindings)).collect();
+                self.spend(1)?;
+                if builtin.computes() {
+                    let Some(result) = builtin.compute(&operands)? else { return Ok(()) };
+                    self.bind(&arguments[0], &result, bindings, |world, bindings| world.solve(rule, rest, bindings))
+                } else if self.value(&arguments[0], bindings).is_some_and(|first| builtin.holds(&first, &operands[0])) {
+                    self.solve(rule, rest, bindings)
+                } else {
+                    Ok(())
+                }
+            }
+        }
+    }
+
+    /// Goes on with the rest, if a subject and an object fit this atom.
+    fn fit(
+        &mut self,
+        rule: &Rule,
+        pattern: &Pattern,
+        [subject, object]: [&Node; 2],
+        rest: &[Step],
+        bindings: &mut Bindings,
+    ) -> Result<(), Fault> {
+        self.spend(1)?;
+        self.bind(&pattern.subject, subject, bindings, |world, bindings| {
+            world.bind(&pattern.object, object, bindings, |world, bindings| world.solve(rule, rest, bindings))
+        })
+    }
+
+    fn bind(
+        &mut self,
+        argument: &Argument,
+        node: &Node,
+        bindings: &mut Bindings,
+        then: impl FnOnce(&mut Self, &mut Bindings) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        match (argument, self.value(argument, bindings)) {
+            (Argument::Variable(index), None) => {
+                bindings[*index] = Some(node.clone());
+                let result = then(self, bindings);
+                bindings[*index] = None;
+                result
+            }
+            (_, value) if value.as_ref() == Some(node) => then(self, bindings),
+            _ => Ok(()),
+        }
+    }
+
+    fn spend(&mut self, steps: usize) -> Result<(), Fault> {
+        self.steps += steps;
+        let Limits { steps, source, .. } = self.limits;
+        if self.steps > steps {
+            Err(Fault::Limit(format!("the rules take more than {steps} steps on {source}")))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(super) fn conclude(&mut self, fact: Fact) -> Result<(), Fault> {
+        self.spend(1)?;
+        if !fact.subject.is_individual() || self.holds(&fact)? {
+            return Ok(());
+        }
+        self.layer.insert(fact);
+        let Limits { facts, source, .. } = self.limits;
+        if self.layer.weight > facts {
+            return Err(Fault::Limit(format!("the rules conclude more than {facts} facts from {source}")));
+        }
+        Ok(())
+    }
+
+    pub fn holds(&mut self, fact: &Fact) -> Result<bool, Fault> {
+        let Fact { subject, property, object } = fact;
+        Ok(self.layer.contains(fact)
+            || self.below.contains(fact)
+            || (subject == object && *property == terms().same_as && subject.is_individual())
+            || self.store.holds(subject, property, object)?)
+    }
+
+    /// The subjects and objects that a property links, within those given.
+    pub fn pairs(
+        &mut self,
+        subject: Option<&Node>,
+        property: &Node,
+        object: Option<&Node>,
+    ) -> Result<Vec<(Node, Node)>, Fault> {
+        if let (Some(subject), Some(object)) = (subject, object) {
+            let holds = self.holds(&Fact::new(subject, property, object))?;
+            return Ok(holds.then(|| (subject.clone(), object.clone())).into_iter().collect());
+        }
+        let mut pairs = self.store.pairs(subject, property, object)?.to_vec();
+        let concluded = self.below.find(subject, property, object).chain(self.layer.find(subject, property, object));
+        pairs.extend(concluded.map(|fact| (fact.subject.clone(), fact.object.clone())));
+        if let Some(known) = subject.or(object).filter(|known| *property == terms().same_as && known.is_individual()) {
+            pairs.retain(|(a, b)| a != b);
+            pairs.push((known.clone(), known.clone()));
+        }
+        Ok(pairs)
+    }
+}

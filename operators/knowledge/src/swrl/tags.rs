@@ -1,0 +1,177 @@
+//! The fields that conclusions become.
+
+use super::engine::World;
+use super::layer::Fact;
+use super::program::field_of;
+use super::rule::{Argument, Pattern, Rule};
+use crate::logic::{Fault, Node, local_name, terms};
+use dsm_runtime::{Args, Field, Problem, Schema, Type};
+
+/// How many rules deep a value is followed to tell its type.
+const TYPE_DEPTH: usize = 8;
+
+pub struct Tag {
+    pub field: Field,
+    /// `this` or a `$field`.
+    subject: Argument,
+    property: Node,
+    /// Set if the tag says whether the subject is of this class.
+    class: Option<Node>,
+}
+
+impl Tag {
+    /// Of several values, the least.
+    pub fn value(&self, world: &mut World<'_>) -> Result<Option<Node>, Fault> {
+        let Some(subject) = world.value(&self.subject, &[]) else { return Ok(None) };
+        if let Some(class) = &self.class {
+            return Ok(Some(Node::Bool(world.holds(&Fact::new(&subject, &self.property, class))?)));
+        }
+        let values = world.pairs(Some(&subject), &self.property, None)?.into_iter().map(|(_, value)| value);
+        Ok(values.min_by(Node::order))
+    }
+}
+
+/// A tag for each class and property in a head, or for those that `tags:` names.
+pub fn tags(rules: &[Rule], args: &Args<'_>) -> Result<Vec<Tag>, Problem> {
+    let wanted: Vec<&str> = args.snippets("tags").iter().filter_map(|snippet| snippet.ast.as_name()).collect();
+    let types = Types::new(rules, args.input());
+    let (mut tags, mut offered) = (Vec::<Tag>::new(), Vec::new());
+    for (rule, pattern) in rules.iter().flat_map(|rule| rule.head.iter().map(move |pattern| (rule, pattern))) {
+        let Some(mut tag) = tag(pattern, &types) else { continue };
+        let name = tag.field.name.clone();
+        offered.push(name.clone());
+        if args.is_given("tags") && !wanted.contains(&name.as_str()) {
+            continue;
+        }
+        let fault = |message: String, hint: &str| rule.origin.blame(Problem::new(message).hint(hint).at(&pattern.span));
+        if args.input().index_of(&name).is_some() {
+            let hint = "conclude another name, or list the tags that you want in `tags:`";
+            return Err(fault(format!("the tag `{name}` has the name of a field"), hint));
+        }
+        if let Argument::Field(index) = tag.subject
+            && args.input().fields()[index].ty != Type::Iri
+        {
+            let field = &args.input().fields()[index].name;
+            return Err(fault(
+                format!("`${field}` is a value, and conclusions are about individuals"),
+                "write `this`, or declare the field an `iri`",
+            ));
+        }
+        match tags.iter().find(|known| known.field.name == name) {
+            Some(known)
+                if (&known.subject, &known.property, &known.class) == (&tag.subject, &tag.property, &tag.class) => {}
+            Some(_) => {
+                return Err(fault(
+                    format!("two different conclusions would both be the tag `{name}`"),
+                    "give one another name",
+                ));
+            }
+            None => {
+                tag.field.ty = args.declared_type(&name).filter(|_| tag.class.is_none()).unwrap_or(tag.field.ty);
+                tags.push(tag);
+            }
+        }
+    }
+    for snippet in args.snippets("tags") {
+        let name = snippet.ast.as_name().unwrap_or_default();
+        if !offered.iter().any(|offered| offered == name) {
+            return Err(snippet.blame(Problem::unknown("conclusion", name, &offered)));
+        }
+    }
+    // An ontology's rules have no order.
+    tags.sort_by(|a, b| a.field.name.cmp(&b.field.name));
+    Ok(tags)
+}
+
+fn tag(pattern: &Pattern, types: &Types<'_>) -> Option<Tag> {
+    let subject = match &pattern.subject {
+        Argument::Constant(_) => return None,
+        Argument::Field(index) => Argument::Field(*index),
+        Argument::This | Argument::Variable(_) => Argument::This,
+    };
+    let class = match &pattern.object {
+        Argument::Constant(class) if pattern.property == terms().is_a => Some(class.clone()),
+        _ if terms().is_logical(&pattern.property) => return None,
+        _ => None,
+    };
+    let name = match pattern.predicate() {
+        Node::Iri(iri) => local_name(iri),
+        other => other.as_text()?,
+    };
+    let ty = if class.is_some() { Type::Bool } else { types.concluded(&pattern.property).unwrap_or(Type::String) };
+    Some(Tag { field: Field::tag(name, ty), subject, property: pattern.property.clone(), class })
+}
+
+/// The types of the values that rules conclude, as far as the rules and the input tell.
+struct Types<'a> {
+    input: &'a Schema,
+    properties: foldhash::HashMap<&'a Node, Type>,
+}
+
+impl<'a> Types<'a> {
+    fn new(rules: &'a [Rule], input: &'a Schema) -> Self {
+        let mut types = Self { input, properties: foldhash::HashMap::default() };
+        for _ in 0..TYPE_DEPTH {
+            let mut found = foldhash::HashMap::default();
+            for rule in rules {
+                let variables = types.variables(rule);
+                for pattern in &rule.head {
+                    if let Some(ty) = types.argument(&pattern.object, &variables) {
+                        let known = found.entry(&pattern.property).or_insert(ty);
+                        *known = known.unify(ty).unwrap_or(Type::String);
+                    }
+                }
+            }
+            if found == types.properties {
+                break;
+            }
+            types.properties = found;
+        }
+        types
+    }
+
+    fn concluded(&self, property: &Node) -> Option<Type> {
+        self.properties.get(property).copied()
+    }
+
+    fn variables(&self, rule: &Rule) -> Vec<Option<Type>> {
+        let mut variables = vec![None; rule.variables.len()];
+        let note = |variables: &mut [Option<Type>], argument: &Argument, ty: Option<Type>| {
+            if let Argument::Variable(index) = argument {
+                variables[*index] = variables[*index].or(ty);
+            }
+        };
+        for pattern in rule.patterns() {
+            note(&mut variables, &pattern.subject, Some(Type::Iri));
+        }
+        for Pattern { property, object, .. } in &rule.body {
+            let field = field_of(property, self.input).map(|index| self.input.fields()[index].ty);
+            let logical = terms().is_logical(property).then_some(Type::Iri);
+            note(&mut variables, object, field.or(logical).or_else(|| self.concluded(property)));
+        }
+        // Built-ins can stand in any order, so each round starts from what the atoms tell.
+        let from_atoms = variables.clone();
+        for _ in &rule.calls {
+            let earlier = std::mem::replace(&mut variables, from_atoms.clone());
+            for call in rule.calls.iter().filter(|call| call.builtin.computes()) {
+                let operands: Vec<_> =
+                    call.arguments[1..].iter().map(|operand| self.argument(operand, &earlier)).collect();
+                note(&mut variables, &call.arguments[0], call.builtin.result_type(&operands));
+            }
+        }
+        variables
+    }
+
+    fn argument(&self, argument: &Argument, variables: &[Option<Type>]) -> Option<Type> {
+        Some(match argument {
+            Argument::Variable(index) => return variables[*index],
+            Argument::Field(index) => self.input.fields()[*index].ty,
+            Argument::This | Argument::Constant(Node::Iri(_)) => Type::Iri,
+            Argument::Constant(Node::Bool(_)) => Type::Bool,
+            Argument::Constant(Node::Int(_)) => Type::Int,
+            Argument::Constant(Node::Real(_)) => Type::Float,
+            Argument::Constant(Node::Time(_)) => Type::Time,
+            Argument::Constant(_) => Type::String,
+        })
+    }
+}

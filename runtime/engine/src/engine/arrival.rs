@@ -1,0 +1,100 @@
+//! The one clock that stamps arrivals.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed, Ordering::SeqCst};
+use std::time::Instant;
+
+/// The wall clock has stepped if it is this many milliseconds from the arrival clock.
+const STEP_THRESHOLD: i64 = 1000;
+
+/// A machine's two clocks. Tests put their own in.
+pub trait TimeSource: Send + Sync {
+    /// Milliseconds since the epoch. It can jump either way.
+    fn wall(&self) -> i64;
+    /// Milliseconds since some moment. It never jumps.
+    fn elapsed(&self) -> i64;
+}
+
+/// The real clocks.
+pub struct SystemTime(Instant);
+
+impl Default for SystemTime {
+    fn default() -> Self {
+        Self(Instant::now())
+    }
+}
+
+impl TimeSource for SystemTime {
+    fn wall(&self) -> i64 {
+        match std::time::UNIX_EPOCH.elapsed() {
+            Ok(since) => since.as_millis() as i64,
+            Err(before) => -(before.duration().as_millis() as i64),
+        }
+    }
+
+    fn elapsed(&self) -> i64 {
+        self.0.elapsed().as_millis() as i64
+    }
+}
+
+/// Wall time that runs steadily. It follows a step of the wall clock only at a barrier, when every operator is told.
+pub struct ArrivalClock {
+    time: Arc<dyn TimeSource>,
+    offset: AtomicI64,
+}
+
+impl ArrivalClock {
+    pub(crate) fn new(time: Arc<dyn TimeSource>) -> Self {
+        Self { offset: AtomicI64::new(time.wall() - time.elapsed()), time }
+    }
+
+    /// Milliseconds since the epoch.
+    pub fn now(&self) -> i64 {
+        self.elapsed() + self.offset.load(Relaxed)
+    }
+
+    /// Milliseconds since some moment, which no step changes.
+    pub fn elapsed(&self) -> i64 {
+        self.time.elapsed()
+    }
+
+    /// How far the wall clock has stepped, if it has.
+    pub(crate) fn pending_step(&self) -> Option<i64> {
+        // The wall clock is read between two readings of ours, so a thread that stalls here sees no step.
+        let (before, wall, after) = (self.now(), self.time.wall(), self.now());
+        Some(wall - wall.clamp(before, after)).filter(|delta| delta.abs() >= STEP_THRESHOLD)
+    }
+
+    pub(crate) fn step(&self, delta: i64) {
+        self.offset.fetch_add(delta, Relaxed);
+    }
+}
+
+/// Clocks that move only when they are told to.
+#[derive(Default)]
+pub struct ManualTime {
+    elapsed: AtomicI64,
+    offset: AtomicI64,
+}
+
+impl ManualTime {
+    /// Lets time pass.
+    pub fn advance(&self, ms: i64) {
+        self.elapsed.fetch_add(ms, SeqCst);
+    }
+
+    /// Makes the wall clock jump.
+    pub fn step(&self, ms: i64) {
+        self.offset.fetch_add(ms, SeqCst);
+    }
+}
+
+impl TimeSource for ManualTime {
+    fn wall(&self) -> i64 {
+        self.elapsed() + self.offset.load(SeqCst)
+    }
+
+    fn elapsed(&self) -> i64 {
+        self.elapsed.load(SeqCst)
+    }
+}

@@ -1,0 +1,20 @@
+//! The data model of dsm: values, tuples, schemas, expressions, and the description of a [`Network`].
+
+#![warn(missing_docs)]
+
+mod error;
+pub mod expr;
+mod network;
+mod problem;
+mod schema;
+pub mod text;
+pub mod time;
+pub mod tuple;
+mod value;
+
+pub use error::{Error, Result};
+pub use network::{Annotation, Input, Network, OperatorSpec, Package, Param, StoreSpec, Variable, VariableType};
+pub use problem::{Details, Place, Problem, Span, Subject, nearest};
+pub use schema::{Field, MAX_FIELDS, Schema};
+pub use time::Clock;
+pub use value::{Type, Value};

@@ -1,0 +1,54 @@
+//! The folder of `--state`, as connectors see it.
+
+use parking_lot::Mutex;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
+/// The state folder, and the numbers of the checkpoints that a restart can go back to. They count from 1.
+#[derive(Debug)]
+pub struct StateFolder {
+    path: PathBuf,
+    oldest: AtomicU64,
+    newest: AtomicU64,
+    claimed: Mutex<HashSet<PathBuf>>,
+}
+
+impl StateFolder {
+    /// A folder without checkpoints.
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into(), oldest: AtomicU64::new(0), newest: AtomicU64::new(0), claimed: Mutex::default() }
+    }
+
+    /// Where it is. It exists, and is locked for this process. Connectors keep their files in folders below it.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The last checkpoint committed or recovered from; 0 if there is none. A position that a connector gives now is in no
+    /// checkpoint before `newest() + 1`.
+    pub fn newest(&self) -> u64 {
+        self.newest.load(SeqCst)
+    }
+
+    /// The oldest checkpoint that recovery may fall back to; 0 if it may have to start afresh.
+    pub fn oldest_kept(&self) -> u64 {
+        self.oldest.load(SeqCst)
+    }
+
+    /// Whether this run has opened a ledger in this folder, which is below [`path`](Self::path).
+    pub fn is_claimed(&self, folder: &Path) -> bool {
+        self.claimed.lock().contains(folder)
+    }
+
+    /// Notes that this run has opened a ledger in this folder.
+    pub fn claim(&self, folder: &Path) {
+        self.claimed.lock().insert(folder.into());
+    }
+
+    /// The store says which checkpoints it has, before connectors hear of a commit.
+    pub fn set_kept(&self, oldest: u64, newest: u64) {
+        self.newest.store(newest, SeqCst);
+        self.oldest.store(oldest, SeqCst);
+    }
+}

@@ -1,0 +1,423 @@
+//! An operator's state for each key.
+
+use super::Saved;
+use super::timers::{Due, Timers};
+use dsm_model::tuple::short;
+use dsm_model::{Clock, Result};
+use hashbrown::HashTable;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use smallvec::SmallVec;
+use std::hash::BuildHasher;
+use std::hint::black_box;
+
+/// How many keys a table holds unless `max_keys:` says otherwise.
+pub const DEFAULT_MAX_KEYS: usize = 250_000;
+
+/// The [`Table::hint`] that names no row.
+pub const NO_ROW: u32 = u32::MAX;
+
+/// A row of a [`Table`]. It is good until a row is next removed, which [`Table::entry`] can do, so it is never stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Id(u32);
+
+#[derive(Default)]
+struct Row<S> {
+    key: SmallVec<[u8; 24]>,
+    state: S,
+    /// The table's tick when the row was made; 0 while the slot is free.
+    created: u64,
+    /// The table's tick when a tuple last asked for the row.
+    used: u64,
+    /// Whether the slot is listed in `changed`.
+    listed: bool,
+}
+
+/// Maps keys to state, each with at most one timer. An operator with several deadlines for a key sets the earliest.
+///
+/// It tracks what changed, so a checkpoint writes only that. Nothing that an operator can see depends on hashing or on the
+/// layout of the rows, so a restored table behaves as the saved one would have.
+pub struct Table<S> {
+    rows: Vec<Row<S>>,
+    free: Vec<u32>,
+    index: HashTable<u32>,
+    hasher: foldhash::fast::RandomState,
+    timers: Timers,
+    tick: u64,
+    limit: usize,
+    /// Candidates for eviction with their `used` ticks, the oldest last.
+    oldest: Vec<(u64, u32)>,
+    evicted: u64,
+    /// The tick of the last save; none before the first.
+    saved_at: Option<u64>,
+    changed: Vec<u32>,
+    /// Keys that the last save held, and that have gone since.
+    removed: Vec<Vec<u8>>,
+    /// The row that [`entry`](Self::entry) tries before it searches.
+    pub hint: u32,
+}
+
+impl<S> Default for Table<S> {
+    fn default() -> Self {
+        Self {
+            rows: Vec::new(),
+            free: Vec::new(),
+            index: HashTable::new(),
+            hasher: Default::default(),
+            timers: Timers::default(),
+            tick: 0,
+            limit: DEFAULT_MAX_KEYS,
+            oldest: Vec::new(),
+            evicted: 0,
+            saved_at: None,
+            changed: Vec::new(),
+            removed: Vec::new(),
+            hint: NO_ROW,
+        }
+    }
+}
+
+impl<S: Default> Table<S> {
+    /// How many keys it holds.
+    pub fn len(&self) -> usize {
+        self.index.len()
+    }
+
+    /// Whether it holds none.
+    pub fn is_empty(&self) -> bool {
+        self.index.is_empty()
+    }
+
+    /// The row of this key, if it has one.
+    #[inline]
+    pub fn find(&self, key: &[u8]) -> Option<Id> {
+        self.lookup(self.hasher.hash_one(key), key)
+    }
+
+    #[inline(always)]
+    fn lookup(&self, hash: u64, key: &[u8]) -> Option<Id> {
+        let row = self.index.find(
+            hash,
+            #[inline(always)]
+            |&row| short::equal(&self.rows[row as usize].key, key),
+        );
+        row.copied().map(Id)
+    }
+
+    /// The row of this key, made with the default state if need be. At the limit, that evicts the row unused for longest.
+    #[inline(always)]
+    pub fn entry(&mut self, key: &[u8]) -> Id {
+        self.tick += 1;
+        let id = match self.rows.get(self.hint as usize) {
+            Some(row) if row.created != 0 && short::equal(&row.key, key) => Id(self.hint),
+            _ => {
+                let hash = self.hasher.hash_one(key);
+                self.lookup(hash, key).unwrap_or_else(|| self.insert(hash, key))
+            }
+        };
+        let tick = self.tick;
+        self.row_mut(id).used = tick;
+        id
+    }
+
+    fn insert(&mut self, hash: u64, key: &[u8]) -> Id {
+        while self.len() >= self.limit {
+            self.evict();
+        }
+        let at = self.free.pop().unwrap_or_else(|| {
+            self.rows.push(Row::default());
+            self.rows.len() as u32 - 1
+        });
+        let row = &mut self.rows[at as usize];
+        (row.key, row.created) = (key.into(), self.tick);
+        self.index.insert_unique(hash, at, |&row| self.hasher.hash_one(&*self.rows[row as usize].key));
+        Id(at)
+    }
+
+    /// Lists the oldest quarter at a time, which costs a tuple nothing until the limit is reached.
+    #[cold]
+    fn evict(&mut self) {
+        loop {
+            match self.oldest.pop() {
+                Some((used, at)) if self.rows[at as usize].used == used => {
+                    self.evicted += 1;
+                    self.remove(Id(at));
+                    return;
+                }
+                Some(_) => {}
+                None => {
+                    self.oldest.extend(self.index.iter().map(|&at| (self.rows[at as usize].used, at)));
+                    self.oldest.sort_unstable();
+                    self.oldest.truncate(self.len() / 4 + 1);
+                    self.oldest.reverse();
+                }
+            }
+        }
+    }
+
+    #[inline]
+    fn row_mut(&mut self, id: Id) -> &mut Row<S> {
+        let row = &mut self.rows[id.0 as usize];
+        if !row.listed {
+            row.listed = true;
+            self.changed.push(id.0);
+        }
+        row
+    }
+
+    /// A row's key.
+    #[inline]
+    pub fn key(&self, id: Id) -> &[u8] {
+        &self.rows[id.0 as usize].key
+    }
+
+    /// A row's state.
+    #[inline]
+    pub fn get(&self, id: Id) -> &S {
+        &self.rows[id.0 as usize].state
+    }
+
+    /// A row's state, to change it.
+    #[inline]
+    pub fn get_mut(&mut self, id: Id) -> &mut S {
+        &mut self.row_mut(id).state
+    }
+
+    /// A row's key, and its state to change.
+    #[inline]
+    pub fn key_and_state(&mut self, id: Id) -> (&[u8], &mut S) {
+        let row = self.row_mut(id);
+        (&row.key, &mut row.state)
+    }
+
+    /// Removes a row and its timer, and gives its state.
+    pub fn remove(&mut self, id: Id) -> S {
+        let slot = &mut self.rows[id.0 as usize];
+        let row = std::mem::replace(slot, Row { listed: slot.listed, ..Row::default() });
+        if let Ok(entry) = self.index.find_entry(self.hasher.hash_one(&*row.key), |&at| at == id.0) {
+            entry.remove();
+            self.free.push(id.0);
+            self.timers.clear(id.0);
+            if self.saved_at.is_some_and(|tick| row.created <= tick) {
+                self.removed.push(row.key.to_vec());
+            }
+        }
+        row.state
+    }
+
+    /// All rows, oldest first.
+    pub fn ids(&self) -> Vec<Id> {
+        let mut rows: Vec<(u64, u32)> = self.index.iter().map(|&at| (self.rows[at as usize].created, at)).collect();
+        rows.sort_unstable();
+        rows.into_iter().map(|(_, at)| Id(at)).collect()
+    }
+
+    /// When a row's timer fires, if it is set.
+    #[inline]
+    pub fn timer(&self, id: Id) -> Option<Clock> {
+        self.timers.get(id.0).map(|due| due.0)
+    }
+
+    /// Sets a row's timer. Setting it to the time that it has keeps its rank among the timers of that moment.
+    #[inline]
+    pub fn set_timer(&mut self, id: Id, at: Clock) {
+        if at == Clock::NEVER {
+            self.clear_timer(id);
+        } else if self.timer(id) != Some(at) {
+            self.tick += 1;
+            self.row_mut(id);
+            self.timers.set(id.0, Due(at, self.tick));
+        }
+    }
+
+    /// Clears a row's timer.
+    #[inline]
+    pub fn clear_timer(&mut self, id: Id) {
+        self.row_mut(id);
+        self.timers.clear(id.0);
+    }
+
+    /// Moves every timer by `delta` milliseconds.
+    pub fn shift_timers(&mut self, delta: i64) {
+        for id in self.ids() {
+            if let Some(Due(at, rank)) = self.timers.get(id.0) {
+                self.row_mut(id);
+                self.timers.set(id.0, Due(at.shifted(delta), rank));
+            }
+        }
+    }
+
+    /// A key's hash, for [`warm`](Self::warm).
+    #[inline]
+    pub fn hash(&self, key: &[u8]) -> u64 {
+        self.hasher.hash_one(key)
+    }
+
+    /// Finds the likely row of each hash, and brings it into the cache. Each loop is so short that the processor overlaps its misses.
+    pub fn warm(&self, hashes: &[u64], found: &mut [u32], touch: impl Fn(&S) -> u64) {
+        for (row, &hash) in found.iter_mut().zip(hashes) {
+            *row = self.index.find(hash, |_| true).copied().unwrap_or(NO_ROW);
+        }
+        let rows = || found.iter().filter_map(|&at| self.rows.get(at as usize));
+        black_box(rows().fold(0, |sum, row| sum ^ row.used ^ row.key.len() as u64 ^ u64::from(row.listed)));
+        black_box(found.iter().filter(|&&at| self.timers.get(at).is_some()).count());
+        black_box(rows().fold(0, |sum, row| sum ^ touch(&row.state)));
+    }
+
+    /// No timer is earlier than this. It is cheap enough to ask before each tuple.
+    #[inline]
+    pub fn timer_bound(&self) -> Clock {
+        self.timers.lower_bound()
+    }
+
+    /// The timer that is due first, and its row.
+    pub fn first_timer(&mut self) -> Option<(Clock, Id)> {
+        self.timers.first().map(|(at, row)| (at, Id(row)))
+    }
+
+    /// How many timers are set.
+    pub fn timer_count(&self) -> usize {
+        self.timers.len()
+    }
+
+    /// The most keys that it holds.
+    pub fn limit(&self) -> usize {
+        self.limit
+    }
+
+    /// Sets the most keys that it holds.
+    pub fn set_limit(&mut self, limit: usize) {
+        self.limit = limit.max(1);
+    }
+
+    /// How many rows were evicted since this was last asked.
+    pub fn take_evicted(&mut self) -> u64 {
+        std::mem::take(&mut self.evicted)
+    }
+}
+
+impl<S: Default + Serialize + DeserializeOwned> Table<S> {
+    /// Gives the rows that changed since the last save, or all of them if `whole` or if there was none.
+    pub fn save(&mut self, whole: bool) -> Result<Saved> {
+        let mut saved = Saved { whole: whole || self.saved_at.is_none(), ..Saved::default() };
+        let changed = std::mem::take(&mut self.changed);
+        changed.iter().for_each(|&at| self.rows[at as usize].listed = false);
+        saved.rows.extend(self.removed.drain(..).filter(|_| !saved.whole).map(|key| (key, None)));
+        for at in if saved.whole { self.index.iter().copied().collect() } else { changed } {
+            let row = &self.rows[at as usize];
+            if row.created != 0 {
+                let bytes = postcard::to_stdvec(&(row.created, row.used, self.timers.get(at), &row.state))?;
+                saved.rows.insert(row.key.to_vec(), Some(bytes));
+            }
+        }
+        self.saved_at = Some(self.tick);
+        Ok(saved)
+    }
+
+    /// Fills an empty table from a whole save.
+    pub fn restore(&mut self, saved: &Saved) -> Result<()> {
+        let limit = std::mem::replace(&mut self.limit, usize::MAX);
+        let mut tick = 0;
+        for (key, bytes) in saved.rows.iter().filter_map(|(key, row)| Some((key, row.as_ref()?))) {
+            let (created, used, timer, state): (u64, u64, Option<Due>, S) = postcard::from_bytes(bytes)?;
+            let Id(at) = self.insert(self.hasher.hash_one(key.as_slice()), key);
+            let row = &mut self.rows[at as usize];
+            (row.created, row.used, row.state) = (created, used, state);
+            timer.into_iter().for_each(|due| self.timers.set(at, due));
+            tick = tick.max(used).max(timer.map_or(0, |due| due.1));
+        }
+        (self.limit, self.tick, self.saved_at) = (limit, tick, Some(tick));
+        Ok(())
+    }
+
+    /// The size of its keys and states when saved.
+    pub fn bytes(&self) -> usize {
+        let size = |row: &Row<S>| {
+            row.key.len()
+                + postcard::serialize_with_flavor(&row.state, postcard::ser_flavors::Size::default()).unwrap_or(0)
+        };
+        self.index.iter().map(|&at| size(&self.rows[at as usize])).sum()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::state::{Checkpoint, MemoryStore, StateStore};
+
+    /// The naive twin's row.
+    #[derive(Debug, PartialEq)]
+    struct Plain {
+        key: u8,
+        state: u32,
+        used: u32,
+        timer: Option<(Clock, u32)>,
+    }
+
+    fn through_store(table: &mut Table<u32>, store: &mut MemoryStore) -> Table<u32> {
+        let operators = [("t".to_string(), table.save(false).unwrap())].into();
+        store.commit(Checkpoint { operators, ..Checkpoint::default() }).unwrap();
+        let mut restored = Table::default();
+        restored.set_limit(table.limit);
+        restored.restore(&store.load().unwrap().unwrap().operators["t"]).unwrap();
+        restored
+    }
+
+    #[test]
+    fn agrees_with_a_list_through_evictions_timers_and_saves() {
+        for seed in 0..60 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let (mut table, mut plain, mut store) =
+                (Table::<u32>::default(), Vec::<Plain>::new(), MemoryStore::default());
+            table.set_limit(12);
+            for step in 0..400 {
+                let key = random.u8(..20);
+                let id = table.entry(&[key]);
+                if !plain.iter().any(|row| row.key == key) {
+                    let oldest = plain.iter().map(|row| row.used).min().filter(|_| plain.len() == 12);
+                    plain.retain(|row| Some(row.used) != oldest);
+                    plain.push(Plain { key, state: 0, used: 0, timer: None });
+                }
+                let row = plain.iter_mut().find(|row| row.key == key).unwrap();
+                row.used = step;
+                match random.u8(..12) {
+                    0..3 => (*table.get_mut(id), row.state) = (step, step),
+                    3..8 => {
+                        let at = Clock::before(random.i64(0..6));
+                        table.set_timer(id, at);
+                        row.timer = row.timer.filter(|(old, _)| *old == at).or(Some((at, step)));
+                    }
+                    8 => {
+                        table.clear_timer(id);
+                        row.timer = None;
+                    }
+                    9 => {
+                        table.remove(id);
+                        plain.retain(|row| row.key != key);
+                    }
+                    10 => table = through_store(&mut table, &mut store),
+                    _ => drop(through_store(&mut table, &mut store)),
+                }
+                let rows: Vec<_> = table.ids().into_iter().map(|id| (table.key(id)[0], *table.get(id))).collect();
+                assert_eq!(rows, plain.iter().map(|row| (row.key, row.state)).collect::<Vec<_>>());
+                let first = plain.iter().filter_map(|row| Some((row.timer?, row.key))).min();
+                assert_eq!(
+                    table.first_timer().map(|(at, id)| (at, table.key(id)[0])),
+                    first.map(|((at, _), key)| (at, key))
+                );
+                assert_eq!(table.timer_count(), plain.iter().filter(|row| row.timer.is_some()).count());
+            }
+        }
+    }
+
+    #[test]
+    fn a_save_holds_only_what_changed() {
+        let mut table = Table::<u32>::default();
+        let ids: Vec<Id> = (0..100u8).map(|key| table.entry(&[key])).collect();
+        assert_eq!(table.save(false).unwrap().rows.len(), 100);
+        *table.get_mut(ids[3]) = 1;
+        table.remove(ids[4]);
+        let rows = table.save(false).unwrap().rows;
+        assert_eq!(rows.iter().map(|(key, row)| (key[0], row.is_some())).collect::<Vec<_>>(), [(3, true), (4, false)]);
+    }
+}
