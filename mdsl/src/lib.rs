@@ -5,8 +5,8 @@
 
 #![warn(missing_docs)]
 
-mod diagnostic;
 mod emit;
+mod findings;
 mod load;
 mod lower;
 mod origins;
@@ -18,12 +18,12 @@ mod syntax;
 #[cfg(test)]
 mod tests;
 
-pub use diagnostic::{Diagnostic, Location};
+pub use dsm_diagnostics::Diagnostic;
 pub use query::{Outline, Queried, compile_query, compile_setting};
 pub use suite::{Action, Phrase, Step, Target, Test, network_of};
 
-use diagnostic::Findings;
 use dsm_runtime::{Catalogue, Input, Network, Problem};
+use findings::Findings;
 use lower::Occasion;
 use origins::Origins;
 use source::Sources;
@@ -81,7 +81,7 @@ impl Compilation {
 
     /// All the diagnostics, for a person to read.
     pub fn render(&self, color: bool) -> String {
-        self.diagnostics.iter().map(|diagnostic| diagnostic.render(color)).collect::<Vec<_>>().join("\n")
+        dsm_diagnostics::render_all(&self.diagnostics, color)
     }
 
     /// The name of a stream that is this output of this operator, if it has one.
@@ -97,7 +97,7 @@ impl Compilation {
 
     /// Places a problem that the runtime found later, such as when the network started.
     pub fn locate(&self, problem: &Problem) -> Diagnostic {
-        Diagnostic::new(problem, self.origins.find(problem).map(|site| self.sources.locate(site)))
+        problem.diagnostic(self.origins.find(problem).map(|site| self.sources.locate(site)))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Reads and parses a file and all that it imports.
 
-use crate::diagnostic::Findings;
+use crate::findings::Findings;
 use crate::source::{Site, Sources};
 use crate::syntax::{self, Rules, Statement, Word};
 use crate::{Host, MAX_SOURCE};

@@ -28,11 +28,9 @@ impl Origins {
     /// The narrowest site known for a problem. One in a parameter that was left to its default falls on the operator.
     pub fn find(&self, problem: &Problem) -> Option<Site> {
         let get = |place: &Place| self.0.get(&(problem.subject.clone(), place.clone()));
-        match (get(&problem.place), &problem.span) {
-            (Some(&Origin { site, verbatim: true }), Some(span)) if site.start + span.end <= site.end => {
-                Some(Site { start: site.start + span.start, end: site.start + span.end, ..site })
-            }
-            (origin, _) => origin.or_else(|| get(&Place::Whole)).map(|origin| origin.site),
+        match get(&problem.place) {
+            Some(Origin { site, verbatim: true }) => Some(site.narrowed(problem.span.as_ref())),
+            origin => origin.or_else(|| get(&Place::Whole)).map(|origin| origin.site),
         }
     }
 }

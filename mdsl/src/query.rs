@@ -1,11 +1,12 @@
 //! A SCEP query by itself, as `dsm query` takes it.
 
-use crate::diagnostic::Findings;
+use crate::findings::Findings;
 use crate::load::Unit;
 use crate::lower::{self, Occasion};
 use crate::source::{Site, Sources};
 use crate::syntax::{Call, Flow, Shape, Statement, Value, Word};
 use crate::{Compilation, Host, MAX_SOURCE};
+use dsm_diagnostics::{Location, Severity};
 use dsm_runtime::{Annotation, Network, Problem};
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -73,7 +74,10 @@ pub fn compile_query(
     );
     let outline = (!findings.has_errors()).then_some(occasion.last);
     let mut diagnostics = findings.into_diagnostics(&sources);
-    diagnostics.retain(|diagnostic| !diagnostic.warning || diagnostic.location.is_some());
+    let is_in_query = |location: &Location| location.path == Path::new(NAME);
+    diagnostics.retain(|diagnostic| {
+        diagnostic.severity == Severity::Error || diagnostic.location.as_ref().is_some_and(is_in_query)
+    });
     let (lua, files, test_blocks) = (None, Vec::new(), Vec::new());
     (Compilation { diagnostics, lua, network, files, sources, origins, streams, test_blocks }, outline)
 }

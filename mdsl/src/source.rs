@@ -1,6 +1,6 @@
 //! The text of a program's files, and places in it.
 
-use crate::Location;
+use dsm_diagnostics::{Location, SourceFile, Span};
 use std::path::{Path, PathBuf};
 
 /// A range of bytes in one of the [`Sources`].
@@ -16,24 +16,34 @@ impl Site {
     pub fn to(self, last: Site) -> Site {
         Site { end: last.end, ..self }
     }
+
+    /// The part of it that a span marks. The span counts from the start of the site.
+    pub fn part(self, span: &Span) -> Site {
+        Site { start: self.start + span.start, end: self.start + span.end, ..self }
+    }
+
+    /// The part that a span marks, or the whole if there is no span or it reaches past the end.
+    pub fn narrowed(self, span: Option<&Span>) -> Site {
+        span.map(|span| self.part(span)).filter(|part| part.end <= self.end).unwrap_or(self)
+    }
 }
 
 #[derive(Default)]
-pub struct Sources(Vec<(PathBuf, String)>);
+pub struct Sources(Vec<SourceFile>);
 
 impl Sources {
     /// Adds a file, and gives its number.
     pub fn add(&mut self, path: &Path, text: &str) -> usize {
-        self.0.push((path.into(), text.into()));
+        self.0.push(SourceFile { path: path.into(), text: text.into() });
         self.0.len() - 1
     }
 
     pub fn paths(&self) -> Vec<PathBuf> {
-        self.0.iter().map(|(path, _)| path.clone()).collect()
+        self.0.iter().map(|file| file.path.clone()).collect()
     }
 
     pub fn file(&self, file: usize) -> &str {
-        &self.0[file].1
+        &self.0[file].text
     }
 
     pub fn text(&self, site: Site) -> &str {
@@ -41,16 +51,6 @@ impl Sources {
     }
 
     pub fn locate(&self, site: Site) -> Location {
-        let (path, text) = &self.0[site.file];
-        let start = text.floor_char_boundary(site.start);
-        let line_start = text[..start].rfind('\n').map_or(0, |at| at + 1);
-        let line_end = text[start..].find('\n').map_or(text.len(), |at| start + at);
-        Location {
-            path: path.clone(),
-            line: text[..start].matches('\n').count() + 1,
-            column: text[line_start..start].chars().count() + 1,
-            width: text[start..text.floor_char_boundary(site.end.clamp(start, line_end))].chars().count(),
-            text: text[line_start..line_end].into(),
-        }
+        self.0[site.file].locate(&(site.start..site.end))
     }
 }

@@ -1,6 +1,6 @@
 //! A program's `test` blocks. They are read only on request, so that nothing in them can keep a network from running.
 
-use crate::diagnostic::Findings;
+use crate::findings::Findings;
 use crate::source::Site;
 use crate::syntax::{self, Statement};
 use crate::{Compilation, Diagnostic, Host, MAX_SOURCE};
@@ -122,11 +122,8 @@ impl Compilation {
 
     /// Places a problem in a test. Its span, if it has one, counts from the start of the phrase.
     pub fn locate_in(&self, phrase: &Phrase, problem: &Problem) -> Diagnostic {
-        let site = phrase.site;
-        let span = problem.span.as_ref().filter(|span| site.start + span.end <= site.end);
-        let site =
-            span.map_or(site, |span| Site { start: site.start + span.start, end: site.start + span.end, ..site });
-        Diagnostic::new(problem, Some(self.sources.locate(site)))
+        let site = phrase.site.narrowed(problem.span.as_ref());
+        problem.diagnostic(Some(self.sources.locate(site)))
     }
 }
 

@@ -77,7 +77,7 @@ fn each_syntax_loads_and_a_broken_file_gives_its_line() {
         folder.write(name, text);
         assert_eq!(folder.dsm("run n.mdsl").ok().lines().count(), 1, "{name}");
         folder.write(name, &text.replace(good, bad));
-        folder.dsm("check n.mdsl").says(2, &[&format!("{name}:3: "), "n.mdsl:3:8"]);
+        folder.dsm("check n.mdsl").says(2, &[&format!("{name}:3:"), "n.mdsl:3:8"]);
     }
     let folder = home("import \"x.owl\";");
     folder.write("x.owl", "<?xml version=\"1.0\"?>\n<Ontology xmlns=\"http://www.w3.org/2002/07/owl#\"></Ontology>");
@@ -91,7 +91,7 @@ fn the_longest_query_runs_and_more_is_refused() {
     sum(126).dsm("run n.mdsl").says(2, &["at most 128"]);
     let folder = home("import \"deep.jsonld\";");
     folder.write("deep.jsonld", &"{\"a:b\":".repeat(10_000));
-    folder.dsm("check n.mdsl").says(2, &["deep.jsonld:1: ", "32 deep"]);
+    folder.dsm("check n.mdsl").says(2, &["deep.jsonld:1:225: ", "32 deep"]);
 }
 
 #[test]

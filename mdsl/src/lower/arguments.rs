@@ -1,6 +1,6 @@
 //! The arguments of a call that are not inputs, to the parameters that its declaration lists.
 
-use crate::diagnostic::Findings;
+use crate::findings::Findings;
 use crate::origins::Origin;
 use crate::source::{Site, Sources};
 use crate::syntax::{Call, Flow, Label, Shape, Word};

@@ -21,7 +21,7 @@ pub use rules::plain_rules;
 use dsm_rules as dura;
 
 use crate::Host;
-use crate::diagnostic::Findings;
+use crate::findings::Findings;
 use crate::load::Unit;
 use crate::origins::Origins;
 use crate::source::{Site, Sources};
@@ -199,12 +199,7 @@ impl<'a> Lowering<'a> {
         let mut sound = true;
         for &field in fields {
             if let Err(problem) = expr::parse_declaration(self.sources.text(field)) {
-                let part = |span: &dsm_runtime::Span| Site {
-                    start: field.start + span.start,
-                    end: field.start + span.end,
-                    ..field
-                };
-                self.findings.report(problem.span.as_ref().map_or(field, part), problem);
+                self.findings.report(field.narrowed(problem.span.as_ref()), problem);
                 sound = false;
             }
         }

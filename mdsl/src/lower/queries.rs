@@ -13,7 +13,7 @@ use crate::scep::text::{Prefixes, Text, quoted};
 use crate::scep::{operators, sparql};
 use crate::source::Site;
 use crate::syntax::{Reference, Word};
-use dsm_runtime::{Annotation, CheckOptions, Checked, Input, OperatorSpec, Place, Problem, Span, Subject};
+use dsm_runtime::{Annotation, CheckOptions, Checked, Input, OperatorSpec, Place, Problem, ProblemKind, Subject};
 use std::collections::{BTreeMap, HashSet};
 
 /// How many queries can each read the one before. The network is checked once for each.
@@ -42,10 +42,6 @@ pub(super) struct Pending<'a> {
     inputs: Vec<Input>,
 }
 
-fn within(body: Site, span: &Span) -> Site {
-    Site { start: body.start + span.start, end: body.start + span.end, ..body }
-}
-
 impl<'a> Lowering<'a> {
     fn prefixes(&self, unit: &Unit) -> Prefixes {
         Prefixes::with_built_in(self.network.packages[&unit.package].prefixes.clone())
@@ -53,7 +49,7 @@ impl<'a> Lowering<'a> {
 
     /// The problem's span counts from the start of the body.
     fn report_in(&mut self, body: Site, problem: Problem) {
-        self.findings.report(problem.span.as_ref().map_or(body, |span| within(body, span)), problem);
+        self.findings.report(problem.span.as_ref().map_or(body, |span| body.part(span)), problem);
     }
 
     /// Reads a body in braces.
@@ -79,7 +75,7 @@ impl<'a> Lowering<'a> {
         names: &'a [Word],
     ) -> Option<Input> {
         let (text, clauses) = self.read(unit, body, |text| parse::clauses(text, piped.is_some()))?;
-        let input = |from: &parse::From| match from.reference(within(body, &text.origin(&from.span))) {
+        let input = |from: &parse::From| match from.reference(body.part(&text.origin(&from.span))) {
             Some(reference) => self.stream(unit, &reference),
             None => piped.clone().flatten(),
         };
@@ -93,7 +89,7 @@ impl<'a> Lowering<'a> {
         // With its kind, the checker finds a cycle through it. Without its parameters, it checks nothing below it.
         (spec.kind, spec.name) = ("filter".into(), name.clone());
         self.network.operators.push(spec);
-        self.origins.note(Subject::Operator(name.clone()), Place::Whole, within(body, &text.origin(&text.whole())));
+        self.origins.note(Subject::Operator(name.clone()), Place::Whole, body.part(&text.origin(&text.whole())));
         if !names.is_empty() {
             self.demands.outputs.push((name.clone(), names.iter().map(|name| name.site).collect()));
         }
@@ -116,7 +112,7 @@ impl<'a> Lowering<'a> {
         let (Some(input), Some((text, entries))) = (input, read) else { return Vec::new() };
         let mut trials = Vec::new();
         for (property, mapping, span) in entries {
-            let site = within(body, &text.origin(&span));
+            let site = body.part(&text.origin(&span));
             let name = format!("annotate {}#{} {property}", input.from, input.output);
             if !self.annotated.insert(name.clone()) {
                 let message =
@@ -187,10 +183,10 @@ impl<'a> Lowering<'a> {
         let mut is_explained = self.findings.has_errors();
         for problem in checked.problems.iter().filter(|problem| !problem.warning) {
             match &problem.subject {
-                Subject::Operator(name) if is_stuck(name) && !problem.message.contains("cycle") => continue,
-                _ if problem.message.contains("cycle") => {
+                _ if problem.kind == ProblemKind::Cycle => {
                     self.findings.report(self.origins.find(problem), problem.clone())
                 }
+                Subject::Operator(name) if is_stuck(name) => continue,
                 _ => {}
             }
             is_explained = true;
@@ -216,7 +212,7 @@ impl<'a> Lowering<'a> {
                 name: from.reference(*body).map_or_else(
                     || input.from.clone(),
                     |reference| {
-                        self.sources.text(within(reference.site, &text.origin(&from.span))).trim_matches('`').into()
+                        self.sources.text(reference.site.part(&text.origin(&from.span))).trim_matches('`').into()
                     },
                 ),
                 span: from.span.clone(),
@@ -249,7 +245,7 @@ impl<'a> Lowering<'a> {
                 identity = identity.param("query", quoted(text.slice(&text.whole())));
             }
             spec.name = self.names.invent(&identity);
-            self.origins.note(Subject::Operator(spec.name.clone()), Place::Whole, within(*body, &text.origin(span)));
+            self.origins.note(Subject::Operator(spec.name.clone()), Place::Whole, body.part(&text.origin(span)));
             let output = Input { from: spec.name.clone(), output: 0, queue: None };
             self.network.operators.push(spec);
             output

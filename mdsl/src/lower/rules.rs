@@ -5,17 +5,12 @@ use super::streams::Stream;
 use super::{Lowering, arguments, qualified};
 use crate::load::Unit;
 use crate::origins::Origin;
-use crate::source::Site;
 use crate::syntax::{Reference, Rules, Word};
 use dsm_runtime::{Input, Network, OperatorSpec, Param, Place, Problem, Span, Subject, expr};
 
 pub(super) struct Block {
     operator: String,
     inputs: Vec<(String, Span)>,
-}
-
-fn part(text: Site, span: &Span) -> Site {
-    Site { start: text.start + span.start, end: text.start + span.end, ..text }
 }
 
 fn text_of(spec: &OperatorSpec) -> &str {
@@ -39,7 +34,7 @@ impl<'a> Lowering<'a> {
         let interface = match dura::interface(self.sources.text(rules.text)) {
             Ok(interface) => interface,
             Err(problem) => {
-                self.findings.report(problem.span.as_ref().map_or(rules.site, |span| part(rules.text, span)), problem);
+                self.findings.report(problem.span.as_ref().map_or(rules.site, |span| rules.text.part(span)), problem);
                 return false;
             }
         };
@@ -66,7 +61,7 @@ impl<'a> Lowering<'a> {
             );
             if self.streams.insert(key.clone(), stream).is_some() {
                 self.streams.insert(key, Stream::Broken);
-                self.defined_twice("stream", &Word { text: name, site: part(rules.text, &span) });
+                self.defined_twice("stream", &Word { text: name, site: rules.text.part(&span) });
             }
         }
         self.blocks.insert(rules.site, Block { operator, inputs: interface.inputs });
@@ -96,7 +91,7 @@ impl<'a> Lowering<'a> {
             let (package, last) =
                 name.rsplit_once('.').map_or((None, name.as_str()), |(package, last)| (Some(package), last));
             let reference =
-                Reference { package: package.map(String::from), name: last.into(), site: part(rules.text, span) };
+                Reference { package: package.map(String::from), name: last.into(), site: rules.text.part(span) };
             // A link in error leads to no operator, so the checker goes no further.
             spec.inputs.push(self.stream(unit, &reference).unwrap_or(Input {
                 from: String::new(),

@@ -5,7 +5,7 @@ use crate::load::Unit;
 use crate::origins::Origin;
 use crate::source::Site;
 use crate::syntax::{Flow, Reference, Shape, Statement, Word};
-use dsm_runtime::{Input, Place, Problem, Subject, Type};
+use dsm_runtime::{Input, Place, Problem, ProblemKind, Subject, Type};
 use std::collections::{BTreeMap, HashMap};
 
 #[derive(Clone)]
@@ -137,7 +137,7 @@ impl<'a> Lowering<'a> {
                     let cycle = chain.iter().map(|(key, _)| key).skip_while(|link| **link != key).chain([&key]);
                     let names: Vec<&str> = cycle.map(|(_, name)| name.as_str()).collect();
                     let problem = Problem::new(format!("these streams form a cycle: {}", names.join(" -> ")));
-                    self.findings.report(chain.last().map(|&(_, site)| site), problem);
+                    self.findings.report(chain.last().map(|&(_, site)| site), problem.of_kind(ProblemKind::Cycle));
                     break None;
                 }
                 Stream::Alias(unit, target) => {

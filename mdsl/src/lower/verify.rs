@@ -3,7 +3,7 @@
 use super::Lowering;
 use crate::source::Site;
 use crate::syntax::Word;
-use dsm_runtime::{CheckOptions, Checked, Input, OperatorSpec, Place, Problem, Subject, expr};
+use dsm_runtime::{CheckOptions, Checked, Input, OperatorSpec, Place, Problem, ProblemKind, Subject, expr};
 use std::collections::{BTreeSet, HashMap};
 
 /// What the source asks of operators' outputs, and the network cannot express.
@@ -51,7 +51,7 @@ impl Lowering<'_> {
     /// Whether a problem follows from one that is reported in the source's own terms.
     fn is_echo(&self, problem: &Problem, checked: &Checked) -> bool {
         match (&problem.subject, &problem.place) {
-            (Subject::Network, _) => self.findings.has_errors() && !problem.message.starts_with("--set"),
+            (Subject::Network, _) => self.findings.has_errors() && problem.kind != ProblemKind::Override,
             (Subject::Operator(name), Place::Input(index)) => {
                 self.network.operator(name).and_then(|spec| spec.inputs.get(*index)).is_some_and(|input| {
                     let lacks_output =

@@ -2,7 +2,7 @@
 
 use super::Outcome;
 use dsm_runtime::expr::{self, Ast};
-use dsm_runtime::{Problem, Span, Value};
+use dsm_runtime::{Problem, ProblemKind, Span, Value};
 use std::collections::BTreeMap;
 
 /// The most tokens in a query or an `annotate`. It bounds the work on their lists.
@@ -281,7 +281,12 @@ impl Text {
 
     pub fn expression(&self, span: &Span) -> Outcome<Ast> {
         expr::parse_at(self.slice(span), span.start).map_err(|mut problem| {
-            problem.message = problem.message.replace("`$`", "a variable");
+            // The user wrote `?name`, which reaches the parser as `$name`.
+            if let ProblemKind::UnexpectedToken { expected, found } = &problem.kind
+                && found == "$"
+            {
+                problem.message = format!("expected {expected}, found a variable");
+            }
             problem.at(span)
         })
     }

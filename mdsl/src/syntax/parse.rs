@@ -4,7 +4,7 @@ use super::build::Builder;
 use super::explain::explain;
 use super::grammar::{Grammar, Rule};
 use super::{File, Statement};
-use crate::diagnostic::Findings;
+use crate::findings::Findings;
 use crate::source::Site;
 use dsm_runtime::Problem;
 use pest::Parser;

@@ -3,7 +3,7 @@
 use super::build::{Builder, child, children};
 use super::grammar::Rule;
 use super::parse::Cursor;
-use crate::diagnostic::Findings;
+use crate::findings::Findings;
 use crate::source::Site;
 use crate::suite::{Action, Phrase, Step, Target};
 use dsm_runtime::Problem;

@@ -8,17 +8,22 @@ use dsm_runtime::{Args, Context, Declaration, Kind, Operator, Output, Parameter,
 use spargebra::Update;
 use std::sync::Arc;
 
+/// The operator's name in the catalogue.
+pub const KIND: &str = "assert";
+/// The parameter that holds its SPARQL.
+pub const UPDATE: &str = "update";
+
 pub fn declare() -> Declaration {
-    Declaration::new("assert", "Writes to the semantic store for each tuple, and passes it on.", plan)
+    Declaration::new(KIND, "Writes to the semantic store for each tuple, and passes it on.", plan)
         .details("`$name` is the tuple's field; if one is null, nothing is written. See [Knowledge](knowledge.md).")
-        .with(Parameter::new("update", Kind::Body, "A SPARQL `DELETE`, `INSERT`, or both.").positional().required())
+        .with(Parameter::new(UPDATE, Kind::Body, "A SPARQL `DELETE`, `INSERT`, or both.").positional().required())
         .example("assert({ DELETE { ?r <urn:home:co2> ?old } INSERT { ?r <urn:home:co2> $co2 }\n         WHERE { ?r rdfs:label $room OPTIONAL { ?r <urn:home:co2> ?old } } }, air);")
 }
 
 fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
-    let template = Template::update(args, "update")?;
+    let template = Template::update(args, UPDATE)?;
     if template.parsed.operations.is_empty() {
-        return Err(Problem::new("expected `INSERT` or `DELETE`").in_parameter("update"));
+        return Err(Problem::new("expected `INSERT` or `DELETE`").in_parameter(UPDATE));
     }
     let (key, reader) = (template.key.clone(), Reader::first(args.input(), template.key.reach()));
     Ok(Plan::operator(Assert { template, key, reader, store: Arc::default() }, [args.input().clone()]).writes_store())

@@ -2,6 +2,7 @@
 
 use super::graph::{Graph, MAX_TRIPLES, canonical};
 use super::term::is_iri;
+use dsm_diagnostics::{Location, Span};
 use dsm_runtime::Problem;
 use oxigraph::io::{RdfFormat, RdfParseError, RdfParser};
 use oxigraph::model::{BlankNode, NamedOrBlankNode, Term, TermRef, Triple};
@@ -22,12 +23,13 @@ pub fn read(path: &Path) -> Result<String, Problem> {
         _ => Err(io::Error::other(format!("an ontology can be at most {} MiB", MAX_BYTES >> 20))),
     });
     let text = bytes.and_then(|bytes| dsm_runtime::text::decode(&bytes).map(String::from).map_err(io::Error::other));
-    text.map_err(|error| Problem::new(format!("cannot read {}: {error}", shown(path))))
+    text.map_err(|error| Problem::new(format!("cannot read {}: {error}", shown(path).display())))
 }
 
-pub fn shown(path: &Path) -> String {
+/// A path as the user would type it in the working directory.
+pub fn shown(path: &Path) -> &Path {
     let relative = std::env::current_dir().ok().and_then(|here| path.strip_prefix(here).ok());
-    relative.unwrap_or(path).display().to_string()
+    relative.unwrap_or(path)
 }
 
 /// The name of a document's first element, without its prefix.
@@ -43,19 +45,23 @@ fn root_element(text: &str) -> Option<&str> {
     }
 }
 
-/// `.owl` stands for any syntax, so the content decides where it can. An error is the name of a syntax that is not read.
-fn syntax(path: &Path, bytes: &[u8]) -> Result<RdfFormat, &'static str> {
-    let head = String::from_utf8_lossy(&bytes[..bytes.len().min(1 << 16)]);
+/// `.owl` stands for any syntax, so the content decides where it can.
+fn syntax(path: &Path, text: &str) -> Result<RdfFormat, Problem> {
+    let unsupported = |name: &str| {
+        let hint = "save it as Turtle or RDF/XML in Protégé, or run `robot convert --input FILE --output FILE.ttl`";
+        Err(Problem::new(format!("{} is in {name}, which dsm does not read", path.display())).hint(hint))
+    };
+    let head = &text[..text.floor_char_boundary(1 << 16)];
     let first = head.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#')).unwrap_or("");
     let starts = |words: &[&str]| words.iter().any(|word| first.starts_with(word));
     let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
     let is_xml =
         starts(&["<?xml", "<!", "<rdf:RDF", "<RDF", "<Ontology"]) || starts(&["<"]) && first.contains(" xmlns");
     match extension.as_str() {
-        _ if is_xml && root_element(&head) == Some("Ontology") && !head.contains("rdf:about") => Err("OWL/XML"),
+        _ if is_xml && root_element(head) == Some("Ontology") && !head.contains("rdf:about") => unsupported("OWL/XML"),
         _ if is_xml => Ok(RdfFormat::RdfXml),
-        _ if starts(&["Prefix(", "Ontology("]) => Err("OWL's functional syntax"),
-        _ if starts(&["Prefix: ", "Ontology:"]) => Err("OWL's Manchester syntax"),
+        _ if starts(&["Prefix(", "Ontology("]) => unsupported("OWL's functional syntax"),
+        _ if starts(&["Prefix: ", "Ontology:"]) => unsupported("OWL's Manchester syntax"),
         "nt" => Ok(RdfFormat::NTriples),
         "nq" => Ok(RdfFormat::NQuads),
         "trig" => Ok(RdfFormat::TriG),
@@ -64,15 +70,17 @@ fn syntax(path: &Path, bytes: &[u8]) -> Result<RdfFormat, &'static str> {
     }
 }
 
-fn line_too_deep(json: &[u8]) -> Option<usize> {
-    let (mut line, mut depth, mut in_string, mut escaped) = (1, 0usize, false, false);
-    for &byte in json {
+/// The first bracket that nests too deep.
+fn too_deep(json: &str) -> Option<Span> {
+    let mut depth = 0usize;
+    let mut in_string = false;
+    let mut escaped = false;
+    for (at, byte) in json.bytes().enumerate() {
         match byte {
             _ if std::mem::take(&mut escaped) => {}
-            b'\n' => line += 1,
             b'\\' => escaped = true,
             b'"' => in_string = !in_string,
-            b'{' | b'[' if !in_string && depth == MAX_JSON_DEPTH => return Some(line),
+            b'{' | b'[' if !in_string && depth == MAX_JSON_DEPTH => return Some(at..at + 1),
             b'{' | b'[' if !in_string => depth += 1,
             b'}' | b']' if !in_string => depth = depth.saturating_sub(1),
             _ => {}
@@ -100,38 +108,46 @@ impl Read for Lines<'_> {
 
 /// Adds a file's triples, of whatever graph. Blank nodes are named by the file's `number` and their order, so that they are
 /// the same on every run.
-pub fn parse(path: &Path, bytes: &[u8], number: usize, graph: &mut Graph) -> Result<(), Problem> {
-    let format = syntax(path, bytes).map_err(|name| {
-        Problem::new(format!("{} is in {name}, which dsm does not read", shown(path)))
-            .hint("save it as Turtle or RDF/XML in Protégé, or run `robot convert --input FILE --output FILE.ttl`")
-    })?;
-    if let Some(line) = matches!(format, RdfFormat::JsonLd { .. }).then(|| line_too_deep(bytes)).flatten() {
-        return Err(Problem::new(format!(
-            "{}:{line}: brackets are nested more than {MAX_JSON_DEPTH} deep",
-            shown(path)
-        )));
+pub fn parse(path: &Path, text: &str, number: usize, graph: &mut Graph) -> Result<(), Problem> {
+    let path = shown(path);
+    let format = syntax(path, text)?;
+    if matches!(format, RdfFormat::JsonLd { .. })
+        && let Some(span) = too_deep(text)
+    {
+        let problem = Problem::new(format!("brackets are nested more than {MAX_JSON_DEPTH} deep"));
+        return Err(problem.in_file(Location::of_span(path, text, &span)));
     }
     let file = path.file_name().unwrap_or_default().to_string_lossy();
     let base = format!("file:///{}", file.replace(|c: char| !c.is_alphanumeric() && !".-".contains(c), "_"));
     let parser = RdfParser::from_format(format).with_base_iri(base).unwrap_or_else(|_| RdfParser::from_format(format));
 
     // Published ontologies have IRIs with a bare `%`. Only such a file is spared the parser's checks.
-    match add_triples(parser.clone(), path, bytes, number, graph) {
-        Err(problem) if problem.message.contains("IRI percent encoding") => {
-            add_triples(parser.lenient(), path, bytes, number, graph)
-        }
+    let outcome = match add_triples(parser.clone(), path, text, number, graph) {
+        Err(LoadError::BarePercent(_)) => add_triples(parser.lenient(), path, text, number, graph),
         outcome => outcome,
-    }
+    };
+    outcome.map_err(|(LoadError::BarePercent(problem) | LoadError::Other(problem))| problem)
 }
 
-fn add_triples(parser: RdfParser, path: &Path, bytes: &[u8], number: usize, graph: &mut Graph) -> Result<(), Problem> {
-    let (given, mut blanks) = (Cell::new(0), HashMap::new());
+enum LoadError {
+    /// An IRI has a `%` that starts no escape.
+    BarePercent(Problem),
+    Other(Problem),
+}
+
+fn add_triples(parser: RdfParser, path: &Path, text: &str, number: usize, graph: &mut Graph) -> Result<(), LoadError> {
+    let given = Cell::new(0usize);
+    let last_line_given = || Location::of_line_at(path, text, given.get().saturating_sub(1));
+    let mut blanks = HashMap::new();
     let mut rename = |blank: BlankNode| {
         let next = blanks.len();
         BlankNode::new_unchecked(format!("file{number}n{}", blanks.entry(blank).or_insert(next)))
     };
-    for quad in parser.for_reader(Lines { bytes, given: &given }) {
-        let quad = quad.map_err(|error| explain(path, &error, &bytes[..given.get().saturating_sub(1)]))?;
+    for quad in parser.for_reader(Lines { bytes: text.as_bytes(), given: &given }) {
+        let quad = quad.map_err(|error| {
+            let location = span_of(&error).map_or_else(last_line_given, |span| Location::of_span(path, text, &span));
+            explain(&error, location)
+        })?;
         let subject = match quad.subject {
             NamedOrBlankNode::BlankNode(blank) => rename(blank).into(),
             named => named,
@@ -143,27 +159,37 @@ fn add_triples(parser: RdfParser, path: &Path, bytes: &[u8], number: usize, grap
         let triple = Triple::new(subject, quad.predicate, object);
         let terms = [triple.subject.as_ref().into(), triple.predicate.as_ref().into(), triple.object.as_ref()];
         if let Some(term) = terms.iter().find(|term| matches!(term, TermRef::NamedNode(iri) if !is_iri(iri.as_str()))) {
-            let line = memchr::memchr_iter(b'\n', &bytes[..given.get().saturating_sub(1)]).count() + 1;
-            return Err(Problem::new(format!("{}:{line}: {term} is not an IRI", shown(path))));
+            let problem = Problem::new(format!("{term} is not an IRI"));
+            return Err(LoadError::Other(problem.in_file(last_line_given())));
         }
         graph.insert(triple);
         if graph.is_full() {
             let limit = format!("the store holds at most {MAX_TRIPLES} triples, with those inferred");
-            return Err(Problem::new(format!("{} is too large: {limit}", shown(path))));
+            return Err(LoadError::Other(Problem::new(format!("{} is too large: {limit}", path.display()))));
         }
     }
     Ok(())
 }
 
-fn explain(path: &Path, error: &RdfParseError, read: &[u8]) -> Problem {
-    let place = if let RdfParseError::Syntax(error) = error { error.location() } else { None };
-    let line = place.map_or_else(|| memchr::memchr_iter(b'\n', read).count() as u64, |place| place.start.line) + 1;
+/// Where an error is, if the parser tells. That of RDF/XML never does.
+fn span_of(error: &RdfParseError) -> Option<Span> {
+    let RdfParseError::Syntax(error) = error else { return None };
+    let range = error.location()?;
+    Some(range.start.offset as usize..range.end.offset as usize)
+}
+
+/// `RdfParseError` gives its cause only as text, which may start `Parser error at line 3 column 1: `.
+/// This is the one function that reads that text.
+fn explain(error: &RdfParseError, location: Location) -> LoadError {
     let text = error.to_string();
-    let cause =
-        text.strip_prefix("Parser error").and_then(|rest| rest.split_once(": ")).map_or(&*text, |parts| parts.1);
-    let problem = Problem::new(format!("{}:{line}: {cause}", shown(path)));
-    if cause.contains("remote context") {
-        return problem.hint("dsm fetches nothing; put the `@context` itself in the file");
+    let after_place = text.strip_prefix("Parser error").and_then(|rest| rest.split_once(": "));
+    let cause = after_place.map_or(&*text, |(_, cause)| cause);
+    let problem = Problem::new(cause).in_file(location);
+    if cause.contains("IRI percent encoding") {
+        LoadError::BarePercent(problem)
+    } else if cause.contains("remote context") {
+        LoadError::Other(problem.hint("dsm fetches nothing; put the `@context` itself in the file"))
+    } else {
+        LoadError::Other(problem)
     }
-    problem
 }

@@ -1,7 +1,7 @@
 //! A network's ontologies, from the check to the moment that they fill the store.
 
 use super::graph::Graph;
-use super::logic::{Text, is_logic};
+use super::logic::{is_logic, read_logic};
 use super::{Store, load, sparql, vocabulary};
 use dsm_runtime::state::Saved;
 use dsm_runtime::{Network, OntologyLoader, Problem, Result, Services, Subject, Type};
@@ -39,7 +39,7 @@ impl Loader {
         *last = Last::default();
         let mut graph = Graph::default();
         for (number, (path, text)) in files.iter().zip(texts).enumerate() {
-            load::parse(path, text.as_bytes(), number, &mut graph).map_err(|problem| blame(path, problem))?;
+            load::parse(path, &text, number, &mut graph).map_err(|problem| blame(path, problem))?;
         }
         let graph = Arc::new(graph);
         *last = Last { contents, graph: Arc::downgrade(&graph), keep: Some(graph.clone()) };
@@ -62,7 +62,7 @@ impl OntologyLoader for Loader {
             }
         }
         let (texts, files): (Vec<_>, Vec<_>) = network.ontologies.iter().cloned().partition(|path| is_logic(path));
-        let texts = texts.iter().map(|path| Text::read(path)).collect::<Result<_, _>>()?;
+        let texts = texts.iter().map(|path| read_logic(path)).collect::<Result<_, _>>()?;
         if let Some(file) = files.first().filter(|_| endpoint.is_some()) {
             let problem = Problem::new("a network with a `store` cannot also import an ontology");
             return Err(problem.hint("load the file into that store").about(Subject::Ontology(file.clone())));
@@ -84,7 +84,7 @@ pub struct Ontology {
     files: Mutex<Option<(Arc<Graph>, u64)>>,
     remote: Option<super::remote::Settings>,
     /// The imported rules and invariants.
-    pub(super) texts: Vec<Text>,
+    pub(super) texts: Vec<dsm_diagnostics::SourceFile>,
     /// The names that the network's `assert`s can add.
     asserted: HashSet<String>,
     last: Arc<Mutex<Last>>,

@@ -12,9 +12,9 @@ pub mod time;
 pub mod tuple;
 mod value;
 
-pub use error::{Error, Result};
+pub use error::{Error, ErrorKind, Result};
 pub use network::{Annotation, Input, Network, OperatorSpec, Package, Param, StoreSpec, Variable, VariableType};
-pub use problem::{Details, Place, Problem, Span, Subject, nearest};
+pub use problem::{Details, Place, Problem, ProblemKind, Span, Subject, nearest};
 pub use schema::{Field, MAX_FIELDS, Schema};
 pub use time::Clock;
 pub use value::{Type, Value};

@@ -1,10 +1,33 @@
 //! What the checker finds wrong with a network, and where.
 
+use dsm_diagnostics::{Diagnostic, Location, Severity};
 use std::fmt;
-use std::ops::Range;
 
-/// A range of bytes in the text of one parameter.
-pub type Span = Range<usize>;
+pub use dsm_diagnostics::Span;
+
+/// What kind of mistake a [`Problem`] is. Code decides by this, and never by the message or the hint.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum ProblemKind {
+    /// An expression has a token that cannot stand there.
+    UnexpectedToken {
+        /// What could stand there, in words.
+        expected: &'static str,
+        /// The token, which is empty at the end of the text.
+        found: String,
+    },
+    /// Nothing has this name.
+    UnknownName {
+        /// The known name that it is most likely a slip for.
+        suggestion: Option<String>,
+    },
+    /// Streams feed one another in a circle.
+    Cycle,
+    /// `--set` names no variable, or gives one a value that does not fit.
+    Override,
+    /// Any other mistake.
+    #[default]
+    Other,
+}
 
 /// The part of an operator's description that a problem is about.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -47,6 +70,8 @@ pub struct Problem(Box<Details>);
 /// The contents of a [`Problem`].
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Details {
+    /// What kind of mistake it is.
+    pub kind: ProblemKind,
     /// The cause.
     pub message: String,
     /// What to do about it, such as the name that was meant.
@@ -59,6 +84,8 @@ pub struct Details {
     pub place: Place,
     /// Where in that place's text.
     pub span: Option<Span>,
+    /// Its place in a file that the subject reads, such as an ontology. A front end does not have such a file's text.
+    pub location: Option<Location>,
 }
 
 impl Problem {
@@ -70,8 +97,10 @@ impl Problem {
     /// An error for a name that is not among `known`, with the nearest of them, or else the choices.
     pub fn unknown<S: AsRef<str>>(what: &str, name: &str, known: impl IntoIterator<Item = S>) -> Self {
         let known: Vec<S> = known.into_iter().collect();
-        let problem = Self::new(format!("unknown {what} `{name}`"));
-        match nearest(name, known.iter().map(AsRef::as_ref)) {
+        let suggestion = nearest(name, known.iter().map(AsRef::as_ref));
+        let kind = ProblemKind::UnknownName { suggestion: suggestion.map(String::from) };
+        let problem = Self::new(format!("unknown {what} `{name}`")).of_kind(kind);
+        match suggestion {
             Some(meant) => problem.hint(format!("did you mean `{meant}`?")),
             None if known.is_empty() || known.len() > 24 => problem,
             None => {
@@ -79,6 +108,12 @@ impl Problem {
                 problem.hint(format!("the choices are {}", names.join(", ")))
             }
         }
+    }
+
+    /// Sets the kind.
+    pub fn of_kind(mut self, kind: ProblemKind) -> Self {
+        self.0.kind = kind;
+        self
     }
 
     /// Adds advice.
@@ -106,6 +141,13 @@ impl Problem {
         self.within(&Place::Parameter(name.into(), 0))
     }
 
+    /// Points into a file that the subject reads, in place of any span.
+    pub fn in_file(mut self, location: Location) -> Self {
+        self.0.location = Some(location);
+        self.0.span = None;
+        self
+    }
+
     /// Says whose problem it is.
     pub fn about(mut self, subject: Subject) -> Self {
         self.0.subject = subject;
@@ -116,6 +158,32 @@ impl Problem {
     pub fn as_warning(mut self) -> Self {
         self.0.warning = true;
         self
+    }
+
+    /// The problem as a person reads it. `written_at` is where the front end found its subject, place and span.
+    pub fn diagnostic(&self, written_at: Option<Location>) -> Diagnostic {
+        let (location, used_at) = match &self.location {
+            Some(in_file) => (Some(in_file.clone()), written_at),
+            None => (written_at, None),
+        };
+        Diagnostic {
+            severity: if self.warning { Severity::Warning } else { Severity::Error },
+            message: self.message.clone(),
+            hint: self.hint.clone(),
+            location,
+            used_at,
+        }
+    }
+
+    /// The words that name the subject in front of the message, where no caret points at it.
+    pub fn subject_prefix(&self) -> String {
+        match (&self.subject, &self.place) {
+            (Subject::Operator(name), Place::Parameter(parameter, _)) => format!("`{name}`, {parameter}: "),
+            (Subject::Operator(name), _) => format!("`{name}`: "),
+            (Subject::Store, _) => "`store`: ".into(),
+            (Subject::Variable(_, name), _) => format!("variable `{name}`: "),
+            (Subject::Network | Subject::Zone(_) | Subject::Ontology(_) | Subject::Prefix(..), _) => String::new(),
+        }
     }
 }
 
@@ -135,12 +203,9 @@ impl std::ops::DerefMut for Problem {
 
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (&self.subject, &self.place) {
-            (Subject::Operator(name), Place::Parameter(parameter, _)) => write!(f, "`{name}`, {parameter}: ")?,
-            (Subject::Operator(name), _) => write!(f, "`{name}`: ")?,
-            (Subject::Store, _) => write!(f, "`store`: ")?,
-            (Subject::Variable(_, name), _) => write!(f, "variable `{name}`: ")?,
-            (Subject::Network | Subject::Zone(_) | Subject::Ontology(_) | Subject::Prefix(..), _) => {}
+        f.write_str(&self.subject_prefix())?;
+        if let Some(location) = &self.location {
+            write!(f, "{location}: ")?;
         }
         f.write_str(&self.message)?;
         self.hint.iter().try_for_each(|hint| write!(f, "; {hint}"))
@@ -163,7 +228,20 @@ pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
 
 #[cfg(test)]
 mod tests {
-    use super::nearest;
+    use super::{Location, Problem, ProblemKind, Subject, nearest};
+
+    #[test]
+    fn an_unknown_name_carries_its_suggestion() {
+        let kind = |name| Problem::unknown("field", name, ["light"]).kind.clone();
+        assert_eq!(kind("ligth"), ProblemKind::UnknownName { suggestion: Some("light".into()) });
+        assert_eq!(kind("humidity"), ProblemKind::UnknownName { suggestion: None });
+    }
+
+    #[test]
+    fn a_problem_on_one_line_keeps_its_place_in_a_file() {
+        let problem = Problem::new("wrong").in_file(Location::of_line("a.ttl", 3)).hint("mend it");
+        assert_eq!(problem.about(Subject::Operator("f".into())).to_string(), "`f`: a.ttl:3: wrong; mend it");
+    }
 
     #[test]
     fn suggests_slips_but_not_strangers() {

@@ -10,7 +10,7 @@ mod tokens;
 pub use facts::Facts;
 pub use names::{Names, Role};
 pub use node::{Arithmetic, Node, local_name, round_half_up};
-pub use origin::{Origin, Text, is_logic};
+pub use origin::{Origin, is_logic, read_logic};
 pub use terms::terms;
 pub use tokens::{Dialect, Name, Token, Tokens};
 

@@ -94,8 +94,8 @@ impl Visitor for Survey {
 /// The IRIs that a network's `assert`s insert. One that is in error has none.
 pub fn asserted_iris(network: &Network) -> HashSet<String> {
     let mut survey = Survey::default();
-    for spec in network.operators.iter().filter(|spec| spec.kind == "assert") {
-        let Some(Param::Text(body)) = spec.params.get("update") else { continue };
+    for spec in network.operators.iter().filter(|spec| spec.kind == crate::assert::KIND) {
+        let Some(Param::Text(body)) = spec.params.get(crate::assert::UPDATE) else { continue };
         let declared = network.packages.get(&spec.package).map(|package| package.prefixes.clone());
         let parser = parser(&prefixes(declared.unwrap_or_default()));
         if let Some(mut update) = Standard::of(body).ok().and_then(|body| parser.parse_update(&body.text).ok()) {
@@ -153,7 +153,7 @@ impl<T: Walk> Template<T> {
         args.depends_on(format!("{prefixes:?}"));
         let standard = Standard::of(body)?;
         let mut parsed = parse(parser(&prefixes), &standard.text).map_err(|error| {
-            standard.unknown_prefix(body, &prefixes).unwrap_or_else(|| standard.explain(&error.to_string(), body))
+            standard.unknown_prefix(body, &prefixes).unwrap_or_else(|| standard.explain(&error, body))
         })?;
         let fields =
             standard.fields.iter().map(|(name, span)| args.input().find(name).map_err(|problem| problem.at(span)));

@@ -1,6 +1,7 @@
 //! The body of an operator, to standard SPARQL: `$field` becomes a placeholder, `?"x"` a variable, and comments go.
 
 use dsm_runtime::{Problem, Span};
+use spargebra::SparqlSyntaxError;
 use std::collections::BTreeMap;
 
 /// A field's placeholder is the IRI of this and its number.
@@ -107,8 +108,10 @@ impl Standard {
         Some(problem.hint(format!("add `prefix {}: <…>;`", name(span))).at(&(span.start..span.end + 1)))
     }
 
-    /// Places the parser's message, which reads `error at LINE:COLUMN: expected …`, in the body.
-    pub fn explain(&self, message: &str, body: &str) -> Problem {
+    /// Places the parser's error in the body. `SparqlSyntaxError` gives its place and its cause only as text, which reads
+    /// `error at LINE:COLUMN: expected …`. This is the one function that reads that text.
+    pub fn explain(&self, error: &SparqlSyntaxError, body: &str) -> Problem {
+        let message = error.to_string();
         let place = || {
             let (line, rest) = message.strip_prefix("error at ")?.split_once(':')?;
             let (column, expected) = rest.split_once(':')?;

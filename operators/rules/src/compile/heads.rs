@@ -5,7 +5,7 @@ use super::kinds::{Names, TAIL, unknown};
 use super::typed::{Typed, packed};
 use crate::program::{Column, Head, Origin, Program, Source, Start};
 use crate::syntax::{self, BECAUSE, Checked, ID, PROV, Term};
-use dsm_runtime::{MAX_FIELDS, Type, Value};
+use dsm_runtime::{MAX_FIELDS, ProblemKind, Type, Value};
 
 /// The kind of event that a term of a head makes.
 pub fn target(head: &syntax::Head, term: &Term, names: &Names, program: &Program) -> Checked<usize> {
@@ -14,7 +14,7 @@ pub fn target(head: &syntax::Head, term: &Term, names: &Names, program: &Program
         (_, Some(&action)) => Ok(program.actions[action].kinds[0]),
         (_, None) => {
             let problem = unknown("action", &term.name, names.actions.keys());
-            let is_near = problem.hint.as_ref().is_some_and(|hint| hint.starts_with("did"));
+            let is_near = matches!(problem.kind, ProblemKind::UnknownName { suggestion: Some(_) });
             Err(if is_near { problem } else { problem.hint("declare it with `ACTION` or `FOR`") })
         }
     }

@@ -67,7 +67,7 @@ impl Run<'_> {
         let instance = Instance { action: action.digest, serial, started: now, cells, ..Instance::default() };
         *self.table.get_mut(row) = Row::Instance(Box::new(instance));
         match refusal {
-            Some(reason) => self.fail(action, &id, reason),
+            Some(error) => self.fail(action, &id, error.reason()),
             None if action.branches.is_empty() => self.end(action, &id, Phase::Succeeded, NULL),
             None => {}
         }

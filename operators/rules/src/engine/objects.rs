@@ -9,9 +9,24 @@ use dsm_runtime::state::Id;
 use dsm_runtime::tuple::{Cell, Tuple, key_cells};
 use dsm_runtime::{Schema, time};
 
-const NULL_KEY: &str = "its key is null";
 /// How often to look again at versions that a running action keeps.
 const PINNED_SWEEP: i64 = 60_000;
+
+/// Why an object was not changed.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum ChangeError {
+    NullKey,
+    NoRoom,
+}
+
+impl ChangeError {
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::NullKey => "its key is null",
+            Self::NoRoom => "there is no room for another object",
+        }
+    }
+}
 
 /// The key of an index's row for a version.
 fn index_key((digest, fields): &(u64, Vec<usize>), version: &[u8]) -> Vec<u8> {
@@ -26,19 +41,21 @@ impl Run<'_> {
         for (source, column) in sources.iter().zip(&self.program.kinds[state.kind].columns[1..]) {
             pack_field(source.map_or(Cell::NULL, |source| tuple.cell(schema, source)), column.ty, &mut fields);
         }
-        if self.change(state, Change::Write, &fields) == Err(NULL_KEY) {
-            self.out.reporter().warn("null key", || format!("a tuple for `{}` was skipped: {NULL_KEY}", state.name));
+        if let Err(error @ ChangeError::NullKey) = self.change(state, Change::Write, &fields) {
+            self.out
+                .reporter()
+                .warn("null key", || format!("a tuple for `{}` was skipped: {}", state.name, error.reason()));
         }
         self.work.outbox.recycle(fields);
     }
 
     /// `fields` has a cell for each of the state's, and a null changes nothing.
-    pub(super) fn change(&mut self, state: &State, change: Change, fields: &[u8]) -> Result<(), &'static str> {
+    pub(super) fn change(&mut self, state: &State, change: Change, fields: &[u8]) -> Result<(), ChangeError> {
         let (columns, key) = (&self.program.kinds[state.kind].columns, &mut self.work.key);
         super::rows::write_key(key, state.digest, &[]);
         for &at in &state.key {
             pack_field(
-                Some(cell_at(fields, at - 1)).filter(|cell| !cell.is_null()).ok_or(NULL_KEY)?,
+                Some(cell_at(fields, at - 1)).filter(|cell| !cell.is_null()).ok_or(ChangeError::NullKey)?,
                 columns[at].ty,
                 key,
             );
@@ -47,7 +64,7 @@ impl Run<'_> {
             Some(id) => id,
             None if change == Change::Terminate => return Ok(()),
             None if self.has_room() => self.table.entry(&self.work.key),
-            None => return Err("there is no room for another object"),
+            None => return Err(ChangeError::NoRoom),
         };
         let turn = self.next_turn();
         let mut object = match std::mem::take(self.table.get_mut(id)) {

@@ -2,7 +2,7 @@
 
 use super::params::source_text;
 use crate::expr::{self, Ast, Compiler, Constants, Length, Syntax};
-use crate::{Network, Param, Problem, Span, Subject, Type, Value, Variable, VariableType, time};
+use crate::{Network, Param, Problem, ProblemKind, Span, Subject, Type, Value, Variable, VariableType, time};
 use jiff::tz::TimeZone;
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
@@ -62,7 +62,7 @@ impl<'a> Variables<'a> {
             }
         }
         for name in network.overrides.keys().filter(|name| !names.contains(*name)) {
-            let mut problem = Problem::unknown("variable", name, &names);
+            let mut problem = Problem::unknown("variable", name, &names).of_kind(ProblemKind::Override);
             problem.message = format!("--set: {}", problem.message);
             problems.push(problem);
         }
@@ -133,7 +133,7 @@ impl<'a> Variables<'a> {
             let mut problem =
                 Problem::new(format!("--set {name}={text}: that is not a value of type `{ty}`: {}", cause.message));
             problem.hint.clone_from(&cause.hint);
-            problem
+            problem.of_kind(ProblemKind::Override)
         })
     }
 }

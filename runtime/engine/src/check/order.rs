@@ -1,6 +1,6 @@
 //! Puts producers before their consumers, and finds the names and links that prevent it.
 
-use crate::{Network, OperatorSpec, Place, Problem, Subject};
+use crate::{Network, OperatorSpec, Place, Problem, ProblemKind, Subject};
 use std::collections::{BTreeSet, HashMap};
 
 /// The operators that are on no cycle and behind none. Where the links leave a choice, the order is the network's.
@@ -64,7 +64,8 @@ pub(super) fn producers_first<'a>(network: &'a Network, problems: &mut Vec<Probl
         if let Some(first) = path.iter().position(|&at| Some(at) == next) {
             let names: Vec<&str> =
                 [path[first]].iter().chain(path[first..].iter().rev()).map(|&at| specs[at].name.as_str()).collect();
-            report(path[first], Problem::new(format!("these streams form a cycle: {}", names.join(" -> "))));
+            let problem = Problem::new(format!("these streams form a cycle: {}", names.join(" -> ")));
+            report(path[first], problem.of_kind(ProblemKind::Cycle));
         }
     }
     order

@@ -62,7 +62,7 @@ impl Reply {
             while !rest.is_empty() {
                 let size = rest.first_chunk().map_or(usize::MAX, |size| u32::from_le_bytes(*size) as usize);
                 let bytes = rest.split_off(..size).ok_or_else(|| bad("it is cut short".into()))?;
-                take(*output, Tuple::checked(bytes, schema).map_err(bad)?)?;
+                take(*output, Tuple::checked(bytes, schema).map_err(|cause| bad(cause.to_string()))?)?;
             }
         }
         Ok(())

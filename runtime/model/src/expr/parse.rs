@@ -1,7 +1,7 @@
 //! Text to syntax tree.
 
 use super::{Ast, BinaryOp, Calendar, Declared, Length, Selector, Syntax};
-use crate::{Problem, Span, Type, Value};
+use crate::{Problem, ProblemKind, Span, Type, Value};
 use grammar::{Grammar, Rule};
 use pest::Parser;
 use pest::error::{ErrorVariant, InputLocation};
@@ -111,6 +111,7 @@ fn too_deep(text: &str) -> Option<usize> {
 }
 
 fn explain(text: &str, at: usize, expected: &[Rule]) -> Problem {
+    const A_VALUE: &str = "a value";
     let rest = &text[at..];
     let word = |c: char| c.is_alphanumeric() || c == '_';
     let size = rest.find(|c| !word(c)).filter(|&size| size > 0).or(rest
@@ -123,21 +124,22 @@ fn explain(text: &str, at: usize, expected: &[Rule]) -> Problem {
         () if expected.contains(&Rule::from) => "`from` or the end of the field",
         () if expected.contains(&Rule::special_name) => "a column's name or number, or a name such as `$file`",
         () if expected.contains(&Rule::add) => "an operator or a closing bracket",
-        () if expected.contains(&Rule::number) || expected.contains(&Rule::expression) => "a value",
+        () if expected.contains(&Rule::number) || expected.contains(&Rule::expression) => A_VALUE,
         () if expected.contains(&Rule::null) => "`null`",
         () if expected.contains(&Rule::list) => "a list such as `[1, 2]`",
         () if expected.contains(&Rule::name) => "a name",
         () => "something else",
     };
     let found = if token.is_empty() { "the end".into() } else { format!("`{token}`") };
-    let problem = Problem::new(format!("expected {wanted}, found {found}")).at(&(at..at + token.len()));
+    let kind = ProblemKind::UnexpectedToken { expected: wanted, found: token.into() };
+    let problem = Problem::new(format!("expected {wanted}, found {found}")).of_kind(kind).at(&(at..at + token.len()));
     match token {
         "=" => problem.hint("compare with `==`"),
         "&" | "AND" => problem.hint("write `and`"),
         "|" | "OR" => problem.hint("write `or`"),
         "!" => problem.hint("write `not`"),
         "'" | "“" | "”" | "„" => problem.hint("a string stands in straight double quotes"),
-        "\"" if wanted == "a value" => problem.hint("this string is not closed on its line"),
+        "\"" if wanted == A_VALUE => problem.hint("this string is not closed on its line"),
         _ => problem,
     }
 }

@@ -3,27 +3,61 @@
 use super::{Cell, Tuple, length_at, tag};
 use crate::{Schema, Type, Value, time};
 use bson::{RawBsonRef, RawDocument};
+use std::fmt;
 
 /// How deep documents and arrays may nest in a record.
 pub const MAX_DEPTH: usize = 64;
 
-/// Checks that these bytes are exactly one well-formed BSON document, of any element types.
-pub fn validate(bytes: &[u8]) -> Result<(), String> {
-    validate_nested(RawDocument::from_bytes(bytes).map_err(|error| error.to_string())?, 1)
+/// Why bytes from outside are not a BSON document, or not a tuple of their stream.
+#[derive(Clone, Debug, PartialEq)]
+pub enum BsonError {
+    /// They break the BSON specification, as the `bson` crate words it.
+    Malformed(String),
+    /// Documents and arrays nest deeper than [`MAX_DEPTH`].
+    TooDeep,
+    /// The field at this position, from 0, should have this name.
+    MissingField(usize, String),
+    /// The field of this name holds no value of this type.
+    WrongType(String, Type),
+    /// The schema has no field of this name.
+    ExtraField(String),
 }
 
-fn validate_nested(document: &RawDocument, depth: usize) -> Result<(), String> {
+impl fmt::Display for BsonError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Malformed(cause) => f.write_str(cause),
+            Self::TooDeep => write!(f, "nested more than {MAX_DEPTH} deep"),
+            Self::MissingField(index, name) => write!(f, "field {} of the tuple should be `{name}`", index + 1),
+            Self::WrongType(name, ty) => write!(f, "`{name}` is not {}", ty.with_article()),
+            Self::ExtraField(name) => write!(f, "`{name}` is not a field of the stream"),
+        }
+    }
+}
+
+impl std::error::Error for BsonError {}
+
+fn malformed(error: bson::error::Error) -> BsonError {
+    BsonError::Malformed(error.to_string())
+}
+
+/// Checks that these bytes are exactly one well-formed BSON document, of any element types.
+pub fn validate(bytes: &[u8]) -> Result<(), BsonError> {
+    validate_nested(RawDocument::from_bytes(bytes).map_err(malformed)?, 1)
+}
+
+fn validate_nested(document: &RawDocument, depth: usize) -> Result<(), BsonError> {
     if depth > MAX_DEPTH {
-        return Err(format!("nested more than {MAX_DEPTH} deep"));
+        return Err(BsonError::TooDeep);
     }
     for element in document {
-        let inner = match element.map_err(|error| error.to_string())?.1 {
+        let inner = match element.map_err(malformed)?.1 {
             RawBsonRef::Document(inner) => inner.as_bytes(),
             RawBsonRef::Array(inner) => inner.as_bytes(),
             RawBsonRef::JavaScriptCodeWithScope(code) => code.scope.as_bytes(),
             _ => continue,
         };
-        validate_nested(RawDocument::from_bytes(inner).map_err(|error| error.to_string())?, depth + 1)?;
+        validate_nested(RawDocument::from_bytes(inner).map_err(malformed)?, depth + 1)?;
     }
     Ok(())
 }
@@ -65,12 +99,12 @@ fn any_payload_size(tag: u8, bytes: &[u8]) -> Option<usize> {
 
 impl<'a> Tuple<'a> {
     /// The tuple in bytes from outside, if they are a BSON document with exactly this schema's fields, in order.
-    pub fn checked(bytes: &'a [u8], schema: &Schema) -> Result<Self, String> {
+    pub fn checked(bytes: &'a [u8], schema: &Schema) -> Result<Self, BsonError> {
         validate(bytes)?;
         let mut found = elements(bytes);
         for (index, field) in schema.fields().iter().enumerate() {
             let Some((_, cell)) = found.next().filter(|(name, _)| *name == field.name.as_bytes()) else {
-                return Err(format!("field {} of the tuple should be `{}`", index + 1, field.name));
+                return Err(BsonError::MissingField(index, field.name.to_string()));
             };
             let fits = match (field.ty, cell.tag) {
                 (_, tag::NULL) => index > 0,
@@ -82,11 +116,11 @@ impl<'a> Tuple<'a> {
                 _ => false,
             };
             if !fits {
-                return Err(format!("`{}` is not {}", field.name, field.ty.with_article()));
+                return Err(BsonError::WrongType(field.name.to_string(), field.ty));
             }
         }
         match found.next() {
-            Some((name, _)) => Err(format!("`{}` is not a field of the stream", String::from_utf8_lossy(name))),
+            Some((name, _)) => Err(BsonError::ExtraField(String::from_utf8_lossy(name).into())),
             None => Ok(Self(bytes)),
         }
     }

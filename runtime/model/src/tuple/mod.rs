@@ -14,7 +14,7 @@ mod writer;
 
 pub use batch::{Batch, Late, Origin, Tuples};
 pub use batch::{Cursor, Segment};
-pub use foreign::{MAX_DEPTH, elements, validate};
+pub use foreign::{BsonError, MAX_DEPTH, elements, validate};
 pub use key::{Key, key_cells};
 pub use reader::{Cell, Reader, Row};
 pub(crate) use writer::Head;

@@ -81,7 +81,7 @@ fn damaged_documents_never_pass_as_tuples_that_cannot_be_read() {
 #[test]
 fn deep_nesting_is_refused() {
     let document = (0..MAX_DEPTH).fold(Document::new(), |inner, _| bson::doc! { "a": inner });
-    assert!(validate(&document.to_vec().unwrap()).unwrap_err().contains("nested"));
+    assert_eq!(validate(&document.to_vec().unwrap()), Err(BsonError::TooDeep));
 }
 
 fn unhex(text: &serde_json::Value) -> Option<Vec<u8>> {
