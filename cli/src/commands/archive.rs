@@ -4,7 +4,7 @@ use crate::failure::Failure;
 use crate::terminal;
 use clap::{Args, Subcommand};
 use dsm_archive::{Folder, Info, Span, Step};
-use dsm_connectors::format::{Encoder, Format, Writing};
+use dsm_formats::{Encoder, Format, Writing};
 use dsm_runtime::{Error, Field, Schema, Type, time};
 use std::io::{ErrorKind, Write};
 use std::path::PathBuf;

@@ -23,7 +23,7 @@ pub fn run(
     use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
     use signal_hook::flag;
 
-    let group = dsm_connectors::Group::new(name, program.network(), catalogue)
+    let group = dsm_cluster::Group::new(name, program.network(), catalogue)
         .map_err(|problems| Failure::compile(program.render(&problems)))?;
     let flag = std::sync::Arc::<std::sync::atomic::AtomicBool>::default;
     let stop = flag();

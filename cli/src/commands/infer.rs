@@ -3,7 +3,7 @@
 use crate::failure::Failure;
 use crate::infer::{self, Stream};
 use crate::terminal;
-use dsm_connectors::format::Sample;
+use dsm_formats::Sample;
 use dsm_runtime::Error;
 use flate2::read::MultiGzDecoder;
 use std::io::{self, BufRead, BufReader, IsTerminal, Read};
@@ -40,7 +40,7 @@ pub fn infer(arguments: &Arguments) -> Result<(), Failure> {
                 .map_err(|error| Failure::running(Error::io(format_args!("cannot read {location}"), &error)))?;
             let (is_whole, time_format) = ((bytes.len() as u64) < MAX_SAMPLE, arguments.time_format.as_deref());
             let sample = Sample { name: location, bytes: &bytes, is_whole, is_live: false, time_format };
-            let mut inferred = dsm_connectors::format::infer(sample).map_err(|error| {
+            let mut inferred = dsm_formats::infer(sample).map_err(|error| {
                 Failure::running(
                     error
                         .to_string()

@@ -2,7 +2,7 @@
 
 use crate::failure::Failure;
 use crate::{live, terminal};
-use dsm_connectors::live::sweep_backlogs;
+use dsm_connectors::sweep_backlogs;
 use dsm_runtime::disk::RealDisk;
 use dsm_runtime::expr::{self, Length, Syntax};
 use dsm_runtime::state::{DiskStore, StateFolder};

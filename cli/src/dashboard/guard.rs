@@ -2,7 +2,7 @@
 
 use super::Refusal;
 use crate::failure::Failure;
-use dsm_connectors::http::{self, Request};
+use dsm_net::http::{self, Request};
 use hyper::body::Body;
 use hyper::{Method, StatusCode};
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};

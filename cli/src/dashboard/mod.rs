@@ -11,7 +11,7 @@ mod view;
 use crate::failure::Failure;
 use crate::live::Live;
 use crate::terminal;
-use dsm_connectors::http::{self, Listener, Request};
+use dsm_net::http::{self, Listener, Request};
 use guard::Guard;
 use hyper::header::{self, HeaderValue};
 use hyper::{Response, StatusCode};

@@ -6,7 +6,7 @@ mod topics;
 pub use listen::listen;
 pub use topics::by_topic;
 
-use dsm_connectors::format::Inferred;
+use dsm_formats::Inferred;
 use dsm_runtime::expr::{Declared, Selector};
 
 /// Comments line up behind declarations of at most this width.

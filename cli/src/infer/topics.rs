@@ -2,7 +2,7 @@
 
 use super::Stream;
 use super::listen::Messages;
-use dsm_connectors::format::{Sample, infer};
+use dsm_formats::{Sample, infer};
 use dsm_runtime::Type;
 use dsm_runtime::expr::{Declared, Selector};
 use serde_json::{Map, Value as Json, json};

@@ -1,6 +1,6 @@
 //! A query's rows as text: a table for a person, or JSON lines.
 
-use dsm_connectors::format::{Encoder, Format, Writing};
+use dsm_formats::{Encoder, Format, Writing};
 use dsm_runtime::tuple::Tuples;
 use dsm_runtime::{Network, Schema, Type, Value, time};
 use jiff::tz::TimeZone;

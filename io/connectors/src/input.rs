@@ -1,9 +1,9 @@
 //! `in`: reads records from a location.
 
 use super::connector::{Follow, PathSource, Pipe, STANDARD_INPUT, kafka, mqtt};
-use super::format::{Format, Reading};
 use super::live::{self, Pace};
 use super::location::{Location, Url, refuse_options};
+use dsm_formats::{Format, Reading};
 use dsm_runtime::{Args, Declaration, Kind, Parameter, Plan, Problem};
 use std::sync::Arc;
 

@@ -1,12 +1,10 @@
-//! `in` and `out`. A location chooses a connector, which moves bytes; a [`format`] turns those into tuples and back.
+//! `in` and `out`. A location chooses a connector, which moves bytes; a format turns those into tuples and back.
 
 mod connector;
-pub mod format;
-pub mod http;
 mod input;
-pub mod live;
+mod live;
 mod location;
-pub mod message;
+mod message;
 mod output;
 mod sockets;
 mod stand_in;
@@ -15,7 +13,8 @@ mod status;
 mod tests;
 
 #[cfg(feature = "kafka")]
-pub use connector::kafka::group::Group;
+pub use connector::kafka;
+pub use live::sweep_backlogs;
 
 /// The operators, in the order of the manual.
 pub fn declarations() -> Vec<dsm_runtime::Declaration> {

@@ -103,8 +103,6 @@ pub(super) fn refuse_options(args: &Args<'_>, options: &[&str], what: &str) -> R
     }
 }
 
-pub(super) const NO_TLS: &str = "this build has no TLS; it needs the cargo feature `tls`";
-
 /// `scheme://host:port/path`.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Url {
@@ -125,7 +123,7 @@ impl Url {
             return Err(Problem::new(format!("unknown kind of location `{scheme}://`")).hint(hint));
         };
         if !cfg!(feature = "tls") && matches!(scheme, "mqtts" | "https") {
-            return Err(Problem::new(NO_TLS));
+            return Err(Problem::new(dsm_net::NO_TLS));
         }
         let refuse = |cause: &str| {
             Problem::new(cause).hint(format!("write it as `{scheme}://host:9000`, or `{scheme}://[::1]:9000`"))

@@ -1,9 +1,8 @@
 //! `out`: writes tuples to a location.
 
 use super::connector::{FileSink, StandardOutput, kafka, mqtt};
-use super::format::{Encoder, Format, Writing};
 use super::location::Location;
-use super::message::Payload;
+use dsm_formats::{Encoder, Format, Payload, Writing};
 use dsm_runtime::{Args, Declaration, Kind, Parameter, Plan, Problem};
 
 pub(crate) fn declare() -> Declaration {

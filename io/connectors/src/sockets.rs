@@ -1,10 +1,10 @@
 //! Plans `in` and `out` for TCP, UDP and HTTP.
 
 use super::connector::{http_sink, http_source::HttpSource, tcp_sink::TcpSink, tcp_source::TcpSource, udp};
-use super::format::{Encoder, Reading};
 use super::live::{self, Courier, Pace};
 use super::location::{Location, Url, refuse_options};
 use super::message::{Addressing, Maker, Reader};
+use dsm_formats::{Encoder, Reading};
 use dsm_runtime::{Args, Plan, Problem};
 use std::sync::Arc;
 

@@ -1,9 +1,9 @@
 //! `in` and `out` in a simulation: their formats, mappings and addresses, with no connector.
 
 use super::connector::mqtt;
-use super::format::{Encoder, Format, Reading};
 use super::location::{Location, Url};
 use super::message::{Addressing, Incoming, Maker, Reader, Template};
+use dsm_formats::{Encoder, Format, Reading};
 use dsm_runtime::simulation::{Message, Receiver, Sender, StandIn};
 use dsm_runtime::tuple::Tuple;
 use dsm_runtime::{Args, Intake, Problem, Reporter, Result};

@@ -1,7 +1,7 @@
 //! `in` and `out` on real files, under a real manager.
 
 use super::connector::PathSource;
-use super::format::Reading;
+use dsm_formats::Reading;
 use dsm_runtime::state::{MemoryStore, StateStore};
 use dsm_runtime::{
     Admission, Args, Context, Declaration, Intake, Manager, Network, OperatorSpec, Options, Plan, Poll, Source, Status,

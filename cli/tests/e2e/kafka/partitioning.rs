@@ -1,7 +1,7 @@
 //! Which networks may run in a group.
 
 use crate::support::{Folder, root};
-use dsm_connectors::Group;
+use dsm_cluster::Group;
 
 const SOURCES: &str = r#"stream reading { time ts; string meter from $key; string region; int watts; }
     stream tariff { string region; float price; }

@@ -1,7 +1,7 @@
 //! Reads one file, gzipped or not, through a decoder.
 
 use super::{CHUNK, GZIP_MAGIC};
-use crate::format::{Bookmark, Decoder, Step};
+use dsm_formats::{Bookmark, Decoder, Step};
 use dsm_runtime::{Error, Result};
 use flate2::bufread::MultiGzDecoder;
 use std::fs::File;

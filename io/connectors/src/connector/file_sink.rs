@@ -2,7 +2,7 @@
 
 use super::mark::Mark;
 use super::{CHUNK, GZIP_MAGIC};
-use crate::format::{Encoder, Format};
+use dsm_formats::{Encoder, Format};
 use dsm_runtime::disk::{Access, Disk, DiskFile, RealDisk, folder_of};
 use dsm_runtime::tuple::Batch;
 use dsm_runtime::{Context, Error, Result, Sink, SinkStart};

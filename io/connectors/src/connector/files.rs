@@ -6,7 +6,7 @@
 use super::STEPS_IN_A_POLL;
 use super::file_reader::FileReader;
 use super::mark::Mark;
-use crate::format::{Bookmark, Columns, Decoder, Doubt, Habits, Reading, Step};
+use dsm_formats::{Bookmark, Columns, Decoder, Doubt, Habits, Reading, Step};
 use dsm_runtime::tuple::{Origin, Tuple};
 use dsm_runtime::{Context, Error, Intake, Poll, Reporter, Result, Source};
 use serde::{Deserialize, Serialize};

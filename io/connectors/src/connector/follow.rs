@@ -1,7 +1,7 @@
 //! A file that is still being written, followed across rotation by rename or truncation.
 
 use super::{CHUNK, STEPS_IN_A_POLL};
-use crate::format::{Bookmark, Decoder, Doubt, Heading, Reading, Step};
+use dsm_formats::{Bookmark, Decoder, Doubt, Heading, Reading, Step};
 use dsm_runtime::{Context, Error, Intake, Poll, Result, Source};
 use parking_lot::Mutex;
 use std::collections::HashMap;

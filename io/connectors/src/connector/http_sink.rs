@@ -1,8 +1,8 @@
 //! Posts each message to a URL.
 
-use crate::http;
 use crate::live::{Carrier, Destination, Undelivered};
 use crate::location::Url;
+use dsm_net::http;
 use dsm_runtime::{Args, Problem};
 use std::time::Duration;
 use ureq::http::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};

@@ -1,10 +1,11 @@
 //! Accepts POSTs. The sources on one address share a server, and a request is answered once its records are journalled.
 
 use super::tcp;
-use crate::http::{self, CROWDED, Request, bears};
-use crate::live::{Claim, Inbox, Post, Worker, shared};
+use crate::live::{Claim, Inbox, Post, shared};
 use crate::location::Url;
 use crate::message::{Incoming, Reader, Tally};
+use dsm_net::Worker;
+use dsm_net::http::{self, CROWDED, Request, bears};
 use dsm_runtime::{Context, Intake, Poll, Reporter, Result, Source};
 use hyper::body::Bytes;
 use hyper::header::{ALLOW, CONTENT_TYPE, HeaderValue, RETRY_AFTER, WWW_AUTHENTICATE};
@@ -55,8 +56,9 @@ impl Source for HttpSource {
             let (routes, reporter) = (Routes::default(), context.reporter.clone());
             let served = routes.clone();
             let serve = move |stream, _| serve(stream, served.clone(), reporter.clone());
-            let worker =
-                Worker::start(|| Ok(tcp::accept(tcp::bind(&self.url)?, context.reporter.clone(), CROWDED, serve)))?;
+            let worker = Worker::start(|| {
+                Ok(tcp::accept(dsm_net::tcp::bind(&self.url.authority())?, context.reporter.clone(), CROWDED, serve))
+            })?;
             Ok(Server { routes, _worker: worker })
         })?;
         let route = shared(context, &self.name, || {

@@ -6,7 +6,7 @@ mod files;
 mod follow;
 pub(super) mod http_sink;
 pub(super) mod http_source;
-pub(super) mod kafka;
+pub mod kafka;
 mod mark;
 pub(super) mod mqtt;
 mod path;

@@ -2,7 +2,7 @@
 
 use super::Pipe;
 use super::files::Files;
-use crate::format::Reading;
+use dsm_formats::Reading;
 use dsm_runtime::{Context, Error, Intake, Poll, Result, Source};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};

@@ -1,7 +1,7 @@
 //! Standard input, named pipes and devices: inputs that make their reader wait, and cannot be read twice.
 
 use super::{CHUNK, GZIP_MAGIC, STEPS_IN_A_POLL};
-use crate::format::{Decoder, Doubt, Heading, Reading, Step};
+use dsm_formats::{Decoder, Doubt, Heading, Reading, Step};
 use dsm_runtime::{Context, Error, Intake, Poll, Result, Source, Waker};
 use flate2::read::MultiGzDecoder;
 use parking_lot::Mutex;

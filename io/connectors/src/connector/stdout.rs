@@ -1,6 +1,6 @@
 //! Standard output. It is an operator that prints, so that the runtime orders its lines by time among other writers'.
 
-use crate::format::Encoder;
+use dsm_formats::Encoder;
 use dsm_runtime::state::Table;
 use dsm_runtime::tuple::Tuple;
 use dsm_runtime::{Operator, Output, Result, Timing};

@@ -1,9 +1,10 @@
 //! Writes records to TCP peers. The stage writes without waiting; a worker connects, and sends what had to wait.
 
 use super::tcp;
-use crate::format::Encoder;
-use crate::live::{Backlog, PARTING, Seat, Waiting, Worker, shared};
+use crate::live::{Backlog, PARTING, Seat, Waiting, shared};
 use crate::location::Url;
+use dsm_formats::Encoder;
+use dsm_net::Worker;
 use dsm_runtime::tuple::Batch;
 use dsm_runtime::{Context, Result, Sink, SinkStart, time};
 use parking_lot::{Condvar, Mutex};
@@ -206,7 +207,7 @@ impl TcpSink {
         let ((go, accepted), served) = (oneshot::channel(), hub.clone());
         self.go = Some(go);
         let worker = Worker::start(|| {
-            let listener = self.listens.then(|| tcp::bind(&url)).transpose()?;
+            let listener = self.listens.then(|| dsm_net::tcp::bind(&url.authority())).transpose()?;
             Ok(async move {
                 let serve = move |stream| served.clone().serve(stream);
                 match (accepted.await, listener) {

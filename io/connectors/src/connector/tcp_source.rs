@@ -1,9 +1,10 @@
 //! Reads records from TCP peers. Each has a decoder of its own, so none can garble another's records.
 
 use super::tcp;
-use crate::format::{Decoder, Doubt, Reading, Step};
-use crate::live::{Claim, Inbox, Post, Worker, shared};
+use crate::live::{Claim, Inbox, Post, shared};
 use crate::location::Url;
+use dsm_formats::{Decoder, Doubt, Reading, Step};
+use dsm_net::Worker;
 use dsm_runtime::tuple::Origin;
 use dsm_runtime::{Context, Intake, Poll, Reporter, Result, Source};
 use parking_lot::Mutex;
@@ -68,7 +69,7 @@ impl Source for TcpSource {
             };
             let worker = if self.listens {
                 let serve = move |stream, name| serve(Some(stream), name);
-                Worker::start(|| Ok(tcp::accept(tcp::bind(&url)?, reporter, b"", serve)))
+                Worker::start(|| Ok(tcp::accept(dsm_net::tcp::bind(&url.authority())?, reporter, b"", serve)))
             } else {
                 let (go, accepted) = oneshot::channel();
                 self.go = Some(go);

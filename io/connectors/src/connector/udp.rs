@@ -1,8 +1,9 @@
 //! UDP: one datagram is one message.
 
-use crate::live::{Carrier, Claim, Destination, Inbox, Undelivered, Worker, shared};
+use crate::live::{Carrier, Claim, Destination, Inbox, Undelivered, shared};
 use crate::location::Url;
 use crate::message::{Incoming, Reader};
+use dsm_net::Worker;
 use dsm_runtime::{Context, Error, Intake, Poll, Result, Source};
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs, UdpSocket};

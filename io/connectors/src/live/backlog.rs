@@ -206,6 +206,7 @@ impl Backlog {
     }
 
     /// Whether a sink that must lose nothing should hold its input back, even though its peer is down.
+    #[cfg(feature = "kafka")]
     pub fn is_half_full(&self) -> bool {
         self.queue.bytes >= self.limit / 2 || self.queue.unsaved >= MEMORY_BYTES / 2
     }

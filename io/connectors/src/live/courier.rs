@@ -1,7 +1,8 @@
 //! A sink whose messages go one at a time from another thread, which tries again until each is taken or expires.
 
-use super::{Backlog, Backoff, PARTING, Seat, Waiting, shared};
+use super::{Backlog, PARTING, Seat, Waiting, shared};
 use crate::message::Maker;
+use dsm_net::Backoff;
 use dsm_runtime::tuple::Batch;
 use dsm_runtime::{Context, Error, Reporter, Result, Sink, SinkStart};
 use parking_lot::{Condvar, Mutex, MutexGuard};

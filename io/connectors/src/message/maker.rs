@@ -1,7 +1,7 @@
 //! Turns a tuple into a message.
 
-use super::{Addressing, Payload, Template};
-use crate::format::{Encoder, Format, Writing};
+use super::{Addressing, Template};
+use dsm_formats::{Encoder, Format, Payload, Writing};
 use dsm_runtime::tuple::{Origin, Tuple};
 use dsm_runtime::{Args, Problem, Reporter, Result, Schema};
 

@@ -1,14 +1,12 @@
 //! Whole messages, as MQTT, UDP and HTTP carry them: a [`Reader`] gives their tuples, and a [`Maker`] makes them.
 
 mod maker;
-mod payload;
 mod reader;
 mod template;
 #[cfg(test)]
 mod tests;
 
 pub use maker::{Maker, Outgoing};
-pub use payload::Payload;
 #[cfg(feature = "kafka")]
 pub(super) use reader::Record;
 pub use reader::{Incoming, Reader, Tally};

@@ -1,6 +1,6 @@
 //! Turns one message into tuples. No payload can fail the run, unless that is `--strict`.
 
-use crate::format::{Decoder, MAX_RECORD, Reading, Step};
+use dsm_formats::{Decoder, MAX_RECORD, Reading, Step};
 use dsm_runtime::tuple::{Origin, Tuple};
 use dsm_runtime::{Intake, Reporter, Result};
 use std::sync::Arc;

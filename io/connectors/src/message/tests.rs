@@ -1,6 +1,6 @@
 use super::reader::Record;
 use super::{Addressing, Incoming, Reader, Template};
-use crate::format::Reading;
+use dsm_formats::Reading;
 use dsm_harness::batch_of;
 use dsm_runtime::expr::parse_declaration;
 use dsm_runtime::{Field, Problem, Schema, Type};

@@ -5,7 +5,7 @@
 mod protocol;
 
 use super::{Answer, Backend, Store};
-use dsm_connectors::live::Backoff;
+use dsm_net::Backoff;
 use dsm_runtime::{Context, Endpoint, Error, Problem, Reporter, Result, Services, Subject};
 use oxigraph::model::{BlankNode, Term, Variable};
 use parking_lot::Mutex;

@@ -1,7 +1,7 @@
 //! One request of the SPARQL 1.1 protocol.
 
 use crate::Answer;
-use dsm_connectors::http;
+use dsm_net::http;
 use dsm_runtime::{Endpoint, Problem};
 use oxigraph::sparql::results::{QueryResultsFormat, QueryResultsParser, SliceQueryResultsParserOutput};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};

@@ -7,7 +7,7 @@ mod results;
 mod work;
 
 use super::Store;
-use dsm_connectors::http::{self, Listener, Request};
+use dsm_net::http::{self, Listener, Request};
 use dsm_runtime::Result;
 use hyper::header::{ALLOW, CONTENT_TYPE, HeaderValue, RETRY_AFTER, VARY, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
 use hyper::{Response, StatusCode};

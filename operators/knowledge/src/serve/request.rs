@@ -1,7 +1,7 @@
 //! An HTTP request, to the operation that it may carry out.
 
 use super::{Access, PATH, Refusal};
-use dsm_connectors::http::{self, Request};
+use dsm_net::http::{self, Request};
 use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderName};
 use hyper::{Method, StatusCode};
 

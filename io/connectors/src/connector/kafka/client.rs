@@ -11,9 +11,9 @@ use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _,
 use std::time::Duration;
 
 /// The most bytes in a record's key and value. With its framing, that is within the default limits of client and broker.
-pub(super) const RECORD_LIMIT: usize = 990_000;
+pub const RECORD_LIMIT: usize = 990_000;
 /// How long a question to the cluster waits for its answer.
-pub(super) const ANSWER: Duration = Duration::from_secs(3);
+pub const ANSWER: Duration = Duration::from_secs(3);
 /// How long a new topic may take to become known to every broker.
 const SPREADING: Duration = Duration::from_millis(500);
 /// rdkafka's `poll` takes all the time that it is given, so this is the step in which a producer waits.
@@ -21,7 +21,7 @@ const STEP: Duration = Duration::from_millis(2);
 
 /// What librdkafka reports on the side.
 #[derive(Default)]
-pub(super) struct Events {
+pub struct Events {
     trouble: Mutex<Option<String>>,
     undelivered: Mutex<Vec<(usize, Code)>>,
 }
@@ -54,7 +54,7 @@ impl ProducerContext for Events {
     }
 }
 
-pub(super) fn code(error: &KafkaError) -> Code {
+pub fn code(error: &KafkaError) -> Code {
     match error {
         KafkaError::Transaction(error) => error.code(),
         error => error.rdkafka_error_code().unwrap_or(Code::Unknown),
@@ -62,7 +62,7 @@ pub(super) fn code(error: &KafkaError) -> Code {
 }
 
 /// Whether someone must change the cluster before another attempt can succeed.
-pub(super) fn is_lasting(code: Code) -> bool {
+pub fn is_lasting(code: Code) -> bool {
     use Code::*;
     matches!(
         code,
@@ -79,10 +79,7 @@ pub(super) fn is_lasting(code: Code) -> bool {
     )
 }
 
-pub(super) fn create<C: ClientContext, T: FromClientConfigAndContext<C>>(
-    config: &ClientConfig,
-    context: C,
-) -> Result<T> {
+pub fn create<C: ClientContext, T: FromClientConfigAndContext<C>>(config: &ClientConfig, context: C) -> Result<T> {
     config.create_with_context(context).map_err(|error| match error {
         KafkaError::ClientCreation(cause) | KafkaError::ClientConfig(_, cause, ..) => {
             Error::new(format!("cannot make a Kafka client: {cause}"))
@@ -91,10 +88,10 @@ pub(super) fn create<C: ClientContext, T: FromClientConfigAndContext<C>>(
     })
 }
 
-pub(super) type Consumer = BaseConsumer<Events>;
+pub type Consumer = BaseConsumer<Events>;
 
 /// A consumer that is told its partitions and offsets. librdkafka wants a group for it, which it never joins.
-pub(super) fn consumer(cluster: &Cluster, group: &str) -> Result<Consumer> {
+pub fn consumer(cluster: &Cluster, group: &str) -> Result<Consumer> {
     let defaults = [
         ("group.id", group),
         ("enable.auto.commit", "false"),
@@ -110,7 +107,7 @@ pub(super) fn consumer(cluster: &Cluster, group: &str) -> Result<Consumer> {
 }
 
 /// How many partitions a topic has. The error is an [outage](Error::outage) unless the cluster has refused.
-pub(super) fn partitions<C: ClientContext>(client: &Client<C>, cluster: &Cluster, topic: &str) -> Result<i32> {
+pub fn partitions<C: ClientContext>(client: &Client<C>, cluster: &Cluster, topic: &str) -> Result<i32> {
     let location = cluster.location(topic);
     let ask = || {
         let metadata = client.fetch_metadata(Some(topic), ANSWER).map_err(|error| code(&error))?;
@@ -137,7 +134,7 @@ pub(super) fn partitions<C: ClientContext>(client: &Client<C>, cluster: &Cluster
 
 /// A record to write. Without a value it is a tombstone.
 #[derive(Clone, Copy)]
-pub(super) struct Record<'a> {
+pub struct Record<'a> {
     pub topic: &'a str,
     /// By default the key decides.
     pub partition: Option<i32>,
@@ -146,7 +143,7 @@ pub(super) struct Record<'a> {
 }
 
 /// An idempotent producer, which tries again for as long as it takes.
-pub(super) struct Producer(pub BaseProducer<Events>);
+pub struct Producer(pub BaseProducer<Events>);
 
 impl Producer {
     pub fn new(cluster: &Cluster, transactional_id: Option<&str>) -> Result<Self> {

@@ -29,7 +29,7 @@ const LONGEST_NAME: usize = 249;
 
 /// All that decides a connection. It holds a password, so it has no `Debug`.
 #[derive(Clone, PartialEq)]
-pub(super) struct Cluster {
+pub struct Cluster {
     /// `host:port`, as the location has it.
     pub address: String,
     settings: BTreeMap<String, String>,
@@ -127,7 +127,7 @@ impl Cluster {
 }
 
 /// Holds a name to Kafka's rule for topics.
-pub(super) fn check_name(what: &str, name: &str) -> Result<(), Problem> {
+pub fn check_name(what: &str, name: &str) -> Result<(), Problem> {
     let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
     if is_plain && name.len() <= LONGEST_NAME && !["", ".", ".."].contains(&name) {
         return Ok(());

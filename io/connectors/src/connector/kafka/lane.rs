@@ -15,7 +15,7 @@ use std::time::Instant;
 
 /// How far a partition has been handed over. Checkpoints hold it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) struct Cursor {
+pub struct Cursor {
     /// The first record that has not been handed over whole.
     pub offset: i64,
     /// How many of its tuples and rejects have been.

@@ -1,21 +1,23 @@
 //! `kafka://`, on librdkafka. A build without the feature `kafka` has only the options.
 
 #[cfg(feature = "kafka")]
-mod client;
+pub mod client;
 #[cfg(feature = "kafka")]
 mod cluster;
 #[cfg(feature = "kafka")]
 mod forwarder;
 #[cfg(feature = "kafka")]
-pub mod group;
-#[cfg(feature = "kafka")]
 mod lane;
 #[cfg(feature = "kafka")]
 mod outlet;
 #[cfg(feature = "kafka")]
+mod share;
+#[cfg(feature = "kafka")]
 mod sink;
 #[cfg(feature = "kafka")]
 mod source;
+#[cfg(feature = "kafka")]
+mod survey;
 #[cfg(feature = "kafka")]
 mod watch;
 
@@ -23,6 +25,15 @@ mod watch;
 pub(crate) use {left_out as sink, left_out as source};
 #[cfg(feature = "kafka")]
 pub(crate) use {sink::plan as sink, source::plan as source};
+
+#[cfg(feature = "kafka")]
+pub use {
+    cluster::{Cluster, check_name},
+    lane::Cursor,
+    share::{Outgoing, Sealed, Share},
+    source::Handover,
+    survey::{Survey, Use},
+};
 
 use dsm_runtime::{Kind, Parameter};
 

@@ -1,8 +1,8 @@
 //! Where a sink, or a source's rejects, put their records.
 
+use super::Share;
 use super::cluster::Cluster;
 use super::forwarder::Forwarder;
-use super::group::Share;
 use dsm_runtime::{Context, Result, SinkStart};
 use std::sync::Arc;
 

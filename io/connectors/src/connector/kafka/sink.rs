@@ -2,8 +2,8 @@
 
 use super::client::RECORD_LIMIT;
 use super::cluster::Cluster;
-use super::group::{Survey, Use};
 use super::outlet::Outlet;
+use super::{Survey, Use};
 use crate::location::Url;
 use crate::message::{Addressing, Maker};
 use dsm_runtime::expr::Expr;

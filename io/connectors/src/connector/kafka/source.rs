@@ -5,15 +5,15 @@
 
 use super::client::{self, Consumer};
 use super::cluster::{self, Cluster};
-use super::group::{Share, Survey, Use};
 use super::lane::{Cursor, Head, Lane};
 use super::outlet::Outlet;
 use super::watch::{Watch, Watcher};
+use super::{Share, Survey, Use};
 use crate::connector::STEPS_IN_A_POLL;
-use crate::format::Reading;
 use crate::live::{self, Pace};
 use crate::location::Url;
 use crate::message::Reader;
+use dsm_formats::Reading;
 use dsm_runtime::tuple::Origin;
 use dsm_runtime::{Args, Context, Error, Intake, Plan, Poll, Problem, Result, SinkStart, Source};
 use parking_lot::Mutex;
@@ -32,7 +32,7 @@ type Cursors = BTreeMap<i32, Cursor>;
 
 /// Where the sources that a change took away had got to, by location and then by name.
 #[derive(Default)]
-pub(super) struct Handover(Mutex<BTreeMap<String, BTreeMap<String, Cursors>>>);
+pub struct Handover(Mutex<BTreeMap<String, BTreeMap<String, Cursors>>>);
 
 impl Handover {
     pub fn leave(&self, location: String, name: &str, cursors: Cursors) {

@@ -6,7 +6,7 @@ use super::inbox::{Inbox, Subscription};
 use super::outbox::Outbox;
 use super::session::Session;
 use super::transport::Transport;
-use crate::live::Backoff;
+use dsm_net::Backoff;
 use dsm_runtime::{Context, Error, Result};
 use parking_lot::{Condvar, Mutex};
 use rumqttc::QoS;

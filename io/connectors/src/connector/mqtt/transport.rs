@@ -11,20 +11,20 @@ impl<T: AsyncRead + AsyncWrite + Unpin> Stream for T {}
 
 pub(super) struct Transport {
     #[cfg(feature = "tls")]
-    tls: Option<(tokio_rustls::TlsConnector, rustls::pki_types::ServerName<'static>)>,
+    tls: Option<(dsm_net::tls::TlsConnector, dsm_net::tls::ServerName<'static>)>,
 }
 
 impl Transport {
     /// Reads the certificates, so that a wrong `ca` fails at the start.
     #[cfg(feature = "tls")]
     pub fn new(broker: &Broker) -> Result<Self> {
-        let tls = broker.tls.then(|| crate::live::trust::for_host(&broker.host, broker.ca.as_deref()));
+        let tls = broker.tls.then(|| dsm_net::tls::for_host(&broker.host, broker.ca.as_deref()));
         Ok(Self { tls: tls.transpose()? })
     }
 
     #[cfg(not(feature = "tls"))]
     pub fn new(broker: &Broker) -> Result<Self> {
-        if broker.tls { Err(dsm_runtime::Error::new(crate::location::NO_TLS)) } else { Ok(Self {}) }
+        if broker.tls { Err(dsm_runtime::Error::new(dsm_net::NO_TLS)) } else { Ok(Self {}) }
     }
 
     pub async fn connect(&self, broker: &Broker) -> io::Result<Box<dyn Stream>> {
