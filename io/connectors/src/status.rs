@@ -6,12 +6,12 @@ use dsm_runtime::{Declaration, Operator, Output, Plan, Result, Timing};
 
 pub(crate) fn declare() -> Declaration {
     let summary = "Gives a tuple with the field `connected` whenever a source gains or loses its peer.";
-    let mut declaration =
-        Declaration::new("status", summary, |args| Ok(Plan::operator(Status, [args.input().clone()])))
-            .details("Its input must be an `in`. A TCP listener is connected while it has at least one peer.")
-            .example(
-                "stream meter { float watts; }\nmeter mains = in(\"tcp://127.0.0.1:9000\");\nlink = status(mains);",
-            );
+    let mut declaration = Declaration::new("status", summary, |args| {
+        Ok(Plan::operator(Status, [args.input().clone()])
+            .unpartitioned("each partition would report its own connection"))
+    })
+    .details("Its input must be an `in`. A TCP listener is connected while it has at least one peer.")
+    .example("stream meter { float watts; }\nmeter mains = in(\"tcp://127.0.0.1:9000\");\nlink = status(mains);");
     declaration.reads_status = true;
     declaration
 }

@@ -226,7 +226,8 @@ impl<'a> Lowering<'a> {
         let streams = clauses.from.iter().zip(&query.inputs).map(stream).collect::<Result<_, Problem>>()?;
         let is_utc = self.network.packages[&unit.package].zone.as_deref().is_none_or(|zone| zone == "UTC");
         let (resolved, warnings) = dsm_runtime::with_compiler(&self.network, &unit.package, |compiler| {
-            let (ontology, is_statement) = (checked.ontology(), !occasion.has_started);
+            let ontology = checked.resource::<Box<dyn dsm_runtime::rdf::Vocabulary>>().map(Box::as_ref);
+            let is_statement = !occasion.has_started;
             let resolved = resolve(text, clauses, &Setting { streams, ontology, compiler, is_utc, now, is_statement })?;
             if let Some(names) = occasion.exported_as {
                 let exported_as = |stream: &str| names.get(stream).map_or(stream, String::as_str).to_string();

@@ -5,7 +5,8 @@ use super::parse::{self, Clauses};
 use super::text::{Kind, Text};
 use super::{Outcome, range, split, types};
 use dsm_runtime::expr::{Ast, BinaryOp, Calendar, Compiler, Length, Syntax};
-use dsm_runtime::{Ontology, Problem, Span, Type};
+use dsm_runtime::rdf::Vocabulary;
+use dsm_runtime::{Problem, Span, Type};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// The most event variables, and the most patterns.
@@ -16,7 +17,7 @@ const MAX_PATTERNS: usize = 64;
 pub struct Setting<'a> {
     /// One for each entry of `FROM`.
     pub streams: Vec<Stream>,
-    pub ontology: Option<&'a dyn Ontology>,
+    pub ontology: Option<&'a dyn Vocabulary>,
     pub compiler: Compiler<'a>,
     pub is_utc: bool,
     pub now: i64,
@@ -167,7 +168,7 @@ fn surprising_order(query: &Query<'_>, clauses: &Clauses) -> Option<Problem> {
     )
 }
 
-fn find_attribute(event: &mut Event, attribute: &str, ontology: Option<&dyn Ontology>) -> Outcome<()> {
+fn find_attribute(event: &mut Event, attribute: &str, ontology: Option<&dyn Vocabulary>) -> Outcome<()> {
     if event.attributes.contains_key(attribute) {
         return Ok(());
     }
@@ -178,7 +179,7 @@ fn find_attribute(event: &mut Event, attribute: &str, ontology: Option<&dyn Onto
     note_type(event, attribute)
 }
 
-fn field_for(stream: &Stream, attribute: &str, ontology: Option<&dyn Ontology>) -> Outcome<String> {
+fn field_for(stream: &Stream, attribute: &str, ontology: Option<&dyn Vocabulary>) -> Outcome<String> {
     if stream.schema.index_of(attribute).is_some() {
         return Ok(attribute.into());
     }

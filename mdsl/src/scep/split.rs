@@ -7,10 +7,15 @@ use super::Outcome;
 use super::annotation::Mapping;
 use super::model::{Name, Query, Variable, names};
 use super::patterns::Pattern;
-use dsm_runtime::{Ontology, Problem, Type};
+use dsm_runtime::rdf::Vocabulary;
+use dsm_runtime::{Problem, Type};
 use std::collections::BTreeSet;
 
-pub fn share_patterns(query: &mut Query<'_>, ontology: Option<&dyn Ontology>, taken: &BTreeSet<String>) -> Outcome<()> {
+pub fn share_patterns(
+    query: &mut Query<'_>,
+    ontology: Option<&dyn Vocabulary>,
+    taken: &BTreeSet<String>,
+) -> Outcome<()> {
     let patterns = query.patterns;
     patterns.iter().try_for_each(|pattern| check(query, pattern))?;
     let subject = |pattern: &Pattern| query.position(pattern.terms[0].variable()?);
@@ -80,7 +85,7 @@ fn check(query: &Query<'_>, pattern: &Pattern) -> Outcome<()> {
 }
 
 /// An `iri` if it stands as a subject or a property. Otherwise the type of what its property has for values, or a string.
-fn type_of(query: &Query<'_>, name: &str, ontology: Option<&dyn Ontology>) -> Type {
+fn type_of(query: &Query<'_>, name: &str, ontology: Option<&dyn Vocabulary>) -> Type {
     let stands = |pattern: &&Pattern, place: usize| pattern.terms[place].variable() == Some(name);
     if query.patterns.iter().any(|pattern| stands(&pattern, 0) || stands(&pattern, 1)) {
         return Type::Iri;

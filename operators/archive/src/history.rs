@@ -31,7 +31,7 @@ pub(crate) fn declare() -> Declaration {
 }
 
 fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
-    let Some(folder) = args.input_archive().and_then(Path::parent) else {
+    let Some(folder) = args.input_store().and_then(Path::parent) else {
         let problem = Problem::new("`history` takes a stream that comes straight from `archive`");
         return Err(problem.hint("write `history(archive(\"folder\", stream))`").within(&Place::Input(0)));
     };

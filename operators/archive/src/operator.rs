@@ -43,7 +43,7 @@ fn plan(args: &Args<'_>, disk: &Arc<dyn Disk>) -> Result<Plan, Problem> {
     };
     let (lock, pending) = (folder.path.join(LOCK), Rows::new(0, args.input()));
     let archive = Archive { folder, settings, pending, link: None, began: None, finished: false };
-    Ok(Plan::operator(archive, [args.input().clone()]).archives(lock))
+    Ok(Plan::operator(archive, [args.input().clone()]).stores(lock))
 }
 
 fn size(text: &str) -> Result<u64, Problem> {

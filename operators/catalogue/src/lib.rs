@@ -1,5 +1,8 @@
 //! Gathers the families of operators that this build has.
 
+#[cfg(not(feature = "knowledge"))]
+mod no_store;
+
 use dsm_runtime::Catalogue;
 
 /// Every built-in operator, in the order of the manual.
@@ -20,5 +23,7 @@ pub fn catalogue() -> Catalogue {
     dsm_knowledge::add_to(&mut catalogue);
     #[cfg(not(feature = "knowledge"))]
     catalogue.leave_out(&["tag", "sparql", "untag", "assert", "swrl", "ocl"], "knowledge");
+    #[cfg(not(feature = "knowledge"))]
+    catalogue.add_resource(no_store::NoStore);
     catalogue
 }

@@ -26,7 +26,9 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
         return Err(Problem::new("expected `INSERT` or `DELETE`").in_parameter(UPDATE));
     }
     let (key, reader) = (template.key.clone(), Reader::first(args.input(), template.key.reach()));
-    Ok(Plan::operator(Assert { template, key, reader, store: Arc::default() }, [args.input().clone()]).writes_store())
+    Ok(Plan::operator(Assert { template, key, reader, store: Arc::default() }, [args.input().clone()])
+        .writes(crate::ontology::RESOURCE)
+        .unpartitioned("each partition would write to a store of its own"))
 }
 
 struct Assert {

@@ -4,7 +4,7 @@ use super::graph::{Graph, MAX_TRIPLES, canonical};
 use super::logic::is_logic;
 use super::ontology::Loader;
 use super::term;
-use dsm_runtime::events::{NAMESPACE, SQRT, event_iri, field_iri};
+use dsm_runtime::rdf::{NAMESPACE, SQRT, event_iri, field_iri};
 use dsm_runtime::tuple::{Batch, Tuple};
 use dsm_runtime::{Error, Problem, Result, Schema, Type, Value};
 use oxigraph::model::{Literal, NamedNode, Term, Triple};

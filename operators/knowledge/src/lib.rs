@@ -32,7 +32,7 @@ use dsm_runtime::Catalogue;
 
 /// Adds the operators, and the loader of ontologies.
 pub fn add_to(catalogue: &mut Catalogue) {
-    catalogue.load_ontologies_with(ontology::Loader::default());
+    catalogue.add_resource(ontology::Loader::default());
     catalogue.add(tag::declare());
     catalogue.add(tag::declare_sparql());
     catalogue.add(untag::declare());

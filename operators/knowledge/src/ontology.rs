@@ -3,14 +3,18 @@
 use super::graph::Graph;
 use super::logic::{is_logic, read_logic};
 use super::{Store, load, sparql, vocabulary};
+use dsm_runtime::rdf::Vocabulary;
 use dsm_runtime::state::Saved;
-use dsm_runtime::{Network, OntologyLoader, Problem, Result, Services, Subject, Type};
+use dsm_runtime::{Network, Problem, Resource, ResourceArgs, ResourceLoader, Result, Services, Subject, Type};
 use oxigraph::model::{NamedNode, NamedNodeRef, Term};
 use parking_lot::Mutex;
 use std::collections::{BTreeSet, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
+
+/// The name of the semantic store as a shared resource. Checkpoints hold it.
+pub(crate) const RESOURCE: &str = "store";
 
 /// The graph that was read last. A network is checked several times before it starts, and its files are parsed once.
 #[derive(Default)]
@@ -47,12 +51,18 @@ impl Loader {
     }
 }
 
-impl OntologyLoader for Loader {
-    fn load(
-        &self,
-        network: &Network,
-        endpoint: Option<&dsm_runtime::Endpoint>,
-    ) -> Result<Arc<dyn dsm_runtime::Ontology>, Problem> {
+impl ResourceLoader for Loader {
+    fn name(&self) -> &'static str {
+        RESOURCE
+    }
+
+    fn files(&self, network: &Network) -> Vec<PathBuf> {
+        network.ontologies.clone()
+    }
+
+    fn load(&self, args: &ResourceArgs<'_>) -> Result<Option<Arc<dyn Resource>>, Problem> {
+        let network = args.network();
+        let endpoint = super::remote::endpoint::endpoint(args)?;
         for (package, contents) in &network.packages {
             for (name, namespace) in &contents.prefixes {
                 NamedNode::new(namespace).map_err(|error| {
@@ -68,20 +78,23 @@ impl OntologyLoader for Loader {
             return Err(problem.hint("load the file into that store").about(Subject::Ontology(file.clone())));
         }
         let files = (!files.is_empty()).then(|| self.read(&files)).transpose()?;
-        Ok(Arc::new(Ontology {
-            files: Mutex::new(files),
+        let files = Files(Arc::new(Mutex::new(files)));
+        Ok(Some(Arc::new(Ontology {
+            vocabulary: Box::new(files.clone()),
+            files,
             texts,
-            remote: endpoint.map(super::remote::Settings::new).transpose()?,
+            remote: endpoint.as_ref().map(super::remote::Settings::new).transpose()?,
             asserted: sparql::asserted_iris(network),
             last: self.0.clone(),
-        }))
+        })))
     }
 }
 
-/// What a network's files say, with what follows. A plan gets it from `Args::ontology`.
+/// What a network's files say, with what follows. A plan gets it from `Args::resource`.
 pub struct Ontology {
-    /// None without files, and once the store has them.
-    files: Mutex<Option<(Arc<Graph>, u64)>>,
+    files: Files,
+    /// The same files, as the compiler of queries sees them.
+    vocabulary: Box<dyn Vocabulary>,
     remote: Option<super::remote::Settings>,
     /// The imported rules and invariants.
     pub(super) texts: Vec<dsm_diagnostics::SourceFile>,
@@ -92,7 +105,7 @@ pub struct Ontology {
 
 impl Ontology {
     fn graph(&self) -> Option<Arc<Graph>> {
-        self.files.lock().as_ref().map(|(graph, _)| graph.clone())
+        self.files.graph()
     }
 
     /// Whether the store will never hold anything.
@@ -136,13 +149,9 @@ impl Ontology {
     }
 }
 
-impl dsm_runtime::Ontology for Ontology {
-    fn synonyms(&self, name: &str) -> [BTreeSet<String>; 2] {
-        self.graph().map(|graph| vocabulary::synonyms(&graph, name)).unwrap_or_default()
-    }
-
-    fn type_of_values(&self, property: &str) -> Option<Type> {
-        vocabulary::type_of_values(&*self.graph()?, property)
+impl Resource for Ontology {
+    fn interface(&self) -> &dyn std::any::Any {
+        &self.vocabulary
     }
 
     fn restore(&self, services: &Services, saved: &Saved) -> Result<()> {
@@ -153,12 +162,32 @@ impl dsm_runtime::Ontology for Ontology {
         self.last.lock().keep = None;
         let store = services.get::<Store>();
         store.use_backend(self.remote.as_ref().and_then(|remote| remote.backend(services)));
-        if store.embedded.install(self.files.lock().take()) {
+        if store.embedded.install(self.files.0.lock().take()) {
             store.note_change();
         }
     }
 
     fn save(&self, services: &Services, whole: bool) -> Result<Option<Saved>> {
         services.get::<Store>().embedded.save(whole)
+    }
+}
+
+/// The graph of a network's files, and the hash of their contents. None without files, and once the store has them.
+#[derive(Clone)]
+struct Files(Arc<Mutex<Option<(Arc<Graph>, u64)>>>);
+
+impl Files {
+    fn graph(&self) -> Option<Arc<Graph>> {
+        self.0.lock().as_ref().map(|(graph, _)| graph.clone())
+    }
+}
+
+impl Vocabulary for Files {
+    fn synonyms(&self, name: &str) -> [BTreeSet<String>; 2] {
+        self.graph().map(|graph| vocabulary::synonyms(&graph, name)).unwrap_or_default()
+    }
+
+    fn type_of_values(&self, property: &str) -> Option<Type> {
+        vocabulary::type_of_values(&*self.graph()?, property)
     }
 }

@@ -96,7 +96,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
             store: Arc::default(),
         },
     };
-    Ok(Plan::operator(tag, [output]).reads_store())
+    Ok(Plan::operator(tag, [output]).reads(crate::ontology::RESOURCE).stateless())
 }
 
 /// Orders by the selected variables after any `ORDER BY`, so that the store's own order never shows. Gives them.

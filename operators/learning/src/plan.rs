@@ -40,7 +40,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     let lesson = if args.snippets("attributes").is_empty() { named_form(args)? } else { paper_form(args)? };
     let (layout, output) = output(args, &lesson.label)?;
     let operator = Dtree::new(lesson, layout, args.key(input)?, Reader::new(input));
-    Ok(Plan::operator(operator, [output]).named_fields_only())
+    Ok(Plan::operator(operator, [output]).keyed(&["prediction", "confidence"]).named_fields_only())
 }
 
 fn named_form(args: &Args<'_>) -> Result<Lesson, Problem> {

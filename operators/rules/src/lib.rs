@@ -80,7 +80,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     let outputs = program.outputs.clone();
     Ok(Plan::operator(engine::Engine::new(program, args.name(), limits), outputs)
         .sides(feeds)
-        .commands(commands)
+        .actions(commands)
         .adapts())
 }
 

@@ -2,11 +2,11 @@
 
 use crate::simulation::StandIn;
 use crate::state::{Upgrade, Version};
-use crate::{Args, OntologyLoader, Plan, Problem};
+use crate::{Args, Plan, Problem, ResourceLoader};
 use std::ops::RangeInclusive;
 use std::sync::{Arc, LazyLock};
 
-/// The option by which a user says that an operator is meant for each partition of a Kafka group. Every kind takes it, and
+/// The option by which a user says that an operator is meant for each partition of its input. Every kind takes it, and
 /// no plan sees it, so it is no part of a fingerprint.
 pub const PER_PARTITION: &str = "per_partition";
 
@@ -268,7 +268,7 @@ pub struct Catalogue {
     kinds: Vec<Arc<Declaration>>,
     /// The kinds that this build lacks, each with the cargo feature that has it.
     left_out: Vec<(&'static str, &'static str)>,
-    pub(crate) loader: Option<Arc<dyn OntologyLoader>>,
+    pub(crate) loaders: Vec<Arc<dyn ResourceLoader>>,
 }
 
 /// The error for something that only a build with this cargo feature has.
@@ -289,9 +289,9 @@ impl Catalogue {
         self.left_out.extend(kinds.iter().map(|&kind| (kind, feature)));
     }
 
-    /// Sets what reads a network's ontologies.
-    pub fn load_ontologies_with(&mut self, loader: impl OntologyLoader + 'static) {
-        self.loader = Some(Arc::new(loader));
+    /// Adds a kind of shared resource.
+    pub fn add_resource(&mut self, loader: impl ResourceLoader + 'static) {
+        self.loaders.push(Arc::new(loader));
     }
 
     /// The kind with this name or alias.

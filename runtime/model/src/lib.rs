@@ -6,6 +6,7 @@ mod error;
 pub mod expr;
 mod network;
 mod problem;
+pub mod rdf;
 mod schema;
 pub mod text;
 pub mod time;

@@ -41,7 +41,9 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
         args.depends_on(script.text.clone());
         Machine::new(&script).map_err(|error| blame(script.explain(&error)))?;
     }
-    Ok(Plan::operator(run::Scripted::new(script, input, key), [output]).own_thread())
+    Ok(Plan::operator(run::Scripted::new(script, input, key), [output])
+        .own_thread()
+        .unpartitioned("a script can share state between keys"))
 }
 
 fn read(path: &Path) -> io::Result<String> {

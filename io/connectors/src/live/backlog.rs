@@ -22,7 +22,7 @@ const COMMAND_LIFE: i64 = 60_000;
 
 /// Reads `expire:`.
 pub fn expiry(args: &Args<'_>) -> Result<Option<Duration>, Problem> {
-    let default = args.takes_commands().then_some(COMMAND_LIFE);
+    let default = args.takes_actions().then_some(COMMAND_LIFE);
     Ok(args.duration("expire", 1)?.or(default).map(|ms| Duration::from_millis(ms.unsigned_abs())))
 }
 

@@ -7,7 +7,7 @@ use crate::scep::model::{Name, as_aggregate};
 use crate::scep::text::sparql_string;
 use crate::scep::types::{Names, is_event};
 use dsm_runtime::expr::{Ast, BinaryOp, Expr, Syntax};
-use dsm_runtime::{Problem, Type, Value, events};
+use dsm_runtime::{Problem, Type, Value, rdf};
 
 const NULL: &str = "(1 / 0)";
 /// Some forms repeat an operand, so the text can double with each level. Parsers are slow on deep brackets too.
@@ -165,7 +165,7 @@ impl Translator<'_> {
             _ => {
                 let (sum, squares) = (format!("xsd:double({sum})"), format!("SUM(COALESCE(xsd:double({x}) * {x}, 0))"));
                 let variance = format!("ABS({squares} - (({sum} * {sum}) / {count})) / ({count} - 1)");
-                return Ok(format!("IF({count} > 1, <{}>({variance}), {NULL})", events::SQRT));
+                return Ok(format!("IF({count} > 1, <{}>({variance}), {NULL})", rdf::SQRT));
             }
         };
         Ok(format!("IF({count} > 0, {value}, {NULL})"))

@@ -6,7 +6,7 @@ use super::Outcome;
 use super::model::{Event, Name, Query, Size, Stream};
 use super::text::{Prefixes, RDF, RDFS, XSD, sparql_string};
 use dsm_runtime::expr::{Ast, Compiler, Length};
-use dsm_runtime::{Problem, Type, events};
+use dsm_runtime::{Problem, Type, rdf};
 use expression::Translator;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -50,8 +50,7 @@ struct Rewriter<'a> {
 pub fn rewrite(query: &Query<'_>, compiler: Compiler<'_>, exported_as: &dyn Fn(&str) -> String) -> Outcome<String> {
     let mut prefixes = query.text.prefixes.clone();
     prefixes.0.extend(
-        [("dsm", events::NAMESPACE), ("field", events::FIELDS), ("xsd", XSD)]
-            .map(|(name, iri)| (name.into(), iri.into())),
+        [("dsm", rdf::NAMESPACE), ("field", rdf::FIELDS), ("xsd", XSD)].map(|(name, iri)| (name.into(), iri.into())),
     );
     let rewriter = Rewriter { query, compiler, exported_as, prefixes, variables: Variables::default() };
     let text = rewriter.select().map_err(|mut problem| {
@@ -137,7 +136,7 @@ impl Rewriter<'_> {
         let (query, event, stamp) = (self.query, self.own(role, "own", ""), self.stamp(role));
         let (name, number) = (sparql_string(&(self.exported_as)(&stream.name)), self.own(role, "own", "number"));
         let mut lines = vec![format!("{event} dsm:stream {name} ; dsm:timestamp {stamp} ; dsm:sequence {number} .")];
-        let property = |field: &str| self.prefixes.spell(&events::field_iri(field));
+        let property = |field: &str| self.prefixes.spell(&rdf::field_iri(field));
         let variable = |name: &str| self.name(Name::Variable(name), role.ends_window);
         let (mut fields, mut mapped, mut stated) = (BTreeSet::new(), Vec::new(), Vec::new());
         let mut given = BTreeSet::new();

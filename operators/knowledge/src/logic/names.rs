@@ -42,7 +42,7 @@ impl<'a> Names<'a> {
     pub fn new(args: &'a Args<'a>) -> Self {
         let prefixes = sparql::prefixes(args.prefixes());
         args.depends_on(format!("{prefixes:?}"));
-        Self { args, ontology: args.ontology(), prefixes, index: OnceCell::new(), warnings: RefCell::default() }
+        Self { args, ontology: args.resource(), prefixes, index: OnceCell::new(), warnings: RefCell::default() }
     }
 
     /// Places what comes of reading a text: its error, and its warnings.

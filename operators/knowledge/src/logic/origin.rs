@@ -47,7 +47,7 @@ impl Origin {
 
     /// An operator's body, and the imported files with this extension if it takes those.
     pub fn texts(args: &Args<'_>, body: &'static str, extension: &str) -> Vec<Arc<Self>> {
-        let ontology = args.ontology::<Ontology>().filter(|_| Self::takes_imports(args, body));
+        let ontology = args.resource::<Ontology>().filter(|_| Self::takes_imports(args, body));
         let files =
             ontology.iter().flat_map(|ontology| &ontology.texts).filter(|file| has_extension(&file.path, extension));
         let files = files.enumerate().map(|(number, file)| {

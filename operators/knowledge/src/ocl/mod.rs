@@ -44,7 +44,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     let verdict = [Field::new("invariant", Type::String), Field::new("undefined", Type::Bool)];
     let broken = Schema::new(args.input().payload().iter().cloned().chain(verdict))?;
     let ocl = Ocl { subject, invariants, store: Facts::of_store(Arc::default()) };
-    Ok(Plan::operator(ocl, [args.input().clone(), broken]).reads_store())
+    Ok(Plan::operator(ocl, [args.input().clone(), broken]).reads(crate::ontology::RESOURCE).stateless())
 }
 
 struct Ocl {

@@ -2,11 +2,13 @@
 //!
 //! [`protocol`] makes one request. This decides what an outage means.
 
+pub(crate) mod endpoint;
 mod protocol;
 
 use super::{Answer, Backend, Store};
 use dsm_net::Backoff;
-use dsm_runtime::{Context, Endpoint, Error, Problem, Reporter, Result, Services, Subject};
+use dsm_runtime::{Context, Error, Problem, Reporter, Result, Services, Subject};
+use endpoint::Endpoint;
 use oxigraph::model::{BlankNode, Term, Variable};
 use parking_lot::Mutex;
 use protocol::{Client, Failure, Request};

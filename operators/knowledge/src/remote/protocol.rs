@@ -1,8 +1,9 @@
 //! One request of the SPARQL 1.1 protocol.
 
+use super::endpoint::Endpoint;
 use crate::Answer;
 use dsm_net::http;
-use dsm_runtime::{Endpoint, Problem};
+use dsm_runtime::Problem;
 use oxigraph::sparql::results::{QueryResultsFormat, QueryResultsParser, SliceQueryResultsParserOutput};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use spargebra::{Query, Update};

@@ -172,7 +172,7 @@ impl<T: Walk> Template<T> {
             let problem = Problem::new(format!("only an `iri` can stand here, and `{name}` is {ty}"));
             return Err(problem.hint(format!("declare the field as `iri {name};`")).at(span));
         }
-        if let Some(ontology) = args.ontology::<Ontology>() {
+        if let Some(ontology) = args.resource::<Ontology>() {
             this.warnings(ontology, body, &prefixes)
                 .into_iter()
                 .for_each(|warning| args.report(warning.in_parameter(parameter)));

@@ -46,7 +46,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     let tags = tags::tags(&program.rules, args)?;
     let output = Schema::new(args.input().payload().iter().chain(tags.iter().map(|tag| &tag.field)).cloned())?;
     let swrl = Swrl { subject, engine: Engine::new(program), tags, store: Facts::of_store(Arc::default()) };
-    Ok(Plan::operator(swrl, [output]).reads_store())
+    Ok(Plan::operator(swrl, [output]).reads(crate::ontology::RESOURCE).stateless())
 }
 
 fn rules(args: &Args<'_>, names: &Names<'_>) -> Result<Vec<Rule>, Problem> {
@@ -55,7 +55,7 @@ fn rules(args: &Args<'_>, names: &Names<'_>) -> Result<Vec<Rule>, Problem> {
     for origin in &texts {
         rules.extend(parse::rules(origin, names, &mut wanted).map_err(|problem| origin.blame(problem))?);
     }
-    let ontology = args.ontology::<Ontology>();
+    let ontology = args.resource::<Ontology>();
     if let Some(ontology) = ontology.filter(|_| Origin::takes_imports(args, "rules")) {
         let found = rdf::rules(&mut Facts::of_files(ontology))?;
         found.iter().for_each(|rule| args.depends_on(rule.fingerprint()));

@@ -20,7 +20,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     let input = args.input();
     let (watched, key) = (args.fields("fields", input)?, args.key(input)?);
     let reader = Reader::first(input, watched.iter().map(|index| index + 1).fold(key.reach(), usize::max));
-    Ok(Plan::operator(Changed { watched, key, reader }, [input.clone()]).named_fields_only())
+    Ok(Plan::operator(Changed { watched, key, reader }, [input.clone()]).keyed(&[]).named_fields_only())
 }
 
 struct Changed {

@@ -44,7 +44,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
         emits_cleared: args.flag("cleared"),
         emitter: Emitter { kept, repeat: args.duration("repeat", 1)? },
     };
-    Ok(Plan::operator(hold, [output]))
+    Ok(Plan::operator(hold, [output]).keyed(&["since", "held"]))
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

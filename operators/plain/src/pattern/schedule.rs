@@ -36,7 +36,9 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     if schedule.next(0).is_none() {
         return Err(bad(&"no date matches it"));
     }
-    Ok(Plan::operator(schedule, [Schema::new([])?]).named_fields_only())
+    Ok(Plan::operator(schedule, [Schema::new([])?])
+        .named_fields_only()
+        .unpartitioned("it would fire once in each partition"))
 }
 
 struct Schedule {

@@ -33,7 +33,11 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     let added =
         [Field::new("last", Type::Time)].into_iter().chain(reports_return.then(|| Field::new("silent", Type::Bool)));
     let output = Schema::new(main.key.fields().iter().cloned().chain(added))?;
-    Ok(Plan::operator(Silent { inputs, expected, reports_return }, [output]).sides([1]).named_fields_only())
+    let plan = Plan::operator(Silent { inputs, expected, reports_return }, [output]).sides([1]).named_fields_only();
+    if args.is_given("expect") || args.inputs().len() > 1 {
+        return Ok(plan.unpartitioned("each partition would report the expected keys of all the others"));
+    }
+    Ok(plan.keyed(&["last", "silent"]))
 }
 
 /// A tuple of the input for each key that `expect:` lists, with null in its other fields.

@@ -16,7 +16,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     let input = args.input();
     let (wait, key) = (Wait::new(args, "every", 0, input)?, args.key(input)?);
     let reader = Reader::first(input, wait.expr().reach().max(key.reach()));
-    Ok(Plan::operator(Throttle { wait, key, reader }, [input.clone()]).named_fields_only())
+    Ok(Plan::operator(Throttle { wait, key, reader }, [input.clone()]).keyed(&[]).named_fields_only())
 }
 
 struct Throttle {

@@ -39,7 +39,9 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
         inputs.push(Input { reader: Reader::new(side), key, added });
     }
     let sides = 1..inputs.len();
-    Ok(Plan::operator(Ejoin { inputs, within: args.duration("within", 1)? }, [Schema::new(fields)?]).sides(sides))
+    Ok(Plan::operator(Ejoin { inputs, within: args.duration("within", 1)? }, [Schema::new(fields)?])
+        .sides(sides)
+        .keyed(&[]))
 }
 
 struct Input {

@@ -15,7 +15,7 @@ pub fn declare() -> Declaration {
 fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     let condition = args.snippet("where").map_or_else(Expr::null, |snippet| args.condition(snippet));
     let reader = Reader::first(args.input(), condition.reach());
-    Ok(Plan::operator(Filter { condition, reader }, [args.input().clone()]).named_fields_only())
+    Ok(Plan::operator(Filter { condition, reader }, [args.input().clone()]).stateless().named_fields_only())
 }
 
 struct Filter {

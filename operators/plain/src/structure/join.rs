@@ -37,7 +37,9 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
             .map(|field| input.index_of(&field.name).map(|index| (index, input.fields()[index].ty == field.ty)));
         (*input != output).then(|| Reshape { reader: Reader::new(input), sources: sources.collect() })
     };
-    Ok(Plan::operator(Join { inputs: args.inputs().iter().map(reshape).collect() }, [output]).named_fields_only())
+    Ok(Plan::operator(Join { inputs: args.inputs().iter().map(reshape).collect() }, [output])
+        .stateless()
+        .named_fields_only())
 }
 
 struct Reshape {

@@ -29,7 +29,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
         args.snippet("message").map_or(Ok(Expr::null()), |message| args.compile(message, None, &mut args.input()))?;
     let level = args.text("level").map_or("info", |level| if level == "warn" { "warning" } else { level }).into();
     let log = Log { reader: Reader::first(args.input(), message.reach()), message, level, display: Display::new(args) };
-    Ok(Plan::operator(log, [args.input().clone()]).named_fields_only())
+    Ok(Plan::operator(log, [args.input().clone()]).stateless().named_fields_only())
 }
 
 struct Log {

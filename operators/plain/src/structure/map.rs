@@ -128,7 +128,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     let output = Schema::new(fields)?;
     let memory = Memory { key: args.key(input)?, reader: Reader::new(&output), scratch: Vec::new() };
     let plan = Plan::operator(Map { steps, reader: Reader::new(input), memory: remembers.then_some(memory) }, [output]);
-    Ok(if remembers { plan } else { plan.named_fields_only() })
+    Ok(if remembers { plan.keyed(&[]) } else { plan.stateless().named_fields_only() })
 }
 
 enum Step {

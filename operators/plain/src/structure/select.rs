@@ -16,7 +16,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
         args.definitions("fields").iter().filter(|definition| !(definition.bare && definition.name == "ts"));
     let (fields, values): (Vec<_>, Vec<Expr>) = args.define(definitions, &mut args.input())?.into_iter().unzip();
     let reader = Reader::first(args.input(), values.iter().map(Expr::reach).max().unwrap_or(0));
-    Ok(Plan::operator(Select { values, reader }, [Schema::new(fields)?]).named_fields_only())
+    Ok(Plan::operator(Select { values, reader }, [Schema::new(fields)?]).stateless().named_fields_only())
 }
 
 struct Select {

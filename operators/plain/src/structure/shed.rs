@@ -40,7 +40,9 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
         period: i64::MIN,
         passed: 0,
     };
-    let plan = Plan::operator(shed, [args.input().clone()]).named_fields_only();
+    let plan = Plan::operator(shed, [args.input().clone()])
+        .named_fields_only()
+        .unpartitioned("each partition would have its own rate and its own random choice");
     Ok(if backlog.is_some() { plan.own_thread() } else { plan })
 }
 

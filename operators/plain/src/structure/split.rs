@@ -16,7 +16,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     let conditions: Vec<Expr> = args.snippets("where").iter().map(|snippet| args.condition(snippet)).collect();
     let reader = Reader::first(args.input(), conditions.iter().map(Expr::reach).max().unwrap_or(0));
     let outputs = vec![args.input().clone(); conditions.len() + 1];
-    Ok(Plan::operator(Split { conditions, reader }, outputs).named_fields_only())
+    Ok(Plan::operator(Split { conditions, reader }, outputs).stateless().named_fields_only())
 }
 
 struct Split {

@@ -108,7 +108,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
         Shape::SlidingCount(size) => Plan::operator(Sliding { parts, size, by_time: false }, outputs),
         Shape::Latest(member) => Plan::operator(Latest { parts, member }, outputs),
     };
-    Ok(plan.named_fields_only())
+    Ok(plan.keyed(&["start", "end"]).named_fields_only())
 }
 
 /// When a window with this end closes: after its last millisecond, which is the stamp of its result.

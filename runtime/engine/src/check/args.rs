@@ -2,6 +2,7 @@
 
 use super::constants::{PackageConstants, unknown_zone};
 use super::params::Read;
+use crate::contract::resource::Resources;
 use crate::expr::{Ast, Compiler, Constants, Declared, Expr, Length, Scope};
 use crate::tuple::Key;
 use crate::{Field, OperatorSpec, Place, Problem, Schema, Services, Span, Type, Value, time};
@@ -66,9 +67,9 @@ pub struct Args<'a> {
     problems: RefCell<Vec<Problem>>,
     pub(super) files: RefCell<Vec<PathBuf>>,
     pub(super) outside: Cell<u32>,
-    pub(super) ontology: Option<std::sync::Arc<dyn crate::Ontology>>,
-    pub(super) input_archive: Option<PathBuf>,
-    pub(super) takes_commands: bool,
+    pub(super) resources: Resources,
+    pub(super) input_store: Option<PathBuf>,
+    pub(super) takes_actions: bool,
 }
 
 impl<'a> Args<'a> {
@@ -90,9 +91,9 @@ impl<'a> Args<'a> {
             problems: RefCell::default(),
             files: RefCell::default(),
             outside: Cell::new(0),
-            ontology: None,
-            input_archive: None,
-            takes_commands: false,
+            resources: Resources::default(),
+            input_store: None,
+            takes_actions: false,
         }
     }
 
@@ -116,14 +117,14 @@ impl<'a> Args<'a> {
         &self.spec.inputs[input].from
     }
 
-    /// The file that stands for its first input's archive, if that operator [`archives`](crate::Plan::archives) its tuples.
-    pub fn input_archive(&self) -> Option<&Path> {
-        self.input_archive.as_deref()
+    /// The file that stands for the place where its first input [`stores`](crate::Plan::stores) its tuples, if it does.
+    pub fn input_store(&self) -> Option<&Path> {
+        self.input_store.as_deref()
     }
 
-    /// Whether all its inputs carry [`commands`](crate::Plan::commands), as they were made or through operators that ignore time.
-    pub fn takes_commands(&self) -> bool {
-        self.takes_commands
+    /// Whether all its inputs carry [`actions`](crate::Plan::actions), as they were made or through operators that ignore time.
+    pub fn takes_actions(&self) -> bool {
+        self.takes_actions
     }
 
     /// The fields declared for this output, if it is declared. A problem with one is placed by [`Place::Declared`].
@@ -161,9 +162,9 @@ impl<'a> Args<'a> {
         self.services
     }
 
-    /// The network's ontologies, as the catalogue's loader gave them. None if they are in error.
-    pub fn ontology<T: crate::Ontology>(&self) -> Option<&T> {
-        (self.ontology.as_deref()? as &dyn std::any::Any).downcast_ref()
+    /// The shared resource of this type. None if it is in error.
+    pub fn resource<T: crate::Resource>(&self) -> Option<&T> {
+        self.resources.get()
     }
 
     /// The package's prefixes.

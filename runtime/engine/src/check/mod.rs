@@ -1,18 +1,21 @@
 //! The one checker of networks. It serves `dsm check`, the mDSL compiler and the manager alike.
-//! Its only I/O is that of plans which read a script, and the reading of ontologies.
+//! Its only I/O is that of plans which read a script, and the loading of shared resources.
 
 mod args;
 mod constants;
 mod order;
 mod params;
-mod store;
+mod resources;
 
 pub use args::{Args, Definition, Snippet};
+pub use resources::ResourceArgs;
 
+use crate::contract::plan::{Body, status_schema};
+use crate::contract::resource::Resources;
 use crate::expr::{Compiler, Declared, parse_declaration};
-use crate::plan::{Body, status_schema};
 use crate::state::Version;
 use crate::{Catalogue, Declaration, Input, Network, OperatorSpec, Place, Plan, Problem, Schema, Services, Subject};
+use crate::{Properties, StateScope};
 use constants::Variables;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -28,6 +31,8 @@ pub struct CheckOptions {
     pub starting: bool,
     /// An operator that lacks inputs is no error. It lies dormant, with all that it feeds.
     pub allow_dormant: bool,
+    /// The network is to be simulated, so its resources must open no connection.
+    pub simulated: bool,
     /// What the operators share.
     pub services: Services,
 }
@@ -46,6 +51,8 @@ pub(crate) struct Planned {
     pub max_keys: Option<usize>,
     /// It is a source that precedes all time.
     pub lookup_table: bool,
+    /// It is the gate before the users of a shared resource, or stands behind that gate.
+    pub takes_turns: bool,
 }
 
 /// The outcome of a check.
@@ -60,7 +67,7 @@ pub struct Checked {
     /// Producers come before their consumers.
     pub(crate) planned: Vec<Planned>,
     pub(crate) dormant: HashSet<String>,
-    pub(crate) ontology: Option<std::sync::Arc<dyn crate::Ontology>>,
+    pub(crate) resources: Resources,
     /// The values that `env()` gave, each with its variable's name.
     pub(crate) secrets: BTreeMap<String, String>,
     outputs: HashMap<String, Outputs>,
@@ -69,8 +76,7 @@ pub struct Checked {
 struct Outputs {
     schemas: Vec<Schema>,
     of_source: bool,
-    archive: Option<std::path::PathBuf>,
-    commands: Vec<usize>,
+    properties: Properties,
 }
 
 impl Checked {
@@ -79,9 +85,14 @@ impl Checked {
         self.problems.iter().all(|problem| problem.warning)
     }
 
-    /// What the network's ontologies say.
-    pub fn ontology(&self) -> Option<&dyn crate::Ontology> {
-        self.ontology.as_deref()
+    /// The shared resource of this type, or what one offers as its [interface](crate::Resource::interface).
+    pub fn resource<T: std::any::Any>(&self) -> Option<&T> {
+        self.resources.get()
+    }
+
+    /// What an operator that passed says about itself.
+    pub fn properties(&self, name: &str) -> Option<&Properties> {
+        self.planned.iter().find(|node| node.name == name).map(|node| &node.plan.properties)
     }
 
     /// Whether an operator is a source that runs on the arrival clock.
@@ -95,10 +106,12 @@ impl Checked {
         self.planned.iter().map(|node| node.name.as_str())
     }
 
-    /// Whether an operator writes a file or an archive.
+    /// Whether an operator writes a file, or stores its tuples.
     pub fn writes_file(&self, name: &str) -> bool {
         let writes = |plan: &Plan| matches!(&plan.body, Body::Sink(sink) if sink.file().is_some());
-        self.planned.iter().any(|node| node.name == name && (node.plan.archive.is_some() || writes(&node.plan)))
+        self.planned
+            .iter()
+            .any(|node| node.name == name && (node.plan.properties.stores.is_some() || writes(&node.plan)))
     }
 
     /// What hides the values that `env()` gave in a text.
@@ -126,14 +139,8 @@ pub fn check(network: &Network, catalogue: &Catalogue, options: &CheckOptions) -
     };
     checked.plugins = catalogue.iter().filter(|declaration| declaration.plugin.is_some()).cloned().collect();
     checked.files.extend_from_slice(&network.plugins);
-    checked.files.extend_from_slice(&network.ontologies);
     let variables = Variables::resolve(network, options.starting, &mut checked.problems);
-    match store::endpoint(network, &variables)
-        .and_then(|endpoint| crate::semantics::load(network, &catalogue, endpoint))
-    {
-        Ok(ontology) => checked.ontology = ontology,
-        Err(problem) => checked.problems.push(problem),
-    }
+    resources::load(network, &catalogue, &variables, options, &mut checked);
     for spec in order::producers_first(network, &mut checked.problems) {
         let mut problems = Vec::new();
         if let Err(problem) = check_operator(spec, &catalogue, &variables, options, &mut checked, &mut problems) {
@@ -178,8 +185,7 @@ fn check_operator(
             Outputs {
                 schemas: vec![args::declared_schema(fields)?],
                 of_source: true,
-                archive: None,
-                commands: Vec::new(),
+                properties: Properties::default(),
             },
         );
     }
@@ -195,10 +201,11 @@ fn check_operator(
     }
 
     let mut args = Args::new(spec, &input_schemas, values, &declared, &constants, &options.services);
-    args.ontology = checked.ontology.clone();
-    args.input_archive = inputs.first().and_then(|input| checked.outputs[&input.from].archive.clone());
-    args.takes_commands =
-        !inputs.is_empty() && inputs.iter().all(|input| checked.outputs[&input.from].commands.contains(&input.output));
+    let producer = |input: &Input| &checked.outputs[&input.from].properties;
+    args.resources = checked.resources.clone();
+    args.input_store = inputs.first().and_then(|input| producer(input).stores.clone());
+    args.takes_actions =
+        !inputs.is_empty() && inputs.iter().all(|input| producer(input).actions.contains(&input.output));
     let max_keys =
         declaration.parameter("max_keys").map(|_| args.count("max_keys", 1..=1 << 30)).transpose()?.flatten();
     let plan = (declaration.planner)(&args);
@@ -209,19 +216,21 @@ fn check_operator(
     if !of_source || !inputs.is_empty() {
         check_declared(&declared, &plan.outputs, problems);
     }
-    if args.takes_commands && matches!(&plan.body, Body::Operator(task) if task.timing() == crate::Timing::Ignores) {
-        plan.commands = (0..plan.outputs.len()).collect();
+    if args.takes_actions && !of_source && plan.properties.timing == crate::Timing::Ignores {
+        plan.properties.actions = (0..plan.outputs.len()).collect();
     }
-    let (schemas, archive, commands) = (plan.outputs.clone(), plan.archive.clone(), plan.commands.clone());
-    checked.outputs.insert(spec.name.clone(), Outputs { schemas, of_source, archive, commands });
-    let mut fingerprint = format!("{} {}", declaration.name, args.fingerprint(plan.named_fields_only));
+    plan.properties.key = args.snippets("by").iter().filter_map(|by| by.ast.as_name()).map(String::from).collect();
+    let outputs = Outputs { schemas: plan.outputs.clone(), of_source, properties: plan.properties.clone() };
+    checked.outputs.insert(spec.name.clone(), outputs);
+    let named_fields_only = plan.properties.state_scope == StateScope::NamedFields;
+    let mut fingerprint = format!("{} {}", declaration.name, args.fingerprint(named_fields_only));
     if of_source && inputs.is_empty() {
         fingerprint += &format!("{declared:?}");
     }
-    fingerprint += &format!("{:?}", plan.outputs.iter().filter(|_| !plan.named_fields_only).collect::<Vec<_>>());
+    fingerprint += &format!("{:?}", plan.outputs.iter().filter(|_| !named_fields_only).collect::<Vec<_>>());
     let outside = args.outside.get();
     if of_source {
-        plan.follows = inputs.drain(..).next().map(|input| input.from);
+        plan.properties.follows = inputs.drain(..).next().map(|input| input.from);
         input_schemas.clear();
     }
     checked.planned.push(Planned {
@@ -234,6 +243,7 @@ fn check_operator(
         version: declaration.state_version,
         max_keys,
         lookup_table: false,
+        takes_turns: false,
     });
     Ok(())
 }
@@ -333,7 +343,8 @@ fn mark_lookup_tables(planned: &mut [Planned]) {
     let mut feeds_a_side = HashSet::new();
     for node in planned.iter_mut().rev() {
         let feeds = feeds_a_side.contains(&node.name);
-        let inputs = node.inputs.iter().enumerate().filter(|(index, _)| feeds || node.plan.sides.contains(index));
+        let inputs =
+            node.inputs.iter().enumerate().filter(|(index, _)| feeds || node.plan.properties.sides.contains(index));
         feeds_a_side.extend(inputs.map(|(_, input)| input.from.clone()));
         node.lookup_table =
             feeds && matches!(node.plan.body, Body::Source(_, admission) if admission.file && !admission.stamped);

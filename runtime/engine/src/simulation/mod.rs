@@ -11,7 +11,7 @@ use crate::ManualTime;
 use crate::tuple::Batch;
 use crate::{
     Catalogue, CheckOptions, Checked, Error, Input, Log, Manager, Network, OperatorSpec, Options, Problem, Result,
-    Schema, Status, Subject, TimeSource, Value, check,
+    Schema, Status, TimeSource, Value, check,
 };
 use parking_lot::Mutex;
 use stand_in::{Arrival, SharedPorts, WATCH};
@@ -53,17 +53,11 @@ pub struct Setup {
 impl Setup {
     /// Checks the network, with `env()` as null. It fails with the errors.
     pub fn new(network: Network, catalogue: &Catalogue) -> Result<Self, Vec<Problem>> {
-        if network.store.is_some() {
-            let problem = Problem::new("a test opens no connection, so it cannot use a remote store");
-            return Err(vec![
-                problem.hint("test it with the triples in a file, through `import`").about(Subject::Store),
-            ]);
-        }
         let ports = SharedPorts::default();
         // Plugins are loaded first, so that their sources and sinks are stood in for too.
         let catalogue =
             stand_in::catalogue(&*catalogue.with_plugins(&network).map_err(|problem| vec![problem])?, &ports);
-        let checked = check(&network, &catalogue, &CheckOptions::default());
+        let checked = check(&network, &catalogue, &CheckOptions { simulated: true, ..CheckOptions::default() });
         if !checked.is_ok() {
             return Err(checked.problems.into_iter().filter(|problem| !problem.warning).collect());
         }

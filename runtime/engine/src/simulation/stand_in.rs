@@ -1,7 +1,7 @@
 //! What takes the place of the operators that touch the world.
 
 use super::{Carried, MAX_UNCLAIMED};
-use crate::plan::Body;
+use crate::contract::plan::Body;
 use crate::state::Table;
 use crate::tuple::{Batch, Origin, Tuple};
 use crate::{
@@ -109,7 +109,11 @@ fn plan(declaration: &Declaration, args: &Args<'_>, ports: &SharedPorts) -> Resu
     let real = (declaration.planner)(args)?;
     let stand_in = declaration.stand_in.as_ref().map(|stand_in| stand_in(args)).transpose()?;
     Ok(match (stand_in, &real.body) {
-        (Some(StandIn::Pass), _) => Plan { archive: real.archive, ..Plan::operator(Pass, [args.input().clone()]) },
+        (Some(StandIn::Pass), _) => {
+            let mut plan = Plan::operator(Pass, [args.input().clone()]);
+            plan.properties.stores = real.properties.stores;
+            plan
+        }
         (Some(StandIn::Operator(plan)), _) => plan,
         (Some(StandIn::Sink(sender)), _) => recorder(args, Some(sender), ports),
         (_, Body::Sink(_)) => recorder(args, None, ports),
@@ -121,6 +125,9 @@ fn plan(declaration: &Declaration, args: &Args<'_>, ports: &SharedPorts) -> Resu
             let admission =
                 Admission { file: admission.file && !admission.stamped && !args.awaits_env(), ..Admission::default() };
             Plan::source(Feed { ports: ports.clone(), reporter: None }, real.outputs[0].clone(), admission)
+        }
+        (_, Body::Operator(_)) if real.properties.has_side_effects => {
+            return Err(Problem::new(format!("`{}` has side effects, so a test cannot run it", declaration.name)));
         }
         (_, Body::Operator(_)) => real,
     })

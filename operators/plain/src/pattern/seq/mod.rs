@@ -71,7 +71,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
         max_runs,
         nothing: Default::default(),
     };
-    Ok(Plan::operator(Seq { inputs, matcher }, [output]))
+    Ok(Plan::operator(Seq { inputs, matcher }, [output]).keyed(&["start", "end"]))
 }
 
 struct Input {

@@ -1,0 +1,421 @@
+//! Changes a network. Starting is a change from the empty one, and recovery is a start with saved state.
+//!
+//! All that can be refused happens first, while the old network runs. The swap then happens at a barrier.
+
+pub(crate) mod files;
+
+use crate::durability::saving::Restored;
+use crate::flow::hidden;
+use crate::flow::layout::single_stage;
+use crate::flow::merge::{Lane, Merge};
+use crate::flow::node::{Node, NodeInfo, Work};
+use crate::flow::outlet::Downstream;
+use crate::manager::Manager;
+use crate::manager::shared::guarded;
+use crate::state::Saved;
+use crate::{CheckOptions, Error, Network, Problem, Result, SinkStart, check};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fmt;
+use std::sync::atomic::Ordering::SeqCst;
+
+/// What a change did to each operator.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Change {
+    /// They go on with their state.
+    pub kept: Vec<String>,
+    /// They were changed, and start afresh.
+    pub reset: Vec<String>,
+    /// They are new.
+    pub added: Vec<String>,
+    /// They have gone.
+    pub removed: Vec<String>,
+    /// They lack an input, and wait with their state until they are linked.
+    pub dormant: Vec<String>,
+    /// The checker's warnings.
+    pub warnings: Vec<Problem>,
+}
+
+/// Why a change was not made. The network runs on as it was.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Refusal {
+    /// The description does not check.
+    Invalid(Vec<Problem>),
+    /// Something that it needs could not be opened.
+    Failed(Error),
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Invalid(problems) => {
+                let errors: Vec<String> =
+                    problems.iter().filter(|problem| !problem.warning).map(Problem::to_string).collect();
+                f.write_str(&errors.join("\n"))
+            }
+            Self::Failed(error) => error.fmt(f),
+        }
+    }
+}
+
+impl std::error::Error for Refusal {}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Transition {
+    /// The running node goes on.
+    Keep,
+    /// The new node takes the running one's state, since it adapts, or only fields that it does not read have changed.
+    Inherit,
+    Fresh,
+}
+
+/// A node of the new network. If it is to be kept, this one is never opened, and only its links are used.
+struct Built {
+    node: Node,
+    transition: Transition,
+    /// A sink that writes the file of one that is going, and so starts only once that has closed.
+    waits_for_file: bool,
+    /// If it has a saved state, whether it took it.
+    restored: Option<bool>,
+}
+
+impl Manager {
+    pub(crate) fn change(
+        &mut self,
+        network: &Network,
+        saved: Option<&BTreeMap<String, Saved>>,
+    ) -> Result<Change, Refusal> {
+        let options = CheckOptions {
+            starting: self.reads_env,
+            allow_dormant: self.shared.options.interactive || saved.is_some(),
+            services: self.services.clone(),
+            ..CheckOptions::default()
+        };
+        let mut checked = check(network, &self.catalogue, &options);
+        if !checked.is_ok() {
+            return Err(Refusal::Invalid(checked.problems));
+        }
+        self.shared.report.add_secrets(&checked.secrets);
+        hidden::add_to(&mut checked.planned, &self.shared.options);
+        crate::flow::turns::add_to(&mut checked.planned);
+        let old: HashMap<String, NodeInfo> = self
+            .infos
+            .iter()
+            .chain(self.dormant.values().map(Node::info))
+            .map(|info| (info.name.clone(), info.clone()))
+            .collect();
+        let mut built: Vec<Built> = checked
+            .planned
+            .into_iter()
+            .map(|planned| Node::new(planned, &self.shared, &self.services))
+            .map(|node| Built {
+                transition: transition(node.info(), &old),
+                node,
+                waits_for_file: false,
+                restored: None,
+            })
+            .collect();
+        for (name, resource) in &checked.resources.0 {
+            if let Some(saved) = saved.and_then(|saved| saved.get(&hidden::resource(name))) {
+                resource.restore(&self.services, saved).map_err(Refusal::Failed)?;
+            }
+        }
+        if let Some(saved) = saved.and_then(|saved| saved.get(hidden::WRITTEN)) {
+            let paths: Vec<u32> = postcard::from_bytes(&saved.head).map_err(|error| Refusal::Failed(error.into()))?;
+            self.written.paths.extend(paths);
+        }
+        self.open(&mut built, &old, saved).map_err(|error| Refusal::Failed(self.redacted(error)))?;
+
+        let mut change = Change { warnings: checked.problems, ..Change::default() };
+        for Built { node, transition, restored, .. } in
+            built.iter().filter(|built| !hidden::is_hidden(&built.node.info().name))
+        {
+            let name = node.info().name.clone();
+            match transition {
+                Transition::Keep | Transition::Inherit => change.kept.push(name),
+                Transition::Fresh if *restored == Some(true) => change.kept.push(name),
+                Transition::Fresh if old.contains_key(&name) || restored.is_some() => change.reset.push(name),
+                Transition::Fresh => change.added.push(name),
+            }
+        }
+        let names: HashSet<&str> = network.operators.iter().map(|spec| spec.name.as_str()).collect();
+        change.removed = self
+            .network
+            .operators
+            .iter()
+            .map(|spec| spec.name.clone())
+            .filter(|name| !names.contains(name.as_str()))
+            .collect();
+        change.dormant = network
+            .operators
+            .iter()
+            .map(|spec| spec.name.clone())
+            .filter(|name| checked.dormant.contains(name))
+            .collect();
+
+        self.pause();
+        // A dormant operator is in no checkpoint, so one that wakes has no rows there.
+        self.save_whole |= !self.dormant.is_empty();
+        self.swap(built, &checked.dormant);
+        self.resources = checked.resources;
+        self.resources.0.iter().for_each(|(_, resource)| resource.install(&self.services));
+        self.network = network.clone();
+        self.plugins = checked.plugins;
+        self.replay();
+        self.checkpoint_change();
+        self.resume();
+        Ok(change)
+    }
+
+    /// Opens the inputs, then the outputs, and only then lets an output be truncated.
+    fn open(
+        &mut self,
+        built: &mut [Built],
+        old: &HashMap<String, NodeInfo>,
+        saved: Option<&BTreeMap<String, Saved>>,
+    ) -> Result<()> {
+        let mut positions = HashMap::new();
+        for Built { node, restored, .. } in built.iter_mut().filter(|built| built.transition != Transition::Keep) {
+            if !node.is_sink() {
+                node.open()?;
+            }
+            let name = node.info().name.clone();
+            if let Some(saved) = saved.and_then(|saved| saved.get(&name)) {
+                let restore = postcard::from_bytes(&saved.head)
+                    .map_err(Error::from)
+                    .and_then(|head| node.restore(head, saved, self.shared.options.tuning.merge_bytes));
+                *restored = match restore.map_err(|error| error.context(format_args!("`{name}`")))? {
+                    Restored::Kept => Some(true),
+                    Restored::Reset => Some(false),
+                    Restored::Position(position) => {
+                        positions.insert(name, position);
+                        Some(true)
+                    }
+                };
+            }
+        }
+        self.check_files(
+            built
+                .iter()
+                .map(|built| {
+                    if built.transition == Transition::Keep { &old[&built.node.info().name] } else { built.node.info() }
+                })
+                .collect(),
+        )?;
+
+        let mut sinks: Vec<&mut Built> =
+            built.iter_mut().filter(|built| built.transition != Transition::Keep && built.node.is_sink()).collect();
+        sinks.iter_mut().try_for_each(|sink| sink.node.open())?;
+        if let (Some(path), false) = (&self.shared.options.rejects, self.rejects_open) {
+            let file = std::fs::File::options()
+                .create(true)
+                .write(true)
+                .append(saved.is_some())
+                .truncate(saved.is_none())
+                .open(path);
+            self.shared.report.keep_rejects_in(
+                file.map_err(|error| Error::io(format_args!("cannot write {}", path.display()), &error))?,
+            );
+            self.rejects_open = true;
+        }
+        let in_use: HashSet<_> = old.values().filter_map(|info| files::identity(info.writes.as_ref()?)).collect();
+        for sink in sinks {
+            let file = sink.node.info().writes.as_deref().and_then(files::identity);
+            sink.waits_for_file = file.as_ref().is_some_and(|file| in_use.contains(file));
+            match positions.get(&sink.node.info().name) {
+                _ if sink.waits_for_file => {}
+                Some(position) => self.start_sink(&mut sink.node, SinkStart::Recover(position))?,
+                None if sink.node.info().writes.as_deref().is_some_and(|path| self.written.has(path)) => {
+                    self.start_sink(&mut sink.node, SinkStart::Continue)?
+                }
+                None => self.start_sink(&mut sink.node, SinkStart::Fresh)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn check_files(&self, infos: Vec<&NodeInfo>) -> Result<()> {
+        let (options, stdout) = (&self.shared.options, hidden::stdout_path());
+        let inputs = infos
+            .iter()
+            .flat_map(|info| info.reads.iter().map(|path| (format!("the input of `{}`", info.name), path.as_path())));
+        let program = self.protected.iter().map(|path| ("the network's own text".into(), path.as_path()));
+        let prints = options.stdout.is_none()
+            && infos.iter().any(|info| hidden::is_hidden(&info.name) && !info.inputs.is_empty());
+        let outputs =
+            infos.iter().filter_map(|info| Some((format!("the output of `{}`", info.name), info.writes.as_deref()?)));
+        let others = [
+            prints.then(|| ("standard output".into(), stdout.as_path())),
+            options.rejects.as_deref().map(|path| ("the file of rejects".into(), path)),
+        ];
+        files::check_apart(inputs.chain(program), others.into_iter().flatten().chain(outputs))
+    }
+
+    fn start_sink(&mut self, node: &mut Node, start: SinkStart<'_>) -> Result<()> {
+        let info = &node.core.info;
+        if let Work::Sink(sink, ..) = &mut node.core.work {
+            guarded(|| sink.start(start, &info.context, &info.failed, &self.shared))?;
+        }
+        info.writes.iter().for_each(|path| self.written.add(path));
+        Ok(())
+    }
+
+    /// Lets the old network finish with the tuples that would have no place in the new one.
+    fn drain_removed(&mut self, built: &[Built]) {
+        let successors: HashMap<&str, &Built> =
+            built.iter().map(|built| (built.node.info().name.as_str(), built)).collect();
+        let Some(mut stage) = single_stage(std::mem::take(&mut self.nodes), &self.shared) else { return };
+        for at in 0..stage.nodes.len() {
+            let successor = successors.get(stage.nodes[at].info().name.as_str());
+            if successor.is_none_or(|built| built.transition != Transition::Keep) && !stage.nodes[at].is_closed() {
+                stage.with(at, |core, down| match &mut core.work {
+                    Work::Source(source) => source.retire(&core.info.context, &mut core.outlets, down),
+                    _ => Ok(()),
+                });
+            }
+            let (node, nodes) = stage.nodes[at..].split_at_mut(1);
+            let Node { core, merge: Some(merge), .. } = &mut node[0] else { continue };
+            let carried = successor.map(|built| carried_lanes(&core.info, built.node.info())).unwrap_or_default();
+            let leaving: Vec<usize> = (0..merge.lanes.len()).filter(|lane| !carried.contains(&Some(*lane))).collect();
+            core.attempt(&mut Downstream { nodes, stage: &stage.context }, |core, down| {
+                core.take_released(down, |take| merge.drain(&leaving, take))?;
+                core.settle(down)
+            });
+        }
+        self.nodes = stage.nodes;
+    }
+
+    fn swap(&mut self, built: Vec<Built>, dormant: &HashSet<String>) {
+        self.drain_removed(&built);
+        let mut old: HashMap<String, Node> =
+            self.nodes.drain(..).map(|node| (node.info().name.clone(), node)).chain(self.dormant.drain()).collect();
+        let (mut open, mut waiting, mut replaced) = (HashSet::new(), Vec::new(), Vec::new());
+        for Built { mut node, transition, waits_for_file, .. } in built {
+            let name = node.info().name.clone();
+            if let Some(mut before) = old.remove(&name) {
+                if let Err(error) = self.succeed(&mut before, &mut node, transition) {
+                    node.info().failed.store(true, SeqCst);
+                    self.shared.fail(&name, error);
+                }
+                replaced.extend((transition != Transition::Keep).then_some(before));
+            }
+            if node.info().inputs.iter().any(|input| open.contains(&input.from)) {
+                node.reopen();
+            }
+            if let (Work::Operator(task, _), Some(limit)) = (&mut node.core.work, node.core.info.max_keys) {
+                task.set_limit(limit);
+            }
+            open.extend((!node.is_closed()).then_some(name));
+            waiting.extend(waits_for_file.then_some(self.nodes.len()));
+            self.nodes.push(node);
+        }
+        // A sink that a change leaves without input keeps its file until it is linked again, or removed.
+        self.dormant = old.extract_if(|name, _| dormant.contains(name)).collect();
+        old.into_values().chain(replaced).for_each(|mut node| {
+            if let Work::Sink(sink, ..) = &mut node.core.work {
+                sink.dismiss(&node.core.info.context, &node.core.info.failed, &self.shared);
+            }
+            self.dispose(node);
+        });
+        let mut nodes = std::mem::take(&mut self.nodes);
+        for at in waiting {
+            if let Err(error) = self.start_sink(&mut nodes[at], SinkStart::Continue) {
+                nodes[at].info().context.reporter.note_failure(&error);
+                nodes[at].info().failed.store(true, SeqCst);
+                self.shared.fail(&nodes[at].info().name, error);
+            }
+        }
+        self.infos = nodes.iter().map(|node| node.info().clone()).collect();
+        self.nodes = nodes;
+    }
+
+    /// Gives `node` what is due to it from the one that had its name: always the tuples that wait in its merge, and its state
+    /// as `transition` says.
+    fn succeed(&mut self, before: &mut Node, node: &mut Node, transition: Transition) -> Result<()> {
+        let (memory, carried) = (self.shared.options.tuning.merge_bytes, carried_lanes(before.info(), node.info()));
+        let first = before.merge.as_ref().map(|merge| merge.first).filter(|_| transition != Transition::Fresh);
+        let mut old_lanes: Vec<Option<Lane>> =
+            before.merge.take().into_iter().flat_map(|merge| merge.lanes).map(Some).collect();
+        let mut lanes = Vec::new();
+        for (carried, to) in carried.into_iter().zip(&node.info().input_schemas) {
+            let mut lane = carried
+                .and_then(|lane| old_lanes.get_mut(lane)?.take())
+                .map_or_else(|| Lane::new(memory), Lane::relinked);
+            if let Some(from) = carried.map(|lane| &before.info().input_schemas[lane]).filter(|from| *from != to) {
+                lane.rewrite(0, memory, |tuple, buffer| tuple.convert(from, to, buffer))?;
+            }
+            lanes.push(lane);
+        }
+        match transition {
+            Transition::Keep => {
+                std::mem::swap(&mut before.core, &mut node.core);
+                let (kept, new) = (&mut node.core.info, &before.core.info);
+                (kept.inputs, kept.input_schemas, kept.max_keys) =
+                    (new.inputs.clone(), new.input_schemas.clone(), new.max_keys);
+            }
+            Transition::Inherit => {
+                let (head, saved) = before.save(true)?;
+                node.restore(head, &saved, memory)?;
+                self.save_whole = true;
+            }
+            Transition::Fresh => {}
+        }
+        node.merge = (lanes.len() > 1 || lanes.iter().any(|lane| !lane.is_empty()))
+            .then(|| Merge::new(lanes, &node.info().sides));
+        if let (Some(merge), Some(first)) = (&mut node.merge, first) {
+            merge.first = first;
+        }
+        Ok(())
+    }
+
+    /// Lets a node go. A sink is closed; the manager waits for that at once only if it writes a file.
+    pub(crate) fn dispose(&mut self, node: Node) {
+        let info = node.core.info;
+        info.context.reporter.totals().iter().for_each(|line| self.shared.report.log(line));
+        let Work::Sink(sink, ..) = node.core.work else { return };
+        self.closing.retain(|thread| !thread.is_finished());
+        match sink.close() {
+            Ok(Some(thread)) if info.writes.as_deref().and_then(files::identity).is_some() => drop(thread.join()),
+            Ok(thread) => self.closing.extend(thread),
+            Err(_) if info.failed.load(SeqCst) => {}
+            Err(error) => drop(self.shared.fail(&info.name, error)),
+        }
+    }
+}
+
+fn transition(new: &NodeInfo, old: &HashMap<String, NodeInfo>) -> Transition {
+    match old.get(&new.name).filter(|old| !old.failed.load(SeqCst)) {
+        Some(old) if old.fingerprint != new.fingerprint => {
+            if new.adapts.is_some() && old.adapts == new.adapts {
+                Transition::Inherit
+            } else {
+                Transition::Fresh
+            }
+        }
+        Some(old)
+            if hidden::is_hidden(&new.name)
+                || (&old.input_schemas, &old.outputs) == (&new.input_schemas, &new.outputs) =>
+        {
+            Transition::Keep
+        }
+        Some(_) => Transition::Inherit,
+        None => Transition::Fresh,
+    }
+}
+
+/// For each new input, the old one whose waiting tuples it takes: that from the same output, or else that in the same position.
+fn carried_lanes(old: &NodeInfo, new: &NodeInfo) -> Vec<Option<usize>> {
+    let mut free = vec![true; old.inputs.len()];
+    let mut by_name = |input: &crate::Input| {
+        let lane = (0..free.len()).find(|&lane| {
+            free[lane] && (&old.inputs[lane].from, old.inputs[lane].output) == (&input.from, input.output)
+        })?;
+        free[lane] = false;
+        Some(lane)
+    };
+    let named: Vec<Option<usize>> = new.inputs.iter().map(&mut by_name).collect();
+    named
+        .into_iter()
+        .enumerate()
+        .map(|(lane, named)| named.or((free.get(lane) == Some(&true)).then_some(lane)))
+        .collect()
+}

@@ -1,0 +1,49 @@
+//! Loads a network's shared resources.
+
+use super::constants::Variables;
+use super::{CheckOptions, Checked};
+use crate::{Catalogue, Network, Param, Problem, Value, VariableType};
+
+/// What a [`ResourceLoader`](crate::ResourceLoader) sees of the network that is being checked.
+pub struct ResourceArgs<'a> {
+    network: &'a Network,
+    variables: &'a Variables<'a>,
+    is_simulated: bool,
+}
+
+impl ResourceArgs<'_> {
+    /// The description.
+    pub fn network(&self) -> &Network {
+        self.network
+    }
+
+    /// Whether the network is to be simulated, and so must open no connection.
+    pub fn is_simulated(&self) -> bool {
+        self.is_simulated
+    }
+
+    /// The value of an option that a package gives. None if it waits for `env()`.
+    pub fn constant(&self, package: &str, option: &Param, ty: VariableType) -> Result<Option<Value<'static>>, Problem> {
+        let constants = self.variables.of_package(package);
+        let value = constants.constant(option, ty)?;
+        let awaits_env = value == Value::Null && constants.unknown.get();
+        Ok((!awaits_env).then_some(value))
+    }
+}
+
+pub(super) fn load(
+    network: &Network,
+    catalogue: &Catalogue,
+    variables: &Variables<'_>,
+    options: &CheckOptions,
+    checked: &mut Checked,
+) {
+    let args = ResourceArgs { network, variables, is_simulated: options.simulated };
+    for loader in &catalogue.loaders {
+        checked.files.extend(loader.files(network));
+        match loader.load(&args) {
+            Ok(resource) => checked.resources.0.extend(resource.map(|resource| (loader.name(), resource))),
+            Err(problem) => checked.problems.push(problem),
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! The contracts of sources and sinks. The runtime drives both, so neither sees a clock or a barrier.
+
+use crate::tuple::Batch;
+use crate::{Context, Intake, Result};
+use std::path::PathBuf;
+
+/// How the runtime orders a source's records and keeps its clock.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Admission {
+    /// The records carry their own `ts`. Otherwise they get the time of arrival.
+    pub stamped: bool,
+    /// The clock is the arrival clock less `lateness`, and runs in silence. Otherwise it is the greatest `ts` delivered.
+    pub live: bool,
+    /// Records are put in order within this many milliseconds.
+    pub lateness: i64,
+    /// The whole input is sorted, stably and in bounded memory.
+    pub sort: bool,
+    /// A clock that follows the data runs on after this many milliseconds of silence.
+    pub idle: Option<i64>,
+    /// It reads files that are all there. So it can be a lookup table, and its parsing is worth a thread.
+    pub file: bool,
+}
+
+/// What a source has to say after a poll.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Poll {
+    /// There may be more at once.
+    More,
+    /// There is nothing now. The source calls its [`Waker`](crate::Waker) when there is.
+    Idle,
+    /// The input has ended.
+    Done,
+}
+
+/// Brings records in.
+#[allow(unused_variables)]
+pub trait Source: Send + 'static {
+    /// Opens the input and checks what it can, such as a header. No output has been touched yet, and a failure leaves a
+    /// running network as it is.
+    fn open(&mut self, context: &Context) -> Result<()>;
+
+    /// Hands over the records that are ready, until [`Intake::is_full`]. It never waits for a peer: a source that must wait
+    /// does so on a thread of its own.
+    fn poll(&mut self, intake: &mut Intake) -> Result<Poll>;
+
+    /// Whether its input cannot be read again. With a state folder, such a source is journalled, as is any on the arrival
+    /// clock. Asked after `open`.
+    fn is_fleeting(&self) -> bool {
+        false
+    }
+
+    /// What the last poll handed over is in the journal, if there is one, so its senders can be told.
+    fn confirm(&mut self) {}
+
+    /// A change is taking it away, so its peer need keep nothing for it. [`stop`](Self::stop) follows.
+    fn dismiss(&mut self) {}
+
+    /// Takes no more input. Later polls hand over what had already been received, and the first that is not
+    /// [`Poll::More`] is the last. Returns whether there may be any such records.
+    fn stop(&mut self) -> bool {
+        false
+    }
+
+    /// Whether it is about to end by itself when the network is stopped, and so needs no [`stop`](Self::stop) for that.
+    fn ends_with_network(&self) -> bool {
+        false
+    }
+
+    /// Asked of a source that follows another operator's stored tuples, when that stream's clock is about to step with the wall clock: whether it
+    /// can step too. If so, it is first polled until it has nothing more, while the whole network waits.
+    fn can_step(&self, delta: i64) -> bool {
+        false
+    }
+
+    /// Its position: just after the last record handed over. Empty if it cannot go back.
+    fn position(&mut self) -> Result<Vec<u8>> {
+        Ok(Vec::new())
+    }
+
+    /// Goes on from a position. Called after `open`, before any poll.
+    fn seek(&mut self, position: &[u8]) -> Result<()> {
+        Ok(())
+    }
+
+    /// Asked after `seek` if its input had ended: whether there is more now, as when a file has grown.
+    fn has_more(&self) -> bool {
+        false
+    }
+
+    /// The checkpoint that holds its last position has been committed.
+    fn acknowledge(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// The files that it reads, once open, so that no output can be one of them.
+    fn files(&self) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
+    /// The bytes read and the bytes in all, if that is known.
+    fn progress(&self) -> Option<(u64, u64)> {
+        None
+    }
+}
+
+/// What a sink should do with what its destination already holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SinkStart<'a> {
+    /// A new run: replace it, unless the user asked to append.
+    Fresh,
+    /// This run has written there before: keep it, and go on after it.
+    Continue,
+    /// Go back to this position, which [`Sink::prepare`] gave.
+    Recover(&'a [u8]),
+}
+
+/// Takes tuples out.
+#[allow(unused_variables)]
+pub trait Sink: Send + 'static {
+    /// Whether a write can wait, as for a disk or a pipe. Such a sink gets a thread of its own, and so holds up no barrier.
+    fn blocks(&self) -> bool {
+        true
+    }
+
+    /// The file that it writes, so that no input or other output can be the same.
+    fn file(&self) -> Option<PathBuf> {
+        None
+    }
+
+    /// Checks that it can write, and destroys nothing. Every source is open by now.
+    fn open(&mut self, context: &Context) -> Result<()>;
+
+    /// Gets ready to write. Every sink is open by now, so this is where a file is truncated.
+    fn start(&mut self, start: SinkStart<'_>) -> Result<()>;
+
+    /// Whether a sink that does not block has room. While it has none, its thread waits for its [`Waker`](crate::Waker),
+    /// unless a barrier is on its way.
+    fn ready(&mut self) -> bool {
+        true
+    }
+
+    /// Takes a batch. It may buffer.
+    fn write(&mut self, batch: &Batch) -> Result<()>;
+
+    /// Nothing more is waiting, so what was buffered should go out.
+    fn flush(&mut self) -> Result<()>;
+
+    /// Makes what it has taken safe, and gives its position for a checkpoint.
+    fn prepare(&mut self) -> Result<Vec<u8>> {
+        self.flush().map(|()| Vec::new())
+    }
+
+    /// The checkpoint that holds its last position has been committed.
+    fn commit(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// A change is taking it away, so it should keep nothing for a later run. Returns whether closing may wait for a
+    /// peer, in which case it is closed on a thread of its own.
+    fn dismiss(&mut self) -> bool {
+        false
+    }
+
+    /// Its input has ended, and all of it has been written. Only a sink that does not block is told.
+    fn input_ended(&mut self) {}
+
+    /// Nothing follows.
+    fn close(&mut self) -> Result<()> {
+        self.flush()
+    }
+}

@@ -1,0 +1,121 @@
+//! The contract of an operator.
+
+use crate::state::{Id, Table};
+use crate::tuple::Tuple;
+use crate::{Context, Output, Reporter, Result};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// How an operator depends on time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Timing {
+    /// It takes late tuples like any other, and what it makes of them is late too.
+    Ignores,
+    /// Late tuples are set aside for it. Its timers are deadlines: those beyond the final clock never fire.
+    Deadlines,
+    /// Late tuples are set aside for it. Its timers close windows: when the input ends, they all fire.
+    Windows,
+}
+
+/// A plain state machine: it takes tuples and timers, and emits tuples.
+///
+/// It reads no wall clock, starts no thread and never sees a queue or a batch. The runtime merges its inputs by time, fires
+/// its timers in order between the tuples, and saves its [`Table`]. Whatever else it holds must be scratch space, or be
+/// covered by [`save`](Self::save).
+#[allow(unused_variables)]
+pub trait Operator: Send + 'static {
+    /// What it keeps for each key; `()` if nothing.
+    type State: Default + Serialize + DeserializeOwned + Send + 'static;
+
+    /// The state of more keys than this is unlikely to fit in the processor's caches; see [`foresee`](Self::foresee).
+    const CACHED_KEYS: usize = 8192;
+
+    /// It has no state or timers, and [`tuple`](Self::tuple) does nothing but pass on to its first output what it
+    /// [`selects`](Self::selects). The runtime then copies whole runs of tuples for it.
+    const ONLY_SELECTS: bool = false;
+
+    /// How it depends on time. Asked once.
+    fn timing(&self) -> Timing;
+
+    /// Takes a tuple from the input with this index.
+    fn tuple(&mut self, input: usize, tuple: Tuple<'_>, table: &mut Table<Self::State>, out: &mut Output)
+    -> Result<()>;
+
+    /// Whether it passes this tuple on. Asked only if it [`ONLY_SELECTS`](Self::ONLY_SELECTS).
+    fn selects(&mut self, tuple: Tuple<'_>) -> bool {
+        true
+    }
+
+    /// Takes the timer of this key, which is now cleared. [`Output::now`] is the time that it was set for.
+    fn timer(&mut self, id: Id, table: &mut Table<Self::State>, out: &mut Output) -> Result<()> {
+        Ok(())
+    }
+
+    /// The key that [`tuple`](Self::tuple) will look for. When the table has outgrown the processor's caches, the runtime asks
+    /// this for many tuples ahead, so that it waits for their rows together. It changes no result.
+    fn foresee<'a>(&'a mut self, input: usize, tuple: Tuple<'a>) -> Option<&'a [u8]> {
+        None
+    }
+
+    /// Reads something of each allocation of a foreseen key's state that the next tuple is likely to need.
+    fn touch(state: &Self::State) -> u64 {
+        0
+    }
+
+    /// Gets what it needs from outside, once the network has been checked. A failure leaves a running network untouched.
+    fn open(&mut self, context: &Context) -> Result<()> {
+        Ok(())
+    }
+
+    /// Called once, when its input first has a clock: [`Output::now`] is the start of the stream. Lookup tables come before.
+    fn begin(&mut self, table: &mut Table<Self::State>, out: &mut Output) -> Result<()> {
+        Ok(())
+    }
+
+    /// Called after each batch or signal, when the timers up to [`Output::clock`] have fired. How often depends on where
+    /// batches are cut, so it is for handing work to another thread, and emits nothing.
+    fn settled(&mut self, out: &Output) {}
+
+    /// Called when all input has ended and the last timer has fired.
+    fn finish(&mut self, table: &mut Table<Self::State>, out: &mut Output) -> Result<()> {
+        Ok(())
+    }
+
+    /// The wall clock has jumped by `delta` milliseconds, and [`Output::now`] with it. By default timers keep the time that
+    /// they had left. An operator that holds times, or follows the calendar, does more.
+    fn step(&mut self, delta: i64, table: &mut Table<Self::State>, out: &mut Output) -> Result<()> {
+        table.shift_timers(delta);
+        Ok(())
+    }
+
+    /// Its state outside the table, saved whole at each checkpoint.
+    fn save(&mut self) -> Result<Vec<u8>> {
+        Ok(Vec::new())
+    }
+
+    /// Takes back what [`save`](Self::save) gave.
+    fn restore(&mut self, saved: &[u8]) -> Result<()> {
+        Ok(())
+    }
+
+    /// Called once its table and its own state have both been restored. See [`Plan::adapts`](crate::Plan::adapts).
+    fn restored(&mut self, table: &mut Table<Self::State>) {}
+
+    /// Brings its [measures](Reporter::measure) up to date. It is called between batches, which pool each tuple a lock.
+    fn report(&self, reporter: &Reporter) {}
+
+    /// One key and its state, as a JSON object for people. The runtime adds the key's timer.
+    fn describe(&self, key: &[u8], state: &Self::State) -> serde_json::Value {
+        serde_json::Value::Null
+    }
+
+    /// What its keys mean together, for people. It is added to the description, and a `state` here replaces the list of keys.
+    fn overview(&self, table: &Table<Self::State>) -> serde_json::Map<String, serde_json::Value> {
+        serde_json::Map::new()
+    }
+
+    /// How the keys stand that have no row, in a few words for people.
+    fn describe_absent(&self) -> Option<&'static str> {
+        None
+    }
+}

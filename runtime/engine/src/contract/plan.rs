@@ -1,0 +1,141 @@
+//! What a declaration makes of its arguments.
+
+use crate::flow::driver::{Driver, Task};
+use crate::{
+    Admission, Field, Operator, Partitioning, Properties, ResourceUse, Schema, Sink, Source, StateScope, Type,
+};
+use std::path::PathBuf;
+
+const LOCAL_SOURCE: &str = "it is a local source, which each partition would read in full";
+const LOCAL_SINK: &str = "it is a local sink, which no transaction covers";
+
+pub(crate) enum Body {
+    Operator(Box<dyn Task>),
+    Source(Box<dyn Source>, Admission),
+    Sink(Box<dyn Sink>),
+}
+
+/// A checked operator, not yet open, with what the manager must know to place it.
+pub struct Plan {
+    pub(crate) body: Body,
+    pub(crate) outputs: Vec<Schema>,
+    pub(crate) properties: Properties,
+}
+
+impl Plan {
+    /// An operator with these outputs.
+    pub fn operator(operator: impl Operator, outputs: impl IntoIterator<Item = Schema>) -> Self {
+        let properties = Properties { timing: operator.timing(), ..Properties::default() };
+        let body = Body::Operator(Box::new(Driver::new(operator)));
+        Self { body, outputs: outputs.into_iter().collect(), properties }
+    }
+
+    /// A source of tuples of this schema. One that has an input gets no tuples from it: it reads what that operator
+    /// [`stores`](Self::stores), at its own pace.
+    pub fn source(source: impl Source, schema: Schema, admission: Admission) -> Self {
+        let body = Body::Source(Box::new(source), admission);
+        Self { body, outputs: vec![schema], properties: Properties::default() }.unpartitioned(LOCAL_SOURCE)
+    }
+
+    /// A sink. Several inputs must have one schema, and are merged by time.
+    pub fn sink(sink: impl Sink) -> Self {
+        let plan = Self { body: Body::Sink(Box::new(sink)), outputs: Vec::new(), properties: Properties::default() };
+        plan.has_side_effects().unpartitioned(LOCAL_SINK)
+    }
+
+    /// Says that it looks at one tuple at a time, so that it can run for each partition of its input.
+    pub fn stateless(mut self) -> Self {
+        self.properties.partitioning = Partitioning::Stateless;
+        self
+    }
+
+    /// Says that all its state is kept for each value of `by:`. `made` are the fields of its output that it fills itself.
+    pub fn keyed(mut self, made: &'static [&'static str]) -> Self {
+        self.properties.partitioning = Partitioning::Keyed(made);
+        self
+    }
+
+    /// Says why it cannot run once for each partition.
+    pub fn unpartitioned(mut self, reason: &'static str) -> Self {
+        self.properties.partitioning = Partitioning::Whole(reason);
+        self
+    }
+
+    /// Says that it acts on something outside the network. A simulation refuses such an operator unless it has a
+    /// [stand-in](crate::Declaration::stand_in).
+    pub fn has_side_effects(mut self) -> Self {
+        self.properties.has_side_effects = true;
+        self
+    }
+
+    /// Marks inputs as sides: they go first on a tie, and a file without `ts` that feeds one is a lookup table, whose
+    /// tuples have [`time::MIN`](crate::time::MIN) as their `ts`.
+    pub fn sides(mut self, inputs: impl IntoIterator<Item = usize>) -> Self {
+        self.properties.sides = inputs.into_iter().collect();
+        self
+    }
+
+    /// Lets the operator call [`Output::print`](crate::Output::print).
+    pub fn prints(mut self) -> Self {
+        self.properties.prints = true;
+        self.unpartitioned(LOCAL_SINK)
+    }
+
+    /// Says that the operator stores its tuples, and names a file that stands for the place. No other output can be that
+    /// file, and a consumer learns of it from [`Args::input_store`](crate::Args::input_store).
+    pub fn stores(mut self, file: PathBuf) -> Self {
+        self.properties.stores = Some(file);
+        self.has_side_effects()
+    }
+
+    /// Asks for a thread of its own, as slow or foreign code should.
+    pub fn own_thread(mut self) -> Self {
+        self.properties.own_thread = true;
+        self
+    }
+
+    /// Says that it reads this shared resource, so that it takes turns with those that write to it.
+    pub fn reads(mut self, resource: &'static str) -> Self {
+        self.properties.resource = Some(ResourceUse { name: resource, writes: false });
+        self
+    }
+
+    /// Says that it writes to this shared resource.
+    pub fn writes(mut self, resource: &'static str) -> Self {
+        self.properties.resource = Some(ResourceUse { name: resource, writes: true });
+        self
+    }
+
+    /// Promises that its state depends only on the fields that its parameters name, and holds no whole tuple. It then keeps
+    /// its state when a change gives its input other fields.
+    pub fn named_fields_only(mut self) -> Self {
+        self.properties.state_scope = StateScope::NamedFields;
+        self
+    }
+
+    /// Promises that it can take the state that it saved under any other parameters and inputs, and keep what still applies.
+    pub fn adapts(mut self) -> Self {
+        self.properties.adapts = true;
+        self
+    }
+
+    /// Marks outputs whose tuples tell a device to act, and so go stale; see [`Args::takes_actions`](crate::Args::takes_actions).
+    pub fn actions(mut self, outputs: impl IntoIterator<Item = usize>) -> Self {
+        self.properties.actions = outputs.into_iter().collect();
+        self
+    }
+}
+
+/// A source's hidden second output.
+pub(crate) fn status_schema() -> Schema {
+    fixed_schema("connected", Type::Bool)
+}
+
+/// The hidden last output of an operator that prints.
+pub(crate) fn print_schema() -> Schema {
+    fixed_schema("text", Type::String)
+}
+
+fn fixed_schema(name: &str, ty: Type) -> Schema {
+    Schema::new([Field::new(name, ty)]).expect("one field besides `ts` is a valid schema")
+}

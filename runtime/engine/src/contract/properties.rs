@@ -1,0 +1,77 @@
+//! What an operator says about itself, so that nothing else needs to know it by name.
+
+use crate::{ResourceUse, Timing};
+use std::path::PathBuf;
+
+/// What happens to an operator's meaning when each partition of its input has an instance of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Partitioning {
+    /// Nothing: it looks at one tuple at a time.
+    Stateless,
+    /// Nothing, if the partitions follow one of its [`key`](Properties::key) fields. It fills these fields of its output
+    /// itself, whatever its input holds under their names.
+    Keyed(&'static [&'static str]),
+    /// It changes, for this reason.
+    Whole(&'static str),
+}
+
+/// Which edits an operator's state outlasts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StateScope {
+    /// Those that leave its parameters and its inputs' fields as they are.
+    WholeTuples,
+    /// Also those that change fields which its parameters do not name.
+    NamedFields,
+}
+
+/// The properties of one checked operator. A [`Plan`](crate::Plan)'s methods set them.
+#[derive(Clone, Debug)]
+pub struct Properties {
+    /// How it depends on time.
+    pub timing: Timing,
+    /// The fields of its `by:`.
+    pub key: Vec<String>,
+    /// Whether it can run once for each partition.
+    pub partitioning: Partitioning,
+    /// It acts on something outside the network.
+    pub has_side_effects: bool,
+    /// The shared resource that it uses.
+    pub resource: Option<ResourceUse>,
+    /// The inputs that are only looked up, and go first on a tie.
+    pub sides: Vec<usize>,
+    /// The outputs that carry actions for devices.
+    pub actions: Vec<usize>,
+    /// The file that stands for the place where it stores its tuples.
+    pub stores: Option<PathBuf>,
+    /// Its hidden link: the operator whose stored tuples this source reads. No tuple travels on that link.
+    pub follows: Option<String>,
+    /// Which edits its state outlasts.
+    pub state_scope: StateScope,
+    /// It takes its state back after any edit, and keeps what still applies.
+    pub adapts: bool,
+    /// It writes to standard output.
+    pub prints: bool,
+    /// It asks for a thread of its own.
+    pub own_thread: bool,
+}
+
+impl Default for Properties {
+    /// The safe assumptions about an operator that says nothing.
+    fn default() -> Self {
+        Self {
+            timing: Timing::Ignores,
+            key: Vec::new(),
+            partitioning: Partitioning::Whole("dsm does not know it to treat each key apart"),
+            has_side_effects: false,
+            resource: None,
+            sides: Vec::new(),
+            actions: Vec::new(),
+            stores: None,
+            follows: None,
+            state_scope: StateScope::WholeTuples,
+            adapts: false,
+            prints: false,
+            own_thread: false,
+        }
+    }
+}

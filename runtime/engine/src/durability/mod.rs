@@ -1,0 +1,9 @@
+//! What survives a crash: checkpoints, the journal, and the recovery from both.
+
+pub(crate) mod checkpointer;
+pub(crate) mod cut;
+pub(crate) mod journal;
+pub(crate) mod ledger;
+pub(crate) mod recovery;
+pub(crate) mod replay;
+pub(crate) mod saving;

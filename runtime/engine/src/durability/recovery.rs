@@ -1,0 +1,129 @@
+//! Starts a network from its last checkpoint.
+
+use crate::Change;
+use crate::Refusal;
+use crate::check::Planned;
+use crate::contract::plan::Body;
+use crate::flow::hidden;
+use crate::manager::Manager;
+use crate::state::{Checkpoint, StateStore};
+use crate::{CheckOptions, Error, Network, check};
+use std::time::Duration;
+
+/// How a network went on from a checkpoint.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Resumed {
+    /// How today's description differs from the saved one.
+    pub change: Change,
+    /// Every input had been read to its end, and has nothing new.
+    pub had_ended: bool,
+}
+
+impl Manager {
+    /// Starts from a checkpoint, under the description that it holds. The manager must be new.
+    pub fn recover(&mut self, checkpoint: &Checkpoint) -> Result<Change, Refusal> {
+        if !self.infos.is_empty() {
+            return Err(Refusal::Failed(Error::new("a checkpoint can only be restored into an empty network")));
+        }
+        self.change(&checkpoint.network, Some(&checkpoint.operators))
+    }
+
+    /// Starts a network whose state is kept in a store: it goes on from the last checkpoint, if there is one. The
+    /// manager must be new.
+    ///
+    /// From now on [`poll`](Self::poll) takes checkpoints, as do a change and [`finish`](Self::finish), and
+    /// [`Handle::stop`](crate::Handle::stop) leaves streams open for the next start.
+    pub fn start_kept(
+        &mut self,
+        network: &Network,
+        mut store: Box<dyn StateStore + Send>,
+        every: Duration,
+    ) -> Result<Option<Resumed>, Refusal> {
+        let saved = store.load().map_err(Refusal::Failed)?;
+        self.hold();
+        let change = self.start_from(network, saved)?;
+        let had_ended = self.nodes.iter().all(|node| node.is_closed());
+        self.checkpoint_to(store, every);
+        self.checkpoint_change();
+        self.release();
+        Ok(change.map(|change| Resumed { change, had_ended }))
+    }
+
+    /// Starts a network from a checkpoint, if there is one, and gives how it differs from the saved one. The manager must
+    /// be new. It takes no checkpoints by itself.
+    pub fn start_from(&mut self, network: &Network, saved: Option<Checkpoint>) -> Result<Option<Change>, Refusal> {
+        match saved {
+            Some(saved) => self.go_on(saved, network).map(Some),
+            None => self.apply(network).map(|_| None),
+        }
+    }
+
+    fn go_on(&mut self, mut saved: Checkpoint, today: &Network) -> Result<Change, Refusal> {
+        // The files may have moved, or be reached from another working directory.
+        for (name, package) in &mut saved.network.packages {
+            if let Some(now) = today.packages.get(name) {
+                package.directory.clone_from(&now.directory);
+            }
+        }
+        for plugin in &mut saved.network.plugins {
+            if let Some(now) = today.plugins.iter().find(|now| now.file_name() == plugin.file_name()) {
+                plugin.clone_from(now);
+            }
+        }
+        let recovered = match self.recover(&saved) {
+            Err(refusal) if saved.network != *today => return self.salvage(saved, today, &refusal),
+            recovered => recovered?,
+        };
+        self.keep_clock_from_going_back();
+        let mut change = self.apply(today)?;
+        change.reset.extend(change.kept.extract_if(.., |name| recovered.reset.contains(name)));
+        Ok(change)
+    }
+
+    /// A gateway without a battery boots into the past. The arrival clock then starts where it had got to, so that the next
+    /// poll sees an ordinary step back, and timers keep the time that they had left.
+    fn keep_clock_from_going_back(&mut self) {
+        let live = self.nodes.iter().filter_map(|node| node.source()).filter(|driver| driver.intake.admission.live);
+        let reached = live.map(|driver| driver.intake.order.clock + driver.intake.admission.lateness).max();
+        self.shared.clock.step(reached.map_or(0, |reached| (reached - self.shared.clock.now()).max(0)));
+    }
+
+    /// The saved description no longer starts, as when a file that it names has gone. Today's may not need that file, so it
+    /// takes the state of the operators that are the same in both.
+    fn salvage(&mut self, mut saved: Checkpoint, today: &Network, why: &Refusal) -> Result<Change, Refusal> {
+        let options = CheckOptions {
+            starting: self.reads_env,
+            allow_dormant: true,
+            services: self.services.clone(),
+            ..CheckOptions::default()
+        };
+        let [before, now] = [&saved.network, today].map(|network| check(network, &self.catalogue, &options).planned);
+        let is_same = |old: &Planned, new: &Planned| {
+            (&old.name, &old.fingerprint, &old.input_schemas) == (&new.name, &new.fingerprint, &new.input_schemas)
+        };
+        saved.operators.retain(|name, _| {
+            name == hidden::WRITTEN
+                || self.catalogue.loaders.iter().any(|loader| *name == hidden::resource(loader.name()))
+                || before
+                    .iter()
+                    .find(|old| old.name == *name)
+                    .is_some_and(|old| now.iter().any(|new| is_same(old, new)))
+        });
+        // A sink that is reset goes on after what its file holds, as it would in a reload.
+        for planned in now.iter().filter(|new| saved.network.operator(&new.name).is_some()).chain(&before) {
+            if let Body::Sink(sink) = &planned.plan.body {
+                sink.file().iter().for_each(|path| self.written.add(path));
+            }
+        }
+        drop((before, now));
+        let mut change = self.change(today, Some(&saved.operators))?;
+        self.keep_clock_from_going_back();
+        self.shared
+            .report
+            .log(&format!("warning: the saved network cannot start, so today's takes over at once: {why}"));
+        change.reset.extend(change.added.extract_if(.., |name| saved.network.operator(name).is_some()));
+        let names = saved.network.operators.into_iter().map(|spec| spec.name);
+        change.removed = names.filter(|name| today.operator(name).is_none()).collect();
+        Ok(change)
+    }
+}

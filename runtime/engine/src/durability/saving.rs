@@ -1,0 +1,106 @@
+//! A node's state, as a checkpoint holds it. A change to these types is a new version of the checkpoint format.
+
+use crate::flow::merge::{Lane, Merge, SavedMerge};
+use crate::flow::node::{Node, Work};
+use crate::flow::outlet::Progress;
+use crate::flow::source::SavedSource;
+use crate::manager::shared::guarded;
+use crate::state::{Part, Saved, Version};
+use crate::{Clock, Error, Result};
+use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
+
+/// All of a node but for its table.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Head {
+    /// The version of its kind's state.
+    version: u32,
+    /// A checksum of what it depends on outside the description.
+    outside: u32,
+    progress: Progress,
+    merge: Option<SavedMerge>,
+    pub work: SavedWork,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum SavedWork {
+    Operator(Clock, Vec<u8>),
+    Source(SavedSource),
+    Sink(Vec<u8>),
+}
+
+/// What became of a saved state.
+pub(crate) enum Restored {
+    Kept,
+    /// A sink is to be started with this position.
+    Position(Vec<u8>),
+    /// Its script or its plugin has changed, so it starts afresh.
+    Reset,
+}
+
+impl Head {
+    /// Brings it, and its table, to today's version.
+    fn upgrade<'a>(&mut self, saved: &'a Saved, today: Version) -> Result<Cow<'a, Saved>> {
+        let (from, mut saved) = (self.version, Cow::Borrowed(saved));
+        if from > today.number {
+            return Err(Error::new(format!(
+                "its saved state is in version {from}, and this dsm reads up to version {}; use a newer dsm",
+                today.number
+            )));
+        }
+        if from < today.number {
+            let (SavedWork::Operator(_, own)
+            | SavedWork::Sink(own)
+            | SavedWork::Source(SavedSource { position: own, .. })) = &mut self.work;
+            *own = (today.upgrade)(from, Part::Own, own)?;
+            saved.to_mut().rows.values_mut().flatten().try_for_each(|row| today.upgrade_row(from, row))?;
+        }
+        Ok(saved)
+    }
+}
+
+impl Node {
+    /// Its state. A sink's position is filled in later.
+    pub fn save(&mut self, whole: bool) -> Result<(Head, Saved)> {
+        let no_table = Saved { whole, ..Saved::default() };
+        let (work, saved) = guarded(|| match &mut self.core.work {
+            Work::Operator(task, out) => task
+                .save(whole)
+                .map(|mut saved| (SavedWork::Operator(out.clock, std::mem::take(&mut saved.head)), saved)),
+            Work::Source(driver) => Ok((SavedWork::Source(driver.save()?), no_table)),
+            Work::Sink(..) => Ok((SavedWork::Sink(Vec::new()), no_table)),
+        })?;
+        let (merge, info) = (self.merge.as_mut().map(Merge::save).transpose()?, &self.core.info);
+        let progress = self.core.outlets.progress;
+        Ok((Head { version: info.version.number, outside: info.outside, progress, merge, work }, saved))
+    }
+
+    /// Takes a saved state back.
+    pub fn restore(&mut self, mut head: Head, saved: &Saved, merge_bytes: usize) -> Result<Restored> {
+        if let Some(saved) = head.merge.take() {
+            self.merge.get_or_insert_with(|| Merge::new(vec![Lane::new(merge_bytes)], &[])).restore(saved)?;
+        }
+        if head.outside != self.info().outside {
+            return Ok(Restored::Reset);
+        }
+        self.core.outlets.progress = head.progress;
+        guarded(|| {
+            let saved = head.upgrade(saved, self.info().version)?;
+            match (&mut self.core.work, head.work) {
+                (Work::Operator(task, out), SavedWork::Operator(clock, own)) => {
+                    (out.clock, out.final_clock) = (clock, head.progress.end);
+                    task.restore(&own, &saved)?;
+                    task.report(out);
+                }
+                (Work::Source(driver), SavedWork::Source(source)) => {
+                    if driver.restore(source, head.progress.closed, &self.core.info.context.reporter)? {
+                        self.reopen();
+                    }
+                }
+                (Work::Sink(..), SavedWork::Sink(position)) => return Ok(Restored::Position(position)),
+                _ => return Err(Error::new("its saved state is that of another kind of operator")),
+            }
+            Ok(Restored::Kept)
+        })
+    }
+}

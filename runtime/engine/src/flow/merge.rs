@@ -1,0 +1,220 @@
+//! Merges several inputs by time.
+//!
+//! A merge takes whatever it is given, so it never blocks a queue: waiting there would deadlock a diamond whose tuples share one
+//! `ts`. It keeps each input in a lane, and releases a tuple once no other lane can bring one that goes before it.
+
+use crate::flow::queue::Signal;
+use crate::flow::spill::SpillBuffer;
+use crate::tuple::{Batch, Cursor, Segment, Tuple};
+use crate::{Clock, Result, time};
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+/// What a merge releases.
+pub(crate) enum Item<'a> {
+    Tuples(usize, Segment<'a>),
+    Signal(Signal),
+}
+
+/// The tuples of one input that have not been released.
+pub(crate) struct Lane {
+    buffer: SpillBuffer,
+    cursor: Cursor,
+    /// What the producer has promised about tuples after these.
+    clock: Clock,
+    end: Option<i64>,
+    closed: bool,
+}
+
+impl Lane {
+    pub fn new(memory: usize) -> Self {
+        Self {
+            buffer: SpillBuffer::new(memory),
+            cursor: Cursor::default(),
+            clock: Clock::START,
+            end: None,
+            closed: false,
+        }
+    }
+
+    #[inline]
+    fn head(&self) -> Option<i64> {
+        Some(self.buffer.front()?.segment(self.cursor)?.time())
+    }
+
+    /// No tuple of this lane is earlier.
+    #[inline]
+    fn frontier(&self) -> Clock {
+        self.head().map_or(if self.closed { Clock::NEVER } else { self.clock }, Clock::before)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.buffer.front().is_none()
+    }
+
+    pub fn is_crowded(&self) -> bool {
+        self.buffer.is_crowded()
+    }
+
+    /// Forgets what the producer has said. After a change, every producer says it again.
+    pub fn relinked(self) -> Self {
+        Self { clock: Clock::START, end: None, closed: false, ..self }
+    }
+
+    /// Replaces each tuple by what `write` appends, and moves the marks of late ones by `delta`.
+    pub fn rewrite(&mut self, delta: i64, memory: usize, mut write: impl FnMut(Tuple<'_>, &mut Vec<u8>)) -> Result<()> {
+        let mut old = std::mem::replace(&mut self.buffer, SpillBuffer::new(memory));
+        while let Some(batch) = old.pop()? {
+            self.buffer.push(Arc::new(batch.rewritten(std::mem::take(&mut self.cursor), delta, &mut write)))?;
+        }
+        self.clock = self.clock.shifted(delta);
+        Ok(())
+    }
+}
+
+/// A merge in a checkpoint.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SavedMerge {
+    first: Clock,
+    lanes: Vec<(Cursor, Vec<Arc<Batch>>)>,
+}
+
+pub(crate) struct Merge {
+    pub lanes: Vec<Lane>,
+    /// The lanes in the order in which they go on a tie.
+    order: Vec<usize>,
+    /// The earliest first clock of any lane: the start of the merged stream.
+    pub first: Clock,
+    /// The clock that was last released.
+    clock: Clock,
+    ended: bool,
+    closed: bool,
+}
+
+impl Merge {
+    pub fn new(lanes: Vec<Lane>, sides: &[usize]) -> Self {
+        let mut order: Vec<usize> = (0..lanes.len()).collect();
+        order.sort_by_key(|lane| !sides.contains(lane));
+        Self { lanes, order, first: Clock::NEVER, clock: Clock::START, ended: false, closed: false }
+    }
+
+    /// Gives whether the batch went to disk.
+    pub fn push(&mut self, input: usize, batch: Arc<Batch>) -> Result<bool> {
+        self.lanes[input].buffer.push(batch)
+    }
+
+    pub fn signal(&mut self, input: usize, signal: Signal) {
+        let lane = &mut self.lanes[input];
+        let clock = match signal {
+            Signal::Clock(clock) => clock,
+            Signal::End(last) => Clock::before(*lane.end.insert(last)),
+            Signal::Close => return lane.closed = true,
+        };
+        if lane.clock == Clock::START && clock > Clock::START {
+            self.first = self.first.min(clock);
+        }
+        lane.clock = lane.clock.max(clock);
+    }
+
+    /// The lane that goes next, its frontier, and the stamp at which another lane may go before it.
+    #[inline]
+    fn next(&self, frontier: impl Fn(&Lane) -> Clock) -> (usize, Clock, i64) {
+        let (mut best, mut least, mut bound) = (self.order[0], Clock::NEVER, i64::MAX);
+        let mut earliest = Clock::NEVER;
+        for &index in &self.order {
+            let clock = frontier(&self.lanes[index]);
+            earliest = earliest.min(clock);
+            if clock.next_stamp() < least.next_stamp() {
+                (best, bound, least) = (index, least.next_stamp(), clock);
+            } else {
+                bound = bound.min(clock.next_stamp() + 1);
+            }
+        }
+        (best, earliest, bound)
+    }
+
+    /// Releases all that can go, in order.
+    pub fn release(&mut self, take: &mut dyn FnMut(Item<'_>)) -> Result<()> {
+        let last = self.lanes.iter().try_fold(time::MIN, |last, lane| Some(last.max(lane.end?)));
+        loop {
+            let (index, frontier, mut bound) = self.next(Lane::frontier);
+            if self.clock == Clock::START && frontier > Clock::START && self.first != Clock::NEVER {
+                self.clock = self.first.min(frontier);
+                take(Item::Signal(Signal::Clock(self.clock)));
+            }
+            match last.filter(|_| !self.ended) {
+                Some(last) if frontier.next_stamp() >= last => {
+                    self.ended = true;
+                    take(Item::Signal(Signal::End(last)));
+                }
+                Some(last) => bound = bound.min(last),
+                None => {}
+            }
+            if !self.release_from(index, bound, take)? {
+                if frontier == Clock::NEVER && !std::mem::replace(&mut self.closed, true) {
+                    take(Item::Signal(Signal::Close));
+                } else if !self.ended && frontier > self.clock {
+                    self.clock = frontier;
+                    take(Item::Signal(Signal::Clock(frontier)));
+                }
+                return Ok(());
+            }
+        }
+    }
+
+    /// Releases in order, without waiting for empty lanes, until these lanes are empty. It is for lanes that a change removes.
+    pub fn drain(&mut self, lanes: &[usize], take: &mut dyn FnMut(Item<'_>)) -> Result<()> {
+        while lanes.iter().any(|&lane| !self.lanes[lane].is_empty()) {
+            let (index, _, bound) = self.next(|lane| lane.head().map_or(Clock::NEVER, Clock::before));
+            self.release_from(index, bound, take)?;
+        }
+        Ok(())
+    }
+
+    /// Releases a lane's leading tuples that are before `bound`, which its first is. Gives whether it had any.
+    #[inline]
+    fn release_from(&mut self, index: usize, bound: i64, take: &mut dyn FnMut(Item<'_>)) -> Result<bool> {
+        let lane = &mut self.lanes[index];
+        let Some(batch) = lane.buffer.front() else { return Ok(false) };
+        let segment = match batch.segment(lane.cursor) {
+            Some(Segment::Run(run)) => Segment::Run(run.before(bound)),
+            Some(late) => late,
+            None => return lane.buffer.pop().map(|_| true),
+        };
+        lane.cursor.pass(&segment);
+        take(Item::Tuples(index, segment));
+        if lane.cursor.offset == batch.bytes().len() {
+            lane.cursor = Cursor::default();
+            lane.buffer.pop()?;
+        }
+        Ok(true)
+    }
+
+    /// The stamp that the other inputs' clocks must reach for the oldest waiting tuple to go.
+    pub fn awaited(&self) -> Option<i64> {
+        self.lanes.iter().filter_map(Lane::head).min().map(|head| head + 1)
+    }
+
+    pub fn waiting(&self) -> usize {
+        self.lanes.iter().map(|lane| lane.buffer.tuples()).sum()
+    }
+
+    pub fn step(&mut self, delta: i64) {
+        (self.first, self.clock) = (self.first.shifted(delta), self.clock.shifted(delta));
+    }
+
+    pub fn save(&mut self) -> Result<SavedMerge> {
+        let lanes =
+            self.lanes.iter_mut().map(|lane| Ok((lane.cursor, lane.buffer.contents()?))).collect::<Result<_>>()?;
+        Ok(SavedMerge { first: self.first, lanes })
+    }
+
+    pub fn restore(&mut self, saved: SavedMerge) -> Result<()> {
+        self.first = saved.first;
+        for (lane, (cursor, batches)) in self.lanes.iter_mut().zip(saved.lanes) {
+            lane.cursor = cursor;
+            batches.into_iter().try_for_each(|batch| lane.buffer.push(batch).map(drop))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,404 @@
+//! One operator, source or sink at work, with its merge and its outputs.
+
+use crate::Intake;
+use crate::check::Planned;
+use crate::contract::plan::{Body, print_schema, status_schema};
+use crate::flow::driver::Task;
+use crate::flow::merge::{Item, Lane, Merge};
+use crate::flow::outlet::{BatchPool, Downstream, Outlets, Taps};
+use crate::flow::queue::{Message, Signal};
+use crate::flow::sink::SinkDriver;
+use crate::flow::source::SourceDriver;
+use crate::flow::stage::StageContext;
+use crate::flow::turns;
+use crate::manager::shared::{Shared, guarded};
+use crate::state::Version;
+use crate::tuple::{Batch, Cursor, Segment};
+use crate::{Clock, Context, Input, Output, Reporter, Result, Schema, Services, Timing, Waker};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed, Ordering::SeqCst};
+
+/// What the manager knows of a node, also while a stage has it.
+#[derive(Clone)]
+pub(crate) struct NodeInfo {
+    pub name: String,
+    pub fingerprint: String,
+    /// Its kind, if it takes that kind's state whatever the fingerprint.
+    pub adapts: Option<String>,
+    pub outside: u32,
+    pub version: Version,
+    pub inputs: Vec<Input>,
+    pub input_schemas: Vec<Schema>,
+    /// The outputs that users see.
+    pub outputs: Vec<Schema>,
+    pub sides: Vec<usize>,
+    pub own_thread: bool,
+    /// It runs queries or foreign code, which may need a deep stack.
+    pub recurses: bool,
+    pub max_keys: Option<usize>,
+    pub reads: Vec<PathBuf>,
+    pub writes: Option<PathBuf>,
+    /// For a source, the operator whose stored tuples it reads.
+    pub follows: Option<String>,
+    pub context: Context,
+    pub taps: Arc<Taps>,
+    pub failed: Arc<AtomicBool>,
+    /// A checkpoint has been committed, and the node has yet to hear.
+    pub committed: Arc<AtomicBool>,
+}
+
+pub(crate) enum Work {
+    Operator(Box<dyn Task>, Output),
+    Source(Box<SourceDriver>),
+    /// With the tuples that a merge has released to it.
+    Sink(SinkDriver, Batch, BatchPool),
+}
+
+/// A node without its merge.
+pub(crate) struct Core {
+    pub info: NodeInfo,
+    pub work: Work,
+    pub outlets: Outlets,
+}
+
+pub(crate) struct Node {
+    pub core: Core,
+    /// There is one if it has several inputs, or had until a change and still holds their tuples.
+    pub merge: Option<Merge>,
+    /// Its position in the whole network.
+    pub index: usize,
+    /// It works tuple by tuple; see [`turns`].
+    pub takes_turns: bool,
+}
+
+impl Node {
+    pub fn new(planned: Planned, shared: &Shared, services: &Services) -> Self {
+        let Planned {
+            name,
+            plan,
+            inputs,
+            input_schemas,
+            fingerprint,
+            outside,
+            version,
+            max_keys,
+            lookup_table,
+            takes_turns,
+        } = planned;
+        let (reporter, tuning) = (Reporter::new(&name, shared.report.clone()), &shared.options.tuning);
+        let mut schemas = plan.outputs.clone();
+        let properties = plan.properties;
+        let mut writes = properties.stores;
+        let work = match plan.body {
+            Body::Operator(task) => {
+                schemas.extend(properties.prints.then(print_schema));
+                Work::Operator(task, Output::new(schemas.clone(), tuning.batch_bytes, reporter.clone()))
+            }
+            Body::Source(source, admission) => {
+                schemas.push(status_schema());
+                Work::Source(Box::new(SourceDriver::new(
+                    source,
+                    Intake::new(admission, lookup_table, tuning, reporter.clone()),
+                )))
+            }
+            Body::Sink(sink) => {
+                writes = sink.file();
+                Work::Sink(SinkDriver::new(sink, tuning.queue_capacity), Batch::default(), BatchPool::default())
+            }
+        };
+        let outlets = Outlets::new(&schemas, plan.outputs.len(), reporter.clone());
+        let merge = (inputs.len() > 1)
+            .then(|| Merge::new(inputs.iter().map(|_| Lane::new(tuning.merge_bytes)).collect(), &properties.sides));
+        let info = NodeInfo {
+            name,
+            adapts: fingerprint.split(' ').next().filter(|_| properties.adapts).map(String::from),
+            fingerprint,
+            outside,
+            version,
+            inputs,
+            input_schemas,
+            outputs: plan.outputs,
+            sides: properties.sides,
+            own_thread: properties.own_thread,
+            recurses: properties.own_thread || takes_turns || properties.resource.is_some(),
+            max_keys,
+            reads: Vec::new(),
+            writes,
+            follows: properties.follows,
+            context: Context {
+                reporter,
+                waker: Waker::default(),
+                clock: shared.clock.clone(),
+                services: services.clone(),
+                leaving: shared.leaving.clone(),
+                disk: shared.options.disk.clone(),
+                state: shared.options.state.clone(),
+                health: shared.health.clone(),
+                sync: shared.options.sync,
+                backlog_bytes: shared.options.backlog_bytes,
+            },
+            taps: outlets.taps.clone(),
+            failed: Arc::default(),
+            committed: Arc::default(),
+        };
+        Self { core: Core { info, work, outlets }, merge, index: 0, takes_turns }
+    }
+
+    pub fn info(&self) -> &NodeInfo {
+        &self.core.info
+    }
+
+    pub fn source(&self) -> Option<&SourceDriver> {
+        if let Work::Source(source) = &self.core.work { Some(source) } else { None }
+    }
+
+    pub fn is_sink(&self) -> bool {
+        matches!(self.core.work, Work::Sink(..))
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.core.outlets.progress.closed
+    }
+
+    /// Whether it can wait for a clock.
+    pub fn waits_on_time(&self) -> bool {
+        self.merge.is_some() || matches!(&self.core.work, Work::Operator(task, _) if task.timing() != Timing::Ignores)
+    }
+
+    /// The stamp that its inputs' clocks must reach for it to have something to do.
+    pub fn awaited(&mut self) -> Option<i64> {
+        let timer = if let Work::Operator(task, _) = &mut self.core.work { task.next_timer() } else { None };
+        [timer.map(Clock::next_stamp), self.merge.as_ref().and_then(Merge::awaited)].into_iter().flatten().min()
+    }
+
+    pub fn open(&mut self) -> Result<()> {
+        let Core { info, work, .. } = &mut self.core;
+        guarded(|| match work {
+            Work::Operator(task, _) => task.open(&info.context),
+            Work::Source(driver) => {
+                driver.open(&info.context, &info.outputs).map(|()| info.reads = driver.source.files())
+            }
+            Work::Sink(driver, ..) => driver.sink().map_or(Ok(()), |sink| sink.open(&info.context)),
+        })
+    }
+
+    /// Its stream has ended, but a change has given it an input that has not.
+    pub fn reopen(&mut self) {
+        let progress = &mut self.core.outlets.progress;
+        (progress.end, progress.closed) = (None, false);
+        if let Work::Operator(_, out) = &mut self.core.work {
+            out.final_clock = None;
+        }
+    }
+
+    /// Gives a message to the first of these nodes, which passes its results on to the others.
+    pub fn deliver(nodes: &mut [Node], input: usize, message: &Message, stage: &StageContext) {
+        let Some((Node { core, merge, index, .. }, nodes)) = nodes.split_first_mut() else { return };
+        core.attempt(&mut Downstream { nodes, stage }, |core, down| {
+            match (merge, message) {
+                (_, Message::Barrier) => {}
+                (None, Message::Data(batch)) => core.batch(batch, down)?,
+                (None, Message::Signal(signal)) => core.signal(*signal, down)?,
+                (Some(merge), message) => {
+                    match message {
+                        Message::Data(batch) if merge.push(input, batch.clone())? => {
+                            core.info.context.reporter.count("spilled", batch.len() as u64)
+                        }
+                        Message::Signal(signal) => merge.signal(input, *signal),
+                        _ => {}
+                    }
+                    core.take_released(down, |take| merge.release(take))?;
+                    core.info.context.reporter.gauges().merging.store(merge.waiting() as u64, Relaxed);
+                    stage.flow_control.note_lanes(*index, merge.lanes.iter().map(Lane::is_crowded));
+                }
+            }
+            core.settle(down)
+        });
+        if core.info.failed.load(Relaxed) {
+            stage.flow_control.note_lanes(*index, std::iter::repeat(false));
+        }
+    }
+}
+
+impl Core {
+    /// Does some of its work, unless it has failed. If the work fails or panics, the node has failed.
+    #[inline]
+    pub fn attempt(
+        &mut self,
+        down: &mut Downstream<'_>,
+        work: impl FnOnce(&mut Self, &mut Downstream<'_>) -> Result<()>,
+    ) {
+        if self.info.failed.load(Relaxed) {
+            return;
+        }
+        let outcome = guarded(|| work(self, down).inspect_err(|_| self.flush(down)));
+        if let Err(error) = outcome {
+            self.info.context.reporter.note_failure(&error);
+            self.info.failed.store(true, SeqCst);
+            if down.stage.shared.fail(&self.info.name, error) {
+                self.outlets.end_here(down);
+            }
+        }
+    }
+
+    /// Takes what a merge releases.
+    pub fn take_released(
+        &mut self,
+        down: &mut Downstream<'_>,
+        release: impl FnOnce(&mut dyn FnMut(Item<'_>)) -> Result<()>,
+    ) -> Result<()> {
+        let mut outcome = Ok(());
+        release(&mut |item| {
+            if outcome.is_ok() {
+                outcome = match item {
+                    Item::Tuples(input, segment) => self.segment(input, segment, down),
+                    Item::Signal(signal) => self.signal(signal, down),
+                };
+            }
+        })?;
+        outcome
+    }
+
+    fn batch(&mut self, batch: &Arc<Batch>, down: &mut Downstream<'_>) -> Result<()> {
+        match &mut self.work {
+            Work::Sink(driver, ..) => return write(driver, batch, &self.info, down.stage),
+            Work::Operator(_, out) if self.info.own_thread => {
+                let before = self.info.context.reporter.gauges().queued.load(Relaxed) as usize;
+                out.backlog = before + self.outlets.queues().map(|queue| queue.backlog()).sum::<usize>();
+            }
+            _ => {}
+        }
+        if self.info.outputs.is_empty() {
+            self.info.taps.show(0, batch, &self.info.input_schemas[0]);
+        }
+        let mut cursor = Cursor::default();
+        while let Some(segment) = batch.segment(cursor) {
+            cursor.pass(&segment);
+            self.segment(0, segment, down)?;
+        }
+        Ok(())
+    }
+
+    fn segment(&mut self, input: usize, segment: Segment<'_>, down: &mut Downstream<'_>) -> Result<()> {
+        if let Segment::Late(_, late) = &segment {
+            self.advance(Clock::before(late.clock), down)?;
+        }
+        let (schema, received) = (&self.info.input_schemas[input], &self.info.context.reporter.gauges().received);
+        match (&mut self.work, segment) {
+            (Work::Operator(task, out), Segment::Run(mut tuples)) => {
+                while !tuples.bytes().is_empty() {
+                    // Only this thread writes the count, so it needs no locked instruction.
+                    received.store(received.load(Relaxed) + task.run(input, schema, &mut tuples, out)?, Relaxed);
+                    if out.full {
+                        if self.info.name == turns::GATE {
+                            turns::lead_clock(out.clock, &mut self.outlets, down);
+                        }
+                        send_all(out, &mut self.outlets, down);
+                    }
+                }
+            }
+            (Work::Operator(task, out), Segment::Late(tuple, late)) => {
+                received.fetch_add(1, Relaxed);
+                task.late(input, schema, tuple, late.clone(), out)?;
+                if out.full {
+                    if self.info.name == turns::GATE {
+                        turns::lead_clock(out.clock, &mut self.outlets, down);
+                    }
+                    send_all(out, &mut self.outlets, down);
+                }
+            }
+            (Work::Sink(driver, pending, pool), segment) => {
+                match segment {
+                    Segment::Run(tuples) => tuples.for_each(|tuple| pending.push(tuple)),
+                    Segment::Late(tuple, late) => {
+                        pending.mark_next(late.clone());
+                        pending.push(tuple);
+                    }
+                }
+                if pending.bytes().len() >= down.stage.shared.options.tuning.batch_bytes {
+                    write(driver, &pool.share(pending), &self.info, down.stage)?;
+                }
+            }
+            (Work::Source(_), _) => {}
+        }
+        Ok(())
+    }
+
+    fn signal(&mut self, signal: Signal, down: &mut Downstream<'_>) -> Result<()> {
+        match signal {
+            _ if self.outlets.progress.closed => return Ok(()),
+            Signal::Clock(clock) if self.outlets.progress.clock > Clock::START => return self.advance(clock, down),
+            // The first clock is passed on by itself, since it is the start of the stream.
+            Signal::Clock(clock) => return self.advance(clock, down).and_then(|()| self.settle(down)),
+            Signal::End(last) => {
+                self.advance(Clock::before(last), down)?;
+                self.settle(down)?;
+                if let Work::Operator(_, out) = &mut self.work {
+                    out.final_clock = Some(last);
+                }
+            }
+            Signal::Close => {
+                self.advance(Clock::NEVER, down)?;
+                if let Work::Operator(task, out) = &mut self.work {
+                    task.finish(out)?;
+                }
+                self.settle(down)?;
+                if let Work::Sink(driver, ..) = &mut self.work {
+                    driver.sink().into_iter().for_each(|sink| sink.input_ended());
+                }
+            }
+        }
+        self.outlets.signal(signal, down);
+        Ok(())
+    }
+
+    fn advance(&mut self, to: Clock, down: &mut Downstream<'_>) -> Result<()> {
+        if let Work::Operator(task, out) = &mut self.work {
+            while !task.advance(to, out)? {
+                send_all(out, &mut self.outlets, down);
+            }
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self, down: &mut Downstream<'_>) {
+        if let Work::Operator(_, out) = &mut self.work {
+            send_all(out, &mut self.outlets, down);
+        }
+    }
+
+    /// Fires what is due, and sends on all results and then the clock.
+    pub fn settle(&mut self, down: &mut Downstream<'_>) -> Result<()> {
+        match &mut self.work {
+            Work::Operator(task, out) => {
+                while !task.advance(out.clock, out)? {
+                    send_all(out, &mut self.outlets, down);
+                }
+                task.settled(out);
+                task.report(out);
+                send_all(out, &mut self.outlets, down);
+                if self.info.name == turns::GATE {
+                    turns::lead_clock(out.clock, &mut self.outlets, down);
+                }
+                self.outlets.signal(Signal::Clock(out.clock), down);
+            }
+            Work::Sink(driver, pending, pool) if !pending.is_empty() => {
+                write(driver, &pool.share(pending), &self.info, down.stage)?
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+fn send_all(out: &mut Output, outlets: &mut Outlets, down: &mut Downstream<'_>) {
+    out.full = false;
+    out.batches.iter_mut().enumerate().for_each(|(output, batch)| outlets.send(output, batch, down));
+}
+
+fn write(driver: &mut SinkDriver, batch: &Arc<Batch>, info: &NodeInfo, stage: &StageContext) -> Result<()> {
+    info.context.reporter.gauges().received.fetch_add(batch.len() as u64, Relaxed);
+    info.taps.show(0, batch, &info.input_schemas[0]);
+    driver.write(batch, &info.context, &info.failed, &stage.shared)
+}

@@ -1,0 +1,182 @@
+//! Drives a [`Sink`]: in its stage, or on a thread of its own if it can block.
+
+use crate::flow::queue::Wait;
+use crate::manager::shared::{Shared, guarded};
+use crate::tuple::Batch;
+use crate::{Context, Error, Result, Sink, SinkStart};
+use crossbeam::channel::{Receiver, Sender, TryRecvError, bounded, unbounded};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed, Ordering::SeqCst};
+use std::thread::JoinHandle;
+
+/// A sink's position, which comes once it has dealt with all that it was given before.
+pub(crate) type Prepared = Receiver<Result<Vec<u8>>>;
+
+enum Command {
+    Write(Arc<Batch>),
+    Prepare(Sender<Result<Vec<u8>>>),
+    Commit,
+}
+
+enum Placement {
+    Here { sink: Box<dyn Sink>, unflushed: bool },
+    Thread { commands: Sender<Command>, thread: JoinHandle<()> },
+}
+
+pub(crate) struct SinkDriver {
+    placement: Placement,
+    /// It was given a batch while it had no room, so that a barrier could pass.
+    pub overfull: bool,
+    capacity: usize,
+}
+
+impl SinkDriver {
+    pub fn new(sink: Box<dyn Sink>, queue_capacity: usize) -> Self {
+        Self {
+            placement: Placement::Here { sink, unflushed: false },
+            overfull: false,
+            capacity: queue_capacity.div_ceil(2),
+        }
+    }
+
+    /// The sink, until it is started on a thread.
+    pub fn sink(&mut self) -> Option<&mut Box<dyn Sink>> {
+        if let Placement::Here { sink, .. } = &mut self.placement { Some(sink) } else { None }
+    }
+
+    pub fn start(
+        &mut self,
+        start: SinkStart<'_>,
+        context: &Context,
+        failed: &Arc<AtomicBool>,
+        shared: &Arc<Shared>,
+    ) -> Result<()> {
+        let Placement::Here { sink, .. } = &mut self.placement else { return Ok(()) };
+        sink.start(start)?;
+        if sink.blocks() { self.spawn(context, failed, shared) } else { Ok(()) }
+    }
+
+    /// A change is taking it away, and must not wait while it closes.
+    pub fn dismiss(&mut self, context: &Context, failed: &Arc<AtomicBool>, shared: &Arc<Shared>) {
+        if self.sink().is_some_and(|sink| sink.dismiss()) {
+            // Without a thread it is closed in place, which is only slower.
+            drop(self.spawn(context, failed, shared));
+        }
+    }
+
+    fn spawn(&mut self, context: &Context, failed: &Arc<AtomicBool>, shared: &Arc<Shared>) -> Result<()> {
+        let ((commands, inbox), (hand_over, handed)) = (unbounded(), bounded(1));
+        let (context, failed, shared, capacity) = (context.clone(), failed.clone(), shared.clone(), self.capacity);
+        let serve = move || {
+            let Ok(mut sink): Result<Box<dyn Sink>, _> = handed.recv() else { return };
+            if let Err(error) = guarded(|| serve(&mut *sink, &inbox, capacity, &context)) {
+                context.reporter.note_failure(&error);
+                failed.store(true, SeqCst);
+                shared.fail(context.reporter.name(), error);
+                drop(inbox);
+                context.waker.wake();
+            }
+        };
+        let thread = std::thread::Builder::new()
+            .name("dsm-sink".into())
+            .spawn(serve)
+            .map_err(|error| Error::io("cannot start a thread", &error))?;
+        if let Placement::Here { sink, .. } =
+            std::mem::replace(&mut self.placement, Placement::Thread { commands, thread })
+        {
+            hand_over.send(sink).map_err(|_| Error::new("its thread has gone"))?;
+        }
+        Ok(())
+    }
+
+    pub fn has_room(&mut self) -> bool {
+        match &mut self.placement {
+            Placement::Here { sink, .. } => sink.ready(),
+            Placement::Thread { commands, .. } => commands.len() < self.capacity,
+        }
+    }
+
+    /// Waits for room, unless a barrier is on its way.
+    pub fn write(&mut self, batch: &Arc<Batch>, context: &Context, failed: &AtomicBool, shared: &Shared) -> Result<()> {
+        let mut wait = Wait::default();
+        while !self.has_room() && !failed.load(SeqCst) {
+            self.flush()?;
+            if shared.pausing.load(SeqCst) {
+                self.overfull = true;
+                break;
+            }
+            wait.park();
+        }
+        match &mut self.placement {
+            Placement::Here { sink, unflushed } => {
+                *unflushed = true;
+                sink.write(batch)?;
+            }
+            Placement::Thread { commands, .. } => {
+                context.reporter.gauges().queued.fetch_add(batch.len() as u64, Relaxed);
+                // A thread that has gone has reported why.
+                drop(commands.send(Command::Write(batch.clone())));
+            }
+        }
+        Ok(())
+    }
+
+    /// Its stage has nothing to do.
+    pub fn flush(&mut self) -> Result<()> {
+        match &mut self.placement {
+            Placement::Here { sink, unflushed } if *unflushed => {
+                *unflushed = false;
+                sink.flush()
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn prepare(&mut self) -> Prepared {
+        let (reply, prepared) = bounded(1);
+        match &mut self.placement {
+            Placement::Here { sink, .. } => drop(reply.send(guarded(|| sink.prepare()))),
+            Placement::Thread { commands, .. } => drop(commands.send(Command::Prepare(reply))),
+        }
+        prepared
+    }
+
+    pub fn commit(&mut self) -> Result<()> {
+        match &mut self.placement {
+            Placement::Here { sink, .. } => return sink.commit(),
+            Placement::Thread { commands, .. } => drop(commands.send(Command::Commit)),
+        }
+        Ok(())
+    }
+
+    /// Closes the sink. One on a thread does so when it has written all that it was given, which the caller can wait for.
+    pub fn close(self) -> Result<Option<JoinHandle<()>>> {
+        match self.placement {
+            Placement::Here { mut sink, .. } => guarded(|| sink.close()).map(|()| None),
+            Placement::Thread { thread, .. } => Ok(Some(thread)),
+        }
+    }
+}
+
+fn serve(sink: &mut dyn Sink, inbox: &Receiver<Command>, capacity: usize, context: &Context) -> Result<()> {
+    loop {
+        let command = match inbox.try_recv() {
+            Ok(command) => Some(command),
+            Err(TryRecvError::Empty) => sink.flush().map(|()| inbox.recv().ok())?,
+            Err(TryRecvError::Disconnected) => None,
+        };
+        // Only this thread takes from the inbox, so on the way down from full it sees every length.
+        if inbox.len() == capacity / 2 {
+            context.waker.wake();
+        }
+        match command {
+            Some(Command::Write(batch)) => {
+                sink.write(&batch)?;
+                context.reporter.gauges().queued.fetch_sub(batch.len() as u64, Relaxed);
+            }
+            Some(Command::Prepare(reply)) => drop(reply.send(sink.prepare())),
+            Some(Command::Commit) => sink.commit()?,
+            None => return sink.close(),
+        }
+    }
+}

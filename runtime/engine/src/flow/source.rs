@@ -1,0 +1,239 @@
+//! Drives a [`Source`].
+
+use crate::Intake;
+use crate::Position;
+use crate::clock::intake::Order;
+use crate::durability::journal::{Entry, Journal, JournalSlot, PollLog, source_key};
+use crate::flow::node::NodeInfo;
+use crate::flow::outlet::{Downstream, Outlets};
+use crate::flow::queue::Signal;
+use crate::{Clock, Context, Error, Poll, Reporter, Result, Schema, Source, time};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    Reading,
+    /// Told to stop, and handing over what it had received.
+    Stopping,
+    /// Its input has ended, and the intake is delivering what it held.
+    Draining,
+    /// Stopped, with its stream left open and what the intake holds left for a checkpoint.
+    Suspended,
+}
+
+/// A source in a checkpoint.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SavedSource {
+    pub position: Vec<u8>,
+    order: Order,
+    /// The size of an input that is sorted.
+    sorted_bytes: Option<u64>,
+}
+
+/// A source's tie to the journal.
+pub(crate) struct Journalled {
+    journal: Arc<Mutex<Journal>>,
+    pub key: u32,
+    /// Where the checkpoint that it was restored from was cut.
+    pub from: Option<Position>,
+    /// Its own position in the last record replayed, until it has been told.
+    replayed: Vec<u8>,
+}
+
+pub(crate) struct SourceDriver {
+    pub source: Box<dyn Source>,
+    pub intake: Intake,
+    pub journalled: Option<Journalled>,
+    /// The first stamp beyond its clock that an operator waits for.
+    pub awaited: Option<i64>,
+    phase: Phase,
+    /// Where it started, for a sort, which can only be done again from there.
+    start: Vec<u8>,
+}
+
+impl SourceDriver {
+    pub fn new(source: Box<dyn Source>, intake: Intake) -> Self {
+        Self { source, intake, journalled: None, awaited: None, phase: Phase::Reading, start: Vec::new() }
+    }
+
+    pub fn open(&mut self, context: &Context, outputs: &[Schema]) -> Result<()> {
+        self.source.open(context)?;
+        if self.intake.sorts() {
+            self.start = self.source.position()?;
+        }
+        let is_wanted = context.state.is_some()
+            && !self.intake.sorts()
+            && (self.intake.admission.live || self.source.is_fleeting());
+        if let Some(schema) = outputs.first().filter(|_| is_wanted) {
+            let (journal, key) =
+                (context.services.get::<JournalSlot>().open(context)?, source_key(context.reporter.name(), schema));
+            self.journalled = Some(Journalled { journal, key, from: None, replayed: Vec::new() });
+        }
+        Ok(())
+    }
+
+    /// Polls once and sends on what came. Gives whether there may be more at once.
+    pub fn turn(&mut self, context: &Context, outlets: &mut Outlets, down: &mut Downstream<'_>) -> Result<bool> {
+        let shared = &down.stage.shared;
+        if shared.stopping.load(SeqCst) && (shared.suspends.load(SeqCst) || !self.source.ends_with_network()) {
+            self.stop();
+            if shared.suspends.load(SeqCst) && self.phase != Phase::Stopping {
+                self.phase = Phase::Suspended;
+                return Ok(false);
+            }
+        }
+        let poll = self.poll(context, outlets, down)?;
+        if poll == Poll::Done {
+            let Intake { admission, order, lookup_table, .. } = &self.intake;
+            let arrived = (admission.live).then(|| self.intake.now());
+            let last = [arrived, down.stage.shared.options.until].into_iter().flatten().fold(order.clock, i64::max);
+            outlets.signal(Signal::End(if *lookup_table { time::MIN } else { last }), down);
+            outlets.signal(Signal::Close, down);
+        }
+        Ok(poll != Poll::Idle)
+    }
+
+    /// Hands over all that it has received, and sends no end: a change is taking it away.
+    pub fn retire(&mut self, context: &Context, outlets: &mut Outlets, down: &mut Downstream<'_>) -> Result<()> {
+        self.source.dismiss();
+        self.stop();
+        while !self.intake.sorts() && self.poll(context, outlets, down)? != Poll::Done {}
+        Ok(())
+    }
+
+    pub fn is_suspended(&self) -> bool {
+        self.phase == Phase::Suspended
+    }
+
+    fn stop(&mut self) {
+        if self.phase == Phase::Reading {
+            self.phase = if self.source.stop() { Phase::Stopping } else { Phase::Draining };
+        }
+    }
+
+    fn poll(&mut self, context: &Context, outlets: &mut Outlets, down: &mut Downstream<'_>) -> Result<Poll> {
+        self.catch_up()?;
+        let (before, phase) = (self.intake.order.clock, self.phase);
+        if self.journalled.is_some() {
+            self.intake.log.get_or_insert_default().0.clear();
+        }
+        self.intake.begin_poll(context.clock.now());
+        let result = match self.phase {
+            Phase::Draining | Phase::Suspended => {
+                self.intake.drain().map(|done| if done { Poll::Done } else { Poll::More })
+            }
+            phase => self.source.poll(&mut self.intake).map(|poll| {
+                self.intake.end_poll();
+                if poll == Poll::Done || (poll, phase) == (Poll::Idle, Phase::Stopping) {
+                    self.phase = Phase::Draining;
+                    return Poll::More;
+                }
+                poll
+            }),
+        };
+        let recorded = if phase == Phase::Draining { Ok(()) } else { self.record(before) };
+        self.source.confirm();
+        // What was admitted before a failure still goes out.
+        self.send(context, outlets, down);
+        result.and_then(|poll| recorded.map(|()| poll))
+    }
+
+    /// Journals a poll, before anything that it causes can leave. If it only moved a clock that nobody waits for, the
+    /// clock is put back, so that an idle source writes nothing.
+    fn record(&mut self, before: i64) -> Result<()> {
+        let (Some(Journalled { journal, key, .. }), Some(PollLog(log))) = (&self.journalled, &self.intake.log) else {
+            return Ok(());
+        };
+        let clock = self.intake.order.clock;
+        let is_awaited = (before == time::MIN && clock > before) || self.awaited.is_some_and(|stamp| stamp <= clock);
+        if log.is_empty() && self.intake.batch.is_empty() && !is_awaited {
+            self.intake.order.clock = before;
+            return Ok(());
+        }
+        let position = &self.source.position()?;
+        journal.lock().write(self.intake.now(), Entry::Poll { source: *key, clock, position, log });
+        Ok(())
+    }
+
+    /// Admits a poll from the journal.
+    pub fn replay(&mut self, now: i64, clock: i64, position: &[u8], log: &[u8], info: &NodeInfo) -> Result<()> {
+        let context = &info.context;
+        self.intake.begin_poll(now);
+        PollLog::play(log, &info.outputs[0], &mut self.intake, context.reporter.name())?;
+        if self.intake.admitted > 0 {
+            context.reporter.count("replayed", self.intake.admitted);
+            self.intake.end_poll();
+        }
+        self.intake.tick(clock);
+        self.journalled.iter_mut().for_each(|journalled| position.clone_into(&mut journalled.replayed));
+        Ok(())
+    }
+
+    /// Moves a source that has a position of its own past what was replayed.
+    fn catch_up(&mut self) -> Result<()> {
+        match self.journalled.as_mut().filter(|journalled| !journalled.replayed.is_empty()) {
+            Some(journalled) => self.source.seek(&std::mem::take(&mut journalled.replayed)),
+            None => Ok(()),
+        }
+    }
+
+    /// The checkpoint that holds its last position has been committed.
+    pub fn acknowledge(&mut self) -> Result<()> {
+        self.journalled.iter().for_each(|journalled| journalled.journal.lock().committed());
+        self.source.acknowledge()
+    }
+
+    pub fn send(&mut self, context: &Context, outlets: &mut Outlets, down: &mut Downstream<'_>) {
+        let (intake, gauges) = (&mut self.intake, context.reporter.gauges());
+        gauges.received.fetch_add(std::mem::take(&mut intake.admitted), Relaxed);
+        if let Some((read, in_all)) = self.source.progress() {
+            gauges.bytes_read.store(read, Relaxed);
+            gauges.bytes_in_all.store(in_all, Relaxed);
+        }
+        if let Some(first) = intake.first.filter(|_| outlets.progress.clock == Clock::START) {
+            outlets.signal(Signal::Clock(Clock::before(first)), down);
+        }
+        intake.ready.drain(..).for_each(|batch| outlets.send_shared(0, batch, down));
+        outlets.send(0, &mut intake.batch, down);
+        outlets.send(1, &mut intake.status, down);
+        outlets.signal(Signal::Clock(Clock::before(intake.order.clock)), down);
+    }
+
+    pub fn save(&mut self) -> Result<SavedSource> {
+        self.catch_up()?;
+        let mut position = if self.intake.sorts() { self.start.clone() } else { self.source.position()? };
+        position.extend(self.journalled.iter().flat_map(|journalled| journalled.journal.lock().cut().to_le_bytes()));
+        Ok(SavedSource { position, order: self.intake.order.clone(), sorted_bytes: self.sorted_bytes() })
+    }
+
+    fn sorted_bytes(&self) -> Option<u64> {
+        self.source.progress().filter(|_| self.intake.sorts()).map(|(_, in_all)| in_all)
+    }
+
+    /// Gives whether an input that had ended goes on.
+    pub fn restore(&mut self, mut saved: SavedSource, had_ended: bool, reporter: &Reporter) -> Result<bool> {
+        if let (Some(Journalled { journal, from, .. }), Some((own, cut))) =
+            (&mut self.journalled, saved.position.split_last_chunk())
+        {
+            journal.lock().ledger.reach(*from.insert(Position::from_le_bytes(*cut)));
+            saved.position = own.into();
+        }
+        let is_resized = saved.sorted_bytes != self.sorted_bytes();
+        if is_resized && !had_ended && saved.order.clock > time::MIN {
+            return Err(Error::new("its input was half sorted when the state was saved, and has changed since"));
+        }
+        self.intake.restore(saved.order);
+        self.source.seek(&saved.position)?;
+        self.start = saved.position;
+        let has_more = had_ended && if self.intake.sorts() { is_resized } else { self.source.has_more() };
+        if has_more && (self.intake.sorts() || self.intake.lookup_table) {
+            let message = "its input has changed, but a sorted input or a lookup table is read only once";
+            reporter.warn("changed", || message.into());
+            return Ok(false);
+        }
+        Ok(has_more)
+    }
+}

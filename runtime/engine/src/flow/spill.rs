@@ -1,0 +1,123 @@
+//! A first-in, first-out buffer of batches that spills to a temporary file.
+
+use crate::tuple::Batch;
+use crate::{Error, Result};
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom, Write};
+use std::sync::Arc;
+
+/// A checkpoint copies what has spilled through memory, and so takes no more than this.
+const MAX_SAVED: u64 = 32 << 20;
+
+/// The oldest batches are in memory, and there is always one there unless the buffer is empty.
+pub(crate) struct SpillBuffer {
+    memory: VecDeque<Arc<Batch>>,
+    bytes: usize,
+    limit: usize,
+    disk: Option<Disk>,
+    tuples: usize,
+}
+
+/// Batches as a length and their bytes. The file has no name, so it goes with the process.
+struct Disk {
+    file: File,
+    read: u64,
+    written: u64,
+}
+
+impl Disk {
+    fn push(&mut self, bytes: &[u8]) -> std::io::Result<()> {
+        self.file.seek(SeekFrom::Start(self.written))?;
+        self.file.write_all(&(bytes.len() as u64).to_le_bytes())?;
+        self.file.write_all(bytes)?;
+        self.written += 8 + bytes.len() as u64;
+        Ok(())
+    }
+
+    fn read_at(&mut self, at: &mut u64) -> Result<Batch> {
+        let mut read = || {
+            let mut length = [0; 8];
+            self.file.seek(SeekFrom::Start(*at))?;
+            self.file.read_exact(&mut length)?;
+            let mut bytes = vec![0; u64::from_le_bytes(length) as usize];
+            self.file.read_exact(&mut bytes).map(|()| bytes)
+        };
+        let bytes = read().map_err(spill_error)?;
+        *at += 8 + bytes.len() as u64;
+        Ok(postcard::from_bytes(&bytes)?)
+    }
+}
+
+pub(crate) fn spill_error(error: std::io::Error) -> Error {
+    Error::io(
+        format_args!("cannot use a temporary file in {} (set TMPDIR to move it)", std::env::temp_dir().display()),
+        &error,
+    )
+}
+
+impl SpillBuffer {
+    pub fn new(limit: usize) -> Self {
+        Self { memory: VecDeque::new(), bytes: 0, limit, disk: None, tuples: 0 }
+    }
+
+    #[inline]
+    pub fn front(&self) -> Option<&Arc<Batch>> {
+        self.memory.front()
+    }
+
+    pub fn tuples(&self) -> usize {
+        self.tuples
+    }
+
+    /// Whether it holds enough that its producers should wait, if they can.
+    pub fn is_crowded(&self) -> bool {
+        self.disk.is_some() || self.bytes > self.limit / 16
+    }
+
+    /// Gives whether the batch went to disk.
+    pub fn push(&mut self, batch: Arc<Batch>) -> Result<bool> {
+        self.tuples += batch.len();
+        if self.disk.is_none() && (self.memory.is_empty() || self.bytes < self.limit) {
+            self.bytes += batch.footprint();
+            self.memory.push_back(batch);
+            return Ok(false);
+        }
+        let disk = match &mut self.disk {
+            Some(disk) => disk,
+            none => none.insert(Disk { file: tempfile::tempfile().map_err(spill_error)?, read: 0, written: 0 }),
+        };
+        disk.push(&postcard::to_stdvec(&*batch)?).map_err(spill_error)?;
+        Ok(true)
+    }
+
+    pub fn pop(&mut self) -> Result<Option<Arc<Batch>>> {
+        let Some(batch) = self.memory.pop_front() else { return Ok(None) };
+        self.bytes -= batch.footprint();
+        self.tuples -= batch.len();
+        if let (true, Some(disk)) = (self.memory.is_empty(), &mut self.disk) {
+            let mut at = disk.read;
+            let next = disk.read_at(&mut at)?;
+            disk.read = at;
+            self.disk.take_if(|disk| disk.read == disk.written);
+            self.bytes += next.footprint();
+            self.memory.push_back(Arc::new(next));
+        }
+        Ok(Some(batch))
+    }
+
+    /// All that it holds, oldest first.
+    pub fn contents(&mut self) -> Result<Vec<Arc<Batch>>> {
+        let mut batches: Vec<_> = self.memory.iter().cloned().collect();
+        if let Some(disk) = &mut self.disk {
+            if disk.written - disk.read > MAX_SAVED {
+                return Err(Error::new(format!("more than {} MiB wait at one of its inputs", MAX_SAVED >> 20)));
+            }
+            let mut at = disk.read;
+            while at < disk.written {
+                batches.push(Arc::new(disk.read_at(&mut at)?));
+            }
+        }
+        Ok(batches)
+    }
+}

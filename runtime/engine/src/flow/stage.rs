@@ -1,0 +1,187 @@
+//! A thread's work: some nodes, and the queues that lead to them.
+
+use crate::flow::flow_control::FlowControl;
+use crate::flow::node::{Core, Node, Work};
+use crate::flow::outlet::Downstream;
+use crate::flow::queue::{Message, Queue};
+use crate::manager::shared::Shared;
+use crate::{Result, Waker};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::time::Duration;
+
+/// What a stage's nodes can reach.
+pub(crate) struct StageContext {
+    pub shared: Arc<Shared>,
+    pub flow_control: Arc<FlowControl>,
+}
+
+/// A queue, and the node and input that it leads to.
+pub(crate) struct Inlet {
+    pub queue: Arc<Queue>,
+    pub node: usize,
+    pub input: usize,
+}
+
+pub(crate) struct Stage {
+    /// Producers come before their consumers.
+    pub nodes: Vec<Node>,
+    /// The queues that have not yet brought a barrier.
+    pub inlets: Vec<Inlet>,
+    pub waker: Waker,
+    pub context: StageContext,
+}
+
+impl Stage {
+    /// Has one node do something, with the nodes after it to take the results.
+    pub fn with(&mut self, at: usize, work: impl FnOnce(&mut Core, &mut Downstream<'_>) -> Result<()>) {
+        if let Some((node, nodes)) = self.nodes[at..].split_first_mut() {
+            node.core.attempt(&mut Downstream { nodes, stage: &self.context }, work);
+        }
+    }
+
+    /// Tells each node how far its inputs have come.
+    pub fn repeat_progress(&mut self) {
+        for at in (0..self.nodes.len()).rev() {
+            let (node, nodes) = self.nodes[at..].split_at_mut(1);
+            node[0].core.outlets.repeat_progress(&mut Downstream { nodes, stage: &self.context });
+        }
+    }
+
+    fn positions(&self, wanted: impl Fn(&Node) -> bool) -> Vec<usize> {
+        (0..self.nodes.len()).filter(|&at| wanted(&self.nodes[at])).collect()
+    }
+
+    /// Runs until its sources have ended or been paused and every queue has brought a barrier. Then it sends one on.
+    pub fn run(mut self) -> Vec<Node> {
+        self.waker.attach();
+        self.nodes.iter().for_each(|node| node.info().context.waker.attach());
+        self.repeat_progress();
+        let mut sources = self.positions(|node| node.source().is_some() && !node.is_closed());
+        let sinks = self.positions(Node::is_sink);
+        let connectors = self.positions(|node| node.is_sink() || node.source().is_some());
+        let timed = self.positions(|node| node.source().is_none() && self.context.flow_control.is_ticked(node.index));
+        self.note_awaited(&timed);
+        loop {
+            let mut busy = self.take_from_queues();
+            if self.context.shared.pausing.load(SeqCst) {
+                sources.clear();
+            }
+            sources.retain(|&at| self.poll(at, &mut busy));
+            connectors.iter().for_each(|&at| self.attend(at));
+            self.note_awaited(&timed);
+            let done = sources.is_empty() && self.inlets.is_empty();
+            if done || !busy {
+                sinks.iter().for_each(|&at| {
+                    self.with(
+                        at,
+                        |core, _| if let Work::Sink(sink, ..) = &mut core.work { sink.flush() } else { Ok(()) },
+                    )
+                });
+            }
+            if done {
+                break;
+            }
+            if !busy {
+                self.sleep(&sources);
+            }
+        }
+        self.nodes.iter().flat_map(|node| node.core.outlets.queues()).for_each(|queue| queue.push(Message::Barrier));
+        self.nodes
+    }
+
+    fn note_awaited(&mut self, timed: &[usize]) {
+        for &at in timed {
+            let node = &mut self.nodes[at];
+            self.context.flow_control.note_awaited(node.index, node.awaited());
+        }
+    }
+
+    /// Takes one message from each queue. Gives whether there was any.
+    fn take_from_queues(&mut self) -> bool {
+        let mut any = false;
+        self.inlets.retain(|inlet| {
+            let Some(message) = inlet.queue.pop() else { return true };
+            any = true;
+            Node::deliver(&mut self.nodes[inlet.node..], inlet.input, &message, &self.context);
+            !matches!(message, Message::Barrier)
+        });
+        any
+    }
+
+    /// Polls a source. Gives whether it goes on.
+    fn poll(&mut self, at: usize, busy: &mut bool) -> bool {
+        let (node, flow) = (&self.nodes[at], &self.context.flow_control);
+        let live = node.source().is_some_and(|source| source.intake.admission.live);
+        if flow.holds_back(node.index, live) && !self.context.shared.stopping.load(SeqCst) {
+            return true;
+        }
+        let index = node.index;
+        self.with(at, |core, down| {
+            if let Work::Source(source) = &mut core.work {
+                if source.journalled.is_some() {
+                    source.awaited = down.stage.flow_control.awaited(index, source.intake.order.clock);
+                }
+                *busy |= source.turn(&core.info.context, &mut core.outlets, down)?;
+                if let Some(lead) =
+                    source.intake.gives_way.then(|| down.stage.flow_control.lead_of_merged(index)).flatten()
+                {
+                    source.intake.tick(lead - source.intake.admission.lateness);
+                    source.send(&core.info.context, &mut core.outlets, down);
+                }
+                down.stage.flow_control.note_lead(index, source.intake.lead());
+            }
+            Ok(())
+        });
+        let node = &self.nodes[at];
+        let source = node
+            .source()
+            .filter(|source| !source.is_suspended() && !node.is_closed() && !node.info().failed.load(Relaxed));
+        self.context.flow_control.note_clock(node.index, source.map(|source| source.intake.order.clock));
+        source.is_some()
+    }
+
+    /// Tells a source or a sink of a committed checkpoint, and sees whether a sink that was overfull has room.
+    fn attend(&mut self, at: usize) {
+        let node = &mut self.nodes[at];
+        if let Work::Sink(sink, ..) = &mut node.core.work
+            && sink.overfull
+            && (node.core.info.failed.load(SeqCst) || sink.has_room())
+        {
+            sink.overfull = false;
+            self.context.flow_control.note_room(node.index);
+        }
+        if node.info().committed.load(Relaxed) {
+            self.with(at, |core, _| core.acknowledge());
+        }
+    }
+
+    fn sleep(&self, sources: &[usize]) {
+        let due = |&at: &usize| {
+            let (node, flow) = (&self.nodes[at], &self.context.flow_control);
+            let intake = &node
+                .source()
+                .filter(|source| source.intake.ticks() && !flow.holds_back(node.index, source.intake.admission.live))?
+                .intake;
+            intake.due(flow.awaited(node.index, intake.order.clock))
+        };
+        match sources.iter().filter_map(due).min() {
+            Some(due) => {
+                std::thread::park_timeout(Duration::from_millis((due - self.context.shared.clock.now()).max(0) as u64))
+            }
+            None => std::thread::park(),
+        }
+    }
+}
+
+impl Core {
+    /// Passes on the news of a committed checkpoint, if there is any.
+    pub fn acknowledge(&mut self) -> Result<()> {
+        match &mut self.work {
+            _ if !self.info.committed.swap(false, SeqCst) => Ok(()),
+            Work::Source(driver) => driver.acknowledge(),
+            Work::Sink(driver, ..) => driver.commit(),
+            Work::Operator(..) => Ok(()),
+        }
+    }
+}
