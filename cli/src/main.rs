@@ -1,20 +1,13 @@
-//! The `dsm` command.
+//! The `dsm` command: its flags, the terminal, signals and exit codes. The crates in `host` do the work.
 
-mod catalogue;
 mod commands;
-mod control;
-#[cfg(feature = "dashboard")]
-mod dashboard;
 mod failure;
-mod graph;
 mod infer;
-mod live;
 mod packaging;
 mod program;
 mod prompt;
-mod query;
+mod signals;
 mod terminal;
-mod testing;
 #[cfg(any(feature = "knowledge", feature = "dashboard"))]
 mod token;
 

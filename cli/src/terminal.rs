@@ -1,8 +1,10 @@
 //! Standard output and standard error, and the progress bar that shares the latter.
 
 use crate::failure::Failure;
+use dsm_host::{Diagnostics, Recipient};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use std::io::{ErrorKind, IsTerminal, Write};
+use std::ops::ControlFlow;
 use std::time::Duration;
 
 /// A run that is over sooner shows no bar.
@@ -21,19 +23,32 @@ pub fn say(text: &str) {
     }
 }
 
-/// Writes a result to standard output. A reader that has left is no failure.
-pub fn print(text: &str) -> Result<(), Failure> {
-    offer(text).map(drop)
+/// Writes a program's or a query's warnings to standard error.
+pub fn show(diagnostics: &Diagnostics) {
+    say(&diagnostics.render(color()));
 }
 
-/// As [`print`], and gives whether the reader is still there.
-pub fn offer(text: &str) -> Result<bool, Failure> {
-    let mut stdout = std::io::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(Failure::running(dsm_runtime::Error::io("cannot write to standard output", &error)))
+/// Writes a result to standard output. A reader that has left is no failure.
+pub fn print(text: &str) -> Result<(), Failure> {
+    let _ = Terminal.output(text.as_bytes())?;
+    Ok(())
+}
+
+/// Sends results to standard output, and warnings to standard error.
+pub struct Terminal;
+
+impl Recipient for Terminal {
+    fn output(&mut self, bytes: &[u8]) -> dsm_runtime::Result<ControlFlow<()>> {
+        let mut stdout = std::io::stdout().lock();
+        match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+            Ok(()) => Ok(ControlFlow::Continue(())),
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(ControlFlow::Break(())),
+            Err(error) => Err(dsm_runtime::Error::io("cannot write to standard output", &error)),
         }
-        written => Ok(written.is_ok()),
+    }
+
+    fn warn(&mut self, text: &str) {
+        say(text);
     }
 }
 
@@ -54,7 +69,7 @@ impl Progress {
         std::io::stderr().is_terminal()
     }
 
-    pub fn update(&self, (read, in_all): (u64, u64)) {
+    pub fn update(&self, read: u64, in_all: u64) {
         if read >= in_all {
             return self.clear();
         }

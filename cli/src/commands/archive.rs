@@ -1,12 +1,12 @@
 //! `dsm archive`: looks into an archive, which may be in use.
 
 use crate::failure::Failure;
-use crate::terminal;
+use crate::terminal::{self, Terminal};
 use clap::{Args, Subcommand};
-use dsm_archive::{Folder, Info, Span, Step};
-use dsm_formats::{Encoder, Format, Writing};
-use dsm_runtime::{Error, Field, Schema, Type, time};
-use std::io::{ErrorKind, Write};
+use dsm_archive::{Folder, Info, Span};
+use dsm_formats::Format;
+use dsm_host::archives;
+use dsm_runtime::time;
 use std::path::PathBuf;
 
 #[derive(Args)]
@@ -83,73 +83,27 @@ fn describe(Info { schema, tuples, stamps, segments, bytes }: &Info) -> String {
 
 fn export(arguments: &Export) -> Result<(), Failure> {
     let span = Span::new(arguments.from, arguments.to).ok_or_else(|| Failure::usage("--to is before --from"))?;
-    match (arguments.format.as_str(), &arguments.sequence) {
-        ("ntriples", Some(_)) => return Err(Failure::usage("--sequence: in N-Triples every event has its number")),
-        #[cfg(feature = "knowledge")]
-        ("ntriples", _) => {
-            return crate::query::sparql::export(
-                &arguments.folder,
-                arguments.name.as_deref(),
-                span,
-                arguments.with.as_deref(),
-            );
+    if arguments.format == "ntriples" {
+        if arguments.sequence.is_some() {
+            return Err(Failure::usage("--sequence: in N-Triples every event has its number"));
         }
-        #[cfg(not(feature = "knowledge"))]
-        ("ntriples", _) => return Err(crate::query::needs_knowledge("--format ntriples")),
-        _ if arguments.with.is_some() || arguments.name.is_some() => {
-            return Err(Failure::usage("--with and --name need --format ntriples"));
-        }
-        _ => {}
+        return export_triples(arguments, span);
     }
-    let (folder, format) = (Folder::new(&arguments.folder), Format::named(&arguments.format).unwrap_or(Format::Json));
-    let numbered = |schema: &Schema| {
-        let number = arguments.sequence.iter().map(|name| Field::new(name, Type::Int));
-        Schema::new(schema.payload().iter().cloned().chain(number))
-            .map_err(|problem| Failure::usage(format_args!("--sequence: {}", problem.message)))
-    };
-    // The scan's end is fixed first, so the columns cover all that it meets.
-    let mut scan = folder.scan(span).map_err(Failure::running)?;
-    if let Some(note) = folder.starts_after(span).map_err(Failure::running)? {
-        terminal::say(&format!("warning: {note}"));
+    if arguments.with.is_some() || arguments.name.is_some() {
+        return Err(Failure::usage("--with and --name need --format ntriples"));
     }
-    let (mut text, mut lost) = (Vec::new(), 0);
-    // CSV has one header for all. In the other formats a tuple has the fields that it was stored with.
-    let columns = (format == Format::Csv).then(|| folder.info()).transpose().map_err(Failure::running)?;
-    let columns = columns.map(|info| numbered(&info.schema)).transpose()?;
-    if let Some(columns) = &columns {
-        Encoder::new(Writing::new(format), columns).header(&mut text);
-    }
-    while write(&mut text)?
-        && let Some(step) = scan.step().map_err(Failure::running)?
-    {
-        match step {
-            Step::Rows(mut rows) => {
-                let schema = columns.clone().map_or_else(|| numbered(&rows.schema), Ok)?;
-                if schema != rows.schema {
-                    rows = rows.convert(&schema, arguments.sequence.as_ref().map(|_| schema.payload().len()));
-                }
-                let mut encoder = Encoder::new(Writing::new(format), &schema);
-                let wanted = rows.iter().filter(|(_, tuple)| span.contains(tuple.ts()));
-                wanted.for_each(|(_, tuple)| encoder.encode(tuple, &mut text));
-            }
-            Step::Lost(loss) => {
-                lost += loss.numbers.end - loss.numbers.start;
-                terminal::say(&format!("warning: {loss}"));
-            }
-            Step::Skipped { .. } => {}
-        }
-    }
-    if lost > 0 { Err(Failure::running(format_args!("{lost} tuples could not be read"))) } else { Ok(()) }
+    let folder = Folder::new(&arguments.folder);
+    let format = Format::named(&arguments.format).unwrap_or(Format::Json);
+    Ok(archives::export(&folder, span, format, arguments.sequence.as_deref(), &mut Terminal)?)
 }
 
-/// Moves these bytes to standard output. Gives whether its reader is still there.
-fn write(bytes: &mut Vec<u8>) -> Result<bool, Failure> {
-    let mut stdout = std::io::stdout().lock();
-    let written = stdout.write_all(bytes).and_then(|()| stdout.flush());
-    bytes.clear();
-    match written {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
-        Err(error) => Err(Failure::running(Error::io("cannot write to standard output", &error))),
-        Ok(()) => Ok(true),
-    }
+#[cfg(feature = "knowledge")]
+fn export_triples(Export { folder, name, with, .. }: &Export, span: Span) -> Result<(), Failure> {
+    let catalogue = dsm_host::catalogue();
+    Ok(archives::export_triples(folder, span, name.as_deref(), with.as_deref(), &catalogue, &mut Terminal)?)
+}
+
+#[cfg(not(feature = "knowledge"))]
+fn export_triples(_: &Export, _: Span) -> Result<(), Failure> {
+    Err(Failure::lacks_feature("--format ntriples", "knowledge"))
 }

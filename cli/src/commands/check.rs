@@ -1,9 +1,9 @@
 //! `dsm check` and `dsm compile`.
 
 use crate::failure::Failure;
-use crate::program::{Arguments, Program};
+use crate::program::{self, Arguments};
 use crate::terminal;
-use crate::testing::Suite;
+use dsm_testing::Suite;
 
 #[derive(clap::Args)]
 pub struct CompileArguments {
@@ -23,24 +23,24 @@ enum Emit {
 }
 
 pub fn check(arguments: &Arguments) -> Result<(), Failure> {
-    let Suite { program, tests } = Suite::load(arguments, &crate::catalogue::built_in())?;
+    let Suite { program, tests } = Suite::load(arguments.program_file(), &dsm_host::catalogue())?;
     let count = |count: usize, noun| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
     let operators = count(program.network().operators.len(), "operator");
     let tests = if tests.is_empty() { String::new() } else { format!(" and {}", count(tests.len(), "test")) };
-    terminal::say(&program.warnings);
+    terminal::show(program.warnings());
     terminal::say(&format!("{}: no errors in {operators}{tests}", arguments.file.display()));
     Ok(())
 }
 
 pub fn compile(CompileArguments { program: arguments, emit }: &CompileArguments) -> Result<(), Failure> {
-    if arguments.is_lua() {
+    let file = arguments.program_file();
+    if file.is_lua() {
         return Err(Failure::usage(format_args!(
             "{} is Lua already; `dsm compile` takes an mDSL file",
             arguments.file.display()
         )));
     }
-    let program = Program::load(arguments, &crate::catalogue::built_in())?;
-    terminal::say(&program.warnings);
+    let program = program::load(file, &dsm_host::catalogue())?;
     match program.compilation().filter(|_| *emit == Emit::Rules).map(|compilation| compilation.plain_rules()) {
         Some(Ok(rules)) if rules.is_empty() => {
             Err(Failure::usage(format_args!("{} has no rules", arguments.file.display())))

@@ -1,11 +1,11 @@
 //! `dsm console`.
 
-use crate::control::{Client, Request};
 use crate::failure::Failure;
-use crate::live::Live;
-use crate::program::{self, Program};
-use crate::{prompt, terminal};
-use dsm_runtime::{Manager, Options, Status};
+use crate::terminal::Terminal;
+use crate::{program, prompt, signals};
+use dsm_host::control::{Client, Request};
+use dsm_host::{Host, ProgramFile};
+use dsm_runtime::Options;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::io::IsTerminal;
 use std::path::PathBuf;
@@ -29,44 +29,40 @@ pub fn console(arguments: &Arguments) -> Result<(), Failure> {
     let is_typed = arguments.eval.is_none() && std::io::stdin().is_terminal();
     let eval = arguments.eval.clone();
     let converse = move |mut client: Client| match eval {
-        Some(code) => client.demand(&Request::Eval { code }),
+        Some(code) => Ok(client.execute(&Request::Eval { code }, &mut Terminal)?),
         None if is_typed => prompt::typed(client),
         None => prompt::piped(client),
     };
     if let Some(path) = &arguments.control {
         return converse(Client::connect(path)?);
     }
-    let catalogue = crate::catalogue::built_in();
-    let file = arguments.file.clone().map(|file| program::Arguments { file, overrides: Vec::new() });
-    let program = file.as_ref().map(|file| Program::load(file, &catalogue)).transpose()?;
-    program.iter().for_each(|program| terminal::say(&program.warnings));
-    let (network, protected) = program.map(|program| (program.network().clone(), program.files)).unwrap_or_default();
-    let manager = Manager::new(
-        crate::catalogue::with_queries(catalogue),
-        Options { interactive: true, protected, ..Options::default() },
-    );
-    let live = Live::new(manager, network, file);
-    // At a terminal, Ctrl-C only interrupts the entry.
-    let signals: &[i32] = if is_typed { &[SIGTERM, SIGHUP] } else { &[SIGTERM, SIGHUP, SIGINT] };
-    super::run::stop_on_signals(live.handle.clone(), signals)?;
-    if is_typed {
-        live.lock().start_above(|_| true).map_err(Failure::running)?;
+    let catalogue = dsm_host::catalogue();
+    let file = arguments.file.as_ref().map(ProgramFile::new);
+    let program = file.map(|file| program::load(file, &catalogue)).transpose()?;
+    let protected = program.as_ref().map(|program| program.files().to_vec()).unwrap_or_default();
+    let host = Host::new(catalogue, Options { interactive: true, protected, ..Options::default() }, None);
+    if let Some(program) = program {
+        host.prepare(program);
     }
-    let client = Client::local(live.clone())?;
-    let conversed = attend(&live, move || converse(client))?;
+    // At a terminal, Ctrl-C only interrupts the entry.
+    let stop_signals: &[i32] = if is_typed { &[SIGTERM, SIGHUP] } else { &[SIGTERM, SIGHUP, SIGINT] };
+    signals::stop_on(stop_signals, host.handle().clone())?;
+    if is_typed {
+        host.start_sources()?;
+    }
+    let client = Client::local(host.clone())?;
+    let conversed = attend(&host, move || converse(client))?;
     let is_cut_short = conversed.is_none();
     let mut outcome = conversed.unwrap_or_else(|| Err(Failure::running("stopped by a signal")));
     if outcome.is_ok() && !is_typed {
-        outcome = live.lock().start_above(|_| true).map_err(Failure::running);
+        outcome = host.start_sources().map_err(Failure::from);
     }
     if outcome.is_err() || is_typed {
-        live.handle.stop();
+        host.handle().stop();
     }
-    while live.lock().manager.poll() == Status::Running {
-        live.handle.wait(Duration::from_secs(1));
-    }
-    let failed = live.lock().manager.operators().into_iter().find(|operator| operator.failed && !is_typed);
-    let finished = live.finish().map_err(Failure::running);
+    host.wait_until_idle();
+    let failed = host.lock().manager().operators().into_iter().find(|operator| operator.failed && !is_typed);
+    let finished = host.finish().map_err(Failure::from);
     if is_typed && is_cut_short && finished.is_ok() {
         // The prompt still has the terminal in raw mode, which a shell puts right after a death by signal.
         let _ = signal_hook::low_level::emulate_default_handler(SIGTERM);
@@ -76,8 +72,9 @@ pub fn console(arguments: &Arguments) -> Result<(), Failure> {
 }
 
 /// Looks after the network while a conversation goes on. Gives its outcome, or none if a signal came first.
-fn attend<T: Send + 'static>(live: &Live, converse: impl FnOnce() -> T + Send + 'static) -> Result<Option<T>, Failure> {
-    let ((sender, outcome), handle) = (mpsc::channel(), live.handle.clone());
+fn attend<T: Send + 'static>(host: &Host, converse: impl FnOnce() -> T + Send + 'static) -> Result<Option<T>, Failure> {
+    let (sender, outcome) = mpsc::channel();
+    let handle = host.handle().clone();
     let converse = move || {
         let _ = sender.send(converse());
         handle.wake();
@@ -85,10 +82,10 @@ fn attend<T: Send + 'static>(live: &Live, converse: impl FnOnce() -> T + Send + 
     std::thread::Builder::new().name("dsm-prompt".into()).spawn(converse).map_err(Failure::running)?;
     loop {
         match outcome.try_recv() {
-            Err(mpsc::TryRecvError::Empty) if !live.handle.is_stopping() => {}
+            Err(mpsc::TryRecvError::Empty) if !host.handle().is_stopping() => {}
             received => return Ok(received.ok()),
         }
-        live.lock().manager.poll();
-        live.handle.wait(Duration::from_secs(1));
+        host.poll();
+        host.handle().wait(Duration::from_secs(1));
     }
 }

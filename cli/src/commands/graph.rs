@@ -1,9 +1,9 @@
 //! `dsm graph`.
 
 use crate::failure::Failure;
-use crate::graph::{Graph, svg, text};
-use crate::program::{self, Program};
+use crate::program;
 use crate::terminal;
+use dsm_dashboard::graph::{Graph, svg, text};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -26,9 +26,8 @@ enum Format {
 }
 
 pub fn graph(arguments: &Arguments) -> Result<(), Failure> {
-    let catalogue = crate::catalogue::built_in();
-    let program = Program::load(&arguments.program, &catalogue)?;
-    terminal::say(&program.warnings);
+    let catalogue = dsm_host::catalogue();
+    let program = program::load(arguments.program.program_file(), &catalogue)?;
     let checked = dsm_runtime::check(program.network(), &catalogue, &Default::default());
     let graph = Graph::of(program.network(), |spec| {
         let declaration = catalogue.get(&spec.kind).or_else(|| checked.plugins.iter().find(|it| it.name == spec.kind));

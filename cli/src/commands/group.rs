@@ -1,7 +1,7 @@
 //! `dsm run --group`.
 
 use crate::failure::Failure;
-use crate::program::Program;
+use dsm_host::Program;
 use dsm_runtime::{Catalogue, Options};
 use std::time::Duration;
 
@@ -24,7 +24,7 @@ pub fn run(
     use signal_hook::flag;
 
     let group = dsm_cluster::Group::new(name, program.network(), catalogue)
-        .map_err(|problems| Failure::compile(program.render(&problems)))?;
+        .map_err(|problems| dsm_host::Error::Invalid(program.locate(&problems)))?;
     let flag = std::sync::Arc::<std::sync::atomic::AtomicBool>::default;
     let stop = flag();
     let stop_on = |signal| {
@@ -32,6 +32,6 @@ pub fn run(
         flag::register(signal, stop.clone())
     };
     let handled = stop_on(SIGINT).and(stop_on(SIGTERM)).and(flag::register(SIGHUP, flag()));
-    handled.map_err(|error| Failure::running(dsm_runtime::Error::io("cannot handle signals", &error)))?;
+    handled.map_err(crate::signals::cannot_handle)?;
     group.run(options, every.unwrap_or(Duration::from_secs(1)), &stop).map_err(Failure::running)
 }

@@ -27,7 +27,7 @@ pub struct Arguments {
 }
 
 pub fn help(arguments: &Arguments) -> Result<(), Failure> {
-    let (mut catalogue, mut cli) = (crate::catalogue::built_in(), crate::Cli::command());
+    let (mut catalogue, mut cli) = (dsm_host::catalogue(), crate::Cli::command());
     cli.build();
     arguments.plugins.iter().try_for_each(|path| catalogue.load_plugin(path)).map_err(Failure::usage)?;
     let text = match arguments.topic.as_deref() {

@@ -1,9 +1,9 @@
 //! The options of `dsm run` for the dashboard. A build without one knows them too, so that it can say what it lacks.
 
-#[cfg(feature = "dashboard")]
-use crate::dashboard::Dashboard;
 use crate::failure::Failure;
+use dsm_host::Host;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -19,17 +19,33 @@ pub struct Arguments {
     http_host: Vec<String>,
 }
 
-impl Arguments {
-    #[cfg(feature = "dashboard")]
-    pub fn listen(&self) -> Result<Option<Dashboard>, Failure> {
-        let token = self.http_token_file.as_deref().map(crate::token::read).transpose()?;
-        self.http.as_deref().map(|address| Dashboard::listen(address, token, &self.http_host)).transpose()
+#[cfg(feature = "dashboard")]
+pub struct Dashboard(dsm_dashboard::Dashboard);
+
+#[cfg(feature = "dashboard")]
+impl Dashboard {
+    pub fn listen(arguments: &Arguments) -> Result<Option<Self>, Failure> {
+        use dsm_dashboard::ListenError;
+
+        let Some(address) = &arguments.http else { return Ok(None) };
+        let token = arguments.http_token_file.as_deref().map(crate::token::read).transpose()?;
+        let warn = |warning: &str| crate::terminal::say(&format!("warning: --http: {warning}"));
+        let listening = dsm_dashboard::Dashboard::listen(address, token, &arguments.http_host, warn);
+        let dashboard = listening.map_err(|error| match error {
+            ListenError::NoPort | ListenError::UnknownHost => Failure::usage(format_args!("--http {address}: {error}")),
+            ListenError::NeedsToken => Failure::usage(format_args!(
+                "--http {address}: other machines could read the data there, so it needs --http-token-file FILE"
+            )),
+            ListenError::ShortToken => Failure::usage(error),
+            ListenError::BadHostName(_) => Failure::usage(format_args!("--http-host {error}")),
+            ListenError::Failed(_) => Failure::running(error),
+        })?;
+        Ok(Some(Self(dashboard)))
     }
 
-    #[cfg(not(feature = "dashboard"))]
-    pub fn listen(&self) -> Result<Option<Dashboard>, Failure> {
-        let lacking = |_| Err(Failure::usage("--http needs the cargo feature `dashboard`, which this build lacks"));
-        self.http.as_ref().map_or(Ok(None), lacking)
+    pub fn show(&self, host: Arc<Host>) {
+        self.0.show(host);
+        crate::terminal::say(&format!("the dashboard is at http://{}/", self.0.address()));
     }
 }
 
@@ -38,7 +54,14 @@ pub enum Dashboard {}
 
 #[cfg(not(feature = "dashboard"))]
 impl Dashboard {
-    pub fn show(&self, _: std::sync::Arc<crate::live::Live>) {
+    pub fn listen(arguments: &Arguments) -> Result<Option<Self>, Failure> {
+        match arguments.http {
+            Some(_) => Err(Failure::lacks_feature("--http", "dashboard")),
+            None => Ok(None),
+        }
+    }
+
+    pub fn show(&self, _: Arc<Host>) {
         match *self {}
     }
 }

@@ -1,13 +1,14 @@
 //! `dsm query`.
 
-use crate::control::{Client, Request};
 use crate::failure::Failure;
-use crate::query::rows::Printer;
-use crate::query::stored::Stored;
-use crate::terminal;
+use crate::terminal::{self, Terminal};
+use dsm_host::RowFormat;
+use dsm_host::archives::{Query, QueryTarget};
+use dsm_host::control::{Client, Request};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use std::io::IsTerminal;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("events").required(true).args(["archive", "control"]))]
@@ -43,7 +44,7 @@ pub fn query(arguments: &Arguments) -> Result<(), Failure> {
     let table = arguments.format.as_ref().map_or_else(|| std::io::stdout().is_terminal(), |format| format == "table");
     if let Some(path) = &arguments.control {
         let mut client = Client::connect(path)?;
-        let was_signalled = std::sync::Arc::<std::sync::atomic::AtomicBool>::default();
+        let was_signalled = Arc::<std::sync::atomic::AtomicBool>::default();
         for signal in [SIGINT, SIGTERM] {
             // A second signal ends a client that is stuck in a write.
             signal_hook::flag::register_conditional_shutdown(signal, 128 + signal, was_signalled.clone())
@@ -52,20 +53,22 @@ pub fn query(arguments: &Arguments) -> Result<(), Failure> {
                 signal_hook::flag::register(signal, flag.clone()).map_err(Failure::running)?;
             }
         }
-        return client.demand(&Request::Query { text: arguments.query.clone(), table });
+        return Ok(client.execute(&Request::Query { text: arguments.query.clone(), table }, &mut Terminal)?);
     }
     let on_sparql = arguments.engine.as_deref() == Some("sparql");
-    let as_sparql = on_sparql || arguments.emit.is_some();
-    let query = Stored::compile(&arguments.archive, arguments.with.as_deref(), &arguments.query, as_sparql)?;
+    let target = if on_sparql || arguments.emit.is_some() { QueryTarget::Sparql } else { QueryTarget::Operators };
+    let setting = arguments.with.as_deref();
+    let query = Query::compile(&arguments.query, &arguments.archive, setting, target, dsm_host::catalogue())?;
+    terminal::show(query.warnings());
     if arguments.emit.is_some() {
-        return terminal::print(query.outline.sparql.as_deref().unwrap_or_default());
+        return terminal::print(query.sparql().unwrap_or_default());
     }
-    let printer = Printer::new(&query.schema, &query.network, table);
+    let format = if table { RowFormat::Table } else { RowFormat::JsonLines };
     match on_sparql {
         #[cfg(feature = "knowledge")]
-        true => crate::query::sparql::run(&query, printer),
+        true => Ok(query.run_as_sparql(format, &mut Terminal)?),
         #[cfg(not(feature = "knowledge"))]
-        true => Err(crate::query::needs_knowledge("--engine sparql")),
-        false => query.run(printer),
+        true => Err(Failure::lacks_feature("--engine sparql", "knowledge")),
+        false => Ok(query.run(format, Arc::new(terminal::say), &mut Terminal)?),
     }
 }

@@ -1,7 +1,8 @@
 //! `dsm reload`.
 
-use crate::control::{Client, Request};
 use crate::failure::Failure;
+use crate::terminal::Terminal;
+use dsm_host::control::{Client, Request};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -12,5 +13,5 @@ pub struct Arguments {
 }
 
 pub fn reload(arguments: &Arguments) -> Result<(), Failure> {
-    Client::connect(&arguments.control)?.demand(&Request::Reload)
+    Ok(Client::connect(&arguments.control)?.execute(&Request::Reload, &mut Terminal)?)
 }

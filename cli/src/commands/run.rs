@@ -1,22 +1,19 @@
 //! `dsm run`.
 
-use super::http;
-use super::state::{self, State};
-use crate::control::Socket;
+use super::http::{self, Dashboard};
+use super::state;
 use crate::failure::Failure;
-use crate::live::{Live, Triggers};
-use crate::program::{self, Program};
+use crate::program;
+use crate::signals::{self, Hangups};
 use crate::terminal::{self, Progress};
-use dsm_runtime::{Error, Handle, Manager, Network, Options, Refusal, Status, Threads, time};
+use dsm_host::control::Socket;
+use dsm_host::{Host, Program, Watcher};
+use dsm_runtime::{Network, Options, Status, Threads, time};
 use parking_lot::Mutex;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGINT, SIGTERM};
 use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
-
-/// A stop that takes longer is explained.
-const SLOW_DRAIN: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -69,56 +66,43 @@ enum ThreadPlan {
 }
 
 pub fn run(arguments: &Arguments) -> Result<(), Failure> {
-    let catalogue = crate::catalogue::built_in();
-    let program = Program::load(&arguments.program, &catalogue)?;
+    let catalogue = dsm_host::catalogue();
+    let program = Program::load(arguments.program.program_file(), &catalogue)?;
+    let progress = Progress::new();
     if let Some(name) = &arguments.group {
-        terminal::say(&program.warnings);
-        let options = options(arguments, &program, &Progress::new())?;
+        terminal::show(program.warnings());
+        let options = options(arguments, &program, &progress)?;
         return super::group::run(name, &program, &catalogue, options, arguments.state.checkpoint_every);
     }
-    let triggers = Triggers::new(arguments.watch.then_some(&program.files))?;
-    terminal::say(&program.warnings);
-    let dashboard = arguments.http.listen()?;
-    let state = State::open(&arguments.state)?;
+    let hangups = Hangups::catch()?;
+    let watcher = arguments.watch.then(|| Watcher::new(&program));
+    terminal::show(program.warnings());
+    let dashboard = Dashboard::listen(&arguments.http)?;
+    let checkpoints = arguments.state.open()?;
     let socket = arguments.control.as_deref().map(Socket::bind).transpose()?;
-    let progress = Progress::new();
-    let options = Options { state: state.as_ref().map(State::folder), ..options(arguments, &program, &progress)? };
-    let mut manager = Manager::new(crate::catalogue::with_queries(catalogue), arguments.state.tune(options));
-    let handle = manager.handle();
-    stop_on_signals(handle.clone(), &[SIGINT, SIGTERM])?;
-    let started = match state {
-        Some(state) => state.start(&mut manager, program.network()),
-        None => manager.apply(program.network()).map(drop),
-    };
-    started.map_err(|refusal| match refusal {
-        Refusal::Invalid(problems) => {
-            Failure::compile(program.render(problems.iter().filter(|problem| !problem.warning)))
-        }
-        Refusal::Failed(error) => Failure::running(error),
-    })?;
-    let live = Live::new(manager, program.network().clone(), Some(arguments.program.clone()));
-    live.lock().program = Some(program);
-    dashboard.iter().for_each(|dashboard| dashboard.show(live.clone()));
-    triggers.serve(live.clone())?;
-    socket.iter().try_for_each(|socket| socket.serve(live.clone()))?;
-    loop {
-        let mut state = live.lock();
-        match state.manager.poll() {
-            Status::Running => {}
-            Status::Done if arguments.is_interactive() && !handle.is_stopping() => {}
-            Status::Done | Status::Failed => break,
-        }
-        let ((read, in_all), until_checkpoint) = (state.manager.progress(), state.manager.until_checkpoint());
-        drop(state);
-        progress.update((read, in_all));
-        let beat = Duration::from_millis(if Progress::is_possible() && read < in_all { 100 } else { 1000 });
-        handle.wait(beat.min(until_checkpoint));
+    let options = arguments.state.tune(options(arguments, &program, &progress)?);
+
+    let host = Host::new(catalogue, options, checkpoints);
+    signals::stop_on(&[SIGINT, SIGTERM], host.handle().clone())?;
+    host.start(program)?;
+    if let Some(dashboard) = &dashboard {
+        dashboard.show(host.clone());
     }
+    if let Some(watcher) = watcher {
+        watcher.start(&host)?;
+    }
+    hangups.reload(host.clone())?;
+    if let Some(socket) = &socket {
+        socket.serve(host.clone())?;
+    }
+
+    let show_progress = |read, in_all| progress.update(read, in_all);
+    host.wait(if Progress::is_possible() { Some(&show_progress) } else { None });
     progress.clear();
-    if dashboard.is_some() && !handle.is_stopping() && live.lock().manager.poll() == Status::Done {
+    if dashboard.is_some() && !host.handle().is_stopping() && host.poll() == Status::Done {
         terminal::say("the input has ended, and the dashboard with it; --watch keeps it open");
     }
-    live.finish().map_err(Failure::running)
+    Ok(host.finish()?)
 }
 
 fn options(arguments: &Arguments, program: &Program, progress: &Progress) -> Result<Options, Failure> {
@@ -133,7 +117,7 @@ fn options(arguments: &Arguments, program: &Program, progress: &Progress) -> Res
         strict: arguments.strict,
         interactive: arguments.is_interactive(),
         rejects: arguments.rejects.clone(),
-        protected: program.files.clone(),
+        protected: program.files().to_vec(),
         log: Arc::new(move |line| log.say(line)),
         stdout: std::io::stdout().is_terminal().then(|| Arc::new(Mutex::new(progress.clone())) as _),
         ..Options::default()
@@ -145,26 +129,4 @@ fn until(text: &str, network: &Network) -> Result<i64, Failure> {
     let parsed = time::zone(zone).and_then(|zone| time::parse_iso(text, &zone));
     parsed
         .ok_or_else(|| Failure::usage(format_args!("--until {text}: that is not a time; write it as 2027-02-03T08:00")))
-}
-
-/// The first signal ends the input, so that the network drains. A second ends the process, unless it is SIGHUP, which a
-/// terminal that closes can send twice.
-pub fn stop_on_signals(handle: Handle, signals: &[i32]) -> Result<(), Failure> {
-    let failed = |error| Failure::running(Error::io("cannot handle signals", &error));
-    let mut signals = signal_hook::iterator::Signals::new(signals).map_err(failed)?;
-    let listen = move || {
-        for signal in &mut signals {
-            if handle.is_stopping() && signal != SIGHUP {
-                terminal::say("error: stopped before the network had drained");
-                std::process::exit(128 + signal);
-            }
-            handle.stop();
-            // The hint is all that is lost if there is no thread for it.
-            let _ = std::thread::Builder::new().spawn(|| {
-                std::thread::sleep(SLOW_DRAIN);
-                terminal::say("waiting for the network to drain; a second signal ends it at once");
-            });
-        }
-    };
-    std::thread::Builder::new().name("dsm-signals".into()).stack_size(256 << 10).spawn(listen).map(drop).map_err(failed)
 }

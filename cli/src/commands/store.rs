@@ -3,7 +3,6 @@
 use crate::failure::Failure;
 use crate::terminal;
 use dsm_knowledge::{Access, Server, Store};
-use dsm_runtime::Error;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -36,8 +35,7 @@ pub struct Arguments {
 pub fn store(Command::Serve(arguments): &Command) -> Result<(), Failure> {
     let token = arguments.token_file.as_deref().map(crate::token::read).transpose()?;
     let store = Store::from_files(&arguments.files).map_err(Failure::usage)?;
-    let signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM]);
-    let mut signals = signals.map_err(|error| Failure::running(Error::io("cannot handle signals", &error)))?;
+    let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM]).map_err(crate::signals::cannot_handle)?;
     let mode = if token.is_some() { "with updates" } else { "read-only" };
     let access = Access { token, hosts: arguments.host.clone(), timeout: Duration::from_secs(arguments.timeout) };
     let warn = |warning| terminal::say(&format!("warning: {warning}"));

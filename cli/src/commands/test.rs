@@ -1,15 +1,11 @@
 //! `dsm test`.
 
 use crate::failure::Failure;
-use crate::testing::{self, Script, Suite, Verdict};
-use crate::{program, terminal};
+use crate::terminal;
 use dsm_runtime::Error;
-use std::collections::HashSet;
+use dsm_testing::{STACK, SearchError, Verdict};
 use std::io::IsTerminal;
-use std::path::{Path, PathBuf};
-
-/// A simulation runs all operators as one chain of calls, which can be as long as the network.
-const STACK: usize = 64 << 20;
+use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -30,21 +26,26 @@ pub fn test(arguments: &Arguments) -> Result<(), Failure> {
 }
 
 fn run(arguments: &Arguments) -> Result<(), Failure> {
-    let catalogue = crate::catalogue::built_in();
-    let (mut passed, mut failed) = (0, 0);
-    for (file, suite) in load(&arguments.paths, &catalogue)? {
+    let catalogue = dsm_host::catalogue();
+    let mut passed = 0;
+    let mut failed = 0;
+    for (file, suite) in dsm_testing::find_suites(&arguments.paths, &catalogue).map_err(refuse)? {
         let mut tests = suite
             .tests
             .iter()
             .filter(|test| arguments.only.as_ref().is_none_or(|only| test.name.text.contains(only)))
             .peekable();
         if tests.peek().is_some() {
-            terminal::say(&suite.program.warnings);
+            terminal::show(suite.program.warnings());
             terminal::print(&format!("{}\n", file.display()))?;
         }
         for test in tests {
-            let verdict = Script::new(test, &suite.program, &catalogue).map_err(testing::refuse)?.play();
-            *if verdict.failure.is_some() { &mut failed } else { &mut passed } += 1;
+            let verdict = suite.script(test, &catalogue)?.play();
+            if verdict.failure.is_some() {
+                failed += 1;
+            } else {
+                passed += 1;
+            }
             terminal::print(&report(&test.name.text, &verdict))?;
         }
     }
@@ -55,52 +56,15 @@ fn run(arguments: &Arguments) -> Result<(), Failure> {
         )));
     }
     terminal::print(&format!("{passed} passed, {failed} failed\n"))?;
-    if failed == 0 { Ok(()) } else { Err(Failure::reported(String::new())) }
+    if failed == 0 { Ok(()) } else { Err(Failure::already_shown()) }
 }
 
-/// Checks everything before anything runs, and reports all that is wrong.
-fn load(paths: &[PathBuf], catalogue: &dsm_runtime::Catalogue) -> Result<Vec<(PathBuf, Suite)>, Failure> {
-    let (mut suites, mut errors) = (Vec::new(), Vec::new());
-    for path in paths {
-        let (mut files, before) = (Vec::new(), (suites.len(), errors.len()));
-        find(path, &mut files)?;
-        for file in once_each(files, |file| file) {
-            match Suite::load(&program::Arguments { file: file.clone(), overrides: Vec::new() }, catalogue) {
-                Ok(suite) if suite.tests.is_empty() => {}
-                Ok(suite) => suites.push((file, suite)),
-                Err(failure) => errors.push(failure.into_text()),
-            }
-        }
-        if before == (suites.len(), errors.len()) {
-            errors.push(format!("error: {} has no tests; write one as `test \"name\" {{ … }}`\n", path.display()));
-        }
-    }
-    if errors.is_empty() { Ok(once_each(suites, |(file, _)| file)) } else { Err(Failure::compile(errors.join("\n"))) }
-}
-
-fn once_each<T>(mut items: Vec<T>, file: impl Fn(&T) -> &PathBuf) -> Vec<T> {
-    let mut seen = HashSet::new();
-    items.retain(|item| seen.insert(file(item).canonicalize().unwrap_or_else(|_| file(item).clone())));
-    items
-}
-
-/// The networks at a path, in order of name. Hidden entries are skipped, and links to folders are not followed.
-fn find(path: &Path, files: &mut Vec<PathBuf>) -> Result<(), Failure> {
-    if !path.is_dir() {
-        files.push(testing::main_file(path));
-        return Ok(());
-    }
-    let entries = path.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut entries: Vec<PathBuf> =
-        entries.map_err(|error| Failure::usage(Error::io(format_args!("cannot read {}", path.display()), &error)))?;
-    entries.sort();
-    let is_wanted = |entry: &&PathBuf| {
-        let is_hidden = entry.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-        let is_network =
-            entry.is_file() && entry.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("mdsl"));
-        !is_hidden && (is_network || entry.is_dir() && !entry.is_symlink())
+fn refuse(errors: Vec<SearchError>) -> Failure {
+    let render = |error: &SearchError| match error {
+        SearchError::Load(error) => error.render(terminal::color()),
+        other => format!("error: {other}\n"),
     };
-    entries.iter().filter(is_wanted).try_for_each(|entry| find(entry, files))
+    Failure::compile(errors.iter().map(render).collect::<Vec<_>>().join("\n"))
 }
 
 /// A test that passed shows only its warnings: a message that was rejected may be why nothing fired.

@@ -22,13 +22,14 @@ struct Message {
 }
 
 pub fn listen(location: &str, with: Option<&str>, span: Duration) -> Result<Messages, Failure> {
-    let (catalogue, with) = (crate::catalogue::built_in(), with.map(|with| format!(", {with}")).unwrap_or_default());
+    let catalogue = dsm_host::catalogue();
+    let with = with.map(|with| format!(", {with}")).unwrap_or_default();
     let text = format!(
         "stream message {{ string topic from $topic; string payload from $payload; }}\n\
          message messages = in({}, retained: true{with});\nout(\"-\", messages);",
         quoted(location)
     );
-    let network: Network = crate::program::of_text(&text, &catalogue)?;
+    let network: Network = dsm_host::network_of_text(&text, &catalogue)?;
     let printed = Arc::new(Mutex::new(Vec::new()));
     let options = Options { stdout: Some(printed.clone()), log: Arc::new(terminal::say), ..Options::default() };
     let mut manager = Manager::new(catalogue, options);
@@ -39,7 +40,8 @@ pub fn listen(location: &str, with: Option<&str>, span: Duration) -> Result<Mess
         Refusal::Failed(error) => Failure::running(error),
     })?;
     terminal::say(&format!("listening to {location} for {} s", span.as_secs()));
-    let (handle, start) = (manager.handle(), Instant::now());
+    let handle = manager.handle();
+    let start = Instant::now();
     while manager.poll() == Status::Running {
         if start.elapsed() >= span || printed.lock().len() >= ENOUGH {
             handle.stop();

@@ -1,8 +1,9 @@
 //! Lines with editing, history and completion.
 
 use super::Typed;
-use crate::control::{Client, Reply, Request};
 use crate::failure::Failure;
+use crate::terminal::Terminal;
+use dsm_host::control::{Client, Reply, Request};
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
 use rustyline::{CompletionType, Config, Context, Editor};
@@ -15,7 +16,7 @@ impl rustyline::completion::Completer for Completion<'_> {
     type Candidate = String;
 
     fn complete(&self, line: &str, at: usize, _: &Context<'_>) -> rustyline::Result<(usize, Vec<String>)> {
-        match self.0.borrow_mut().ask(&Request::Complete { line: line[..at].into() }) {
+        match self.0.borrow_mut().ask(&Request::Complete { line: line[..at].into() }, &mut Terminal) {
             Ok(Reply::Completions { start, words }) if line[..at].is_char_boundary(start) => Ok((start, words)),
             _ => Ok((at, Vec::new())),
         }

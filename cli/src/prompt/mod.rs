@@ -5,9 +5,10 @@ mod editor;
 #[cfg(not(feature = "editor"))]
 mod plain;
 
-use crate::control::{Client, Reply, Request};
 use crate::failure::Failure;
-use crate::terminal;
+use crate::terminal::{self, Terminal};
+use dsm_host::Error;
+use dsm_host::control::{Client, Reply, Request};
 #[cfg(feature = "editor")]
 use editor::Lines;
 #[cfg(not(feature = "editor"))]
@@ -43,7 +44,7 @@ pub fn typed(client: Client) -> Result<(), Failure> {
             }
             _ => {}
         }
-        match client.borrow_mut().ask(&Request::Eval { code: code.clone() })? {
+        match client.borrow_mut().ask(&Request::Eval { code: code.clone() }, &mut Terminal)? {
             Reply::Incomplete { .. } => {
                 code.push('\n');
                 continue;
@@ -57,17 +58,18 @@ pub fn typed(client: Client) -> Result<(), Failure> {
 
 /// Runs each statement as soon as it is whole, and stops at the first error.
 pub fn piped(mut client: Client) -> Result<(), Failure> {
-    let (mut code, mut unfinished) = (String::new(), None);
+    let mut code = String::new();
+    let mut unfinished = None;
     for line in std::io::stdin().lines() {
         code += &(line.map_err(|error| Failure::running(format_args!("cannot read standard input: {error}")))? + "\n");
-        unfinished = match client.ask(&Request::Eval { code: code.clone() })? {
+        unfinished = match client.ask(&Request::Eval { code: code.clone() }, &mut Terminal)? {
             Reply::Incomplete { why } => Some(why),
-            Reply::Failed { why } => return Err(Failure::reported(why)),
+            Reply::Failed { why } => return Err(Error::Remote(why).into()),
             _ => None,
         };
         if unfinished.is_none() {
             code.clear();
         }
     }
-    unfinished.map_or(Ok(()), |why| Err(Failure::reported(why)))
+    unfinished.map_or(Ok(()), |why| Err(Error::Remote(why).into()))
 }

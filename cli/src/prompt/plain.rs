@@ -1,9 +1,9 @@
 //! Lines as the terminal gives them, for a build without the editor.
 
 use super::Typed;
-use crate::control::Client;
 use crate::failure::Failure;
 use crate::terminal;
+use dsm_host::control::Client;
 use std::cell::RefCell;
 use std::io::Write;
 use std::sync::atomic::Ordering::SeqCst;

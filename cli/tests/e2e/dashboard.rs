@@ -183,11 +183,11 @@ fn a_taken_port_fails_before_an_output_is_touched() {
     folder.dsm("run n.mdsl --http 0").says(0, &["--watch keeps it open"]);
 }
 
-/// `cli/page/test/browse.js` starts a network, and does what a user would.
+/// `host/dashboard/page/test/browse.js` starts a network, and does what a user would.
 #[test]
-#[ignore = "needs Chromium, Node.js, and `npm ci` in cli/page"]
+#[ignore = "needs Chromium, Node.js, and `npm ci` in host/dashboard/page"]
 fn the_page_works_in_a_browser() {
     let mut command = Command::new("node");
-    command.arg(root().join("cli/page/test/browse.js")).arg(env!("CARGO_BIN_EXE_dsm"));
+    command.arg(root().join("host/dashboard/page/test/browse.js")).arg(env!("CARGO_BIN_EXE_dsm"));
     Ran::from(command.output().unwrap()).ok();
 }

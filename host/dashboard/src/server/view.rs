@@ -1,0 +1,84 @@
+//! The whole network: its drawing, its counters and its health.
+
+use crate::graph::layout::{self, Size};
+use crate::graph::{Graph, source};
+use dsm_host::{Host, LiveNetwork};
+use dsm_runtime::{Network, OperatorInfo};
+use serde_json::{Map, Value as Json, json};
+use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, RandomState};
+
+/// The sizes of a card: the usual one, and the one for a network that would not fit the screen.
+const CARDS: [Size; 2] = [Size { width: 204, height: 76 }, Size { width: 110, height: 80 }];
+
+/// Its hash has a random key, since a description can hold a password.
+#[derive(Default)]
+pub struct View(RandomState);
+
+impl View {
+    /// It differs after each edit and each restart, which tells the page to ask for the drawing again.
+    fn version(&self, network: &Network) -> String {
+        format!("{:x}", self.0.hash_one(serde_json::to_vec(network).unwrap_or_default()))
+    }
+
+    pub fn network(&self, host: &Host) -> Json {
+        let network = host.lock();
+        let operators = operators(&network);
+        let outputs: HashMap<_, _> = operators.iter().map(|it| (&it.name, it.outputs.len())).collect();
+        let graph = Graph::of(network.description(), |spec| {
+            (network.manager().declaration(&spec.kind), outputs.get(&spec.name).copied())
+        });
+        let version = self.version(network.description());
+        let file = network.program().and_then(|program| program.files().first().cloned());
+        drop(network);
+        json!({
+            "version": version,
+            "title": file.as_ref().and_then(|file| file.file_name()).map(|name| name.to_string_lossy()),
+            "nodes": graph.nodes,
+            "layouts": CARDS.map(|card| json!({ "card": card, "parts": layout::parts(graph.nodes.len(), &graph.links, card) })),
+        })
+    }
+
+    pub fn stats(&self, host: &Host, started: jiff::Timestamp) -> Json {
+        let network = host.lock();
+        let operators = operators(&network);
+        let counters = |OperatorInfo { name, stats, failed, .. }: &OperatorInfo| {
+            let counters = json!({
+                "received": stats.received,
+                "emitted": stats.emitted,
+                "waiting": stats.waiting,
+                "keys": stats.keys,
+                "timers": stats.timers,
+                "counts": stats.counts,
+                "measures": stats.measures,
+                "failed": failed,
+            });
+            (name.clone(), counters)
+        };
+        json!({
+            "version": self.version(network.description()),
+            "now": jiff::Timestamp::now().as_millisecond(),
+            "started": started.as_millisecond(),
+            "memory": super::metrics::resident_bytes(),
+            "outdated": network.is_outdated(),
+            "troubles": faults(host, &operators),
+            "operators": operators.iter().map(counters).collect::<Map<_, _>>(),
+        })
+    }
+}
+
+/// Those that run, without clients' queries: these come and go, and one that fails says nothing of the network's health.
+pub fn operators(network: &LiveNetwork) -> Vec<OperatorInfo> {
+    let described: HashSet<_> = network.description().operators.iter().map(|spec| &spec.name).collect();
+    network.manager().operators().into_iter().filter(|operator| described.contains(&operator.name)).collect()
+}
+
+/// What is wrong, a line each. Empty if the network is healthy.
+pub fn faults(host: &Host, operators: &[OperatorInfo]) -> Vec<String> {
+    let failed = operators.iter().filter(|it| it.failed).map(|it| format!("`{}` has failed", it.name));
+    let degraded = host.handle().health().degraded().into_iter();
+    let degraded =
+        degraded.map(|(part, cause)| source::without_logins(&host.handle().redact(&format!("{part}: {cause}"))));
+    let stopping = host.handle().is_stopping().then(|| "the network is stopping".to_string());
+    failed.chain(degraded).chain(stopping).collect()
+}

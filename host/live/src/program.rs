@@ -1,0 +1,164 @@
+//! Loads a network from its file. There is one way in: mDSL compiles to Lua, and Lua describes the network.
+
+use crate::{Diagnostics, Error, Result, compile};
+use dsm_mdsl::{Compilation, Test};
+use dsm_runtime::{Catalogue, CheckOptions, Network, Problem, Refusal, Subject, check};
+use dsm_scripts::Described;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+/// The most bytes in a Lua file.
+pub(crate) const MAX_LUA: usize = 16 << 20;
+/// The longest that a Lua file can run in a reload, where no one can interrupt it and later reloads wait.
+const RELOAD_LIMIT: Duration = Duration::from_secs(5);
+
+/// Where a program is, and the values that its variables are given.
+#[derive(Clone, Debug)]
+pub struct ProgramFile {
+    /// A file of Lua if it ends in `.lua`, and otherwise of mDSL.
+    pub path: PathBuf,
+    /// By the variable's name.
+    pub overrides: BTreeMap<String, String>,
+}
+
+impl ProgramFile {
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into(), overrides: BTreeMap::new() }
+    }
+
+    pub fn is_lua(&self) -> bool {
+        self.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("lua"))
+    }
+
+    fn describe(&self, lua: &[u8], catalogue: &Catalogue, limit: Option<Duration>) -> Result<Described> {
+        let mut described = dsm_scripts::describe_within(lua, &self.path, catalogue, limit)?;
+        described.network.overrides.extend(self.overrides.clone());
+        shorten_directories(&mut described.network);
+        Ok(described)
+    }
+}
+
+/// Compiled Lua names its directories in full. Messages read better with paths as the user would type them here.
+fn shorten_directories(network: &mut Network) {
+    let Ok(here) = std::env::current_dir() else { return };
+    for package in network.packages.values_mut() {
+        if let Ok(relative) = package.directory.strip_prefix(&here) {
+            package.directory = relative.into();
+        }
+    }
+}
+
+/// A network that has been read from its file, and checked.
+pub struct Program {
+    file: ProgramFile,
+    described: Described,
+    /// None for a Lua file.
+    compilation: Option<Compilation>,
+    files: Vec<PathBuf>,
+    warnings: Diagnostics,
+}
+
+impl Program {
+    pub fn load(file: ProgramFile, catalogue: &Catalogue) -> Result<Self> {
+        if file.is_lua() { Self::load_lua(file, catalogue, None) } else { Self::load_mdsl(file, catalogue) }
+    }
+
+    /// Loads it for a network that runs.
+    pub(crate) fn load_again(file: ProgramFile, catalogue: &Catalogue) -> Result<Self> {
+        if file.is_lua() {
+            Self::load_lua(file, catalogue, Some(RELOAD_LIMIT))
+        } else {
+            Self::load_mdsl(file, catalogue)
+        }
+    }
+
+    fn load_mdsl(file: ProgramFile, catalogue: &Catalogue) -> Result<Self> {
+        let compilation = compile::file(&file.path, &file.overrides, catalogue);
+        let diagnostics = Diagnostics::of_compilation(&compilation);
+        let Some(lua) = &compilation.lua else { return Err(Error::Invalid(diagnostics)) };
+        let described = file.describe(lua.as_bytes(), catalogue, None)?;
+        let scripts = check(&described.network, catalogue, &CheckOptions::default()).files;
+        let files = [compilation.files.clone(), scripts].concat();
+        Ok(Self { file, described, compilation: Some(compilation), files, warnings: diagnostics })
+    }
+
+    fn load_lua(file: ProgramFile, catalogue: &Catalogue, limit: Option<Duration>) -> Result<Self> {
+        let lua = compile::read_at_most(&file.path, MAX_LUA).map_err(|error| {
+            Error::Unreadable(dsm_runtime::Error::io(format_args!("cannot read {}", file.path.display()), &error))
+        })?;
+        if lua.len() > MAX_LUA {
+            return Err(Error::LuaTooLarge(file.path));
+        }
+        let described = file.describe(&lua, catalogue, limit)?;
+        let checked = check(&described.network, catalogue, &CheckOptions::default());
+        let files = [std::slice::from_ref(&file.path), &described.modules, &checked.files].concat();
+        let mut program = Self { file, described, compilation: None, files, warnings: Diagnostics::default() };
+        let diagnostics = program.locate(&checked.problems);
+        if !checked.is_ok() {
+            return Err(Error::Invalid(diagnostics));
+        }
+        program.warnings = diagnostics;
+        Ok(program)
+    }
+
+    pub fn file(&self) -> &ProgramFile {
+        &self.file
+    }
+
+    /// All the files that it was read from, the main one first.
+    pub fn files(&self) -> &[PathBuf] {
+        &self.files
+    }
+
+    pub fn warnings(&self) -> &Diagnostics {
+        &self.warnings
+    }
+
+    pub fn network(&self) -> &Network {
+        &self.described.network
+    }
+
+    /// What the compiler made of it, if it is mDSL.
+    pub fn compilation(&self) -> Option<&Compilation> {
+        self.compilation.as_ref()
+    }
+
+    /// Reads the tests in and beside its file.
+    pub fn tests(&mut self, catalogue: &Catalogue) -> Result<Vec<Test>> {
+        let Some(compilation) = &mut self.compilation else { return Ok(Vec::new()) };
+        compile::tests(compilation, catalogue).map_err(|errors| Error::Invalid(errors.into_iter().collect()))
+    }
+
+    /// The Lua that it compiled to, if it is mDSL.
+    pub fn lua(&self) -> Option<&str> {
+        self.compilation.as_ref()?.lua.as_deref()
+    }
+
+    /// Where an operator is written, as `file:line`.
+    pub fn place_of(&self, operator: &str) -> Option<String> {
+        let problem = Problem::new("").about(Subject::Operator(operator.into()));
+        let (path, line) = match &self.compilation {
+            Some(compilation) => compilation.locate(&problem).location.map(|place| (place.path, place.line))?,
+            None => self.described.line(&problem).map(|line| (line.path.clone(), line.number))?,
+        };
+        Some(format!("{}:{line}", path.file_name()?.display()))
+    }
+
+    /// Finds the places of problems in the source.
+    pub fn locate<'a>(&self, problems: impl IntoIterator<Item = &'a Problem>) -> Diagnostics {
+        let problems = problems.into_iter();
+        match &self.compilation {
+            Some(compilation) => problems.map(|problem| compilation.locate(problem)).collect(),
+            None => Diagnostics::of_lua(problems.map(|problem| self.described.render(problem))),
+        }
+    }
+
+    /// The error for a manager's refusal to run it.
+    pub(crate) fn refused(&self, refusal: Refusal) -> Error {
+        match refusal {
+            Refusal::Invalid(problems) => Error::Invalid(self.locate(problems.iter().filter(|it| !it.warning))),
+            Refusal::Failed(error) => Error::Failed(error),
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Applies the edited file as a difference.
+
+use crate::{Diagnostics, Error, Host, Program, ReloadError, Result};
+use dsm_runtime::{Change, GUEST};
+use std::fmt;
+
+/// What a reload did. It displays as a report for the user.
+pub struct Reloaded {
+    pub change: Change,
+    /// Those of the new program.
+    pub warnings: Diagnostics,
+}
+
+impl fmt::Display for Reloaded {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.warnings.is_empty() {
+            writeln!(f, "{}", self.warnings.to_string().trim_end())?;
+        }
+        f.write_str(&summary("reloaded", &self.change))
+    }
+}
+
+impl Host {
+    /// Reads the program's file again, and applies it. After an error the network runs on as it was. The outcome is logged.
+    pub fn reload(&self) -> Result<Reloaded> {
+        let _one_at_a_time = self.reloading.lock();
+        let outcome = self.read_again().and_then(|program| self.replace(program));
+        self.record_reload(&outcome);
+        outcome
+    }
+
+    pub(crate) fn record_reload(&self, outcome: &Result<Reloaded>) {
+        self.lock().is_outdated = outcome.is_err();
+        match outcome {
+            Ok(reloaded) => self.log(&reloaded.to_string()),
+            Err(error) => self.log(&refusal_report(error)),
+        }
+    }
+
+    pub(crate) fn read_again(&self) -> Result<Program> {
+        let file = self.lock().program().ok_or(ReloadError::NoFile)?.file().clone();
+        if file.path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
+            return Err(ReloadError::NotRegularFile(file.path).into());
+        }
+        let program = Program::load_again(file, &self.catalogue)?;
+        if program.network().operators.is_empty() {
+            return Err(ReloadError::NoOperators(program.file().path.clone()).into());
+        }
+        Ok(program)
+    }
+
+    pub(crate) fn replace(&self, program: Program) -> Result<Reloaded> {
+        let mut network = self.lock_to_edit()?;
+        let whole = network.with_queries(program.network());
+        let change = network.manager.apply_from(&whole, program.files()).map_err(|refusal| program.refused(refusal))?;
+        network.forget_dropped_queries();
+        let warnings = program.warnings().clone();
+        network.adopt(program);
+        Ok(Reloaded { change, warnings })
+    }
+}
+
+/// What the log and a client are told of a reload that was refused. It has no colour, since it may be shown far from here.
+pub(crate) fn refusal_report(error: &Error) -> String {
+    format!("{}\nnot reloaded; the network runs on as it was", error.render(false).trim_end())
+}
+
+/// Lists the operators that a change concerns, except those of clients' queries.
+pub(crate) fn summary(heading: &str, change: &Change) -> String {
+    let groups =
+        [("kept", &change.kept), ("reset", &change.reset), ("added", &change.added), ("removed", &change.removed)];
+    let mut text = heading.to_string();
+    for (fate, names) in groups {
+        let names: Vec<&str> = names.iter().map(String::as_str).filter(|name| !name.starts_with(GUEST)).collect();
+        if !names.is_empty() {
+            text += &format!("\n  {fate}: {}", names.join(", "));
+        }
+    }
+    text
+}
