@@ -3,7 +3,7 @@
 use crate::failure::Failure;
 use crate::program;
 use crate::terminal;
-use dsm_dashboard::graph::{Graph, svg, text};
+use dsm_dashboard::graph::{Graph, Known, svg, text};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -29,9 +29,10 @@ pub fn graph(arguments: &Arguments) -> Result<(), Failure> {
     let catalogue = dsm_host::catalogue();
     let program = program::load(arguments.program.program_file(), &catalogue)?;
     let checked = dsm_runtime::check(program.network(), &catalogue, &Default::default());
-    let graph = Graph::of(program.network(), |spec| {
-        let declaration = catalogue.get(&spec.kind).or_else(|| checked.plugins.iter().find(|it| it.name == spec.kind));
-        (declaration, checked.outputs(&spec.name).map(<[_]>::len))
+    let graph = Graph::of(program.network(), |spec| Known {
+        declaration: catalogue.get(&spec.kind).or_else(|| checked.plugins.iter().find(|it| it.name == spec.kind)),
+        outputs: checked.outputs(&spec.name).map(<[_]>::len),
+        prints: checked.properties(&spec.name).is_some_and(|properties| properties.prints),
     });
     terminal::print(&match arguments.format {
         Format::Dot => text::dot(&graph),

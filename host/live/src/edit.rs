@@ -84,7 +84,8 @@ impl LiveNetwork {
 }
 
 fn is_sink(spec: &OperatorSpec, checked: &Checked) -> bool {
-    checked.outputs(&spec.name).is_some_and(|outputs| outputs.is_empty() || spec.kind == "print")
+    let prints = checked.properties(&spec.name).is_some_and(|properties| properties.prints);
+    prints || checked.outputs(&spec.name).is_some_and(<[_]>::is_empty)
 }
 
 /// The chosen operators, and all that feed them.

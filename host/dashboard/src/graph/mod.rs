@@ -43,17 +43,22 @@ pub struct Link {
     pub to: usize,
 }
 
+/// What is known of an operator beyond its description.
+pub struct Known<'a> {
+    pub declaration: Option<&'a Declaration>,
+    /// How many outputs it has.
+    pub outputs: Option<usize>,
+    /// Whether it writes to standard output.
+    pub prints: bool,
+}
+
 impl Graph {
-    /// `about` gives an operator's declaration and the number of its outputs, if they are known.
-    pub fn of<'a>(
-        network: &Network,
-        about: impl Fn(&OperatorSpec) -> (Option<&'a Declaration>, Option<usize>),
-    ) -> Self {
+    pub fn of<'a>(network: &Network, known: impl Fn(&OperatorSpec) -> Known<'a>) -> Self {
         let node = |spec: &OperatorSpec| {
-            let (declaration, outputs) = about(spec);
+            let Known { declaration, outputs, prints } = known(spec);
             let outputs = outputs.unwrap_or(1);
             let role = match () {
-                () if outputs == 0 || spec.kind == "print" => Role::Sink,
+                () if outputs == 0 || prints => Role::Sink,
                 () if spec.inputs.is_empty() && declaration.is_some_and(|it| *it.inputs.start() == 0) => Role::Source,
                 () => Role::Operator,
             };

@@ -1,7 +1,7 @@
 //! The whole network: its drawing, its counters and its health.
 
 use crate::graph::layout::{self, Size};
-use crate::graph::{Graph, source};
+use crate::graph::{Graph, Known, source};
 use dsm_host::{Host, LiveNetwork};
 use dsm_runtime::{Network, OperatorInfo};
 use serde_json::{Map, Value as Json, json};
@@ -24,9 +24,11 @@ impl View {
     pub fn network(&self, host: &Host) -> Json {
         let network = host.lock();
         let operators = operators(&network);
-        let outputs: HashMap<_, _> = operators.iter().map(|it| (&it.name, it.outputs.len())).collect();
-        let graph = Graph::of(network.description(), |spec| {
-            (network.manager().declaration(&spec.kind), outputs.get(&spec.name).copied())
+        let running: HashMap<_, _> = operators.iter().map(|it| (&it.name, it)).collect();
+        let graph = Graph::of(network.description(), |spec| Known {
+            declaration: network.manager().declaration(&spec.kind),
+            outputs: running.get(&spec.name).map(|it| it.outputs.len()),
+            prints: running.get(&spec.name).is_some_and(|it| it.prints),
         });
         let version = self.version(network.description());
         let file = network.program().and_then(|program| program.files().first().cloned());

@@ -2,7 +2,7 @@
 
 use super::outbox::Outbox;
 use crate::LiveNetwork;
-use dsm_runtime::{CheckOptions, Network, OperatorSpec, Problem, Subject, check};
+use dsm_runtime::{CheckOptions, Checked, Network, OperatorSpec, Problem, Subject, check};
 use std::sync::Arc;
 
 /// A query's operators. They are no part of the network's description, so edits and reloads leave them be.
@@ -13,15 +13,19 @@ pub(crate) struct AttachedQuery {
 }
 
 impl AttachedQuery {
-    /// Lets the query wait for a slow client if that holds up nothing else. It must read only through `history`, and no
-    /// `assert` may put its `tag`s on one thread with the network's.
-    fn pace(&self, network: &Network) {
+    /// Lets the query wait for a slow client if that holds up nothing else. It must read the network only through stored
+    /// tuples, and use no shared resource that the network writes to, since they would take turns on one thread.
+    fn pace(&self, network: &Network, checked: &Checked) {
         let is_own = |name: &str| self.operators.iter().any(|spec| spec.name == name);
-        let reads_on =
-            |spec: &OperatorSpec| spec.kind == "history" || spec.inputs.iter().all(|input| is_own(&input.from));
-        let has = |operators: &[OperatorSpec], kind: &str| operators.iter().any(|spec| spec.kind == kind);
-        let takes_turns = has(&self.operators, "tag") && has(&network.operators, "assert");
-        self.outbox.let_wait(self.operators.iter().all(reads_on) && !takes_turns);
+        let leaves_network_free = |spec: &OperatorSpec| {
+            let reads_stored = checked.properties(&spec.name).is_some_and(|properties| properties.follows.is_some());
+            reads_stored || spec.inputs.iter().all(|input| is_own(&input.from))
+        };
+        let resource = |spec: &OperatorSpec| checked.properties(&spec.name)?.resource;
+        let is_written =
+            |name| network.operators.iter().filter_map(resource).any(|used| used.writes && used.name == name);
+        let takes_turns = self.operators.iter().filter_map(resource).any(|used| is_written(used.name));
+        self.outbox.let_wait(self.operators.iter().all(leaves_network_free) && !takes_turns);
     }
 }
 
@@ -52,7 +56,7 @@ impl LiveNetwork {
             is_same && !query.operators.iter().any(|spec| is_blamed(&spec.name))
         });
         for query in &queries {
-            query.pace(network);
+            query.pace(network, &checked);
         }
         joined(network, &queries)
     }

@@ -34,6 +34,7 @@ pub(crate) struct NodeInfo {
     pub outputs: Vec<Schema>,
     pub sides: Vec<usize>,
     pub own_thread: bool,
+    pub prints: bool,
     /// It runs queries or foreign code, which may need a deep stack.
     pub recurses: bool,
     pub max_keys: Option<usize>,
@@ -125,6 +126,7 @@ impl Node {
             max_keys,
             reads: Vec::new(),
             writes,
+            prints: properties.prints,
             follows: properties.follows,
             context: Context {
                 reporter,

@@ -54,6 +54,8 @@ pub struct OperatorInfo {
     pub inputs: Vec<Schema>,
     /// The schemas of its outputs.
     pub outputs: Vec<Schema>,
+    /// Whether it writes to standard output.
+    pub prints: bool,
     /// Its counters.
     pub stats: Stats,
     /// Whether it has failed.
@@ -213,6 +215,7 @@ impl Manager {
             name: info.name.clone(),
             inputs: info.input_schemas.clone(),
             outputs: info.outputs.clone(),
+            prints: info.prints,
             stats: info.context.reporter.stats(),
             failed: info.failed.load(SeqCst),
         };
