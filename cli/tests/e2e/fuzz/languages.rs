@@ -130,7 +130,7 @@ fn fuzz_mdsl() {
 
 #[test]
 fn fuzz_dura() {
-    let tests = texts("rules/src/tests", ".rs").iter().flat_map(|test| literals(test)).collect::<Vec<_>>();
+    let tests = texts("operators/rules/src/tests", ".rs").iter().flat_map(|test| literals(test)).collect::<Vec<_>>();
     let seeds = tests.into_iter().filter(|text| text.contains(" END")).chain(bodies("rules {", "cli/tests/e2e"));
     let (mut desk, words) = (Desk::new(), format!("{WORDS} END IF THEN ELSE var event: state: action: where group by"));
     Fuzzer::text("dura", seeds, &words).run(100, |bytes| {
