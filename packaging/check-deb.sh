@@ -11,6 +11,9 @@ PATH=$root/usr/bin:$PATH
 
 grep -q '^Depends: .*libc6' DEBIAN/control
 grep -q '^ExecStart=/usr/bin/dsm ' lib/systemd/system/dsm.service
+grep -q 'MIT License' usr/share/doc/dsm/LICENSE-MIT
+grep -q 'Apache License' usr/share/doc/dsm/LICENSE-APACHE
+test -s usr/share/doc/dsm/copyright
 sh -n DEBIAN/postinst
 sh -n DEBIAN/prerm
 

@@ -24,7 +24,13 @@ install -D -s "$binary" "$root/usr/bin/dsm"
 "$binary" help --completions fish | put usr/share/fish/vendor_completions.d/dsm.fish
 sed '/^\[Unit\]/,$!d; s|/usr/local/bin|/usr/bin|' packaging/dsm.service | put lib/systemd/system/dsm.service
 mkdir -p "$root/usr/share/doc/dsm" "$root/etc/dsm"
-cp -r README.md docs examples "$root/usr/share/doc/dsm"
+cp -r README.md CHANGELOG.md LICENSE-APACHE LICENSE-MIT docs examples "$root/usr/share/doc/dsm"
+put usr/share/doc/dsm/copyright <<'END'
+Copyright (c) The dsm authors
+
+dsm is licensed under the MIT licence or the Apache License, Version 2.0, at your choice.
+LICENSE-MIT and LICENSE-APACHE, in this folder, hold their texts.
+END
 
 # The service is not enabled, since there is no network for it to run yet.
 put DEBIAN/postinst 755 <<'END'
