@@ -1,6 +1,6 @@
 //! Lua's values as the module's arguments, and problems as Lua's errors.
 
-use crate::edit::{Endpoint, Setting};
+use crate::edit::{Handle, OperatorEdit};
 use crate::session::Line;
 use dsm_runtime::{Param, Problem};
 use mlua::{Lua, MetaMethod, Table, UserData, UserDataMethods, Value};
@@ -43,21 +43,21 @@ pub fn count(value: &Value, what: &str) -> Converted<usize> {
 }
 
 /// A handle or a name.
-pub fn endpoint(value: &Value) -> Converted<Endpoint> {
+pub fn endpoint(value: &Value) -> Converted<Handle> {
     const WHAT: &str = "an operator or its name";
     match value {
         Value::UserData(data) => {
-            data.borrow::<Endpoint>().map(|handle| handle.clone()).map_err(|_| expected(WHAT, value))
+            data.borrow::<Handle>().map(|handle| handle.clone()).map_err(|_| expected(WHAT, value))
         }
-        _ => Ok(Endpoint { name: text(value, WHAT)?, output: None }),
+        _ => Ok(Handle { name: text(value, WHAT)?, output: None }),
     }
 }
 
 /// A handle or a name, where one output would make no sense.
 pub fn operator(value: &Value) -> Converted<String> {
     match endpoint(value)? {
-        Endpoint { name, output: None } => Ok(name),
-        Endpoint { name, .. } => Err(Problem::new(format!("expected an operator, found an output of `{name}`"))),
+        Handle { name, output: None } => Ok(name),
+        Handle { name, .. } => Err(Problem::new(format!("expected an operator, found an output of `{name}`"))),
     }
 }
 
@@ -88,7 +88,7 @@ pub fn param(value: &Value) -> Converted<Param> {
 }
 
 /// A table of parameters, in the order of their names so that the same error comes first on every run.
-pub fn settings(value: &Value) -> Converted<Vec<Setting>> {
+pub fn settings(value: &Value) -> Converted<Vec<OperatorEdit>> {
     let mut named = match value {
         Value::Nil => Vec::new(),
         Value::Table(table) => {
@@ -101,7 +101,7 @@ pub fn settings(value: &Value) -> Converted<Vec<Setting>> {
     };
     named.sort_by(|(a, _), (b, _)| a.cmp(b));
     let setting = |(name, value): (String, Value)| match param(&value) {
-        Ok(param) => Ok(Setting::Parameter(name, param)),
+        Ok(param) => Ok(OperatorEdit::Parameter(name, param)),
         Err(mut problem) => {
             problem.message = format!("`{name}`: {}", problem.message);
             Err(problem)

@@ -6,13 +6,13 @@ type Edited<T = ()> = Result<T, Problem>;
 
 /// An operator, or one of its outputs.
 #[derive(Clone, Debug)]
-pub struct Endpoint {
+pub struct Handle {
     pub name: String,
     /// From 0. Without it, a new link starts at the first output, and an old one may start at any.
     pub output: Option<usize>,
 }
 
-impl Endpoint {
+impl Handle {
     fn feeds(&self, input: &Input) -> bool {
         input.from == self.name && self.output.is_none_or(|output| output == input.output)
     }
@@ -23,7 +23,7 @@ impl Endpoint {
 }
 
 /// A change to an operator's parameters or declared fields.
-pub enum Setting {
+pub enum OperatorEdit {
     Parameter(String, Param),
     /// Back to its default.
     Unset(String),
@@ -37,7 +37,7 @@ pub fn find(network: &Network, name: &str) -> Edited<usize> {
     names().position(|known| known == name).ok_or_else(|| Problem::unknown("operator", name, names()))
 }
 
-pub fn add(network: &mut Network, catalogue: &Catalogue, spec: OperatorSpec, settings: Vec<Setting>) -> Edited {
+pub fn add(network: &mut Network, catalogue: &Catalogue, spec: OperatorSpec, settings: Vec<OperatorEdit>) -> Edited {
     if spec.name.is_empty() || spec.name.contains(char::is_control) {
         return Err(Problem::new(format!("{:?} cannot be the name of an operator", spec.name)));
     }
@@ -52,13 +52,13 @@ pub fn add(network: &mut Network, catalogue: &Catalogue, spec: OperatorSpec, set
     Ok(())
 }
 
-pub fn set(network: &mut Network, catalogue: &Catalogue, name: &str, settings: Vec<Setting>) -> Edited {
+pub fn set(network: &mut Network, catalogue: &Catalogue, name: &str, settings: Vec<OperatorEdit>) -> Edited {
     let at = find(network, name)?;
     network.operators[at] = configured(network.operators[at].clone(), catalogue, settings)?;
     Ok(())
 }
 
-fn configured(mut spec: OperatorSpec, catalogue: &Catalogue, settings: Vec<Setting>) -> Edited<OperatorSpec> {
+fn configured(mut spec: OperatorSpec, catalogue: &Catalogue, settings: Vec<OperatorEdit>) -> Edited<OperatorSpec> {
     let declaration = catalogue.find(&spec.kind)?;
     let unknown = |name: &str| {
         let known = declaration.parameters.iter().map(|parameter| parameter.name.as_str());
@@ -68,8 +68,8 @@ fn configured(mut spec: OperatorSpec, catalogue: &Catalogue, settings: Vec<Setti
     };
     for setting in settings {
         match setting {
-            Setting::Fields(output, fields) => drop(spec.declared.insert(output, fields)),
-            Setting::Parameter(name, param) => match declaration.parameter(&name) {
+            OperatorEdit::Fields(output, fields) => drop(spec.declared.insert(output, fields)),
+            OperatorEdit::Parameter(name, param) => match declaration.parameter(&name) {
                 Some(parameter) if matches!(param, Param::List(_)) && !parameter.kind.is_list() => {
                     return Err(Problem::new(format!("`{name}` takes one value, not a list")));
                 }
@@ -77,9 +77,9 @@ fn configured(mut spec: OperatorSpec, catalogue: &Catalogue, settings: Vec<Setti
                 None if name == "schema" => drop(spec.declared.insert(0, fields(param)?)),
                 None => return unknown(&name),
             },
-            Setting::Unset(name) if declaration.parameter(&name).is_some() => drop(spec.params.remove(&name)),
-            Setting::Unset(name) if name == "schema" => drop(spec.declared.remove(&0)),
-            Setting::Unset(name) => return unknown(&name),
+            OperatorEdit::Unset(name) if declaration.parameter(&name).is_some() => drop(spec.params.remove(&name)),
+            OperatorEdit::Unset(name) if name == "schema" => drop(spec.declared.remove(&0)),
+            OperatorEdit::Unset(name) => return unknown(&name),
         }
     }
     Ok(spec)
@@ -96,7 +96,7 @@ pub fn fields(schema: Param) -> Edited<Vec<String>> {
 }
 
 /// Adds an input after those that `to` has.
-pub fn link(network: &mut Network, catalogue: &Catalogue, from: &Endpoint, to: &str) -> Edited {
+pub fn link(network: &mut Network, catalogue: &Catalogue, from: &Handle, to: &str) -> Edited {
     find(network, &from.name)?;
     let at = find(network, to)?;
     let spec = &mut network.operators[at];
@@ -113,27 +113,21 @@ pub fn link(network: &mut Network, catalogue: &Catalogue, from: &Endpoint, to: &
 }
 
 /// The position of `to`, which `from` must feed.
-fn linked(network: &Network, from: &Endpoint, to: &str) -> Edited<usize> {
+fn linked(network: &Network, from: &Handle, to: &str) -> Edited<usize> {
     find(network, &from.name)?;
     let at = find(network, to)?;
     let is_linked = network.operators[at].inputs.iter().any(|input| from.feeds(input));
     if is_linked { Ok(at) } else { Err(Problem::new(format!("`{}` is not linked to `{to}`", from.name))) }
 }
 
-pub fn unlink(network: &mut Network, from: &Endpoint, to: &str) -> Edited {
+pub fn unlink(network: &mut Network, from: &Handle, to: &str) -> Edited {
     let at = linked(network, from, to)?;
     network.operators[at].inputs.retain(|input| !from.feeds(input));
     Ok(())
 }
 
 /// Puts a queue on a link, making the link if there is none; or, without a capacity, takes the queue away.
-pub fn queue(
-    network: &mut Network,
-    catalogue: &Catalogue,
-    from: &Endpoint,
-    to: &str,
-    capacity: Option<usize>,
-) -> Edited {
+pub fn queue(network: &mut Network, catalogue: &Catalogue, from: &Handle, to: &str, capacity: Option<usize>) -> Edited {
     if capacity.is_some() && linked(network, from, to).is_err() {
         link(network, catalogue, from, to)?;
     }
@@ -143,13 +137,13 @@ pub fn queue(
 }
 
 /// Puts an operator on a link. The consumer's inputs keep their order, and a queue stays before the consumer.
-pub fn insert(network: &mut Network, catalogue: &Catalogue, new: &Endpoint, from: &Endpoint, to: &str) -> Edited {
+pub fn insert(network: &mut Network, catalogue: &Catalogue, new: &Handle, from: &Handle, to: &str) -> Edited {
     let at = linked(network, from, to)?;
     if new.name == from.name || new.name == to {
         return Err(Problem::new(format!("`{}` cannot be inserted next to itself", new.name)));
     }
     let mut outputs = network.operators[at].inputs.iter().filter(|input| from.feeds(input)).map(|input| input.output);
-    let from = Endpoint { name: from.name.clone(), output: outputs.next() };
+    let from = Handle { name: from.name.clone(), output: outputs.next() };
     if outputs.any(|other| Some(other) != from.output) {
         let problem = Problem::new(format!("several outputs of `{}` feed `{to}`", from.name));
         return Err(problem.hint("choose one with `op:output(n)`"));

@@ -1,16 +1,16 @@
 //! An operator as Lua holds it. A handle is only a name, so it stays true to the network through every edit.
 
 use crate::convert::{self, Converted, raise};
-use crate::edit::{self, Endpoint, Setting};
+use crate::edit::{self, Handle, OperatorEdit};
 use crate::session::Session;
 use dsm_runtime::Subject;
 use mlua::{Lua, MetaMethod, UserData, UserDataFields, UserDataMethods, Value};
 
-type Method = fn(&Lua, &Endpoint, &Value) -> Converted<Endpoint>;
+type Method = fn(&Lua, &Handle, &Value) -> Converted<Handle>;
 
 const METHODS: [(&str, Method); 4] = [("output", output), ("set", set), ("unset", unset), ("declare", declare)];
 
-impl UserData for Endpoint {
+impl UserData for Handle {
     fn add_fields<F: UserDataFields<Self>>(fields: &mut F) {
         fields.add_field_method_get("name", |_, this| Ok(this.name.clone()));
         fields.add_field_method_get("kind", |lua, this| {
@@ -40,23 +40,23 @@ impl UserData for Endpoint {
     }
 }
 
-fn output(_: &Lua, this: &Endpoint, number: &Value) -> Converted<Endpoint> {
-    Ok(Endpoint { name: this.name.clone(), output: Some(convert::count(number, "an output's number")? - 1) })
+fn output(_: &Lua, this: &Handle, number: &Value) -> Converted<Handle> {
+    Ok(Handle { name: this.name.clone(), output: Some(convert::count(number, "an output's number")? - 1) })
 }
 
-fn set(lua: &Lua, this: &Endpoint, parameters: &Value) -> Converted<Endpoint> {
+fn set(lua: &Lua, this: &Handle, parameters: &Value) -> Converted<Handle> {
     configure(lua, this, convert::settings(parameters)?)
 }
 
-fn unset(lua: &Lua, this: &Endpoint, name: &Value) -> Converted<Endpoint> {
-    configure(lua, this, vec![Setting::Unset(convert::text(name, "a parameter's name")?)])
+fn unset(lua: &Lua, this: &Handle, name: &Value) -> Converted<Handle> {
+    configure(lua, this, vec![OperatorEdit::Unset(convert::text(name, "a parameter's name")?)])
 }
 
-fn declare(lua: &Lua, this: &Endpoint, schema: &Value) -> Converted<Endpoint> {
-    configure(lua, this, vec![Setting::Fields(this.output.unwrap_or(0), edit::fields(convert::param(schema)?)?)])
+fn declare(lua: &Lua, this: &Handle, schema: &Value) -> Converted<Handle> {
+    configure(lua, this, vec![OperatorEdit::Fields(this.output.unwrap_or(0), edit::fields(convert::param(schema)?)?)])
 }
 
-fn configure(lua: &Lua, this: &Endpoint, settings: Vec<Setting>) -> Converted<Endpoint> {
+fn configure(lua: &Lua, this: &Handle, settings: Vec<OperatorEdit>) -> Converted<Handle> {
     let subject = Some(Subject::Operator(this.name.clone()));
     Session::edit(lua, subject, |draft, catalogue| edit::set(&mut draft.network, catalogue, &this.name, settings))?;
     Ok(this.clone())

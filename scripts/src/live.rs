@@ -1,7 +1,7 @@
 //! What the module `dsm` can do only on a running network.
 
 use crate::convert::{self, Converted};
-use crate::edit::Endpoint;
+use crate::edit::Handle;
 use crate::session::Session;
 use dsm_runtime::{Network, Problem};
 use mlua::{IntoLua, Lua, Value};
@@ -38,7 +38,7 @@ pub trait Host {
     fn is_interrupted(&self) -> bool;
 }
 
-fn host_of(lua: &Lua, operator: &Endpoint) -> Converted<Rc<dyn Host>> {
+fn host_of(lua: &Lua, operator: &Handle) -> Converted<Rc<dyn Host>> {
     let host =
         Session::host(lua).ok_or_else(|| Problem::new("this needs a running network").hint("use `dsm console`"))?;
     crate::edit::find(&host.network(), &operator.name)?;

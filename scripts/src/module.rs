@@ -1,7 +1,7 @@
 //! The module `dsm`: each function converts its arguments, and then makes one edit.
 
 use crate::convert::{self, Converted, Expression, raise};
-use crate::edit::{self, Endpoint};
+use crate::edit::{self, Handle};
 use crate::session::Session;
 use dsm_runtime::{Annotation, OperatorSpec, Package, Problem, Subject, Type, Variable, VariableType};
 use mlua::{IntoLuaMulti, Lua, Table, Value, Variadic};
@@ -69,16 +69,16 @@ fn current_package(lua: &Lua) -> String {
     Session::read(lua, |session| session.draft.package.clone())
 }
 
-fn operator(lua: &Lua, [kind, name, parameters]: &[Value; 3]) -> Converted<Endpoint> {
+fn operator(lua: &Lua, [kind, name, parameters]: &[Value; 3]) -> Converted<Handle> {
     let (kind, name) = (convert::text(kind, "the operator's kind")?, convert::text(name, "the operator's name")?);
     let settings = convert::settings(parameters)?;
     let spec = OperatorSpec { package: current_package(lua), ..OperatorSpec::new(&kind, &name) };
     let subject = Some(Subject::Operator(name.clone()));
     Session::edit(lua, subject, |draft, catalogue| edit::add(&mut draft.network, catalogue, spec, settings))?;
-    Ok(Endpoint { name, output: None })
+    Ok(Handle { name, output: None })
 }
 
-fn get(lua: &Lua, [operator]: &[Value; 1]) -> Converted<Endpoint> {
+fn get(lua: &Lua, [operator]: &[Value; 1]) -> Converted<Handle> {
     let endpoint = convert::endpoint(operator)?;
     Session::read(lua, |session| edit::find(&session.draft.network, &endpoint.name))?;
     Ok(endpoint)
@@ -171,7 +171,7 @@ fn prefix(lua: &Lua, [name, namespace]: &[Value; 2]) -> Converted<()> {
 fn store(lua: &Lua, [location, options]: &[Value; 2]) -> Converted<()> {
     let mut store = dsm_runtime::StoreSpec { package: current_package(lua), ..Default::default() };
     for setting in convert::settings(options)? {
-        if let edit::Setting::Parameter(name, param) = setting {
+        if let edit::OperatorEdit::Parameter(name, param) = setting {
             store.options.insert(name, param);
         }
     }
@@ -185,7 +185,7 @@ fn store(lua: &Lua, [location, options]: &[Value; 2]) -> Converted<()> {
 }
 
 fn annotate(lua: &Lua, [stream, property, mapping]: &[Value; 3]) -> Converted<()> {
-    let Endpoint { name, output } = convert::endpoint(stream)?;
+    let Handle { name, output } = convert::endpoint(stream)?;
     let (property, mapping) = (convert::text(property, "a property's IRI")?, convert::text(mapping, "a mapping")?);
     Session::edit(lua, None, |draft, _| {
         edit::find(&draft.network, &name)?;

@@ -19,10 +19,10 @@ const MAX_RESULTS: usize = 1_000_000;
 const MAX_EDITS: usize = 1_000_000;
 
 #[derive(Default)]
-pub struct Embedded(RwLock<State>);
+pub struct Embedded(RwLock<Contents>);
 
 #[derive(Default)]
-struct State {
+struct Contents {
     graph: Arc<Graph>,
     /// The hash of the files that the graph began as.
     files: Option<u64>,
@@ -94,7 +94,7 @@ impl Backend for Embedded {
     }
 }
 
-impl State {
+impl Contents {
     /// The triples that an operation inserts (true) and deletes.
     fn edits_of(&self, operation: &GraphUpdateOperation, update: &Update) -> Result<Vec<(bool, Triple)>> {
         let edit = |present, subject: NamedOrBlankNode, predicate, object, in_default_graph| match in_default_graph {
@@ -219,7 +219,8 @@ impl Embedded {
             edits.insert(triple, Edit { present: *value == [1], in_files: false });
         }
         let blanks = postcard::from_bytes(&saved.head)?;
-        *self.0.write() = State { edits, blanks, unsaved: Some(HashMap::new()), restored: true, ..State::default() };
+        *self.0.write() =
+            Contents { edits, blanks, unsaved: Some(HashMap::new()), restored: true, ..Contents::default() };
         Ok(())
     }
 }

@@ -90,12 +90,12 @@ fn too_deep(json: &str) -> Option<Span> {
 }
 
 /// Gives a line at a time, so that the place of an error is known even if the parser does not tell.
-struct Lines<'a> {
+struct LineReader<'a> {
     bytes: &'a [u8],
     given: &'a Cell<usize>,
 }
 
-impl Read for Lines<'_> {
+impl Read for LineReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let rest = &self.bytes[self.given.get()..];
         let rest = &rest[..rest.len().min(buffer.len())];
@@ -143,7 +143,7 @@ fn add_triples(parser: RdfParser, path: &Path, text: &str, number: usize, graph:
         let next = blanks.len();
         BlankNode::new_unchecked(format!("file{number}n{}", blanks.entry(blank).or_insert(next)))
     };
-    for quad in parser.for_reader(Lines { bytes: text.as_bytes(), given: &given }) {
+    for quad in parser.for_reader(LineReader { bytes: text.as_bytes(), given: &given }) {
         let quad = quad.map_err(|error| {
             let location = span_of(&error).map_or_else(last_line_given, |span| Location::of_span(path, text, &span));
             explain(&error, location)

@@ -45,7 +45,7 @@ pub struct Store {
 impl Store {
     /// The store of an operator's manager. It is filled after `open`, and before the first tuple.
     pub fn of(context: &Context) -> Arc<Self> {
-        super::remote::Ties::bind(context);
+        super::remote::ManagerLink::bind(context);
         context.services.get()
     }
 

@@ -62,7 +62,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
         _ => return Err(blame(Problem::new("expected `SELECT` or `ASK`"))),
     };
     let field = |name: &str| {
-        let usual = if template.survey.subjects.contains(name) { Type::Iri } else { Type::String };
+        let usual = if template.summary.subjects.contains(name) { Type::Iri } else { Type::String };
         Field::tag(name, args.declared_type(name).unwrap_or(usual))
     };
     let mut tags: Vec<Field> = variables.iter().map(|variable| field(variable.as_str())).collect();
@@ -78,14 +78,14 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
         return Err(blame(problem.hint(format!("give the tag another name; the field's value is `${name}`"))));
     }
     let output = Schema::new(input.payload().iter().chain(&tags).cloned())?;
-    let limit = args.count("cache", 0..=1 << 24)?.filter(|_| !template.survey.volatile).unwrap_or(0);
+    let limit = args.count("cache", 0..=1 << 24)?.filter(|_| !template.summary.volatile).unwrap_or(0);
     let says_found = args.snippet("found").is_some();
     let tag = Tag {
         reader: Reader::first(&input, template.key.reach()),
         key: template.key.clone(),
         cache: Cache::new(limit),
         fresh: Vec::new(),
-        question: Question {
+        question: TagQuery {
             template,
             variables,
             input,
@@ -136,10 +136,10 @@ struct Tag {
     /// An answer is a tuple of tags for each solution, ready to be copied.
     cache: Cache,
     fresh: Vec<u8>,
-    question: Question,
+    question: TagQuery,
 }
 
-struct Question {
+struct TagQuery {
     template: Template<Query>,
     variables: Vec<Variable>,
     input: Schema,
@@ -151,7 +151,7 @@ struct Question {
     store: Arc<Store>,
 }
 
-impl Question {
+impl TagQuery {
     #[inline(never)]
     fn ask(&self, key: &[u8], answer: &mut Vec<u8>, reporter: &Reporter) -> Result<()> {
         answer.clear();

@@ -21,7 +21,7 @@ pub use interface::{Interface, interface};
 use dsm_runtime::expr::{Compiler, Syntax};
 use dsm_runtime::state::DEFAULT_MAX_KEYS;
 use dsm_runtime::{Args, Declaration, Kind, Parameter, Place, Plan, Problem, Role};
-use logic::Setting;
+use logic::Environment;
 
 /// The operator's name in the catalogue.
 pub const KIND: &str = "rules";
@@ -58,18 +58,18 @@ pub fn declare() -> Declaration {
 
 /// A block as the declarations and plain rules that run it. The result is a block too, and does the same.
 pub fn plain_rules(text: &str, compiler: Compiler<'_>) -> Result<String, Problem> {
-    Ok(rewrite::rewrite(&syntax::parse(text)?, &Setting::new(compiler))?.to_string())
+    Ok(rewrite::rewrite(&syntax::parse(text)?, &Environment::new(compiler))?.to_string())
 }
 
 fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     let in_text = |problem: Problem| problem.in_parameter(TEXT);
     let statements = syntax::parse(args.text(TEXT).unwrap_or_default()).map_err(in_text)?;
-    let (interface, setting) = (interface::of(&statements), Setting::new(args.compiler()));
-    let plain = rewrite::rewrite(&statements, &setting).map_err(in_text)?;
+    let (interface, environment) = (interface::of(&statements), Environment::new(args.compiler()));
+    let plain = rewrite::rewrite(&statements, &environment).map_err(in_text)?;
     let names = input_names(args)?;
     let inputs: Vec<_> = names.iter().map(String::as_str).zip(args.inputs()).collect();
     let report = |problem| args.report(in_text(problem));
-    let program = compile::compile(&plain, &interface, &inputs, &setting, &report).map_err(in_text)?;
+    let program = compile::compile(&plain, &interface, &inputs, &environment, &report).map_err(in_text)?;
     let limits = engine::Limits {
         keys: args.count("max_keys", 5..=1 << 30)?.unwrap_or(DEFAULT_MAX_KEYS),
         events: args.count("max_events", 1..=1 << 24)?.unwrap_or(1),

@@ -14,14 +14,14 @@ pub const FOREVER: i64 = 1 << 58;
 #[derive(Default)]
 pub struct Program {
     pub digest: u64,
-    pub kinds: Vec<Kind>,
+    pub kinds: Vec<EventKind>,
     pub inputs: Vec<Input>,
     pub outputs: Vec<Schema>,
     pub actions: Vec<Action>,
-    pub states: Vec<State>,
+    pub states: Vec<ObjectType>,
     /// The alternatives of all rules, in the order of the text.
     pub branches: Vec<Branch>,
-    /// For each index of events, how many milliseconds its two lanes keep them.
+    /// For each index of events, how many milliseconds its two queues keep them.
     pub buckets: HashMap<u64, [i64; 2]>,
     /// The position of each action, state and branch, by its digest.
     pub positions: HashMap<u64, usize>,
@@ -42,7 +42,7 @@ pub enum Phase {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Origin {
+pub enum EventOrigin {
     Input,
     Derived,
     Action(usize, Phase),
@@ -56,10 +56,10 @@ pub enum Origin {
 
 /// A type of event. Its first cell is `ts`. Then a derived event has `begin`, a mark has `prov`, and an action's event has
 /// its id, its parameters, `prov`, `prov_step` and `because`.
-pub struct Kind {
+pub struct EventKind {
     pub name: String,
     pub digest: u64,
-    pub origin: Origin,
+    pub origin: EventOrigin,
     pub columns: Vec<Column>,
     pub output: Option<usize>,
     pub triggers: Vec<Trigger>,
@@ -101,7 +101,7 @@ pub struct Action {
     pub linger: Option<i64>,
 }
 
-pub struct State {
+pub struct ObjectType {
     pub name: String,
     pub digest: u64,
     /// The kind of its versions.
@@ -119,7 +119,7 @@ pub struct State {
 }
 
 #[derive(Clone)]
-pub enum Test {
+pub enum CellTest {
     /// A variable that joins is `required`, since null equals nothing.
     Bind {
         slot: usize,
@@ -136,12 +136,12 @@ pub enum Test {
 /// A pattern, sorted by cell, and the conditions that can be decided once it fits.
 #[derive(Clone, Default)]
 pub struct Filter {
-    pub tests: Vec<(usize, Test)>,
+    pub tests: Vec<(usize, CellTest)>,
     pub conditions: Vec<Formula<Expr>>,
 }
 
 #[derive(Clone)]
-pub enum Source {
+pub enum Operand {
     Slot(usize),
     Constant(Vec<u8>),
     Computed(Expr),
@@ -151,13 +151,13 @@ pub enum Source {
 #[derive(Clone)]
 pub struct Index {
     pub digest: u64,
-    pub values: Vec<Source>,
+    pub values: Vec<Operand>,
 }
 
 /// Where the candidates for an atom are.
 #[derive(Clone)]
 pub enum Access {
-    Lane(Index, usize),
+    Queue(Index, usize),
     /// Under this digest, with the action whose id the anchor holds.
     Facts(u64),
     /// No candidates yet, but the actions that have some: it binds the anchor.
@@ -178,7 +178,7 @@ pub enum Age {
 }
 
 #[derive(Clone)]
-pub struct Step {
+pub struct JoinStep {
     pub atom: usize,
     pub access: Access,
     pub age: Age,
@@ -189,9 +189,9 @@ pub struct Step {
 
 /// A place where an event is put for later ones to find.
 #[derive(Clone)]
-pub enum Store {
+pub enum Destination {
     /// With `copies`, it is left out if that many with the same values are there.
-    Lane { index: Index, lane: usize, keep: i64, slots: Vec<usize>, copies: Option<usize> },
+    Queue { index: Index, queue: usize, keep: i64, slots: Vec<usize>, copies: Option<usize> },
     /// Its action is listed there until it ends.
     Instances(Index),
 }
@@ -209,11 +209,11 @@ pub struct Trigger {
     pub branch: usize,
     pub atom: usize,
     pub filter: Filter,
-    pub stores: Vec<Store>,
+    pub destinations: Vec<Destination>,
     /// The joins that lead to a hold.
-    pub holds: Vec<(Vec<Step>, Hold)>,
+    pub holds: Vec<(Vec<JoinStep>, Hold)>,
     /// The join that leads to a match, if this event can be the last of one.
-    pub join: Option<Vec<Step>>,
+    pub join: Option<Vec<JoinStep>>,
 }
 
 /// The variable for the action that ties a branch's events together.
@@ -237,19 +237,19 @@ pub struct Extent {
 pub struct Start {
     pub action: usize,
     pub label: String,
-    pub values: Vec<Source>,
+    pub values: Vec<Operand>,
 }
 
-pub enum Head {
-    Derive(usize, Vec<Source>),
-    Mark(usize, Vec<Source>),
-    End { action: usize, phase: Phase, because: Source },
+pub enum CompiledHead {
+    Derive(usize, Vec<Operand>),
+    Mark(usize, Vec<Operand>),
+    End { action: usize, phase: Phase, because: Operand },
     Start(Vec<Start>),
 }
 
 /// Something that an action's rule needs of the action itself.
 #[derive(Clone, PartialEq)]
-pub enum Need {
+pub enum Precondition {
     Step(String, Phase),
     Mark(String, Option<bool>),
 }
@@ -266,14 +266,14 @@ pub struct Branch {
     pub anchor: Option<Anchor>,
     pub waits: Vec<Wait>,
     /// What is joined once the waits are over: current states, the ends of versions, and negations.
-    pub last_steps: Vec<Step>,
+    pub last_steps: Vec<JoinStep>,
     /// What a match has before those steps, and after.
     pub extents: [Extent; 2],
     /// If another alternative can match the same events: the rule's digest, and how many milliseconds it can do so later.
     pub overlap: Option<(u64, i64)>,
-    pub head: Head,
+    pub head: CompiledHead,
     /// For people: what it needs of its action, and the outside events that it then listens for.
-    pub needs: Vec<Need>,
+    pub needs: Vec<Precondition>,
     pub listens: Vec<String>,
 }
 
@@ -289,7 +289,7 @@ impl Program {
         self.actions.get(*self.positions.get(&digest)?)
     }
 
-    pub fn state(&self, digest: u64) -> Option<&State> {
+    pub fn state(&self, digest: u64) -> Option<&ObjectType> {
         self.states.get(*self.positions.get(&digest)?)
     }
 

@@ -1,11 +1,11 @@
 //! `lua`: a user's function from a tuple to any number of tuples, with state and timers.
 
 mod data;
-mod machine;
+mod interpreter;
 mod run;
 
 use dsm_runtime::{Args, Declaration, Field, Kind, Parameter, Plan, Problem, Schema};
-use machine::{Machine, Script};
+use interpreter::{Interpreter, Script};
 use std::io::{self, Read};
 use std::path::Path;
 use std::time::Duration;
@@ -39,9 +39,9 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
         script.name = path.file_name().unwrap_or_default().to_string_lossy().into();
         script.text = read(path).map_err(|error| blame(format!("cannot read {}: {error}", path.display())))?;
         args.depends_on(script.text.clone());
-        Machine::new(&script).map_err(|error| blame(script.explain(&error)))?;
+        Interpreter::new(&script).map_err(|error| blame(script.explain(&error)))?;
     }
-    Ok(Plan::operator(run::Scripted::new(script, input, key), [output])
+    Ok(Plan::operator(run::LuaOperator::new(script, input, key), [output])
         .own_thread()
         .unpartitioned("a script can share state between keys"))
 }

@@ -1,7 +1,7 @@
 //! The running operator: it keeps each key's state and timers, and lends them to the script for one call.
 
 use super::data::{self, Entries};
-use super::machine::{Machine, Script, Timers};
+use super::interpreter::{Interpreter, Script, Timers};
 use dsm_runtime::state::{Id, Table};
 use dsm_runtime::tuple::{Key, Origin, Reader, Tuple, key_cells};
 use dsm_runtime::{Clock, Error, Operator, Output, Result, Schema, Timing, Value, time};
@@ -19,11 +19,11 @@ const TIMER_BURST: i64 = 100_000;
 thread_local! {
     /// An interpreter cannot change threads, and an operator can. All that must last is in the table, so each thread
     /// makes its own.
-    static MACHINES: RefCell<Vec<(Weak<Script>, Rc<Machine>)>> = const { RefCell::new(Vec::new()) };
+    static MACHINES: RefCell<Vec<(Weak<Script>, Rc<Interpreter>)>> = const { RefCell::new(Vec::new()) };
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct State {
+pub struct KeyState {
     data: Entries,
     /// The row's timer is set for the first.
     timers: Timers,
@@ -31,26 +31,29 @@ pub struct State {
     paced: Option<i64>,
 }
 
-pub struct Scripted {
+pub struct LuaOperator {
     script: Arc<Script>,
     reader: Reader,
     key: Key,
 }
 
-impl Scripted {
+impl LuaOperator {
     pub fn new(script: Script, input: Schema, key: Key) -> Self {
         Self { script: Arc::new(script), reader: Reader::new(&input), key }
     }
 
-    fn machine(&self) -> Result<Rc<Machine>> {
+    fn interpreter(&self) -> Result<Rc<Interpreter>> {
         MACHINES.with_borrow_mut(|machines| {
-            if let Some((_, machine)) = machines.iter().find(|(owner, _)| owner.as_ptr() == Arc::as_ptr(&self.script)) {
-                return Ok(machine.clone());
+            if let Some((_, interpreter)) =
+                machines.iter().find(|(owner, _)| owner.as_ptr() == Arc::as_ptr(&self.script))
+            {
+                return Ok(interpreter.clone());
             }
             machines.retain(|(owner, _)| owner.strong_count() > 0);
-            let machine = Rc::new(Machine::new(&self.script).map_err(|error| Error::new(self.script.explain(&error)))?);
-            machines.push((Arc::downgrade(&self.script), machine.clone()));
-            Ok(machine)
+            let interpreter =
+                Rc::new(Interpreter::new(&self.script).map_err(|error| Error::new(self.script.explain(&error)))?);
+            machines.push((Arc::downgrade(&self.script), interpreter.clone()));
+            Ok(interpreter)
         })
     }
 
@@ -59,12 +62,12 @@ impl Scripted {
         &self,
         timer: Option<&str>,
         fields: impl Iterator<Item = (usize, Value<'a>)>,
-        state: &mut State,
+        state: &mut KeyState,
         out: &mut Output,
     ) -> Result<Option<String>> {
-        let machine = self.machine()?;
+        let interpreter = self.interpreter()?;
         {
-            let mut call = machine.call();
+            let mut call = interpreter.call();
             call.now = out.now();
             call.timers.clone_from(&state.timers);
             call.emitted.clear();
@@ -73,8 +76,8 @@ impl Scripted {
             call.base[0] = Value::time(out.now());
             fields.for_each(|(index, value)| call.base[index] = value.into_owned());
         }
-        let result = machine.run(timer, &state.data);
-        let mut call = machine.call();
+        let result = interpreter.run(timer, &state.data);
+        let mut call = interpreter.call();
         for line in call.printed.drain(..) {
             out.reporter().log(&format!("{}: {line}", self.script.name));
         }
@@ -94,7 +97,7 @@ impl Scripted {
 }
 
 /// Sets the row's timer, or removes a row that holds nothing.
-fn settle(id: Id, table: &mut Table<State>) {
+fn settle(id: Id, table: &mut Table<KeyState>) {
     let state = table.get(id);
     match state.timers.first() {
         Some(&(_, due)) => table.set_timer(id, Clock::after(due)),
@@ -103,14 +106,14 @@ fn settle(id: Id, table: &mut Table<State>) {
     }
 }
 
-impl Operator for Scripted {
-    type State = State;
+impl Operator for LuaOperator {
+    type State = KeyState;
 
     fn timing(&self) -> Timing {
         Timing::Deadlines
     }
 
-    fn tuple(&mut self, _: usize, tuple: Tuple<'_>, table: &mut Table<State>, out: &mut Output) -> Result<()> {
+    fn tuple(&mut self, _: usize, tuple: Tuple<'_>, table: &mut Table<KeyState>, out: &mut Output) -> Result<()> {
         let id = table.entry(self.key.of(&self.reader.read(tuple)));
         let input = self.reader.schema();
         table.get_mut(id).paced = None;
@@ -119,7 +122,7 @@ impl Operator for Scripted {
         failure.map_or(Ok(()), |reason| out.reject(tuple, input, &reason))
     }
 
-    fn timer(&mut self, id: Id, table: &mut Table<State>, out: &mut Output) -> Result<()> {
+    fn timer(&mut self, id: Id, table: &mut Table<KeyState>, out: &mut Output) -> Result<()> {
         let (key, state) = table.key_and_state(id);
         let (name, _) = state.timers.remove(0);
         let paced = *state.paced.insert(state.paced.unwrap_or(i64::MIN).max(out.now()) + TIMER_SPACING);
@@ -142,16 +145,16 @@ impl Operator for Scripted {
         Ok(())
     }
 
-    fn step(&mut self, delta: i64, table: &mut Table<State>, _: &mut Output) -> Result<()> {
+    fn step(&mut self, delta: i64, table: &mut Table<KeyState>, _: &mut Output) -> Result<()> {
         table.shift_timers(delta);
         for id in table.ids() {
-            let State { timers, paced, .. } = table.get_mut(id);
+            let KeyState { timers, paced, .. } = table.get_mut(id);
             timers.iter_mut().map(|timer| &mut timer.1).chain(paced).for_each(|time| *time += delta);
         }
         Ok(())
     }
 
-    fn describe(&self, key: &[u8], state: &State) -> Json {
+    fn describe(&self, key: &[u8], state: &KeyState) -> Json {
         let timers = state.timers.iter().map(|(name, due)| (name.clone(), time::to_iso(*due).into())).collect();
         serde_json::json!({"key": self.key.to_json(key), "state": data::to_json(&state.data), "timers": Json::Object(timers)})
     }

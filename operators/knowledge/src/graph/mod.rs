@@ -14,7 +14,7 @@ pub use cancel::cancel_on;
 use oxigraph::model::{NamedNode, Term, TermRef, Triple};
 use spareval::ExpressionTerm;
 use std::collections::{BTreeMap, BTreeSet};
-use terms::{Id, Terms};
+use terms::{Dictionary, Id};
 
 /// The most triples in a graph, stated and inferred.
 pub const MAX_TRIPLES: usize = 5_000_000;
@@ -23,7 +23,7 @@ type Ids = [Id; 3];
 
 #[derive(Clone)]
 pub struct Graph {
-    terms: Terms,
+    terms: Dictionary,
     /// With whether each is stated, rather than only inferred.
     spo: BTreeMap<Ids, bool>,
     pos: BTreeSet<Ids>,
@@ -32,7 +32,7 @@ pub struct Graph {
 
 impl Default for Graph {
     fn default() -> Self {
-        let mut terms = Terms::default();
+        let mut terms = Dictionary::default();
         for word in rules::VOCABULARY {
             terms.intern(NamedNode::new_unchecked(word).into());
         }

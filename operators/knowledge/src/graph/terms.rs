@@ -7,7 +7,7 @@ use std::hash::BuildHasher;
 pub type Id = u32;
 
 #[derive(Clone, Default)]
-pub struct Terms {
+pub struct Dictionary {
     terms: Vec<Term>,
     uses: Vec<u32>,
     free: Vec<Id>,
@@ -15,7 +15,7 @@ pub struct Terms {
     hasher: foldhash::fast::RandomState,
 }
 
-impl Terms {
+impl Dictionary {
     pub fn find(&self, term: TermRef<'_>) -> Option<Id> {
         self.index.find(self.hasher.hash_one(term), |&id| self.get(id).as_ref() == term).copied()
     }

@@ -1,6 +1,6 @@
 //! Looks up triples, and remembers them for as long as the store does not change.
 
-use super::{Fault, Node, terms};
+use super::{EvaluationError, Node, terms};
 use crate::{Ontology, Store};
 use foldhash::HashMap;
 use oxigraph::model::Term;
@@ -11,13 +11,13 @@ const MAX_WEIGHT: usize = 200_000;
 
 type Pairs = Arc<[(Node, Node)]>;
 
-enum Source<'a> {
+enum FactSource<'a> {
     Store(Arc<Store>),
     Files(&'a Ontology),
 }
 
 pub struct Facts<'a> {
-    source: Source<'a>,
+    source: FactSource<'a>,
     version: u64,
     known: HashMap<(Option<Node>, Node, Option<Node>), Pairs>,
     weight: usize,
@@ -25,20 +25,20 @@ pub struct Facts<'a> {
 
 impl<'a> Facts<'a> {
     pub fn of_store(store: Arc<Store>) -> Self {
-        Self::new(Source::Store(store))
+        Self::new(FactSource::Store(store))
     }
 
     pub fn of_files(ontology: &'a Ontology) -> Self {
-        Self::new(Source::Files(ontology))
+        Self::new(FactSource::Files(ontology))
     }
 
-    fn new(source: Source<'a>) -> Self {
+    fn new(source: FactSource<'a>) -> Self {
         Self { source, version: 0, known: HashMap::default(), weight: 0 }
     }
 
     /// Forgets all if the store has changed, and says whether it has.
     pub fn refresh(&mut self) -> bool {
-        let Source::Store(store) = &self.source else { return false };
+        let FactSource::Store(store) = &self.source else { return false };
         let version = store.version();
         let changed = std::mem::replace(&mut self.version, version) != version;
         if changed {
@@ -53,7 +53,12 @@ impl<'a> Facts<'a> {
     }
 
     /// The subjects and objects that a property links, within those given. They come in [`Node::order`].
-    pub fn pairs(&mut self, subject: Option<&Node>, property: &Node, object: Option<&Node>) -> Result<Pairs, Fault> {
+    pub fn pairs(
+        &mut self,
+        subject: Option<&Node>,
+        property: &Node,
+        object: Option<&Node>,
+    ) -> Result<Pairs, EvaluationError> {
         let is_stored = |node: &Node| matches!(node, Node::Iri(_) | Node::Blank(_));
         if !is_stored(property) || !subject.is_none_or(is_stored) || object == Some(&Node::Tuple) {
             return Ok(Pairs::default());
@@ -79,7 +84,7 @@ impl<'a> Facts<'a> {
         Ok(pairs)
     }
 
-    fn fetch(&self, pattern: [Option<&Node>; 3]) -> Result<Pairs, Fault> {
+    fn fetch(&self, pattern: [Option<&Node>; 3]) -> Result<Pairs, EvaluationError> {
         let terms = pattern.map(|node| node.map(Node::to_term));
         if terms.contains(&Some(None)) {
             return Ok(Pairs::default());
@@ -87,8 +92,8 @@ impl<'a> Facts<'a> {
         let terms: [Option<Term>; 3] = terms.map(Option::flatten);
         let pattern = terms.each_ref().map(Option::as_ref);
         let triples = match &self.source {
-            Source::Store(store) => store.matching(pattern).map_err(Fault::Store)?,
-            Source::Files(ontology) => ontology.matching(pattern),
+            FactSource::Store(store) => store.matching(pattern).map_err(EvaluationError::Store)?,
+            FactSource::Files(ontology) => ontology.matching(pattern),
         };
         let mut pairs: Vec<_> = triples.into_iter().map(|[s, _, o]| (Node::of_term(s), Node::of_term(o))).collect();
         pairs.sort_by(|a, b| a.1.order(&b.1).then_with(|| a.0.order(&b.0)));
@@ -96,18 +101,18 @@ impl<'a> Facts<'a> {
         Ok(pairs.into())
     }
 
-    pub fn objects(&mut self, subject: &Node, property: &Node) -> Result<Vec<Node>, Fault> {
+    pub fn objects(&mut self, subject: &Node, property: &Node) -> Result<Vec<Node>, EvaluationError> {
         Ok(self.pairs(Some(subject), property, None)?.iter().map(|(_, object)| object.clone()).collect())
     }
 
-    pub fn holds(&mut self, subject: &Node, property: &Node, object: &Node) -> Result<bool, Fault> {
+    pub fn holds(&mut self, subject: &Node, property: &Node, object: &Node) -> Result<bool, EvaluationError> {
         let pairs = self.pairs(Some(subject), property, None)?;
         let start = pairs.partition_point(|(_, other)| other.order(object).is_lt());
         Ok(pairs[start..].iter().take_while(|(_, other)| other.order(object).is_eq()).any(|(_, other)| other == object))
     }
 
     /// The members of an RDF list; none if it is broken, or has more than `most`.
-    pub fn list(&mut self, list: &Node, most: usize) -> Result<Option<Vec<Node>>, Fault> {
+    pub fn list(&mut self, list: &Node, most: usize) -> Result<Option<Vec<Node>>, EvaluationError> {
         let (mut cell, mut members) = (list.clone(), Vec::new());
         while cell != terms().nil {
             let (first, rest) = (self.objects(&cell, &terms().first)?, self.objects(&cell, &terms().rest)?);

@@ -8,9 +8,9 @@ mod terms;
 mod tokens;
 
 pub use facts::Facts;
-pub use names::{Names, Role};
+pub use names::{EntityKind, NameResolver};
 pub use node::{Arithmetic, Node, local_name, round_half_up};
-pub use origin::{Origin, is_logic, read_logic};
+pub use origin::{RuleSource, is_logic, read_logic};
 pub use terms::terms;
 pub use tokens::{Dialect, Name, Token, Tokens};
 
@@ -23,18 +23,18 @@ pub const MAX_TEXT: usize = 16 << 10;
 
 /// Why there is no result for a tuple.
 #[derive(Clone, Debug)]
-pub enum Fault {
+pub enum EvaluationError {
     Limit(String),
     Store(Error),
 }
 
-impl Fault {
+impl EvaluationError {
     pub fn long_text() -> Self {
         Self::Limit(format!("a computed string is longer than {} KiB", MAX_TEXT >> 10))
     }
 }
 
-impl fmt::Display for Fault {
+impl fmt::Display for EvaluationError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Limit(limit) => f.write_str(limit),
@@ -48,14 +48,14 @@ pub fn about() -> Parameter {
 }
 
 /// The tuple at hand, as an individual with fields.
-pub struct Subject {
+pub struct TupleIndividual {
     pub this: Node,
     pub fields: Vec<Option<Node>>,
     about: Option<usize>,
     schema: Schema,
 }
 
-impl Subject {
+impl TupleIndividual {
     pub fn new(args: &Args<'_>) -> Result<Self, Problem> {
         let about = args.snippet("about").map(|snippet| match args.field(snippet, args.input())? {
             index if args.input().fields()[index].ty == Type::Iri => Ok(index),

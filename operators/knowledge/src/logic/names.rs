@@ -1,6 +1,6 @@
 //! What a name in a rule or an invariant stands for.
 
-use super::{Name, Node, Origin, local_name};
+use super::{Name, Node, RuleSource, local_name};
 use crate::{Ontology, sparql};
 use dsm_runtime::{Args, Problem, Schema, Span, expr};
 use oxigraph::model::vocab::{rdf, rdfs};
@@ -12,14 +12,15 @@ use std::collections::{BTreeMap, BTreeSet};
 const RESERVED: [&str; 4] =
     ["http://www.w3.org/1999/", "http://www.w3.org/2000/", "http://www.w3.org/2002/", "http://www.w3.org/2003/11/"];
 
+/// What a name stands for. The variants' names are part of operators' fingerprints, by which saved state is found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub enum EntityKind {
     Class,
     Property,
     Individual,
 }
 
-impl Role {
+impl EntityKind {
     fn word(self) -> &'static str {
         match self {
             Self::Class => "class",
@@ -29,7 +30,7 @@ impl Role {
     }
 }
 
-pub struct Names<'a> {
+pub struct NameResolver<'a> {
     args: &'a Args<'a>,
     ontology: Option<&'a Ontology>,
     prefixes: BTreeMap<String, String>,
@@ -38,7 +39,7 @@ pub struct Names<'a> {
     warnings: RefCell<BTreeMap<String, Option<Problem>>>,
 }
 
-impl<'a> Names<'a> {
+impl<'a> NameResolver<'a> {
     pub fn new(args: &'a Args<'a>) -> Self {
         let prefixes = sparql::prefixes(args.prefixes());
         args.depends_on(format!("{prefixes:?}"));
@@ -46,7 +47,7 @@ impl<'a> Names<'a> {
     }
 
     /// Places what comes of reading a text: its error, and its warnings.
-    pub fn read<T>(&self, origin: &Origin, result: Result<T, Problem>) -> Result<T, Problem> {
+    pub fn read<T>(&self, origin: &RuleSource, result: Result<T, Problem>) -> Result<T, Problem> {
         self.warnings.take().into_values().flatten().for_each(|warning| self.args.report(origin.blame(warning)));
         result.map_err(|problem| origin.blame(problem))
     }
@@ -83,14 +84,14 @@ impl<'a> Names<'a> {
     }
 
     /// The IRI of any name. One that the store has never seen is a warning, or without a prefix an error.
-    pub fn resolve(&self, name: &Name, role: Role, span: &Span) -> Result<Node, Problem> {
+    pub fn resolve(&self, name: &Name, role: EntityKind, span: &Span) -> Result<Node, Problem> {
         if let Name::Bare(bare) = name {
             return self.find(bare, role, span)?.ok_or_else(|| self.unknown(bare, role, []).at(span));
         }
         self.iri(name, span).inspect(|node| self.warn_if_unknown(node, role, span))
     }
 
-    pub fn warn_if_unknown(&self, node: &Node, role: Role, span: &Span) {
+    pub fn warn_if_unknown(&self, node: &Node, role: EntityKind, span: &Span) {
         if let (Some(ontology), Node::Iri(iri)) = (self.ontology, node) {
             let check = || ontology.check_name(role.word(), iri, |iri| sparql::spell(iri, &self.prefixes));
             self.warnings
@@ -101,7 +102,7 @@ impl<'a> Names<'a> {
     }
 
     /// The one IRI of the store that has this local name and this role.
-    pub fn find(&self, bare: &str, role: Role, span: &Span) -> Result<Option<Node>, Problem> {
+    pub fn find(&self, bare: &str, role: EntityKind, span: &Span) -> Result<Option<Node>, Problem> {
         let mut found: Vec<_> =
             self.index().get(bare).into_iter().flatten().filter(|iri| self.has_role(iri, role)).collect();
         let preferred = |iri: &&String| self.prefixes.get("").is_some_and(|default| sparql::split(iri).0 == default);
@@ -121,11 +122,11 @@ impl<'a> Names<'a> {
     /// The ontologies' properties that have the local name of a field.
     pub fn properties_of_fields(&self) -> Vec<Node> {
         let named = self.input().names().filter_map(|field| self.index().get(field)).flatten();
-        named.map(|iri| Node::iri(iri)).filter(|node| self.knows(node, Role::Property)).collect()
+        named.map(|iri| Node::iri(iri)).filter(|node| self.knows(node, EntityKind::Property)).collect()
     }
 
     /// The error for a bare name that is neither the store's nor among `others`.
-    pub fn unknown<'n>(&'n self, bare: &str, role: Role, others: impl IntoIterator<Item = &'n str>) -> Problem {
+    pub fn unknown<'n>(&'n self, bare: &str, role: EntityKind, others: impl IntoIterator<Item = &'n str>) -> Problem {
         let problem = Problem::new(format!("unknown {} `{bare}`", role.word()));
         let known = others.into_iter().chain(self.index().keys().map(String::as_str));
         match dsm_runtime::nearest(bare, known.filter(|known| *known != bare)) {
@@ -134,7 +135,7 @@ impl<'a> Names<'a> {
         }
     }
 
-    pub fn knows(&self, node: &Node, role: Role) -> bool {
+    pub fn knows(&self, node: &Node, role: EntityKind) -> bool {
         let known = matches!(node, Node::Iri(iri) if self.has_role(iri, role));
         self.args.depends_on(format!("{node:?} {role:?} {known}"));
         known
@@ -153,7 +154,7 @@ impl<'a> Names<'a> {
     }
 
     /// What only an `assert` names can have any role.
-    fn has_role(&self, iri: &str, role: Role) -> bool {
+    fn has_role(&self, iri: &str, role: EntityKind) -> bool {
         let Some(ontology) = self.ontology else { return false };
         let (term, is_a) = (Term::from(NamedNode::new_unchecked(iri)), Term::from(rdf::TYPE.into_owned()));
         let said = ontology.matching([Some(&term), None, None]);
@@ -166,12 +167,12 @@ impl<'a> Names<'a> {
         let occurs = |pattern| !ontology.matching(pattern).is_empty();
         let sub_class = Term::from(rdfs::SUB_CLASS_OF.into_owned());
         match role {
-            Role::Individual => true,
+            EntityKind::Individual => true,
             _ if said.is_empty() && ontology.is_asserted(iri) => true,
-            Role::Class => {
+            EntityKind::Class => {
                 says("Class") || [&is_a, &sub_class].iter().any(|link| occurs([None, Some(link), Some(&term)]))
             }
-            Role::Property => {
+            EntityKind::Property => {
                 ["Property", "inverseOf", "domain", "range"].into_iter().any(says) || occurs([None, Some(&term), None])
             }
         }

@@ -31,7 +31,7 @@ pub fn read_logic(path: &Path) -> Result<SourceFile, Problem> {
 
 /// Where a rule or an invariant is written.
 #[derive(Debug)]
-pub enum Origin {
+pub enum RuleSource {
     /// The operator's parameter of this name, and its text.
     Body(&'static str, String),
     File(SourceFile),
@@ -39,7 +39,7 @@ pub enum Origin {
     Ontology(Option<String>),
 }
 
-impl Origin {
+impl RuleSource {
     /// Whether an operator takes what the network imports.
     pub fn takes_imports(args: &Args<'_>, body: &str) -> bool {
         args.flag("imported") || !args.is_given(body)

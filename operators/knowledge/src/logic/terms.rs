@@ -3,7 +3,7 @@
 use super::Node;
 use std::sync::LazyLock;
 
-pub struct Terms {
+pub struct BuiltInTerms {
     pub is_a: Node,
     pub first: Node,
     pub rest: Node,
@@ -24,18 +24,18 @@ pub struct Terms {
     pub distinct_members: Node,
 }
 
-impl Terms {
+impl BuiltInTerms {
     /// Whether a property is about identity.
     pub fn is_logical(&self, property: &Node) -> bool {
         *property == self.same_as || *property == self.different_from
     }
 }
 
-pub fn terms() -> &'static Terms {
-    static TERMS: LazyLock<Terms> = LazyLock::new(|| {
+pub fn terms() -> &'static BuiltInTerms {
+    static TERMS: LazyLock<BuiltInTerms> = LazyLock::new(|| {
         let namespace = |start: &'static str| move |name: &str| Node::iri(&format!("http://www.w3.org/{start}#{name}"));
         let [rdf, rdfs, owl] = ["1999/02/22-rdf-syntax-ns", "2000/01/rdf-schema", "2002/07/owl"].map(namespace);
-        Terms {
+        BuiltInTerms {
             is_a: rdf("type"),
             first: rdf("first"),
             rest: rdf("rest"),

@@ -2,7 +2,7 @@
 
 use super::parse::Parser;
 use super::syntax::{Expr, Iteration, Many, Operation, Single, Ty, Typed, unsupported};
-use crate::logic::{Arithmetic, Name, Node, Role, Token, round_half_up};
+use crate::logic::{Arithmetic, EntityKind, Name, Node, Token, round_half_up};
 use dsm_runtime::{Problem, Span, nearest};
 use std::cmp::Ordering::{Greater, Less};
 
@@ -74,14 +74,14 @@ impl Parser<'_> {
         }
         let (name, span) = self.tokens.name("an expression")?;
         if self.tokens.sees(".") && *self.tokens.ahead(1) == Token::Word("allInstances".into()) {
-            let class = self.names.resolve(&name, Role::Class, &span)?;
+            let class = self.names.resolve(&name, EntityKind::Class, &span)?;
             [".", "allInstances", "(", ")"].into_iter().try_for_each(|part| self.tokens.expect(part))?;
             return Ok(Typed::leaf(Expr::Instances(class), Ty::Collection, self.tokens.since(&span)));
         }
         let navigates = implicit.is_some() || self.about;
         let Name::Bare(bare) = &name else {
             let node = self.names.iri(&name, &span)?;
-            if navigates && self.names.knows(&node, Role::Property) {
+            if navigates && self.names.knows(&node, EntityKind::Property) {
                 return navigate(source(&span), node, span);
             }
             return Ok(Typed::leaf(Expr::Constant(node), Ty::Individual, span));
@@ -91,7 +91,7 @@ impl Parser<'_> {
         }
         let field = self.field(bare, &span);
         let wanted = implicit.is_some() || (self.about && field.is_none());
-        let property = if wanted { self.names.find(bare, Role::Property, &span)? } else { None };
+        let property = if wanted { self.names.find(bare, EntityKind::Property, &span)? } else { None };
         match (field, property, self.names.variable(bare)) {
             (Some(_), Some(_), _) => {
                 let problem = Problem::new(format!("`{bare}` is both a field and a property"));
@@ -103,9 +103,9 @@ impl Parser<'_> {
             (None, None, None) => {
                 let variables = self.variables.iter().filter_map(|(name, _)| name.as_deref());
                 let known = variables.chain(self.names.input().names());
-                let individual = self.names.find(bare, Role::Individual, &span)?;
+                let individual = self.names.find(bare, EntityKind::Individual, &span)?;
                 let individual = individual.ok_or_else(|| match navigates {
-                    true => self.names.unknown(bare, Role::Property, known).at(&span),
+                    true => self.names.unknown(bare, EntityKind::Property, known).at(&span),
                     false => Problem::unknown("name", bare, known).at(&span),
                 })?;
                 Ok(Typed::leaf(Expr::Constant(individual), Ty::Individual, span))
@@ -170,15 +170,15 @@ impl Parser<'_> {
             if !self.about {
                 return Err(Problem::unknown("field", bare, self.names.input().names()).at(span));
             }
-            if self.names.find(bare, Role::Property, span)?.is_none() {
-                return Err(self.names.unknown(bare, Role::Property, self.names.input().names()).at(span));
+            if self.names.find(bare, EntityKind::Property, span)?.is_none() {
+                return Err(self.names.unknown(bare, EntityKind::Property, self.names.input().names()).at(span));
             }
         }
         self.refuse_bare_tuple(&source)?;
         if source.ty != Ty::Collection {
             source.must_be(Ty::Individual).map_err(|problem| problem.hint("only an `iri` leads into the store"))?;
         }
-        navigate(source, self.names.resolve(name, Role::Property, span)?, whole)
+        navigate(source, self.names.resolve(name, EntityKind::Property, span)?, whole)
     }
 
     fn after_arrow(&mut self, source: Typed) -> Result<Typed, Problem> {

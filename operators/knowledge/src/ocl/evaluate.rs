@@ -1,7 +1,7 @@
 //! The value of an expression, for one tuple.
 
-use super::syntax::{Expr, Invariant, Iteration, Kind, Logic, Many, Operation, Single};
-use crate::logic::{Arithmetic, Facts, Fault, MAX_TEXT, Node, terms};
+use super::syntax::{Expr, Invariant, Iteration, Logic, Many, Operation, Single, TypeName};
+use crate::logic::{Arithmetic, EvaluationError, Facts, MAX_TEXT, Node, terms};
 use foldhash::{HashMap, HashSet};
 use std::rc::Rc;
 
@@ -66,7 +66,7 @@ impl<'a> Evaluator<'a> {
     }
 
     /// Whether an invariant holds; none if it is undefined.
-    pub fn check(&mut self, invariant: &Invariant) -> Result<Option<bool>, Fault> {
+    pub fn check(&mut self, invariant: &Invariant) -> Result<Option<bool>, EvaluationError> {
         match &invariant.context {
             Some(_) if *self.this == Node::Tuple => Ok(None),
             Some(class) if !self.store.holds(self.this, &terms().is_a, class)? => Ok(Some(true)),
@@ -74,15 +74,17 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    fn spend(&mut self, steps: usize) -> Result<(), Fault> {
+    fn spend(&mut self, steps: usize) -> Result<(), EvaluationError> {
         self.steps += steps;
         if self.steps > MAX_STEPS {
-            return Err(Fault::Limit(format!("the invariants take more than {MAX_STEPS} steps on one tuple")));
+            return Err(EvaluationError::Limit(format!(
+                "the invariants take more than {MAX_STEPS} steps on one tuple"
+            )));
         }
         Ok(())
     }
 
-    fn value(&mut self, expr: &Expr) -> Result<Value, Fault> {
+    fn value(&mut self, expr: &Expr) -> Result<Value, EvaluationError> {
         let value = match expr {
             Expr::Null => Value::Null,
             Expr::Invalid => Value::Invalid,
@@ -120,18 +122,18 @@ impl<'a> Evaluator<'a> {
         Ok(value)
     }
 
-    fn values(&mut self, exprs: &[Expr]) -> Result<Vec<Value>, Fault> {
+    fn values(&mut self, exprs: &[Expr]) -> Result<Vec<Value>, EvaluationError> {
         exprs.iter().map(|expr| self.value(expr)).collect()
     }
 
-    fn with(&mut self, variable: Value, body: &Expr) -> Result<Value, Fault> {
+    fn with(&mut self, variable: Value, body: &Expr) -> Result<Value, EvaluationError> {
         self.variables.push(variable);
         let value = self.value(body);
         self.variables.pop();
         value
     }
 
-    fn navigate(&mut self, source: &Expr, property: &Node) -> Result<Value, Fault> {
+    fn navigate(&mut self, source: &Expr, property: &Node) -> Result<Value, EvaluationError> {
         let source = self.value(source)?;
         let (false, Some(holders)) = (matches!(source, Value::Null), source.members()) else {
             return Ok(Value::Invalid);
@@ -145,19 +147,19 @@ impl<'a> Evaluator<'a> {
         Ok(Value::Many(found.into()))
     }
 
-    fn is_kind_of(&mut self, node: &Node, kind: &Kind) -> Result<bool, Fault> {
+    fn is_kind_of(&mut self, node: &Node, kind: &TypeName) -> Result<bool, EvaluationError> {
         Ok(match kind {
-            Kind::Any => true,
-            Kind::Boolean => matches!(node, Node::Bool(_)),
-            Kind::Integer => matches!(node, Node::Int(_)),
-            Kind::Real => node.as_float().is_some(),
-            Kind::String => node.as_text().is_some(),
-            Kind::Class(class) => self.store.holds(node, &terms().is_a, class)?,
+            TypeName::Any => true,
+            TypeName::Boolean => matches!(node, Node::Bool(_)),
+            TypeName::Integer => matches!(node, Node::Int(_)),
+            TypeName::Real => node.as_float().is_some(),
+            TypeName::String => node.as_text().is_some(),
+            TypeName::Class(class) => self.store.holds(node, &terms().is_a, class)?,
         })
     }
 
     /// One side can decide the result, even if the other is undefined.
-    fn logic(&mut self, logic: Logic, [left, right]: &[Expr; 2]) -> Result<Option<bool>, Fault> {
+    fn logic(&mut self, logic: Logic, [left, right]: &[Expr; 2]) -> Result<Option<bool>, EvaluationError> {
         let left = self.value(left)?.into_bool().map(|truth| truth != (logic == Logic::Implies));
         let decisive = Some(logic != Logic::And);
         if logic != Logic::Xor && left == decisive {
@@ -171,7 +173,7 @@ impl<'a> Evaluator<'a> {
         })
     }
 
-    fn iterate(&mut self, iteration: Iteration, members: &[Node], body: &Expr) -> Result<Value, Fault> {
+    fn iterate(&mut self, iteration: Iteration, members: &[Node], body: &Expr) -> Result<Value, EvaluationError> {
         let decisive = match iteration {
             Iteration::Exists => Some(true),
             Iteration::ForAll => Some(false),
@@ -212,7 +214,7 @@ fn flatten(values: Vec<Value>) -> Value {
     parts.map_or(Value::Invalid, |parts| Value::Many(parts.iter().flat_map(|part| part.iter().cloned()).collect()))
 }
 
-fn call(operation: Operation, operands: Vec<Value>) -> Result<Value, Fault> {
+fn call(operation: Operation, operands: Vec<Value>) -> Result<Value, EvaluationError> {
     let operand = |index: usize| operands.get(index).cloned().unwrap_or(Value::Null);
     Ok(match operation {
         Operation::Equal(wanted) => Value::truth(equal(operand(0), operand(1)).map(|equal| equal == wanted)),
@@ -224,7 +226,7 @@ fn call(operation: Operation, operands: Vec<Value>) -> Result<Value, Fault> {
         Operation::Single(single) => {
             let nodes: Option<Vec<Node>> = operands.into_iter().map(Value::node).collect();
             match nodes.and_then(|nodes| of_single(single, &nodes)) {
-                Some(Node::Text(text)) if text.len() > MAX_TEXT => return Err(Fault::long_text()),
+                Some(Node::Text(text)) if text.len() > MAX_TEXT => return Err(EvaluationError::long_text()),
                 result => Value::of(result),
             }
         }

@@ -8,7 +8,7 @@ mod parse;
 mod syntax;
 
 use super::Store;
-use super::logic::{self, Facts, Fault, Names, Origin, Subject};
+use super::logic::{self, EvaluationError, Facts, NameResolver, RuleSource, TupleIndividual};
 use dsm_runtime::state::Table;
 use dsm_runtime::tuple::Tuple;
 use dsm_runtime::{
@@ -34,8 +34,8 @@ pub fn declare() -> Declaration {
 }
 
 fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
-    let (subject, names, mut invariants) = (Subject::new(args)?, Names::new(args), Vec::new());
-    for origin in Origin::texts(args, "invariants", "ocl") {
+    let (subject, names, mut invariants) = (TupleIndividual::new(args)?, NameResolver::new(args), Vec::new());
+    for origin in RuleSource::texts(args, "invariants", "ocl") {
         names.read(&origin, parse::invariants(origin.text(), &names, args.is_given("about"), &mut invariants))?;
     }
     if invariants.is_empty() {
@@ -48,7 +48,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
 }
 
 struct Ocl {
-    subject: Subject,
+    subject: TupleIndividual,
     invariants: Vec<Invariant>,
     store: Facts<'static>,
 }
@@ -75,7 +75,7 @@ impl Operator for Ocl {
             match evaluator.check(invariant) {
                 Ok(Some(true)) => {}
                 Ok(verdict) => broken.push((name, verdict.is_none())),
-                Err(Fault::Store(error)) if error.is_outage() => {
+                Err(EvaluationError::Store(error)) if error.is_outage() => {
                     out.reporter().warn("unanswered", || format!("{error}, so `{name}` is undefined"));
                     broken.push((name, true));
                 }

@@ -1,7 +1,7 @@
 //! Invariants and their expressions. What follows `.` and `->` is in [`super::calls`].
 
-use super::syntax::{Expr, Invariant, Kind, Logic, MAX_DEPTH, Operation, Single, Ty, Typed, too_deep, unsupported};
-use crate::logic::{Arithmetic, Dialect, Name, Names, Node, Role, Token, Tokens};
+use super::syntax::{Expr, Invariant, Logic, MAX_DEPTH, Operation, Single, Ty, TypeName, Typed, too_deep, unsupported};
+use crate::logic::{Arithmetic, Dialect, EntityKind, Name, NameResolver, Node, Token, Tokens};
 use dsm_runtime::{Problem, Span};
 use std::cmp::Ordering;
 
@@ -40,14 +40,14 @@ const INFIXES: [(&str, u8, Infix); 16] = [
 const PREFIX: u8 = 9;
 
 /// Adds the invariants of a text. `about` says whether `self` is also an individual of the store.
-pub fn invariants(text: &str, names: &Names<'_>, about: bool, all: &mut Vec<Invariant>) -> Result<(), Problem> {
+pub fn invariants(text: &str, names: &NameResolver<'_>, about: bool, all: &mut Vec<Invariant>) -> Result<(), Problem> {
     let tokens = Tokens::new(text, Dialect::Ocl, &|prefix| names.is_prefix(prefix))?;
     Parser { tokens, names, about, variables: Vec::new(), nesting: 0 }.document(all)
 }
 
 pub(super) struct Parser<'a> {
     pub tokens: Tokens<'a>,
-    pub names: &'a Names<'a>,
+    pub names: &'a NameResolver<'a>,
     pub about: bool,
     /// From the outermost. An iterator that is left out has no name.
     pub variables: Vec<(Option<String>, Ty)>,
@@ -86,10 +86,13 @@ impl Parser<'_> {
             return Err(unsupported("a context that is an operation, an attribute or a variable").at(&span));
         }
         if self.about {
-            return self.names.resolve(&name, Role::Class, &span).map(Some);
+            return self.names.resolve(&name, EntityKind::Class, &span).map(Some);
         }
-        let is_class =
-            if let Name::Bare(bare) = &name { self.names.find(bare, Role::Class, &span)?.is_some() } else { true };
+        let is_class = if let Name::Bare(bare) = &name {
+            self.names.find(bare, EntityKind::Class, &span)?.is_some()
+        } else {
+            true
+        };
         if is_class || *label.get_or_insert_with(|| name.clone()) != name {
             let problem = Problem::new(format!("nothing tells whether a tuple is a `{}`", self.tokens.source(&span)));
             return Err(problem.hint("name the field that holds its individual with `about:`").at(&span));
@@ -205,24 +208,24 @@ impl Parser<'_> {
             return self.tokens.expect(")").map(|()| Ty::Any);
         }
         Ok(match self.kind()? {
-            Kind::Any => Ty::Any,
-            Kind::Boolean => Ty::Boolean,
-            Kind::Integer | Kind::Real => Ty::Number,
-            Kind::String => Ty::String,
-            Kind::Class(_) => Ty::Individual,
+            TypeName::Any => Ty::Any,
+            TypeName::Boolean => Ty::Boolean,
+            TypeName::Integer | TypeName::Real => Ty::Number,
+            TypeName::String => Ty::String,
+            TypeName::Class(_) => Ty::Individual,
         })
     }
 
-    pub fn kind(&mut self) -> Result<Kind, Problem> {
+    pub fn kind(&mut self) -> Result<TypeName, Problem> {
         let (name, span) = self.tokens.name("a type or a class")?;
         Ok(match self.tokens.source(&span) {
-            "OclAny" => Kind::Any,
-            "Boolean" => Kind::Boolean,
-            "Integer" => Kind::Integer,
-            "Real" => Kind::Real,
-            "String" => Kind::String,
+            "OclAny" => TypeName::Any,
+            "Boolean" => TypeName::Boolean,
+            "Integer" => TypeName::Integer,
+            "Real" => TypeName::Real,
+            "String" => TypeName::String,
             "Tuple" => return Err(unsupported("`Tuple`").at(&span)),
-            _ => Kind::Class(self.names.resolve(&name, Role::Class, &span)?),
+            _ => TypeName::Class(self.names.resolve(&name, EntityKind::Class, &span)?),
         })
     }
 

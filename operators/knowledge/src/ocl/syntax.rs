@@ -26,7 +26,7 @@ pub enum Expr {
     Collection(Vec<Expr>),
     Navigate(Box<Expr>, Node),
     Instances(Node),
-    IsKindOf(Box<Expr>, Kind),
+    IsKindOf(Box<Expr>, TypeName),
     Logic(Logic, Box<[Expr; 2]>),
     If(Box<[Expr; 3]>),
     /// A value, and the expression that has it as its innermost variable.
@@ -37,7 +37,7 @@ pub enum Expr {
 }
 
 #[derive(Clone, Debug)]
-pub enum Kind {
+pub enum TypeName {
     Any,
     Boolean,
     Integer,

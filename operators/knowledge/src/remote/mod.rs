@@ -11,7 +11,7 @@ use dsm_runtime::{Context, Error, Problem, Reporter, Result, Services, Subject};
 use endpoint::Endpoint;
 use oxigraph::model::{BlankNode, Term, Variable};
 use parking_lot::Mutex;
-use protocol::{Client, Failure, Request};
+use protocol::{Client, Request, RequestError};
 use spargebra::algebra::GraphPattern;
 use spargebra::term::{NamedNodePattern, TermPattern, TriplePattern};
 use spargebra::{Query, Update};
@@ -24,13 +24,13 @@ use std::time::{Duration, Instant};
 /// How often a thread that waits for the endpoint looks whether the network is stopping.
 const GLANCE: Duration = Duration::from_millis(50);
 /// How long a request can take once the network is stopping.
-const PARTING: Duration = Duration::from_secs(1);
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(1);
 
 /// What the remote store needs of its manager. Each operator that opens the store gives it.
 #[derive(Default)]
-pub struct Ties(Mutex<Option<(Reporter, Arc<AtomicBool>)>>);
+pub struct ManagerLink(Mutex<Option<(Reporter, Arc<AtomicBool>)>>);
 
-impl Ties {
+impl ManagerLink {
     pub fn bind(context: &Context) {
         *context.services.get::<Self>().0.lock() = Some((context.reporter.clone(), context.leaving.clone()));
     }
@@ -65,7 +65,7 @@ impl Settings {
             waits: self.waits,
             refresh: self.refresh,
             store: Arc::downgrade(&services.get()),
-            ties: services.get(),
+            manager: services.get(),
             outage: Mutex::default(),
             expiry: OnceLock::new(),
             answers: AtomicU64::new(0),
@@ -78,7 +78,7 @@ struct Remote {
     waits: bool,
     refresh: Duration,
     store: Weak<Store>,
-    ties: Arc<Ties>,
+    manager: Arc<ManagerLink>,
     outage: Mutex<Option<Outage>>,
     /// Dropping it ends the thread that lets cached answers expire.
     expiry: OnceLock<mpsc::Sender<()>>,
@@ -103,7 +103,7 @@ impl Remote {
         loop {
             let outage = self.outage.lock().as_ref().map(|outage| (outage.cause.clone(), outage.next_try));
             if let Some((cause, next_try)) = outage {
-                let (pause, leaving) = (next_try.saturating_duration_since(Instant::now()), self.ties.is_leaving());
+                let (pause, leaving) = (next_try.saturating_duration_since(Instant::now()), self.manager.is_leaving());
                 let message = format!("the store at {name} does not answer ({cause})");
                 match () {
                     () if self.waits && leaving => {
@@ -118,13 +118,13 @@ impl Remote {
                 }
             }
             match self.attempt(&request)? {
-                Err(Failure::Absent(cause)) => self.note_outage(cause),
-                Err(Failure::Silent(cause)) if request.is_update() => {
+                Err(RequestError::Unavailable(cause)) => self.note_outage(cause),
+                Err(RequestError::Unanswered(cause)) if request.is_update() => {
                     self.note_outage(cause.clone());
                     return Err(Error::new(format!("the store at {name} did not confirm the update ({cause})")));
                 }
-                Err(Failure::Silent(cause)) => self.note_outage(cause),
-                Err(Failure::Refused(cause)) => {
+                Err(RequestError::Unanswered(cause)) => self.note_outage(cause),
+                Err(RequestError::Refused(cause)) => {
                     self.note_answer();
                     return Err(Error::new(format!("the store at {name} {cause}")));
                 }
@@ -137,15 +137,15 @@ impl Remote {
     }
 
     /// A request cannot be called back, so it runs on a thread that a stop can leave behind.
-    fn attempt(&self, request: &Arc<Request>) -> Result<Result<Answer, Failure>> {
+    fn attempt(&self, request: &Arc<Request>) -> Result<Result<Answer, RequestError>> {
         let ((sender, outcome), client, request) = (mpsc::channel(), self.client.clone(), request.clone());
         spawn(move || drop(sender.send(client.send(&request))))?;
         let start = Instant::now();
         let outcome = loop {
             match outcome.recv_timeout(GLANCE) {
                 Ok(outcome) => break outcome,
-                Err(RecvTimeoutError::Timeout) if start.elapsed() < PARTING || !self.ties.is_leaving() => {}
-                Err(_) => break Err(Failure::Silent("no answer in time".into())),
+                Err(RecvTimeoutError::Timeout) if start.elapsed() < SHUTDOWN_GRACE || !self.manager.is_leaving() => {}
+                Err(_) => break Err(RequestError::Unanswered("no answer in time".into())),
             }
         };
         // The channel parks this thread, and so can use up a wake-up that was meant for its stage.
@@ -157,7 +157,8 @@ impl Remote {
         let mut outage = self.outage.lock();
         let mut backoff = outage.take().map(|outage| outage.backoff).unwrap_or_else(|| {
             let effect = if self.waits { "tuples wait for it" } else { "tuples go on without it" };
-            self.ties.log(&format!("warning: the store at {} does not answer ({cause}); {effect}", self.client.name));
+            self.manager
+                .log(&format!("warning: the store at {} does not answer ({cause}); {effect}", self.client.name));
             Backoff::default()
         });
         *outage = Some(Outage { cause, next_try: Instant::now() + backoff.pause(), backoff });
@@ -165,7 +166,7 @@ impl Remote {
 
     fn note_answer(&self) {
         if self.outage.lock().take().is_some() {
-            self.ties.log(&format!("the store at {} answers again", self.client.name));
+            self.manager.log(&format!("the store at {} answers again", self.client.name));
         }
     }
 

@@ -57,11 +57,11 @@ fn unambiguous(text: &str) -> String {
     result
 }
 
-pub enum Failure {
+pub enum RequestError {
     /// The request was not carried out, and may be later.
-    Absent(String),
+    Unavailable(String),
     /// Whether it was carried out is unknown.
-    Silent(String),
+    Unanswered(String),
     /// Asking again would not help.
     Refused(String),
 }
@@ -106,7 +106,7 @@ impl Client {
         })
     }
 
-    pub fn send(&self, request: &Request) -> Result<Answer, Failure> {
+    pub fn send(&self, request: &Request) -> Result<Answer, RequestError> {
         let post = self.agent.post(if request.is_update { &self.updates } else { &self.queries });
         let post = self.authorization.iter().fold(post, |post, token| post.header(AUTHORIZATION, token));
         let post = post
@@ -117,42 +117,44 @@ impl Client {
         match status.as_u16() {
             200..300 if request.is_update => Ok(Answer::Boolean(true)),
             200..300 => read(response.body().mime_type().unwrap_or_default(), &body.map_err(failure)?),
-            408 | 429 | 503 => Err(Failure::Absent(status.to_string())),
-            502 | 504 => Err(Failure::Silent(status.to_string())),
+            408 | 429 | 503 => Err(RequestError::Unavailable(status.to_string())),
+            502 | 504 => Err(RequestError::Unanswered(status.to_string())),
             _ => {
                 let text = String::from_utf8_lossy(body.as_deref().unwrap_or_default());
                 let excerpt: String = text.trim().lines().next().unwrap_or_default().chars().take(EXCERPT).collect();
-                Err(Failure::Refused(format!("answered {status}: {excerpt}")))
+                Err(RequestError::Refused(format!("answered {status}: {excerpt}")))
             }
         }
     }
 }
 
-fn failure(error: ureq::Error) -> Failure {
+fn failure(error: ureq::Error) -> RequestError {
     use std::io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, TimedOut, UnexpectedEof};
     use ureq::Timeout::{Connect, Resolve};
     match &error {
-        ureq::Error::BodyExceedsLimit(_) => Failure::Refused(format!("answered with over {} MiB", MAX_ANSWER >> 20)),
+        ureq::Error::BodyExceedsLimit(_) => {
+            RequestError::Refused(format!("answered with over {} MiB", MAX_ANSWER >> 20))
+        }
         ureq::Error::Io(cause)
             if matches!(cause.kind(), BrokenPipe | ConnectionAborted | ConnectionReset | TimedOut | UnexpectedEof) =>
         {
-            Failure::Silent(cause.kind().to_string())
+            RequestError::Unanswered(cause.kind().to_string())
         }
-        ureq::Error::Io(cause) => Failure::Absent(cause.to_string()),
+        ureq::Error::Io(cause) => RequestError::Unavailable(cause.to_string()),
         ureq::Error::HostNotFound | ureq::Error::ConnectionFailed | ureq::Error::Timeout(Connect | Resolve) => {
-            Failure::Absent(error.to_string())
+            RequestError::Unavailable(error.to_string())
         }
-        ureq::Error::Timeout(_) => Failure::Silent("no answer in time".into()),
-        _ => Failure::Silent(error.to_string()),
+        ureq::Error::Timeout(_) => RequestError::Unanswered("no answer in time".into()),
+        _ => RequestError::Unanswered(error.to_string()),
     }
 }
 
-fn read(media_type: &str, body: &[u8]) -> Result<Answer, Failure> {
+fn read(media_type: &str, body: &[u8]) -> Result<Answer, RequestError> {
     // CSV does not tell an IRI from a string.
     let format = QueryResultsFormat::from_media_type(media_type).filter(|format| *format != QueryResultsFormat::Csv);
-    let format =
-        format.ok_or_else(|| Failure::Refused(format!("answered with `{media_type}`, not with SPARQL results")))?;
-    let garbled = |error| Failure::Refused(format!("gave results that cannot be read: {error}"));
+    let format = format
+        .ok_or_else(|| RequestError::Refused(format!("answered with `{media_type}`, not with SPARQL results")))?;
+    let garbled = |error| RequestError::Refused(format!("gave results that cannot be read: {error}"));
     match QueryResultsParser::from_format(format).for_slice(body).map_err(garbled)? {
         SliceQueryResultsParserOutput::Boolean(holds) => Ok(Answer::Boolean(holds)),
         SliceQueryResultsParserOutput::Solutions(solutions) => {

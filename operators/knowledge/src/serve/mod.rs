@@ -26,7 +26,7 @@ const STACK: usize = 64 << 20;
 const TEXT: &str = "text/plain; charset=utf-8";
 
 /// A status, and its cause.
-type Refusal = (StatusCode, String);
+type HttpError = (StatusCode, String);
 
 /// Who can do what.
 pub struct Access {
@@ -41,7 +41,7 @@ pub struct Access {
 /// A running endpoint. Dropping it closes its sockets.
 pub struct Server(Listener);
 
-struct Shared {
+struct Service {
     store: Store,
     access: Access,
     workers: Arc<Semaphore>,
@@ -50,7 +50,7 @@ struct Shared {
 impl Server {
     /// Serves a store at `host:port`. `warn` hears of peers that are turned away.
     pub fn start(store: Store, address: &str, access: Access, warn: impl Fn(String) + Send + 'static) -> Result<Self> {
-        let shared = Arc::new(Shared { store, access, workers: Arc::new(Semaphore::new(WORKERS)) });
+        let shared = Arc::new(Service { store, access, workers: Arc::new(Semaphore::new(WORKERS)) });
         let serve = move |stream| {
             let shared = shared.clone();
             http::converse(stream, MAX_HEAD, move |request| respond(request, shared.clone()))
@@ -73,7 +73,7 @@ impl Drop for Cancel {
     }
 }
 
-async fn answer(request: Request, shared: Arc<Shared>) -> Result<(&'static str, String), Refusal> {
+async fn answer(request: Request, shared: Arc<Service>) -> Result<(&'static str, String), HttpError> {
     let (operation, limit) = (request::read(request, &shared.access).await?, shared.access.timeout);
     let busy = || (StatusCode::SERVICE_UNAVAILABLE, "the store is busy".to_string());
     let turn =
@@ -99,7 +99,7 @@ async fn answer(request: Request, shared: Arc<Shared>) -> Result<(&'static str, 
     Err(failed(format!("it took more than {limit:?}")))
 }
 
-async fn respond(request: Request, shared: Arc<Shared>) -> Response<String> {
+async fn respond(request: Request, shared: Arc<Service>) -> Response<String> {
     let (status, media_type, text) = match answer(request, shared).await {
         Ok(("", _)) => (StatusCode::NO_CONTENT, TEXT, String::new()),
         Ok((media_type, text)) => (StatusCode::OK, media_type, text),

@@ -1,6 +1,6 @@
 //! An HTTP request, to the operation that it may carry out.
 
-use super::{Access, PATH, Refusal};
+use super::{Access, HttpError, PATH};
 use dsm_net::http::{self, Request};
 use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderName};
 use hyper::{Method, StatusCode};
@@ -15,7 +15,7 @@ pub struct Operation {
     pub accept: String,
 }
 
-fn refuse<T>(status: StatusCode, cause: &str) -> Result<T, Refusal> {
+fn refuse<T>(status: StatusCode, cause: &str) -> Result<T, HttpError> {
     Err((status, cause.into()))
 }
 
@@ -23,7 +23,7 @@ fn header(request: &Request, name: HeaderName) -> String {
     request.headers().get_all(name).iter().filter_map(|value| value.to_str().ok()).collect::<Vec<_>>().join(",")
 }
 
-pub async fn read(request: Request, access: &Access) -> Result<Operation, Refusal> {
+pub async fn read(request: Request, access: &Access) -> Result<Operation, HttpError> {
     if !http::is_for_us(&request, &access.hosts) {
         return refuse(StatusCode::MISDIRECTED_REQUEST, "the store is not served under this host name; see --host");
     }
@@ -65,11 +65,11 @@ pub async fn read(request: Request, access: &Access) -> Result<Operation, Refusa
     }
 }
 
-fn text(bytes: Vec<u8>) -> Result<String, Refusal> {
+fn text(bytes: Vec<u8>) -> Result<String, HttpError> {
     String::from_utf8(bytes).or_else(|_| refuse(StatusCode::BAD_REQUEST, "the request is not UTF-8"))
 }
 
-fn form(encoded: &[u8]) -> Result<Vec<(String, String)>, Refusal> {
+fn form(encoded: &[u8]) -> Result<Vec<(String, String)>, HttpError> {
     let decode = |part: &str| text(percent_encoding::percent_decode_str(part).collect());
     let encoded = text(encoded.into())?.replace('+', " ");
     let pairs = encoded.split('&').filter_map(|pair| pair.split_once('='));

@@ -1,6 +1,6 @@
 //! Writes an answer in the format that the client likes best.
 
-use super::Refusal;
+use super::HttpError;
 use crate::Answer;
 use hyper::StatusCode;
 use oxigraph::io::{RdfFormat, RdfSerializer};
@@ -21,8 +21,8 @@ const RESULTS: [&str; 6] = [
 const GRAPHS: [&str; 5] =
     ["text/turtle", "application/n-triples", "application/rdf+xml", "application/ld+json", "text/plain"];
 
-pub fn write(answer: Answer, accept: &str) -> Result<(&'static str, String), Refusal> {
-    let mut text = Bounded(Vec::new());
+pub fn write(answer: Answer, accept: &str) -> Result<(&'static str, String), HttpError> {
+    let mut text = BoundedBuffer(Vec::new());
     let results = || negotiate(accept, &RESULTS, QueryResultsFormat::from_media_type);
     let (media_type, written) = match answer {
         Answer::Boolean(holds) => {
@@ -60,7 +60,7 @@ pub fn write(answer: Answer, accept: &str) -> Result<(&'static str, String), Ref
         .map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))
 }
 
-fn negotiate<T>(accept: &str, offers: &[&str], format: fn(&str) -> Option<T>) -> Result<T, Refusal> {
+fn negotiate<T>(accept: &str, offers: &[&str], format: fn(&str) -> Option<T>) -> Result<T, HttpError> {
     let accept = if accept.trim().is_empty() { "*/*".into() } else { accept.to_ascii_lowercase() };
     let rated = offers.iter().rev().filter_map(|offer| Some((quality(&accept, offer).filter(|(q, _)| *q > 0)?, offer)));
     let best = rated.max_by_key(|(quality, _)| *quality).and_then(|(_, offer)| format(offer));
@@ -79,9 +79,9 @@ fn quality(accept: &str, offer: &str) -> Option<(u32, usize)> {
     ranges.max_by_key(|(_, specific)| *specific)
 }
 
-struct Bounded(Vec<u8>);
+struct BoundedBuffer(Vec<u8>);
 
-impl Write for Bounded {
+impl Write for BoundedBuffer {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.0.len() + bytes.len() > MAX_BYTES {
             return Err(io::Error::other(format!("the answer is over {} MiB; use LIMIT", MAX_BYTES >> 20)));

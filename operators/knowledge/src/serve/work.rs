@@ -1,9 +1,9 @@
 //! Parses an operation, checks that it is within the limits, and carries it out.
 
 use super::request::Operation;
-use super::{Refusal, results};
+use super::{HttpError, results};
 use crate::Store;
-use crate::sparql::{Role, Standard, Visitor, Walk};
+use crate::sparql::{IriRole, StandardSparql, Visitor, Walk};
 use hyper::StatusCode;
 use oxigraph::model::{NamedNode, Term};
 use spargebra::SparqlParser;
@@ -14,18 +14,18 @@ const MAX_PATTERNS: usize = 256;
 /// A join of `VALUES` is built in memory, however small the store is.
 const MAX_COMBINATIONS: usize = 100_000;
 
-fn bad(cause: impl Display) -> Refusal {
+fn bad(cause: impl Display) -> HttpError {
     (StatusCode::BAD_REQUEST, cause.to_string())
 }
 
 /// The media type and the text of the answer, both empty for an update.
-pub fn perform(operation: &Operation, store: &Store) -> Result<(&'static str, String), Refusal> {
+pub fn perform(operation: &Operation, store: &Store) -> Result<(&'static str, String), HttpError> {
     let Operation { is_update, text, accept } = operation;
     // The scanner can take `<a:((>` for an IRI where the parser does not.
     if text.matches(['(', '[', '{']).count() > MAX_BRACKETS {
         return Err(bad(format!("a request can have at most {MAX_BRACKETS} brackets")));
     }
-    Standard::of(text).map_err(bad)?;
+    StandardSparql::of(text).map_err(bad)?;
     if *is_update {
         let update = checked(SparqlParser::new().parse_update(text).map_err(bad)?)?;
         return store.update(&update).map(|()| ("", String::new())).map_err(bad);
@@ -37,8 +37,8 @@ pub fn perform(operation: &Operation, store: &Store) -> Result<(&'static str, St
     results::write(store.query(&query).map_err(bad)?, accept)
 }
 
-fn checked<T: Walk>(mut parsed: T) -> Result<T, Refusal> {
-    let mut size = Size { patterns: 0, combinations: 1, elsewhere: None };
+fn checked<T: Walk>(mut parsed: T) -> Result<T, HttpError> {
+    let mut size = QuerySize { patterns: 0, combinations: 1, elsewhere: None };
     parsed.walk(&mut size);
     match size.elsewhere {
         Some(keyword) => Err(bad(format!("{keyword} is not allowed"))),
@@ -52,14 +52,14 @@ fn checked<T: Walk>(mut parsed: T) -> Result<T, Refusal> {
     }
 }
 
-struct Size {
+struct QuerySize {
     patterns: usize,
     combinations: usize,
     elsewhere: Option<&'static str>,
 }
 
-impl Visitor for Size {
-    fn iri(&mut self, _: &NamedNode, _: Role) -> Option<Term> {
+impl Visitor for QuerySize {
+    fn iri(&mut self, _: &NamedNode, _: IriRole) -> Option<Term> {
         None
     }
 

@@ -11,8 +11,8 @@ use spargebra::algebra::Function;
 use spargebra::{Query, SparqlParser, SparqlSyntaxError, Update};
 use std::collections::{BTreeMap, HashSet};
 use text::PLACEHOLDER;
-pub(super) use text::Standard;
-pub(super) use walk::{Role, Visitor, Walk};
+pub(super) use text::StandardSparql;
+pub(super) use walk::{IriRole, Visitor, Walk};
 
 /// The namespaces that need no `prefix`.
 const BUILT_IN: [(&str, &str); 4] = [
@@ -50,24 +50,24 @@ pub fn spell(iri: &str, prefixes: &BTreeMap<String, String>) -> String {
 
 /// What a query holds.
 #[derive(Default)]
-pub struct Survey {
+pub struct QuerySummary {
     /// The variables that stand as a subject.
     pub subjects: HashSet<String>,
     /// Its answer can differ while the store does not.
     pub volatile: bool,
     /// The classes and properties that it matches.
-    names: Vec<(String, Role)>,
+    names: Vec<(String, IriRole)>,
     inserted: Vec<String>,
     inserting: bool,
     elsewhere: Option<&'static str>,
 }
 
-impl Visitor for Survey {
-    fn iri(&mut self, iri: &NamedNode, role: Role) -> Option<Term> {
+impl Visitor for QuerySummary {
+    fn iri(&mut self, iri: &NamedNode, role: IriRole) -> Option<Term> {
         let name = (iri.as_str().to_string(), role);
         if self.inserting {
             self.inserted.push(name.0);
-        } else if role != Role::Other && !name.0.starts_with(PLACEHOLDER) && !self.names.contains(&name) {
+        } else if role != IriRole::Other && !name.0.starts_with(PLACEHOLDER) && !self.names.contains(&name) {
             self.names.push(name);
         }
         None
@@ -93,16 +93,16 @@ impl Visitor for Survey {
 
 /// The IRIs that a network's `assert`s insert. One that is in error has none.
 pub fn asserted_iris(network: &Network) -> HashSet<String> {
-    let mut survey = Survey::default();
+    let mut summary = QuerySummary::default();
     for spec in network.operators.iter().filter(|spec| spec.kind == crate::assert::KIND) {
         let Some(Param::Text(body)) = spec.params.get(crate::assert::UPDATE) else { continue };
         let declared = network.packages.get(&spec.package).map(|package| package.prefixes.clone());
         let parser = parser(&prefixes(declared.unwrap_or_default()));
-        if let Some(mut update) = Standard::of(body).ok().and_then(|body| parser.parse_update(&body.text).ok()) {
-            update.walk(&mut survey);
+        if let Some(mut update) = StandardSparql::of(body).ok().and_then(|body| parser.parse_update(&body.text).ok()) {
+            update.walk(&mut summary);
         }
     }
-    survey.inserted.into_iter().collect()
+    summary.inserted.into_iter().collect()
 }
 
 struct Binder<'a> {
@@ -113,7 +113,7 @@ struct Binder<'a> {
 }
 
 impl Visitor for Binder<'_> {
-    fn iri(&mut self, iri: &NamedNode, _: Role) -> Option<Term> {
+    fn iri(&mut self, iri: &NamedNode, _: IriRole) -> Option<Term> {
         self.last = iri.as_str().strip_prefix(PLACEHOLDER)?.parse().ok()?;
         self.terms.get(self.last).cloned()
     }
@@ -128,7 +128,7 @@ pub struct Template<T> {
     pub parsed: T,
     /// Picks the bound fields out of a tuple.
     pub key: Key,
-    pub survey: Survey,
+    pub summary: QuerySummary,
 }
 
 impl Template<Query> {
@@ -151,19 +151,19 @@ impl<T: Walk> Template<T> {
     ) -> Result<Self, Problem> {
         let (body, prefixes) = (args.text(parameter).unwrap_or_default(), prefixes(args.prefixes()));
         args.depends_on(format!("{prefixes:?}"));
-        let standard = Standard::of(body)?;
+        let standard = StandardSparql::of(body)?;
         let mut parsed = parse(parser(&prefixes), &standard.text).map_err(|error| {
             standard.unknown_prefix(body, &prefixes).unwrap_or_else(|| standard.explain(&error, body))
         })?;
         let fields =
             standard.fields.iter().map(|(name, span)| args.input().find(name).map_err(|problem| problem.at(span)));
-        let (key, mut survey) = (Key::new(args.input(), fields.collect::<Result<_, _>>()?), Survey::default());
-        parsed.walk(&mut survey);
-        if let Some(keyword) = survey.elsewhere {
+        let (key, mut summary) = (Key::new(args.input(), fields.collect::<Result<_, _>>()?), QuerySummary::default());
+        parsed.walk(&mut summary);
+        if let Some(keyword) = summary.elsewhere {
             return Err(Problem::new(format!("`{keyword}` cannot be used here")));
         }
 
-        let this = Self { parsed, key, survey };
+        let this = Self { parsed, key, summary };
         let sample =
             |ty| if ty == Type::Iri { NamedNode::new_unchecked("a:b").into() } else { Literal::from(0).into() };
         let samples: Vec<Term> = this.key.fields().iter().map(|field| sample(field.ty)).collect();
@@ -181,13 +181,13 @@ impl<T: Walk> Template<T> {
     }
 
     fn warnings(&self, ontology: &Ontology, body: &str, prefixes: &BTreeMap<String, String>) -> Vec<Problem> {
-        if ontology.is_empty() && !self.survey.names.is_empty() {
+        if ontology.is_empty() && !self.summary.names.is_empty() {
             return vec![
                 Problem::new("the store is empty").hint("fill it with `import \"building.ttl\";`").as_warning(),
             ];
         }
-        let check = |(iri, role): &(String, Role)| {
-            let what = if *role == Role::Class { "class" } else { "property" };
+        let check = |(iri, role): &(String, IriRole)| {
+            let what = if *role == IriRole::Class { "class" } else { "property" };
             let warning = ontology.check_name(what, iri, |iri| spell(iri, prefixes))?;
             let spellings = [spell(iri, prefixes), format!("<{iri}>"), split(iri).1.into()];
             Some(match spellings.iter().find_map(|name| body.find(name).map(|at| at..at + name.len())) {
@@ -195,7 +195,7 @@ impl<T: Walk> Template<T> {
                 None => warning,
             })
         };
-        self.survey.names.iter().filter_map(check).collect()
+        self.summary.names.iter().filter_map(check).collect()
     }
 
     /// Puts in a term for each field. An error is the number of one that cannot stand where it does.

@@ -11,7 +11,7 @@ const MAX_NESTING: usize = 16;
 const MAX_SYMBOLS: usize = 128;
 
 #[derive(Default)]
-pub struct Standard {
+pub struct StandardSparql {
     pub text: String,
     /// The fields, each with where it is first named.
     pub fields: Vec<(String, Span)>,
@@ -40,7 +40,7 @@ fn iri_size(text: &str) -> Option<usize> {
         .then_some(end + 1)
 }
 
-impl Standard {
+impl StandardSparql {
     pub fn of(body: &str) -> Result<Self, Problem> {
         let (mut this, mut at, mut depth, mut symbols) = (Self::default(), 0, 0usize, 0);
         while at < body.len() {

@@ -9,7 +9,7 @@ use spargebra::{GraphUpdateOperation, Query, Update};
 
 /// What an IRI stands as.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Role {
+pub enum IriRole {
     Class,
     Property,
     Other,
@@ -18,7 +18,7 @@ pub enum Role {
 #[allow(unused_variables)]
 pub trait Visitor {
     /// Sees an IRI, and may give a term to stand in its place.
-    fn iri(&mut self, iri: &NamedNode, role: Role) -> Option<Term>;
+    fn iri(&mut self, iri: &NamedNode, role: IriRole) -> Option<Term>;
     /// The term that was just given cannot stand there.
     fn misfit(&mut self) {}
     fn subject(&mut self, variable: &str) {}
@@ -38,7 +38,7 @@ pub trait Walk: Clone {
 }
 
 /// The term to stand for `iri`, if there is one and it fits in a `T`.
-fn replacement<T: TryFrom<Term>>(iri: &NamedNode, role: Role, visitor: &mut dyn Visitor) -> Option<T> {
+fn replacement<T: TryFrom<Term>>(iri: &NamedNode, role: IriRole, visitor: &mut dyn Visitor) -> Option<T> {
     let fitted = T::try_from(visitor.iri(iri, role)?).ok();
     if fitted.is_none() {
         visitor.misfit();
@@ -46,13 +46,13 @@ fn replacement<T: TryFrom<Term>>(iri: &NamedNode, role: Role, visitor: &mut dyn 
     fitted
 }
 
-fn named(iri: &mut NamedNode, role: Role, visitor: &mut dyn Visitor) {
+fn named(iri: &mut NamedNode, role: IriRole, visitor: &mut dyn Visitor) {
     if let Some(new) = replacement(iri, role, visitor) {
         *iri = new;
     }
 }
 
-fn ground(term: &mut GroundTerm, role: Role, visitor: &mut dyn Visitor) {
+fn ground(term: &mut GroundTerm, role: IriRole, visitor: &mut dyn Visitor) {
     if let GroundTerm::NamedNode(iri) = term
         && let Some(new) = replacement(iri, role, visitor)
     {
@@ -60,7 +60,7 @@ fn ground(term: &mut GroundTerm, role: Role, visitor: &mut dyn Visitor) {
     }
 }
 
-fn term(term: &mut TermPattern, role: Role, visitor: &mut dyn Visitor) {
+fn term(term: &mut TermPattern, role: IriRole, visitor: &mut dyn Visitor) {
     if let TermPattern::NamedNode(iri) = term
         && let Some(new) = replacement::<GroundTerm>(iri, role, visitor)
     {
@@ -68,7 +68,7 @@ fn term(term: &mut TermPattern, role: Role, visitor: &mut dyn Visitor) {
     }
 }
 
-fn ground_pattern(term: &mut GroundTermPattern, role: Role, visitor: &mut dyn Visitor) {
+fn ground_pattern(term: &mut GroundTermPattern, role: IriRole, visitor: &mut dyn Visitor) {
     if let GroundTermPattern::NamedNode(iri) = term
         && let Some(new) = replacement::<GroundTerm>(iri, role, visitor)
     {
@@ -80,21 +80,21 @@ fn subject(subject: &mut TermPattern, visitor: &mut dyn Visitor) {
     if let TermPattern::Variable(variable) = subject {
         visitor.subject(variable.as_str());
     }
-    term(subject, Role::Other, visitor);
+    term(subject, IriRole::Other, visitor);
 }
 
 /// Visits a property, and gives the role of its object.
-fn property(iri: &mut NamedNode, visitor: &mut dyn Visitor) -> Role {
+fn property(iri: &mut NamedNode, visitor: &mut dyn Visitor) -> IriRole {
     use oxigraph::model::vocab::{rdf, rdfs};
-    named(iri, Role::Property, visitor);
-    if *iri == rdf::TYPE || *iri == rdfs::SUB_CLASS_OF { Role::Class } else { Role::Other }
+    named(iri, IriRole::Property, visitor);
+    if *iri == rdf::TYPE || *iri == rdfs::SUB_CLASS_OF { IriRole::Class } else { IriRole::Other }
 }
 
-fn predicate(predicate: &mut NamedNodePattern, visitor: &mut dyn Visitor) -> Role {
-    if let NamedNodePattern::NamedNode(iri) = predicate { property(iri, visitor) } else { Role::Other }
+fn predicate(predicate: &mut NamedNodePattern, visitor: &mut dyn Visitor) -> IriRole {
+    if let NamedNodePattern::NamedNode(iri) = predicate { property(iri, visitor) } else { IriRole::Other }
 }
 
-fn path(whole: &mut PropertyPathExpression, visitor: &mut dyn Visitor) -> Role {
+fn path(whole: &mut PropertyPathExpression, visitor: &mut dyn Visitor) -> IriRole {
     use PropertyPathExpression::*;
     match whole {
         NamedNode(iri) => return property(iri, visitor),
@@ -104,16 +104,16 @@ fn path(whole: &mut PropertyPathExpression, visitor: &mut dyn Visitor) -> Role {
             return path(last, visitor);
         }
         Reverse(inner) => _ = path(inner, visitor),
-        NegatedPropertySet(all) => all.iter_mut().for_each(|iri| named(iri, Role::Property, visitor)),
+        NegatedPropertySet(all) => all.iter_mut().for_each(|iri| named(iri, IriRole::Property, visitor)),
     }
-    Role::Other
+    IriRole::Other
 }
 
 impl Walk for Expression {
     fn walk(&mut self, visitor: &mut dyn Visitor) {
         use Expression::*;
         match self {
-            NamedNode(iri) => match replacement(iri, Role::Other, visitor) {
+            NamedNode(iri) => match replacement(iri, IriRole::Other, visitor) {
                 Some(GroundTerm::NamedNode(iri)) => *self = NamedNode(iri),
                 Some(GroundTerm::Literal(literal)) => *self = Literal(literal),
                 None => {}
@@ -170,7 +170,7 @@ impl Walk for GraphPattern {
             }
             Values { bindings, .. } => {
                 visitor.rows(bindings.len());
-                bindings.iter_mut().flatten().flatten().for_each(|value| ground(value, Role::Other, visitor))
+                bindings.iter_mut().flatten().flatten().for_each(|value| ground(value, IriRole::Other, visitor))
             }
             OrderBy { inner, expression } => {
                 inner.walk(visitor);
@@ -189,7 +189,7 @@ impl Walk for GraphPattern {
             }
             Graph { name, inner } => {
                 if let NamedNodePattern::NamedNode(iri) = name {
-                    named(iri, Role::Other, visitor);
+                    named(iri, IriRole::Other, visitor);
                 }
                 inner.walk(visitor);
             }
@@ -216,7 +216,7 @@ impl Walk for Update {
                     visitor.inserting(true);
                     for quad in data {
                         if let oxigraph::model::NamedOrBlankNode::NamedNode(iri) = &mut quad.subject {
-                            named(iri, Role::Other, visitor);
+                            named(iri, IriRole::Other, visitor);
                         }
                         let role = property(&mut quad.predicate, visitor);
                         if let Term::NamedNode(iri) = &quad.object
@@ -227,21 +227,21 @@ impl Walk for Update {
                     }
                 }
                 GraphUpdateOperation::DeleteData { data } => data.iter_mut().for_each(|quad| {
-                    named(&mut quad.subject, Role::Other, visitor);
+                    named(&mut quad.subject, IriRole::Other, visitor);
                     ground(&mut quad.object, property(&mut quad.predicate, visitor), visitor);
                 }),
                 GraphUpdateOperation::DeleteInsert { delete, insert, pattern, .. } => {
                     pattern.walk(visitor);
                     for quad in delete {
                         if let GroundTermPattern::NamedNode(iri) = &mut quad.subject {
-                            named(iri, Role::Other, visitor);
+                            named(iri, IriRole::Other, visitor);
                         }
                         ground_pattern(&mut quad.object, predicate(&mut quad.predicate, visitor), visitor);
                     }
                     visitor.inserting(true);
                     for quad in insert {
                         if let TermPattern::NamedNode(iri) = &mut quad.subject {
-                            named(iri, Role::Other, visitor);
+                            named(iri, IriRole::Other, visitor);
                         }
                         term(&mut quad.object, predicate(&mut quad.predicate, visitor), visitor);
                     }

@@ -2,7 +2,7 @@
 
 use super::rule::{Argument, MAX_ATOMS, unsupported};
 use crate::logic::Arithmetic::{self, Add, Divide, Multiply, Quotient, Remainder, Subtract};
-use crate::logic::{Fault, MAX_TEXT, Node, local_name, round_half_up};
+use crate::logic::{EvaluationError, MAX_TEXT, Node, local_name, round_half_up};
 use dsm_runtime::{Problem, Type, nearest};
 use regex_lite::Regex;
 use std::cmp::Ordering;
@@ -125,9 +125,9 @@ impl Builtin {
     }
 
     /// The result for the arguments after the first. There is none for operands of the wrong type.
-    pub fn compute(&self, operands: &[Node]) -> Result<Option<Node>, Fault> {
+    pub fn compute(&self, operands: &[Node]) -> Result<Option<Node>, EvaluationError> {
         match self.result(operands) {
-            Some(Node::Text(text)) if text.len() > MAX_TEXT => Err(Fault::long_text()),
+            Some(Node::Text(text)) if text.len() > MAX_TEXT => Err(EvaluationError::long_text()),
             result => Ok(result),
         }
     }

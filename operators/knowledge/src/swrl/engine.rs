@@ -6,7 +6,7 @@
 use super::layer::{Fact, Layer};
 use super::program::{Program, Step};
 use super::rule::{Argument, Pattern, Rule};
-use crate::logic::{Facts, Fault, Node, Subject, terms};
+use crate::logic::{EvaluationError, Facts, Node, TupleIndividual, terms};
 
 /// How far chaining may go.
 #[derive(Clone, Copy)]
@@ -19,14 +19,14 @@ struct Limits {
 const FOR_STORE: Limits = Limits { facts: 100_000, steps: 20_000_000, source: "the store" };
 const FOR_TUPLE: Limits = Limits { facts: 10_000, steps: 1_000_000, source: "one tuple" };
 
-pub struct Engine {
+pub struct Reasoner {
     program: Program,
     /// What follows from the store alone, once that is known.
-    background: Option<Result<Layer, Fault>>,
+    background: Option<Result<Layer, EvaluationError>>,
     foreground: Layer,
 }
 
-impl Engine {
+impl Reasoner {
     pub fn new(program: Program) -> Self {
         Self { program, background: None, foreground: Layer::default() }
     }
@@ -37,18 +37,22 @@ impl Engine {
     }
 
     /// All that is known, given this tuple.
-    pub fn run<'a>(&'a mut self, store: &'a mut Facts<'static>, tuple: &'a Subject) -> Result<World<'a>, Fault> {
+    pub fn run<'a>(
+        &'a mut self,
+        store: &'a mut Facts<'static>,
+        tuple: &'a TupleIndividual,
+    ) -> Result<FactBase<'a>, EvaluationError> {
         let program = &self.program;
         let background = match self.background.take() {
             Some(known) => known,
             None => match background(program, store) {
-                Err(outage @ Fault::Store(_)) => return Err(outage),
+                Err(outage @ EvaluationError::Store(_)) => return Err(outage),
                 result => result,
             },
         };
-        let below = self.background.insert(background).as_ref().map_err(Fault::clone)?;
+        let below = self.background.insert(background).as_ref().map_err(EvaluationError::clone)?;
         self.foreground.clear();
-        let mut world = World {
+        let mut fact_base = FactBase {
             program,
             store,
             below,
@@ -59,30 +63,30 @@ impl Engine {
         };
         for (property, field) in &program.fields {
             if let Some(value) = &tuple.fields[*field] {
-                world.conclude(Fact::new(&tuple.this, property, value))?;
+                fact_base.conclude(Fact::new(&tuple.this, property, value))?;
             }
         }
-        world.saturate()?;
-        Ok(world)
+        fact_base.saturate()?;
+        Ok(fact_base)
     }
 }
 
-fn background(program: &Program, store: &mut Facts<'static>) -> Result<Layer, Fault> {
+fn background(program: &Program, store: &mut Facts<'static>) -> Result<Layer, EvaluationError> {
     let (below, mut layer) = (Layer::default(), Layer::default());
-    let mut world =
-        World { program, store, below: &below, layer: &mut layer, tuple: None, limits: FOR_STORE, steps: 0 };
-    world.state_differences()?;
-    world.saturate()?;
+    let mut fact_base =
+        FactBase { program, store, below: &below, layer: &mut layer, tuple: None, limits: FOR_STORE, steps: 0 };
+    fact_base.state_differences()?;
+    fact_base.saturate()?;
     Ok(layer)
 }
 
 /// The store, and what has been concluded on top of it.
-pub struct World<'a> {
+pub struct FactBase<'a> {
     pub(super) program: &'a Program,
     pub(super) store: &'a mut Facts<'static>,
     below: &'a Layer,
     layer: &'a mut Layer,
-    tuple: Option<&'a Subject>,
+    tuple: Option<&'a TupleIndividual>,
     limits: Limits,
     steps: usize,
 }
@@ -90,8 +94,8 @@ pub struct World<'a> {
 /// The values of a rule's variables.
 type Bindings = [Option<Node>];
 
-impl World<'_> {
-    fn saturate(&mut self) -> Result<(), Fault> {
+impl FactBase<'_> {
+    fn saturate(&mut self) -> Result<(), EvaluationError> {
         let (program, mut bindings) = (self.program, Vec::new());
         for (rule, (steps, needs_tuple)) in program.rules.iter().zip(&program.whole) {
             if *needs_tuple == self.tuple.is_some() && self.applies(rule) {
@@ -136,7 +140,7 @@ impl World<'_> {
     }
 
     /// Concludes the head for each way to take these steps. The bindings are left as they were.
-    fn solve(&mut self, rule: &Rule, steps: &[Step], bindings: &mut Bindings) -> Result<(), Fault> {
+    fn solve(&mut self, rule: &Rule, steps: &[Step], bindings: &mut Bindings) -> Result<(), EvaluationError> {
         match steps.split_first() {
             None => rule.head.iter().try_for_each(|pattern| {
                 let [Some(subject), Some(object)] = pattern.arguments().map(|argument| self.value(argument, bindings))
@@ -160,7 +164,9 @@ impl World<'_> {
                 self.spend(1)?;
                 if builtin.computes() {
                     let Some(result) = builtin.compute(&operands)? else { return Ok(()) };
-                    self.bind(&arguments[0], &result, bindings, |world, bindings| world.solve(rule, rest, bindings))
+                    self.bind(&arguments[0], &result, bindings, |fact_base, bindings| {
+                        fact_base.solve(rule, rest, bindings)
+                    })
                 } else if self.value(&arguments[0], bindings).is_some_and(|first| builtin.holds(&first, &operands[0])) {
                     self.solve(rule, rest, bindings)
                 } else {
@@ -178,10 +184,11 @@ impl World<'_> {
         [subject, object]: [&Node; 2],
         rest: &[Step],
         bindings: &mut Bindings,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EvaluationError> {
         self.spend(1)?;
-        self.bind(&pattern.subject, subject, bindings, |world, bindings| {
-            world.bind(&pattern.object, object, bindings, |world, bindings| world.solve(rule, rest, bindings))
+        self.bind(&pattern.subject, subject, bindings, |fact_base, bindings| {
+            fact_base
+                .bind(&pattern.object, object, bindings, |fact_base, bindings| fact_base.solve(rule, rest, bindings))
         })
     }
 
@@ -190,8 +197,8 @@ impl World<'_> {
         argument: &Argument,
         node: &Node,
         bindings: &mut Bindings,
-        then: impl FnOnce(&mut Self, &mut Bindings) -> Result<(), Fault>,
-    ) -> Result<(), Fault> {
+        then: impl FnOnce(&mut Self, &mut Bindings) -> Result<(), EvaluationError>,
+    ) -> Result<(), EvaluationError> {
         match (argument, self.value(argument, bindings)) {
             (Argument::Variable(index), None) => {
                 bindings[*index] = Some(node.clone());
@@ -204,17 +211,17 @@ impl World<'_> {
         }
     }
 
-    fn spend(&mut self, steps: usize) -> Result<(), Fault> {
+    fn spend(&mut self, steps: usize) -> Result<(), EvaluationError> {
         self.steps += steps;
         let Limits { steps, source, .. } = self.limits;
         if self.steps > steps {
-            Err(Fault::Limit(format!("the rules take more than {steps} steps on {source}")))
+            Err(EvaluationError::Limit(format!("the rules take more than {steps} steps on {source}")))
         } else {
             Ok(())
         }
     }
 
-    pub(super) fn conclude(&mut self, fact: Fact) -> Result<(), Fault> {
+    pub(super) fn conclude(&mut self, fact: Fact) -> Result<(), EvaluationError> {
         self.spend(1)?;
         if !fact.subject.is_individual() || self.holds(&fact)? {
             return Ok(());
@@ -222,12 +229,12 @@ impl World<'_> {
         self.layer.insert(fact);
         let Limits { facts, source, .. } = self.limits;
         if self.layer.weight > facts {
-            return Err(Fault::Limit(format!("the rules conclude more than {facts} facts from {source}")));
+            return Err(EvaluationError::Limit(format!("the rules conclude more than {facts} facts from {source}")));
         }
         Ok(())
     }
 
-    pub fn holds(&mut self, fact: &Fact) -> Result<bool, Fault> {
+    pub fn holds(&mut self, fact: &Fact) -> Result<bool, EvaluationError> {
         let Fact { subject, property, object } = fact;
         Ok(self.layer.contains(fact)
             || self.below.contains(fact)
@@ -241,7 +248,7 @@ impl World<'_> {
         subject: Option<&Node>,
         property: &Node,
         object: Option<&Node>,
-    ) -> Result<Vec<(Node, Node)>, Fault> {
+    ) -> Result<Vec<(Node, Node)>, EvaluationError> {
         if let (Some(subject), Some(object)) = (subject, object) {
             let holds = self.holds(&Fact::new(subject, property, object))?;
             return Ok(holds.then(|| (subject.clone(), object.clone())).into_iter().collect());

@@ -1,15 +1,15 @@
 //! What the ontology makes of a conclusion. The store has done the same for its own facts.
 
-use super::engine::World;
+use super::engine::FactBase;
 use super::layer::Fact;
-use crate::logic::{Fault, Node, terms};
+use crate::logic::{EvaluationError, Node, terms};
 
 /// The most members of an `owl:AllDifferent`, each pair of which becomes a fact.
 const MAX_DIFFERENT: usize = 300;
 
-impl World<'_> {
+impl FactBase<'_> {
     /// Concludes what follows in one step from a new fact.
-    pub(super) fn entail(&mut self, fact: &Fact) -> Result<(), Fault> {
+    pub(super) fn entail(&mut self, fact: &Fact) -> Result<(), EvaluationError> {
         let (terms, Fact { subject, property, object }) = (terms(), fact);
         let mut follows = Vec::new();
         if *property == terms.is_a {
@@ -35,7 +35,7 @@ impl World<'_> {
         follows.into_iter().try_for_each(|fact| self.conclude(fact))
     }
 
-    fn characteristics(&mut self, fact: &Fact, follows: &mut Vec<Fact>) -> Result<(), Fault> {
+    fn characteristics(&mut self, fact: &Fact, follows: &mut Vec<Fact>) -> Result<(), EvaluationError> {
         let (terms, Fact { subject, property, object }) = (terms(), fact);
         let wider =
             [self.store.objects(property, &terms.sub_property)?, self.linked(property, &terms.equivalent_property)?];
@@ -60,14 +60,14 @@ impl World<'_> {
     }
 
     /// What a property of the store links a node to, in either direction.
-    fn linked(&mut self, node: &Node, property: &Node) -> Result<Vec<Node>, Fault> {
+    fn linked(&mut self, node: &Node, property: &Node) -> Result<Vec<Node>, EvaluationError> {
         let mut linked = self.store.objects(node, property)?;
         linked.extend(self.store.pairs(None, property, Some(node))?.iter().map(|(other, _)| other.clone()));
         Ok(linked)
     }
 
     /// Spells out the store's `owl:differentFrom` and `owl:AllDifferent`, if a rule asks for them.
-    pub(super) fn state_differences(&mut self) -> Result<(), Fault> {
+    pub(super) fn state_differences(&mut self) -> Result<(), EvaluationError> {
         let (terms, different) = (terms(), &terms().different_from);
         if !self.program.properties.contains(different) {
             return Ok(());
@@ -79,8 +79,11 @@ impl World<'_> {
             let lists =
                 [self.store.objects(group, &terms.members)?, self.store.objects(group, &terms.distinct_members)?];
             for list in lists.iter().flatten() {
-                let broken =
-                    || Fault::Limit(format!("an `owl:AllDifferent` is not a list of at most {MAX_DIFFERENT} members"));
+                let broken = || {
+                    EvaluationError::Limit(format!(
+                        "an `owl:AllDifferent` is not a list of at most {MAX_DIFFERENT} members"
+                    ))
+                };
                 let members = self.store.list(list, MAX_DIFFERENT)?.ok_or_else(broken)?;
                 for (at, a) in members.iter().enumerate() {
                     members[..at].iter().try_for_each(|b| self.conclude(Fact::new(a, different, b)))?;

@@ -13,18 +13,18 @@ mod rdf;
 mod rule;
 mod tags;
 
-use super::logic::{self, Facts, Fault, Names, Node, Origin, Subject};
+use super::logic::{self, EvaluationError, Facts, NameResolver, Node, RuleSource, TupleIndividual};
 use super::{Ontology, Store};
 use dsm_runtime::state::Table;
 use dsm_runtime::tuple::Tuple;
 use dsm_runtime::{
     Args, Context, Declaration, Kind, Operator, Output, Parameter, Plan, Problem, Result, Schema, Timing,
 };
-use engine::Engine;
+use engine::Reasoner;
 use program::Program;
 use rule::Rule;
 use std::sync::Arc;
-use tags::Tag;
+use tags::Conclusion;
 
 pub fn declare() -> Declaration {
     let imported =
@@ -41,27 +41,27 @@ pub fn declare() -> Declaration {
 }
 
 fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
-    let (subject, names) = (Subject::new(args)?, Names::new(args));
+    let (subject, names) = (TupleIndividual::new(args)?, NameResolver::new(args));
     let program = Program::new(rules(args, &names)?, names.properties_of_fields(), args.input())?;
     let tags = tags::tags(&program.rules, args)?;
     let output = Schema::new(args.input().payload().iter().chain(tags.iter().map(|tag| &tag.field)).cloned())?;
-    let swrl = Swrl { subject, engine: Engine::new(program), tags, store: Facts::of_store(Arc::default()) };
+    let swrl = Swrl { subject, engine: Reasoner::new(program), tags, store: Facts::of_store(Arc::default()) };
     Ok(Plan::operator(swrl, [output]).reads(crate::ontology::RESOURCE).stateless())
 }
 
-fn rules(args: &Args<'_>, names: &Names<'_>) -> Result<Vec<Rule>, Problem> {
-    let (mut wanted, mut rules) = (parse::Wanted::default(), Vec::new());
-    let texts = Origin::texts(args, "rules", "swrl");
+fn rules(args: &Args<'_>, names: &NameResolver<'_>) -> Result<Vec<Rule>, Problem> {
+    let (mut used, mut rules) = (parse::UsedPredicates::default(), Vec::new());
+    let texts = RuleSource::texts(args, "rules", "swrl");
     for origin in &texts {
-        rules.extend(parse::rules(origin, names, &mut wanted).map_err(|problem| origin.blame(problem))?);
+        rules.extend(parse::rules(origin, names, &mut used).map_err(|problem| origin.blame(problem))?);
     }
     let ontology = args.resource::<Ontology>();
-    if let Some(ontology) = ontology.filter(|_| Origin::takes_imports(args, "rules")) {
+    if let Some(ontology) = ontology.filter(|_| RuleSource::takes_imports(args, "rules")) {
         let found = rdf::rules(&mut Facts::of_files(ontology))?;
         found.iter().for_each(|rule| args.depends_on(rule.fingerprint()));
         rules.extend(found);
     }
-    wanted.check(&rules, names)?;
+    used.check(&rules, names)?;
     if rules.is_empty() {
         let hint = "write them in braces, or import a `.swrl` file or an ontology that has some";
         return Err(Problem::new("`swrl` has no rules").hint(hint));
@@ -70,19 +70,19 @@ fn rules(args: &Args<'_>, names: &Names<'_>) -> Result<Vec<Rule>, Problem> {
 }
 
 struct Swrl {
-    subject: Subject,
-    engine: Engine,
-    tags: Vec<Tag>,
+    subject: TupleIndividual,
+    engine: Reasoner,
+    tags: Vec<Conclusion>,
     store: Facts<'static>,
 }
 
 impl Swrl {
-    fn conclusions(&mut self) -> Result<Vec<Option<Node>>, Fault> {
+    fn conclusions(&mut self) -> Result<Vec<Option<Node>>, EvaluationError> {
         if self.store.refresh() {
             self.engine.forget();
         }
-        let mut world = self.engine.run(&mut self.store, &self.subject)?;
-        self.tags.iter().map(|tag| tag.value(&mut world)).collect()
+        let mut fact_base = self.engine.run(&mut self.store, &self.subject)?;
+        self.tags.iter().map(|tag| tag.value(&mut fact_base)).collect()
     }
 }
 
@@ -102,13 +102,13 @@ impl Operator for Swrl {
         self.subject.read(tuple);
         let conclusions = match self.conclusions() {
             Ok(conclusions) => conclusions,
-            Err(Fault::Store(error)) if error.is_outage() => {
+            Err(EvaluationError::Store(error)) if error.is_outage() => {
                 out.reporter().warn("unanswered", || format!("{error}, so its tags are null"));
                 Vec::new()
             }
             Err(fault) => return out.reject(tuple, self.subject.schema(), &fault.to_string()),
         };
-        let convert = |(Tag { field, .. }, node): (&Tag, &Option<Node>)| {
+        let convert = |(Conclusion { field, .. }, node): (&Conclusion, &Option<Node>)| {
             let node = node.as_ref()?;
             node.to_field(field.ty).map(|value| value.into_owned()).or_else(|| {
                 let (value, ty) = (node.to_text().unwrap_or("an unnamed individual".into()), field.ty.with_article());

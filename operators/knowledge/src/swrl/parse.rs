@@ -3,7 +3,7 @@
 use super::builtins::SWRLB;
 use super::program::field_of;
 use super::rule::{Argument, MAX_ATOMS, Pattern, Rule, unsupported};
-use crate::logic::{Dialect, Name, Names, Node, Origin, Role, Token, Tokens, terms};
+use crate::logic::{Dialect, EntityKind, Name, NameResolver, Node, RuleSource, Token, Tokens, terms};
 use dsm_runtime::{Problem, Span};
 use oxigraph::model::{Literal, NamedNode};
 use std::collections::{BTreeSet, HashSet};
@@ -14,14 +14,14 @@ const LIBRARIES: [&str; 7] = ["sqwrl", "swrlx", "swrlm", "temporal", "abox", "tb
 
 /// The classes and properties that bodies ask for. Whether one is known shows only once all heads have been read.
 #[derive(Default)]
-pub struct Wanted(Vec<(Node, Role, Span, Arc<Origin>)>);
+pub struct UsedPredicates(Vec<(Node, EntityKind, Span, Arc<RuleSource>)>);
 
-impl Wanted {
-    pub fn check(&self, rules: &[Rule], names: &Names<'_>) -> Result<(), Problem> {
+impl UsedPredicates {
+    pub fn check(&self, rules: &[Rule], names: &NameResolver<'_>) -> Result<(), Problem> {
         let heads = rules.iter().flat_map(|rule| &rule.head);
         let concluded: HashSet<&Node> = heads.map(Pattern::predicate).collect();
         for (node, role, span, origin) in &self.0 {
-            if concluded.contains(node) || (*role == Role::Property && field_of(node, names.input()).is_some()) {
+            if concluded.contains(node) || (*role == EntityKind::Property && field_of(node, names.input()).is_some()) {
                 continue;
             }
             names.warn_if_unknown(node, *role, span);
@@ -35,9 +35,13 @@ impl Wanted {
     }
 }
 
-pub fn rules(origin: &Arc<Origin>, names: &Names<'_>, wanted: &mut Wanted) -> Result<Vec<Rule>, Problem> {
+pub fn rules(
+    origin: &Arc<RuleSource>,
+    names: &NameResolver<'_>,
+    used: &mut UsedPredicates,
+) -> Result<Vec<Rule>, Problem> {
     let tokens = Tokens::new(origin.text(), Dialect::Swrl, &|_| true)?;
-    let mut parser = Parser { tokens, names, wanted, rule: Rule::new(origin.clone()) };
+    let mut parser = Parser { tokens, names, used, rule: Rule::new(origin.clone()) };
     let mut rules = Vec::new();
     while *parser.tokens.peek() != Token::End {
         parser.rule()?;
@@ -48,8 +52,8 @@ pub fn rules(origin: &Arc<Origin>, names: &Names<'_>, wanted: &mut Wanted) -> Re
 
 struct Parser<'a> {
     tokens: Tokens<'a>,
-    names: &'a Names<'a>,
-    wanted: &'a mut Wanted,
+    names: &'a NameResolver<'a>,
+    used: &'a mut UsedPredicates,
     rule: Rule,
 }
 
@@ -110,11 +114,11 @@ impl Parser<'_> {
         }
         let (subject, property, object) = match &arguments[..] {
             [member] => {
-                let class = self.predicate(&name, Role::Class, &name_span, in_head)?;
+                let class = self.predicate(&name, EntityKind::Class, &name_span, in_head)?;
                 (member.clone(), terms().is_a.clone(), Argument::Constant(class))
             }
             [subject, object] => {
-                (subject.clone(), self.predicate(&name, Role::Property, &name_span, in_head)?, object.clone())
+                (subject.clone(), self.predicate(&name, EntityKind::Property, &name_span, in_head)?, object.clone())
             }
             _ => {
                 let problem = unsupported(&format!("an atom with {} arguments", arguments.len()));
@@ -126,19 +130,21 @@ impl Parser<'_> {
         self.rule.add(Pattern { subject, property, object, span }, in_head)
     }
 
-    fn predicate(&mut self, name: &Name, role: Role, span: &Span, in_head: bool) -> Result<Node, Problem> {
+    fn predicate(&mut self, name: &Name, role: EntityKind, span: &Span, in_head: bool) -> Result<Node, Problem> {
         let node = match name {
-            Name::Bare(bare) if role == Role::Property && bare == "sameAs" => terms().same_as.clone(),
-            Name::Bare(bare) if role == Role::Property && bare == "differentFrom" => terms().different_from.clone(),
+            Name::Bare(bare) if role == EntityKind::Property && bare == "sameAs" => terms().same_as.clone(),
+            Name::Bare(bare) if role == EntityKind::Property && bare == "differentFrom" => {
+                terms().different_from.clone()
+            }
             Name::Bare(bare) => match self.names.find(bare, role, span) {
-                Err(_) if role == Role::Property && self.names.input().index_of(bare).is_some() => None,
+                Err(_) if role == EntityKind::Property && self.names.input().index_of(bare).is_some() => None,
                 found => found?,
             }
             .unwrap_or_else(|| Node::text(bare.as_str())),
             _ => self.names.iri(name, span)?,
         };
         if !in_head && !terms().is_logical(&node) {
-            self.wanted.0.push((node.clone(), role, span.clone(), self.rule.origin.clone()));
+            self.used.0.push((node.clone(), role, span.clone(), self.rule.origin.clone()));
         }
         Ok(node)
     }
@@ -189,9 +195,11 @@ impl Parser<'_> {
             return Err(unsupported("an atom within an atom").hint("pass its result in a variable").at(&span));
         }
         let Name::Bare(bare) = &name else { return self.names.iri(&name, &span) };
-        self.names.resolve(&name, Role::Individual, &span).map_err(|problem| match self.names.input().index_of(bare) {
-            Some(_) => problem.hint(format!("the field is written `${bare}`")),
-            None => problem,
+        self.names.resolve(&name, EntityKind::Individual, &span).map_err(|problem| {
+            match self.names.input().index_of(bare) {
+                Some(_) => problem.hint(format!("the field is written `${bare}`")),
+                None => problem,
+            }
         })
     }
 

@@ -1,7 +1,7 @@
 //! The rules that an ontology holds, in SWRL's RDF syntax.
 
 use super::rule::{Argument, MAX_ATOMS, Pattern, Rule, unsupported};
-use crate::logic::{Facts, Fault, Node, Origin, local_name, terms};
+use crate::logic::{EvaluationError, Facts, Node, RuleSource, local_name, terms};
 use dsm_runtime::Problem;
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ fn swrl(name: &str) -> Node {
     Node::iri(&format!("{SWRL}{name}"))
 }
 
-fn unreadable(fault: Fault) -> Problem {
+fn unreadable(fault: EvaluationError) -> Problem {
     Problem::new(fault.to_string())
 }
 
@@ -25,7 +25,7 @@ pub fn rules(facts: &mut Facts<'_>) -> Result<Vec<Rule>, Problem> {
             continue;
         }
         let label = facts.objects(node, &Node::iri(LABEL)).map_err(unreadable)?.first().and_then(Node::to_text);
-        let origin = Arc::new(Origin::Ontology(label.or_else(|| node.to_text())));
+        let origin = Arc::new(RuleSource::Ontology(label.or_else(|| node.to_text())));
         let mut reader = Reader { facts, rule: Rule::new(origin.clone()) };
         reader.rule(node).map_err(|problem| origin.blame(problem))?;
         rules.push(reader.rule);

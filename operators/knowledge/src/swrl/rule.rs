@@ -1,7 +1,7 @@
 //! A rule, wherever it was written.
 
 use super::builtins::Builtin;
-use crate::logic::{Node, Origin, terms};
+use crate::logic::{Node, RuleSource, terms};
 use dsm_runtime::{Problem, Span};
 use std::sync::Arc;
 
@@ -41,7 +41,7 @@ pub struct Rule {
     pub calls: Vec<Call>,
     pub head: Vec<Pattern>,
     pub variables: Vec<String>,
-    pub origin: Arc<Origin>,
+    pub origin: Arc<RuleSource>,
 }
 
 impl Pattern {
@@ -59,7 +59,7 @@ impl Pattern {
 }
 
 impl Rule {
-    pub fn new(origin: Arc<Origin>) -> Self {
+    pub fn new(origin: Arc<RuleSource>) -> Self {
         Self { body: Vec::new(), calls: Vec::new(), head: Vec::new(), variables: Vec::new(), origin }
     }
 
@@ -84,6 +84,8 @@ impl Rule {
     }
 
     /// All that its meaning depends on.
+    ///
+    /// Saved state is found by this text, so the names that `Debug` prints of `Pattern`, `Argument` and `Node` must not change.
     pub fn fingerprint(&self) -> String {
         let calls: Vec<_> = self.calls.iter().map(|call| (call.builtin.name, &call.arguments)).collect();
         format!("{:?} {calls:?} {:?}", self.body, self.head)

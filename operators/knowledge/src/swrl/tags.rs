@@ -1,16 +1,16 @@
 //! The fields that conclusions become.
 
-use super::engine::World;
+use super::engine::FactBase;
 use super::layer::Fact;
 use super::program::field_of;
 use super::rule::{Argument, Pattern, Rule};
-use crate::logic::{Fault, Node, local_name, terms};
+use crate::logic::{EvaluationError, Node, local_name, terms};
 use dsm_runtime::{Args, Field, Problem, Schema, Type};
 
 /// How many rules deep a value is followed to tell its type.
 const TYPE_DEPTH: usize = 8;
 
-pub struct Tag {
+pub struct Conclusion {
     pub field: Field,
     /// `this` or a `$field`.
     subject: Argument,
@@ -19,23 +19,23 @@ pub struct Tag {
     class: Option<Node>,
 }
 
-impl Tag {
+impl Conclusion {
     /// Of several values, the least.
-    pub fn value(&self, world: &mut World<'_>) -> Result<Option<Node>, Fault> {
-        let Some(subject) = world.value(&self.subject, &[]) else { return Ok(None) };
+    pub fn value(&self, fact_base: &mut FactBase<'_>) -> Result<Option<Node>, EvaluationError> {
+        let Some(subject) = fact_base.value(&self.subject, &[]) else { return Ok(None) };
         if let Some(class) = &self.class {
-            return Ok(Some(Node::Bool(world.holds(&Fact::new(&subject, &self.property, class))?)));
+            return Ok(Some(Node::Bool(fact_base.holds(&Fact::new(&subject, &self.property, class))?)));
         }
-        let values = world.pairs(Some(&subject), &self.property, None)?.into_iter().map(|(_, value)| value);
+        let values = fact_base.pairs(Some(&subject), &self.property, None)?.into_iter().map(|(_, value)| value);
         Ok(values.min_by(Node::order))
     }
 }
 
 /// A tag for each class and property in a head, or for those that `tags:` names.
-pub fn tags(rules: &[Rule], args: &Args<'_>) -> Result<Vec<Tag>, Problem> {
+pub fn tags(rules: &[Rule], args: &Args<'_>) -> Result<Vec<Conclusion>, Problem> {
     let wanted: Vec<&str> = args.snippets("tags").iter().filter_map(|snippet| snippet.ast.as_name()).collect();
     let types = Types::new(rules, args.input());
-    let (mut tags, mut offered) = (Vec::<Tag>::new(), Vec::new());
+    let (mut tags, mut offered) = (Vec::<Conclusion>::new(), Vec::new());
     for (rule, pattern) in rules.iter().flat_map(|rule| rule.head.iter().map(move |pattern| (rule, pattern))) {
         let Some(mut tag) = tag(pattern, &types) else { continue };
         let name = tag.field.name.clone();
@@ -83,7 +83,7 @@ pub fn tags(rules: &[Rule], args: &Args<'_>) -> Result<Vec<Tag>, Problem> {
     Ok(tags)
 }
 
-fn tag(pattern: &Pattern, types: &Types<'_>) -> Option<Tag> {
+fn tag(pattern: &Pattern, types: &Types<'_>) -> Option<Conclusion> {
     let subject = match &pattern.subject {
         Argument::Constant(_) => return None,
         Argument::Field(index) => Argument::Field(*index),
@@ -99,7 +99,7 @@ fn tag(pattern: &Pattern, types: &Types<'_>) -> Option<Tag> {
         other => other.as_text()?,
     };
     let ty = if class.is_some() { Type::Bool } else { types.concluded(&pattern.property).unwrap_or(Type::String) };
-    Some(Tag { field: Field::tag(name, ty), subject, property: pattern.property.clone(), class })
+    Some(Conclusion { field: Field::tag(name, ty), subject, property: pattern.property.clone(), class })
 }
 
 /// The types of the values that rules conclude, as far as the rules and the input tell.

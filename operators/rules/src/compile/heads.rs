@@ -1,14 +1,14 @@
 //! The heads of rules: what they say of the types of events and parameters, and what they do.
 
 use super::is_system;
-use super::kinds::{Names, TAIL, unknown};
-use super::typed::{Typed, packed};
-use crate::program::{Column, Head, Origin, Program, Source, Start};
-use crate::syntax::{self, BECAUSE, Checked, ID, PROV, Term};
+use super::kinds::{SymbolTable, TAIL, unknown};
+use super::typed::{TypedAlternative, packed};
+use crate::program::{Column, CompiledHead, EventOrigin, Operand, Program, Start};
+use crate::syntax::{self, BECAUSE, ID, PROV, Result, Term};
 use dsm_runtime::{MAX_FIELDS, ProblemKind, Type, Value};
 
 /// The kind of event that a term of a head makes.
-pub fn target(head: &syntax::Head, term: &Term, names: &Names, program: &Program) -> Checked<usize> {
+pub fn target(head: &syntax::Head, term: &Term, names: &SymbolTable, program: &Program) -> Result<usize> {
     match (head, names.actions.get(&term.name.text)) {
         (syntax::Head::Detect(_), _) => Ok(names.events[&term.name.text]),
         (_, Some(&action)) => Ok(program.actions[action].kinds[0]),
@@ -21,12 +21,17 @@ pub fn target(head: &syntax::Head, term: &Term, names: &Names, program: &Program
 }
 
 /// Gives fields without a declared type the type of what this head puts there. Gives the kinds that changed.
-pub fn infer(head: &syntax::Head, typed: &Typed<'_>, names: &Names, program: &mut Program) -> Checked<Vec<usize>> {
+pub fn infer(
+    head: &syntax::Head,
+    typed: &TypedAlternative<'_>,
+    names: &SymbolTable,
+    program: &mut Program,
+) -> Result<Vec<usize>> {
     let mut changed = Vec::new();
     for term in head.terms() {
         let kind = target(head, term, names, program)?;
         let (declared, origin) = (names.declared[kind].as_deref(), program.kinds[kind].origin);
-        if matches!((head, origin), (syntax::Head::Detect(_), Origin::Action(..))) {
+        if matches!((head, origin), (syntax::Head::Detect(_), EventOrigin::Action(..))) {
             continue;
         }
         let is_open = |name: &str| {
@@ -37,7 +42,8 @@ pub fn infer(head: &syntax::Head, typed: &Typed<'_>, names: &Names, program: &mu
             declared.is_none_or(|fields| fields.iter().any(|field| field.ty.is_none() && covers(field)))
         };
         let mut columns = program.kinds[kind].columns.clone();
-        let tail = columns.split_off(columns.len() - if matches!(origin, Origin::Action(..)) { TAIL.len() } else { 0 });
+        let tail =
+            columns.split_off(columns.len() - if matches!(origin, EventOrigin::Action(..)) { TAIL.len() } else { 0 });
         let given = typed.given(&term.fields, &|_| None)?;
         for given in given.iter().filter(|given| is_open(&given.name.text) && !is_reserved(&given.name.text, origin)) {
             match columns.iter_mut().find(|column| column.name == given.name.text) {
@@ -52,7 +58,7 @@ pub fn infer(head: &syntax::Head, typed: &Typed<'_>, names: &Names, program: &mu
         if columns.len() > MAX_FIELDS {
             return Err(term.name.error(format!("this can have at most {MAX_FIELDS} fields")));
         }
-        let kinds = if let Origin::Action(action, _) = origin {
+        let kinds = if let EventOrigin::Action(action, _) = origin {
             program.actions[action].parameters = columns.len() - 2;
             program.actions[action].kinds.to_vec()
         } else {
@@ -67,23 +73,30 @@ pub fn infer(head: &syntax::Head, typed: &Typed<'_>, names: &Names, program: &mu
     Ok(changed)
 }
 
-fn is_reserved(name: &str, origin: Origin) -> bool {
+fn is_reserved(name: &str, origin: EventOrigin) -> bool {
     match origin {
-        Origin::Derived => name == "ts" || name == "begin",
-        Origin::Mark => name == "ts" || name == PROV,
+        EventOrigin::Derived => name == "ts" || name == "begin",
+        EventOrigin::Mark => name == "ts" || name == PROV,
         _ => is_system(name),
     }
 }
 
-pub fn compile(head: &syntax::Head, typed: &Typed<'_>, names: &Names, program: &Program) -> Checked<Head> {
+pub fn compile(
+    head: &syntax::Head,
+    typed: &TypedAlternative<'_>,
+    names: &SymbolTable,
+    program: &Program,
+) -> Result<CompiledHead> {
     let starts = match head {
         syntax::Head::Start(starts) => starts,
         syntax::Head::Detect(term) => {
             let kind = names.events[&term.name.text];
             return Ok(match program.kinds[kind].origin {
-                Origin::Action(action, phase) => Head::End { action, phase, because: reason(term, typed)? },
-                Origin::Mark => Head::Mark(kind, values(term, kind, typed, program)?),
-                _ => Head::Derive(kind, values(term, kind, typed, program)?),
+                EventOrigin::Action(action, phase) => {
+                    CompiledHead::End { action, phase, because: reason(term, typed)? }
+                }
+                EventOrigin::Mark => CompiledHead::Mark(kind, values(term, kind, typed, program)?),
+                _ => CompiledHead::Derive(kind, values(term, kind, typed, program)?),
             });
         }
     };
@@ -99,27 +112,28 @@ pub fn compile(head: &syntax::Head, typed: &Typed<'_>, names: &Names, program: &
         }
         compiled.push(Start { action, label: label.text.clone(), values: values(term, kind, typed, program)? });
     }
-    Ok(Head::Start(compiled))
+    Ok(CompiledHead::Start(compiled))
 }
 
 /// An outcome has the parameters of its action, so its head gives only the reason.
-fn reason(term: &Term, typed: &Typed<'_>) -> Checked<Source> {
+fn reason(term: &Term, typed: &TypedAlternative<'_>) -> Result<Operand> {
     let given = typed.given(&term.fields, &|name| (name == BECAUSE).then_some(Type::String))?;
     if let Some(other) = given.iter().find(|given| !given.is_rest && ![ID, BECAUSE].contains(&given.name.text.as_str()))
     {
         return Err(other.name.error("an outcome takes only `id` and `because`; it has its action's parameters"));
     }
     let because = given.into_iter().find(|given| given.name.text == BECAUSE);
-    Ok(because.map_or_else(|| Source::Constant(packed(&Value::Null)), |given| given.source))
+    Ok(because.map_or_else(|| Operand::Constant(packed(&Value::Null)), |given| given.source))
 }
 
 /// The cells of an event after the first two, or the parameters of an action.
-fn values(term: &Term, kind: usize, typed: &Typed<'_>, program: &Program) -> Checked<Vec<Source>> {
+fn values(term: &Term, kind: usize, typed: &TypedAlternative<'_>, program: &Program) -> Result<Vec<Operand>> {
     let (origin, all) = (program.kinds[kind].origin, &program.kinds[kind].columns);
-    let action = if let Origin::Action(action, _) = origin { Some(&program.actions[action]) } else { None };
+    let action = if let EventOrigin::Action(action, _) = origin { Some(&program.actions[action]) } else { None };
     let columns = action.map_or(&all[2..], |action| program.parameters(action));
     let given = typed.given(&term.fields, &|name| columns.iter().find(|column| column.name == name)?.ty)?;
-    for name in given.iter().map(|given| &given.name).filter(|name| name.text != PROV || origin == Origin::Derived) {
+    for name in given.iter().map(|given| &given.name).filter(|name| name.text != PROV || origin == EventOrigin::Derived)
+    {
         if is_reserved(&name.text, origin) {
             return Err(name.error(format!("`{name}` is filled in by the system")).hint("give the field another name"));
         }
@@ -138,7 +152,7 @@ fn values(term: &Term, kind: usize, typed: &Typed<'_>, program: &Program) -> Che
         None if is_needed(at) => {
             Err(term.name.error(format!("`{}` needs `{}`", term.name, syntax::spelled(&column.name))))
         }
-        None => Ok(Source::Constant(packed(&Value::Null))),
+        None => Ok(Operand::Constant(packed(&Value::Null))),
     };
     columns.iter().enumerate().map(value).collect()
 }

@@ -1,13 +1,14 @@
 //! The joins of one alternative: for each event that can come, where to put it, and in what order to find the others.
 
-use super::lifetimes::{Life, Lifetimes};
-use super::typed::{Part, Typed, VARIABLES};
+use super::lifetimes::{Lifetime, Lifetimes};
+use super::typed::{PatternPart, TypedAlternative, VARIABLES};
 use crate::digest;
 use crate::logic::{Formula, Timeline, UNBOUNDED, end, whole_ms};
 use crate::program::{
-    Access, Age, Extent, FOREVER, Filter, Hold, Index, Origin, Program, Source, Step, Store, Test, Trigger,
+    Access, Age, CellTest, Destination, EventOrigin, Extent, FOREVER, Filter, Hold, Index, JoinStep, Operand, Program,
+    Trigger,
 };
-use crate::syntax::Checked;
+use crate::syntax::Result;
 use dsm_runtime::Type;
 use dsm_runtime::expr::Expr;
 use std::collections::BTreeSet;
@@ -16,7 +17,7 @@ type Set = BTreeSet<usize>;
 
 /// Some atoms, and the slots that they bind.
 #[derive(Clone, Default)]
-struct Known {
+struct Bindings {
     atoms: Set,
     slots: Set,
 }
@@ -25,12 +26,12 @@ struct Known {
 struct Condition {
     formula: Formula<Expr>,
     negation: Option<usize>,
-    needs: Known,
+    needs: Bindings,
 }
 
 impl Condition {
     fn new(formula: Formula<Expr>, negation: Option<usize>) -> Self {
-        let mut needs = Known::default();
+        let mut needs = Bindings::default();
         for leaf in formula.leaves() {
             match leaf {
                 Formula::Gap { from: a, to: b, .. } | Formula::Handled { first: a, second: b, .. } => {
@@ -49,15 +50,15 @@ impl Condition {
         Self { formula, negation, needs }
     }
 
-    fn is_decided_by(&self, known: &Known) -> bool {
+    fn is_decided_by(&self, known: &Bindings) -> bool {
         self.needs.atoms.is_subset(&known.atoms) && self.needs.slots.is_subset(&known.slots)
     }
 }
 
 pub struct Planner<'a> {
-    typed: &'a Typed<'a>,
-    line: &'a Timeline,
-    times: &'a Lifetimes,
+    typed: &'a TypedAlternative<'a>,
+    timeline: &'a Timeline,
+    lifetimes: &'a Lifetimes,
     program: &'a mut Program,
     digest: u64,
     conditions: Vec<Condition>,
@@ -66,37 +67,38 @@ pub struct Planner<'a> {
     /// For each atom, what its events do.
     triggers: Vec<Trigger>,
     /// The atoms that are stored under each set of slots. Two share a row.
-    lanes: Vec<(Set, Vec<usize>)>,
+    queues: Vec<(Set, Vec<usize>)>,
 }
 
 impl<'a> Planner<'a> {
     /// `results` are the slots that the head reads.
     pub fn new(
-        typed: &'a Typed<'a>,
-        line: &'a Timeline,
-        times: &'a Lifetimes,
+        typed: &'a TypedAlternative<'a>,
+        timeline: &'a Timeline,
+        lifetimes: &'a Lifetimes,
         results: Set,
         digest: u64,
         program: &'a mut Program,
-    ) -> Checked<Self> {
+    ) -> Result<Self> {
         let mut conditions = Vec::new();
-        for (negation, formula) in &line.formulas {
-            let is_inherent = |part: &&Formula| matches!(**part, Formula::Gap { from, to, most } if from / 2 == to / 2 && line.inherent.gap(from, to) <= most);
+        for (negation, formula) in &timeline.formulas {
+            let is_inherent = |part: &&Formula| matches!(**part, Formula::Gap { from, to, most } if from / 2 == to / 2 && timeline.inherent.gap(from, to) <= most);
             for part in formula.conjuncts().into_iter().filter(|part| !is_inherent(part)) {
                 conditions.push(Condition::new(typed.condition(part, *negation)?, *negation));
             }
         }
-        let (triggers, lanes) = (Vec::new(), Vec::new());
-        let mut planner = Self { typed, line, times, program, digest, conditions, needed: results, triggers, lanes };
+        let (triggers, queues) = (Vec::new(), Vec::new());
+        let mut planner =
+            Self { typed, timeline, lifetimes, program, digest, conditions, needed: results, triggers, queues };
         let (atoms, mut seen) = (0..typed.kinds.len(), Set::new());
         for atom in atoms.clone() {
             let own = planner.known([atom]).slots;
-            planner.needed.extend(own.iter().filter(|slot| seen.contains(slot) || times.revisited.contains(&atom)));
+            planner.needed.extend(own.iter().filter(|slot| seen.contains(slot) || lifetimes.revisited.contains(&atom)));
             seen.extend(own);
         }
         let shared = planner.conditions.iter().filter(|one| !atoms.clone().any(|atom| planner.is_local(one, atom)));
         let read: Vec<usize> = shared.flat_map(|condition| condition.needs.slots.iter().copied()).collect();
-        planner.needed.extend(read.into_iter().chain(times.anchor.map(|anchor| anchor.slot)));
+        planner.needed.extend(read.into_iter().chain(lifetimes.anchor.map(|anchor| anchor.slot)));
         for atom in atoms {
             let local = planner.conditions.iter().filter(|condition| planner.is_local(condition, atom));
             let filter = Filter {
@@ -104,25 +106,33 @@ impl<'a> Planner<'a> {
                 conditions: local.map(|one| one.formula.clone()).collect(),
             };
             let branch = planner.program.branches.len();
-            planner.triggers.push(Trigger { branch, atom, filter, stores: Vec::new(), holds: Vec::new(), join: None });
+            planner.triggers.push(Trigger {
+                branch,
+                atom,
+                filter,
+                destinations: Vec::new(),
+                holds: Vec::new(),
+                join: None,
+            });
         }
         Ok(planner)
     }
 
     /// Adds the triggers to their kinds. Gives the last steps, and the extents of a match before and after them.
-    pub fn plan(mut self) -> (Vec<Step>, [Extent; 2]) {
-        let (times, atoms) = (self.times, &self.typed.branch.atoms);
+    pub fn plan(mut self) -> (Vec<JoinStep>, [Extent; 2]) {
+        let (lifetimes, atoms) = (self.lifetimes, &self.typed.branch.atoms);
         let positive = || (0..atoms.len()).filter(|&atom| !atoms[atom].negated);
         let (current, joined): (Vec<usize>, Vec<usize>) =
-            positive().partition(|&atom| times.lives[atom] == Life::Current);
-        let is_late = |one: &Condition| one.formula.leaves().into_iter().any(|leaf| reads_end(leaf, &times.revisited));
+            positive().partition(|&atom| lifetimes.lives[atom] == Lifetime::Current);
+        let is_late =
+            |one: &Condition| one.formula.leaves().into_iter().any(|leaf| reads_end(leaf, &lifetimes.revisited));
         let (late, early): (Vec<_>, Vec<_>) =
             self.conditions.iter().filter(|one| one.negation.is_none()).cloned().partition(is_late);
-        for &atom in &times.triggers {
+        for &atom in &lifetimes.triggers {
             self.triggers[atom].join = Some(self.join(atom, &joined, early.clone(), None));
         }
-        for (atom, life) in times.lives.iter().enumerate() {
-            if let Life::Held(partners) = life {
+        for (atom, life) in lifetimes.lives.iter().enumerate() {
+            if let Lifetime::Held(partners) = life {
                 self.hold(atom, partners);
             }
         }
@@ -130,8 +140,8 @@ impl<'a> Planner<'a> {
         let mut known = self.known(joined.iter().copied());
         let (mut steps, before) = (Vec::new(), self.extent(&known));
         let mut open: Vec<Condition> = early.into_iter().filter(|one| !one.is_decided_by(&known)).chain(late).collect();
-        times.revisited.iter().for_each(|atom| _ = known.atoms.remove(atom));
-        for &atom in &times.revisited {
+        lifetimes.revisited.iter().for_each(|atom| _ = known.atoms.remove(atom));
+        for &atom in &lifetimes.revisited {
             self.step(atom, Age::Same, false, &mut known, &mut open, &mut steps);
         }
         let mut rest = current;
@@ -140,7 +150,7 @@ impl<'a> Planner<'a> {
         }
         for atom in (0..atoms.len()).filter(|&atom| atoms[atom].negated) {
             let mut own = self.conditions.iter().filter(|one| one.negation == Some(atom)).cloned().collect();
-            let age = if times.lives[atom] == Life::Current { Age::Current } else { Age::Any };
+            let age = if lifetimes.lives[atom] == Lifetime::Current { Age::Current } else { Age::Any };
             self.step(atom, age, false, &mut known.clone(), &mut own, &mut steps);
             steps.last_mut().expect("a step was added").negation = Some(self.twins(atom));
         }
@@ -150,19 +160,19 @@ impl<'a> Planner<'a> {
         for trigger in self
             .triggers
             .into_iter()
-            .filter(|one| one.join.is_some() || !one.stores.is_empty() || !one.holds.is_empty())
+            .filter(|one| one.join.is_some() || !one.destinations.is_empty() || !one.holds.is_empty())
         {
             self.program.kinds[self.typed.kinds[trigger.atom]].triggers.push(trigger);
         }
         (steps, [before, after])
     }
 
-    fn known(&self, atoms: impl IntoIterator<Item = usize>) -> Known {
+    fn known(&self, atoms: impl IntoIterator<Item = usize>) -> Bindings {
         let atoms: Set = atoms.into_iter().collect();
-        Known { slots: atoms.iter().flat_map(|&atom| self.typed.slots(atom)).collect(), atoms }
+        Bindings { slots: atoms.iter().flat_map(|&atom| self.typed.slots(atom)).collect(), atoms }
     }
 
-    fn extent(&self, known: &Known) -> Extent {
+    fn extent(&self, known: &Bindings) -> Extent {
         Extent {
             atoms: known.atoms.iter().copied().collect(),
             slots: known.slots.intersection(&self.needed).copied().collect(),
@@ -184,25 +194,31 @@ impl<'a> Planner<'a> {
             && condition.is_decided_by(&self.known([atom]))
     }
 
-    fn test(&self, atom: usize, slot: usize, is_bound: bool) -> Test {
+    fn test(&self, atom: usize, slot: usize, is_bound: bool) -> CellTest {
         let (atoms, is_float) = (&self.typed.branch.atoms, self.typed.vars[slot].ty == Some(Type::Float));
         let sharers = (0..atoms.len()).filter(|&other| other == atom || !atoms[other].negated);
         let required = sharers.flat_map(|other| self.typed.slots(other)).filter(|own| *own == slot).count() > 1;
-        if is_bound { Test::Same { slot, is_float } } else { Test::Bind { slot, is_float, required } }
+        if is_bound { CellTest::Same { slot, is_float } } else { CellTest::Bind { slot, is_float, required } }
     }
 
     /// The tests of a whole event or version.
-    fn tests(&self, atom: usize, bound: &Set) -> Vec<(usize, Test)> {
+    fn tests(&self, atom: usize, bound: &Set) -> Vec<(usize, CellTest)> {
         let mut seen = Set::new();
-        let test = |(cell, part): &(usize, Part)| match part {
-            Part::Var(slot) => (*cell, self.test(atom, *slot, !seen.insert(*slot) || bound.contains(slot))),
-            Part::Constant(bytes) => (*cell, Test::Is(bytes.clone())),
+        let test = |(cell, part): &(usize, PatternPart)| match part {
+            PatternPart::Var(slot) => (*cell, self.test(atom, *slot, !seen.insert(*slot) || bound.contains(slot))),
+            PatternPart::Constant(bytes) => (*cell, CellTest::Is(bytes.clone())),
         };
         self.typed.patterns[atom].iter().map(test).collect()
     }
 
     /// The steps from a trigger to all the members. `fresh` is the one that is being held, and so is not held yet.
-    fn join(&mut self, trigger: usize, members: &[usize], mut open: Vec<Condition>, fresh: Option<usize>) -> Vec<Step> {
+    fn join(
+        &mut self,
+        trigger: usize,
+        members: &[usize],
+        mut open: Vec<Condition>,
+        fresh: Option<usize>,
+    ) -> Vec<JoinStep> {
         let (mut known, mut steps) = (self.known([trigger]), Vec::new());
         open.retain(|condition| !self.is_local(condition, trigger));
         let mut rest: Vec<usize> = members.iter().copied().filter(|&atom| atom != trigger).collect();
@@ -214,15 +230,15 @@ impl<'a> Planner<'a> {
     }
 
     /// Takes the atom that is likely to have the fewest candidates.
-    fn take_best(&self, rest: &mut Vec<usize>, known: &Known, fresh: Option<usize>) -> Option<usize> {
-        let is_anchored = self.times.anchor.is_some_and(|anchor| known.slots.contains(&anchor.slot));
+    fn take_best(&self, rest: &mut Vec<usize>, known: &Bindings, fresh: Option<usize>) -> Option<usize> {
+        let is_anchored = self.lifetimes.anchor.is_some_and(|anchor| known.slots.contains(&anchor.slot));
         let merit = |atom: usize| {
             let shared = self.typed.slots(atom).filter(|slot| known.slots.contains(slot)).count();
-            match &self.times.lives[atom] {
-                Life::Fact if is_anchored => (4, 0),
-                Life::Held(_) if fresh != Some(atom) => (if is_anchored { 2 } else { 0 }, shared),
+            match &self.lifetimes.lives[atom] {
+                Lifetime::Fact if is_anchored => (4, 0),
+                Lifetime::Held(_) if fresh != Some(atom) => (if is_anchored { 2 } else { 0 }, shared),
                 _ if self.object_key(atom, &known.slots).is_some() => (3, 0),
-                life => (1, 2 * shared + usize::from(*life == Life::Fact)),
+                life => (1, 2 * shared + usize::from(*life == Lifetime::Fact)),
             }
         };
         let best = (0..rest.len()).rev().max_by_key(|&at| merit(rest[at]))?;
@@ -234,27 +250,27 @@ impl<'a> Planner<'a> {
         atom: usize,
         age: Age,
         is_fresh: bool,
-        known: &mut Known,
+        known: &mut Bindings,
         open: &mut Vec<Condition>,
-        steps: &mut Vec<Step>,
+        steps: &mut Vec<JoinStep>,
     ) {
         let key: Set = self.typed.slots(atom).filter(|slot| known.slots.contains(slot)).collect();
         let kind = self.typed.kinds[atom];
-        let (access, kept) = match (self.program.kinds[kind].origin, &self.times.lives[atom]) {
-            (Origin::Version(state), _) => (self.versions(atom, state, &known.slots), None),
-            (_, Life::Fact) => {
-                if let Some(anchor) = self.times.anchor.filter(|anchor| !known.slots.contains(&anchor.slot)) {
+        let (access, kept) = match (self.program.kinds[kind].origin, &self.lifetimes.lives[atom]) {
+            (EventOrigin::Version(state), _) => (self.versions(atom, state, &known.slots), None),
+            (_, Lifetime::Fact) => {
+                if let Some(anchor) = self.lifetimes.anchor.filter(|anchor| !known.slots.contains(&anchor.slot)) {
                     let access = Access::Instances(self.list(atom, &key));
-                    steps.push(Step { atom, access, age, filter: Filter::default(), negation: None });
+                    steps.push(JoinStep { atom, access, age, filter: Filter::default(), negation: None });
                     known.slots.insert(anchor.slot);
                 }
                 (Access::Facts(self.program.kinds[kind].digest), None)
             }
-            (_, Life::Held(_)) if !is_fresh => {
+            (_, Lifetime::Held(_)) if !is_fresh => {
                 let Hold { digest, slots, .. } = self.held(atom);
                 (Access::Facts(digest), Some(slots))
             }
-            _ => self.lane(atom, key),
+            _ => self.queue(atom, key),
         };
         let tests = match &kept {
             Some(slots) => {
@@ -268,12 +284,12 @@ impl<'a> Planner<'a> {
         open.retain(|condition| kept.is_none() || !self.is_local(condition, atom));
         let conditions =
             open.extract_if(.., |condition| condition.is_decided_by(known)).map(|one| one.formula).collect();
-        steps.push(Step { atom, access, age, filter: Filter { tests, conditions }, negation: None });
+        steps.push(JoinStep { atom, access, age, filter: Filter { tests, conditions }, negation: None });
     }
 
     fn index(&self, name: &str, key: &Set) -> Index {
         let digest = digest(&format!("{:x} {name} {key:?}", self.digest));
-        Index { digest, values: key.iter().map(|&slot| Source::Slot(slot)).collect() }
+        Index { digest, values: key.iter().map(|&slot| Operand::Slot(slot)).collect() }
     }
 
     /// The slots of an atom that are worth keeping.
@@ -281,44 +297,48 @@ impl<'a> Planner<'a> {
         &self.known([atom]).slots & &self.needed
     }
 
-    fn lane(&mut self, atom: usize, key: Set) -> (Access, Option<Vec<usize>>) {
-        let group = self.lanes.iter().position(|(other, _)| *other == key).unwrap_or_else(|| {
-            self.lanes.push((key.clone(), Vec::new()));
-            self.lanes.len() - 1
+    fn queue(&mut self, atom: usize, key: Set) -> (Access, Option<Vec<usize>>) {
+        let group = self.queues.iter().position(|(other, _)| *other == key).unwrap_or_else(|| {
+            self.queues.push((key.clone(), Vec::new()));
+            self.queues.len() - 1
         });
-        let members = &mut self.lanes[group].1;
+        let members = &mut self.queues[group].1;
         let is_new = !members.contains(&atom);
         members.extend(is_new.then_some(atom));
         let at = members.iter().position(|&member| member == atom).unwrap_or(0);
-        let (index, lane) = (self.index(&format!("events {}", at / 2), &key), at % 2);
+        let (index, queue) = (self.index(&format!("events {}", at / 2), &key), at % 2);
         let slots: Vec<usize> = self.kept(atom).difference(&key).copied().collect();
         if is_new {
-            let keep = match &self.times.lives[atom] {
-                Life::Held(partners) => {
-                    let bounds = self.line.given(Some(atom));
+            let keep = match &self.lifetimes.lives[atom] {
+                Lifetime::Held(partners) => {
+                    let bounds = self.timeline.given(Some(atom));
                     partners.iter().map(|&partner| whole_ms(bounds.between(atom, partner))).max().unwrap_or(0)
                 }
-                Life::Timed(keep) => *keep,
+                Lifetime::Timed(keep) => *keep,
                 _ => 0,
             };
-            self.program.buckets.entry(index.digest).or_default()[lane] = keep;
+            self.program.buckets.entry(index.digest).or_default()[queue] = keep;
             let copies = (keep == FOREVER).then(|| self.twins(atom).len() + 1);
-            self.triggers[atom].stores.push(Store::Lane {
+            self.triggers[atom].destinations.push(Destination::Queue {
                 index: index.clone(),
-                lane,
+                queue,
                 keep,
                 slots: slots.clone(),
                 copies,
             });
         }
-        (Access::Lane(index, lane), Some(slots))
+        (Access::Queue(index, queue), Some(slots))
     }
 
     /// An index of the actions that have a fact for this atom.
     fn list(&mut self, atom: usize, key: &Set) -> Index {
-        let (index, stores) = (self.index(&format!("actions {atom}"), key), &mut self.triggers[atom].stores);
-        if !stores.iter().any(|store| matches!(store, Store::Instances(other) if other.digest == index.digest)) {
-            stores.push(Store::Instances(index.clone()));
+        let (index, destinations) =
+            (self.index(&format!("actions {atom}"), key), &mut self.triggers[atom].destinations);
+        if !destinations
+            .iter()
+            .any(|store| matches!(store, Destination::Instances(other) if other.digest == index.digest))
+        {
+            destinations.push(Destination::Instances(index.clone()));
         }
         index
     }
@@ -334,7 +354,7 @@ impl<'a> Planner<'a> {
     /// Joins an outside event with the facts that it must be near, to find the actions that should keep it.
     fn hold(&mut self, atom: usize, partners: &[usize]) {
         let members = [partners, &[atom]].concat();
-        let (known, bounds) = (self.known(members.iter().copied()), self.line.given(Some(atom)));
+        let (known, bounds) = (self.known(members.iter().copied()), self.timeline.given(Some(atom)));
         let applies =
             |one: &&Condition| one.negation.is_none_or(|negation| negation == atom) && one.is_decided_by(&known);
         let mut conditions: Vec<Condition> = self.conditions.iter().filter(applies).cloned().collect();
@@ -347,22 +367,24 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn cell(&self, atom: usize, cell: usize, bound: &Set) -> Option<Source> {
+    fn cell(&self, atom: usize, cell: usize, bound: &Set) -> Option<Operand> {
         let column = &self.program.kinds[self.typed.kinds[atom]].columns[cell];
         self.typed.known(atom, cell, column, &|slot| bound.contains(&slot))
     }
 
     fn object_key(&self, atom: usize, bound: &Set) -> Option<Index> {
-        let Origin::Version(state) = self.program.kinds[self.typed.kinds[atom]].origin else { return None };
+        let EventOrigin::Version(state) = self.program.kinds[self.typed.kinds[atom]].origin else { return None };
         let state = &self.program.states[state];
         let values = state.key.iter().map(|&cell| self.cell(atom, cell, bound)).collect::<Option<_>>()?;
         Some(Index { digest: state.digest, values })
     }
 
     fn versions(&mut self, atom: usize, state: usize, bound: &Set) -> Access {
-        let (pin, keep) = match self.times.lives[atom] {
-            Life::Timed(keep) => (None, Some(keep)),
-            Life::Pinned(back) => (self.times.start.map(|start| (self.list(start, &Set::new()).digest, back)), Some(0)),
+        let (pin, keep) = match self.lifetimes.lives[atom] {
+            Lifetime::Timed(keep) => (None, Some(keep)),
+            Lifetime::Pinned(back) => {
+                (self.lifetimes.start.map(|start| (self.list(start, &Set::new()).digest, back)), Some(0))
+            }
             _ => (None, None),
         };
         let width = self.program.kinds[self.typed.kinds[atom]].columns.len();

@@ -1,7 +1,7 @@
 //! The kinds of event, the actions and the states that a block declares or implies.
 
-use crate::program::{Action, Change, Column, Implied, Input, Kind, Origin, Phase, Program, State};
-use crate::syntax::{self, Atom, BECAUSE, Checked, Declaration, Head, ID, Name, PROV, Plain, STEP, spelled};
+use crate::program::{Action, Change, Column, EventKind, EventOrigin, Implied, Input, ObjectType, Phase, Program};
+use crate::syntax::{self, Atom, BECAUSE, Head, ID, Name, PROV, PlainRules, Result, STEP, SchemaDeclaration, spelled};
 use dsm_runtime::{Problem, Schema, Type};
 use std::collections::HashMap;
 
@@ -11,7 +11,7 @@ const PHASES: [(Phase, &str); 3] =
     [(Phase::Initiated, "initiated"), (Phase::Succeeded, "succeeded"), (Phase::Failed, "failed")];
 
 #[derive(Default)]
-pub struct Names {
+pub struct SymbolTable {
     pub events: HashMap<String, usize>,
     pub actions: HashMap<String, usize>,
     pub states: HashMap<String, usize>,
@@ -35,9 +35,9 @@ pub fn unknown<'a>(what: &str, name: &Name, known: impl Iterator<Item = &'a Stri
 }
 
 /// The declared fields, none of which may have a reserved name.
-fn columns(declaration: &Declaration, reserved: &[&str]) -> Checked<Vec<Column>> {
+fn columns(declaration: &SchemaDeclaration, reserved: &[&str]) -> Result<Vec<Column>> {
     let mut columns: Vec<Column> = Vec::new();
-    for syntax::Declared { name, ty, .. } in &declaration.fields {
+    for syntax::FieldDeclaration { name, ty, .. } in &declaration.fields {
         if reserved.contains(&name.text.as_str()) {
             return Err(name.error(format!("`{name}` is filled in by the system")).hint("give the field another name"));
         }
@@ -49,12 +49,12 @@ fn columns(declaration: &Declaration, reserved: &[&str]) -> Checked<Vec<Column>>
     Ok(columns)
 }
 
-impl Names {
-    pub fn declare(plain: &Plain, inputs: &[(&str, &Schema)], program: &mut Program) -> Checked<Self> {
+impl SymbolTable {
+    pub fn declare(plain: &PlainRules, inputs: &[(&str, &Schema)], program: &mut Program) -> Result<Self> {
         let mut names = Self::default();
         for (name, schema) in inputs {
             let columns = schema.fields().iter().map(|field| column(&field.name, field.ty)).collect();
-            let kind = names.add(program, &Name::new(*name, &(0..0)), Origin::Input, columns, None)?;
+            let kind = names.add(program, &Name::new(*name, &(0..0)), EventOrigin::Input, columns, None)?;
             program.inputs.push(Input { schema: (*schema).clone(), kind, implied: Vec::new(), feeds: Vec::new() });
         }
         plain.states.iter().try_for_each(|state| names.state(program, state))?;
@@ -65,10 +65,10 @@ impl Names {
             let Head::Detect(term) = &rule.head else { continue };
             let known = names.events.get(&term.name.text).map(|&kind| program.kinds[kind].origin);
             let (origin, second) = match (known, rule.head.owner()) {
-                (Some(Origin::Derived), _) | (Some(Origin::Mark), Some(_)) => continue,
-                (Some(Origin::Action(_, Phase::Succeeded | Phase::Failed)), Some(_)) => continue,
-                (None, Some(_)) if term.get(PROV).is_some() => (Origin::Mark, column(PROV, Type::String)),
-                (None, _) if term.name.split().is_none() => (Origin::Derived, column("begin", Type::Time)),
+                (Some(EventOrigin::Derived), _) | (Some(EventOrigin::Mark), Some(_)) => continue,
+                (Some(EventOrigin::Action(_, Phase::Succeeded | Phase::Failed)), Some(_)) => continue,
+                (None, Some(_)) if term.get(PROV).is_some() => (EventOrigin::Mark, column(PROV, Type::String)),
+                (None, _) if term.name.split().is_none() => (EventOrigin::Derived, column("begin", Type::Time)),
                 _ => {
                     let hint = "`DETECT` takes a new name without `$`, or an outcome such as `x$failed{ id{var Id} }`";
                     return Err(term.name.error(format!("a rule cannot derive `{}` like this", term.name)).hint(hint));
@@ -84,17 +84,17 @@ impl Names {
         &mut self,
         program: &mut Program,
         name: &Name,
-        origin: Origin,
+        origin: EventOrigin,
         columns: Vec<Column>,
         declared: Option<&[Column]>,
-    ) -> Checked<usize> {
+    ) -> Result<usize> {
         let kind = program.kinds.len();
-        if !matches!(origin, Origin::Version(_)) && self.events.insert(name.text.clone(), kind).is_some() {
+        if !matches!(origin, EventOrigin::Version(_)) && self.events.insert(name.text.clone(), kind).is_some() {
             return Err(name.error(format!("`{name}` is defined twice")));
         }
         self.declared.push(declared.map(<[Column]>::to_vec));
         let name = name.text.clone();
-        program.kinds.push(Kind { name, digest: 0, origin, columns, output: None, triggers: Vec::new() });
+        program.kinds.push(EventKind { name, digest: 0, origin, columns, output: None, triggers: Vec::new() });
         Ok(kind)
     }
 
@@ -104,7 +104,7 @@ impl Names {
         name: &Name,
         parameters: Vec<Column>,
         change: Option<(usize, Change)>,
-    ) -> Checked<()> {
+    ) -> Result<()> {
         let (index, mut kinds) = (program.actions.len(), [0; 3]);
         if self.actions.insert(name.text.clone(), index).is_some() {
             return Err(name.error(format!("the action `{name}` is defined twice")));
@@ -114,14 +114,14 @@ impl Names {
         for (phase, word) in PHASES {
             let name = Name::new(format!("{}${word}", name.text), &name.span);
             kinds[phase as usize] =
-                self.add(program, &name, Origin::Action(index, phase), columns.clone(), Some(&parameters))?;
+                self.add(program, &name, EventOrigin::Action(index, phase), columns.clone(), Some(&parameters))?;
         }
         let (name, parameters) = (name.text.clone(), parameters.len());
         program.actions.push(Action { name, digest: 0, kinds, parameters, change, branches: Vec::new(), linger: None });
         Ok(())
     }
 
-    fn state(&mut self, program: &mut Program, state: &syntax::State) -> Checked<()> {
+    fn state(&mut self, program: &mut Program, state: &syntax::StateDeclaration) -> Result<()> {
         let (name, index) = (&state.schema.name, program.states.len());
         if self.states.insert(name.text.clone(), index).is_some() {
             return Err(name.error(format!("the state `{name}` is defined twice")));
@@ -134,12 +134,12 @@ impl Names {
             let at = fields.iter().position(|field| field.name == key.text);
             at.map(|at| at + 1).ok_or_else(|| unknown("field", key, fields.iter().map(|field| &field.name)))
         };
-        let key: Vec<usize> = state.key.iter().map(position).collect::<Checked<_>>()?;
+        let key: Vec<usize> = state.key.iter().map(position).collect::<Result<_>>()?;
         let (cells, mut changes) = ([&[column("ts", Type::Time)], &fields[..]].concat(), [0; 3]);
         let part = |word: &str| Name::new(format!("{}${word}", name.text), &name.span);
-        let kind = self.add(program, name, Origin::Version(index), cells.clone(), Some(&fields))?;
+        let kind = self.add(program, name, EventOrigin::Version(index), cells.clone(), Some(&fields))?;
         for (change, word) in changes.iter_mut().zip(["created", "updated", "terminated"]) {
-            *change = self.add(program, &part(word), Origin::Change, cells.clone(), Some(&fields))?;
+            *change = self.add(program, &part(word), EventOrigin::Change, cells.clone(), Some(&fields))?;
         }
         for (word, change) in [("create", Change::Write), ("update", Change::Write), ("terminate", Change::Terminate)] {
             self.action(program, &part(word), fields.clone(), Some((index, change)))?;
@@ -162,16 +162,16 @@ impl Names {
             input.feeds.push((index, sources));
         }
         let (name, indexes, pins) = (name.text.clone(), Vec::new(), Vec::new());
-        program.states.push(State { name, digest: 0, kind, changes, key, indexes, history: None, pins });
+        program.states.push(ObjectType { name, digest: 0, kind, changes, key, indexes, history: None, pins });
         Ok(())
     }
 
     /// Holds a stream to its `EVENT`, or gives a derived event its fields.
-    fn event(&mut self, program: &mut Program, event: &Declaration) -> Checked<()> {
+    fn event(&mut self, program: &mut Program, event: &SchemaDeclaration) -> Result<()> {
         let name = &event.name;
         let &index = self.events.get(&name.text).ok_or_else(|| unknown("event", name, self.events.keys()))?;
         let kind = &mut program.kinds[index];
-        let fields = columns(event, if kind.origin == Origin::Input { &[] } else { &["ts", "begin"] })?;
+        let fields = columns(event, if kind.origin == EventOrigin::Input { &[] } else { &["ts", "begin"] })?;
         if self.declared[index].replace(fields.clone()).is_some() {
             return Err(name.error(format!("`{name}` is declared twice")));
         }
@@ -200,7 +200,7 @@ impl Names {
         Ok(())
     }
 
-    pub fn kind_of(&self, atom: &Atom, program: &Program) -> Checked<usize> {
+    pub fn kind_of(&self, atom: &Atom, program: &Program) -> Result<usize> {
         let name = &atom.term.name;
         match (atom.is_state, self.states.get(&name.text), self.events.get(&name.text)) {
             (true, Some(&state), _) => Ok(program.states[state].kind),
@@ -212,7 +212,7 @@ impl Names {
     }
 }
 
-fn agree(field: &syntax::Declared, found: Type, stream: &Name) -> Checked<()> {
+fn agree(field: &syntax::FieldDeclaration, found: Type, stream: &Name) -> Result<()> {
     match field.ty.filter(|&ty| !fits(found, ty)) {
         Some(ty) => {
             let (name, declared, found) = (&field.name, ty.with_article(), found.with_article());

@@ -1,13 +1,13 @@
 //! What follows from the time bounds of one alternative: how long a match waits, and how long each event must be kept.
 
-use super::typed::{Part, Typed};
+use super::typed::{PatternPart, TypedAlternative};
 use crate::logic::{Bounds, Formula, Timeline, UNBOUNDED, begin, end, whole_ms};
-use crate::program::{Anchor, FOREVER, Origin, Program, Wait};
-use crate::syntax::{Checked, ID, PROV};
+use crate::program::{Anchor, EventOrigin, FOREVER, Program, Wait};
+use crate::syntax::{ID, PROV, Result};
 use dsm_runtime::Problem;
 
 #[derive(Clone, PartialEq)]
-pub enum Life {
+pub enum Lifetime {
     /// An event is kept for so many milliseconds, and a version for so many past its end.
     Timed(i64),
     /// It is one of the anchor's own events.
@@ -20,7 +20,7 @@ pub enum Life {
 }
 
 pub struct Lifetimes {
-    pub lives: Vec<Life>,
+    pub lives: Vec<Lifetime>,
     /// The atoms that can be the last of a match to come.
     pub triggers: Vec<usize>,
     pub waits: Vec<Wait>,
@@ -38,39 +38,44 @@ pub struct Lifetimes {
 }
 
 struct Analysis<'a> {
-    typed: &'a Typed<'a>,
+    typed: &'a TypedAlternative<'a>,
     program: &'a Program,
     /// For each atom, the bounds that hold when it is there.
     bounds: Vec<Bounds>,
-    line: &'a Timeline,
+    timeline: &'a Timeline,
     events: Vec<usize>,
     /// Each trigger's moment.
     moments: Vec<usize>,
 }
 
 /// `owner` is the slot of the action whose own rule this is.
-pub fn analyse(typed: &Typed<'_>, line: &Timeline, owner: Option<usize>, program: &Program) -> Checked<Lifetimes> {
+pub fn analyse(
+    typed: &TypedAlternative<'_>,
+    timeline: &Timeline,
+    owner: Option<usize>,
+    program: &Program,
+) -> Result<Lifetimes> {
     let atoms = &typed.branch.atoms;
     let events: Vec<usize> = (0..atoms.len()).filter(|&atom| atoms[atom].is_awaited()).collect();
     if events.is_empty() {
         let hint = "add one outside any `not`; to react to a state, query its `$updated`";
         return Err(atoms[0].term.name.error("this query has no event to set it off").hint(hint));
     }
-    let bounds =
-        (0..atoms.len()).map(|atom| if atoms[atom].negated { line.given(Some(atom)) } else { line.bounds.clone() });
+    let bounds = (0..atoms.len())
+        .map(|atom| if atoms[atom].negated { timeline.given(Some(atom)) } else { timeline.bounds.clone() });
     let moment = |atom: usize| if atoms[atom].is_state { begin(atom) } else { end(atom) };
     let can_be_last = |&atom: &usize| {
         let least = i64::from(atoms[atom].is_state);
         let is_joined = !atoms[atom].negated && !typed.branch.is_current(&atoms[atom]);
-        is_joined && events.iter().all(|&other| line.bounds.gap(end(other), moment(atom)) >= least)
+        is_joined && events.iter().all(|&other| timeline.bounds.gap(end(other), moment(atom)) >= least)
     };
     let triggers: Vec<usize> = (0..atoms.len()).filter(can_be_last).collect();
     let moments = triggers.iter().map(|&atom| moment(atom)).collect();
-    Analysis { typed, program, bounds: bounds.collect(), line, events, moments }.lifetimes(triggers, owner)
+    Analysis { typed, program, bounds: bounds.collect(), timeline, events, moments }.lifetimes(triggers, owner)
 }
 
 impl Analysis<'_> {
-    fn lifetimes(&self, triggers: Vec<usize>, owner: Option<usize>) -> Checked<Lifetimes> {
+    fn lifetimes(&self, triggers: Vec<usize>, owner: Option<usize>) -> Result<Lifetimes> {
         let (waits, revisited) = self.waits()?;
         let least = |wait: &Wait| wait.iter().map(|&(_, gap)| whole_ms(gap)).min().unwrap_or(0);
         let wait = waits.iter().map(least).max().unwrap_or(0);
@@ -80,11 +85,12 @@ impl Analysis<'_> {
         let facts: Vec<usize> = self.events.iter().copied().filter(|&atom| is_fact(atom)).collect();
         let origin = |atom: usize| self.program.kinds[self.typed.kinds[atom]].origin;
         let own = || facts.iter().copied().filter(|&atom| ties(atom, ID));
-        let start = own().find(|&atom| matches!(origin(atom), Origin::Action(_, crate::program::Phase::Initiated)));
+        let start =
+            own().find(|&atom| matches!(origin(atom), EventOrigin::Action(_, crate::program::Phase::Initiated)));
         let action =
-            own().find_map(|atom| if let Origin::Action(action, _) = origin(atom) { Some(action) } else { None });
-        let life = |atom: usize| if is_fact(atom) { Ok(Life::Fact) } else { self.life(atom, wait, &facts, start) };
-        let lives = (0..self.bounds.len()).map(life).collect::<Checked<_>>()?;
+            own().find_map(|atom| if let EventOrigin::Action(action, _) = origin(atom) { Some(action) } else { None });
+        let life = |atom: usize| if is_fact(atom) { Ok(Lifetime::Fact) } else { self.life(atom, wait, &facts, start) };
+        let lives = (0..self.bounds.len()).map(life).collect::<Result<_>>()?;
         let linger = slot.filter(|_| owner.is_none()).map(|slot| self.linger(slot, &facts, action)).transpose()?;
         let anchor = slot.map(|slot| Anchor { slot, linger: linger.map(|linger| linger + wait) });
         let span = self.events.iter().map(|&atom| self.reach(atom, begin(atom))).max().unwrap_or(0);
@@ -109,9 +115,10 @@ impl Analysis<'_> {
     /// The slot in this field, if the atom is an event of one of the block's actions.
     fn tie(&self, atom: usize, field: &str) -> Option<usize> {
         let kind = &self.program.kinds[self.typed.kinds[atom]];
-        let is_own = matches!(kind.origin, Origin::Action(..)) || kind.origin == Origin::Mark && field == PROV;
+        let is_own =
+            matches!(kind.origin, EventOrigin::Action(..)) || kind.origin == EventOrigin::Mark && field == PROV;
         self.typed.patterns[atom].iter().find_map(|(cell, part)| match part {
-            Part::Var(slot) if is_own && kind.columns[*cell].name == field => Some(*slot),
+            PatternPart::Var(slot) if is_own && kind.columns[*cell].name == field => Some(*slot),
             _ => None,
         })
     }
@@ -126,12 +133,12 @@ impl Analysis<'_> {
     }
 
     /// How long after an action's end the last event of a match can come.
-    fn linger(&self, slot: usize, facts: &[usize], action: Option<usize>) -> Checked<i64> {
+    fn linger(&self, slot: usize, facts: &[usize], action: Option<usize>) -> Result<i64> {
         let ends_at_once = action.is_some_and(|action| self.program.actions[action].branches.is_empty());
         let mut linger = 0;
         for &moment in &self.moments {
             let atom = moment / 2;
-            match facts.iter().map(|&fact| self.line.bounds.gap(end(fact), moment)).min() {
+            match facts.iter().map(|&fact| self.timeline.bounds.gap(end(fact), moment)).min() {
                 Some(gap) if gap < UNBOUNDED => linger = linger.max(whole_ms(gap)),
                 _ if self.typed.slots(atom).all(|own| own != slot) => return Err(self.unbounded(atom)),
                 _ if ends_at_once => {
@@ -144,7 +151,7 @@ impl Analysis<'_> {
         Ok(linger)
     }
 
-    fn waits(&self) -> Checked<(Vec<Wait>, Vec<usize>)> {
+    fn waits(&self) -> Result<(Vec<Wait>, Vec<usize>)> {
         let (mut waits, mut revisited) = (Vec::new(), Vec::new());
         for (index, atom) in
             self.typed.branch.atoms.iter().enumerate().filter(|(_, atom)| !self.typed.branch.is_current(atom))
@@ -152,7 +159,7 @@ impl Analysis<'_> {
             let (for_state, name) = (atom.is_state, &atom.term.name);
             if for_state {
                 let questions =
-                    self.line.questions(index).into_iter().filter(|(point, _)| self.events.contains(&(point / 2)));
+                    self.timeline.questions(index).into_iter().filter(|(point, _)| self.events.contains(&(point / 2)));
                 let before = waits.len();
                 waits.extend(questions.map(|limit| vec![limit]));
                 revisited.extend((waits.len() > before && !atom.negated).then_some(index));
@@ -178,23 +185,23 @@ impl Analysis<'_> {
         Ok((waits, revisited))
     }
 
-    fn life(&self, index: usize, wait: i64, facts: &[usize], start: Option<usize>) -> Checked<Life> {
+    fn life(&self, index: usize, wait: i64, facts: &[usize], start: Option<usize>) -> Result<Lifetime> {
         let (atom, bounds) = (&self.typed.branch.atoms[index], &self.bounds[index]);
         let (reach, near) = (self.reach(index, end(index)), |fact: &usize| bounds.between(index, *fact) < UNBOUNDED);
         let partners: Vec<usize> = facts.iter().copied().filter(near).collect();
         Ok(match start.filter(near) {
-            _ if self.typed.branch.is_current(atom) => Life::Current,
-            _ if reach < UNBOUNDED => Life::Timed(whole_ms(reach) + if atom.is_awaited() { 0 } else { wait }),
-            Some(start) if atom.is_state => Life::Pinned(whole_ms(bounds.between(index, start))),
-            _ if !atom.is_state && !partners.is_empty() => Life::Held(partners),
-            _ if !atom.is_state && atom.negated && self.has_upper_bounds_only(index) => Life::Timed(FOREVER),
+            _ if self.typed.branch.is_current(atom) => Lifetime::Current,
+            _ if reach < UNBOUNDED => Lifetime::Timed(whole_ms(reach) + if atom.is_awaited() { 0 } else { wait }),
+            Some(start) if atom.is_state => Lifetime::Pinned(whole_ms(bounds.between(index, start))),
+            _ if !atom.is_state && !partners.is_empty() => Lifetime::Held(partners),
+            _ if !atom.is_state && atom.negated && self.has_upper_bounds_only(index) => Lifetime::Timed(FOREVER),
             _ => return Err(self.unbounded(index)),
         })
     }
 
     /// If so, the earliest event with certain values does all that later ones can.
     fn has_upper_bounds_only(&self, negation: usize) -> bool {
-        let own = self.line.formulas.iter().filter(|(owner, _)| *owner == Some(negation));
+        let own = self.timeline.formulas.iter().filter(|(owner, _)| *owner == Some(negation));
         own.flat_map(|(_, formula)| formula.leaves()).all(|leaf| match leaf {
             Formula::Gap { from, to, .. } => from / 2 != negation && *to != begin(negation),
             Formula::Value(value) => value

@@ -11,14 +11,14 @@ pub use typed::VARIABLES;
 
 use crate::digest;
 use crate::interface::Interface;
-use crate::logic::{self, PART, Setting, Timeline, branches};
-use crate::program::{Branch, Column, Head, Need, Origin, Program, Source};
-use crate::syntax::{self, Atom, Checked, Expr, ID, PROV, Plain, Rule, spelled};
+use crate::logic::{self, Environment, PART, Timeline, branches};
+use crate::program::{Branch, Column, CompiledHead, EventOrigin, Operand, Precondition, Program};
+use crate::syntax::{self, Atom, Expr, ID, PROV, PlainRules, Result, Rule, spelled};
 use dsm_runtime::{Field, Problem, Schema, Type};
-use kinds::{Names, TAIL};
-use lifetimes::{Life, Lifetimes};
+use kinds::{SymbolTable, TAIL};
+use lifetimes::{Lifetime, Lifetimes};
 use std::collections::{BTreeSet, HashMap, VecDeque};
-use typed::Typed;
+use typed::TypedAlternative;
 
 /// Whether the system fills in this field of an action's events.
 fn is_system(field: &str) -> bool {
@@ -28,50 +28,50 @@ fn is_system(field: &str) -> bool {
 struct Compilation<'a> {
     rules: &'a [Rule],
     /// The alternatives of each rule.
-    branches: Vec<Vec<logic::Branch>>,
+    branches: Vec<Vec<logic::Alternative>>,
     owners: Vec<Option<usize>>,
-    names: Names,
+    names: SymbolTable,
     program: Program,
-    setting: &'a Setting<'a>,
+    environment: &'a Environment<'a>,
     /// The most that an event of each kind can last, as a gap.
     longest: Vec<i64>,
 }
 
 /// One alternative, up to the planning of its joins.
-struct Analysed<'a> {
-    typed: Typed<'a>,
-    line: Timeline,
-    times: Lifetimes,
-    head: Head,
+struct AnalysedAlternative<'a> {
+    typed: TypedAlternative<'a>,
+    timeline: Timeline,
+    lifetimes: Lifetimes,
+    head: CompiledHead,
 }
 
 pub fn compile(
-    plain: &Plain,
+    plain: &PlainRules,
     interface: &Interface,
     inputs: &[(&str, &Schema)],
-    setting: &Setting<'_>,
+    environment: &Environment<'_>,
     report: &dyn Fn(Problem),
-) -> Checked<Program> {
+) -> Result<Program> {
     let (mut program, rules) = (Program::default(), plain.rules.as_slice());
-    let names = Names::declare(plain, inputs, &mut program)?;
+    let names = SymbolTable::declare(plain, inputs, &mut program)?;
     for Rule { head, .. } in rules {
         head.terms().into_iter().try_for_each(|term| heads::target(head, term, &names, &program).map(drop))?;
     }
     let expand =
-        |rule: &Rule| branches(&rule.query, &Default::default(), setting, &rule.query.atoms()[0].term.name.span);
-    let branches: Vec<_> = rules.iter().map(expand).collect::<Checked<_>>()?;
-    let owners: Vec<_> = rules.iter().map(|rule| order::owner(rule, &names, &program)).collect::<Checked<_>>()?;
+        |rule: &Rule| branches(&rule.query, &Default::default(), environment, &rule.query.atoms()[0].term.name.span);
+    let branches: Vec<_> = rules.iter().map(expand).collect::<Result<_>>()?;
+    let owners: Vec<_> = rules.iter().map(|rule| order::owner(rule, &names, &program)).collect::<Result<_>>()?;
     for (index, owner) in
         branches.iter().zip(&owners).flat_map(|(all, owner)| all.iter().map(move |_| owner)).enumerate()
     {
         owner.iter().for_each(|&action| program.actions[action].branches.push(index));
     }
     let (derivations, longest) = (order::derivations(rules, &names, &program)?, vec![0; program.kinds.len()]);
-    let mut this = Compilation { rules, branches, owners, names, program, setting, longest };
+    let mut this = Compilation { rules, branches, owners, names, program, environment, longest };
     this.infer(&derivations)?;
 
     // The first error is the cause; later rules may only lack the fields that it would have given.
-    let mut analysed: Vec<Option<Vec<Analysed>>> = rules.iter().map(|_| None).collect();
+    let mut analysed: Vec<Option<Vec<AnalysedAlternative>>> = rules.iter().map(|_| None).collect();
     for rule in derivations
         .into_iter()
         .chain((0..rules.len()).filter(|&rule| this.owners[rule].is_none()))
@@ -80,7 +80,7 @@ pub fn compile(
     {
         if analysed[rule].is_none() {
             analysed[rule] =
-                Some((0..this.branches[rule].len()).map(|at| this.analyse(rule, at)).collect::<Checked<_>>()?);
+                Some((0..this.branches[rule].len()).map(|at| this.analyse(rule, at)).collect::<Result<_>>()?);
         }
     }
     this.name_kinds();
@@ -97,7 +97,7 @@ pub fn compile(
 
 impl<'a> Compilation<'a> {
     /// Lets types flow from the inputs through the heads until none changes. Errors are left for later, when all are known.
-    fn infer(&mut self, first: &[usize]) -> Checked<()> {
+    fn infer(&mut self, first: &[usize]) -> Result<()> {
         let mut readers = vec![Vec::new(); self.program.kinds.len()];
         for (index, rule) in self.rules.iter().enumerate() {
             for atom in rule.query.atoms() {
@@ -116,20 +116,20 @@ impl<'a> Compilation<'a> {
                 let width = |atom| {
                     self.names.kind_of(atom, &self.program).map_or(0, |kind| self.program.kinds[kind].columns.len())
                 };
-                self.setting
+                self.environment
                     .spend(PART * branch.atoms.iter().map(width).sum::<usize>(), &rule.head.terms()[0].name.span)?;
-                let typed = Typed::new(branch, &self.names, &self.program, self.setting);
+                let typed = TypedAlternative::new(branch, &self.names, &self.program, self.environment);
                 let changed = typed.and_then(|typed| heads::infer(&rule.head, &typed, &self.names, &mut self.program));
                 again.extend(changed.into_iter().flatten().flat_map(|kind| &readers[kind]));
             }
         }
     }
 
-    fn analyse(&mut self, rule: usize, at: usize) -> Checked<Analysed<'a>> {
+    fn analyse(&mut self, rule: usize, at: usize) -> Result<AnalysedAlternative<'a>> {
         let (head, names, program) = (&self.rules[rule].head, &self.names, &self.program);
-        let mut typed = Typed::new(&self.branches[rule][at], names, program, self.setting)?;
+        let mut typed = TypedAlternative::new(&self.branches[rule][at], names, program, self.environment)?;
         let longest = |atom: &Atom| names.kind_of(atom, program).map_or(0, |kind| self.longest[kind]);
-        let line = Timeline::new(&typed.branch, &longest, self.setting)?;
+        let timeline = Timeline::new(&typed.branch, &longest, self.environment)?;
         let compiled = heads::compile(head, &typed, names, program)?;
         let owner = head.owner().and_then(Expr::as_var).and_then(|var| typed.slot(var));
         if let Some(wrong) =
@@ -137,23 +137,24 @@ impl<'a> Compilation<'a> {
         {
             return Err(wrong.error("an action's id is a string"));
         }
-        let times = lifetimes::analyse(&typed, &line, owner, program)?;
-        for &atom in &times.revisited {
+        let lifetimes = lifetimes::analyse(&typed, &timeline, owner, program)?;
+        for &atom in &lifetimes.revisited {
             let kind = &program.kinds[typed.kinds[atom]];
-            if let Origin::Version(state) = kind.origin {
+            if let EventOrigin::Version(state) = kind.origin {
                 program.states[state].key.iter().for_each(|&cell| typed.expose(atom, cell, kind.columns[cell].ty));
             }
         }
-        if let Head::Derive(kind, _) = compiled {
-            self.longest[kind] = self.longest[kind].max(times.longest);
+        if let CompiledHead::Derive(kind, _) = compiled {
+            self.longest[kind] = self.longest[kind].max(lifetimes.longest);
         }
-        Ok(Analysed { typed, line, times, head: compiled })
+        Ok(AnalysedAlternative { typed, timeline, lifetimes, head: compiled })
     }
 
     fn name_kinds(&mut self) {
         for kind in &mut self.program.kinds {
             let column = |Column { name, ty }: &Column| format!(" {name}:{}", ty.map_or("", Type::name));
-            let fields: String = kind.columns.iter().filter(|_| kind.origin != Origin::Input).map(column).collect();
+            let fields: String =
+                kind.columns.iter().filter(|_| kind.origin != EventOrigin::Input).map(column).collect();
             kind.digest = digest(&format!("event {}{fields}", kind.name));
         }
         for state in &mut self.program.states {
@@ -162,14 +163,14 @@ impl<'a> Compilation<'a> {
     }
 
     /// All that the saved events and matches of a rule depend on: its text, its types, and the package's values that it uses.
-    fn identity(&self, rule: usize, alternatives: &[Analysed<'_>]) -> String {
-        let (rule, compiler) = (&self.rules[rule], self.setting.compiler);
+    fn identity(&self, rule: usize, alternatives: &[AnalysedAlternative<'_>]) -> String {
+        let (rule, compiler) = (&self.rules[rule], self.environment.compiler);
         let results = rule.head.terms().into_iter().flat_map(|term| &term.fields).map(|(_, value)| value);
         let names = rule.query.exprs().into_iter().chain(results).flat_map(Expr::parts).filter_map(Expr::as_name);
         let values =
             names.filter_map(|name| compiler.0.variable(&name.split('.').map(String::from).collect::<Vec<_>>()));
         let mut text = values.fold(rule.to_string(), |text, (value, _)| format!("{text} {value}"));
-        for Analysed { typed, .. } in alternatives {
+        for AnalysedAlternative { typed, .. } in alternatives {
             let cells = |atom: usize| {
                 typed.patterns[atom]
                     .iter()
@@ -181,27 +182,28 @@ impl<'a> Compilation<'a> {
         text
     }
 
-    fn plan(&mut self, alternatives: Vec<Analysed<'_>>, rule: u64, rank: u32) -> Checked<()> {
-        let events = |one: &Analysed<'_>| {
+    fn plan(&mut self, alternatives: Vec<AnalysedAlternative<'_>>, rule: u64, rank: u32) -> Result<()> {
+        let events = |one: &AnalysedAlternative<'_>| {
             (0..one.typed.kinds.len()).filter(|&atom| one.typed.branch.atoms[atom].is_awaited()).collect::<Vec<_>>()
         };
         let kinds: Vec<BTreeSet<usize>> = alternatives
             .iter()
             .map(|one| events(one).into_iter().map(|atom| one.typed.kinds[atom]).collect())
             .collect();
-        let wait = alternatives.iter().map(|one| one.times.wait).max().unwrap_or(0);
+        let wait = alternatives.iter().map(|one| one.lifetimes.wait).max().unwrap_or(0);
         for (at, one) in alternatives.into_iter().enumerate() {
             let (events, digest) = (events(&one), digest(&format!("{rule:x} {at}")));
-            let Analysed { typed, line, times, head } = one;
-            let planner = joins::Planner::new(&typed, &line, &times, results(&head), digest, &mut self.program)?;
+            let AnalysedAlternative { typed, timeline, lifetimes, head } = one;
+            let planner =
+                joins::Planner::new(&typed, &timeline, &lifetimes, results(&head), digest, &mut self.program)?;
             let (last_steps, extents) = planner.plan();
-            let linger = times.anchor.and_then(|anchor| anchor.linger);
+            let linger = lifetimes.anchor.and_then(|anchor| anchor.linger);
             for (index, action) in self.program.actions.iter_mut().enumerate().take_while(|_| linger.is_some()) {
-                action.linger = action.linger.max(linger.filter(|_| times.action.is_none_or(|own| own == index)));
+                action.linger = action.linger.max(linger.filter(|_| lifetimes.action.is_none_or(|own| own == index)));
             }
-            let is_owned = times.anchor.is_some() && linger.is_none();
+            let is_owned = lifetimes.anchor.is_some() && linger.is_none();
             let overlaps = !is_owned && kinds.iter().filter(|other| **other == kinds[at]).count() > 1;
-            let (needs, listens) = self.outline(&typed, &times);
+            let (needs, listens) = self.outline(&typed, &lifetimes);
             self.program.positions.insert(digest, self.program.branches.len());
             self.program.branches.push(Branch {
                 digest,
@@ -209,8 +211,8 @@ impl<'a> Compilation<'a> {
                 atoms: typed.kinds.len(),
                 slots: typed.vars.iter().map(|var| var.ty).collect(),
                 events,
-                anchor: times.anchor,
-                waits: times.waits,
+                anchor: lifetimes.anchor,
+                waits: lifetimes.waits,
                 last_steps,
                 extents,
                 overlap: overlaps.then_some((rule, wait)),
@@ -223,20 +225,19 @@ impl<'a> Compilation<'a> {
     }
 
     /// What a rule needs of its action, and what it listens for outside.
-    fn outline(&self, typed: &Typed<'_>, times: &Lifetimes) -> (Vec<Need>, Vec<String>) {
+    fn outline(&self, typed: &TypedAlternative<'_>, lifetimes: &Lifetimes) -> (Vec<Precondition>, Vec<String>) {
         let (mut needs, mut listens) = (Vec::new(), Vec::new());
         for (index, Atom { term, negated, .. }) in
             typed.branch.atoms.iter().enumerate().filter(|(_, atom)| !atom.is_state)
         {
             match self.program.kinds[typed.kinds[index]].origin {
-                _ if times.lives[index] != Life::Fact => {
+                _ if lifetimes.lives[index] != Lifetime::Fact => {
                     listens.push(format!("{}{}", if *negated { "no " } else { "" }, term.name))
                 }
                 _ if *negated || term.get(PROV).is_none() => {}
-                Origin::Action(action, phase) => {
-                    needs.push(Need::Step(term.step().unwrap_or(&self.program.actions[action].name).into(), phase))
-                }
-                _ => needs.push(Need::Mark(
+                EventOrigin::Action(action, phase) => needs
+                    .push(Precondition::Step(term.step().unwrap_or(&self.program.actions[action].name).into(), phase)),
+                _ => needs.push(Precondition::Mark(
                     term.name.text.clone(),
                     term.get("taken").and_then(|taken| taken.to_string().parse().ok()),
                 )),
@@ -245,11 +246,11 @@ impl<'a> Compilation<'a> {
         (needs, listens)
     }
 
-    fn finish(&mut self, interface: &Interface) -> Checked<()> {
+    fn finish(&mut self, interface: &Interface) -> Result<()> {
         let program = &mut self.program;
         for (output, (name, span)) in interface.outputs.iter().enumerate() {
             let kind = &mut program.kinds[self.names.events[name]];
-            let hidden = if matches!(kind.origin, Origin::Action(..)) { TAIL.len() } else { 0 };
+            let hidden = if matches!(kind.origin, EventOrigin::Action(..)) { TAIL.len() } else { 0 };
             let field = |column: &Column| Field::new(&column.name, column.ty.unwrap_or(Type::String));
             let schema = Schema::new(kind.columns[1..kind.columns.len() - hidden].iter().map(field));
             program.outputs.push(schema.map_err(|problem| problem.at(span))?);
@@ -259,11 +260,11 @@ impl<'a> Compilation<'a> {
             let action = &program.actions[index];
             let kind = |kind: usize| format!("{:x}", program.kinds[kind].digest);
             let parts = action.branches.iter().flat_map(|&branch| match &program.branches[branch].head {
-                Head::Start(starts) => starts
+                CompiledHead::Start(starts) => starts
                     .iter()
                     .map(|start| format!("{}:{}", start.label, kind(program.actions[start.action].kinds[0])))
                     .collect(),
-                Head::Mark(mark, _) => vec![kind(*mark)],
+                CompiledHead::Mark(mark, _) => vec![kind(*mark)],
                 _ => Vec::new(),
             });
             let parts = Vec::from_iter(parts.collect::<BTreeSet<String>>()).join(" ");
@@ -280,12 +281,12 @@ impl<'a> Compilation<'a> {
         Ok(())
     }
 
-    fn warn(&self, plain: &Plain, report: &dyn Fn(Problem)) {
+    fn warn(&self, plain: &PlainRules, report: &dyn Fn(Problem)) {
         let program = &self.program;
-        for syntax::Declaration { name, .. } in &plain.actions {
+        for syntax::SchemaDeclaration { name, .. } in &plain.actions {
             let rules = &program.actions[self.names.actions[&name.text]].branches;
             if !rules.is_empty()
-                && !rules.iter().any(|&branch| matches!(program.branches[branch].head, Head::End { .. }))
+                && !rules.iter().any(|&branch| matches!(program.branches[branch].head, CompiledHead::End { .. }))
             {
                 report(name.error(format!("no rule gives `{name}` an outcome, so it never ends")).as_warning());
             }
@@ -322,16 +323,16 @@ impl<'a> Compilation<'a> {
 }
 
 /// The slots that a head reads.
-fn results(head: &Head) -> BTreeSet<usize> {
-    let sources: Vec<&Source> = match head {
-        Head::Derive(_, values) | Head::Mark(_, values) => values.iter().collect(),
-        Head::End { because, .. } => vec![because],
-        Head::Start(starts) => starts.iter().flat_map(|start| &start.values).collect(),
+fn results(head: &CompiledHead) -> BTreeSet<usize> {
+    let sources: Vec<&Operand> = match head {
+        CompiledHead::Derive(_, values) | CompiledHead::Mark(_, values) => values.iter().collect(),
+        CompiledHead::End { because, .. } => vec![because],
+        CompiledHead::Start(starts) => starts.iter().flat_map(|start| &start.values).collect(),
     };
     let slots = sources.into_iter().flat_map(|source| match source {
-        Source::Slot(slot) => vec![*slot],
-        Source::Constant(_) => Vec::new(),
-        Source::Computed(expr) => {
+        Operand::Slot(slot) => vec![*slot],
+        Operand::Constant(_) => Vec::new(),
+        Operand::Computed(expr) => {
             expr.slots().iter().filter(|slot| slot.group == VARIABLES).map(|slot| slot.index).collect()
         }
     });

@@ -1,18 +1,18 @@
 //! The order among rules: which can bear on which.
 
-use super::kinds::Names;
+use super::kinds::SymbolTable;
 use crate::logic::needs_first;
-use crate::program::{Origin, Program};
-use crate::syntax::{Checked, Head, ID, Rule};
+use crate::program::{EventOrigin, Program};
+use crate::syntax::{Head, ID, Result, Rule};
 
 /// The action whose own rule this is.
-pub fn owner(rule: &Rule, names: &Names, program: &Program) -> Checked<Option<usize>> {
+pub fn owner(rule: &Rule, names: &SymbolTable, program: &Program) -> Result<Option<usize>> {
     let Some(owner) = rule.head.owner() else { return Ok(None) };
     let var = owner.as_var().ok_or_else(|| owner.error("this must be a variable that holds an action's id"))?;
     let atoms = rule.query.atoms().into_iter().filter(|atom| atom.is_awaited()).map(|atom| &atom.term);
     let mut own = rule.head.terms().into_iter().chain(atoms).filter(|term| term.vars_in(ID).any(|id| id == var));
     let action = own.find_map(|term| match program.kinds[*names.events.get(&term.name.text)?].origin {
-        Origin::Action(action, _) => Some(action),
+        EventOrigin::Action(action, _) => Some(action),
         _ => None,
     });
     let hint = format!("add its start to the query, as in `event: x$initiated{{ id{{{owner}}} }}`");
@@ -23,9 +23,9 @@ pub fn owner(rule: &Rule, names: &Names, program: &Program) -> Checked<Option<us
 }
 
 /// The rules that derive events, each after those whose events it reads. Recursion is an error.
-pub fn derivations(rules: &[Rule], names: &Names, program: &Program) -> Checked<Vec<usize>> {
+pub fn derivations(rules: &[Rule], names: &SymbolTable, program: &Program) -> Result<Vec<usize>> {
     let derived =
-        |name: &str| names.events.get(name).copied().filter(|&kind| program.kinds[kind].origin == Origin::Derived);
+        |name: &str| names.events.get(name).copied().filter(|&kind| program.kinds[kind].origin == EventOrigin::Derived);
     let reads =
         |rule: usize| rules[rule].query.atoms().into_iter().filter(|atom| !atom.is_state).map(|atom| &atom.term.name);
     let mut makers = vec![Vec::new(); program.kinds.len()];
@@ -49,7 +49,7 @@ pub fn derivations(rules: &[Rule], names: &Names, program: &Program) -> Checked<
 }
 
 /// Each rule's rank. An action's rules stay in their order, after those of its sub-actions and of the events that it reads.
-pub fn ranks(rules: &[Rule], owners: &[Option<usize>], names: &Names, program: &Program) -> Vec<u32> {
+pub fn ranks(rules: &[Rule], owners: &[Option<usize>], names: &SymbolTable, program: &Program) -> Vec<u32> {
     // The nodes are the kinds, and then the rules. An action's rules belong to its `$succeeded`.
     let kinds = program.kinds.len();
     let node = |rule: usize| owners[rule].map_or(kinds + rule, |action| program.actions[action].kinds[1]);
@@ -70,7 +70,7 @@ pub fn ranks(rules: &[Rule], owners: &[Option<usize>], names: &Names, program: &
     for (index, rule) in rules.iter().enumerate() {
         let is_tied_start = |kind: usize| {
             owners[index].is_some()
-                && matches!(program.kinds[kind].origin, Origin::Action(action, _) if program.actions[action].kinds[0] == kind || program.actions[action].branches.is_empty())
+                && matches!(program.kinds[kind].origin, EventOrigin::Action(action, _) if program.actions[action].kinds[0] == kind || program.actions[action].branches.is_empty())
         };
         let reads = rule.query.atoms().into_iter().filter_map(|atom| names.kind_of(atom, program).ok());
         needs[node(index)].extend(reads.filter(|&kind| !is_tied_start(kind)));

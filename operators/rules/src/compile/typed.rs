@@ -1,10 +1,10 @@
 //! One alternative with its patterns resolved: each field a cell, and each variable a typed slot.
 
-use super::kinds::{Names, fits, unknown};
+use super::kinds::{SymbolTable, fits, unknown};
 use crate::engine::pack;
-use crate::logic::{Branch, Formula, Reading, Setting};
-use crate::program::{Column, Program, Source};
-use crate::syntax::{Checked, Expr, Form, Name};
+use crate::logic::{Alternative, ConditionReader, Environment, Formula};
+use crate::program::{Column, Operand, Program};
+use crate::syntax::{Expr, Form, Name, Result};
 use dsm_runtime::expr::{self, Scope, Slot, Syntax};
 use dsm_runtime::{Type, Value};
 
@@ -13,34 +13,39 @@ pub const VARIABLES: usize = 0;
 /// The group of slots that are points in time.
 const POINTS: usize = 1;
 
-pub enum Part {
+pub enum PatternPart {
     Var(usize),
     Constant(Vec<u8>),
 }
 
-pub struct Typed<'a> {
-    pub branch: Branch,
+pub struct TypedAlternative<'a> {
+    pub branch: Alternative,
     pub kinds: Vec<usize>,
     /// For each atom, what stands in some of its cells.
-    pub patterns: Vec<Vec<(usize, Part)>>,
+    pub patterns: Vec<Vec<(usize, PatternPart)>>,
     /// A variable `X` that stands for several fields has a slot `X.field` for each.
     pub vars: Vec<Column>,
-    pub setting: &'a Setting<'a>,
+    pub environment: &'a Environment<'a>,
 }
 
 /// A field of a head.
-pub struct Given {
+pub struct HeadField {
     pub name: Name,
-    pub source: Source,
+    pub source: Operand,
     pub ty: Option<Type>,
     /// It comes from a bare `var X`.
     pub is_rest: bool,
 }
 
-impl<'a> Typed<'a> {
-    pub fn new(branch: &Branch, names: &Names, program: &Program, setting: &'a Setting<'a>) -> Checked<Self> {
-        let kinds = branch.atoms.iter().map(|atom| names.kind_of(atom, program)).collect::<Checked<_>>()?;
-        let mut typed = Self { branch: branch.clone(), kinds, patterns: Vec::new(), vars: Vec::new(), setting };
+impl<'a> TypedAlternative<'a> {
+    pub fn new(
+        branch: &Alternative,
+        names: &SymbolTable,
+        program: &Program,
+        environment: &'a Environment<'a>,
+    ) -> Result<Self> {
+        let kinds = branch.atoms.iter().map(|atom| names.kind_of(atom, program)).collect::<Result<_>>()?;
+        let mut typed = Self { branch: branch.clone(), kinds, patterns: Vec::new(), vars: Vec::new(), environment };
         for atom in 0..branch.atoms.len() {
             let (columns, mut pattern) = (&program.kinds[typed.kinds[atom]].columns, Vec::new());
             for field in 0..branch.atoms[atom].term.fields.len() {
@@ -57,8 +62,8 @@ impl<'a> Typed<'a> {
         atom: usize,
         field: usize,
         columns: &[Column],
-        pattern: &mut Vec<(usize, Part)>,
-    ) -> Checked<()> {
+        pattern: &mut Vec<(usize, PatternPart)>,
+    ) -> Result<()> {
         let term = &self.branch.atoms[atom].term;
         let (name, value) = term.fields[field].clone();
         let Some(cell) = columns.iter().position(|column| column.name == name.text) else {
@@ -74,27 +79,27 @@ impl<'a> Typed<'a> {
                 return Err(problem);
             };
             for (cell, part) in parts {
-                pattern.push((cell, Part::Var(self.bind(&format!("{var}.{part}"), columns[cell].ty, &value)?)));
+                pattern.push((cell, PatternPart::Var(self.bind(&format!("{var}.{part}"), columns[cell].ty, &value)?)));
             }
             return Ok(());
         };
         let ty = columns[cell].ty;
-        let constant = value.to_constant().and_then(|ast| self.setting.compiler.constant(&ast, ty).ok());
+        let constant = value.to_constant().and_then(|ast| self.environment.compiler.constant(&ast, ty).ok());
         let part = match (value.as_var(), constant) {
-            (Some(var), _) => Part::Var(self.bind(var, ty, &value)?),
-            (_, Some(constant)) => Part::Constant(packed(&constant)),
+            (Some(var), _) => PatternPart::Var(self.bind(var, ty, &value)?),
+            (_, Some(constant)) => PatternPart::Constant(packed(&constant)),
             _ => {
                 let var = Expr::var(&format!("${atom}${field}"), &value.span);
                 self.branch.conditions.push(var.clone().binary("==", value));
                 self.branch.atoms[atom].term.fields[field].1 = var.clone();
-                Part::Var(self.bind(var.as_var().unwrap_or_default(), ty, &var)?)
+                PatternPart::Var(self.bind(var.as_var().unwrap_or_default(), ty, &var)?)
             }
         };
         pattern.push((cell, part));
         Ok(())
     }
 
-    fn bind(&mut self, name: &str, ty: Option<Type>, place: &Expr) -> Checked<usize> {
+    fn bind(&mut self, name: &str, ty: Option<Type>, place: &Expr) -> Result<usize> {
         let Some(slot) = self.slot(name) else {
             self.vars.push(Column { name: name.into(), ty });
             return Ok(self.vars.len() - 1);
@@ -116,7 +121,7 @@ impl<'a> Typed<'a> {
     /// Gives a cell of an atom a variable, unless something stands there.
     pub fn expose(&mut self, atom: usize, cell: usize, ty: Option<Type>) {
         if self.patterns[atom].iter().all(|(other, _)| *other != cell) {
-            self.patterns[atom].push((cell, Part::Var(self.vars.len())));
+            self.patterns[atom].push((cell, PatternPart::Var(self.vars.len())));
             self.patterns[atom].sort_by_key(|(cell, _)| *cell);
             self.vars.push(Column { name: format!("${atom}.{cell}"), ty });
         }
@@ -128,15 +133,17 @@ impl<'a> Typed<'a> {
 
     /// The slots of an atom's pattern, as often as they stand there.
     pub fn slots(&self, atom: usize) -> impl Iterator<Item = usize> {
-        self.patterns[atom].iter().filter_map(|(_, part)| if let Part::Var(slot) = part { Some(*slot) } else { None })
+        self.patterns[atom]
+            .iter()
+            .filter_map(|(_, part)| if let PatternPart::Var(slot) = part { Some(*slot) } else { None })
     }
 
-    fn reading(&self) -> Reading<'_> {
-        Reading { branch: &self.branch, setting: self.setting }
+    fn reading(&self) -> ConditionReader<'_> {
+        ConditionReader { branch: &self.branch, environment: self.environment }
     }
 
     /// Compiles an expression, which sees what a match has, and what this negation has.
-    fn expression(&self, expr: &Expr, ty: Option<Type>, negation: Option<usize>) -> Checked<expr::Expr> {
+    fn expression(&self, expr: &Expr, ty: Option<Type>, negation: Option<usize>) -> Result<expr::Expr> {
         let sees = |atom: usize| !self.branch.atoms[atom].negated || negation == Some(atom);
         let variable = |name: &str| {
             let slot = self.slot(name).filter(|slot| {
@@ -161,15 +168,15 @@ impl<'a> Typed<'a> {
             }
             _ => Ok(None),
         };
-        let (ast, scope, compiler) = (expr.lowered(&special)?, &mut Slots(&self.vars), self.setting.compiler);
+        let (ast, scope, compiler) = (expr.lowered(&special)?, &mut Slots(&self.vars), self.environment.compiler);
         match ty {
             Some(ty) => compiler.compile_as(&ast, ty, scope),
             None => compiler.compile(&ast, scope),
         }
     }
 
-    pub fn condition(&self, formula: &Formula, negation: Option<usize>) -> Checked<Formula<expr::Expr>> {
-        let each = |parts: &[Formula]| parts.iter().map(|part| self.condition(part, negation)).collect::<Checked<_>>();
+    pub fn condition(&self, formula: &Formula, negation: Option<usize>) -> Result<Formula<expr::Expr>> {
+        let each = |parts: &[Formula]| parts.iter().map(|part| self.condition(part, negation)).collect::<Result<_>>();
         Ok(match *formula {
             Formula::Gap { from, to, most } => Formula::Gap { from, to, most },
             Formula::Handled { first, second, wanted } => Formula::Handled { first, second, wanted },
@@ -185,8 +192,8 @@ impl<'a> Typed<'a> {
     }
 
     /// The fields of a head, with those written out that a variable or a label stands for. `wanted` gives a field's type.
-    pub fn given(&self, fields: &[(Name, Expr)], wanted: &dyn Fn(&str) -> Option<Type>) -> Checked<Vec<Given>> {
-        let mut all: Vec<Given> = Vec::new();
+    pub fn given(&self, fields: &[(Name, Expr)], wanted: &dyn Fn(&str) -> Option<Type>) -> Result<Vec<HeadField>> {
+        let mut all: Vec<HeadField> = Vec::new();
         for (outer, value) in fields {
             let inner = |part: &str| match outer.text.as_str() {
                 "" => Name::new(part, &outer.span),
@@ -209,22 +216,28 @@ impl<'a> Typed<'a> {
                 let compiled = self.expression(&self.reading().simplified(&value)?, wanted(&name.text), None)?;
                 let ty = compiled.ty();
                 let source = match (compiled.as_slot(), compiled.as_constant()) {
-                    (Some(Slot { group: VARIABLES, index }), _) => Source::Slot(index),
-                    (_, Some(constant)) => Source::Constant(packed(constant)),
-                    _ => Source::Computed(compiled),
+                    (Some(Slot { group: VARIABLES, index }), _) => Operand::Slot(index),
+                    (_, Some(constant)) => Operand::Constant(packed(constant)),
+                    _ => Operand::Computed(compiled),
                 };
-                all.push(Given { name, source, ty, is_rest: outer.text.is_empty() });
+                all.push(HeadField { name, source, ty, is_rest: outer.text.is_empty() });
             }
         }
         Ok(all)
     }
 
     /// What stands in a cell of an atom, if it is known from these slots and has the very type of the cell.
-    pub fn known(&self, atom: usize, cell: usize, column: &Column, is_bound: &dyn Fn(usize) -> bool) -> Option<Source> {
+    pub fn known(
+        &self,
+        atom: usize,
+        cell: usize,
+        column: &Column,
+        is_bound: &dyn Fn(usize) -> bool,
+    ) -> Option<Operand> {
         let is_alike = |slot: usize| self.vars[slot].ty.zip(column.ty).is_some_and(|(var, field)| fits(var, field));
         self.patterns[atom].iter().filter(|(at, _)| *at == cell).find_map(|(_, part)| match part {
-            Part::Var(slot) => (is_bound(*slot) && is_alike(*slot)).then_some(Source::Slot(*slot)),
-            Part::Constant(bytes) => Some(Source::Constant(bytes.clone())),
+            PatternPart::Var(slot) => (is_bound(*slot) && is_alike(*slot)).then_some(Operand::Slot(*slot)),
+            PatternPart::Constant(bytes) => Some(Operand::Constant(bytes.clone())),
         })
     }
 }

@@ -3,8 +3,8 @@
 use super::frame::cell_at;
 use super::inspect::Inspector;
 use super::rows::{DUE, FAILURES, INSTANCE, Instance, Row, SubAction, Times, write_key};
-use super::{Run, pack};
-use crate::program::{Action, Branch, Kind, Origin, Phase, Source, Start};
+use super::{Evaluation, pack};
+use crate::program::{Action, Branch, EventKind, EventOrigin, Operand, Phase, Start};
 use dsm_runtime::Value;
 use dsm_runtime::state::Id;
 use dsm_runtime::tuple::{Cell, tag};
@@ -17,14 +17,14 @@ pub fn bytes_of(cell: Cell<'_>) -> Vec<u8> {
     [&[cell.tag], cell.payload].concat()
 }
 
-impl Run<'_> {
+impl Evaluation<'_> {
     /// It holds the time, so that a run without saved state repeats no id of an earlier one.
     pub(super) fn id(&self, number: u64) -> String {
-        format!("{:04x}-{:x}-{number}", self.work.tag, self.out.now())
+        format!("{:04x}-{:x}-{number}", self.memory.tag, self.out.now())
     }
 
     fn find_instance(&mut self, id: &[u8]) -> Option<Id> {
-        self.table.find(write_key(&mut self.work.key, INSTANCE, id))
+        self.table.find(write_key(&mut self.memory.key, INSTANCE, id))
     }
 
     pub(super) fn instance_mut(&mut self, id: &[u8]) -> Option<&mut Instance> {
@@ -38,11 +38,11 @@ impl Run<'_> {
 
     /// `parent` is empty for an action that is no other's step.
     pub(super) fn start(&mut self, branch: &Branch, start: &Start, parent: &[u8]) {
-        let (action, serial, now) = (&self.program.actions[start.action], self.work.counters.actions + 1, self.now);
+        let (action, serial, now) = (&self.program.actions[start.action], self.memory.counters.actions + 1, self.now);
         let mut id = Vec::new();
         pack(&Value::text(self.id(serial)), &mut id);
         let mut cells = id.clone();
-        self.work.frame.append(branch, &start.values, &mut cells);
+        self.memory.frame.append(branch, &start.values, &mut cells);
         let parameters = id.len()..cells.len();
         if parent.is_empty() {
             // One that ends at once gives its row back at once, and may be what frees others.
@@ -58,12 +58,12 @@ impl Run<'_> {
             cells.extend_from_slice(parent);
             pack(&Value::text(start.label.as_str()), &mut cells);
         }
-        self.work.counters.actions = serial;
+        self.memory.counters.actions = serial;
         self.announce(action, Phase::Initiated, &cells, NULL);
         let refusal = action
             .change
             .and_then(|(state, change)| self.change(&self.program.states[state], change, &cells[parameters]).err());
-        let row = self.table.entry(write_key(&mut self.work.key, INSTANCE, &id));
+        let row = self.table.entry(write_key(&mut self.memory.key, INSTANCE, &id));
         let instance = Instance { action: action.digest, serial, started: now, cells, ..Instance::default() };
         *self.table.get_mut(row) = Row::Instance(Box::new(instance));
         match refusal {
@@ -74,7 +74,7 @@ impl Run<'_> {
     }
 
     fn announce(&mut self, action: &Action, phase: Phase, cells: &[u8], because: &[u8]) {
-        self.work.outbox.publish(
+        self.memory.outbox.publish(
             self.program,
             action.kinds[phase as usize],
             Times::instant(self.now, 0),
@@ -102,7 +102,7 @@ impl Run<'_> {
         let (cells, waits) = (instance.cells.clone(), std::mem::take(&mut instance.waits));
         self.cancel(waits);
         self.announce(action, phase, &cells, because);
-        let inspector = Inspector { program: self.program, skew: self.work.frame.skew };
+        let inspector = Inspector { program: self.program, skew: self.memory.frame.skew };
         let tree = (phase == Phase::Failed).then(|| inspector.failure(self.table, id, cell_at(because, 0)).to_string());
         let parent = cell_at(&cells, 1 + action.parameters);
         if !parent.is_null() {
@@ -126,29 +126,29 @@ impl Run<'_> {
 
     fn cancel(&mut self, waits: Vec<(i64, u32, u64)>) {
         for (due, rank, number) in waits {
-            if let Some(row) = self.table.find(write_key(&mut self.work.key, DUE, &due.to_le_bytes())) {
+            if let Some(row) = self.table.find(write_key(&mut self.memory.key, DUE, &due.to_le_bytes())) {
                 self.withdraw(row, Some((rank, number)));
             }
         }
     }
 
-    pub(super) fn mark(&mut self, branch: &Branch, index: usize, values: &[Source], id: &[u8]) {
+    pub(super) fn mark(&mut self, branch: &Branch, index: usize, values: &[Operand], id: &[u8]) {
         let (kind, mut cells) = (&self.program.kinds[index], id.to_vec());
-        self.work.frame.append(branch, values, &mut cells);
+        self.memory.frame.append(branch, values, &mut cells);
         let is_new = |instance: &&mut Instance| instance.marks.iter().all(|(name, _)| *name != kind.name);
         let Some(instance) = self.running(id).filter(is_new) else { return };
         let taken = kind.columns[1..].iter().position(|column| column.name == "taken").map(|at| cell_at(&cells, at));
         instance.marks.push((kind.name.clone(), taken.and_then(|cell| cell.value(dsm_runtime::Type::Bool).as_bool())));
-        self.work
+        self.memory
             .outbox
             .publish(self.program, index, Times::instant(self.now, 0), self.out, |all| all.extend_from_slice(&cells));
     }
 
     /// Notes an event with the action that it is about, and with that one's parent.
-    pub(super) fn record(&mut self, kind: &Kind, times: Times, cells: &[u8]) {
+    pub(super) fn record(&mut self, kind: &EventKind, times: Times, cells: &[u8]) {
         let holders = match kind.origin {
-            Origin::Action(action, _) => [Some(1), Some(2 + self.program.actions[action].parameters)],
-            Origin::Mark => [Some(1), None],
+            EventOrigin::Action(action, _) => [Some(1), Some(2 + self.program.actions[action].parameters)],
+            EventOrigin::Mark => [Some(1), None],
             _ => return,
         };
         for id in holders.into_iter().flatten().map(|at| cell_at(cells, at)).filter(|id| !id.is_null()) {

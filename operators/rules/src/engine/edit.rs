@@ -1,11 +1,11 @@
 //! Fits the table to rules that have been edited. What belongs to an unchanged rule or state is found by its digest, and stays.
 
-use super::Run;
+use super::Evaluation;
 use super::actions::{NULL, bytes_of};
 use super::frame::cell_at;
 use super::outbox::pack_field;
 use super::rows::{Row, split_key};
-use crate::program::{Action, Phase, Program, Store};
+use crate::program::{Action, Destination, Phase, Program};
 use dsm_runtime::state::Id;
 use dsm_runtime::tuple::{Cell, key_cells};
 use dsm_runtime::{Result, Type};
@@ -17,14 +17,14 @@ type Signature = (String, Vec<(String, Option<Type>)>);
 
 /// What must be remembered of the rules that filled a table.
 #[derive(Serialize, Deserialize)]
-pub struct Outline {
+pub struct ProgramSummary {
     pub digest: u64,
     actions: BTreeMap<u64, Signature>,
     /// The actions' own rules.
     branches: BTreeSet<u64>,
 }
 
-impl Outline {
+impl ProgramSummary {
     pub fn of(program: &Program) -> Self {
         let parameters =
             |action| program.parameters(action).iter().map(|column| (column.name.clone(), column.ty)).collect();
@@ -34,14 +34,16 @@ impl Outline {
     }
 }
 
-impl Run<'_> {
+impl Evaluation<'_> {
     #[cold]
     pub(super) fn follow_edit(&mut self, row: Id) -> Result<()> {
         self.table.remove(row);
-        let Some(earlier) = self.work.earlier.take() else { return Ok(()) };
+        let Some(earlier) = self.memory.earlier.take() else { return Ok(()) };
         let (program, mut ids, mut objects) = (self.program, Vec::new(), Vec::new());
-        let stores = program.kinds.iter().flat_map(|kind| &kind.triggers).flat_map(|trigger| &trigger.stores);
-        let of_rules = stores.map(|(Store::Lane { index, .. } | Store::Instances(index))| index.digest);
+        let destinations =
+            program.kinds.iter().flat_map(|kind| &kind.triggers).flat_map(|trigger| &trigger.destinations);
+        let of_rules =
+            destinations.map(|(Destination::Queue { index, .. } | Destination::Instances(index))| index.digest);
         let of_states =
             program.states.iter().flat_map(|state| state.indexes.iter().map(|index| index.0).chain([state.digest]));
         let known: BTreeSet<u64> = of_rules.chain(of_states).collect();
@@ -77,7 +79,7 @@ impl Run<'_> {
     }
 
     /// Ends an action whose parameters, steps or choices have changed.
-    fn can_go_on(&mut self, id: &[u8], earlier: &Outline) -> bool {
+    fn can_go_on(&mut self, id: &[u8], earlier: &ProgramSummary) -> bool {
         let program = self.program;
         let Some(instance) = self.instance_mut(id) else { return false };
         match program.action(instance.action) {
@@ -90,7 +92,7 @@ impl Run<'_> {
                         format!("`{}` was removed while it ran, so it has no outcome", crate::syntax::spelled(&name))
                     };
                     self.out.reporter().warn("action dropped", message);
-                    let row = self.table.find(super::rows::write_key(&mut self.work.key, super::rows::INSTANCE, id));
+                    let row = self.table.find(super::rows::write_key(&mut self.memory.key, super::rows::INSTANCE, id));
                     row.into_iter().for_each(|row| self.retire(row));
                     return false;
                 };
@@ -103,13 +105,13 @@ impl Run<'_> {
     }
 
     /// Shows an action's new rules what has happened to it so far.
-    fn catch_up(&mut self, id: &[u8], earlier: &Outline) {
+    fn catch_up(&mut self, id: &[u8], earlier: &ProgramSummary) {
         let (program, mut facts) = (self.program, Vec::new());
         let Some(instance) = self.instance_mut(id) else { return };
         let own = program.action(instance.action).map_or(&[][..], |action| &action.branches);
-        for (digest, lane) in &instance.facts {
+        for (digest, queue) in &instance.facts {
             let kind = program.kinds.iter().find(|kind| kind.digest == *digest);
-            facts.extend(lane.iter().filter_map(|(times, cells)| Some((kind?, times, cells.to_vec()))));
+            facts.extend(queue.iter().filter_map(|(times, cells)| Some((kind?, times, cells.to_vec()))));
         }
         facts.sort_by_key(|(_, times, _)| times.turn());
         let is_new =

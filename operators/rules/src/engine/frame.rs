@@ -3,7 +3,7 @@
 use super::rows::Times;
 use crate::compile::VARIABLES;
 use crate::logic::Formula;
-use crate::program::{Branch, Extent, Filter, Index, Source, Test};
+use crate::program::{Branch, CellTest, Extent, Filter, Index, Operand};
 use dsm_runtime::expr::{Env, Expr, Slot};
 use dsm_runtime::tuple::{Cell, key_cells, short, tag};
 use dsm_runtime::{Type, Value, time};
@@ -80,14 +80,16 @@ impl Frame {
                 (cell, taken) = (cells.next().unwrap_or(Cell::NULL), taken + 1);
             }
             let passes = match *test {
-                Test::Bind { slot, is_float, required } => {
+                CellTest::Bind { slot, is_float, required } => {
                     let slot = &mut self.slots[slot];
                     slot.clear();
                     pack_as(cell, is_float, slot);
                     !(required && cell.is_null())
                 }
-                Test::Same { slot, is_float } => !cell.is_null() && equal(cell, only_cell(&self.slots[slot]), is_float),
-                Test::Is(ref constant) => equal(cell, only_cell(constant), constant[0] == tag::DOUBLE),
+                CellTest::Same { slot, is_float } => {
+                    !cell.is_null() && equal(cell, only_cell(&self.slots[slot]), is_float)
+                }
+                CellTest::Is(ref constant) => equal(cell, only_cell(constant), constant[0] == tag::DOUBLE),
             };
             if !passes {
                 return false;
@@ -122,12 +124,12 @@ impl Frame {
     }
 
     #[inline(always)]
-    pub fn append(&self, branch: &Branch, sources: &[Source], bytes: &mut Vec<u8>) {
+    pub fn append(&self, branch: &Branch, sources: &[Operand], bytes: &mut Vec<u8>) {
         for source in sources {
             match source {
-                Source::Slot(slot) => only_cell(&self.slots[*slot]).pack(bytes),
-                Source::Constant(constant) => bytes.extend_from_slice(constant),
-                Source::Computed(expr) => pack(&expr.eval(&View(self, &branch.slots)), bytes),
+                Operand::Slot(slot) => only_cell(&self.slots[*slot]).pack(bytes),
+                Operand::Constant(constant) => bytes.extend_from_slice(constant),
+                Operand::Computed(expr) => pack(&expr.eval(&View(self, &branch.slots)), bytes),
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use super::frame::cell_at;
 use super::rows::{INSTANCE, Instance, Row, SubAction, split_key};
-use crate::program::{Action, Branch, Column, Head, Need, Phase, Program};
+use crate::program::{Action, Branch, Column, CompiledHead, Phase, Precondition, Program};
 use crate::syntax::spelled;
 use dsm_runtime::state::Table;
 use dsm_runtime::tuple::{Cell, key_cells};
@@ -36,13 +36,13 @@ fn fields(columns: &[Column], cells: &[u8]) -> Json {
 }
 
 /// Whether an action has what a rule needs: none if that is still open.
-fn has(instance: &Instance, need: &Need) -> Option<bool> {
+fn has(instance: &Instance, need: &Precondition) -> Option<bool> {
     match need {
-        Need::Step(label, phase) => match (instance.steps.iter().find(|step| step.label == *label)?, phase) {
+        Precondition::Step(label, phase) => match (instance.steps.iter().find(|step| step.label == *label)?, phase) {
             (_, Phase::Initiated) => Some(true),
             (step, _) => step.outcome.as_ref().map(|(_, failure)| failure.is_some() == (*phase == Phase::Failed)),
         },
-        Need::Mark(name, taken) => {
+        Precondition::Mark(name, taken) => {
             instance.marks.iter().find(|(made, _)| made == name).map(|(_, went)| taken.is_none() || went == taken)
         }
     }
@@ -53,15 +53,15 @@ fn mark_name(name: &str) -> String {
     last.strip_prefix("if_").map_or_else(|| spelled(last), |number| format!("IF {number}"))
 }
 
-fn describe(need: &Need) -> String {
+fn describe(need: &Precondition) -> String {
     match need {
-        Need::Step(label, phase) => {
+        Precondition::Step(label, phase) => {
             format!("`{}` to {}", spelled(label), ["start", "succeed", "fail"][*phase as usize])
         }
-        Need::Mark(name, Some(taken)) => {
+        Precondition::Mark(name, Some(taken)) => {
             format!("{} to take {}", mark_name(name), if *taken { "THEN" } else { "ELSE" })
         }
-        Need::Mark(name, None) => match name.split_once("$ended_") {
+        Precondition::Mark(name, None) => match name.split_once("$ended_") {
             Some((_, label)) => format!("`{}` to end", spelled(label)),
             None => mark_name(name),
         },
@@ -91,7 +91,7 @@ impl Inspector<'_> {
                 Row::Failures(trees) => {
                     failures.extend(trees.iter().filter_map(|tree| serde_json::from_str::<Json>(tree).ok()))
                 }
-                Row::Events(row) => events += row.lanes[0].len() + row.lanes[1].len(),
+                Row::Events(row) => events += row.queues[0].len() + row.queues[1].len(),
                 Row::Due(matches) => waiting += matches.len(),
                 _ => {}
             }
@@ -164,9 +164,11 @@ impl Inspector<'_> {
 
     /// Whether a rule has been reached, and can still bring about something new.
     fn is_listening(&self, branch: &Branch, instance: &Instance) -> bool {
-        let is_spent = matches!(branch.head, Head::Mark(kind, _) if instance.marks.iter().any(|(name, _)| *name == self.program.kinds[kind].name));
-        let is_met = |need: &Need| match need {
-            Need::Step(_, Phase::Initiated) | Need::Mark(_, Some(_)) => has(instance, need) == Some(true),
+        let is_spent = matches!(branch.head, CompiledHead::Mark(kind, _) if instance.marks.iter().any(|(name, _)| *name == self.program.kinds[kind].name));
+        let is_met = |need: &Precondition| match need {
+            Precondition::Step(_, Phase::Initiated) | Precondition::Mark(_, Some(_)) => {
+                has(instance, need) == Some(true)
+            }
             _ => has(instance, need) != Some(false),
         };
         !is_spent && branch.needs.iter().all(is_met)
@@ -194,7 +196,7 @@ impl Inspector<'_> {
         instance: &'a Instance,
     ) -> impl Iterator<Item = Json> {
         let starts = self.rules(action).flat_map(|branch| match &branch.head {
-            Head::Start(starts) => starts.iter().map(|start| (branch, start)).collect(),
+            CompiledHead::Start(starts) => starts.iter().map(|start| (branch, start)).collect(),
             _ => Vec::new(),
         });
         starts.filter(|(_, start)| instance.steps.iter().all(|step| step.label != start.label)).map(move |(branch, start)| {

@@ -1,9 +1,9 @@
 //! From an event to its matches, through their waits, to their heads.
 
-use super::Run;
+use super::Evaluation;
 use super::rows::{DUE, INSTANCE, Row, Times, Waiting, split_key, write_key};
 use super::search::Search;
-use crate::program::{Branch, Head, Hold, Step, Trigger};
+use crate::program::{Branch, CompiledHead, Hold, JoinStep, Trigger};
 use dsm_runtime::state::Id;
 use dsm_runtime::tuple::Cell;
 use std::ops::Range;
@@ -29,15 +29,15 @@ fn due(search: &Search<'_>, now: i64) -> Option<i64> {
     moments.max()
 }
 
-impl Run<'_> {
+impl Evaluation<'_> {
     #[inline(always)]
     pub(super) fn offer<'c>(&mut self, trigger: &Trigger, times: Times, cells: impl Iterator<Item = Cell<'c>>) {
         let branch = &self.program.branches[trigger.branch];
-        if !self.work.frame.admits(branch, trigger.atom, &trigger.filter, times, cells) {
+        if !self.memory.frame.admits(branch, trigger.atom, &trigger.filter, times, cells) {
             return;
         }
         let mut stored = None;
-        for store in &trigger.stores {
+        for store in &trigger.destinations {
             stored = self.store(branch, store, times);
         }
         for (steps, hold) in &trigger.holds {
@@ -50,18 +50,18 @@ impl Run<'_> {
 
     /// Collects the matches of a join; without one, those of a match whose wait is over.
     #[inline(always)]
-    fn search(&mut self, index: usize, join: Option<&[Step]>, turn: u64, stored: Option<(u64, Id)>) {
-        let (program, now, out, work) = (self.program, self.now, &mut *self.out, &mut *self.work);
+    fn search(&mut self, index: usize, join: Option<&[JoinStep]>, turn: u64, stored: Option<(u64, Id)>) {
+        let (program, now, out, memory) = (self.program, self.now, &mut *self.out, &mut *self.memory);
         let (branch, mut fuel, mut room) = (&program.branches[index], MAX_TRIES, MAX_MATCHES);
         let mut collect = |search: &mut Search<'_>, due: Option<i64>| {
             match (&branch.head, due, branch.overlap) {
-                (Head::Derive(kind, values), None, None) => {
-                    work.outbox.derive(program, branch, (*kind, values), search.frame, out)
+                (CompiledHead::Derive(kind, values), None, None) => {
+                    memory.outbox.derive(program, branch, (*kind, values), search.frame, out)
                 }
                 _ => {
-                    let start = work.frames.len();
-                    search.frame.save(&branch.extents[usize::from(due.is_none())], &mut work.frames);
-                    work.matches.push(Match { branch: index, due, frame: start..work.frames.len() });
+                    let start = memory.frames.len();
+                    search.frame.save(&branch.extents[usize::from(due.is_none())], &mut memory.frames);
+                    memory.matches.push(Match { branch: index, due, frame: start..memory.frames.len() });
                 }
             }
             room -= 1;
@@ -70,8 +70,8 @@ impl Run<'_> {
         let mut search = Search {
             table: self.table,
             branch,
-            frame: &mut work.frame,
-            key: &mut work.key,
+            frame: &mut memory.frame,
+            key: &mut memory.key,
             turn,
             stored,
             fuel: &mut fuel,
@@ -101,13 +101,13 @@ impl Run<'_> {
         });
     }
 
-    fn hold(&mut self, branch: &Branch, steps: &[Step], hold: &Hold, turn: u64) {
-        let (work, mut fuel, mut found) = (&mut *self.work, MAX_TRIES, Vec::new());
+    fn hold(&mut self, branch: &Branch, steps: &[JoinStep], hold: &Hold, turn: u64) {
+        let (memory, mut fuel, mut found) = (&mut *self.memory, MAX_TRIES, Vec::new());
         let mut search = Search {
             table: self.table,
             branch,
-            frame: &mut work.frame,
-            key: &mut work.key,
+            frame: &mut memory.frame,
+            key: &mut memory.key,
             turn,
             stored: None,
             fuel: &mut fuel,
@@ -124,13 +124,13 @@ impl Run<'_> {
         // Only partners that are alike find the same event for the same action, and they follow each other.
         found.dedup_by(|a, b| a.0 == b.0 && a.1.turn() == b.1.turn());
         for (id, times, cells) in found {
-            let limit = self.work.limits.events;
-            let Some(lane) = self.instance_mut(&id).map(|instance| instance.facts_mut(hold.digest)) else { continue };
-            if times.turn() == turn || lane.iter().all(|(held, _)| held.turn() != times.turn()) {
-                lane.push(times, &cells);
+            let limit = self.memory.limits.events;
+            let Some(queue) = self.instance_mut(&id).map(|instance| instance.facts_mut(hold.digest)) else { continue };
+            if times.turn() == turn || queue.iter().all(|(held, _)| held.turn() != times.turn()) {
+                queue.push(times, &cells);
             }
-            if lane.len() > limit {
-                lane.pop();
+            if queue.len() > limit {
+                queue.pop();
                 super::storing::overflow(self.out, limit);
             }
         }
@@ -138,10 +138,11 @@ impl Run<'_> {
 
     /// Carries out the heads of the collected matches, or has them wait.
     pub(super) fn conclude(&mut self) {
-        let (mut matches, mut frames) = (std::mem::take(&mut self.work.matches), std::mem::take(&mut self.work.frames));
+        let (mut matches, mut frames) =
+            (std::mem::take(&mut self.memory.matches), std::mem::take(&mut self.memory.frames));
         for Match { branch, due, frame } in matches.drain(..) {
             let branch = &self.program.branches[branch];
-            self.work.frame.load(&branch.extents[usize::from(due.is_none())], &frames[frame.clone()]);
+            self.memory.frame.load(&branch.extents[usize::from(due.is_none())], &frames[frame.clone()]);
             match due {
                 Some(due) => self.defer(branch, due, &frames[frame]),
                 None if self.is_repeat(branch) => {}
@@ -149,19 +150,19 @@ impl Run<'_> {
             }
         }
         frames.clear();
-        (self.work.matches, self.work.frames) = (matches, frames);
+        (self.memory.matches, self.memory.frames) = (matches, frames);
     }
 
     /// Whether another alternative has matched these very events, in the same places.
     fn is_repeat(&mut self, branch: &Branch) -> bool {
         let Some((rule, wait)) = branch.overlap else { return false };
         let turns: Vec<[u8; 8]> =
-            branch.events.iter().map(|&atom| self.work.frame.times[atom].turn().to_le_bytes()).collect();
-        if let Some(id) = self.table.find(write_key(&mut self.work.key, rule, turns.as_flattened())) {
+            branch.events.iter().map(|&atom| self.memory.frame.times[atom].turn().to_le_bytes()).collect();
+        if let Some(id) = self.table.find(write_key(&mut self.memory.key, rule, turns.as_flattened())) {
             return !matches!(self.table.get(id), Row::Matched(first) if *first == branch.digest);
         }
         if self.has_room() {
-            let id = self.table.entry(&self.work.key);
+            let id = self.table.entry(&self.memory.key);
             *self.table.get_mut(id) = Row::Matched(branch.digest);
             self.set_timer(id, 2 * (self.now + wait + 1));
         }
@@ -169,35 +170,35 @@ impl Run<'_> {
     }
 
     fn carry_out(&mut self, branch: &Branch) {
-        let mut owner = self.work.outbox.buffer();
-        branch.owner().iter().for_each(|&slot| owner.extend_from_slice(&self.work.frame.slots[slot]));
+        let mut owner = self.memory.outbox.buffer();
+        branch.owner().iter().for_each(|&slot| owner.extend_from_slice(&self.memory.frame.slots[slot]));
         match &branch.head {
-            Head::Derive(kind, values) => {
-                self.work.outbox.derive(self.program, branch, (*kind, values), &self.work.frame, self.out)
+            CompiledHead::Derive(kind, values) => {
+                self.memory.outbox.derive(self.program, branch, (*kind, values), &self.memory.frame, self.out)
             }
-            Head::Mark(kind, values) => self.mark(branch, *kind, values, &owner),
-            Head::End { action, phase, because } => {
-                let mut reason = self.work.outbox.buffer();
-                self.work.frame.append(branch, std::slice::from_ref(because), &mut reason);
+            CompiledHead::Mark(kind, values) => self.mark(branch, *kind, values, &owner),
+            CompiledHead::End { action, phase, because } => {
+                let mut reason = self.memory.outbox.buffer();
+                self.memory.frame.append(branch, std::slice::from_ref(because), &mut reason);
                 self.end(&self.program.actions[*action], &owner, *phase, &reason);
-                self.work.outbox.recycle(reason);
+                self.memory.outbox.recycle(reason);
             }
-            Head::Start(starts) => {
+            CompiledHead::Start(starts) => {
                 // Only a rule that is not an action's own can fire again and again.
                 let deeper = u32::from(owner.is_empty());
-                self.work.outbox.depth += deeper;
+                self.memory.outbox.depth += deeper;
                 starts.iter().for_each(|start| self.start(branch, start, &owner));
-                self.work.outbox.depth -= deeper;
+                self.memory.outbox.depth -= deeper;
             }
         }
-        self.work.outbox.recycle(owner);
+        self.memory.outbox.recycle(owner);
     }
 
     fn defer(&mut self, branch: &Branch, due: i64, frame: &[u8]) {
         let place = (branch.rank, self.next_turn());
         match branch
             .owner()
-            .map(|slot| self.table.find(write_key(&mut self.work.key, INSTANCE, &self.work.frame.slots[slot])))
+            .map(|slot| self.table.find(write_key(&mut self.memory.key, INSTANCE, &self.memory.frame.slots[slot])))
         {
             Some(owner) => match owner.map(|id| self.table.get_mut(id)) {
                 Some(Row::Instance(instance)) if instance.ended.is_none() => {
@@ -208,8 +209,8 @@ impl Run<'_> {
             None if self.has_room() => {}
             None => return,
         }
-        let depth = if due >> 1 == self.now { self.work.outbox.depth } else { 0 };
-        let id = self.table.entry(write_key(&mut self.work.key, DUE, &due.to_le_bytes()));
+        let depth = if due >> 1 == self.now { self.memory.outbox.depth } else { 0 };
+        let id = self.table.entry(write_key(&mut self.memory.key, DUE, &due.to_le_bytes()));
         let waiting = Waiting { branch: branch.digest, depth, frame: frame.to_vec() };
         match self.table.get_mut(id) {
             Row::Due(matches) => drop(matches.insert(place, waiting)),
@@ -239,9 +240,9 @@ impl Run<'_> {
         let Some(((_, number), Waiting { branch, depth, frame })) = self.withdraw(id, None) else { return };
         let Some(&index) = self.program.positions.get(&branch) else { return };
         let branch = &self.program.branches[index];
-        self.work.frame.load(&branch.extents[0], &frame);
-        self.work.outbox.depth = depth;
-        if let Some(owner) = branch.owner().map(|slot| self.work.frame.slots[slot].clone()) {
+        self.memory.frame.load(&branch.extents[0], &frame);
+        self.memory.outbox.depth = depth;
+        if let Some(owner) = branch.owner().map(|slot| self.memory.frame.slots[slot].clone()) {
             self.instance_mut(&owner).into_iter().for_each(|instance| instance.waits.retain(|wait| wait.2 != number));
         }
         self.search(index, None, u64::MAX, None);

@@ -16,7 +16,7 @@ mod storing;
 
 pub use frame::pack;
 
-use crate::program::{Implied, Input, Origin, Program};
+use crate::program::{EventOrigin, Implied, Input, Program};
 use dsm_runtime::state::{Id, Table};
 use dsm_runtime::tuple::{Tuple, key_cells};
 use dsm_runtime::{Clock, Error, Operator, Output, Result, Timing, Value};
@@ -46,13 +46,13 @@ struct Counters {
 
 pub struct Engine {
     program: Program,
-    work: Work,
+    memory: WorkingMemory,
 }
 
-struct Work {
+struct WorkingMemory {
     counters: Counters,
     /// The rules that the table was filled under, until it has been fitted to today's.
-    earlier: Option<edit::Outline>,
+    earlier: Option<edit::ProgramSummary>,
     limits: Limits,
     /// Starts the ids of this operator's actions.
     tag: u16,
@@ -66,9 +66,9 @@ struct Work {
 }
 
 /// The handling of one tuple or timer.
-struct Run<'a> {
+struct Evaluation<'a> {
     program: &'a Program,
-    work: &'a mut Work,
+    memory: &'a mut WorkingMemory,
     table: &'a mut Table<Row>,
     out: &'a mut Output,
     /// In the engine's time.
@@ -77,7 +77,7 @@ struct Run<'a> {
 
 impl Engine {
     pub fn new(program: Program, name: &str, limits: Limits) -> Self {
-        let work = Work {
+        let memory = WorkingMemory {
             counters: Counters::default(),
             earlier: None,
             limits,
@@ -89,26 +89,32 @@ impl Engine {
             key: Vec::new(),
             cells: Vec::new(),
         };
-        Self { program, work }
+        Self { program, memory }
     }
 
     #[inline(always)]
-    fn run<'a>(&'a mut self, table: &'a mut Table<Row>, out: &'a mut Output) -> Run<'a> {
-        self.work.outbox.depth = 0;
-        Run { program: &self.program, now: out.now() - self.work.frame.skew, work: &mut self.work, table, out }
+    fn run<'a>(&'a mut self, table: &'a mut Table<Row>, out: &'a mut Output) -> Evaluation<'a> {
+        self.memory.outbox.depth = 0;
+        Evaluation {
+            program: &self.program,
+            now: out.now() - self.memory.frame.skew,
+            memory: &mut self.memory,
+            table,
+            out,
+        }
     }
 }
 
-impl Run<'_> {
+impl Evaluation<'_> {
     #[inline]
     fn next_turn(&mut self) -> u64 {
-        self.work.counters.turn += 1;
-        self.work.counters.turn
+        self.memory.counters.turn += 1;
+        self.memory.counters.turn
     }
 
     /// A moment is twice its millisecond, and one more after that millisecond's tuples.
     fn set_timer(&mut self, id: Id, moment: i64) {
-        let ms = (moment >> 1) + self.work.frame.skew;
+        let ms = (moment >> 1) + self.memory.frame.skew;
         self.table.set_timer(id, if moment & 1 == 0 { Clock::before(ms) } else { Clock::after(ms) });
     }
 
@@ -121,7 +127,7 @@ impl Run<'_> {
     /// Whether the table is less than so many tenths full. If not, the caller refuses something.
     #[inline]
     fn is_below(&self, tenths: u64) -> bool {
-        let limit = self.work.limits.keys;
+        let limit = self.memory.limits.keys;
         let has_room = 10 * (self.table.len() as u64) < tenths * limit as u64;
         if !has_room {
             let message = || {
@@ -142,7 +148,7 @@ impl Run<'_> {
         if input.implied.is_empty() {
             triggers.iter().for_each(|trigger| self.offer(trigger, times, tuple.cells(&input.schema)));
         } else {
-            let mut cells = self.work.outbox.buffer();
+            let mut cells = self.memory.outbox.buffer();
             tuple.cells(&input.schema).for_each(|cell| cell.pack(&mut cells));
             for implied in &input.implied {
                 match implied {
@@ -151,7 +157,7 @@ impl Run<'_> {
                 }
             }
             triggers.iter().for_each(|trigger| self.offer(trigger, times, key_cells(&cells)));
-            self.work.outbox.recycle(cells);
+            self.memory.outbox.recycle(cells);
         }
         self.settle()
     }
@@ -159,7 +165,7 @@ impl Run<'_> {
     /// Carries out the matches that have been collected, and all that follows.
     #[inline(always)]
     fn settle(&mut self) -> Result<()> {
-        if self.work.matches.is_empty() && self.work.outbox.events.is_empty() {
+        if self.memory.matches.is_empty() && self.memory.outbox.events.is_empty() {
             return Ok(());
         }
         self.conclude();
@@ -169,8 +175,8 @@ impl Run<'_> {
     fn drain(&mut self) -> Result<()> {
         let mut first_new = 0;
         for handled in 0.. {
-            self.work.outbox.events[first_new..].reverse();
-            let Some(outbox::Event { kind, mut times, cells, depth }) = self.work.outbox.events.pop() else { break };
+            self.memory.outbox.events[first_new..].reverse();
+            let Some(outbox::Event { kind, mut times, cells, depth }) = self.memory.outbox.events.pop() else { break };
             let kind = &self.program.kinds[kind];
             if depth > MAX_DEPTH || handled > MAX_CAUSED {
                 let (name, time) = (crate::syntax::spelled(&kind.name), dsm_runtime::time::to_iso(self.out.now()));
@@ -178,7 +184,7 @@ impl Run<'_> {
                     "a chain of reactions through `{name}` never lets time advance from {time}; give it a condition or a delay"
                 )));
             }
-            (first_new, self.work.outbox.depth) = (self.work.outbox.events.len(), depth);
+            (first_new, self.memory.outbox.depth) = (self.memory.outbox.events.len(), depth);
             if times.turn() == 0 {
                 let turn = self.next_turn();
                 times.turns = [if times.turns[0] == 0 { turn } else { times.turns[0] }, turn];
@@ -186,12 +192,12 @@ impl Run<'_> {
             self.record(kind, times, &cells);
             kind.triggers.iter().for_each(|trigger| self.offer(trigger, times, key_cells(&cells)));
             self.conclude();
-            if let Origin::Action(action, phase) = kind.origin {
+            if let EventOrigin::Action(action, phase) = kind.origin {
                 self.after(&self.program.actions[action], phase, &cells);
             }
-            self.work.outbox.recycle(cells);
+            self.memory.outbox.recycle(cells);
         }
-        self.work.outbox.depth = 0;
+        self.memory.outbox.depth = 0;
         Ok(())
     }
 }
@@ -223,35 +229,35 @@ impl Operator for Engine {
     }
 
     fn step(&mut self, delta: i64, table: &mut Table<Row>, _: &mut Output) -> Result<()> {
-        self.work.frame.skew += delta;
+        self.memory.frame.skew += delta;
         table.shift_timers(delta);
         Ok(())
     }
 
     fn save(&mut self) -> Result<Vec<u8>> {
-        let today = self.work.earlier.is_none().then(|| edit::Outline::of(&self.program));
+        let today = self.memory.earlier.is_none().then(|| edit::ProgramSummary::of(&self.program));
         Ok(postcard::to_stdvec(&(
-            &self.work.counters,
-            self.work.frame.skew,
-            self.work.earlier.as_ref().or(today.as_ref()),
+            &self.memory.counters,
+            self.memory.frame.skew,
+            self.memory.earlier.as_ref().or(today.as_ref()),
         ))?)
     }
 
     fn restore(&mut self, saved: &[u8]) -> Result<()> {
-        (self.work.counters, self.work.frame.skew, self.work.earlier) = postcard::from_bytes(saved)?;
+        (self.memory.counters, self.memory.frame.skew, self.memory.earlier) = postcard::from_bytes(saved)?;
         Ok(())
     }
 
     fn restored(&mut self, table: &mut Table<Row>) {
         let is_pending = table.find(&rows::EDIT.to_le_bytes()).is_some();
-        self.work.earlier.take_if(|earlier| earlier.digest == self.program.digest && !is_pending);
-        if self.work.earlier.is_some() {
+        self.memory.earlier.take_if(|earlier| earlier.digest == self.program.digest && !is_pending);
+        if self.memory.earlier.is_some() {
             let id = table.entry(&rows::EDIT.to_le_bytes());
             table.set_timer(id, Clock::START);
         }
     }
 
     fn overview(&self, table: &Table<Row>) -> serde_json::Map<String, serde_json::Value> {
-        inspect::Inspector { program: &self.program, skew: self.work.frame.skew }.overview(table)
+        inspect::Inspector { program: &self.program, skew: self.memory.frame.skew }.overview(table)
     }
 }

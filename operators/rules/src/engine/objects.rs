@@ -1,10 +1,10 @@
 //! Stateful objects: each change ends a version and begins the next.
 
-use super::Run;
+use super::Evaluation;
 use super::frame::cell_at;
 use super::outbox::{pack_field, pack_time};
 use super::rows::{OPEN, Object, Row, Times, split_key};
-use crate::program::{Change, State};
+use crate::program::{Change, ObjectType};
 use dsm_runtime::state::Id;
 use dsm_runtime::tuple::{Cell, Tuple, key_cells};
 use dsm_runtime::{Schema, time};
@@ -35,9 +35,9 @@ fn index_key((digest, fields): &(u64, Vec<usize>), version: &[u8]) -> Vec<u8> {
     key
 }
 
-impl Run<'_> {
-    pub(super) fn feed(&mut self, state: &State, sources: &[Option<usize>], tuple: Tuple<'_>, schema: &Schema) {
-        let mut fields = self.work.outbox.buffer();
+impl Evaluation<'_> {
+    pub(super) fn feed(&mut self, state: &ObjectType, sources: &[Option<usize>], tuple: Tuple<'_>, schema: &Schema) {
+        let mut fields = self.memory.outbox.buffer();
         for (source, column) in sources.iter().zip(&self.program.kinds[state.kind].columns[1..]) {
             pack_field(source.map_or(Cell::NULL, |source| tuple.cell(schema, source)), column.ty, &mut fields);
         }
@@ -46,12 +46,12 @@ impl Run<'_> {
                 .reporter()
                 .warn("null key", || format!("a tuple for `{}` was skipped: {}", state.name, error.reason()));
         }
-        self.work.outbox.recycle(fields);
+        self.memory.outbox.recycle(fields);
     }
 
     /// `fields` has a cell for each of the state's, and a null changes nothing.
-    pub(super) fn change(&mut self, state: &State, change: Change, fields: &[u8]) -> Result<(), ChangeError> {
-        let (columns, key) = (&self.program.kinds[state.kind].columns, &mut self.work.key);
+    pub(super) fn change(&mut self, state: &ObjectType, change: Change, fields: &[u8]) -> Result<(), ChangeError> {
+        let (columns, key) = (&self.program.kinds[state.kind].columns, &mut self.memory.key);
         super::rows::write_key(key, state.digest, &[]);
         for &at in &state.key {
             pack_field(
@@ -63,7 +63,7 @@ impl Run<'_> {
         let id = match self.table.find(key) {
             Some(id) => id,
             None if change == Change::Terminate => return Ok(()),
-            None if self.has_room() => self.table.entry(&self.work.key),
+            None if self.has_room() => self.table.entry(&self.memory.key),
             None => return Err(ChangeError::NoRoom),
         };
         let turn = self.next_turn();
@@ -71,7 +71,7 @@ impl Run<'_> {
             Row::Object(object) => object,
             _ => Object { serial: turn, ..Object::default() },
         };
-        let (mut version, old) = (self.work.outbox.buffer(), object.current.first());
+        let (mut version, old) = (self.memory.outbox.buffer(), object.current.first());
         pack_time(self.out.now(), &mut version);
         let (start, mut before) = (version.len(), key_cells(old.map_or(&[], |(_, cells)| cells)).skip(1));
         for (given, column) in key_cells(fields).zip(&columns[1..]) {
@@ -102,9 +102,9 @@ impl Run<'_> {
         // A lookup table is there before all time, so nothing happens when it is filled.
         if let Some(entailed) = entailed.filter(|_| self.out.now() > time::MIN) {
             if change == Change::Write {
-                self.work.outbox.publish(self.program, state.kind, times, self.out, fill);
+                self.memory.outbox.publish(self.program, state.kind, times, self.out, fill);
             }
-            self.work.outbox.publish(
+            self.memory.outbox.publish(
                 self.program,
                 state.changes[entailed],
                 Times::instant(self.now, 0),
@@ -116,16 +116,16 @@ impl Run<'_> {
         key.iter().for_each(|key| self.index_version(state, key, serial, &version));
         // At the limit of keys, a new row can push out an old one.
         key.map_or(Some(id), |key| self.table.find(&key)).into_iter().for_each(|id| self.forget_versions(id));
-        self.work.outbox.recycle(version);
+        self.memory.outbox.recycle(version);
         Ok(())
     }
 
-    pub(super) fn index_version(&mut self, state: &State, key: &[u8], serial: u64, version: &[u8]) {
+    pub(super) fn index_version(&mut self, state: &ObjectType, key: &[u8], serial: u64, version: &[u8]) {
         state.indexes.iter().for_each(|index| self.add_member(&index_key(index, version), serial, key.to_vec()));
     }
 
     /// The earliest end that a version can have and still be reached, and when to ask again at the latest.
-    fn horizon(&self, state: &State) -> (i64, i64) {
+    fn horizon(&self, state: &ObjectType) -> (i64, i64) {
         let oldest = |(index, back): &(u64, i64)| {
             let Row::Members(ids) = self.table.get(self.table.find(&index.to_le_bytes())?) else { return None };
             let key = [&super::rows::INSTANCE.to_le_bytes(), ids.values().next()?.as_slice()].concat();
@@ -145,7 +145,7 @@ impl Run<'_> {
 
     pub(super) fn forget_versions(&mut self, id: Id) {
         let Some(state) = self.program.state(split_key(self.table.key(id)).0) else { return };
-        let ((horizon, wait), limit) = (self.horizon(state), self.work.limits.events);
+        let ((horizon, wait), limit) = (self.horizon(state), self.memory.limits.events);
         let Row::Object(Object { serial, past, current }) = self.table.get_mut(id) else { return };
         let (serial, mut unlisted) = (*serial, Vec::new());
         while let Some((times, version)) = past.first().filter(|(times, _)| times.end() < horizon || past.len() > limit)

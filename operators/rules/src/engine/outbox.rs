@@ -2,7 +2,7 @@
 
 use super::frame::{Frame, pack_as};
 use super::rows::Times;
-use crate::program::{Branch, Origin, Program, Source};
+use crate::program::{Branch, EventOrigin, Operand, Program};
 use dsm_runtime::tuple::{Cell, key_cells, tag};
 use dsm_runtime::{Output, Type};
 
@@ -67,7 +67,7 @@ impl Outbox {
                 .take(program.outputs[output].payload().len())
                 .for_each(|cell| _ = writer.cell(cell));
         }
-        if kind.triggers.is_empty() && !matches!(kind.origin, Origin::Action(..) | Origin::Mark) {
+        if kind.triggers.is_empty() && !matches!(kind.origin, EventOrigin::Action(..) | EventOrigin::Mark) {
             self.recycle(cells);
         } else {
             self.events.push(Event { kind: index, times, cells, depth: self.depth });
@@ -79,7 +79,7 @@ impl Outbox {
         &mut self,
         program: &Program,
         branch: &Branch,
-        (kind, values): (usize, &[Source]),
+        (kind, values): (usize, &[Operand]),
         frame: &Frame,
         out: &mut Output,
     ) {

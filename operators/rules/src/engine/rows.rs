@@ -47,7 +47,7 @@ pub enum Row {
 /// The events of two atoms that have the same values to join on.
 #[derive(Serialize, Deserialize)]
 pub struct Events {
-    pub lanes: [Lane; 2],
+    pub queues: [EventQueue; 2],
     /// An event has come since the row was made or last swept, so it is worth keeping for more.
     pub is_busy: bool,
 }
@@ -55,9 +55,9 @@ pub struct Events {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Object {
     pub serial: u64,
-    pub past: Lane,
+    pub past: EventQueue,
     /// One version, or none once it has been terminated.
-    pub current: Lane,
+    pub current: EventQueue,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -78,7 +78,7 @@ pub struct Instance {
     /// Its id, its parameters, `prov` and `prov_step`.
     pub cells: Vec<u8>,
     /// Its own events and its sub-actions', by their kind's digest, and the outside events that it holds.
-    pub facts: Vec<(u64, Lane)>,
+    pub facts: Vec<(u64, EventQueue)>,
     pub steps: Vec<SubAction>,
     /// The marks that it has made, with the way that an `IF` took.
     pub marks: Vec<(String, Option<bool>)>,
@@ -99,9 +99,9 @@ pub struct SubAction {
 }
 
 impl Instance {
-    pub fn facts_mut(&mut self, digest: u64) -> &mut Lane {
+    pub fn facts_mut(&mut self, digest: u64) -> &mut EventQueue {
         let at = self.facts.iter().position(|(known, _)| *known == digest).unwrap_or(self.facts.len());
-        self.facts.extend((at == self.facts.len()).then(|| (digest, Lane::default())));
+        self.facts.extend((at == self.facts.len()).then(|| (digest, EventQueue::default())));
         &mut self.facts[at].1
     }
 }
@@ -150,15 +150,15 @@ impl Times {
 
 /// A queue of events or versions in one buffer, in order of their ends. Each is its times, the length of its cells, and those.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Lane {
+pub struct EventQueue {
     bytes: Vec<u8>,
     /// Where the oldest starts.
     head: usize,
     count: usize,
 }
 
-impl Lane {
-    /// An empty lane that uses this buffer again.
+impl EventQueue {
+    /// An empty queue that uses this buffer again.
     pub fn reusing(mut bytes: Vec<u8>) -> Self {
         bytes.clear();
         Self { bytes, head: 0, count: 0 }

@@ -1,8 +1,8 @@
 //! Follows the steps of a join. It reads the table and changes nothing there, so all rules of one event see the same.
 
 use super::frame::Frame;
-use super::rows::{INSTANCE, Instance, Lane, Object, Row, write_key};
-use crate::program::{Access, Age, Branch, Step};
+use super::rows::{EventQueue, INSTANCE, Instance, Object, Row, write_key};
+use crate::program::{Access, Age, Branch, JoinStep};
 use dsm_runtime::state::{Id, Table};
 use dsm_runtime::tuple::key_cells;
 
@@ -25,7 +25,7 @@ type Found<'f, 'a> = &'f mut dyn FnMut(&mut Search<'a>) -> bool;
 impl<'a> Search<'a> {
     /// Gives whether it went through to the end.
     #[inline(always)]
-    pub fn join(&mut self, steps: &[Step], found: Found<'_, 'a>) -> bool {
+    pub fn join(&mut self, steps: &[JoinStep], found: Found<'_, 'a>) -> bool {
         match steps {
             [] => found(self),
             [step, rest @ ..] if step.negation.is_none() => self.candidates(step, rest, found),
@@ -33,7 +33,7 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn negate(&mut self, step: &Step, rest: &[Step], found: Found<'_, 'a>) -> bool {
+    fn negate(&mut self, step: &JoinStep, rest: &[JoinStep], found: Found<'_, 'a>) -> bool {
         let twins = step.negation.as_deref().unwrap_or_default();
         let is_matched =
             |times: &[super::rows::Times]| twins.iter().any(|&twin| times[twin].turn() == times[step.atom].turn());
@@ -54,21 +54,24 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn candidates(&mut self, step: &Step, rest: &[Step], found: Found<'_, 'a>) -> bool {
+    fn candidates(&mut self, step: &JoinStep, rest: &[JoinStep], found: Found<'_, 'a>) -> bool {
         let table = self.table;
         let id = match (&step.access, self.stored) {
             (Access::Facts(digest), _) => {
                 let facts =
                     self.instance().and_then(|instance| instance.facts.iter().find(|(known, _)| known == digest));
-                return facts.is_none_or(|(_, lane)| self.scan(lane, step, rest, found));
+                return facts.is_none_or(|(_, queue)| self.scan(queue, step, rest, found));
             }
-            (Access::Lane(index, _), Some((digest, id))) if digest == index.digest => Some(id),
-            (Access::Lane(index, _) | Access::Instances(index) | Access::Object(index) | Access::Objects(index), _) => {
-                table.find(self.frame.key(self.branch, index, self.key))
-            }
+            (Access::Queue(index, _), Some((digest, id))) if digest == index.digest => Some(id),
+            (
+                Access::Queue(index, _) | Access::Instances(index) | Access::Object(index) | Access::Objects(index),
+                _,
+            ) => table.find(self.frame.key(self.branch, index, self.key)),
         };
         match (&step.access, id.map(|id| table.get(id))) {
-            (Access::Lane(_, lane), Some(Row::Events(events))) => self.scan(&events.lanes[*lane], step, rest, found),
+            (Access::Queue(_, queue), Some(Row::Events(events))) => {
+                self.scan(&events.queues[*queue], step, rest, found)
+            }
             (_, Some(Row::Object(object))) => self.versions(object, step, rest, found),
             (Access::Instances(_), Some(Row::Members(ids))) => ids.values().all(|id| {
                 self.branch.anchor.iter().for_each(|anchor| self.frame.slots[anchor.slot].clone_from(id));
@@ -82,20 +85,20 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn versions(&mut self, object: &Object, step: &Step, rest: &[Step], found: Found<'_, 'a>) -> bool {
-        let lanes = [&object.past, &object.current];
-        lanes[usize::from(step.age == Age::Current)..].iter().all(|lane| self.scan(lane, step, rest, found))
+    fn versions(&mut self, object: &Object, step: &JoinStep, rest: &[JoinStep], found: Found<'_, 'a>) -> bool {
+        let queues = [&object.past, &object.current];
+        queues[usize::from(step.age == Age::Current)..].iter().all(|queue| self.scan(queue, step, rest, found))
     }
 
     #[inline(always)]
-    fn scan(&mut self, lane: &Lane, step: &Step, rest: &[Step], found: Found<'_, 'a>) -> bool {
+    fn scan(&mut self, queue: &EventQueue, step: &JoinStep, rest: &[JoinStep], found: Found<'_, 'a>) -> bool {
         let (oldest, newest) = match step.age {
             Age::Any | Age::Current => (0, u64::MAX),
             Age::UpToTrigger => (0, self.turn),
             Age::BeforeTrigger => (0, self.turn - 1),
             Age::Same => (self.frame.times[step.atom].turn(), self.frame.times[step.atom].turn()),
         };
-        for (times, cells) in lane.iter() {
+        for (times, cells) in queue.iter() {
             if *self.fuel == 0 {
                 return false;
             }

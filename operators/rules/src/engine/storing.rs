@@ -1,8 +1,8 @@
 //! Puts events where later ones will look for them, and forgets them once none can.
 
-use super::Run;
-use super::rows::{Events, Lane, Row, Times, split_key};
-use crate::program::{Branch, FOREVER, Index, Store};
+use super::Evaluation;
+use super::rows::{EventQueue, Events, Row, Times, split_key};
+use crate::program::{Branch, Destination, FOREVER, Index};
 use dsm_runtime::Output;
 use dsm_runtime::state::Id;
 
@@ -16,62 +16,64 @@ pub fn overflow(out: &Output, limit: usize) {
     out.reporter().warn("dropped", message);
 }
 
-impl Run<'_> {
+impl Evaluation<'_> {
     /// Gives the index and the row that the event went to.
     #[inline(always)]
-    pub(super) fn store(&mut self, branch: &Branch, store: &Store, times: Times) -> Option<(u64, Id)> {
-        let (index, lane, keep, slots, copies) = match store {
-            Store::Lane { index, lane, keep, slots, copies } => (index, *lane, *keep, slots, *copies),
-            Store::Instances(index) => {
+    pub(super) fn store(&mut self, branch: &Branch, store: &Destination, times: Times) -> Option<(u64, Id)> {
+        let (index, queue, keep, slots, copies) = match store {
+            Destination::Queue { index, queue, keep, slots, copies } => (index, *queue, *keep, slots, *copies),
+            Destination::Instances(index) => {
                 self.list(branch, index);
                 return None;
             }
         };
-        let work = &mut *self.work;
-        let id = match self.table.find(work.frame.key(branch, index, &mut work.key)) {
+        let memory = &mut *self.memory;
+        let id = match self.table.find(memory.frame.key(branch, index, &mut memory.key)) {
             Some(id) => id,
             None => self.new_events(keep)?,
         };
-        let work = &mut *self.work;
+        let memory = &mut *self.memory;
         let Row::Events(events) = self.table.get_mut(id) else { return None };
-        events.is_busy |= events.lanes[0].len() + events.lanes[1].len() > 0;
-        let lane = &mut events.lanes[lane];
-        work.cells.clear();
-        work.frame.append_slots(slots, &mut work.cells);
-        lane.forget_before(self.now - keep);
-        if copies.is_none_or(|copies| lane.iter().filter(|(_, cells)| *cells == work.cells).nth(copies - 1).is_none()) {
-            lane.push(times, &work.cells);
+        events.is_busy |= events.queues[0].len() + events.queues[1].len() > 0;
+        let queue = &mut events.queues[queue];
+        memory.cells.clear();
+        memory.frame.append_slots(slots, &mut memory.cells);
+        queue.forget_before(self.now - keep);
+        if copies
+            .is_none_or(|copies| queue.iter().filter(|(_, cells)| *cells == memory.cells).nth(copies - 1).is_none())
+        {
+            queue.push(times, &memory.cells);
         }
-        if lane.len() > work.limits.events {
-            lane.pop();
-            overflow(self.out, work.limits.events);
+        if queue.len() > memory.limits.events {
+            queue.pop();
+            overflow(self.out, memory.limits.events);
         }
         Some((index.digest, id))
     }
 
     /// Makes a row for the key in hand.
     fn new_events(&mut self, keep: i64) -> Option<Id> {
-        let id = self.has_room().then(|| self.table.entry(&self.work.key))?;
-        let lanes = [(); 2].map(|()| Lane::reusing(self.work.outbox.buffer()));
-        *self.table.get_mut(id) = Row::Events(Events { lanes, is_busy: false });
+        let id = self.has_room().then(|| self.table.entry(&self.memory.key))?;
+        let queues = [(); 2].map(|()| EventQueue::reusing(self.memory.outbox.buffer()));
+        *self.table.get_mut(id) = Row::Events(Events { queues, is_busy: false });
         self.set_timer(id, 2 * (self.now + if keep == FOREVER { 0 } else { keep } + 1));
         Some(id)
     }
 
     pub(super) fn sweep(&mut self, id: Id) {
         let keeps = self.program.buckets.get(&split_key(self.table.key(id)).0).copied().unwrap_or_default();
-        let Row::Events(Events { lanes, is_busy }) = self.table.get_mut(id) else { return };
-        lanes.iter_mut().zip(keeps).for_each(|(lane, keep)| lane.forget_before(self.now - keep));
+        let Row::Events(Events { queues, is_busy }) = self.table.get_mut(id) else { return };
+        queues.iter_mut().zip(keeps).for_each(|(queue, keep)| queue.forget_before(self.now - keep));
         let longest = keeps.into_iter().filter(|&keep| keep < FOREVER).max().unwrap_or(0);
-        let is_lasting = lanes.iter().zip(keeps).any(|(lane, keep)| keep == FOREVER && lane.len() > 0);
-        let wait = match (std::mem::take(is_busy), lanes[0].len() + lanes[1].len()) {
+        let is_lasting = queues.iter().zip(keeps).any(|(queue, keep)| keep == FOREVER && queue.len() > 0);
+        let wait = match (std::mem::take(is_busy), queues[0].len() + queues[1].len()) {
             // The row stays in any case, and each new event pushes out the old.
             _ if is_lasting => return,
             (true, _) => BUSY_SWEEP * longest,
             (false, 1..) => longest,
             (false, 0) => {
                 let Row::Events(events) = self.table.remove(id) else { return };
-                return events.lanes.into_iter().for_each(|lane| self.work.outbox.recycle(lane.into_buffer()));
+                return events.queues.into_iter().for_each(|queue| self.memory.outbox.recycle(queue.into_buffer()));
             }
         };
         self.set_timer(id, 2 * (self.now + wait.min(FOREVER) + 1));
@@ -81,8 +83,8 @@ impl Run<'_> {
     fn list(&mut self, branch: &Branch, index: &Index) {
         let Some(anchor) = branch.anchor else { return };
         let (id, key) = (
-            self.work.frame.slots[anchor.slot].clone(),
-            self.work.frame.key(branch, index, &mut self.work.key).to_vec(),
+            self.memory.frame.slots[anchor.slot].clone(),
+            self.memory.frame.key(branch, index, &mut self.memory.key).to_vec(),
         );
         let Some(instance) = self.instance_mut(&id) else { return };
         if !instance.listings.contains(&key) {

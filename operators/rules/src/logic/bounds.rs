@@ -1,7 +1,7 @@
 //! How far apart the events of a match can be. Forgetting, deadlines and "it can no longer match" all follow from this.
 
-use super::{Branch, Formula, Reading, Setting, begin, end};
-use crate::syntax::{Atom, Checked, ID, PROV};
+use super::{Alternative, ConditionReader, Environment, Formula, begin, end};
+use crate::syntax::{Atom, ID, PROV, Result};
 
 pub const UNBOUNDED: i64 = i64::MAX / 4;
 
@@ -81,12 +81,12 @@ pub struct Timeline {
 
 impl Timeline {
     /// `longest` gives the most that an atom can last.
-    pub fn new(branch: &Branch, longest: &dyn Fn(&Atom) -> i64, setting: &Setting<'_>) -> Checked<Self> {
-        let reading = Reading { branch, setting };
+    pub fn new(branch: &Alternative, longest: &dyn Fn(&Atom) -> i64, environment: &Environment<'_>) -> Result<Self> {
+        let reading = ConditionReader { branch, environment };
         let read = |condition| Ok((branch.negation_of(condition)?, reading.formula(condition, true)?));
-        let formulas = branch.conditions.iter().map(read).collect::<Checked<Vec<_>>>()?;
+        let formulas = branch.conditions.iter().map(read).collect::<Result<Vec<_>>>()?;
         let (atoms, leaves) = (branch.atoms.len(), formulas.iter().map(|(_, formula)| formula.leaves().len()));
-        setting.spend(4 * atoms * atoms * (atoms + leaves.sum::<usize>()), &branch.atoms[0].term.name.span)?;
+        environment.spend(4 * atoms * atoms * (atoms + leaves.sum::<usize>()), &branch.atoms[0].term.name.span)?;
         let mut inherent = Bounds::new(2 * branch.atoms.len());
         for (index, atom) in branch.atoms.iter().enumerate() {
             inherent.limit(end(index), begin(index), 0);

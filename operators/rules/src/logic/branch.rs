@@ -1,7 +1,7 @@
 //! A query as alternatives, each a conjunction.
 
-use super::{PART, Setting};
-use crate::syntax::{Atom, Checked, Expr, Form, Query};
+use super::{Environment, PART};
+use crate::syntax::{Atom, Expr, Form, Query, Result};
 use dsm_runtime::{Problem, Span};
 
 /// The most alternatives in a query.
@@ -10,12 +10,12 @@ const MAX_BRANCHES: usize = 256;
 pub const MAX_ATOMS: usize = 64;
 
 #[derive(Clone, Debug, Default)]
-pub struct Branch {
+pub struct Alternative {
     pub atoms: Vec<Atom>,
     pub conditions: Vec<Expr>,
 }
 
-impl Branch {
+impl Alternative {
     pub fn labelled(&self, label: &str) -> Option<usize> {
         self.atoms.iter().position(|atom| atom.is_labelled(label))
     }
@@ -40,7 +40,7 @@ impl Branch {
     }
 
     /// The negated atom that a condition belongs to, if any.
-    pub fn negation_of(&self, condition: &Expr) -> Checked<Option<usize>> {
+    pub fn negation_of(&self, condition: &Expr) -> Result<Option<usize>> {
         let mut owner = None;
         for leaf in condition.parts().into_iter().filter(|leaf| !leaf.as_var().is_some_and(|var| self.binds(var))) {
             for (index, _) in self.atoms.iter().enumerate().filter(|(_, atom)| atom.negated && names(atom, leaf)) {
@@ -61,7 +61,7 @@ impl Branch {
         Query::Where(Box::new(query), self.conditions)
     }
 
-    fn and(mut self, other: &Branch) -> Self {
+    fn and(mut self, other: &Alternative) -> Self {
         self.atoms.extend_from_slice(&other.atoms);
         self.conditions.extend_from_slice(&other.conditions);
         self
@@ -77,8 +77,13 @@ fn names(atom: &Atom, leaf: &Expr) -> bool {
 }
 
 /// The alternatives of a query. Each keeps the conditions that are about what it has itself, or about what `given` binds.
-pub fn branches(query: &Query, given: &Branch, setting: &Setting<'_>, span: &Span) -> Checked<Vec<Branch>> {
-    afford(query, setting, span)?;
+pub fn branches(
+    query: &Query,
+    given: &Alternative,
+    environment: &Environment<'_>,
+    span: &Span,
+) -> Result<Vec<Alternative>> {
+    afford(query, environment, span)?;
     let (mut all, atoms) = (expand(query, false).map_err(|problem| problem.at(span))?, query.atoms());
     for branch in &mut all {
         let conditions = std::mem::take(&mut branch.conditions);
@@ -96,7 +101,7 @@ pub fn branches(query: &Query, given: &Branch, setting: &Setting<'_>, span: &Spa
 }
 
 /// The alternatives of a formula, which are conditions alone.
-pub fn alternatives(conditions: &[Expr], setting: &Setting<'_>, span: &Span) -> Checked<Vec<Branch>> {
+pub fn alternatives(conditions: &[Expr], environment: &Environment<'_>, span: &Span) -> Result<Vec<Alternative>> {
     fn query(condition: &Expr) -> Query {
         match condition.form {
             Form::Binary("and") => Query::And(condition.args.iter().map(query).collect()),
@@ -105,12 +110,12 @@ pub fn alternatives(conditions: &[Expr], setting: &Setting<'_>, span: &Span) -> 
         }
     }
     let whole = Query::And(conditions.iter().map(query).collect());
-    afford(&whole, setting, span)?;
+    afford(&whole, environment, span)?;
     expand(&whole, false).map_err(|problem| problem.at(span))
 }
 
 /// Refuses a query with too many alternatives, and pays for the others, before any is written out.
-fn afford(query: &Query, setting: &Setting<'_>, span: &Span) -> Checked<()> {
+fn afford(query: &Query, environment: &Environment<'_>, span: &Span) -> Result<()> {
     fn count(query: &Query, negated: bool) -> usize {
         match query {
             Query::Atom(_) => 1,
@@ -128,12 +133,12 @@ fn afford(query: &Query, setting: &Setting<'_>, span: &Span) -> Checked<()> {
         return Err(problem.hint("name an `or` with `DETECT`").at(span));
     }
     let parts = query.atoms().len() + query.exprs().into_iter().map(|expr| expr.parts().len()).sum::<usize>();
-    setting.spend(PART * count * parts, span)
+    environment.spend(PART * count * parts, span)
 }
 
-fn expand(query: &Query, negated: bool) -> Checked<Vec<Branch>> {
+fn expand(query: &Query, negated: bool) -> Result<Vec<Alternative>> {
     match (query, negated) {
-        (Query::Atom(atom), _) => Ok(vec![Branch {
+        (Query::Atom(atom), _) => Ok(vec![Alternative {
             atoms: vec![Atom { negated: atom.negated != negated, ..atom.clone() }],
             conditions: vec![],
         }]),
@@ -151,17 +156,19 @@ fn expand(query: &Query, negated: bool) -> Checked<Vec<Branch>> {
             all.extend(expand(part, false)?);
             Ok(all)
         }),
-        (Query::And(parts) | Query::Or(parts), _) => parts.iter().try_fold(vec![Branch::default()], |all, part| {
-            let more = expand(part, negated)?;
-            let product: Vec<Branch> = match more.as_slice() {
-                [only] => all.into_iter().map(|branch| branch.and(only)).collect(),
-                _ => all.iter().flat_map(|branch| more.iter().map(|other| branch.clone().and(other))).collect(),
-            };
-            if product.iter().any(|branch| branch.atoms.len() > MAX_ATOMS) {
-                return Err(Problem::new(format!("a query can join at most {MAX_ATOMS} events and states")));
-            }
-            Ok(product)
-        }),
+        (Query::And(parts) | Query::Or(parts), _) => {
+            parts.iter().try_fold(vec![Alternative::default()], |all, part| {
+                let more = expand(part, negated)?;
+                let product: Vec<Alternative> = match more.as_slice() {
+                    [only] => all.into_iter().map(|branch| branch.and(only)).collect(),
+                    _ => all.iter().flat_map(|branch| more.iter().map(|other| branch.clone().and(other))).collect(),
+                };
+                if product.iter().any(|branch| branch.atoms.len() > MAX_ATOMS) {
+                    return Err(Problem::new(format!("a query can join at most {MAX_ATOMS} events and states")));
+                }
+                Ok(product)
+            })
+        }
     }
 }
 

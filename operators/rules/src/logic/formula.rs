@@ -1,7 +1,7 @@
 //! Conditions, with Allen's relations and the like spelt out as comparisons of points in time.
 
-use super::{Branch, Setting};
-use crate::syntax::{Checked, Expr, Form, spelled};
+use super::{Alternative, Environment};
+use crate::syntax::{Expr, Form, Result, spelled};
 
 /// No span of time is longer, so sums of a few cannot overflow.
 const LONGEST: i64 = 1 << 49;
@@ -54,20 +54,20 @@ impl<V> Formula<V> {
 }
 
 /// Reads the conditions of one alternative.
-pub struct Reading<'a> {
-    pub branch: &'a Branch,
-    pub setting: &'a Setting<'a>,
+pub struct ConditionReader<'a> {
+    pub branch: &'a Alternative,
+    pub environment: &'a Environment<'a>,
 }
 
 fn all(wanted: bool, parts: Vec<Formula>) -> Formula {
     if wanted { Formula::All(parts) } else { Formula::Any(parts) }
 }
 
-impl Reading<'_> {
+impl ConditionReader<'_> {
     /// The formula that holds when the condition is `wanted`.
-    pub fn formula(&self, condition: &Expr, wanted: bool) -> Checked<Formula> {
+    pub fn formula(&self, condition: &Expr, wanted: bool) -> Result<Formula> {
         let args = &condition.args;
-        let each = || args.iter().map(|arg| self.formula(arg, wanted)).collect::<Checked<Vec<_>>>();
+        let each = || args.iter().map(|arg| self.formula(arg, wanted)).collect::<Result<Vec<_>>>();
         match condition.form {
             Form::Not => self.formula(&args[0], !wanted),
             Form::Binary("and") => Ok(all(wanted, each()?)),
@@ -79,18 +79,18 @@ impl Reading<'_> {
             }
             Form::Within => {
                 let (limit, listed) = args.split_last().expect("`within` has a duration");
-                let intervals = listed.iter().map(|arg| self.interval(arg)).collect::<Checked<Vec<_>>>()?;
+                let intervals = listed.iter().map(|arg| self.interval(arg)).collect::<Result<Vec<_>>>()?;
                 let pairs = intervals.iter().flat_map(|[begin, _]| intervals.iter().map(move |[_, end]| (begin, end)));
                 let near = |(begin, end): (&Expr, &Expr)| {
                     self.compare(&end.clone().binary("-", begin.clone()), "<=", limit, wanted)
                 };
-                Ok(all(wanted, pairs.map(near).collect::<Checked<_>>()?))
+                Ok(all(wanted, pairs.map(near).collect::<Result<_>>()?))
             }
             _ => self.value(condition.clone(), wanted),
         }
     }
 
-    fn value(&self, expr: Expr, wanted: bool) -> Checked<Formula> {
+    fn value(&self, expr: Expr, wanted: bool) -> Result<Formula> {
         let expr = self.simplified(&expr)?;
         Ok(Formula::Value(if wanted {
             expr
@@ -100,21 +100,21 @@ impl Reading<'_> {
     }
 
     /// Leaves `begin` and `end` only around labels and variables.
-    pub fn simplified(&self, expr: &Expr) -> Checked<Expr> {
+    pub fn simplified(&self, expr: &Expr) -> Result<Expr> {
         match (&expr.form, expr.args.as_slice()) {
             (Form::Call(name), [inner]) if name == "begin" || name == "end" => {
                 let [begin, end] = self.interval(inner)?;
                 Ok(if name == "begin" { begin } else { end })
             }
             _ => Ok(Expr {
-                args: expr.args.iter().map(|arg| self.simplified(arg)).collect::<Checked<_>>()?,
+                args: expr.args.iter().map(|arg| self.simplified(arg)).collect::<Result<_>>()?,
                 form: expr.form.clone(),
                 span: expr.span.clone(),
             }),
         }
     }
 
-    fn interval(&self, expr: &Expr) -> Checked<[Expr; 2]> {
+    fn interval(&self, expr: &Expr) -> Result<[Expr; 2]> {
         match (&expr.form, expr.args.as_slice()) {
             (Form::Name(label), _) if self.branch.labelled(label).is_none() => {
                 let labels = self.branch.atoms.iter().filter_map(|atom| atom.label.as_ref());
@@ -134,11 +134,11 @@ impl Reading<'_> {
         }
     }
 
-    fn relation(&self, name: &str, x: [Expr; 2], y: [Expr; 2], wanted: bool) -> Checked<Formula> {
+    fn relation(&self, name: &str, x: [Expr; 2], y: [Expr; 2], wanted: bool) -> Result<Formula> {
         let ([b, e], [yb, ye]) = (&x, &y);
         let every = |parts: &[(&Expr, &'static str, &Expr)]| {
             let parts = parts.iter().map(|&(left, op, right)| self.compare(left, op, right, wanted));
-            parts.collect::<Checked<Vec<_>>>().map(|parts| all(wanted, parts))
+            parts.collect::<Result<Vec<_>>>().map(|parts| all(wanted, parts))
         };
         let converse = |name| self.relation(name, y.clone(), x.clone(), wanted);
         match name {
@@ -171,9 +171,9 @@ impl Reading<'_> {
         }
     }
 
-    fn compare(&self, left: &Expr, op: &'static str, right: &Expr, wanted: bool) -> Checked<Formula> {
+    fn compare(&self, left: &Expr, op: &'static str, right: &Expr, wanted: bool) -> Result<Formula> {
         let (left, right) = (self.simplified(left)?, self.simplified(right)?);
-        self.setting.spend(super::PART * (left.parts().len() + right.parts().len()), &left.span)?;
+        self.environment.spend(super::PART * (left.parts().len() + right.parts().len()), &left.span)?;
         let (mut points, mut offset) = (Vec::new(), 0);
         let linear =
             self.add(&left, 1, &mut points, &mut offset).and_then(|()| self.add(&right, -1, &mut points, &mut offset));
@@ -212,7 +212,7 @@ impl Reading<'_> {
                 self.add(&expr.args[0], sign, points, offset)?;
                 self.add(&expr.args[1], if *op == "+" { sign } else { -sign }, points, offset)?;
             }
-            _ => *offset = offset.saturating_add(self.setting.duration(expr)?.saturating_mul(sign)),
+            _ => *offset = offset.saturating_add(self.environment.duration(expr)?.saturating_mul(sign)),
         }
         Some(())
     }

@@ -5,10 +5,10 @@ mod branch;
 mod formula;
 
 pub use bounds::{Bounds, Timeline, UNBOUNDED, whole_ms};
-pub use branch::{Branch, MAX_ATOMS, alternatives, branches, conjuncts};
-pub use formula::{Formula, Reading, begin, end};
+pub use branch::{Alternative, MAX_ATOMS, alternatives, branches, conjuncts};
+pub use formula::{ConditionReader, Formula, begin, end};
 
-use crate::syntax::{Checked, Expr};
+use crate::syntax::{Expr, Result};
 use dsm_runtime::expr::Compiler;
 use dsm_runtime::{Problem, Span, Type};
 use std::cell::Cell;
@@ -19,12 +19,12 @@ const BUDGET: usize = 40_000_000;
 pub const PART: usize = 40;
 
 /// What a block is read against: its package's constants, and a budget, since normal forms can be far larger than their text.
-pub struct Setting<'a> {
+pub struct Environment<'a> {
     pub compiler: Compiler<'a>,
     spent: Cell<usize>,
 }
 
-impl<'a> Setting<'a> {
+impl<'a> Environment<'a> {
     pub fn new(compiler: Compiler<'a>) -> Self {
         Self { compiler, spent: Cell::new(0) }
     }
@@ -34,7 +34,7 @@ impl<'a> Setting<'a> {
         self.compiler.constant(&expr.to_constant()?, Some(Type::Duration)).ok()?.as_int()
     }
 
-    pub fn spend(&self, steps: usize, span: &Span) -> Checked<()> {
+    pub fn spend(&self, steps: usize, span: &Span) -> Result<()> {
         self.spent.set(self.spent.get().saturating_add(steps));
         if self.spent.get() > BUDGET {
             let problem =

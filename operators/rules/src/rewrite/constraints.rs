@@ -1,8 +1,8 @@
 //! The temporal dependency analysis: which constraints can be guaranteed, what each step waits for, and whether waits form a cycle.
 
-use super::workflow::{Fact, Moment, Workflow};
-use crate::logic::{Branch, Formula, Reading, Setting, branches, conjuncts, needs_first};
-use crate::syntax::{Checked, Expr, Form};
+use super::workflow::{Milestone, Moment, Workflow};
+use crate::logic::{Alternative, ConditionReader, Environment, Formula, branches, conjuncts, needs_first};
+use crate::syntax::{Expr, Form, Result};
 use dsm_runtime::{Problem, Span};
 
 fn unguaranteed(constraint: &Expr, why: &str) -> Problem {
@@ -12,35 +12,35 @@ fn unguaranteed(constraint: &Expr, why: &str) -> Problem {
 }
 
 impl Workflow {
-    pub fn analyse(&mut self, setting: &Setting<'_>) -> Checked<()> {
+    pub fn analyse(&mut self, environment: &Environment<'_>) -> Result<()> {
         let mut constraints = Vec::new();
         self.constraints.iter().for_each(|constraint| conjuncts(constraint, &mut constraints));
-        constraints.iter().try_for_each(|constraint| self.constrain(constraint, setting))?;
+        constraints.iter().try_for_each(|constraint| self.constrain(constraint, environment))?;
         for step in 0..self.steps.len() {
             for (_, value) in self.steps[step].term.fields.clone() {
                 if let Form::Id(label) = &value.form {
                     let other = self.step(label).ok_or_else(|| self.unknown_label(label, &value.span))?;
-                    self.steps[step].waits.push((Fact::Step(other, Moment::Init), 0, value.span));
+                    self.steps[step].waits.push((Milestone::Step(other, Moment::Init), 0, value.span));
                 }
             }
         }
-        let mut needs: Vec<Vec<(Fact, Span)>> = Vec::new();
+        let mut needs: Vec<Vec<(Milestone, Span)>> = Vec::new();
         for step in &self.steps {
             needs.push(step.waits.iter().map(|(fact, _, span)| (*fact, span.clone())).collect());
         }
         for step in needs.iter().flatten().filter_map(|(fact, _)| match fact {
-            Fact::Step(step, Moment::Fail) => Some(*step),
+            Milestone::Step(step, Moment::Fail) => Some(*step),
             _ => None,
         }) {
             self.steps[step].is_covered = true;
         }
         for choice in 0..self.choices.len() {
-            needs.push(self.awaited_by(choice, setting)?);
+            needs.push(self.awaited_by(choice, environment)?);
         }
         self.refuse_cycle(&needs)
     }
 
-    fn constrain(&mut self, constraint: &Expr, setting: &Setting<'_>) -> Checked<()> {
+    fn constrain(&mut self, constraint: &Expr, environment: &Environment<'_>) -> Result<()> {
         let mut branch = self.reached(&[]);
         let mut resolved = self.resolved(constraint, &mut branch, Moment::Succ)?;
         if let (Form::Relation(_), Some(stranger)) =
@@ -52,7 +52,7 @@ impl Workflow {
         if let Form::Relation(order @ ("before" | "after")) = resolved.form {
             resolved.form = Form::Binary(if order == "before" { "<=" } else { ">=" });
         }
-        let mut open = vec![Reading { branch: &branch, setting }.formula(&resolved, true)?];
+        let mut open = vec![ConditionReader { branch: &branch, environment }.formula(&resolved, true)?];
         while let Some(formula) = open.pop() {
             let (later, earlier, most) = match formula {
                 Formula::All(parts) => {
@@ -63,17 +63,17 @@ impl Workflow {
                 Formula::Any(_) => return Err(unguaranteed(constraint, "it leaves a choice, or bounds an outcome")),
                 _ => return Err(unguaranteed(constraint, "it is not of the form `time + duration <= init(b)`")),
             };
-            let fact = |atom: usize| self.fact_of(&branch.atoms[atom]).unwrap_or(Fact::Started);
+            let fact = |atom: usize| self.fact_of(&branch.atoms[atom]).unwrap_or(Milestone::Started);
             match (fact(earlier), fact(later)) {
-                (a, b) if most >= 0 && (a == b || a == Fact::Started) => {}
-                (Fact::Step(a, Moment::Init), Fact::Step(b, _)) if most >= 0 && a == b => {}
-                (_, Fact::Step(_, Moment::Init)) if most > 0 => {
+                (a, b) if most >= 0 && (a == b || a == Milestone::Started) => {}
+                (Milestone::Step(a, Moment::Init), Milestone::Step(b, _)) if most >= 0 && a == b => {}
+                (_, Milestone::Step(_, Moment::Init)) if most > 0 => {
                     return Err(unguaranteed(constraint, "it sets a latest time, and only an earliest can be kept"));
                 }
-                (fact, Fact::Step(step, Moment::Init)) => {
+                (fact, Milestone::Step(step, Moment::Init)) => {
                     self.steps[step].waits.push((fact, -(most >> 1), constraint.span.clone()));
                 }
-                (_, Fact::Step(step, _)) => {
+                (_, Milestone::Step(step, _)) => {
                     let why = format!("it has no say in when `{}` ends", self.steps[step].label);
                     return Err(unguaranteed(constraint, &why));
                 }
@@ -84,13 +84,13 @@ impl Workflow {
     }
 
     /// The facts without which an `IF` cannot be decided. It also notes the failures that the `IF` reacts to.
-    fn awaited_by(&mut self, choice: usize, setting: &Setting<'_>) -> Checked<Vec<(Fact, Span)>> {
+    fn awaited_by(&mut self, choice: usize, environment: &Environment<'_>) -> Result<Vec<(Milestone, Span)>> {
         let (span, has_else) = (self.choices[choice].span.clone(), self.choices[choice].has_else);
         let mut awaited = Vec::new();
-        for case in branches(&self.choices[choice].query, &Branch::default(), setting, &span)? {
+        for case in branches(&self.choices[choice].query, &Alternative::default(), environment, &span)? {
             let case = self.tied(&case, &[], Moment::End)?;
             for (index, atom) in case.atoms.iter().enumerate() {
-                let Some(fact @ Fact::Step(step, moment)) = self.fact_of(atom) else { continue };
+                let Some(fact @ Milestone::Step(step, moment)) = self.fact_of(atom) else { continue };
                 self.steps[step].is_covered |=
                     moment == Moment::Fail || moment == Moment::Succ && (has_else || atom.negated);
                 if !atom.negated || self.is_open_negation(&case, index) {
@@ -102,16 +102,16 @@ impl Workflow {
     }
 
     /// `needs` has the steps, and then the choices.
-    fn refuse_cycle(&self, needs: &[Vec<(Fact, Span)>]) -> Checked<()> {
-        let node = |fact: Fact| match fact {
-            Fact::Started => None,
-            Fact::Step(step, _) => Some(step),
-            Fact::Choice(choice, _) => Some(self.steps.len() + choice),
+    fn refuse_cycle(&self, needs: &[Vec<(Milestone, Span)>]) -> Result<()> {
+        let node = |fact: Milestone| match fact {
+            Milestone::Started => None,
+            Milestone::Step(step, _) => Some(step),
+            Milestone::Choice(choice, _) => Some(self.steps.len() + choice),
         };
         let contexts =
             self.steps.iter().map(|step| &step.context).chain(self.choices.iter().map(|choice| &choice.context));
         let edges = needs.iter().zip(contexts).map(|(waits, context)| {
-            let choices = context.iter().map(|&(choice, taken)| Fact::Choice(choice, taken));
+            let choices = context.iter().map(|&(choice, taken)| Milestone::Choice(choice, taken));
             waits.iter().map(|(fact, _)| *fact).chain(choices).filter_map(node).collect()
         });
         let Some(cycle) = needs_first(&edges.collect::<Vec<_>>()).1 else { return Ok(()) };

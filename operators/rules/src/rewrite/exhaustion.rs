@@ -4,9 +4,9 @@
 
 use super::Rewriter;
 use super::qualify::is_tied;
-use super::workflow::{Fact, Moment, Workflow, because};
-use crate::logic::{Bounds, Branch, Timeline, UNBOUNDED, begin, end};
-use crate::syntax::{Atom, Checked, Expr, Head, ID, Name, PROV, Query, Rule, STEP, Term};
+use super::workflow::{Milestone, Moment, Workflow, because};
+use crate::logic::{Alternative, Bounds, Timeline, UNBOUNDED, begin, end};
+use crate::syntax::{Atom, Expr, Head, ID, Name, PROV, Query, Result, Rule, STEP, Term};
 use dsm_runtime::Value;
 
 pub struct Exhaustion<'a> {
@@ -26,11 +26,13 @@ pub struct Exhaustion<'a> {
 type Proof = (Query, String);
 
 impl Exhaustion<'_> {
-    pub(super) fn rules(&self, rewriter: &mut Rewriter<'_>, cases: &[Branch]) -> Checked<()> {
+    pub(super) fn rules(&self, rewriter: &mut Rewriter<'_>, cases: &[Alternative]) -> Result<()> {
         let mut proofs = Vec::new();
         for case in cases {
             let longest = |atom: &Atom| if is_tied(atom) { 0 } else { rewriter.longest(atom) };
-            proofs.push(Case { of: self, case, line: Timeline::new(case, &longest, rewriter.setting)? }.proofs()?);
+            proofs.push(
+                Case { of: self, case, timeline: Timeline::new(case, &longest, rewriter.environment)? }.proofs()?,
+            );
         }
         let goal = |reason: &str| match self.goal.name.split() {
             Some((_, "failed")) => Head::Detect(because(self.goal.clone(), reason)),
@@ -59,8 +61,8 @@ impl Exhaustion<'_> {
 /// One alternative.
 struct Case<'a> {
     of: &'a Exhaustion<'a>,
-    case: &'a Branch,
-    line: Timeline,
+    case: &'a Alternative,
+    timeline: Timeline,
 }
 
 /// An atom of the instance with no more of a pattern than says which it is.
@@ -100,8 +102,9 @@ impl Case<'_> {
     /// What takes time to settle: the events from outside, the negations, and the states that are asked about the future.
     fn timed(&self) -> Vec<usize> {
         let mut timed = self.atoms(|atom| !self.case.is_current(atom) && (atom.negated || !is_tied(atom)));
-        let is_past =
-            |state: usize| self.own().into_iter().any(|own| self.reach(&self.line.given(Some(state)), own, state) <= 0);
+        let is_past = |state: usize| {
+            self.own().into_iter().any(|own| self.reach(&self.timeline.given(Some(state)), own, state) <= 0)
+        };
         timed.retain(|&atom| !self.case.atoms[atom].is_state || !is_past(atom));
         timed
     }
@@ -111,7 +114,7 @@ impl Case<'_> {
         if !self.case.atoms[atom].is_state {
             return bounds.between(own, atom);
         }
-        let questions = self.line.questions(atom).into_iter().map(|(point, gap)| bounds.gap(end(own), point) + gap);
+        let questions = self.timeline.questions(atom).into_iter().map(|(point, gap)| bounds.gap(end(own), point) + gap);
         questions.fold(bounds.gap(end(own), begin(atom)), i64::max).min(UNBOUNDED)
     }
 
@@ -120,15 +123,18 @@ impl Case<'_> {
     }
 
     /// The place of the query, and these of its atoms.
-    fn subset(&self, atoms: &[usize], form: fn(&Atom) -> Atom) -> Branch {
+    fn subset(&self, atoms: &[usize], form: fn(&Atom) -> Atom) -> Alternative {
         let rest = atoms.iter().filter(|&&index| index >= self.place()).map(|&index| form(&self.case.atoms[index]));
-        Branch { atoms: self.case.atoms[..self.place()].iter().cloned().chain(rest).collect(), conditions: Vec::new() }
+        Alternative {
+            atoms: self.case.atoms[..self.place()].iter().cloned().chain(rest).collect(),
+            conditions: Vec::new(),
+        }
     }
 
     /// The own events after which `atom` must come within some time, without those that another makes needless.
     fn limits(&self, bounds: &Bounds, atom: usize) -> Vec<(usize, i64)> {
         let mut kept: Vec<(usize, i64)> = Vec::new();
-        let covers = |a: (usize, i64), b: (usize, i64)| self.line.inherent.between(b.0, a.0) + a.1 <= b.1;
+        let covers = |a: (usize, i64), b: (usize, i64)| self.timeline.inherent.between(b.0, a.0) + a.1 <= b.1;
         for limit in self.own().into_iter().map(|own| (own, self.reach(bounds, own, atom))) {
             if limit.0 != atom && limit.1 < UNBOUNDED && !kept.iter().any(|&other| covers(other, limit)) {
                 kept.retain(|&other| !covers(limit, other));
@@ -141,14 +147,14 @@ impl Case<'_> {
     /// Whether one own event can only follow another.
     fn implies(&self, later: usize, earlier: usize) -> bool {
         let fact = |index: usize| self.of.flow.fact_of(&self.case.atoms[index]);
-        let same_step = matches!((fact(later), fact(earlier)), (Some(Fact::Step(a, _)), Some(Fact::Step(b, Moment::Init))) if a == b);
-        same_step || earlier < self.place() || self.line.inherent.between(later, earlier) <= 0
+        let same_step = matches!((fact(later), fact(earlier)), (Some(Milestone::Step(a, _)), Some(Milestone::Step(b, Moment::Init))) if a == b);
+        same_step || earlier < self.place() || self.timeline.inherent.between(later, earlier) <= 0
     }
 
     fn describe(&self, index: usize) -> String {
         let atom = &self.case.atoms[index];
         match self.of.flow.fact_of(atom) {
-            Some(Fact::Step(step, moment)) => {
+            Some(Milestone::Step(step, moment)) => {
                 let verb = ["start", "succeed", "fail", "end"][moment as usize];
                 format!("`{}` did not {verb}", self.of.flow.steps[step].label)
             }
@@ -156,18 +162,21 @@ impl Case<'_> {
         }
     }
 
-    fn proofs(&self) -> Checked<Vec<Proof>> {
+    fn proofs(&self) -> Result<Vec<Proof>> {
         let mut proofs = Vec::new();
         for own in self.own().into_iter().filter(|&own| own >= self.place()) {
             let facts = self.of.flow.fact_of(&self.case.atoms[own]).map(|fact| self.of.flow.precluding(fact));
             let mut facts = facts.unwrap_or_default();
-            facts.retain(|fact| !self.of.context.iter().any(|&(choice, taken)| *fact == Fact::Choice(choice, !taken)));
+            facts.retain(|fact| {
+                !self.of.context.iter().any(|&(choice, taken)| *fact == Milestone::Choice(choice, !taken))
+            });
             proofs
                 .extend((!facts.is_empty()).then(|| (self.of.flow.any_of(self.of.context, facts), self.describe(own))));
         }
         for atom in self.atoms(Atom::is_awaited).into_iter().filter(|&atom| atom >= self.place()) {
-            proofs
-                .extend(self.limits(&self.line.bounds, atom).into_iter().filter_map(|limit| self.overdue(atom, limit)));
+            proofs.extend(
+                self.limits(&self.timeline.bounds, atom).into_iter().filter_map(|limit| self.overdue(atom, limit)),
+            );
         }
         for negation in self.atoms(|atom| atom.negated && !atom.is_state) {
             proofs.extend(self.broken(negation));
@@ -176,7 +185,7 @@ impl Case<'_> {
         Ok(proofs)
     }
 
-    fn conditions_within(&self, part: &Branch) -> Vec<Expr> {
+    fn conditions_within(&self, part: &Alternative) -> Vec<Expr> {
         let is_missing = |leaf: &Expr| self.case.knows(leaf) && !part.knows(leaf);
         self.case
             .conditions
@@ -207,7 +216,7 @@ impl Case<'_> {
                 return None;
             }
             part.conditions = self.conditions_within(&part);
-            let back = self.line.bounds.between(atom, 0);
+            let back = self.timeline.bounds.between(atom, 0);
             part.conditions.extend((back < UNBOUNDED).then(|| at_most(&self.case.atoms[0], missing, back)));
         }
         part.conditions.push(at_most(missing, &self.case.atoms[own], most));
@@ -230,14 +239,14 @@ impl Case<'_> {
         if part.conditions.len() < self.case.conditions.iter().filter(is_its).count() {
             return None;
         }
-        if self.line.given(Some(negation)).between(negation, 0) == UNBOUNDED {
+        if self.timeline.given(Some(negation)).between(negation, 0) == UNBOUNDED {
             part.conditions.push(at_most(&self.case.atoms[0], forbidden, 0));
         }
         Some((part.into_query(), format!("`{}` came", forbidden.term.name)))
     }
 
     /// All the own events have come, and the time for all the others has passed.
-    fn lapsed(&self) -> Checked<Option<Proof>> {
+    fn lapsed(&self) -> Result<Option<Proof>> {
         let is_certain =
             |atom: &Atom| atom.is_awaited() && is_tied(atom) && bare(atom).term.fields.len() == atom.term.fields.len();
         if self.case.conditions.is_empty() && self.case.atoms[self.place()..].iter().all(is_certain) {
@@ -245,7 +254,7 @@ impl Case<'_> {
         }
         let (mut part, mut seen) = (self.subset(&self.own(), bare), Vec::new());
         for atom in self.timed() {
-            let bounds = self.line.given(Some(atom));
+            let bounds = self.timeline.given(Some(atom));
             let (limits, name) = (self.limits(&bounds, atom), &self.case.atoms[atom].term.name);
             match self.of.needs_bound {
                 Some(what) if limits.is_empty() => {

@@ -8,17 +8,17 @@ mod exhaustion;
 mod qualify;
 mod workflow;
 
-use crate::logic::{Branch, PART, Setting, UNBOUNDED, branches, needs_first};
+use crate::logic::{Alternative, Environment, PART, UNBOUNDED, branches, needs_first};
 use crate::syntax::{
-    Atom, Checked, Declaration, Declared, Expr, Group, Head, ID, MAX_STATEMENTS, Name, Plain, Query, Rule, Statement,
-    Term,
+    Atom, Expr, FieldDeclaration, Group, Head, ID, MAX_STATEMENTS, Name, PlainRules, Query, Result, Rule,
+    SchemaDeclaration, Statement, Term,
 };
 use dsm_runtime::Span;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 struct Rewriter<'a> {
-    plain: Plain,
-    setting: &'a Setting<'a>,
+    plain: PlainRules,
+    environment: &'a Environment<'a>,
     /// The actions and states that have a field `id` of their own.
     with_own_id: HashSet<String>,
     /// The events that `DETECT` rules derive.
@@ -27,10 +27,10 @@ struct Rewriter<'a> {
     reactions: HashMap<String, usize>,
 }
 
-pub fn rewrite(statements: &[Statement], setting: &Setting<'_>) -> Checked<Plain> {
+pub fn rewrite(statements: &[Statement], environment: &Environment<'_>) -> Result<PlainRules> {
     refuse_recursion(statements)?;
     let own_id = |statement: &Statement| match statement {
-        Statement::Action(schema, _) | Statement::State(crate::syntax::State { schema, .. }) => {
+        Statement::Action(schema, _) | Statement::State(crate::syntax::StateDeclaration { schema, .. }) => {
             schema.fields.iter().any(|field| field.name.text == "id").then(|| schema.name.text.clone())
         }
         Statement::For(head, _) => head.get("id").map(|_| head.name.text.clone()),
@@ -44,8 +44,8 @@ pub fn rewrite(statements: &[Statement], setting: &Setting<'_>) -> Checked<Plain
     });
     let with_own_id = statements.iter().filter_map(own_id).collect();
     let mut rewriter = Rewriter {
-        plain: Plain::default(),
-        setting,
+        plain: PlainRules::default(),
+        environment,
         with_own_id,
         derived: derived.collect(),
         reactions: HashMap::new(),
@@ -67,13 +67,13 @@ pub fn rewrite(statements: &[Statement], setting: &Setting<'_>) -> Checked<Plain
 }
 
 impl Rewriter<'_> {
-    fn add(&mut self, mut rule: Rule) -> Checked<()> {
+    fn add(&mut self, mut rule: Rule) -> Result<()> {
         if self.plain.rules.len() == MAX_STATEMENTS {
             return Err(rule.head.terms()[0]
                 .name
                 .error(format!("a block can make at most {MAX_STATEMENTS} plain rules")));
         }
-        self.setting.spend(PART * rule.query.exprs().len(), &rule.head.terms()[0].name.span)?;
+        self.environment.spend(PART * rule.query.exprs().len(), &rule.head.terms()[0].name.span)?;
         rule.query.atoms_mut().into_iter().for_each(|atom| self.name_id(&mut atom.term));
         if let Head::Detect(term) = &mut rule.head {
             self.name_id(term);
@@ -100,25 +100,27 @@ impl Rewriter<'_> {
         }
     }
 
-    fn complex(&mut self, head: &Term, group: &Group, cause: Option<&str>) -> Checked<()> {
+    fn complex(&mut self, head: &Term, group: &Group, cause: Option<&str>) -> Result<()> {
         let parameter = |(name, value): &(Name, Expr)| match value.as_var() {
             Some(var) if head.vars().filter(|other| *other == var).count() > 1 => {
                 Err(value.error("each parameter needs a variable of its own"))
             }
-            Some(_) if !name.text.is_empty() => Ok(Declared { name: name.clone(), ty: None, is_identifier: false }),
+            Some(_) if !name.text.is_empty() => {
+                Ok(FieldDeclaration { name: name.clone(), ty: None, is_identifier: false })
+            }
             _ => Err(value.error("a parameter is written `name{var X}`")),
         };
-        let fields = head.fields.iter().map(parameter).collect::<Checked<_>>()?;
-        self.plain.actions.push(Declaration { name: head.name.clone(), fields });
+        let fields = head.fields.iter().map(parameter).collect::<Result<_>>()?;
+        self.plain.actions.push(SchemaDeclaration { name: head.name.clone(), fields });
         workflow::rewrite(self, head, group, cause)
     }
 
     /// Gives the action of a reactive rule a name. It comes from the query alone, so it outlives an edit of the action.
-    fn reaction(&mut self, query: &Query, group: &Group, span: &Span) -> Checked<()> {
+    fn reaction(&mut self, query: &Query, group: &Group, span: &Span) -> Result<()> {
         let base = format!("on${:04x}", crate::digest(&query.to_string()) >> 48);
         let twin = *self.reactions.entry(base.clone()).and_modify(|twins| *twins += 1).or_insert(1);
         let name = if twin == 1 { base } else { format!("{base}_{twin}") };
-        let cases = branches(query, &Branch::default(), self.setting, span)?;
+        let cases = branches(query, &Alternative::default(), self.environment, span)?;
         let vars = bound_in_all(&cases);
         let head = passing(Term::new(name, span), vars.iter().filter(|var| group.uses(var)));
         self.add(Rule { query: query.clone(), head: Head::Start(vec![(None, head.clone())]) })?;
@@ -126,20 +128,24 @@ impl Rewriter<'_> {
     }
 
     /// The label of an event that is the very instant of each match, and so of the start of its action.
-    fn instant_of<'b>(&self, cases: &'b [Branch]) -> Option<&'b str> {
-        let label =
-            |case: &'b Branch| match case.atoms.iter().filter(|atom| !case.is_current(atom)).collect::<Vec<_>>()[..] {
-                [only] if only.is_awaited() && self.longest(only) == 0 => {
-                    only.label.as_ref().map(|label| label.text.as_str())
-                }
-                _ => None,
-            };
+    fn instant_of<'b>(&self, cases: &'b [Alternative]) -> Option<&'b str> {
+        let label = |case: &'b Alternative| match case
+            .atoms
+            .iter()
+            .filter(|atom| !case.is_current(atom))
+            .collect::<Vec<_>>()[..]
+        {
+            [only] if only.is_awaited() && self.longest(only) == 0 => {
+                only.label.as_ref().map(|label| label.text.as_str())
+            }
+            _ => None,
+        };
         label(cases.first()?).filter(|first| cases.iter().all(|case| label(case) == Some(first)))
     }
 }
 
 /// The variables that every match binds.
-fn bound_in_all(branches: &[Branch]) -> BTreeSet<String> {
+fn bound_in_all(branches: &[Alternative]) -> BTreeSet<String> {
     let vars = branches.iter().take(1).flat_map(|branch| &branch.atoms).flat_map(|atom| atom.term.vars());
     vars.filter(|var| branches.iter().all(|branch| branch.binds(var))).map(String::from).collect()
 }
@@ -150,7 +156,7 @@ fn passing<'a>(term: Term, vars: impl IntoIterator<Item = &'a String>) -> Term {
     vars.into_iter().fold(term, |term, var| term.with(&format!("v_{var}"), Expr::var(var, &span)))
 }
 
-fn refuse_recursion(statements: &[Statement]) -> Checked<()> {
+fn refuse_recursion(statements: &[Statement]) -> Result<()> {
     let complex: Vec<(&Name, Vec<&Term>)> =
         statements
             .iter()

@@ -1,9 +1,9 @@
 //! Ties the queries of a complex action to one instance: labels become events with its provenance.
 
 use super::Rewriter;
-use super::workflow::{Fact, Moment, OWN, Workflow};
-use crate::logic::{Branch, MAX_ATOMS, alternatives, branches};
-use crate::syntax::{Atom, Checked, Expr, Form, ID, Name, PROV, Query};
+use super::workflow::{Milestone, Moment, OWN, Workflow};
+use crate::logic::{Alternative, MAX_ATOMS, alternatives, branches};
+use crate::syntax::{Atom, Expr, Form, ID, Name, PROV, Query, Result};
 use dsm_runtime::{Problem, Span};
 
 /// The most alternatives that the negations of outcomes in one query can make.
@@ -22,15 +22,15 @@ impl Workflow {
         query: &Query,
         context: &[(usize, bool)],
         span: &Span,
-    ) -> Checked<Vec<Branch>> {
+    ) -> Result<Vec<Alternative>> {
         // In a formula, a sub-action counts only if it succeeds.
         let (cases, ending) = match query {
             Query::Where(_, formula) if query.atoms().is_empty() => {
-                (alternatives(formula, rewriter.setting, span)?, Moment::Succ)
+                (alternatives(formula, rewriter.environment, span)?, Moment::Succ)
             }
-            _ => (branches(query, &self.reached(context), rewriter.setting, span)?, Moment::End),
+            _ => (branches(query, &self.reached(context), rewriter.environment, span)?, Moment::End),
         };
-        let mut open = cases.iter().rev().map(|case| self.tied(case, context, ending)).collect::<Checked<Vec<_>>>()?;
+        let mut open = cases.iter().rev().map(|case| self.tied(case, context, ending)).collect::<Result<Vec<_>>>()?;
         let mut all = Vec::new();
         while let Some(mut case) = open.pop() {
             if all.len() + open.len() > MAX_CASES || case.atoms.len() > MAX_ATOMS {
@@ -57,7 +57,7 @@ impl Workflow {
     }
 
     /// `ending` is where a sub-action ends as an interval.
-    pub fn tied(&self, case: &Branch, context: &[(usize, bool)], ending: Moment) -> Checked<Branch> {
+    pub fn tied(&self, case: &Alternative, context: &[(usize, bool)], ending: Moment) -> Result<Alternative> {
         let mut tied = self.reached(context);
         let first = tied.atoms.len();
         for atom in &case.atoms {
@@ -70,7 +70,9 @@ impl Workflow {
                     return Err(name.error("a cycle of waits: an action cannot wait for its own outcome"));
                 }
                 Some(("action", (kind, _))) => Some(self.own(kind, &name.span)),
-                Some((label, (_, moment))) => self.step(label).map(|step| self.atom(Fact::Step(step, moment)).term),
+                Some((label, (_, moment))) => {
+                    self.step(label).map(|step| self.atom(Milestone::Step(step, moment)).term)
+                }
                 None => None,
             };
             if let Some(term) = term {
@@ -89,12 +91,12 @@ impl Workflow {
             .conditions
             .iter()
             .map(|condition| self.resolved(condition, &mut tied, ending))
-            .collect::<Checked<_>>()?;
+            .collect::<Result<_>>()?;
         Ok(tied)
     }
 
     /// Adds the event of a fact, unless it is there, and gives its position.
-    pub fn require(&self, branch: &mut Branch, fact: Fact) -> usize {
+    pub fn require(&self, branch: &mut Alternative, fact: Milestone) -> usize {
         branch.labelled(&self.label(fact)).unwrap_or_else(|| {
             branch.atoms.push(self.atom(fact));
             branch.atoms.len() - 1
@@ -102,7 +104,7 @@ impl Workflow {
     }
 
     /// An expression without the labels of actions. The events that stand for those are added to the branch.
-    pub fn resolved(&self, expr: &Expr, branch: &mut Branch, ending: Moment) -> Checked<Expr> {
+    pub fn resolved(&self, expr: &Expr, branch: &mut Alternative, ending: Moment) -> Result<Expr> {
         let is_action = |expr: &Expr| {
             expr.as_name().is_some_and(|label| {
                 label == "action"
@@ -110,11 +112,11 @@ impl Workflow {
                         && branch.labelled(label).is_none()
             })
         };
-        let time = |label: &Expr, moment: Moment, branch: &mut Branch| {
+        let time = |label: &Expr, moment: Moment, branch: &mut Alternative| {
             let fact = label
                 .as_name()
                 .and_then(|label| self.step(label))
-                .map_or(Fact::Started, |step| Fact::Step(step, moment));
+                .map_or(Milestone::Started, |step| Milestone::Step(step, moment));
             self.require(branch, fact);
             Expr::end_of(&self.label(fact), &label.span)
         };
@@ -126,7 +128,7 @@ impl Workflow {
             (Form::Id(label), _) => {
                 let step = self.step(label).ok_or_else(|| self.unknown_label(label, &expr.span))?;
                 let (at, id) = (
-                    self.require(branch, Fact::Step(step, Moment::Init)),
+                    self.require(branch, Milestone::Step(step, Moment::Init)),
                     Expr::var(&format!("{label}$id"), &expr.span),
                 );
                 if branch.atoms[at].term.get(ID).is_none() {
@@ -161,19 +163,19 @@ impl Workflow {
     }
 
     /// The fact that an atom is about.
-    pub fn fact_of(&self, atom: &Atom) -> Option<Fact> {
+    pub fn fact_of(&self, atom: &Atom) -> Option<Milestone> {
         let moments = [Moment::Init, Moment::Succ, Moment::Fail, Moment::End];
         let named = atom.term.step().map(|label| self.step(label));
         let steps = (0..self.steps.len()).filter(|&step| named.is_none_or(|named| named == Some(step)));
-        let steps = steps.flat_map(|step| moments.map(|moment| Fact::Step(step, moment)));
+        let steps = steps.flat_map(|step| moments.map(|moment| Milestone::Step(step, moment)));
         let taken = atom.term.get("taken").is_some_and(|taken| taken.to_string() == "true");
-        let choices = (0..self.choices.len()).map(|choice| Fact::Choice(choice, taken));
-        let mut facts = [Fact::Started].into_iter().chain(steps).chain(choices).filter(|_| is_tied(atom));
+        let choices = (0..self.choices.len()).map(|choice| Milestone::Choice(choice, taken));
+        let mut facts = [Milestone::Started].into_iter().chain(steps).chain(choices).filter(|_| is_tied(atom));
         facts.find(|&fact| self.atom(fact).term.name.text == atom.term.name.text)
     }
 
     /// Whether an atom denies an event of a sub-action, with no conditions: it is then bounded by that sub-action.
-    pub fn is_open_negation(&self, case: &Branch, index: usize) -> bool {
+    pub fn is_open_negation(&self, case: &Alternative, index: usize) -> bool {
         let atom = &case.atoms[index];
         let has_conditions = || case.conditions.iter().any(|one| case.negation_of(one).ok() == Some(Some(index)));
         atom.negated && atom.term.step().is_some() && atom.term.fields.len() == 2 && is_tied(atom) && !has_conditions()

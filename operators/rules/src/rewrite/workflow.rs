@@ -2,9 +2,9 @@
 
 use super::exhaustion::Exhaustion;
 use super::{Rewriter, bound_in_all, passing};
-use crate::logic::{Branch, branches};
+use crate::logic::{Alternative, branches};
 use crate::syntax::{
-    Action, Atom, BECAUSE, Checked, Expr, Group, Head, ID, Name, PROV, Query, Rule, STEP, Term, spelled,
+    Action, Atom, BECAUSE, Expr, Group, Head, ID, Name, PROV, Query, Result, Rule, STEP, Term, spelled,
 };
 use dsm_runtime::{Problem, Span, Value};
 use std::collections::BTreeSet;
@@ -27,7 +27,7 @@ pub enum Moment {
 
 /// Something that happens at most once for an instance.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Fact {
+pub enum Milestone {
     Started,
     Step(usize, Moment),
     /// An `IF` took `THEN`, or did not.
@@ -35,21 +35,21 @@ pub enum Fact {
 }
 
 /// The choices that lead to a place.
-pub type Context = Vec<(usize, bool)>;
+pub type ChoicePath = Vec<(usize, bool)>;
 
 pub struct Step {
     pub label: Name,
     pub term: Term,
-    pub context: Context,
+    pub context: ChoicePath,
     /// It starts this many milliseconds after each of these, at the earliest.
-    pub waits: Vec<(Fact, i64, Span)>,
+    pub waits: Vec<(Milestone, i64, Span)>,
     /// Something reacts to its failure, which then does not fail the whole.
     pub is_covered: bool,
 }
 
 pub struct Choice {
     pub query: Query,
-    pub context: Context,
+    pub context: ChoicePath,
     pub has_else: bool,
     pub span: Span,
     /// The variables that its query gives to `THEN`.
@@ -65,7 +65,7 @@ pub struct Workflow {
     pub constraints: Vec<Expr>,
 }
 
-pub(super) fn rewrite(rewriter: &mut Rewriter<'_>, head: &Term, group: &Group, cause: Option<&str>) -> Checked<()> {
+pub(super) fn rewrite(rewriter: &mut Rewriter<'_>, head: &Term, group: &Group, cause: Option<&str>) -> Result<()> {
     let mut flow = Workflow {
         head: head.clone(),
         cause: cause.map(String::from),
@@ -73,18 +73,19 @@ pub(super) fn rewrite(rewriter: &mut Rewriter<'_>, head: &Term, group: &Group, c
         choices: Vec::new(),
         constraints: Vec::new(),
     };
-    flow.flatten(rewriter, group, &Context::new(), &head.vars().map(String::from).collect())?;
-    flow.analyse(rewriter.setting)?;
+    flow.flatten(rewriter, group, &ChoicePath::new(), &head.vars().map(String::from).collect())?;
+    flow.analyse(rewriter.environment)?;
     (0..flow.steps.len()).try_for_each(|step| rewriter.add(flow.start(step)?))?;
     let first = rewriter.plain.rules.len();
     (0..flow.choices.len()).try_for_each(|choice| flow.decide(rewriter, choice))?;
     if group.has_verdict() { flow.judge(rewriter, group) } else { flow.judge_by_steps(rewriter) }?;
     for step in 0..flow.steps.len() {
-        let ended = flow.atom(Fact::Step(step, Moment::End)).term;
+        let ended = flow.atom(Milestone::Step(step, Moment::End)).term;
         let mut atoms = rewriter.plain.rules[first..].iter().flat_map(|rule| rule.query.atoms());
-        let is_awaited = |step_: &Step| step_.waits.iter().any(|(fact, ..)| *fact == Fact::Step(step, Moment::End));
+        let is_awaited =
+            |step_: &Step| step_.waits.iter().any(|(fact, ..)| *fact == Milestone::Step(step, Moment::End));
         if atoms.any(|atom| atom.term.name.text == ended.name.text) || flow.steps.iter().any(is_awaited) {
-            let outcomes = [Moment::Succ, Moment::Fail].map(|moment| Fact::Step(step, moment));
+            let outcomes = [Moment::Succ, Moment::Fail].map(|moment| Milestone::Step(step, moment));
             rewriter.add(Rule { query: flow.any_of(&[], outcomes), head: Head::Detect(ended) })?;
         }
     }
@@ -96,9 +97,9 @@ impl Workflow {
         &mut self,
         rewriter: &mut Rewriter<'_>,
         group: &Group,
-        context: &Context,
+        context: &ChoicePath,
         scope: &BTreeSet<String>,
-    ) -> Checked<()> {
+    ) -> Result<()> {
         self.constraints.extend_from_slice(&group.constraints);
         for item in &group.items {
             if self.steps.len().max(self.choices.len()) == MAX_STEPS {
@@ -117,7 +118,7 @@ impl Workflow {
                     self.add_step(label.as_ref(), part, context)?;
                 }
                 Action::If { query, then, otherwise, span } => {
-                    let bound = bound_in_all(&branches(query, &Branch::default(), rewriter.setting, span)?);
+                    let bound = bound_in_all(&branches(query, &Alternative::default(), rewriter.environment, span)?);
                     let passes = bound.difference(scope).filter(|var| then.uses(var)).cloned().collect();
                     let (index, has_else) = (self.choices.len(), !otherwise.items.is_empty());
                     let (query, span) = (query.clone(), span.clone());
@@ -130,7 +131,7 @@ impl Workflow {
         Ok(())
     }
 
-    fn add_step(&mut self, label: Option<&Name>, term: Term, context: &Context) -> Checked<()> {
+    fn add_step(&mut self, label: Option<&Name>, term: Term, context: &ChoicePath) -> Result<()> {
         let twins = self.steps.iter().filter(|step| step.term.name.text == term.name.text).count();
         let label =
             label.cloned().unwrap_or_else(|| Name::new(format!("{}${}", term.name.text, twins + 1), &term.name.span));
@@ -159,30 +160,30 @@ impl Workflow {
         Term::new(format!("{}${name}", self.head.name.text), span).with(PROV, Expr::var(OWN, span))
     }
 
-    pub fn label(&self, fact: Fact) -> String {
+    pub fn label(&self, fact: Milestone) -> String {
         match fact {
-            Fact::Started => START.into(),
-            Fact::Step(step, moment) => {
+            Milestone::Started => START.into(),
+            Milestone::Step(step, moment) => {
                 format!("{}${}", self.steps[step].label.text, ["init", "succ", "fail", "end"][moment as usize])
             }
-            Fact::Choice(choice, taken) => format!("{}${}", if taken { "then" } else { "else" }, choice + 1),
+            Milestone::Choice(choice, taken) => format!("{}${}", if taken { "then" } else { "else" }, choice + 1),
         }
     }
 
-    pub fn atom(&self, fact: Fact) -> Atom {
+    pub fn atom(&self, fact: Milestone) -> Atom {
         let term = match fact {
-            Fact::Started => self.own("initiated", &self.head.name.span),
-            Fact::Step(step, Moment::End) => {
+            Milestone::Started => self.own("initiated", &self.head.name.span),
+            Milestone::Step(step, Moment::End) => {
                 self.mark(&format!("ended_{}", self.steps[step].label.text), &self.steps[step].label.span)
             }
-            Fact::Step(step, moment) => {
+            Milestone::Step(step, moment) => {
                 let Step { label, term, .. } = &self.steps[step];
                 let name = format!("{}${}", term.name.text, ["initiated", "succeeded", "failed"][moment as usize]);
                 Term::new(name, &term.name.span)
                     .with(PROV, Expr::var(OWN, &label.span))
                     .with(STEP, Expr::literal(Value::text(label.text.clone()), &label.span))
             }
-            Fact::Choice(choice, taken) => {
+            Milestone::Choice(choice, taken) => {
                 let span = &self.choices[choice].span;
                 self.mark(&format!("if_{}", choice + 1), span).with("taken", Expr::literal(Value::Bool(taken), span))
             }
@@ -191,54 +192,54 @@ impl Workflow {
     }
 
     /// Matches once an instance has reached a place, and binds the variables that are visible there.
-    pub fn reached(&self, context: &[(usize, bool)]) -> Branch {
-        let mut start = self.atom(Fact::Started);
+    pub fn reached(&self, context: &[(usize, bool)]) -> Alternative {
+        let mut start = self.atom(Milestone::Started);
         start.term.fields.extend_from_slice(&self.head.fields);
         let marks = context.iter().map(|&(choice, taken)| {
-            let atom = self.atom(Fact::Choice(choice, taken));
+            let atom = self.atom(Milestone::Choice(choice, taken));
             Atom { term: passing(atom.term, self.choices[choice].passes.iter().filter(|_| taken)), ..atom }
         });
-        Branch { atoms: std::iter::once(start).chain(marks).collect(), conditions: Vec::new() }
+        Alternative { atoms: std::iter::once(start).chain(marks).collect(), conditions: Vec::new() }
     }
 
     /// Matches when one of these facts is known, at a place that has been reached.
-    pub fn any_of(&self, context: &[(usize, bool)], facts: impl IntoIterator<Item = Fact>) -> Query {
+    pub fn any_of(&self, context: &[(usize, bool)], facts: impl IntoIterator<Item = Milestone>) -> Query {
         let bare = |fact| Query::Atom(Atom { label: None, ..self.atom(fact) });
         let mut options: Vec<Query> = facts.into_iter().map(bare).collect();
         let any = if options.len() == 1 { options.remove(0) } else { Query::Or(options) };
-        let place = context.iter().map(|&(choice, taken)| Fact::Choice(choice, taken));
-        Query::And([Fact::Started].into_iter().chain(place).map(bare).chain([any]).collect())
+        let place = context.iter().map(|&(choice, taken)| Milestone::Choice(choice, taken));
+        Query::And([Milestone::Started].into_iter().chain(place).map(bare).chain([any]).collect())
     }
 
     /// The facts of which each means that this one will never be. If it is never to be, one of them comes.
-    pub fn precluding(&self, fact: Fact) -> BTreeSet<Fact> {
+    pub fn precluding(&self, fact: Milestone) -> BTreeSet<Milestone> {
         let (mut found, mut seen, mut open) = (BTreeSet::new(), BTreeSet::from([fact]), vec![fact]);
         while let Some(fact) = open.pop() {
             let (context, waits) = match fact {
-                Fact::Started => continue,
-                Fact::Step(step, _) => (&self.steps[step].context, self.steps[step].waits.as_slice()),
-                Fact::Choice(choice, _) => (&self.choices[choice].context, &[][..]),
+                Milestone::Started => continue,
+                Milestone::Step(step, _) => (&self.steps[step].context, self.steps[step].waits.as_slice()),
+                Milestone::Choice(choice, _) => (&self.choices[choice].context, &[][..]),
             };
             found.extend(match fact {
-                Fact::Step(step, Moment::Succ) => Some(Fact::Step(step, Moment::Fail)),
-                Fact::Step(step, Moment::Fail) => Some(Fact::Step(step, Moment::Succ)),
-                Fact::Choice(choice, taken) => Some(Fact::Choice(choice, !taken)),
+                Milestone::Step(step, Moment::Succ) => Some(Milestone::Step(step, Moment::Fail)),
+                Milestone::Step(step, Moment::Fail) => Some(Milestone::Step(step, Moment::Succ)),
+                Milestone::Choice(choice, taken) => Some(Milestone::Choice(choice, !taken)),
                 _ => None,
             });
-            found.extend(context.iter().map(|&(choice, taken)| Fact::Choice(choice, !taken)));
+            found.extend(context.iter().map(|&(choice, taken)| Milestone::Choice(choice, !taken)));
             open.extend(waits.iter().map(|&(fact, ..)| fact).filter(|&fact| seen.insert(fact)));
         }
         found
     }
 
     /// A delay is a negation that nothing can break, since it is about the very start that it holds up.
-    fn start(&self, index: usize) -> Checked<Rule> {
+    fn start(&self, index: usize) -> Result<Rule> {
         let step = &self.steps[index];
         let (mut branch, mut term) = (self.reached(&step.context), step.term.clone());
         for (number, (fact, delay, span)) in step.waits.iter().enumerate() {
             self.require(&mut branch, *fact);
             if *delay > 0 {
-                let own = self.atom(Fact::Step(index, Moment::Init));
+                let own = self.atom(Milestone::Step(index, Moment::Init));
                 let label = Name::new(format!("$early{}", number + 1), span);
                 let earliest =
                     Expr::end_of(&self.label(*fact), span).binary("+", Expr::literal(Value::Duration(*delay), span));
@@ -258,10 +259,10 @@ impl Workflow {
         Ok(Rule { query: branch.into_query(), head: Head::Start(vec![(Some(step.label.clone()), term)]) })
     }
 
-    fn decide(&self, rewriter: &mut Rewriter<'_>, index: usize) -> Checked<()> {
+    fn decide(&self, rewriter: &mut Rewriter<'_>, index: usize) -> Result<()> {
         let Choice { query, context, span, passes, .. } = &self.choices[index];
         let cases = self.qualified(rewriter, query, context, span)?;
-        let mark = |taken| self.atom(Fact::Choice(index, taken)).term;
+        let mark = |taken| self.atom(Milestone::Choice(index, taken)).term;
         for case in &cases {
             rewriter.add(Rule { query: case.clone().into_query(), head: Head::Detect(passing(mark(true), passes)) })?;
         }
@@ -270,7 +271,7 @@ impl Workflow {
         Exhaustion { flow: self, context, name: &name, goal, rival, needs_bound: Some("`IF`") }.rules(rewriter, &cases)
     }
 
-    fn judge(&self, rewriter: &mut Rewriter<'_>, group: &Group) -> Checked<()> {
+    fn judge(&self, rewriter: &mut Rewriter<'_>, group: &Group) -> Result<()> {
         let (mut all, mut span) = (Vec::new(), &self.head.name.span);
         for (verdict, kind) in [(&group.succeeds, "succeeded"), (&group.fails, "failed")] {
             let Some(verdict) = verdict else { continue };
@@ -292,10 +293,11 @@ impl Workflow {
     }
 
     /// It succeeds when each step has succeeded, can no longer start, or has failed and is covered.
-    fn judge_by_steps(&self, rewriter: &mut Rewriter<'_>) -> Checked<()> {
-        let mut settled = Branch { atoms: vec![self.atom(Fact::Started)], conditions: Vec::new() };
+    fn judge_by_steps(&self, rewriter: &mut Rewriter<'_>) -> Result<()> {
+        let mut settled = Alternative { atoms: vec![self.atom(Milestone::Started)], conditions: Vec::new() };
         for (index, Step { label, is_covered, .. }) in self.steps.iter().enumerate() {
-            let [init, succ, fail] = [Moment::Init, Moment::Succ, Moment::Fail].map(|moment| Fact::Step(index, moment));
+            let [init, succ, fail] =
+                [Moment::Init, Moment::Succ, Moment::Fail].map(|moment| Milestone::Step(index, moment));
             let mut ways = self.precluding(init);
             if *is_covered {
                 ways.insert(fail);

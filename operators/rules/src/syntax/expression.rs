@@ -1,7 +1,7 @@
 //! Reads conditions and values.
 
 use super::lex::{Cursor, MAX_DEPTH, Token};
-use super::{Checked, Expr, Form};
+use super::{Expr, Form, Result};
 use dsm_runtime::Value;
 
 /// From loosest to tightest.
@@ -43,11 +43,11 @@ impl Expr {
 }
 
 impl Cursor {
-    pub fn expression(&mut self) -> Checked<Expr> {
+    pub fn expression(&mut self) -> Result<Expr> {
         self.nested(|cursor| cursor.level(0))
     }
 
-    fn level(&mut self, level: usize) -> Checked<Expr> {
+    fn level(&mut self, level: usize) -> Result<Expr> {
         let start = self.span();
         let Some(operators) = LEVELS.get(level) else { return self.operand() };
         if level == COMPARISON && self.eat("not") {
@@ -75,7 +75,7 @@ impl Cursor {
         Ok(left)
     }
 
-    fn operand(&mut self) -> Checked<Expr> {
+    fn operand(&mut self) -> Result<Expr> {
         let (start, mut args) = (self.span(), Vec::new());
         let form = match self.peek(0).clone() {
             Token::Literal(value) => {
@@ -116,7 +116,7 @@ impl Cursor {
     }
 }
 
-fn shallow(expr: Expr) -> Checked<Expr> {
+fn shallow(expr: Expr) -> Result<Expr> {
     if expr.depth() > MAX_DEPTH {
         return Err(expr.error(format!("an expression can nest or chain at most {MAX_DEPTH} deep")));
     }

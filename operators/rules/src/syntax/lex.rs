@@ -1,6 +1,6 @@
 //! Text to tokens, and a cursor over them.
 
-use super::{Checked, Name, spelled};
+use super::{Name, Result, spelled};
 use dsm_runtime::expr::{Syntax, parse_at};
 use dsm_runtime::{Problem, Span, Value};
 
@@ -59,7 +59,7 @@ fn string_length(text: &str) -> Option<usize> {
 }
 
 /// Numbers, strings and durations are written as in mDSL.
-fn literal(text: &str, at: usize) -> Checked<Token> {
+fn literal(text: &str, at: usize) -> Result<Token> {
     let value = match parse_at(text, at)?.syntax {
         Syntax::Literal(value) => Some(value),
         Syntax::Duration(length) => length.ms().map(Value::Duration),
@@ -76,7 +76,7 @@ pub struct Cursor {
 }
 
 impl Cursor {
-    pub fn new(text: &str) -> Checked<Self> {
+    pub fn new(text: &str) -> Result<Self> {
         let (mut tokens, mut at) = (Vec::<(Token, Span)>::new(), 0);
         while let Some(first) = text[at..].chars().next() {
             let rest = &text[at..];
@@ -145,7 +145,7 @@ impl Cursor {
         seen
     }
 
-    pub fn expect(&mut self, text: &str) -> Checked<()> {
+    pub fn expect(&mut self, text: &str) -> Result<()> {
         if self.eat(text) { Ok(()) } else { Err(self.expected(&format!("`{text}`"))) }
     }
 
@@ -159,14 +159,14 @@ impl Cursor {
         Problem::new(format!("expected {what}, but found {found}")).at(&self.span())
     }
 
-    pub fn name(&mut self, what: &str) -> Checked<Name> {
+    pub fn name(&mut self, what: &str) -> Result<Name> {
         let Token::Word(word) = self.peek(0) else { return Err(self.expected(what)) };
         let name = Name::new(word, &self.span());
         self.skip();
         Ok(name)
     }
 
-    pub fn nested<T>(&mut self, read: impl FnOnce(&mut Self) -> Checked<T>) -> Checked<T> {
+    pub fn nested<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         if self.depth == MAX_DEPTH {
             return Err(Problem::new(format!("rules can nest at most {MAX_DEPTH} deep")).at(&self.span()));
         }
@@ -177,7 +177,7 @@ impl Cursor {
     }
 
     /// `{ item, … }`.
-    pub fn braced<T>(&mut self, mut item: impl FnMut(&mut Self) -> Checked<T>) -> Checked<Vec<T>> {
+    pub fn braced<T>(&mut self, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         self.expect("{")?;
         let mut items = Vec::new();
         while !self.eat("}") {

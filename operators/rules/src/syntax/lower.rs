@@ -1,6 +1,6 @@
 //! Dura's expressions as the runtime's, which checks and evaluates them.
 
-use super::{Checked, Expr, Form};
+use super::{Expr, Form, Result};
 use dsm_runtime::expr::{Ast, BinaryOp, Syntax};
 
 const OPERATORS: [BinaryOp; 13] = {
@@ -10,7 +10,7 @@ const OPERATORS: [BinaryOp; 13] = {
 
 impl Expr {
     /// `special` can take over any part, and must take the variables.
-    pub fn lowered(&self, special: &dyn Fn(&Expr) -> Checked<Option<Syntax>>) -> Checked<Ast> {
+    pub fn lowered(&self, special: &dyn Fn(&Expr) -> Result<Option<Syntax>>) -> Result<Ast> {
         let arg = |index: usize| self.args[index].lowered(special).map(Box::new);
         let syntax = match (special(self)?, &self.form) {
             (Some(syntax), _) => syntax,
@@ -20,7 +20,7 @@ impl Expr {
                 return Err(self.error(format!("`{name}` can only stand in a complex action")));
             }
             (_, Form::Call(name)) => {
-                Syntax::Call(name.clone(), self.args.iter().map(|arg| arg.lowered(special)).collect::<Checked<_>>()?)
+                Syntax::Call(name.clone(), self.args.iter().map(|arg| arg.lowered(special)).collect::<Result<_>>()?)
             }
             (_, Form::Not) => Syntax::Not(arg(0)?),
             (_, Form::Negate) => Syntax::Negate(arg(0)?),

@@ -11,7 +11,7 @@ pub use print::spelled;
 
 use dsm_runtime::{Problem, Span, Type, Value};
 
-pub type Checked<T> = Result<T, Problem>;
+pub type Result<T, E = Problem> = std::result::Result<T, E>;
 
 /// The field that holds an action's id.
 pub const ID: &str = "action_id";
@@ -208,7 +208,7 @@ impl Query {
 
 /// What follows `succeeds on` or `fails on`. A formula is a query with conditions alone.
 #[derive(Clone, Debug)]
-pub struct Verdict {
+pub struct OutcomeClause {
     pub query: Query,
     pub span: Span,
 }
@@ -218,8 +218,8 @@ pub struct Verdict {
 pub struct Group {
     pub items: Vec<Action>,
     pub constraints: Vec<Expr>,
-    pub succeeds: Option<Verdict>,
-    pub fails: Option<Verdict>,
+    pub succeeds: Option<OutcomeClause>,
+    pub fails: Option<OutcomeClause>,
 }
 
 impl Group {
@@ -275,21 +275,21 @@ pub enum Action {
 
 /// A field of a schema. With no type, as `any`, it takes the type of what it is given.
 #[derive(Clone, Debug)]
-pub struct Declared {
+pub struct FieldDeclaration {
     pub name: Name,
     pub ty: Option<Type>,
     pub is_identifier: bool,
 }
 
 #[derive(Clone, Debug)]
-pub struct Declaration {
+pub struct SchemaDeclaration {
     pub name: Name,
-    pub fields: Vec<Declared>,
+    pub fields: Vec<FieldDeclaration>,
 }
 
 #[derive(Clone, Debug)]
-pub struct State {
-    pub schema: Declaration,
+pub struct StateDeclaration {
+    pub schema: SchemaDeclaration,
     pub key: Vec<Name>,
     pub from: Option<Name>,
 }
@@ -329,10 +329,10 @@ pub struct Rule {
 
 #[derive(Debug)]
 pub enum Statement {
-    Event(Declaration),
-    State(State),
+    Event(SchemaDeclaration),
+    State(StateDeclaration),
     /// Its group has no items.
-    Action(Declaration, Group),
+    Action(SchemaDeclaration, Group),
     For(Term, Group),
     Plain(Rule),
     /// A reactive rule whose action is complex.
@@ -341,9 +341,9 @@ pub enum Statement {
 
 /// What the engine runs: declarations, and plain rules in the order in which they fire.
 #[derive(Debug, Default)]
-pub struct Plain {
-    pub events: Vec<Declaration>,
-    pub states: Vec<State>,
-    pub actions: Vec<Declaration>,
+pub struct PlainRules {
+    pub events: Vec<SchemaDeclaration>,
+    pub states: Vec<StateDeclaration>,
+    pub actions: Vec<SchemaDeclaration>,
     pub rules: Vec<Rule>,
 }

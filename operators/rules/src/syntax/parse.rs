@@ -2,8 +2,8 @@
 
 use super::lex::{Cursor, Token};
 use super::{
-    Action, Atom, Checked, Declaration, Declared, Expr, Form, Group, Head, Name, Query, Rule, State, Statement, Term,
-    Verdict,
+    Action, Atom, Expr, FieldDeclaration, Form, Group, Head, Name, OutcomeClause, Query, Result, Rule,
+    SchemaDeclaration, StateDeclaration, Statement, Term,
 };
 use dsm_runtime::{MAX_FIELDS, Problem, Span, Type};
 
@@ -22,7 +22,7 @@ pub(super) const TYPES: [(&str, Type); 7] = [
     ("identifier", Type::String),
 ];
 
-pub fn parse(text: &str) -> Checked<Vec<Statement>> {
+pub fn parse(text: &str) -> Result<Vec<Statement>> {
     if text.len() > MAX_TEXT {
         return Err(Problem::new(format!("a block can be at most {} KiB", MAX_TEXT >> 10)).at(&(0..0)));
     }
@@ -56,7 +56,7 @@ fn simple_starts(group: &Group, starts: &mut Vec<(Option<Name>, Term)>) -> bool 
 }
 
 impl Cursor {
-    fn statement(&mut self) -> Checked<Statement> {
+    fn statement(&mut self) -> Result<Statement> {
         let start = self.span();
         Ok(if self.eat("EVENT") {
             Statement::Event(self.declaration()?)
@@ -68,7 +68,7 @@ impl Cursor {
                 key.push(self.name("a field")?);
             }
             let from = self.eat("FROM").then(|| self.name("a stream")).transpose()?;
-            Statement::State(State { schema, key, from })
+            Statement::State(StateDeclaration { schema, key, from })
         } else if self.eat("ACTION") {
             Statement::Action(self.declaration()?, self.verdicts(Group::default())?)
         } else if self.eat("FOR") {
@@ -94,15 +94,15 @@ impl Cursor {
         })
     }
 
-    fn declaration(&mut self) -> Checked<Declaration> {
+    fn declaration(&mut self) -> Result<SchemaDeclaration> {
         let (name, mut fields) = (self.name("a name")?, Vec::new());
         self.schema("", &mut fields)?;
         few_enough(&name, fields.len())?;
-        Ok(Declaration { name, fields })
+        Ok(SchemaDeclaration { name, fields })
     }
 
     /// The commas are optional, as in the paper's listing.
-    fn schema(&mut self, outer: &str, fields: &mut Vec<Declared>) -> Checked<()> {
+    fn schema(&mut self, outer: &str, fields: &mut Vec<FieldDeclaration>) -> Result<()> {
         self.expect("{")?;
         while !self.eat("}") {
             let name = joined(outer, self.name("a field")?);
@@ -111,7 +111,7 @@ impl Cursor {
             } else {
                 self.expect("{")?;
                 let word = self.name("a type")?;
-                let field = |name, ty| Declared { name, ty, is_identifier: word.text == "identifier" };
+                let field = |name, ty| FieldDeclaration { name, ty, is_identifier: word.text == "identifier" };
                 match TYPES.iter().find(|(known, _)| *known == word.text) {
                     Some(&(_, ty)) => fields.push(field(name, Some(ty))),
                     None if word.text == "any" => fields.push(field(name, None)),
@@ -131,14 +131,14 @@ impl Cursor {
         Ok(())
     }
 
-    fn term(&mut self) -> Checked<Term> {
+    fn term(&mut self) -> Result<Term> {
         let (name, mut fields) = (self.name("a name")?, Vec::new());
         self.fields("", &mut fields)?;
         few_enough(&name, fields.len())?;
         Ok(Term { name, fields })
     }
 
-    fn fields(&mut self, outer: &str, fields: &mut Vec<(Name, Expr)>) -> Checked<()> {
+    fn fields(&mut self, outer: &str, fields: &mut Vec<(Name, Expr)>) -> Result<()> {
         let field = |cursor: &mut Self| {
             if cursor.sees(0, "var") && !cursor.sees(1, "{") {
                 fields.push((Name::new(outer, &cursor.span()), cursor.expression()?));
@@ -156,7 +156,7 @@ impl Cursor {
     }
 
     /// `a:`, or the colon alone.
-    fn label(&mut self) -> Checked<Option<Name>> {
+    fn label(&mut self) -> Result<Option<Name>> {
         let label = (!self.sees(0, ":")).then(|| self.name("a label or `:`")).transpose()?;
         if let Some(label) = label.as_ref().filter(|label| label.text == "action") {
             return Err(label.error("`action` names the whole action, so it cannot be a label"));
@@ -164,12 +164,12 @@ impl Cursor {
         self.expect(":").map(|()| label)
     }
 
-    fn query(&mut self) -> Checked<Query> {
+    fn query(&mut self) -> Result<Query> {
         let query = self.nested(Self::bare_query)?;
         Ok(if self.eat("where") { Query::Where(Box::new(query), self.braced(Self::expression)?) } else { query })
     }
 
-    fn bare_query(&mut self) -> Checked<Query> {
+    fn bare_query(&mut self) -> Result<Query> {
         let is_state = self.sees(0, "state");
         if self.eat("event") || self.eat("state") {
             return Ok(Query::Atom(Atom { label: self.label()?, is_state, negated: false, term: self.term()? }));
@@ -188,7 +188,7 @@ impl Cursor {
     }
 
     /// Actions with commas between them. A lone `concurrent` is the group itself.
-    fn body(&mut self) -> Checked<Group> {
+    fn body(&mut self) -> Result<Group> {
         let mut items = vec![self.nested(Self::action)?];
         while self.eat(",") {
             items.push(self.nested(Self::action)?);
@@ -199,12 +199,12 @@ impl Cursor {
         self.group(items)
     }
 
-    fn group(&mut self, items: Vec<Action>) -> Checked<Group> {
+    fn group(&mut self, items: Vec<Action>) -> Result<Group> {
         let constraints = if self.eat("where") { self.braced(Self::expression)? } else { Vec::new() };
         self.verdicts(Group { items, constraints, ..Group::default() })
     }
 
-    fn verdicts(&mut self, mut group: Group) -> Checked<Group> {
+    fn verdicts(&mut self, mut group: Group) -> Result<Group> {
         loop {
             let start = self.span();
             let slot = match () {
@@ -220,13 +220,13 @@ impl Cursor {
             } else {
                 Query::Where(Box::new(Query::And(Vec::new())), self.braced(Self::expression)?)
             };
-            if slot.replace(Verdict { query, span: span.clone() }).is_some() {
+            if slot.replace(OutcomeClause { query, span: span.clone() }).is_some() {
                 return Err(Problem::new("this is given twice").hint("join the two with `or{ … }`").at(&span));
             }
         }
     }
 
-    fn action(&mut self) -> Checked<Action> {
+    fn action(&mut self) -> Result<Action> {
         let span = self.span();
         if self.eat("IF") {
             let query = self.query()?;
@@ -252,7 +252,7 @@ impl Cursor {
     }
 
     /// What follows `THEN` or `ELSE`. It has no outcome of its own, so a group that has one becomes its only item.
-    fn branch(&mut self, span: &Span) -> Checked<Box<Group>> {
+    fn branch(&mut self, span: &Span) -> Result<Box<Group>> {
         let group = Box::new(self.body()?);
         if group.has_verdict() {
             return Ok(Box::new(Group { items: vec![Action::Group(None, group, span.clone())], ..Group::default() }));
@@ -261,6 +261,6 @@ impl Cursor {
     }
 }
 
-fn few_enough(name: &Name, fields: usize) -> Checked<()> {
+fn few_enough(name: &Name, fields: usize) -> Result<()> {
     if fields > MAX_FIELDS { Err(name.error(format!("this can have at most {MAX_FIELDS} fields"))) } else { Ok(()) }
 }

@@ -2,7 +2,7 @@
 
 use super::lex::is_word_part;
 use super::parse::TYPES;
-use super::{Declaration, Expr, Form, Head, Name, Plain, Query, Rule, Term};
+use super::{Expr, Form, Head, Name, PlainRules, Query, Rule, SchemaDeclaration, Term};
 use dsm_runtime::Value;
 use std::fmt::{Display, Formatter, Result};
 
@@ -93,7 +93,7 @@ impl Display for Query {
     }
 }
 
-impl Display for Declaration {
+impl Display for SchemaDeclaration {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         let fields = self.fields.iter().map(|field| {
             let ty = TYPES.iter().find(|(_, ty)| Some(*ty) == field.ty).map_or("any", |(name, _)| name);
@@ -115,7 +115,7 @@ impl Display for Rule {
     }
 }
 
-impl Display for Plain {
+impl Display for PlainRules {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         self.events.iter().try_for_each(|event| writeln!(f, "EVENT {event} END"))?;
         for state in &self.states {

@@ -54,7 +54,7 @@ pub struct Call {
     bytes: usize,
 }
 
-struct Shared {
+struct CallContext {
     call: RefCell<Call>,
     deadline: Cell<Option<Instant>>,
     timeout: Duration,
@@ -63,7 +63,7 @@ struct Shared {
     memory: usize,
 }
 
-impl Shared {
+impl CallContext {
     fn check_time(&self) -> Result<()> {
         // The clock starts at the first check, so a short call does not read it.
         let now = Instant::now();
@@ -151,18 +151,18 @@ fn here(lua: &Lua, name: &str, error: Error) -> Error {
     }
 }
 
-pub struct Machine {
-    shared: Rc<Shared>,
+pub struct Interpreter {
+    shared: Rc<CallContext>,
     name: String,
     on_tuple: Function,
     on_timer: Option<Function>,
     lua: Lua,
 }
 
-impl Machine {
+impl Interpreter {
     pub fn new(script: &Script) -> Result<Self> {
         let lua = Lua::new_with(StdLib::STRING | StdLib::TABLE | StdLib::MATH | StdLib::UTF8, LuaOptions::default())?;
-        let shared = Rc::new(Shared {
+        let shared = Rc::new(CallContext {
             call: RefCell::new(Call::default()),
             deadline: Cell::new(None),
             timeout: script.timeout,
