@@ -118,7 +118,8 @@ fn compile_beside(
     host: &dyn Host,
     mut occasion: Occasion<'_>,
 ) -> Compilation {
-    let (mut sources, mut findings) = (Sources::default(), Findings::default());
+    let mut sources = Sources::default();
+    let mut findings = Findings::default();
     let units = load::load(path, host, &mut sources, &mut findings);
     let catalogue = load::plugins(&units, running, host, &mut findings);
     // The names that a broken statement or import defines are unknown, so going on would report echoes.

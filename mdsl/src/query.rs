@@ -43,7 +43,8 @@ pub fn compile_query(
     subject: Queried<'_>,
     host: &dyn Host,
 ) -> (Compilation, Option<Outline>) {
-    let (mut sources, mut findings) = (Sources::default(), Findings::default());
+    let mut sources = Sources::default();
+    let mut findings = Findings::default();
     let file = sources.add(Path::new(NAME), &dsm_runtime::text::decode(text.as_bytes()).unwrap_or(text.into()));
     let site = Site { file, start: 0, end: sources.file(file).len() };
     let call = Call { name: Word { text: "scep".into(), site }, arguments: Vec::new(), query: Some(site) };
@@ -78,7 +79,9 @@ pub fn compile_query(
     diagnostics.retain(|diagnostic| {
         diagnostic.severity == Severity::Error || diagnostic.location.as_ref().is_some_and(is_in_query)
     });
-    let (lua, files, test_blocks) = (None, Vec::new(), Vec::new());
+    let lua = None;
+    let files = Vec::new();
+    let test_blocks = Vec::new();
     (Compilation { diagnostics, lua, network, files, sources, origins, streams, test_blocks }, outline)
 }
 
@@ -93,6 +96,7 @@ pub fn compile_setting(sources: &Network, path: &Path, host: &dyn Host) -> Compi
         let moved = |known: &Annotation| Annotation { from: source.name.clone(), output: 0, ..known.clone() };
         annotations.extend(lower::annotations_of(&compilation.network, stream).into_iter().map(moved));
     }
-    (compilation.network.operators, compilation.network.annotations) = (sources.operators.clone(), annotations);
+    compilation.network.operators = sources.operators.clone();
+    compilation.network.annotations = annotations;
     compilation
 }

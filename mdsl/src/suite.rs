@@ -74,9 +74,11 @@ pub fn network_of(path: &Path) -> Option<PathBuf> {
 impl Compilation {
     /// Reads the tests of the main file, and of the file of tests beside it. It fails with their syntax errors.
     pub fn tests(&mut self, host: &dyn Host) -> Result<Vec<Test>, Vec<Diagnostic>> {
-        let (mut blocks, mut findings) = (self.test_blocks.clone(), Findings::default());
+        let mut blocks = self.test_blocks.clone();
+        let mut findings = Findings::default();
         blocks.extend(self.blocks_beside(host, &mut findings));
-        let (mut names, mut tests) = (HashSet::new(), Vec::new());
+        let mut names = HashSet::new();
+        let mut tests = Vec::new();
         for (name, body) in blocks {
             if !names.insert(name.text.clone()) {
                 findings.report(name.site, Problem::new("another test has this name"));

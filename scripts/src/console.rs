@@ -108,7 +108,8 @@ fn kinds(lua: &Lua, catalogue: &Catalogue) -> mlua::Result<Table> {
     for declaration in catalogue.iter() {
         let parameters = declaration.parameters.iter().map(|known| (known.name.as_str(), known.help.as_str()));
         let order = lua.create_sequence_from(parameters.clone().map(|(name, _)| name))?;
-        let (kind, parameters) = (lua.create_table()?, lua.create_table_from(parameters)?);
+        let kind = lua.create_table()?;
+        let parameters = lua.create_table_from(parameters)?;
         parameters.set_metatable(Some(lua.create_table_from([("order", order)])?))?;
         kind.set("summary", declaration.summary.as_str())?;
         kind.set("parameters", parameters)?;

@@ -102,8 +102,8 @@ pub fn describe_within(
     lua.set_memory_limit(MAX_MEMORY)?;
     let modules: mlua::Table = lua.load(PRELUDE).set_name("=dsm").call(directory.to_string_lossy().into_owned())?;
     if let Some(limit) = limit {
-        let (start, why) =
-            (Instant::now(), format!("{}: it ran for longer than {} s", path.display(), limit.as_secs()));
+        let start = Instant::now();
+        let why = format!("{}: it ran for longer than {} s", path.display(), limit.as_secs());
         interrupt::install(
             &lua,
             move || if start.elapsed() < limit { Ok(()) } else { Err(mlua::Error::runtime(&why)) },

@@ -80,7 +80,8 @@ fn to_lua(lua: &Lua, host: &dyn Host, value: Json) -> mlua::Result<Value> {
             Ok(Value::Table(table))
         }
         Json::Object(entries) => {
-            let (table, order) = (lua.create_table()?, lua.create_sequence_from(entries.keys().map(String::as_str))?);
+            let table = lua.create_table()?;
+            let order = lua.create_sequence_from(entries.keys().map(String::as_str))?;
             table.set_metatable(Some(lua.create_table_from([("order", order)])?))?;
             for (key, item) in entries {
                 table.set(key, to_lua(lua, host, item)?)?;

@@ -70,7 +70,8 @@ fn current_package(lua: &Lua) -> String {
 }
 
 fn operator(lua: &Lua, [kind, name, parameters]: &[Value; 3]) -> Converted<Handle> {
-    let (kind, name) = (convert::text(kind, "the operator's kind")?, convert::text(name, "the operator's name")?);
+    let kind = convert::text(kind, "the operator's kind")?;
+    let name = convert::text(name, "the operator's name")?;
     let settings = convert::settings(parameters)?;
     let spec = OperatorSpec { package: current_package(lua), ..OperatorSpec::new(&kind, &name) };
     let subject = Some(Subject::Operator(name.clone()));
@@ -85,17 +86,20 @@ fn get(lua: &Lua, [operator]: &[Value; 1]) -> Converted<Handle> {
 }
 
 fn link(lua: &Lua, [from, to]: &[Value; 2]) -> Converted<()> {
-    let (from, to) = (convert::endpoint(from)?, convert::operator(to)?);
+    let from = convert::endpoint(from)?;
+    let to = convert::operator(to)?;
     Session::edit(lua, None, |draft, catalogue| edit::link(&mut draft.network, catalogue, &from, &to))
 }
 
 fn unlink(lua: &Lua, [from, to]: &[Value; 2]) -> Converted<()> {
-    let (from, to) = (convert::endpoint(from)?, convert::operator(to)?);
+    let from = convert::endpoint(from)?;
+    let to = convert::operator(to)?;
     Session::edit(lua, None, |draft, _| edit::unlink(&mut draft.network, &from, &to))
 }
 
 fn queue(lua: &Lua, [from, to, capacity]: &[Value; 3]) -> Converted<()> {
-    let (from, to) = (convert::endpoint(from)?, convert::operator(to)?);
+    let from = convert::endpoint(from)?;
+    let to = convert::operator(to)?;
     let capacity = match capacity {
         Value::Nil => Some(DEFAULT_QUEUE),
         Value::Boolean(false) => None,
@@ -105,7 +109,9 @@ fn queue(lua: &Lua, [from, to, capacity]: &[Value; 3]) -> Converted<()> {
 }
 
 fn insert(lua: &Lua, [new, from, to]: &[Value; 3]) -> Converted<()> {
-    let (new, from, to) = (convert::endpoint(new)?, convert::endpoint(from)?, convert::operator(to)?);
+    let new = convert::endpoint(new)?;
+    let from = convert::endpoint(from)?;
+    let to = convert::operator(to)?;
     Session::edit(lua, None, |draft, catalogue| edit::insert(&mut draft.network, catalogue, &new, &from, &to))
 }
 
@@ -186,7 +192,8 @@ fn store(lua: &Lua, [location, options]: &[Value; 2]) -> Converted<()> {
 
 fn annotate(lua: &Lua, [stream, property, mapping]: &[Value; 3]) -> Converted<()> {
     let Handle { name, output } = convert::endpoint(stream)?;
-    let (property, mapping) = (convert::text(property, "a property's IRI")?, convert::text(mapping, "a mapping")?);
+    let property = convert::text(property, "a property's IRI")?;
+    let mapping = convert::text(mapping, "a mapping")?;
     Session::edit(lua, None, |draft, _| {
         edit::find(&draft.network, &name)?;
         draft.network.annotate(Annotation { from: name, output: output.unwrap_or(0), property, mapping });
@@ -204,7 +211,8 @@ fn zone(lua: &Lua, [name]: &[Value; 1]) -> Converted<()> {
 
 /// Gives an expression for the variable, so that it can be passed as a parameter.
 fn var(lua: &Lua, [ty, name, value]: &[Value; 3]) -> Converted<Expression> {
-    let (ty, name) = (convert::text(ty, "the variable's type")?, convert::text(name, "the variable's name")?);
+    let ty = convert::text(ty, "the variable's type")?;
+    let name = convert::text(name, "the variable's name")?;
     let unknown = || Problem::unknown("type", &ty, Type::ALL.map(Type::name).into_iter().chain(["path"]));
     let variable = Variable { ty: VariableType::named(&ty).ok_or_else(unknown)?, value: convert::scalar(value)? };
     Session::edit(lua, Some(Subject::Variable(current_package(lua), name.clone())), |draft, _| {
@@ -215,7 +223,8 @@ fn var(lua: &Lua, [ty, name, value]: &[Value; 3]) -> Converted<Expression> {
 }
 
 fn override_variable(lua: &Lua, [name, text]: &[Value; 2]) -> Converted<()> {
-    let (name, text) = (convert::text(name, "the variable's name")?, convert::text(text, "its value in a string")?);
+    let name = convert::text(name, "the variable's name")?;
+    let text = convert::text(text, "its value in a string")?;
     Session::edit(lua, None, |draft, _| {
         draft.network.overrides.insert(name, text);
         Ok(())

@@ -29,7 +29,8 @@ impl<'a> Arguments<'a> {
     ) -> Option<Self> {
         let mut this =
             Self { params: BTreeMap::new(), origins: Vec::new(), kind: &call.name.text, declaration, sources };
-        let (mut position, mut sound) = (0, true);
+        let mut position = 0;
+        let mut sound = true;
         for argument in &call.arguments {
             let outcome = match &argument.label {
                 Label::Option(name) => this.option(name, &argument.flow),

@@ -58,7 +58,9 @@ fn canonical(param: &Param) -> String {
 
 /// Drops the spaces and comments outside strings. After a colon, `//` is part of a location.
 fn without_layout(text: &str) -> String {
-    let (mut kept, mut rest, mut in_string) = (String::new(), text, false);
+    let mut kept = String::new();
+    let mut rest = text;
+    let mut in_string = false;
     while let Some(c) = rest.chars().next() {
         let may_be_comment = !in_string && !kept.ends_with([':', '/']);
         let (size, keep) = match c {

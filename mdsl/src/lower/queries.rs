@@ -87,7 +87,8 @@ impl<'a> Lowering<'a> {
             _ => self.names.invent(&spec.clone().param("query", text.slice(&text.whole()))),
         };
         // With its kind, the checker finds a cycle through it. Without its parameters, it checks nothing below it.
-        (spec.kind, spec.name) = ("filter".into(), name.clone());
+        spec.kind = "filter".into();
+        spec.name = name.clone();
         self.network.operators.push(spec);
         self.origins.note(Subject::Operator(name.clone()), Place::Whole, body.part(&text.origin(&text.whole())));
         if !names.is_empty() {
@@ -108,7 +109,8 @@ impl<'a> Lowering<'a> {
         if is_setting && !self.is_stream(unit, stream) {
             return Vec::new();
         }
-        let (input, read) = (self.stream(unit, stream), self.read(unit, body, annotation::entries));
+        let input = self.stream(unit, stream);
+        let read = self.read(unit, body, annotation::entries);
         let (Some(input), Some((text, entries))) = (input, read) else { return Vec::new() };
         let mut trials = Vec::new();
         for (property, mapping, span) in entries {
@@ -252,7 +254,9 @@ impl<'a> Lowering<'a> {
             output
         });
         if let Some(placeholder) = self.network.operator_mut(&query.name) {
-            (placeholder.kind, placeholder.params, placeholder.inputs) = (last.kind, last.params, last.inputs);
+            placeholder.kind = last.kind;
+            placeholder.params = last.params;
+            placeholder.inputs = last.inputs;
         }
         Ok(())
     }
@@ -261,7 +265,9 @@ impl<'a> Lowering<'a> {
         if self.network.operator(&input.from).is_some_and(|spec| spec.kind == "archive") {
             return Past::Archived;
         }
-        let (mut open, mut seen, mut is_gone) = (vec![&input.from], HashSet::new(), has_started);
+        let mut open = vec![&input.from];
+        let mut seen = HashSet::new();
+        let mut is_gone = has_started;
         while let Some(name) = open.pop() {
             is_gone |= checked.is_live(name);
             let feeders = self.network.operator(name).filter(|spec| spec.kind != "history" && seen.insert(name));

@@ -55,10 +55,8 @@ impl<'a> Lowering<'a> {
         }
         self.names.reserve(operator.clone());
         for (output, (name, span)) in interface.outputs.into_iter().enumerate() {
-            let (key, stream) = (
-                (unit.package.clone(), name.clone()),
-                Stream::Output(Input { from: operator.clone(), output, queue: None }),
-            );
+            let key = (unit.package.clone(), name.clone());
+            let stream = Stream::Output(Input { from: operator.clone(), output, queue: None });
             if self.streams.insert(key.clone(), stream).is_some() {
                 self.streams.insert(key, Stream::Broken);
                 self.defined_twice("stream", &Word { text: name, site: rules.text.part(&span) });

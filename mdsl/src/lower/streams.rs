@@ -167,7 +167,8 @@ impl<'a> Lowering<'a> {
 
     /// Gives each declared stream's fields to its operator.
     pub(super) fn declare_streams(&mut self, statements: impl Iterator<Item = (&'a Unit, &'a Statement)>) {
-        let (mut declared, mut aliases) = (HashMap::new(), std::collections::HashSet::new());
+        let mut declared = HashMap::new();
+        let mut aliases = std::collections::HashSet::new();
         let mut pending = Vec::new();
         for (unit, statement) in statements {
             let Statement::Streams { ty, names, flow } = statement else { continue };

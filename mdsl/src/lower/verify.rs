@@ -65,7 +65,8 @@ impl Lowering<'_> {
 
     fn count_outputs(&mut self, operator: &str, sites: &[Site], checked: &Checked) {
         let (Some(outputs), Some(spec)) = (checked.outputs(operator), self.network.operator(operator)) else { return };
-        let (kind, count) = (&spec.kind, outputs.len());
+        let kind = &spec.kind;
+        let count = outputs.len();
         let (site, problem) = match sites.get(count) {
             Some(&site) if count == 0 => {
                 let problem = Problem::new(format!("`{kind}` has no output"));
@@ -93,7 +94,8 @@ impl Lowering<'_> {
             let problem = match schema.find(&wanted.name).map(|index| schema.fields()[index].ty) {
                 Ok(found) if found == wanted.ty => continue,
                 Ok(found) => {
-                    let (declared, found) = (wanted.ty.with_article(), found.with_article());
+                    let declared = wanted.ty.with_article();
+                    let found = found.with_article();
                     Problem::new(format!("`{}` is declared as {declared}, but here it is {found}", wanted.name))
                 }
                 Err(mut problem) => {

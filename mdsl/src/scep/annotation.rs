@@ -18,7 +18,8 @@ pub enum Mapping {
 pub type Entry = (String, Mapping, Span);
 
 pub fn entries(text: &Text) -> Outcome<Vec<Entry>> {
-    let (mut cursor, mut entries) = (Cursor::new(text), Vec::<Entry>::new());
+    let mut cursor = Cursor::new(text);
+    let mut entries = Vec::<Entry>::new();
     while !cursor.rest.is_empty() {
         let property = cursor.take(Kind::Iri, "a property")?;
         if entries.iter().any(|(known, ..)| *known == property.value) {

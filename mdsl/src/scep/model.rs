@@ -108,7 +108,8 @@ impl<'a> Name<'a> {
 
 /// An expression and all that are inside it.
 pub fn parts(ast: &Ast) -> Vec<&Ast> {
-    let (mut all, mut open) = (Vec::new(), vec![ast]);
+    let mut all = Vec::new();
+    let mut open = vec![ast];
     while let Some(next) = open.pop() {
         all.push(next);
         open.extend(next.children().into_iter().rev());

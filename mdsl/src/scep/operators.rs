@@ -97,9 +97,11 @@ impl Builder<'_, '_> {
 
     /// `early` holds conditions on the event's attributes alone, which spare the store if they come first.
     fn branch(&mut self, event: &Event, early: &[&Ast], is_numbered: bool) -> Input {
-        let (query, mut inputs) = (self.query, Vec::new());
+        let query = self.query;
+        let mut inputs = Vec::new();
         for stream in &event.streams {
-            let (mut input, mut conditions) = (stream.output.clone(), Vec::new());
+            let mut input = stream.output.clone();
+            let mut conditions = Vec::new();
             match &query.range {
                 Some(ends) if stream.past == Past::Archived => {
                     let mut history = spec("history", input);
@@ -141,13 +143,15 @@ impl Builder<'_, '_> {
     }
 
     fn tag(&mut self, event: &Event, stream: &Stream, input: Input) -> Input {
-        let (query, in_full) = (self.query, Prefixes(Default::default()));
+        let query = self.query;
+        let in_full = Prefixes(Default::default());
         let (Some(&first), Some(&last)) = (event.patterns.first(), event.patterns.last()) else { return input };
         let variable = |name: &str| match query.variables.get(name) {
             Some(variable) => format!("?{}", variable.column),
             None => format!("?_{name}"),
         };
-        let (mut mapped, mut stated) = (Vec::new(), Vec::new());
+        let mut mapped = Vec::new();
+        let mut stated = Vec::new();
         for (number, pattern) in event.patterns.iter().map(|&at| (at, &query.patterns[at])) {
             let terms = pattern.terms.each_ref().map(|term| term.spell(&in_full, &variable));
             match pattern.terms[1]
@@ -202,7 +206,8 @@ impl Builder<'_, '_> {
     }
 
     fn sequence(&mut self, window: &Window) -> (Input, Vec<String>) {
-        let (query, mut inputs) = (self.query, Vec::new());
+        let query = self.query;
+        let mut inputs = Vec::new();
         let mut input_of = Vec::new();
         for event in &query.events {
             let input = self.branch(event, &[], matches!(window.size, Size::Count(_)));

@@ -60,7 +60,8 @@ pub struct Range {
 
 /// A query that has a stream piped in needs no `FROM`.
 pub fn clauses(text: &Text, is_piped: bool) -> Outcome<Clauses> {
-    let (mut cursor, mut clauses) = (Cursor::new(text), Clauses::default());
+    let mut cursor = Cursor::new(text);
+    let mut clauses = Clauses::default();
     // A variable's name goes into expressions and SPARQL as it is. Only a field in `annotate` can be quoted.
     if let Some(odd) = text.tokens.iter().find(|token| token.kind == Kind::Variable && token.written.contains('`')) {
         return Err(Problem::new("a variable's name has only letters, digits and `_`").at(&odd.span));
@@ -142,7 +143,8 @@ fn item(cursor: &mut Cursor<'_>) -> Outcome<Item> {
     if let Some(star) = cursor.next_if(|token| token.is("*")) {
         return Ok(Item { value: None, name: None, span: star.span.clone() });
     }
-    let (value, mut name) = (expression(cursor)?, None);
+    let value = expression(cursor)?;
+    let mut name = None;
     if cursor.eat("AS") {
         let given =
             cursor.next_if(|token| token.kind == Kind::Variable || token.kind == Kind::Word && !token.is("FROM"));

@@ -122,7 +122,8 @@ fn events(text: &Text, clauses: &Clauses, streams: &[Stream]) -> Outcome<Vec<Eve
         variables: BTreeSet::new(),
     };
     for (at, token) in clauses.seq.iter().chain(mentions).enumerate() {
-        let (name, is_listed) = (&token.value, at < clauses.seq.len());
+        let name = &token.value;
+        let is_listed = at < clauses.seq.len();
         let own = Some(streams_of(Some(name))).filter(|own| !own.is_empty()).unwrap_or_else(|| common.clone());
         let problem = match events.iter().any(|event| event.name == *name) {
             true if is_listed => Problem::new(format!("`?{name}` is in `SEQ` twice")),
@@ -208,7 +209,8 @@ fn note_type(event: &mut Event, attribute: &str) -> Outcome<()> {
         let here = stream.schema.fields()[index].ty;
         let known = event.attributes.entry(attribute.into()).or_insert(here);
         *known = known.unify(here).ok_or_else(|| {
-            let (here, before) = (here.with_article(), known.with_article());
+            let here = here.with_article();
+            let before = known.with_article();
             Problem::new(format!("`{attribute}` is {here} in `{}`, but {before} in an earlier stream", stream.name))
         })?;
     }

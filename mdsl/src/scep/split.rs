@@ -28,7 +28,8 @@ pub fn share_patterns(
         (0..query.events.len()).map(of).collect()
     };
     let bound = loop {
-        let (bound, before) = (bound_by(&owners), owners.clone());
+        let bound = bound_by(&owners);
+        let before = owners.clone();
         for (pattern, owner) in patterns.iter().zip(&mut owners).filter(|(_, owner)| owner.is_none()) {
             *owner = bound.iter().position(|bound| pattern.variables().any(|variable| bound.contains(variable)));
         }
@@ -75,7 +76,8 @@ fn check(query: &Query<'_>, pattern: &Pattern) -> Outcome<()> {
     let Some(stream) = query.events[event].streams.iter().find(|stream| !stream.mappings.contains_key(property)) else {
         return Ok(());
     };
-    let (name, property) = (&stream.name, query.text.prefixes.spell(property));
+    let name = &stream.name;
+    let property = query.text.prefixes.spell(property);
     let known: Vec<String> = stream.mappings.keys().map(|known| query.text.prefixes.spell(known)).collect();
     let hint = match dsm_runtime::nearest(&property, known.iter().map(String::as_str)) {
         Some(meant) => format!("did you mean `{meant}`?"),

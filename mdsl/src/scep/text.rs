@@ -117,7 +117,8 @@ fn gap_size(text: &str) -> usize {
 }
 
 fn enclosed_size(text: &str) -> Outcome<usize> {
-    let (bytes, mut at) = (text.as_bytes(), 1);
+    let bytes = text.as_bytes();
+    let mut at = 1;
     while bytes.get(at).is_some_and(|&byte| byte != bytes[0] && byte != b'\n') {
         at += if bytes[at] == b'\\' && bytes[0] != b'`' { 2 } else { 1 };
     }
@@ -175,9 +176,11 @@ fn contents(string: &str) -> Outcome<String> {
 
 /// The tokens as they are written. The spans of their problems are in the source.
 fn split(source: &str) -> Outcome<Vec<Token>> {
-    let (mut tokens, mut at) = (Vec::<Token>::new(), 0);
+    let mut tokens = Vec::<Token>::new();
+    let mut at = 0;
     while at < source.len() {
-        let (rest, here) = (&source[at..], at..at + 1);
+        let rest = &source[at..];
+        let here = at..at + 1;
         if let gap @ 1.. = gap_size(rest) {
             at += gap;
             continue;
@@ -189,9 +192,11 @@ fn split(source: &str) -> Outcome<Vec<Token>> {
         // The colon of a time is no prefix.
         if rest.starts_with(':') && tokens.last().is_some_and(|last| last.kind == Kind::Number && last.origin.end == at)
         {
-            (kind, size) = (Kind::Symbol, 1);
+            kind = Kind::Symbol;
+            size = 1;
         }
-        let (written, origin) = (&rest[..size], at..at + size);
+        let written = &rest[..size];
+        let origin = at..at + size;
         let value = match kind {
             Kind::String => contents(written).map_err(|problem| problem.at(&origin))?,
             Kind::Variable => written[1..].trim_matches('`').into(),
@@ -206,7 +211,8 @@ fn split(source: &str) -> Outcome<Vec<Token>> {
 impl Text {
     /// The spans of its problems are in the source.
     pub fn read(source: &str, prefixes: Prefixes) -> Outcome<Self> {
-        let (mut this, tokens) = (Self { text: String::new(), tokens: Vec::new(), prefixes }, split(source)?);
+        let mut this = Self { text: String::new(), tokens: Vec::new(), prefixes };
+        let tokens = split(source)?;
         let mut rest = tokens.as_slice();
         while let [token, following @ ..] = rest {
             rest = following;
@@ -296,7 +302,9 @@ impl Text {
         if let Some(text) = replace(ast) {
             return text;
         }
-        let (mut text, mut at, mut children) = (String::new(), ast.span.start, ast.children());
+        let mut text = String::new();
+        let mut at = ast.span.start;
+        let mut children = ast.children();
         children.sort_by_key(|child| child.span.start);
         for child in children {
             text += &self.text[at..child.span.start];
@@ -352,9 +360,11 @@ impl<'a> Cursor<'a> {
 
     /// Takes all up to a bracket that it has not opened or, outside brackets, a token that `ends` it. An attribute ends nothing.
     pub fn until(&mut self, ends: impl Fn(&Token) -> bool) -> &'a [Token] {
-        let (tokens, mut depth) = (self.rest, 0);
+        let tokens = self.rest;
+        let mut depth = 0;
         let is_end = |&at: &usize| {
-            let (token, follows_dot) = (&tokens[at], at > 0 && tokens[at - 1].is("."));
+            let token = &tokens[at];
+            let follows_dot = at > 0 && tokens[at - 1].is(".");
             let is_end = depth == 0 && ends(token) && !follows_dot;
             let is_among = |symbols: [&str; 3]| i32::from(symbols.iter().any(|symbol| token.is(symbol)));
             depth += is_among(["(", "[", "{"]) - is_among([")", "]", "}"]);

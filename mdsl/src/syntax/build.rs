@@ -157,7 +157,8 @@ impl Builder {
 
     fn enumeration(self, value: &Pair) -> Option<Shape> {
         let mut parts = value.clone().into_inner();
-        let (name, braces) = (parts.next()?, parts.next()?);
+        let name = parts.next()?;
+        let braces = parts.next()?;
         let site = self.site(&braces);
         (name.as_rule() == Rule::string && braces.as_rule() == Rule::braces && parts.next().is_none())
             .then(|| Shape::Enumeration(self.site(&name), Site { start: site.start + 1, end: site.end - 1, ..site }))

@@ -137,7 +137,8 @@ fn last_token_end(text: &str) -> usize {
 
 /// Where the statement that is wrong at `error` ends: after its `;` or its own braces, or before its block's `}`.
 fn statement_end(text: &str, error: usize) -> usize {
-    let (mut braces, mut in_call) = (0, false);
+    let mut braces = 0;
+    let mut in_call = false;
     for (at, piece) in pieces(text) {
         match piece {
             "(" if braces == 0 => in_call = true,

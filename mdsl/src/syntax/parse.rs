@@ -101,7 +101,8 @@ impl<'a> Cursor<'a> {
         if pair.as_rule() != Rule::stream_type {
             return builder.statement(pair).map_err(|(site, problem)| self.findings.report(site, problem)).ok();
         }
-        let (name, mut fields) = (builder.first_name(&pair), Vec::new());
+        let name = builder.first_name(&pair);
+        let mut fields = Vec::new();
         while self.has_more(true) {
             let Some((builder, field)) = self.take(Rule::field) else { continue };
             let parts = field.into_inner().filter(|part| part.as_rule() != Rule::end);

@@ -25,7 +25,8 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     if template.parsed.operations.is_empty() {
         return Err(Problem::new("expected `INSERT` or `DELETE`").in_parameter(UPDATE));
     }
-    let (key, reader) = (template.key.clone(), Reader::first(args.input(), template.key.reach()));
+    let key = template.key.clone();
+    let reader = Reader::first(args.input(), template.key.reach());
     Ok(Plan::operator(Assert { template, key, reader, store: Arc::default() }, [args.input().clone()])
         .writes(crate::ontology::RESOURCE)
         .unpartitioned("each partition would write to a store of its own"))

@@ -42,12 +42,15 @@ impl Cache {
 
     #[cold]
     fn clear(&mut self, version: u64) {
-        (self.entries, self.bytes, self.version) = (HashTable::new(), 0, version);
+        self.entries = HashTable::new();
+        self.bytes = 0;
+        self.version = version;
     }
 
     /// Adds what [`get`](Self::get) has just missed. Gives how many entries had to go: at the limit, every other one.
     pub fn put(&mut self, key: &[u8], value: &[u8]) -> usize {
-        let (size, before) = (key.len() + value.len(), self.entries.len());
+        let size = key.len() + value.len();
+        let before = self.entries.len();
         if self.limit == 0 || size > MAX_BYTES {
             return 0;
         }

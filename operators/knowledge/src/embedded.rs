@@ -68,7 +68,8 @@ impl Backend for Embedded {
     }
 
     fn update(&self, update: &Update) -> Result<bool> {
-        let (mut state, mut changed) = (self.0.write(), false);
+        let mut state = self.0.write();
+        let mut changed = false;
         for operation in &update.operations {
             let mut edits = state.edits_of(operation, update)?;
             let adds = edits.iter().any(|(present, triple)| *present && !state.graph.is_stated(triple));
@@ -110,7 +111,8 @@ impl Contents {
                 edit(false, quad.subject.into(), quad.predicate, quad.object.into(), in_default_graph)
             })),
             GraphUpdateOperation::DeleteInsert { delete, insert, using, pattern } => {
-                let (evaluator, base) = (QueryEvaluator::new(), update.base_iri.clone());
+                let evaluator = QueryEvaluator::new();
+                let base = update.base_iri.clone();
                 let prepared =
                     evaluator.prepare_delete_insert(delete.clone(), insert.clone(), base, using.clone(), pattern);
                 gather(prepared.execute(&*self.graph).map_err(failed)?.map(|quad| {
@@ -150,7 +152,8 @@ impl Contents {
 
     /// Inserts or deletes a triple, and gives whether any answer changes.
     fn edit(&mut self, triple: &Triple, present: bool) -> bool {
-        let (old, stated) = (self.edits.get(triple).copied(), self.graph.is_stated(triple));
+        let old = self.edits.get(triple).copied();
+        let stated = self.graph.is_stated(triple);
         let in_files = old.map_or(stated, |edit| edit.in_files);
         self.record(triple, (present || in_files).then_some(Edit { present, in_files }));
         match (stated, present) {
@@ -177,11 +180,13 @@ impl Contents {
 impl Embedded {
     /// Starts from the graph of other files, and makes the edits again. Gives false if the files are the same.
     pub fn install(&self, files: Option<(Arc<Graph>, u64)>) -> bool {
-        let (mut state, (graph, files)) = (self.0.write(), files.unzip());
+        let mut state = self.0.write();
+        let (graph, files) = files.unzip();
         if !std::mem::take(&mut state.restored) && state.files == files {
             return false;
         }
-        (state.graph, state.files) = (graph.unwrap_or_default(), files);
+        state.graph = graph.unwrap_or_default();
+        state.files = files;
         let mut edits: Vec<_> = state.edits.iter().map(|(triple, edit)| (triple.clone(), edit.present)).collect();
         edits.sort_by_cached_key(|(triple, _)| triple.to_string());
         for (triple, present) in edits {

@@ -47,7 +47,8 @@ fn options() -> [Parameter; 3] {
 }
 
 fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
-    let (mut template, input) = (Template::query(args, "query")?, args.input().clone());
+    let mut template = Template::query(args, "query")?;
+    let input = args.input().clone();
     let blame = |problem: Problem| problem.in_parameter("query");
     let is_ask = matches!(template.parsed, Query::Ask { .. });
     let variables = match &mut template.parsed {
@@ -235,7 +236,8 @@ impl Operator for Tag {
 
     #[inline]
     fn tuple(&mut self, _: usize, tuple: Tuple<'_>, _: &mut Table<()>, out: &mut Output) -> Result<()> {
-        let (key, question) = (self.key.of(&self.reader.read(tuple)), &self.question);
+        let key = self.key.of(&self.reader.read(tuple));
+        let question = &self.question;
         if let Some(answer) = self.cache.get(question.store.version(), key) {
             question.emit(tuple, key, answer, out);
             return Ok(());

@@ -26,7 +26,8 @@ pub fn from_value(value: &Value<'_>, ty: Type) -> Option<Term> {
         Value::Float(x) => Literal::from(*x).into(),
         Value::Time(t) => Literal::new_typed_literal(time::to_iso(*t), xsd::DATE_TIME).into(),
         Value::Duration(ms) => {
-            let (sign, ms) = (if *ms < 0 { "-" } else { "" }, ms.unsigned_abs());
+            let sign = if *ms < 0 { "-" } else { "" };
+            let ms = ms.unsigned_abs();
             Literal::new_typed_literal(format!("{sign}PT{}.{:03}S", ms / 1000, ms % 1000), xsd::DAY_TIME_DURATION)
                 .into()
         }

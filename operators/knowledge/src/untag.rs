@@ -11,7 +11,8 @@ pub fn declare() -> Declaration {
 }
 
 fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
-    let (named, fields) = (args.fields("tags", args.input())?, args.input().fields());
+    let named = args.fields("tags", args.input())?;
+    let fields = args.input().fields();
     if let Some(at) = named.iter().position(|&index| !fields[index].is_tag) {
         let problem = Problem::new(format!("`{}` is not a tag", fields[named[at]].name));
         return Err(args.snippets("tags")[at].blame(problem.hint("`select` keeps only the fields that it names")));
@@ -35,7 +36,8 @@ impl Operator for Untag {
     }
 
     fn tuple(&mut self, _: usize, tuple: Tuple<'_>, _: &mut Table<()>, out: &mut Output) -> Result<()> {
-        let (row, mut writer) = (self.reader.read(tuple), out.emit(0));
+        let row = self.reader.read(tuple);
+        let mut writer = out.emit(0);
         for &index in &self.kept {
             writer.cell(row.cell(index));
         }

@@ -19,8 +19,12 @@ pub fn interface(text: &str) -> Result<Interface, Problem> {
 
 /// The order is the same for a block and for its plain rules. Feeds go first, then what triggers rules, then feedback.
 pub(crate) fn of(statements: &[Statement]) -> Interface {
-    let (mut outputs, mut feeds, mut triggers, mut others) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-    let (mut states, mut actions) = (Vec::new(), Vec::new());
+    let mut outputs = Vec::new();
+    let mut feeds = Vec::new();
+    let mut triggers = Vec::new();
+    let mut others = Vec::new();
+    let mut states = Vec::new();
+    let mut actions = Vec::new();
     let events = |query: &Query| -> Vec<Name> {
         query.atoms().into_iter().filter(|atom| !atom.is_state).map(|atom| atom.term.name.clone()).collect()
     };

@@ -64,7 +64,8 @@ pub fn plain_rules(text: &str, compiler: Compiler<'_>) -> Result<String, Problem
 fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     let in_text = |problem: Problem| problem.in_parameter(TEXT);
     let statements = syntax::parse(args.text(TEXT).unwrap_or_default()).map_err(in_text)?;
-    let (interface, environment) = (interface::of(&statements), Environment::new(args.compiler()));
+    let interface = interface::of(&statements);
+    let environment = Environment::new(args.compiler());
     let plain = rewrite::rewrite(&statements, &environment).map_err(in_text)?;
     let names = input_names(args)?;
     let inputs: Vec<_> = names.iter().map(String::as_str).zip(args.inputs()).collect();

@@ -125,7 +125,8 @@ impl CallContext {
     }
 
     fn print(&self, line: &LuaString) -> Result<()> {
-        let (printed, bytes) = (&mut self.call.borrow_mut().printed, line.as_bytes());
+        let printed = &mut self.call.borrow_mut().printed;
+        let bytes = line.as_bytes();
         if printed.len() == MAX_PRINTED || bytes.len() > MAX_LINE {
             return Err(Error::runtime(format!("one call can print {MAX_PRINTED} lines of {MAX_LINE} bytes")));
         }
@@ -193,7 +194,8 @@ impl Interpreter {
         let (environment, seal): (Table, Function) =
             lua.load(include_str!("sandbox.lua")).set_name("=sandbox").call(host)?;
 
-        let (own, name) = (shared.clone(), script.name.clone());
+        let own = shared.clone();
+        let name = script.name.clone();
         lua.set_hook(HookTriggers::new().every_nth_instruction(200), move |lua, _| {
             own.check_time().map(|()| VmState::Continue).map_err(|error| here(lua, &name, error))
         })?;
@@ -211,7 +213,8 @@ impl Interpreter {
 
     /// Calls `on_timer` if a timer is named, or else `on_tuple`, and gives the new state.
     pub fn run(&self, timer: Option<&str>, state: &Entries) -> Result<Entries> {
-        let (lua, shared) = (&self.lua, &self.shared);
+        let lua = &self.lua;
+        let shared = &self.shared;
         shared.deadline.set(None);
         let fields = lua.create_table_with_capacity(0, shared.names.len())?;
         {
@@ -221,7 +224,8 @@ impl Interpreter {
                     fields.raw_set(name, data::to_lua(lua, value, field.ty)?)?;
                 }
             }
-            (call.given, call.bytes) = (Some(fields.clone()), 0);
+            call.given = Some(fields.clone());
+            call.bytes = 0;
         }
         let state = data::revive(lua, state)?;
         let (function, returned): (_, mlua::MultiValue) = match (timer, &self.on_timer) {

@@ -100,8 +100,10 @@ impl Translator<'_> {
     }
 
     fn binary(self, op: BinaryOp, left: &Ast, right: &Ast, ty: Option<Type>) -> Outcome<String> {
-        let (x, y) = (self.type_of(left)?, self.type_of(right)?);
-        let (a, b) = (self.beside(left, y)?, self.beside(right, x)?);
+        let x = self.type_of(left)?;
+        let y = self.type_of(right)?;
+        let a = self.beside(left, y)?;
+        let b = self.beside(right, x)?;
         let is_scaled = ty == Some(Type::Duration) && (op == BinaryOp::Divide || [x, y].contains(&Some(Type::Float)));
         // SPARQL has no order of bools in every store.
         let (a, b) = match (op, x) {
@@ -147,9 +149,10 @@ impl Translator<'_> {
         let Some(argument) = argument.filter(|argument| !is_event(self.rewriter.query, argument)) else {
             return Ok("COUNT(*)".into());
         };
-        let (x, ty) = (self.value(argument)?, self.type_of(argument)?.unwrap_or(Type::Float));
-        let (count, sum) =
-            (format!("SUM(IF(COALESCE(isLiteral({x}), false), 1, 0))"), format!("SUM(COALESCE({x}, 0))"));
+        let x = self.value(argument)?;
+        let ty = self.type_of(argument)?.unwrap_or(Type::Float);
+        let count = format!("SUM(IF(COALESCE(isLiteral({x}), false), 1, 0))");
+        let sum = format!("SUM(COALESCE({x}, 0))");
         let extreme = |least: &str, greatest: &str| match function {
             "min" => format!("MIN(COALESCE({x}, {greatest}))"),
             _ => format!("MAX(COALESCE({x}, {least}))"),
@@ -163,7 +166,8 @@ impl Translator<'_> {
             _ if ty == Type::Duration => return Err(Problem::new("it scales a duration").hint("use `seconds(…)`")),
             "avg" => format!("xsd:double({sum}) / {count}"),
             _ => {
-                let (sum, squares) = (format!("xsd:double({sum})"), format!("SUM(COALESCE(xsd:double({x}) * {x}, 0))"));
+                let sum = format!("xsd:double({sum})");
+                let squares = format!("SUM(COALESCE(xsd:double({x}) * {x}, 0))");
                 let variance = format!("ABS({squares} - (({sum} * {sum}) / {count})) / ({count} - 1)");
                 return Ok(format!("IF({count} > 1, <{}>({variance}), {NULL})", rdf::SQRT));
             }

@@ -18,7 +18,8 @@ struct Variables(RefCell<BTreeMap<[String; 3], String>>);
 impl Variables {
     /// The same `kind`, `owner` and `name` always get the same variable.
     fn get(&self, kind: &str, owner: &str, name: &str) -> String {
-        let (mut known, key) = (self.0.borrow_mut(), [kind, owner, name].map(String::from));
+        let mut known = self.0.borrow_mut();
+        let key = [kind, owner, name].map(String::from);
         if let Some(variable) = known.get(&key) {
             return variable.clone();
         }
@@ -133,12 +134,17 @@ impl Rewriter<'_> {
 
     /// R2, with the triple patterns of R1 and R4.
     fn events_of(&self, role: Role<'_>, stream: &Stream, place: usize) -> Outcome<Vec<String>> {
-        let (query, event, stamp) = (self.query, self.own(role, "own", ""), self.stamp(role));
-        let (name, number) = (sparql_string(&(self.exported_as)(&stream.name)), self.own(role, "own", "number"));
+        let query = self.query;
+        let event = self.own(role, "own", "");
+        let stamp = self.stamp(role);
+        let name = sparql_string(&(self.exported_as)(&stream.name));
+        let number = self.own(role, "own", "number");
         let mut lines = vec![format!("{event} dsm:stream {name} ; dsm:timestamp {stamp} ; dsm:sequence {number} .")];
         let property = |field: &str| self.prefixes.spell(&rdf::field_iri(field));
         let variable = |name: &str| self.name(Name::Variable(name), role.ends_window);
-        let (mut fields, mut mapped, mut stated) = (BTreeSet::new(), Vec::new(), Vec::new());
+        let mut fields = BTreeSet::new();
+        let mut mapped = Vec::new();
+        let mut stated = Vec::new();
         let mut given = BTreeSet::new();
         for (at, pattern) in role.event.patterns.iter().map(|&at| (at, &query.patterns[at])) {
             let mut terms = pattern.terms.each_ref().map(|term| term.spell(&self.prefixes, &variable));
@@ -164,10 +170,8 @@ impl Rewriter<'_> {
             fields.extend(mapping.fields());
             let is_new = pattern.terms[2].variable().is_some_and(|name| given.insert(name));
             let value = if is_new { terms[2].clone() } else { self.own(role, "value", &at.to_string()) };
-            let (field, inner) = (
-                |name: &str| self.own(role, "field", name),
-                |name: &str| self.own(role, &format!("mapping {at}"), name),
-            );
+            let field = |name: &str| self.own(role, "field", name);
+            let inner = |name: &str| self.own(role, &format!("mapping {at}"), name);
             mapped.push(mapping.inline(&value, &field, &inner).map_err(|problem| problem.at(&pattern.spans[1]))?);
             mapped.push(if is_new {
                 format!("FILTER(BOUND({value}))")
@@ -223,7 +227,8 @@ impl Rewriter<'_> {
         let outputs = bounds.chain(query.columns.iter().map(|(name, _)| name.as_str()));
         let outputs: Vec<String> = outputs.map(|name| self.variables.get("output", "", name)).collect();
         let roles: Vec<Role<'_>> = query.events.iter().map(|event| Role { event, ends_window: false }).collect();
-        let (first, last) = (self.stamp(roles[0]), self.stamp(roles[roles.len() - 1]));
+        let first = self.stamp(roles[0]);
+        let last = self.stamp(roles[roles.len() - 1]);
         let mut body = roles.iter().map(|&role| self.events(role)).collect::<Outcome<Vec<_>>>()?.concat();
         body.extend(self.filters(false)?);
         // R5.
@@ -231,7 +236,9 @@ impl Rewriter<'_> {
         // R4 and R7.
         let last_first = roles.iter().cycle().skip(roles.len() - 1).take(roles.len());
         let mut order: Vec<String> = last_first.flat_map(|&role| self.order(role)).collect();
-        let (mut values, mut groups, mut ends_window) = (vec![last.clone()], Vec::new(), false);
+        let mut values = vec![last.clone()];
+        let mut groups = Vec::new();
+        let mut ends_window = false;
         let keys = |ends_window| query.keys.iter().filter_map(Name::of).map(move |key| self.name(key, ends_window));
         match (self.window()?, query.is_aggregate) {
             (None, _) => {}

@@ -91,7 +91,9 @@ impl Graph {
     /// It removes all that the triple helped to infer, and then brings back what still follows from the rest.
     pub fn remove(&mut self, triple: &Triple) -> bool {
         let Some(ids) = self.find(triple).filter(|ids| self.spo.get(ids) == Some(&true)) else { return false };
-        let (before, mut doubted, mut work) = (self.len(), BTreeSet::new(), vec![ids]);
+        let before = self.len();
+        let mut doubted = BTreeSet::new();
+        let mut work = vec![ids];
         self.spo.insert(ids, false);
         while let Some(next) = work.pop() {
             if self.spo.get(&next) == Some(&false) && doubted.insert(next) {
@@ -117,7 +119,8 @@ impl Graph {
         if !self.add(triple) {
             return false;
         }
-        let (mut work, mut found) = (vec![triple], Vec::new());
+        let mut work = vec![triple];
+        let mut found = Vec::new();
         while let Some(next) = work.pop().filter(|_| !self.is_full()) {
             self.consequences(next, &mut found);
             work.extend(found.drain(..).filter(|&triple| self.add(triple)));

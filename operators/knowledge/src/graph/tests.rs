@@ -54,7 +54,8 @@ fn fixed_point(stated: &BTreeSet<Plain>) -> BTreeSet<Plain> {
 fn inference_is_the_fixed_point_after_every_insertion_and_deletion() {
     for seed in 0..60 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let (mut graph, mut stated) = (Graph::default(), BTreeSet::<Plain>::new());
+        let mut graph = Graph::default();
+        let mut stated = BTreeSet::<Plain>::new();
         for _ in 0..24 {
             let (s, p, o) = match random.u8(..10) {
                 _ if stated.len() > 8 => *random.choice(&stated).unwrap(),
@@ -63,7 +64,8 @@ fn inference_is_the_fixed_point_after_every_insertion_and_deletion() {
                 3..6 => (random.usize(THINGS), random.usize(THINGS), random.usize(THINGS.start..=LITERAL)),
                 _ => (random.usize(THINGS), random.usize(..9), random.usize(THINGS)),
             };
-            let (triple, before) = (Triple::new(iri(s), iri(p), term(o)), graph.len());
+            let triple = Triple::new(iri(s), iri(p), term(o));
+            let before = graph.len();
             let changed = if stated.remove(&(s, p, o)) {
                 graph.remove(&triple)
             } else {

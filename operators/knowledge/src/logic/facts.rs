@@ -113,9 +113,11 @@ impl<'a> Facts<'a> {
 
     /// The members of an RDF list; none if it is broken, or has more than `most`.
     pub fn list(&mut self, list: &Node, most: usize) -> Result<Option<Vec<Node>>, EvaluationError> {
-        let (mut cell, mut members) = (list.clone(), Vec::new());
+        let mut cell = list.clone();
+        let mut members = Vec::new();
         while cell != terms().nil {
-            let (first, rest) = (self.objects(&cell, &terms().first)?, self.objects(&cell, &terms().rest)?);
+            let first = self.objects(&cell, &terms().first)?;
+            let rest = self.objects(&cell, &terms().rest)?;
             let (Some(first), Some(rest), true) = (first.first(), rest.first(), members.len() < most) else {
                 return Ok(None);
             };

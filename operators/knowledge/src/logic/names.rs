@@ -156,7 +156,8 @@ impl<'a> NameResolver<'a> {
     /// What only an `assert` names can have any role.
     fn has_role(&self, iri: &str, role: EntityKind) -> bool {
         let Some(ontology) = self.ontology else { return false };
-        let (term, is_a) = (Term::from(NamedNode::new_unchecked(iri)), Term::from(rdf::TYPE.into_owned()));
+        let term = Term::from(NamedNode::new_unchecked(iri));
+        let is_a = Term::from(rdf::TYPE.into_owned());
         let said = ontology.matching([Some(&term), None, None]);
         let says = |kind: &str| {
             let names = said.iter().map(|[_, property, object]| if *property == is_a { object } else { property });

@@ -221,7 +221,8 @@ impl Node {
             (Self::Int(a), Remainder, Self::Int(b)) => a.checked_rem(*b),
             _ => None,
         };
-        let (a, b) = (self.as_float()?, other.as_float()?);
+        let a = self.as_float()?;
+        let b = other.as_float()?;
         exact.map(Self::Int).or_else(|| {
             Self::number(match operation {
                 Add => a + b,

@@ -48,7 +48,8 @@ pub struct Tokens<'a> {
 impl<'a> Tokens<'a> {
     /// In OCL, `a:b` is one name only if `a` is a prefix, since `:` also gives a variable its type.
     pub fn new(text: &'a str, dialect: Dialect, is_prefix: &dyn Fn(&str) -> bool) -> Result<Self, Problem> {
-        let (mut lexer, mut all) = (Lexer { text, at: 0, dialect, is_prefix }, Vec::new());
+        let mut lexer = Lexer { text, at: 0, dialect, is_prefix };
+        let mut all = Vec::new();
         while lexer.skip_gaps()? {
             let start = lexer.at;
             let token = lexer.token().map_err(|problem| problem.at(&(start..lexer.at)))?;

@@ -191,7 +191,8 @@ impl Parser<'_> {
         let found = ITERATIONS.iter().find(|(known, ..)| *known == name);
         let &(_, body_type, ty, iteration) = found.ok_or_else(|| unknown(&name, arrow_names()).at(&span))?;
         self.tokens.expect("(")?;
-        let (outer, iterators) = (self.variables.len(), self.iterators()?);
+        let outer = self.variables.len();
+        let iterators = self.iterators()?;
         let pairs = iterators.len() == 2 && matches!(iteration, Iteration::Exists | Iteration::ForAll);
         if iterators.len() > 1 && !pairs {
             return Err(unsupported(&format!("`{name}` with {} iterators", iterators.len())).at(&span));

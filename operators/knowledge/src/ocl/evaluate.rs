@@ -286,7 +286,8 @@ fn of_many(operation: Many, members: &[Node], argument: Value) -> Option<Value> 
         Many::Includes(wanted) => Node::Bool((count(argument)? > 0) == wanted),
         Many::Count => Node::Int(count(argument)? as i64),
         Many::IncludesAll | Many::ExcludesAll => {
-            let (set, wanted) = (set(), matches!(operation, Many::IncludesAll));
+            let set = set();
+            let wanted = matches!(operation, Many::IncludesAll);
             Node::Bool(argument.members()?.iter().all(|other| set.contains(&plain(other)) == wanted))
         }
         Many::Sum => members.iter().try_fold(Node::Int(0), |sum, next| sum.calculate(Arithmetic::Add, next))?,

@@ -34,7 +34,9 @@ pub fn declare() -> Declaration {
 }
 
 fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
-    let (subject, names, mut invariants) = (TupleIndividual::new(args)?, NameResolver::new(args), Vec::new());
+    let subject = TupleIndividual::new(args)?;
+    let names = NameResolver::new(args);
+    let mut invariants = Vec::new();
     for origin in RuleSource::texts(args, "invariants", "ocl") {
         names.read(&origin, parse::invariants(origin.text(), &names, args.is_given("about"), &mut invariants))?;
     }
@@ -68,8 +70,8 @@ impl Operator for Ocl {
     fn tuple(&mut self, _: usize, tuple: Tuple<'_>, _: &mut Table<()>, out: &mut Output) -> Result<()> {
         self.subject.read(tuple);
         self.store.refresh();
-        let (mut evaluator, mut broken) =
-            (Evaluator::new(&mut self.store, &self.subject.this, &self.subject.fields), Vec::new());
+        let mut evaluator = Evaluator::new(&mut self.store, &self.subject.this, &self.subject.fields);
+        let mut broken = Vec::new();
         for invariant in &self.invariants {
             let name = &invariant.name;
             match evaluator.check(invariant) {

@@ -56,7 +56,8 @@ pub(super) struct Parser<'a> {
 
 impl Parser<'_> {
     fn document(&mut self, all: &mut Vec<Invariant>) -> Result<(), Problem> {
-        let (mut context, mut label) = (None, None);
+        let mut context = None;
+        let mut label = None;
         while *self.tokens.peek() != Token::End {
             let span = self.tokens.span();
             if self.tokens.eat("package") {

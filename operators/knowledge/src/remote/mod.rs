@@ -99,11 +99,13 @@ fn spawn(work: impl FnOnce() + Send + 'static) -> Result<()> {
 impl Remote {
     fn ask(&self, request: Request) -> Result<Answer> {
         self.start_expiry()?;
-        let (request, name) = (Arc::new(request), &self.client.name);
+        let request = Arc::new(request);
+        let name = &self.client.name;
         loop {
             let outage = self.outage.lock().as_ref().map(|outage| (outage.cause.clone(), outage.next_try));
             if let Some((cause, next_try)) = outage {
-                let (pause, leaving) = (next_try.saturating_duration_since(Instant::now()), self.manager.is_leaving());
+                let pause = next_try.saturating_duration_since(Instant::now());
+                let leaving = self.manager.is_leaving();
                 let message = format!("the store at {name} does not answer ({cause})");
                 match () {
                     () if self.waits && leaving => {
@@ -138,7 +140,9 @@ impl Remote {
 
     /// A request cannot be called back, so it runs on a thread that a stop can leave behind.
     fn attempt(&self, request: &Arc<Request>) -> Result<Result<Answer, RequestError>> {
-        let ((sender, outcome), client, request) = (mpsc::channel(), self.client.clone(), request.clone());
+        let (sender, outcome) = mpsc::channel();
+        let client = self.client.clone();
+        let request = request.clone();
         spawn(move || drop(sender.send(client.send(&request))))?;
         let start = Instant::now();
         let outcome = loop {
@@ -173,7 +177,9 @@ impl Remote {
     /// Others can write to the endpoint, and nothing tells of it.
     fn start_expiry(&self) -> Result<()> {
         if self.expiry.get().is_none() {
-            let ((alive, ended), store, refresh) = (mpsc::channel(), self.store.clone(), self.refresh);
+            let (alive, ended) = mpsc::channel();
+            let store = self.store.clone();
+            let refresh = self.refresh;
             spawn(move || {
                 while ended.recv_timeout(refresh) == Err(RecvTimeoutError::Timeout) {
                     store.upgrade().inspect(|store| store.note_change());

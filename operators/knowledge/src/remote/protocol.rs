@@ -41,7 +41,8 @@ impl Request {
 /// Some servers replace `\u0022` before they parse, even after an escaped backslash, and some read eight digits after `\u` if
 /// they can. This spells strings so that all read them alike. Only strings hold backslashes.
 fn unambiguous(text: &str) -> String {
-    let (mut result, mut characters) = (String::with_capacity(text.len()), text.chars().peekable());
+    let mut result = String::with_capacity(text.len());
+    let mut characters = text.chars().peekable();
     while let Some(character) = characters.next() {
         result.push(character);
         match (character == '\\').then(|| characters.next()).flatten() {
@@ -90,8 +91,8 @@ fn url(text: &str, option: &str) -> Result<Uri, Problem> {
 
 impl Client {
     pub fn new(location: &str, endpoint: &Endpoint) -> Result<Self, Problem> {
-        let (queries, updates) =
-            (url(location, "location")?, url(endpoint.update.as_deref().unwrap_or(location), "update")?);
+        let queries = url(location, "location")?;
+        let updates = url(endpoint.update.as_deref().unwrap_or(location), "update")?;
         let authorization =
             endpoint.token.as_ref().map(|token| HeaderValue::try_from(format!("Bearer {token}"))).transpose();
         let secure = [&queries, &updates].iter().any(|url| url.scheme_str() == Some("https"));
@@ -113,7 +114,8 @@ impl Client {
             .header(CONTENT_TYPE, "application/x-www-form-urlencoded")
             .header(ACCEPT, "application/sparql-results+json, application/sparql-results+xml;q=0.9, */*;q=0.1");
         let mut response = post.send(&request.form).map_err(failure)?;
-        let (status, body) = (response.status(), response.body_mut().with_config().limit(MAX_ANSWER).read_to_vec());
+        let status = response.status();
+        let body = response.body_mut().with_config().limit(MAX_ANSWER).read_to_vec();
         match status.as_u16() {
             200..300 if request.is_update => Ok(Answer::Boolean(true)),
             200..300 => read(response.body().mime_type().unwrap_or_default(), &body.map_err(failure)?),

@@ -74,12 +74,15 @@ impl Drop for Cancel {
 }
 
 async fn answer(request: Request, shared: Arc<Service>) -> Result<(&'static str, String), HttpError> {
-    let (operation, limit) = (request::read(request, &shared.access).await?, shared.access.timeout);
+    let operation = request::read(request, &shared.access).await?;
+    let limit = shared.access.timeout;
     let busy = || (StatusCode::SERVICE_UNAVAILABLE, "the store is busy".to_string());
     let turn =
         timeout(limit, shared.workers.clone().acquire_owned()).await.ok().and_then(Result::ok).ok_or_else(busy)?;
-    let (cancel, (sender, mut outcome)) = (Cancel(Arc::default()), oneshot::channel());
-    let (cancelled, is_update) = (cancel.0.clone(), operation.is_update);
+    let cancel = Cancel(Arc::default());
+    let (sender, mut outcome) = oneshot::channel();
+    let cancelled = cancel.0.clone();
+    let is_update = operation.is_update;
     let work = move || {
         super::graph::cancel_on(cancelled);
         let _ = sender.send(work::perform(&operation, &shared.store));

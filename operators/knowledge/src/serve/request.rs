@@ -30,7 +30,8 @@ pub async fn read(request: Request, access: &Access) -> Result<Operation, HttpEr
     if request.uri().path() != PATH {
         return refuse(StatusCode::NOT_FOUND, &format!("the endpoint is {PATH}"));
     }
-    let (accept, content_type) = (header(&request, ACCEPT), header(&request, CONTENT_TYPE).to_ascii_lowercase());
+    let accept = header(&request, ACCEPT);
+    let content_type = header(&request, CONTENT_TYPE).to_ascii_lowercase();
     let may_write = access.token.as_ref().map(|token| http::bears(&request, token));
     let mut parameters = form(request.uri().query().unwrap_or_default().as_bytes())?;
     if parameters.iter().any(|(name, _)| name == "update") {

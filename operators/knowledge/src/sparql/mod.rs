@@ -149,7 +149,8 @@ impl<T: Walk> Template<T> {
         parameter: &str,
         parse: fn(SparqlParser, &str) -> Result<T, SparqlSyntaxError>,
     ) -> Result<Self, Problem> {
-        let (body, prefixes) = (args.text(parameter).unwrap_or_default(), prefixes(args.prefixes()));
+        let body = args.text(parameter).unwrap_or_default();
+        let prefixes = prefixes(args.prefixes());
         args.depends_on(format!("{prefixes:?}"));
         let standard = StandardSparql::of(body)?;
         let mut parsed = parse(parser(&prefixes), &standard.text).map_err(|error| {
@@ -157,7 +158,8 @@ impl<T: Walk> Template<T> {
         })?;
         let fields =
             standard.fields.iter().map(|(name, span)| args.input().find(name).map_err(|problem| problem.at(span)));
-        let (key, mut summary) = (Key::new(args.input(), fields.collect::<Result<_, _>>()?), QuerySummary::default());
+        let key = Key::new(args.input(), fields.collect::<Result<_, _>>()?);
+        let mut summary = QuerySummary::default();
         parsed.walk(&mut summary);
         if let Some(keyword) = summary.elsewhere {
             return Err(Problem::new(format!("`{keyword}` cannot be used here")));
@@ -168,7 +170,8 @@ impl<T: Walk> Template<T> {
             |ty| if ty == Type::Iri { NamedNode::new_unchecked("a:b").into() } else { Literal::from(0).into() };
         let samples: Vec<Term> = this.key.fields().iter().map(|field| sample(field.ty)).collect();
         if let Err(number) = this.bind(&samples) {
-            let ((name, span), ty) = (&standard.fields[number], this.key.fields()[number].ty.with_article());
+            let (name, span) = &standard.fields[number];
+            let ty = this.key.fields()[number].ty.with_article();
             let problem = Problem::new(format!("only an `iri` can stand here, and `{name}` is {ty}"));
             return Err(problem.hint(format!("declare the field as `iri {name};`")).at(span));
         }
@@ -200,7 +203,8 @@ impl<T: Walk> Template<T> {
 
     /// Puts in a term for each field. An error is the number of one that cannot stand where it does.
     pub fn bind(&self, terms: &[Term]) -> Result<T, usize> {
-        let (mut bound, mut binder) = (self.parsed.clone(), Binder { terms, last: 0, misfit: None });
+        let mut bound = self.parsed.clone();
+        let mut binder = Binder { terms, last: 0, misfit: None };
         bound.walk(&mut binder);
         binder.misfit.map_or(Ok(bound), Err)
     }

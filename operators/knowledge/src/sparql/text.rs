@@ -42,7 +42,10 @@ fn iri_size(text: &str) -> Option<usize> {
 
 impl StandardSparql {
     pub fn of(body: &str) -> Result<Self, Problem> {
-        let (mut this, mut at, mut depth, mut symbols) = (Self::default(), 0, 0usize, 0);
+        let mut this = Self::default();
+        let mut at = 0;
+        let mut depth = 0usize;
+        let mut symbols = 0;
         while at < body.len() {
             let rest = &body[at..];
             let (size, replacement) = match rest.as_bytes() {

@@ -192,7 +192,8 @@ fn pattern(argument: &Argument) -> Result<Regex, Problem> {
 
 /// Stops early once the result is too long to be used.
 fn replace(pattern: &Regex, text: &str, replacement: &str) -> String {
-    let (mut result, mut done) = (String::new(), 0);
+    let mut result = String::new();
+    let mut done = 0;
     for groups in pattern.captures_iter(text) {
         let Some(whole) = groups.get(0).filter(|_| result.len() <= MAX_TEXT) else { break };
         result += &text[done..whole.start()];

@@ -72,7 +72,8 @@ impl Reasoner {
 }
 
 fn background(program: &Program, store: &mut Facts<'static>) -> Result<Layer, EvaluationError> {
-    let (below, mut layer) = (Layer::default(), Layer::default());
+    let below = Layer::default();
+    let mut layer = Layer::default();
     let mut fact_base =
         FactBase { program, store, below: &below, layer: &mut layer, tuple: None, limits: FOR_STORE, steps: 0 };
     fact_base.state_differences()?;
@@ -96,7 +97,8 @@ type Bindings = [Option<Node>];
 
 impl FactBase<'_> {
     fn saturate(&mut self) -> Result<(), EvaluationError> {
-        let (program, mut bindings) = (self.program, Vec::new());
+        let program = self.program;
+        let mut bindings = Vec::new();
         for (rule, (steps, needs_tuple)) in program.rules.iter().zip(&program.whole) {
             if *needs_tuple == self.tuple.is_some() && self.applies(rule) {
                 bindings.resize(rule.variables.len(), None);
@@ -158,7 +160,8 @@ impl FactBase<'_> {
                     .try_for_each(|(subject, object)| self.fit(rule, pattern, [subject, object], rest, bindings))
             }
             Some((Step::Call(call), rest)) => {
-                let (builtin, arguments) = (&rule.calls[*call].builtin, &rule.calls[*call].arguments);
+                let builtin = &rule.calls[*call].builtin;
+                let arguments = &rule.calls[*call].arguments;
                 let operands: Vec<Node> =
                     arguments[1..].iter().filter_map(|argument| self.value(argument, bindings)).collect();
                 self.spend(1)?;

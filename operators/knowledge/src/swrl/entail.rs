@@ -10,7 +10,8 @@ const MAX_DIFFERENT: usize = 300;
 impl FactBase<'_> {
     /// Concludes what follows in one step from a new fact.
     pub(super) fn entail(&mut self, fact: &Fact) -> Result<(), EvaluationError> {
-        let (terms, Fact { subject, property, object }) = (terms(), fact);
+        let terms = terms();
+        let Fact { subject, property, object } = fact;
         let mut follows = Vec::new();
         if *property == terms.is_a {
             let classes =
@@ -21,7 +22,8 @@ impl FactBase<'_> {
         }
         if *property == terms.same_as {
             for named in self.program.properties.iter().chain([&terms.is_a]) {
-                let (from, to) = (self.pairs(Some(subject), named, None)?, self.pairs(None, named, Some(subject))?);
+                let from = self.pairs(Some(subject), named, None)?;
+                let to = self.pairs(None, named, Some(subject))?;
                 follows.extend(from.iter().map(|(_, value)| Fact::new(object, named, value)));
                 follows.extend(to.iter().map(|(holder, _)| Fact::new(holder, named, object)));
             }
@@ -36,7 +38,8 @@ impl FactBase<'_> {
     }
 
     fn characteristics(&mut self, fact: &Fact, follows: &mut Vec<Fact>) -> Result<(), EvaluationError> {
-        let (terms, Fact { subject, property, object }) = (terms(), fact);
+        let terms = terms();
+        let Fact { subject, property, object } = fact;
         let wider =
             [self.store.objects(property, &terms.sub_property)?, self.linked(property, &terms.equivalent_property)?];
         follows.extend(wider.iter().flatten().map(|wider| Fact::new(subject, wider, object)));
@@ -51,8 +54,8 @@ impl FactBase<'_> {
             follows.push(Fact::new(object, property, subject));
         }
         if kinds.contains(&terms.transitive) {
-            let (after, before) =
-                (self.pairs(Some(object), property, None)?, self.pairs(None, property, Some(subject))?);
+            let after = self.pairs(Some(object), property, None)?;
+            let before = self.pairs(None, property, Some(subject))?;
             follows.extend(after.iter().map(|(_, last)| Fact::new(subject, property, last)));
             follows.extend(before.iter().map(|(first, _)| Fact::new(first, property, object)));
         }

@@ -41,7 +41,8 @@ pub fn declare() -> Declaration {
 }
 
 fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
-    let (subject, names) = (TupleIndividual::new(args)?, NameResolver::new(args));
+    let subject = TupleIndividual::new(args)?;
+    let names = NameResolver::new(args);
     let program = Program::new(rules(args, &names)?, names.properties_of_fields(), args.input())?;
     let tags = tags::tags(&program.rules, args)?;
     let output = Schema::new(args.input().payload().iter().chain(tags.iter().map(|tag| &tag.field)).cloned())?;
@@ -50,7 +51,8 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
 }
 
 fn rules(args: &Args<'_>, names: &NameResolver<'_>) -> Result<Vec<Rule>, Problem> {
-    let (mut used, mut rules) = (parse::UsedPredicates::default(), Vec::new());
+    let mut used = parse::UsedPredicates::default();
+    let mut rules = Vec::new();
     let texts = RuleSource::texts(args, "rules", "swrl");
     for origin in &texts {
         rules.extend(parse::rules(origin, names, &mut used).map_err(|problem| origin.blame(problem))?);
@@ -111,7 +113,8 @@ impl Operator for Swrl {
         let convert = |(Conclusion { field, .. }, node): (&Conclusion, &Option<Node>)| {
             let node = node.as_ref()?;
             node.to_field(field.ty).map(|value| value.into_owned()).or_else(|| {
-                let (value, ty) = (node.to_text().unwrap_or("an unnamed individual".into()), field.ty.with_article());
+                let value = node.to_text().unwrap_or("an unnamed individual".into());
+                let ty = field.ty.with_article();
                 out.reporter().warn("unconverted", || format!("{value} is not {ty}, so `{}` is null", field.name));
                 None
             })

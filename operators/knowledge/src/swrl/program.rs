@@ -40,7 +40,8 @@ impl Program {
         if rules.len() > MAX_RULES {
             return Err(Problem::new(format!("`swrl` can run at most {MAX_RULES} rules")));
         }
-        let (mut whole, mut triggers) = (Vec::new(), HashMap::<_, Vec<_>>::default());
+        let mut whole = Vec::new();
+        let mut triggers = HashMap::<_, Vec<_>>::default();
         for (index, rule) in rules.iter().enumerate() {
             let steps = |seed| steps(rule, seed).map_err(|problem| rule.origin.blame(problem));
             whole.push((steps(None)?, rule.needs_tuple()));

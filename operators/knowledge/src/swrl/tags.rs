@@ -35,7 +35,8 @@ impl Conclusion {
 pub fn tags(rules: &[Rule], args: &Args<'_>) -> Result<Vec<Conclusion>, Problem> {
     let wanted: Vec<&str> = args.snippets("tags").iter().filter_map(|snippet| snippet.ast.as_name()).collect();
     let types = Types::new(rules, args.input());
-    let (mut tags, mut offered) = (Vec::<Conclusion>::new(), Vec::new());
+    let mut tags = Vec::<Conclusion>::new();
+    let mut offered = Vec::new();
     for (rule, pattern) in rules.iter().flat_map(|rule| rule.head.iter().map(move |pattern| (rule, pattern))) {
         let Some(mut tag) = tag(pattern, &types) else { continue };
         let name = tag.field.name.clone();

@@ -30,7 +30,8 @@ pub fn infer(
     let mut changed = Vec::new();
     for term in head.terms() {
         let kind = target(head, term, names, program)?;
-        let (declared, origin) = (names.declared[kind].as_deref(), program.kinds[kind].origin);
+        let declared = names.declared[kind].as_deref();
+        let origin = program.kinds[kind].origin;
         if matches!((head, origin), (syntax::Head::Detect(_), EventOrigin::Action(..))) {
             continue;
         }
@@ -106,7 +107,8 @@ pub fn compile(
         if term.get(PROV).map(ToString::to_string) != head.owner().map(ToString::to_string) {
             return Err(term.name.error("the actions of one rule must all have the same `prov`, or none"));
         }
-        let (action, label) = (names.actions[&term.name.text], label.as_ref().unwrap_or(&term.name));
+        let action = names.actions[&term.name.text];
+        let label = label.as_ref().unwrap_or(&term.name);
         if head.owner().is_some() && compiled.iter().any(|start| start.label == label.text) {
             return Err(label.error("each sub-action needs a label of its own"));
         }
@@ -128,7 +130,8 @@ fn reason(term: &Term, typed: &TypedAlternative<'_>) -> Result<Operand> {
 
 /// The cells of an event after the first two, or the parameters of an action.
 fn values(term: &Term, kind: usize, typed: &TypedAlternative<'_>, program: &Program) -> Result<Vec<Operand>> {
-    let (origin, all) = (program.kinds[kind].origin, &program.kinds[kind].columns);
+    let origin = program.kinds[kind].origin;
+    let all = &program.kinds[kind].columns;
     let action = if let EventOrigin::Action(action, _) = origin { Some(&program.actions[action]) } else { None };
     let columns = action.map_or(&all[2..], |action| program.parameters(action));
     let given = typed.given(&term.fields, &|name| columns.iter().find(|column| column.name == name)?.ty)?;

@@ -87,10 +87,12 @@ impl<'a> Planner<'a> {
                 conditions.push(Condition::new(typed.condition(part, *negation)?, *negation));
             }
         }
-        let (triggers, queues) = (Vec::new(), Vec::new());
+        let triggers = Vec::new();
+        let queues = Vec::new();
         let mut planner =
             Self { typed, timeline, lifetimes, program, digest, conditions, needed: results, triggers, queues };
-        let (atoms, mut seen) = (0..typed.kinds.len(), Set::new());
+        let atoms = 0..typed.kinds.len();
+        let mut seen = Set::new();
         for atom in atoms.clone() {
             let own = planner.known([atom]).slots;
             planner.needed.extend(own.iter().filter(|slot| seen.contains(slot) || lifetimes.revisited.contains(&atom)));
@@ -120,7 +122,8 @@ impl<'a> Planner<'a> {
 
     /// Adds the triggers to their kinds. Gives the last steps, and the extents of a match before and after them.
     pub fn plan(mut self) -> (Vec<JoinStep>, [Extent; 2]) {
-        let (lifetimes, atoms) = (self.lifetimes, &self.typed.branch.atoms);
+        let lifetimes = self.lifetimes;
+        let atoms = &self.typed.branch.atoms;
         let positive = || (0..atoms.len()).filter(|&atom| !atoms[atom].negated);
         let (current, joined): (Vec<usize>, Vec<usize>) =
             positive().partition(|&atom| lifetimes.lives[atom] == Lifetime::Current);
@@ -138,7 +141,8 @@ impl<'a> Planner<'a> {
         }
 
         let mut known = self.known(joined.iter().copied());
-        let (mut steps, before) = (Vec::new(), self.extent(&known));
+        let mut steps = Vec::new();
+        let before = self.extent(&known);
         let mut open: Vec<Condition> = early.into_iter().filter(|one| !one.is_decided_by(&known)).chain(late).collect();
         lifetimes.revisited.iter().for_each(|atom| _ = known.atoms.remove(atom));
         for &atom in &lifetimes.revisited {
@@ -195,7 +199,8 @@ impl<'a> Planner<'a> {
     }
 
     fn test(&self, atom: usize, slot: usize, is_bound: bool) -> CellTest {
-        let (atoms, is_float) = (&self.typed.branch.atoms, self.typed.vars[slot].ty == Some(Type::Float));
+        let atoms = &self.typed.branch.atoms;
+        let is_float = self.typed.vars[slot].ty == Some(Type::Float);
         let sharers = (0..atoms.len()).filter(|&other| other == atom || !atoms[other].negated);
         let required = sharers.flat_map(|other| self.typed.slots(other)).filter(|own| *own == slot).count() > 1;
         if is_bound { CellTest::Same { slot, is_float } } else { CellTest::Bind { slot, is_float, required } }
@@ -219,7 +224,8 @@ impl<'a> Planner<'a> {
         mut open: Vec<Condition>,
         fresh: Option<usize>,
     ) -> Vec<JoinStep> {
-        let (mut known, mut steps) = (self.known([trigger]), Vec::new());
+        let mut known = self.known([trigger]);
+        let mut steps = Vec::new();
         open.retain(|condition| !self.is_local(condition, trigger));
         let mut rest: Vec<usize> = members.iter().copied().filter(|&atom| atom != trigger).collect();
         while let Some(atom) = self.take_best(&mut rest, &known, fresh) {
@@ -306,7 +312,8 @@ impl<'a> Planner<'a> {
         let is_new = !members.contains(&atom);
         members.extend(is_new.then_some(atom));
         let at = members.iter().position(|&member| member == atom).unwrap_or(0);
-        let (index, queue) = (self.index(&format!("events {}", at / 2), &key), at % 2);
+        let index = self.index(&format!("events {}", at / 2), &key);
+        let queue = at % 2;
         let slots: Vec<usize> = self.kept(atom).difference(&key).copied().collect();
         if is_new {
             let keep = match &self.lifetimes.lives[atom] {
@@ -332,8 +339,8 @@ impl<'a> Planner<'a> {
 
     /// An index of the actions that have a fact for this atom.
     fn list(&mut self, atom: usize, key: &Set) -> Index {
-        let (index, destinations) =
-            (self.index(&format!("actions {atom}"), key), &mut self.triggers[atom].destinations);
+        let index = self.index(&format!("actions {atom}"), key);
+        let destinations = &mut self.triggers[atom].destinations;
         if !destinations
             .iter()
             .any(|store| matches!(store, Destination::Instances(other) if other.digest == index.digest))
@@ -354,7 +361,8 @@ impl<'a> Planner<'a> {
     /// Joins an outside event with the facts that it must be near, to find the actions that should keep it.
     fn hold(&mut self, atom: usize, partners: &[usize]) {
         let members = [partners, &[atom]].concat();
-        let (known, bounds) = (self.known(members.iter().copied()), self.timeline.given(Some(atom)));
+        let known = self.known(members.iter().copied());
+        let bounds = self.timeline.given(Some(atom));
         let applies =
             |one: &&Condition| one.negation.is_none_or(|negation| negation == atom) && one.is_decided_by(&known);
         let mut conditions: Vec<Condition> = self.conditions.iter().filter(applies).cloned().collect();
@@ -390,7 +398,8 @@ impl<'a> Planner<'a> {
         let width = self.program.kinds[self.typed.kinds[atom]].columns.len();
         let (cells, values): (Vec<usize>, _) =
             (1..width).filter_map(|cell| Some((cell, self.cell(atom, cell, bound)?))).unzip();
-        let (key, state) = (self.object_key(atom, bound), &mut self.program.states[state]);
+        let key = self.object_key(atom, bound);
+        let state = &mut self.program.states[state];
         state.history = state.history.max(keep);
         state.pins.extend(pin.filter(|pin| !state.pins.contains(pin)));
         key.map(Access::Object).unwrap_or_else(|| {

@@ -105,7 +105,8 @@ impl SymbolTable {
         parameters: Vec<Column>,
         change: Option<(usize, Change)>,
     ) -> Result<()> {
-        let (index, mut kinds) = (program.actions.len(), [0; 3]);
+        let index = program.actions.len();
+        let mut kinds = [0; 3];
         if self.actions.insert(name.text.clone(), index).is_some() {
             return Err(name.error(format!("the action `{name}` is defined twice")));
         }
@@ -116,13 +117,15 @@ impl SymbolTable {
             kinds[phase as usize] =
                 self.add(program, &name, EventOrigin::Action(index, phase), columns.clone(), Some(&parameters))?;
         }
-        let (name, parameters) = (name.text.clone(), parameters.len());
+        let name = name.text.clone();
+        let parameters = parameters.len();
         program.actions.push(Action { name, digest: 0, kinds, parameters, change, branches: Vec::new(), linger: None });
         Ok(())
     }
 
     fn state(&mut self, program: &mut Program, state: &syntax::StateDeclaration) -> Result<()> {
-        let (name, index) = (&state.schema.name, program.states.len());
+        let name = &state.schema.name;
+        let index = program.states.len();
         if self.states.insert(name.text.clone(), index).is_some() {
             return Err(name.error(format!("the state `{name}` is defined twice")));
         }
@@ -135,7 +138,8 @@ impl SymbolTable {
             at.map(|at| at + 1).ok_or_else(|| unknown("field", key, fields.iter().map(|field| &field.name)))
         };
         let key: Vec<usize> = state.key.iter().map(position).collect::<Result<_>>()?;
-        let (cells, mut changes) = ([&[column("ts", Type::Time)], &fields[..]].concat(), [0; 3]);
+        let cells = [&[column("ts", Type::Time)], &fields[..]].concat();
+        let mut changes = [0; 3];
         let part = |word: &str| Name::new(format!("{}${word}", name.text), &name.span);
         let kind = self.add(program, name, EventOrigin::Version(index), cells.clone(), Some(&fields))?;
         for (change, word) in changes.iter_mut().zip(["created", "updated", "terminated"]) {
@@ -161,7 +165,9 @@ impl SymbolTable {
             }
             input.feeds.push((index, sources));
         }
-        let (name, indexes, pins) = (name.text.clone(), Vec::new(), Vec::new());
+        let name = name.text.clone();
+        let indexes = Vec::new();
+        let pins = Vec::new();
         program.states.push(ObjectType { name, digest: 0, kind, changes, key, indexes, history: None, pins });
         Ok(())
     }
@@ -215,7 +221,9 @@ impl SymbolTable {
 fn agree(field: &syntax::FieldDeclaration, found: Type, stream: &Name) -> Result<()> {
     match field.ty.filter(|&ty| !fits(found, ty)) {
         Some(ty) => {
-            let (name, declared, found) = (&field.name, ty.with_article(), found.with_article());
+            let name = &field.name;
+            let declared = ty.with_article();
+            let found = found.with_article();
             Err(name.error(format!("`{name}` is declared as {declared}, but in `{stream}` it is {found}")))
         }
         None => Ok(()),

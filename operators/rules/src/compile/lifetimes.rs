@@ -152,11 +152,13 @@ impl Analysis<'_> {
     }
 
     fn waits(&self) -> Result<(Vec<Wait>, Vec<usize>)> {
-        let (mut waits, mut revisited) = (Vec::new(), Vec::new());
+        let mut waits = Vec::new();
+        let mut revisited = Vec::new();
         for (index, atom) in
             self.typed.branch.atoms.iter().enumerate().filter(|(_, atom)| !self.typed.branch.is_current(atom))
         {
-            let (for_state, name) = (atom.is_state, &atom.term.name);
+            let for_state = atom.is_state;
+            let name = &atom.term.name;
             if for_state {
                 let questions =
                     self.timeline.questions(index).into_iter().filter(|(point, _)| self.events.contains(&(point / 2)));
@@ -186,8 +188,10 @@ impl Analysis<'_> {
     }
 
     fn life(&self, index: usize, wait: i64, facts: &[usize], start: Option<usize>) -> Result<Lifetime> {
-        let (atom, bounds) = (&self.typed.branch.atoms[index], &self.bounds[index]);
-        let (reach, near) = (self.reach(index, end(index)), |fact: &usize| bounds.between(index, *fact) < UNBOUNDED);
+        let atom = &self.typed.branch.atoms[index];
+        let bounds = &self.bounds[index];
+        let reach = self.reach(index, end(index));
+        let near = |fact: &usize| bounds.between(index, *fact) < UNBOUNDED;
         let partners: Vec<usize> = facts.iter().copied().filter(near).collect();
         Ok(match start.filter(near) {
             _ if self.typed.branch.is_current(atom) => Lifetime::Current,

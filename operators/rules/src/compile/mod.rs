@@ -52,7 +52,8 @@ pub fn compile(
     environment: &Environment<'_>,
     report: &dyn Fn(Problem),
 ) -> Result<Program> {
-    let (mut program, rules) = (Program::default(), plain.rules.as_slice());
+    let mut program = Program::default();
+    let rules = plain.rules.as_slice();
     let names = SymbolTable::declare(plain, inputs, &mut program)?;
     for Rule { head, .. } in rules {
         head.terms().into_iter().try_for_each(|term| heads::target(head, term, &names, &program).map(drop))?;
@@ -66,7 +67,8 @@ pub fn compile(
     {
         owner.iter().for_each(|&action| program.actions[action].branches.push(index));
     }
-    let (derivations, longest) = (order::derivations(rules, &names, &program)?, vec![0; program.kinds.len()]);
+    let derivations = order::derivations(rules, &names, &program)?;
+    let longest = vec![0; program.kinds.len()];
     let mut this = Compilation { rules, branches, owners, names, program, environment, longest };
     this.infer(&derivations)?;
 
@@ -84,7 +86,8 @@ pub fn compile(
         }
     }
     this.name_kinds();
-    let (ranks, mut twins) = (order::ranks(rules, &this.owners, &this.names, &this.program), HashMap::new());
+    let ranks = order::ranks(rules, &this.owners, &this.names, &this.program);
+    let mut twins = HashMap::new();
     for (rule, alternatives) in analysed.into_iter().flatten().enumerate() {
         let text = this.identity(rule, &alternatives);
         let twin = twins.entry(digest(&text)).and_modify(|twins| *twins += 1).or_insert(0);
@@ -126,7 +129,9 @@ impl<'a> Compilation<'a> {
     }
 
     fn analyse(&mut self, rule: usize, at: usize) -> Result<AnalysedAlternative<'a>> {
-        let (head, names, program) = (&self.rules[rule].head, &self.names, &self.program);
+        let head = &self.rules[rule].head;
+        let names = &self.names;
+        let program = &self.program;
         let mut typed = TypedAlternative::new(&self.branches[rule][at], names, program, self.environment)?;
         let longest = |atom: &Atom| names.kind_of(atom, program).map_or(0, |kind| self.longest[kind]);
         let timeline = Timeline::new(&typed.branch, &longest, self.environment)?;
@@ -164,7 +169,8 @@ impl<'a> Compilation<'a> {
 
     /// All that the saved events and matches of a rule depend on: its text, its types, and the package's values that it uses.
     fn identity(&self, rule: usize, alternatives: &[AnalysedAlternative<'_>]) -> String {
-        let (rule, compiler) = (&self.rules[rule], self.environment.compiler);
+        let rule = &self.rules[rule];
+        let compiler = self.environment.compiler;
         let results = rule.head.terms().into_iter().flat_map(|term| &term.fields).map(|(_, value)| value);
         let names = rule.query.exprs().into_iter().chain(results).flat_map(Expr::parts).filter_map(Expr::as_name);
         let values =
@@ -192,7 +198,8 @@ impl<'a> Compilation<'a> {
             .collect();
         let wait = alternatives.iter().map(|one| one.lifetimes.wait).max().unwrap_or(0);
         for (at, one) in alternatives.into_iter().enumerate() {
-            let (events, digest) = (events(&one), digest(&format!("{rule:x} {at}")));
+            let events = events(&one);
+            let digest = digest(&format!("{rule:x} {at}"));
             let AnalysedAlternative { typed, timeline, lifetimes, head } = one;
             let planner =
                 joins::Planner::new(&typed, &timeline, &lifetimes, results(&head), digest, &mut self.program)?;
@@ -226,7 +233,8 @@ impl<'a> Compilation<'a> {
 
     /// What a rule needs of its action, and what it listens for outside.
     fn outline(&self, typed: &TypedAlternative<'_>, lifetimes: &Lifetimes) -> (Vec<Precondition>, Vec<String>) {
-        let (mut needs, mut listens) = (Vec::new(), Vec::new());
+        let mut needs = Vec::new();
+        let mut listens = Vec::new();
         for (index, Atom { term, negated, .. }) in
             typed.branch.atoms.iter().enumerate().filter(|(_, atom)| !atom.is_state)
         {
@@ -298,7 +306,8 @@ impl<'a> Compilation<'a> {
             })
             .collect();
         for (state, sources) in program.inputs.iter().flat_map(|input| &input.feeds) {
-            let (schema, from) = (&plain.states[*state].schema, plain.states[*state].from.iter());
+            let schema = &plain.states[*state].schema;
+            let from = plain.states[*state].from.iter();
             let is_set =
                 |field: &str| written.iter().any(|&(name, given)| name == schema.name.text && field.starts_with(given));
             for (field, _) in schema

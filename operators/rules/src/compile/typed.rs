@@ -47,7 +47,8 @@ impl<'a> TypedAlternative<'a> {
         let kinds = branch.atoms.iter().map(|atom| names.kind_of(atom, program)).collect::<Result<_>>()?;
         let mut typed = Self { branch: branch.clone(), kinds, patterns: Vec::new(), vars: Vec::new(), environment };
         for atom in 0..branch.atoms.len() {
-            let (columns, mut pattern) = (&program.kinds[typed.kinds[atom]].columns, Vec::new());
+            let columns = &program.kinds[typed.kinds[atom]].columns;
+            let mut pattern = Vec::new();
             for field in 0..branch.atoms[atom].term.fields.len() {
                 typed.field(atom, field, columns, &mut pattern)?;
             }
@@ -168,7 +169,9 @@ impl<'a> TypedAlternative<'a> {
             }
             _ => Ok(None),
         };
-        let (ast, scope, compiler) = (expr.lowered(&special)?, &mut Slots(&self.vars), self.environment.compiler);
+        let ast = expr.lowered(&special)?;
+        let scope = &mut Slots(&self.vars);
+        let compiler = self.environment.compiler;
         match ty {
             Some(ty) => compiler.compile_as(&ast, ty, scope),
             None => compiler.compile(&ast, scope),

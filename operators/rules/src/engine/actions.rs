@@ -38,7 +38,9 @@ impl Evaluation<'_> {
 
     /// `parent` is empty for an action that is no other's step.
     pub(super) fn start(&mut self, branch: &Branch, start: &Start, parent: &[u8]) {
-        let (action, serial, now) = (&self.program.actions[start.action], self.memory.counters.actions + 1, self.now);
+        let action = &self.program.actions[start.action];
+        let serial = self.memory.counters.actions + 1;
+        let now = self.now;
         let mut id = Vec::new();
         pack(&Value::text(self.id(serial)), &mut id);
         let mut cells = id.clone();
@@ -53,7 +55,8 @@ impl Evaluation<'_> {
         } else {
             let is_new = |parent: &&mut Instance| parent.steps.iter().all(|step| step.label != start.label);
             let Some(Instance { steps, .. }) = self.running(parent).filter(is_new) else { return };
-            let (label, name) = (start.label.clone(), action.name.clone());
+            let label = start.label.clone();
+            let name = action.name.clone();
             steps.push(SubAction { label, action: name, id: id.clone(), started: now, outcome: None });
             cells.extend_from_slice(parent);
             pack(&Value::text(start.label.as_str()), &mut cells);
@@ -99,7 +102,8 @@ impl Evaluation<'_> {
         let now = self.now;
         let Some(instance) = self.running(id).filter(|instance| instance.action == action.digest) else { return };
         instance.ended = Some(now);
-        let (cells, waits) = (instance.cells.clone(), std::mem::take(&mut instance.waits));
+        let cells = instance.cells.clone();
+        let waits = std::mem::take(&mut instance.waits);
         self.cancel(waits);
         self.announce(action, phase, &cells, because);
         let inspector = Inspector { program: self.program, skew: self.memory.frame.skew };
@@ -133,7 +137,8 @@ impl Evaluation<'_> {
     }
 
     pub(super) fn mark(&mut self, branch: &Branch, index: usize, values: &[Operand], id: &[u8]) {
-        let (kind, mut cells) = (&self.program.kinds[index], id.to_vec());
+        let kind = &self.program.kinds[index];
+        let mut cells = id.to_vec();
         self.memory.frame.append(branch, values, &mut cells);
         let is_new = |instance: &&mut Instance| instance.marks.iter().all(|(name, _)| *name != kind.name);
         let Some(instance) = self.running(id).filter(is_new) else { return };

@@ -39,7 +39,9 @@ impl Evaluation<'_> {
     pub(super) fn follow_edit(&mut self, row: Id) -> Result<()> {
         self.table.remove(row);
         let Some(earlier) = self.memory.earlier.take() else { return Ok(()) };
-        let (program, mut ids, mut objects) = (self.program, Vec::new(), Vec::new());
+        let program = self.program;
+        let mut ids = Vec::new();
+        let mut objects = Vec::new();
         let destinations =
             program.kinds.iter().flat_map(|kind| &kind.triggers).flat_map(|trigger| &trigger.destinations);
         let of_rules =
@@ -48,7 +50,8 @@ impl Evaluation<'_> {
             program.states.iter().flat_map(|state| state.indexes.iter().map(|index| index.0).chain([state.digest]));
         let known: BTreeSet<u64> = of_rules.chain(of_states).collect();
         for row in self.table.ids() {
-            let (key, (digest, id)) = (self.table.key(row), split_key(self.table.key(row)));
+            let key = self.table.key(row);
+            let (digest, id) = split_key(self.table.key(row));
             match self.table.get(row) {
                 Row::Instance(instance) if instance.ended.is_none() => ids.push(id.to_vec()),
                 Row::Object(_) if known.contains(&digest) => objects.push(key.to_vec()),
@@ -106,7 +109,8 @@ impl Evaluation<'_> {
 
     /// Shows an action's new rules what has happened to it so far.
     fn catch_up(&mut self, id: &[u8], earlier: &ProgramSummary) {
-        let (program, mut facts) = (self.program, Vec::new());
+        let program = self.program;
+        let mut facts = Vec::new();
         let Some(instance) = self.instance_mut(id) else { return };
         let own = program.action(instance.action).map_or(&[][..], |action| &action.branches);
         for (digest, queue) in &instance.facts {

@@ -60,7 +60,8 @@ pub struct Frame {
 impl Frame {
     pub fn new(branches: &[Branch]) -> Self {
         let most = |size: fn(&Branch) -> usize| branches.iter().map(size).max().unwrap_or(0);
-        let (slots, atoms) = (most(|branch| branch.slots.len()), most(|branch| branch.atoms));
+        let slots = most(|branch| branch.slots.len());
+        let atoms = most(|branch| branch.atoms);
         Self { slots: vec![Vec::new(); slots], times: vec![Times::default(); atoms], skew: 0 }
     }
 
@@ -74,10 +75,12 @@ impl Frame {
         times: Times,
         mut cells: impl Iterator<Item = Cell<'a>>,
     ) -> bool {
-        let (mut cell, mut taken) = (Cell::NULL, 0);
+        let mut cell = Cell::NULL;
+        let mut taken = 0;
         for (index, test) in &filter.tests {
             while taken <= *index {
-                (cell, taken) = (cells.next().unwrap_or(Cell::NULL), taken + 1);
+                cell = cells.next().unwrap_or(Cell::NULL);
+                taken = taken + 1;
             }
             let passes = match *test {
                 CellTest::Bind { slot, is_float, required } => {

@@ -74,8 +74,11 @@ impl Inspector<'_> {
     }
 
     pub fn overview(&self, table: &Table<Row>) -> Map<String, Json> {
-        let (mut actions, mut failures, mut objects) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut events, mut waiting) = (0, 0);
+        let mut actions = Vec::new();
+        let mut failures = Vec::new();
+        let mut objects = Vec::new();
+        let mut events = 0;
+        let mut waiting = 0;
         for id in table.ids() {
             match table.get(id) {
                 Row::Instance(instance) if actions.len() < LISTED && self.is_root(table, instance) => {
@@ -116,7 +119,8 @@ impl Inspector<'_> {
     pub fn failure(&self, table: &Table<Row>, id: &[u8], because: Cell<'_>) -> Json {
         let Some(instance) = find(table, id) else { return Json::Null };
         let mut tree = self.tree(table, instance, 0);
-        (tree["status"], tree["because"]) = ("failed".into(), text(because));
+        tree["status"] = "failed".into();
+        tree["because"] = text(because);
         tree
     }
 
@@ -202,13 +206,16 @@ impl Inspector<'_> {
         starts.filter(|(_, start)| instance.steps.iter().all(|step| step.label != start.label)).map(move |(branch, start)| {
             let mut node = json!({ "step": spelled(&start.label), "action": spelled(&self.program.actions[start.action].name) });
             let needs = |state: Option<bool>| branch.needs.iter().filter(|need| has(instance, need) == state).map(describe).collect::<Vec<_>>();
-            let (missed, open) = (needs(Some(false)), needs(None));
+let missed = needs(Some(false));
+let open = needs(None);
             if !missed.is_empty() || instance.ended.is_some() {
-                (node["status"], node["needed"]) = ("skipped".into(), if missed.is_empty() { open } else { missed }.into());
+node["status"] = "skipped".into();
+node["needed"] = if missed.is_empty() { open } else { missed }.into();
             } else if let Some(due) = self.due(table, instance, branch) {
                 (node["status"], node["starts at"]) = ("waiting".into(), self.time(due));
             } else {
-                (node["status"], node["waits for"]) = ("waiting".into(), open.into());
+node["status"] = "waiting".into();
+node["waits for"] = open.into();
             }
             node
         })

@@ -51,8 +51,13 @@ impl Evaluation<'_> {
     /// Collects the matches of a join; without one, those of a match whose wait is over.
     #[inline(always)]
     fn search(&mut self, index: usize, join: Option<&[JoinStep]>, turn: u64, stored: Option<(u64, Id)>) {
-        let (program, now, out, memory) = (self.program, self.now, &mut *self.out, &mut *self.memory);
-        let (branch, mut fuel, mut room) = (&program.branches[index], MAX_TRIES, MAX_MATCHES);
+        let program = self.program;
+        let now = self.now;
+        let out = &mut *self.out;
+        let memory = &mut *self.memory;
+        let branch = &program.branches[index];
+        let mut fuel = MAX_TRIES;
+        let mut room = MAX_MATCHES;
         let mut collect = |search: &mut Search<'_>, due: Option<i64>| {
             match (&branch.head, due, branch.overlap) {
                 (CompiledHead::Derive(kind, values), None, None) => {
@@ -102,7 +107,9 @@ impl Evaluation<'_> {
     }
 
     fn hold(&mut self, branch: &Branch, steps: &[JoinStep], hold: &Hold, turn: u64) {
-        let (memory, mut fuel, mut found) = (&mut *self.memory, MAX_TRIES, Vec::new());
+        let memory = &mut *self.memory;
+        let mut fuel = MAX_TRIES;
+        let mut found = Vec::new();
         let mut search = Search {
             table: self.table,
             branch,
@@ -138,8 +145,8 @@ impl Evaluation<'_> {
 
     /// Carries out the heads of the collected matches, or has them wait.
     pub(super) fn conclude(&mut self) {
-        let (mut matches, mut frames) =
-            (std::mem::take(&mut self.memory.matches), std::mem::take(&mut self.memory.frames));
+        let mut matches = std::mem::take(&mut self.memory.matches);
+        let mut frames = std::mem::take(&mut self.memory.frames);
         for Match { branch, due, frame } in matches.drain(..) {
             let branch = &self.program.branches[branch];
             self.memory.frame.load(&branch.extents[usize::from(due.is_none())], &frames[frame.clone()]);
@@ -150,7 +157,8 @@ impl Evaluation<'_> {
             }
         }
         frames.clear();
-        (self.memory.matches, self.memory.frames) = (matches, frames);
+        self.memory.matches = matches;
+        self.memory.frames = frames;
     }
 
     /// Whether another alternative has matched these very events, in the same places.

@@ -144,7 +144,8 @@ impl Evaluation<'_> {
             self.feed(&self.program.states[*state], sources, tuple, &input.schema);
             self.drain()?;
         }
-        let (triggers, times) = (&self.program.kinds[input.kind].triggers, Times::instant(self.now, self.next_turn()));
+        let triggers = &self.program.kinds[input.kind].triggers;
+        let times = Times::instant(self.now, self.next_turn());
         if input.implied.is_empty() {
             triggers.iter().for_each(|trigger| self.offer(trigger, times, tuple.cells(&input.schema)));
         } else {
@@ -179,12 +180,14 @@ impl Evaluation<'_> {
             let Some(outbox::Event { kind, mut times, cells, depth }) = self.memory.outbox.events.pop() else { break };
             let kind = &self.program.kinds[kind];
             if depth > MAX_DEPTH || handled > MAX_CAUSED {
-                let (name, time) = (crate::syntax::spelled(&kind.name), dsm_runtime::time::to_iso(self.out.now()));
+                let name = crate::syntax::spelled(&kind.name);
+                let time = dsm_runtime::time::to_iso(self.out.now());
                 return Err(Error::new(format!(
                     "a chain of reactions through `{name}` never lets time advance from {time}; give it a condition or a delay"
                 )));
             }
-            (first_new, self.memory.outbox.depth) = (self.memory.outbox.events.len(), depth);
+            first_new = self.memory.outbox.events.len();
+            self.memory.outbox.depth = depth;
             if times.turn() == 0 {
                 let turn = self.next_turn();
                 times.turns = [if times.turns[0] == 0 { turn } else { times.turns[0] }, turn];

@@ -51,7 +51,8 @@ impl Evaluation<'_> {
 
     /// `fields` has a cell for each of the state's, and a null changes nothing.
     pub(super) fn change(&mut self, state: &ObjectType, change: Change, fields: &[u8]) -> Result<(), ChangeError> {
-        let (columns, key) = (&self.program.kinds[state.kind].columns, &mut self.memory.key);
+        let columns = &self.program.kinds[state.kind].columns;
+        let key = &mut self.memory.key;
         super::rows::write_key(key, state.digest, &[]);
         for &at in &state.key {
             pack_field(
@@ -71,9 +72,11 @@ impl Evaluation<'_> {
             Row::Object(object) => object,
             _ => Object { serial: turn, ..Object::default() },
         };
-        let (mut version, old) = (self.memory.outbox.buffer(), object.current.first());
+        let mut version = self.memory.outbox.buffer();
+        let old = object.current.first();
         pack_time(self.out.now(), &mut version);
-        let (start, mut before) = (version.len(), key_cells(old.map_or(&[], |(_, cells)| cells)).skip(1));
+        let start = version.len();
+        let mut before = key_cells(old.map_or(&[], |(_, cells)| cells)).skip(1);
         for (given, column) in key_cells(fields).zip(&columns[1..]) {
             let kept = before.next().unwrap_or(Cell::NULL);
             pack_field(
@@ -91,9 +94,8 @@ impl Evaluation<'_> {
             object.past.push(Times { at: [times.at[0], self.now], ..times }, cells);
             object.current.pop();
         }
-        let (times, fill) = (Times { at: [self.now, OPEN], turns: [turn; 2] }, |cells: &mut Vec<u8>| {
-            cells.extend_from_slice(&version[start..])
-        });
+        let times = Times { at: [self.now, OPEN], turns: [turn; 2] };
+        let fill = |cells: &mut Vec<u8>| cells.extend_from_slice(&version[start..]);
         if change == Change::Write {
             object.current.push(times, &version);
         }
@@ -145,9 +147,11 @@ impl Evaluation<'_> {
 
     pub(super) fn forget_versions(&mut self, id: Id) {
         let Some(state) = self.program.state(split_key(self.table.key(id)).0) else { return };
-        let ((horizon, wait), limit) = (self.horizon(state), self.memory.limits.events);
+        let (horizon, wait) = self.horizon(state);
+        let limit = self.memory.limits.events;
         let Row::Object(Object { serial, past, current }) = self.table.get_mut(id) else { return };
-        let (serial, mut unlisted) = (*serial, Vec::new());
+        let serial = *serial;
+        let mut unlisted = Vec::new();
         while let Some((times, version)) = past.first().filter(|(times, _)| times.end() < horizon || past.len() > limit)
         {
             for index in &state.indexes {

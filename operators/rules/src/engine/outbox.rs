@@ -57,7 +57,8 @@ impl Outbox {
         out: &mut Output,
         fill: impl FnOnce(&mut Vec<u8>),
     ) {
-        let (kind, mut cells) = (&program.kinds[index], self.buffer());
+        let kind = &program.kinds[index];
+        let mut cells = self.buffer();
         pack_time(out.now(), &mut cells);
         let start = cells.len();
         fill(&mut cells);

@@ -46,7 +46,8 @@ impl<'a> Search<'a> {
 
     /// The action whose id the anchor holds.
     pub fn instance(&mut self) -> Option<&'a Instance> {
-        let (table, id) = (self.table, &self.frame.slots[self.branch.anchor?.slot]);
+        let table = self.table;
+        let id = &self.frame.slots[self.branch.anchor?.slot];
         if let Row::Instance(instance) = table.get(table.find(write_key(self.key, INSTANCE, id))?) {
             Some(instance)
         } else {

@@ -82,10 +82,8 @@ impl Evaluation<'_> {
     /// Lists the anchor's action under the values of its event.
     fn list(&mut self, branch: &Branch, index: &Index) {
         let Some(anchor) = branch.anchor else { return };
-        let (id, key) = (
-            self.memory.frame.slots[anchor.slot].clone(),
-            self.memory.frame.key(branch, index, &mut self.memory.key).to_vec(),
-        );
+        let id = self.memory.frame.slots[anchor.slot].clone();
+        let key = self.memory.frame.key(branch, index, &mut self.memory.key).to_vec();
         let Some(instance) = self.instance_mut(&id) else { return };
         if !instance.listings.contains(&key) {
             instance.listings.push(key.clone());

@@ -85,7 +85,8 @@ impl Timeline {
         let reading = ConditionReader { branch, environment };
         let read = |condition| Ok((branch.negation_of(condition)?, reading.formula(condition, true)?));
         let formulas = branch.conditions.iter().map(read).collect::<Result<Vec<_>>>()?;
-        let (atoms, leaves) = (branch.atoms.len(), formulas.iter().map(|(_, formula)| formula.leaves().len()));
+        let atoms = branch.atoms.len();
+        let leaves = formulas.iter().map(|(_, formula)| formula.leaves().len());
         environment.spend(4 * atoms * atoms * (atoms + leaves.sum::<usize>()), &branch.atoms[0].term.name.span)?;
         let mut inherent = Bounds::new(2 * branch.atoms.len());
         for (index, atom) in branch.atoms.iter().enumerate() {
@@ -102,7 +103,8 @@ impl Timeline {
 
     /// The bounds, given an event that this negation forbids. Twice, since an `or` can gain from what follows it.
     pub fn given(&self, negation: Option<usize>) -> Bounds {
-        let (mut bounds, own) = (self.bounds.clone(), self.formulas.iter().filter(|(owner, _)| *owner == negation));
+        let mut bounds = self.bounds.clone();
+        let own = self.formulas.iter().filter(|(owner, _)| *owner == negation);
         own.clone().chain(own).for_each(|(_, formula)| bounds.assume(formula));
         bounds
     }

@@ -84,7 +84,8 @@ pub fn branches(
     span: &Span,
 ) -> Result<Vec<Alternative>> {
     afford(query, environment, span)?;
-    let (mut all, atoms) = (expand(query, false).map_err(|problem| problem.at(span))?, query.atoms());
+    let mut all = expand(query, false).map_err(|problem| problem.at(span))?;
+    let atoms = query.atoms();
     for branch in &mut all {
         let conditions = std::mem::take(&mut branch.conditions);
         let is_absent =

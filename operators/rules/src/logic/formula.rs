@@ -172,9 +172,11 @@ impl ConditionReader<'_> {
     }
 
     fn compare(&self, left: &Expr, op: &'static str, right: &Expr, wanted: bool) -> Result<Formula> {
-        let (left, right) = (self.simplified(left)?, self.simplified(right)?);
+        let left = self.simplified(left)?;
+        let right = self.simplified(right)?;
         self.environment.spend(super::PART * (left.parts().len() + right.parts().len()), &left.span)?;
-        let (mut points, mut offset) = (Vec::new(), 0);
+        let mut points = Vec::new();
+        let mut offset = 0;
         let linear =
             self.add(&left, 1, &mut points, &mut offset).and_then(|()| self.add(&right, -1, &mut points, &mut offset));
         let (Some(()), &([(plus, 1), (minus, -1)] | [(minus, -1), (plus, 1)])) = (linear, points.as_slice()) else {
@@ -184,8 +186,8 @@ impl ConditionReader<'_> {
         let gap = |from, to, most: i64, wanted| {
             if wanted { Formula::Gap { from, to, most } } else { Formula::Gap { from: to, to: from, most: -most - 1 } }
         };
-        let (at_most, at_least) =
-            (|wanted| gap(minus, plus, -2 * offset, wanted), |wanted| gap(plus, minus, 2 * offset, wanted));
+        let at_most = |wanted| gap(minus, plus, -2 * offset, wanted);
+        let at_least = |wanted| gap(plus, minus, 2 * offset, wanted);
         let equal = |wanted| all(wanted, vec![at_most(wanted), at_least(wanted)]);
         Ok(match op {
             "<=" => at_most(wanted),

@@ -47,7 +47,9 @@ impl<'a> Environment<'a> {
 
 /// The nodes of a graph, each after those that it needs; and a cycle, if there is one.
 pub fn needs_first(needs: &[Vec<usize>]) -> (Vec<usize>, Option<Vec<usize>>) {
-    let (mut order, mut cycle, mut seen) = (Vec::new(), None, vec![false; needs.len()]);
+    let mut order = Vec::new();
+    let mut cycle = None;
+    let mut seen = vec![false; needs.len()];
     let mut done = seen.clone();
     for root in 0..needs.len() {
         let mut path = Vec::from_iter((!std::mem::replace(&mut seen[root], true)).then_some((root, 0)));

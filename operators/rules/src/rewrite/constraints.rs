@@ -85,7 +85,8 @@ impl Workflow {
 
     /// The facts without which an `IF` cannot be decided. It also notes the failures that the `IF` reacts to.
     fn awaited_by(&mut self, choice: usize, environment: &Environment<'_>) -> Result<Vec<(Milestone, Span)>> {
-        let (span, has_else) = (self.choices[choice].span.clone(), self.choices[choice].has_else);
+        let span = self.choices[choice].span.clone();
+        let has_else = self.choices[choice].has_else;
         let mut awaited = Vec::new();
         for case in branches(&self.choices[choice].query, &Alternative::default(), environment, &span)? {
             let case = self.tied(&case, &[], Moment::End)?;

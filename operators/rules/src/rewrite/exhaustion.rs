@@ -81,7 +81,8 @@ fn label(atom: &Atom) -> &str {
 
 /// `end(later) <= end(earlier) + most`.
 fn at_most(later: &Atom, earlier: &Atom, most: i64) -> Expr {
-    let (span, ms) = (&later.term.name.span, (most + 1) >> 1);
+    let span = &later.term.name.span;
+    let ms = (most + 1) >> 1;
     let limit = match Expr::end_of(label(earlier), span) {
         from if ms == 0 => from,
         from => from.binary(if ms < 0 { "-" } else { "+" }, Expr::literal(Value::Duration(ms.abs()), span)),
@@ -225,7 +226,8 @@ impl Case<'_> {
 
     /// An event that a negation forbids has come.
     fn broken(&self, negation: usize) -> Option<Proof> {
-        let (mut part, forbidden) = (self.subset(&self.own(), Atom::clone), &self.case.atoms[negation]);
+        let mut part = self.subset(&self.own(), Atom::clone);
+        let forbidden = &self.case.atoms[negation];
         let is_open = |var: &str| self.case.binds(var) && !part.binds(var);
         let values = part.atoms.iter().chain([forbidden]).flat_map(|atom| &atom.term.fields);
         if forbidden.term.vars_in(ID).any(|var| var == super::workflow::OWN)
@@ -252,10 +254,12 @@ impl Case<'_> {
         if self.case.conditions.is_empty() && self.case.atoms[self.place()..].iter().all(is_certain) {
             return Ok(None);
         }
-        let (mut part, mut seen) = (self.subset(&self.own(), bare), Vec::new());
+        let mut part = self.subset(&self.own(), bare);
+        let mut seen = Vec::new();
         for atom in self.timed() {
             let bounds = self.timeline.given(Some(atom));
-            let (limits, name) = (self.limits(&bounds, atom), &self.case.atoms[atom].term.name);
+            let limits = self.limits(&bounds, atom);
+            let name = &self.case.atoms[atom].term.name;
             match self.of.needs_bound {
                 Some(what) if limits.is_empty() => {
                     let problem = name

@@ -127,10 +127,8 @@ impl Workflow {
             }
             (Form::Id(label), _) => {
                 let step = self.step(label).ok_or_else(|| self.unknown_label(label, &expr.span))?;
-                let (at, id) = (
-                    self.require(branch, Milestone::Step(step, Moment::Init)),
-                    Expr::var(&format!("{label}$id"), &expr.span),
-                );
+                let at = self.require(branch, Milestone::Step(step, Moment::Init));
+                let id = Expr::var(&format!("{label}$id"), &expr.span);
                 if branch.atoms[at].term.get(ID).is_none() {
                     branch.atoms[at].term.fields.push((Name::new(ID, &expr.span), id.clone()));
                 }

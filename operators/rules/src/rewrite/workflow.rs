@@ -120,8 +120,10 @@ impl Workflow {
                 Action::If { query, then, otherwise, span } => {
                     let bound = bound_in_all(&branches(query, &Alternative::default(), rewriter.environment, span)?);
                     let passes = bound.difference(scope).filter(|var| then.uses(var)).cloned().collect();
-                    let (index, has_else) = (self.choices.len(), !otherwise.items.is_empty());
-                    let (query, span) = (query.clone(), span.clone());
+                    let index = self.choices.len();
+                    let has_else = !otherwise.items.is_empty();
+                    let query = query.clone();
+                    let span = span.clone();
                     self.choices.push(Choice { query, context: context.clone(), has_else, span, passes });
                     self.flatten(rewriter, then, &[&context[..], &[(index, true)]].concat(), &(&bound | scope))?;
                     self.flatten(rewriter, otherwise, &[&context[..], &[(index, false)]].concat(), scope)?;
@@ -213,7 +215,9 @@ impl Workflow {
 
     /// The facts of which each means that this one will never be. If it is never to be, one of them comes.
     pub fn precluding(&self, fact: Milestone) -> BTreeSet<Milestone> {
-        let (mut found, mut seen, mut open) = (BTreeSet::new(), BTreeSet::from([fact]), vec![fact]);
+        let mut found = BTreeSet::new();
+        let mut seen = BTreeSet::from([fact]);
+        let mut open = vec![fact];
         while let Some(fact) = open.pop() {
             let (context, waits) = match fact {
                 Milestone::Started => continue,
@@ -235,7 +239,8 @@ impl Workflow {
     /// A delay is a negation that nothing can break, since it is about the very start that it holds up.
     fn start(&self, index: usize) -> Result<Rule> {
         let step = &self.steps[index];
-        let (mut branch, mut term) = (self.reached(&step.context), step.term.clone());
+        let mut branch = self.reached(&step.context);
+        let mut term = step.term.clone();
         for (number, (fact, delay, span)) in step.waits.iter().enumerate() {
             self.require(&mut branch, *fact);
             if *delay > 0 {
@@ -267,12 +272,14 @@ impl Workflow {
             rewriter.add(Rule { query: case.clone().into_query(), head: Head::Detect(passing(mark(true), passes)) })?;
         }
         let name = format!("if_{}", index + 1);
-        let (goal, rival) = (mark(false), self.mark(&name, span));
+        let goal = mark(false);
+        let rival = self.mark(&name, span);
         Exhaustion { flow: self, context, name: &name, goal, rival, needs_bound: Some("`IF`") }.rules(rewriter, &cases)
     }
 
     fn judge(&self, rewriter: &mut Rewriter<'_>, group: &Group) -> Result<()> {
-        let (mut all, mut span) = (Vec::new(), &self.head.name.span);
+        let mut all = Vec::new();
+        let mut span = &self.head.name.span;
         for (verdict, kind) in [(&group.succeeds, "succeeded"), (&group.fails, "failed")] {
             let Some(verdict) = verdict else { continue };
             span = &verdict.span;
@@ -288,7 +295,8 @@ impl Workflow {
             (_, None) => ("failed", "succeeded", Some("a lone `succeeds on`")),
             _ => ("failed", "succeeded", None),
         };
-        let (goal, rival) = (self.own(goal, span), self.own(rival, span));
+        let goal = self.own(goal, span);
+        let rival = self.own(rival, span);
         Exhaustion { flow: self, context: &[], name: "outcome", goal, rival, needs_bound }.rules(rewriter, &all)
     }
 

@@ -76,7 +76,8 @@ impl Cursor {
     }
 
     fn operand(&mut self) -> Result<Expr> {
-        let (start, mut args) = (self.span(), Vec::new());
+        let start = self.span();
+        let mut args = Vec::new();
         let form = match self.peek(0).clone() {
             Token::Literal(value) => {
                 self.skip();

@@ -77,7 +77,8 @@ pub struct Cursor {
 
 impl Cursor {
     pub fn new(text: &str) -> Result<Self> {
-        let (mut tokens, mut at) = (Vec::<(Token, Span)>::new(), 0);
+        let mut tokens = Vec::<(Token, Span)>::new();
+        let mut at = 0;
         while let Some(first) = text[at..].chars().next() {
             let rest = &text[at..];
             let error = |message: &str| Problem::new(message).at(&(at..at + first.len_utf8()));

@@ -26,7 +26,8 @@ pub fn parse(text: &str) -> Result<Vec<Statement>> {
     if text.len() > MAX_TEXT {
         return Err(Problem::new(format!("a block can be at most {} KiB", MAX_TEXT >> 10)).at(&(0..0)));
     }
-    let (mut cursor, mut statements) = (Cursor::new(text)?, Vec::new());
+    let mut cursor = Cursor::new(text)?;
+    let mut statements = Vec::new();
     while *cursor.peek(0) != Token::End {
         if statements.len() == MAX_STATEMENTS {
             return Err(Problem::new(format!("a block can have at most {MAX_STATEMENTS} rules")).at(&cursor.span()));
@@ -83,7 +84,8 @@ impl Cursor {
             let query = self.query()?;
             self.eat(",");
             self.expect("DO")?;
-            let (group, mut starts) = (self.body()?, Vec::new());
+            let group = self.body()?;
+            let mut starts = Vec::new();
             if simple_starts(&group, &mut starts) {
                 Statement::Plain(Rule { query, head: Head::Start(starts) })
             } else {
@@ -95,7 +97,8 @@ impl Cursor {
     }
 
     fn declaration(&mut self) -> Result<SchemaDeclaration> {
-        let (name, mut fields) = (self.name("a name")?, Vec::new());
+        let name = self.name("a name")?;
+        let mut fields = Vec::new();
         self.schema("", &mut fields)?;
         few_enough(&name, fields.len())?;
         Ok(SchemaDeclaration { name, fields })
@@ -132,7 +135,8 @@ impl Cursor {
     }
 
     fn term(&mut self) -> Result<Term> {
-        let (name, mut fields) = (self.name("a name")?, Vec::new());
+        let name = self.name("a name")?;
+        let mut fields = Vec::new();
         self.fields("", &mut fields)?;
         few_enough(&name, fields.len())?;
         Ok(Term { name, fields })
@@ -177,7 +181,8 @@ impl Cursor {
         if self.eat("not") {
             return Ok(Query::Not(Box::new(self.nested(Self::bare_query)?)));
         }
-        let (start, is_or) = (self.span(), self.sees(0, "or"));
+        let start = self.span();
+        let is_or = self.sees(0, "or");
         if !(self.eat("or") || self.eat("and") || self.sees(0, "{")) {
             return Err(self.expected("`event`, `state`, `and`, `or` or `not`"));
         }

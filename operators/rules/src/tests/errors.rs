@@ -166,7 +166,8 @@ fn damaged_text_never_panics() {
     let (words, mut random): (Vec<&str>, _) = (spaced.split_whitespace().collect(), fastrand::Rng::with_seed(1));
     for _ in 0..1500 {
         let mut damaged = words.clone();
-        let (at, other) = (random.usize(..words.len()), words[random.usize(..words.len())]);
+        let at = random.usize(..words.len());
+        let other = words[random.usize(..words.len())];
         match random.u8(..4) {
             0 => drop(damaged.remove(at)),
             1 => damaged.insert(at, other),

@@ -46,7 +46,8 @@ fn events(script: &str) -> Vec<(String, Json)> {
     let event = |line: &str| {
         let words: Vec<&str> = line.split_whitespace().collect();
         let number = |at: usize| words.get(at).and_then(|word| word.parse::<f64>().ok());
-        let (ts, area) = ((number(0).unwrap() * 1000.0).round() as i64, number(2).map(|area| area as i64));
+        let ts = (number(0).unwrap() * 1000.0).round() as i64;
+        let area = number(2).map(|area| area as i64);
         (words[1].to_string(), json!({ "ts": ts, "area": area, "v": number(3), "ref": words.get(4) }))
     };
     script.split(';').filter(|line| !line.trim().is_empty()).map(event).collect()
@@ -72,7 +73,8 @@ fn harness(spec: OperatorSpec, text: &str, events: &[(String, Json)]) -> Harness
 
 /// `seeds` is for further runs, with other batches, reloads and crashes.
 fn outcome(text: &str, events: &[(String, Json)], seeds: std::ops::Range<u64>) -> Outcome {
-    let (written, plain) = (harness(block(text), text, events).check(seeds), plain(text));
+    let written = harness(block(text), text, events).check(seeds);
+    let plain = plain(text);
     let rewritten =
         harness(block(&plain), &plain, events).try_run().unwrap_or_else(|error| panic!("{error} in\n{plain}"));
     outputs(text).iter().for_each(|name| assert_eq!(written.rows(name), rewritten.rows(name), "{name} of\n{plain}"));
@@ -87,8 +89,8 @@ fn lines(names: &str, rows: impl Fn(&str) -> Vec<Json>) -> String {
             .unwrap()
             .iter()
             .filter(|(field, _)| !["ts", "begin", "action_id"].contains(&field.as_str()));
-        let (ts, values) =
-            (row["ts"].as_i64().unwrap(), fields.map(|(_, value)| format!(" {}", value.to_string().trim_matches('"'))));
+        let ts = row["ts"].as_i64().unwrap();
+        let values = fields.map(|(_, value)| format!(" {}", value.to_string().trim_matches('"')));
         (ts, format!("{} {name}{}", ts as f64 / 1000.0, values.collect::<String>()))
     };
     let mut all: Vec<_> =

@@ -24,7 +24,8 @@ fn each_of_allens_relations_holds_for_one_pair_of_intervals_alone() {
         "DETECT x{ n{var N} } ON and{ event a: from{ area{var N} }, event b: to{ area{var N} } } where { {a,b} within 1 min } END
          DETECT y{} ON and{ event a: open{}, event b: shut{} } where { {a,b} within 1 min } END",
     );
-    let (mut script, mut expected) = (events("10 open; 20 shut"), Vec::new());
+    let mut script = events("10 open; 20 shut");
+    let mut expected = Vec::new();
     for (n, (relation, from, to)) in cases.into_iter().enumerate() {
         text += &format!(
             r#" DETECT is{{ r{{"{relation}"}}, n{{var N}} }} ON and{{ event x: x{{ n{{var N}} }}, event y: y{{}} }} where {{ x {relation} y, {{x,y}} within 1 min }} END"#

@@ -69,8 +69,8 @@ fn inspect_shows_what_started_what_it_waits_for_and_why_it_failed() {
         };
         std::iter::once(tree).chain(tree["steps"].as_array().unwrap()).map(line).collect::<Vec<_>>()
     };
-    let (view, fields) =
-        (net.view(), ["step", "action", "status", "waits for", "next deadline", "starts at", "needed", "because"]);
+    let view = net.view();
+    let fields = ["step", "action", "status", "waits for", "next deadline", "starts at", "needed", "because"];
     let expected = [
         "plan running [`a` to end] 1970-01-01T00:01:00.000Z",
         "a fan running [fan-ok] 1970-01-01T00:00:10.000Z",

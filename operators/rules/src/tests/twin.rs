@@ -20,7 +20,10 @@ type Test = Box<dyn Fn(&[&Event]) -> bool>;
 
 /// `x` against `y`, which is extended by so much.
 fn relation(name: &str, x: &Event, y: &Event, more: i64) -> bool {
-    let (b, e, yb, ye) = (x.begin, x.end, y.begin, y.end + more);
+    let b = x.begin;
+    let e = x.end;
+    let yb = y.begin;
+    let ye = y.end + more;
     match name {
         "before" => e < yb,
         "after" => ye < b,
@@ -35,7 +38,9 @@ fn relation(name: &str, x: &Event, y: &Event, more: i64) -> bool {
 }
 
 fn condition(random: &mut Rng, atoms: usize, depth: u8) -> (String, Test) {
-    let (x, y, k) = (random.usize(..atoms), random.usize(..atoms), random.i64(0..4));
+    let x = random.usize(..atoms);
+    let y = random.usize(..atoms);
+    let k = random.i64(0..4);
     match random.u8(..if depth < 2 { 7 } else { 5 }) {
         0..=2 => {
             let name = ["before", "after", "meets", "overlaps", "starts", "finishes", "equals", "during", "during"]
@@ -49,7 +54,8 @@ fn condition(random: &mut Rng, atoms: usize, depth: u8) -> (String, Test) {
             (format!("not ({text})"), Box::new(move |all| !test(all)))
         }
         _ => {
-            let ((a, left), (b, right)) = (condition(random, atoms, depth + 1), condition(random, atoms, depth + 1));
+            let (a, left) = condition(random, atoms, depth + 1);
+            let (b, right) = condition(random, atoms, depth + 1);
             (format!("({a}) or ({b})"), Box::new(move |all| left(all) || right(all)))
         }
     }
@@ -78,7 +84,8 @@ struct Query {
 }
 
 fn query(random: &mut Rng) -> Query {
-    let (mut query, count) = (Query::default(), random.usize(1..=3));
+    let mut query = Query::default();
+    let count = random.usize(1..=3);
     let atom = |random: &mut Rng, n: usize, joins: bool| {
         let streams =
             [&["a"][..], &["b"], &["c"], &["pair"], &["a", "c"]][random.usize(..if n < count { 5 } else { 4 })];
@@ -95,7 +102,8 @@ fn query(random: &mut Rng) -> Query {
         query.parts.push(text);
         query.atoms.push(atom);
     }
-    let (span, labels) = (random.i64(1..8), (0..count).map(|n| format!("e{n}")).collect::<Vec<_>>().join(","));
+    let span = random.i64(1..8);
+    let labels = (0..count).map(|n| format!("e{n}")).collect::<Vec<_>>().join(",");
     query.conditions.push(format!("{{{labels}}} within {span} ms"));
     query.tests.push(Box::new(move |all| all.iter().all(|x| all.iter().all(|y| x.end - y.begin <= span))));
     for (text, test) in (0..random.u8(..3)).map(|_| condition(random, count, 0)).collect::<Vec<_>>() {
@@ -103,8 +111,11 @@ fn query(random: &mut Rng) -> Query {
         query.tests.push(test);
     }
     for n in count..count + random.usize(..3) {
-        let (joins, of, back, on, style) =
-            (random.u8(..4) > 0, random.usize(..count), random.i64(0..4), random.i64(2..6), random.u8(..4));
+        let joins = random.u8(..4) > 0;
+        let of = random.usize(..count);
+        let back = random.i64(0..4);
+        let on = random.i64(2..6);
+        let style = random.u8(..4);
         let (text, atom) = atom(random, n, joins);
         let (when, test): (String, Test) = match style {
             0 => (
@@ -125,7 +136,8 @@ fn query(random: &mut Rng) -> Query {
         query.negations.push(Negation { atom, test, bound: (of, on) });
     }
     if random.u8(..3) == 0 {
-        let (of, is_point) = (random.usize(..count), random.bool());
+        let of = random.usize(..count);
+        let is_point = random.bool();
         let offset = random.i64(if is_point { -3 } else { 0 }..4);
         query.parts.push("state s: zone{ area{var A}, ref{var S} }".into());
         query.conditions.push(match is_point {
@@ -179,14 +191,13 @@ impl Query {
         }
         let bounds = self.negations.iter().map(|negation| chosen[negation.bound.0].end + negation.bound.1);
         let end = chosen.iter().map(|event| event.end).chain(bounds).max().unwrap();
-        let (begin, names) = (
-            chosen.iter().map(|event| event.begin).min().unwrap(),
-            chosen.iter().map(|event| event.name.as_str()).collect::<String>(),
-        );
+        let begin = chosen.iter().map(|event| event.begin).min().unwrap();
+        let names = chosen.iter().map(|event| event.name.as_str()).collect::<String>();
         let Some((of, offset, is_point)) = self.state else { return found.push((end, begin, names)) };
         let versions: Vec<&Event> = events.iter().filter(|event| fits(&Atom(vec!["z"], true), event)).collect();
         for (at, version) in versions.iter().enumerate() {
-            let (until, to) = (versions.get(at + 1).map_or(i64::MAX, |next| next.begin), chosen[of].end + offset);
+            let until = versions.get(at + 1).map_or(i64::MAX, |next| next.begin);
+            let to = chosen[of].end + offset;
             let from = if is_point { to } else { chosen[of].begin };
             if version.begin <= to && (until > from || !is_point && version.begin >= from) {
                 found.push((end.max(if is_point { to } else { version.begin }), begin, names.clone() + &version.name));
@@ -197,16 +208,18 @@ impl Query {
 
 #[test]
 fn the_engine_agrees_with_a_naive_evaluator() {
-    let (cases, mut matches) = (std::env::var("DSM_RANDOM_RULES").map_or(250, |cases| cases.parse().unwrap()), 0);
+    let cases = std::env::var("DSM_RANDOM_RULES").map_or(250, |cases| cases.parse().unwrap());
+    let mut matches = 0;
     for seed in 0..cases {
         let mut random = Rng::with_seed(seed);
         let query = query(&mut random);
-        let (text, mut now) = (query.text(), 0);
+        let text = query.text();
+        let mut now = 0;
         let order: Vec<String> = block(&text).inputs.into_iter().map(|input| input.from).collect();
         let event = |n: usize| {
             now += random.i64(0..2);
-            let (stream, area) =
-                (order[random.usize(..order.len())].clone(), Some(random.i64(0..9) / 4).filter(|area| *area < 2));
+            let stream = order[random.usize(..order.len())].clone();
+            let area = Some(random.i64(0..9) / 4).filter(|area| *area < 2);
             Event { stream, begin: now, end: now, turns: [0; 2], area, v: random.i64(0..4), name: format!("{n}.") }
         };
         let mut events: Vec<Event> = (0..40).map(event).collect();
@@ -222,7 +235,8 @@ fn the_engine_agrees_with_a_naive_evaluator() {
         for (x, others) in of("a").into_iter().zip(std::iter::repeat(of("b"))) {
             for y in others.iter().filter(|y| x.area.is_some() && x.area == y.area && (x.end - y.end).abs() <= 3) {
                 let turns = [x.turns[0].min(y.turns[0]), x.turns[0].max(y.turns[0]) + 1];
-                let (stream, name) = ("pair".into(), format!("{}{}", x.name, y.name));
+                let stream = "pair".into();
+                let name = format!("{}{}", x.name, y.name);
                 events.push(Event { stream, begin: x.end.min(y.end), end: x.end.max(y.end), turns, name, ..x.clone() });
             }
         }

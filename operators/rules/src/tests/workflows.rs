@@ -19,7 +19,9 @@ struct Step {
 }
 
 fn workflow(random: &mut Rng) -> (Vec<Step>, String, bool) {
-    let (mut steps, mut items, mut constraints) = (Vec::new(), Vec::new(), Vec::new());
+    let mut steps = Vec::new();
+    let mut items = Vec::new();
+    let mut constraints = Vec::new();
     for n in 0..random.usize(1..=6) {
         let mut wait = || (random.usize(..n), [0, 1, 1, 1, 2][random.usize(..5)], random.i64(0..3) * 2000);
         let waits: Vec<_> =
@@ -98,10 +100,12 @@ fn moments(outcome: &Outcome) -> BTreeMap<(&'static str, i64), [Option<i64>; 3]>
 
 #[test]
 fn each_start_has_one_outcome_comes_when_it_may_and_ignores_other_instances() {
-    let (cases, mut seen) = (std::env::var("DSM_RANDOM_RULES").map_or(100, |cases| cases.parse().unwrap()), [0; 3]);
+    let cases = std::env::var("DSM_RANDOM_RULES").map_or(100, |cases| cases.parse().unwrap());
+    let mut seen = [0; 3];
     for seed in 0..cases {
         let mut random = Rng::with_seed(seed);
-        let ((steps, text, is_default), script) = (workflow(&mut random), script(&mut random));
+        let (steps, text, is_default) = workflow(&mut random);
+        let script = script(&mut random);
         println!("seed {seed}: {text}");
         let all = moments(&outcome(&text, &script, seed..seed + u64::from(seed % 5 == 0)));
         for instance in 1..=INSTANCES {
