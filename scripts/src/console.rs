@@ -11,7 +11,7 @@ use std::rc::Rc;
 
 /// Why code did not run to its end.
 #[derive(Debug)]
-pub enum Unfinished {
+pub enum EvalError {
     /// More lines could complete it. None of it has run.
     Incomplete(ScriptError),
     /// It is wrong, or was interrupted.
@@ -69,7 +69,7 @@ impl Console {
     }
 
     /// Runs statements, or shows the values of an expression.
-    pub fn eval(&self, code: &str) -> Result<(), Unfinished> {
+    pub fn eval(&self, code: &str) -> Result<(), EvalError> {
         let compile = |code: &str| self.lua.load(code).set_name("=console").set_mode(ChunkMode::Text).into_function();
         let topic = code.trim().strip_prefix("help ").map(str::trim);
         if let Some(kind) = topic.filter(|word| word.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '-')) {
@@ -83,13 +83,13 @@ impl Console {
         let may_continue = as_expression.as_ref().is_err_and(is_incomplete);
         let function = as_expression.or_else(|_| compile(lasting)).or_else(|_| compile(code)).map_err(|error| {
             if may_continue || is_incomplete(&error) {
-                Unfinished::Incomplete(error.into())
+                EvalError::Incomplete(error.into())
             } else {
-                Unfinished::Failed(error.into())
+                EvalError::Failed(error.into())
             }
         })?;
         let shown = function.call::<MultiValue>(()).and_then(|values| self.show.call(values));
-        shown.map_err(|error| Unfinished::Failed(error.into()))
+        shown.map_err(|error| EvalError::Failed(error.into()))
     }
 
     /// Where the last word of `line` starts, and the words that could stand there.

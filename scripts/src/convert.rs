@@ -1,7 +1,7 @@
 //! Lua's values as the module's arguments, and problems as Lua's errors.
 
 use crate::edit::{Handle, OperatorEdit};
-use crate::session::Line;
+use crate::session::calling_line;
 use dsm_runtime::{Param, Problem};
 use mlua::{Lua, MetaMethod, Table, UserData, UserDataMethods, Value};
 
@@ -18,7 +18,7 @@ impl UserData for Expression {
 
 /// A problem as an error at the calling line.
 pub fn raise(lua: &Lua, problem: &Problem) -> mlua::Error {
-    mlua::Error::runtime(Line::current(lua).map_or_else(|| problem.to_string(), |line| format!("{line}: {problem}")))
+    mlua::Error::runtime(calling_line(lua).map_or_else(|| problem.to_string(), |line| format!("{line}: {problem}")))
 }
 
 pub fn expected(what: &str, found: &Value) -> Problem {

@@ -1,7 +1,8 @@
 //! Runs a script from the empty network.
 
-use crate::session::{Draft, Line, Session};
+use crate::session::{Draft, Session};
 use crate::{interrupt, module};
+use dsm_diagnostics::{Diagnostic, Location};
 use dsm_runtime::{Catalogue, Network, Problem, Subject};
 use mlua::Lua;
 use mlua::chunk::ChunkMode;
@@ -40,29 +41,36 @@ pub struct Described {
     pub network: Network,
     /// The files of the modules that it required.
     pub modules: Vec<PathBuf>,
-    lines: HashMap<Subject, Line>,
+    lines: HashMap<Subject, Location>,
 }
 
 impl Described {
-    /// The line that made or last set the operator, variable or zone that a problem is about.
-    pub fn line(&self, problem: &Problem) -> Option<&Line> {
-        self.lines.get(&problem.subject)
-    }
-
-    /// A problem on one line, as `file:line: error: cause`, without a newline.
-    pub fn render(&self, problem: &Problem) -> String {
-        let place = self.line(problem).map(|line| format!("{line}: ")).unwrap_or_default();
-        format!("{place}{}: {problem}", if problem.warning { "warning" } else { "error" })
+    /// Places a problem at the line that made or last set its operator, variable or zone.
+    pub fn locate(&self, problem: &Problem) -> Diagnostic {
+        let line = self.lines.get(&problem.subject).cloned();
+        // A line of Lua has no caret, and can make many operators.
+        Diagnostic { message: problem.subject_prefix() + &problem.message, ..problem.diagnostic(line) }
     }
 }
 
-/// Why a script failed: `file:line: cause`.
+/// Why a script failed.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ScriptError(String);
+pub enum ScriptError {
+    /// This file is in UTF-16, which Lua does not read.
+    Utf16(PathBuf),
+    /// It needs more memory than a script can have.
+    OutOfMemory,
+    /// Lua's message for a syntax error or for an error that was raised, as a rule `file:line: cause`.
+    Lua(String),
+}
 
 impl fmt::Display for ScriptError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+        match self {
+            Self::Utf16(path) => write!(f, "{}: this file is UTF-16; save it as UTF-8", path.display()),
+            Self::OutOfMemory => write!(f, "a script can use at most {} MiB", MAX_MEMORY >> 20),
+            Self::Lua(message) => f.write_str(message),
+        }
     }
 }
 
@@ -72,13 +80,18 @@ impl From<mlua::Error> for ScriptError {
     fn from(error: mlua::Error) -> Self {
         match error {
             mlua::Error::CallbackError { cause, .. } => Self::from((*cause).clone()),
-            mlua::Error::MemoryError(_) => Self(format!("a script can use at most {} MiB", MAX_MEMORY >> 20)),
+            mlua::Error::MemoryError(_) => Self::OutOfMemory,
             mlua::Error::SyntaxError { message, .. } | mlua::Error::RuntimeError(message) => {
-                Self(message.split("\nstack traceback:").next().unwrap_or_default().into())
+                Self::Lua(without_traceback(&message).into())
             }
-            other => Self(other.to_string()),
+            other => Self::Lua(other.to_string()),
         }
     }
+}
+
+/// mlua gives a message and its traceback only as one text.
+fn without_traceback(message: &str) -> &str {
+    message.split_once("\nstack traceback:").map_or(message, |(message, _)| message)
 }
 
 /// Runs the script that was read from `path`. Its relative paths are relative to that file.
@@ -94,7 +107,7 @@ pub fn describe_within(
     limit: Option<Duration>,
 ) -> Result<Described, ScriptError> {
     if let [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] = source {
-        return Err(ScriptError(format!("{}: this file is UTF-16; save it as UTF-8", path.display())));
+        return Err(ScriptError::Utf16(path.into()));
     }
     let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let directory = parent.canonicalize().unwrap_or_else(|_| parent.into());

@@ -15,7 +15,6 @@ mod session;
 #[cfg(test)]
 mod tests;
 
-pub use console::{Console, Unfinished};
+pub use console::{Console, EvalError};
 pub use describe::{Described, ScriptError, describe, describe_within};
 pub use live::Host;
-pub use session::Line;

@@ -1,39 +1,22 @@
 //! What the module `dsm` works on. It lives in the Lua state's app data.
 
 use crate::Host;
+use dsm_diagnostics::Location;
 use dsm_runtime::{Catalogue, Network, Package, Problem, Subject};
 use mlua::Lua;
 use std::collections::HashMap;
-use std::fmt;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-/// A line of a script.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Line {
-    /// The file.
-    pub path: PathBuf,
-    /// The line, from 1.
-    pub number: usize,
-}
-
-impl Line {
-    /// The line of the Lua code that is calling into Rust.
-    pub(crate) fn current(lua: &Lua) -> Option<Self> {
-        let line_at = |level| {
-            lua.inspect_stack(level, |frame| {
-                let path = frame.source().source?.strip_prefix('@')?.into();
-                Some(Self { path, number: frame.current_line()? })
-            })
-        };
-        (0..).map_while(line_at).flatten().next()
-    }
-}
-
-impl fmt::Display for Line {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.path.display(), self.number)
-    }
+/// The line of the Lua code that is calling into Rust.
+pub fn calling_line(lua: &Lua) -> Option<Location> {
+    let line_at = |level| {
+        lua.inspect_stack(level, |frame| {
+            let source = frame.source().source?;
+            Some(Location::of_line(source.strip_prefix('@')?, frame.current_line()?))
+        })
+    };
+    (0..).map_while(line_at).flatten().next()
 }
 
 /// All that an edit can change.
@@ -41,7 +24,7 @@ impl fmt::Display for Line {
 pub struct Draft {
     pub network: Network,
     /// The line that made or last set each operator, variable and zone.
-    pub lines: HashMap<Subject, Line>,
+    pub lines: HashMap<Subject, Location>,
     /// The package to which new operators and variables belong.
     pub package: String,
 }
@@ -88,7 +71,7 @@ impl Session {
         subject: Option<Subject>,
         change: impl FnOnce(&mut Draft, &Catalogue) -> Result<(), Problem>,
     ) -> Result<(), Problem> {
-        let origin = subject.and_then(|subject| Some((subject, Line::current(lua)?)));
+        let origin = subject.and_then(|subject| Some((subject, calling_line(lua)?)));
         let session = &mut *lua.app_data_mut::<Self>().expect("the module is installed with a session");
         let change = |draft: &mut Draft, built_in: &Catalogue| {
             let catalogue = built_in.with_plugins(&draft.network)?;

@@ -90,8 +90,8 @@ fn the_checkers_problems_are_placed() {
     let described = describe(script.as_bytes(), Path::new("net.lua"), &catalogue).unwrap();
     let checked = check(&described.network, &catalogue, &CheckOptions::default());
     assert_eq!(
-        described.render(&checked.problems[0]),
-        "net.lua:4: error: `f`, where: unknown field `c02`; did you mean `co2`?"
+        described.locate(&checked.problems[0]).render(false),
+        "net.lua:4: error: `f`, where: unknown field `c02`\n = hint: did you mean `co2`?\n"
     );
 }
 

@@ -1,6 +1,7 @@
 //! Loads a network from its file. There is one way in: mDSL compiles to Lua, and Lua describes the network.
 
 use crate::{Diagnostics, Error, Result, compile};
+use dsm_diagnostics::Diagnostic;
 use dsm_mdsl::{Compilation, Test};
 use dsm_runtime::{Catalogue, CheckOptions, Network, Problem, Refusal, Subject, check};
 use dsm_scripts::Described;
@@ -138,19 +139,19 @@ impl Program {
     /// Where an operator is written, as `file:line`.
     pub fn place_of(&self, operator: &str) -> Option<String> {
         let problem = Problem::new("").about(Subject::Operator(operator.into()));
-        let (path, line) = match &self.compilation {
-            Some(compilation) => compilation.locate(&problem).location.map(|place| (place.path, place.line))?,
-            None => self.described.line(&problem).map(|line| (line.path.clone(), line.number))?,
-        };
-        Some(format!("{}:{line}", path.file_name()?.display()))
+        let location = self.diagnostic(&problem).location?;
+        Some(format!("{}:{}", location.path.file_name()?.display(), location.line))
     }
 
     /// Finds the places of problems in the source.
     pub fn locate<'a>(&self, problems: impl IntoIterator<Item = &'a Problem>) -> Diagnostics {
-        let problems = problems.into_iter();
+        problems.into_iter().map(|problem| self.diagnostic(problem)).collect()
+    }
+
+    fn diagnostic(&self, problem: &Problem) -> Diagnostic {
         match &self.compilation {
-            Some(compilation) => problems.map(|problem| compilation.locate(problem)).collect(),
-            None => Diagnostics::of_lua(problems.map(|problem| self.described.render(problem))),
+            Some(compilation) => compilation.locate(problem),
+            None => self.described.locate(problem),
         }
     }
 

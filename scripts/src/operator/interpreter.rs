@@ -25,7 +25,8 @@ pub struct Script {
 }
 
 impl Script {
-    /// An error in one line that names the script.
+    /// An error in one line that names the script. Lua gives a message, its place and its traceback only as one text, and
+    /// leaves out the place of some errors.
     pub fn explain(&self, error: &Error) -> String {
         let text = match error {
             Error::CallbackError { cause, .. } => return self.explain(cause),

@@ -4,7 +4,7 @@ use super::{Reply, Request, receive, send};
 use crate::query::{self, QueryClient, RowFormat};
 use crate::{Error, Host, LiveNetwork, Result, compile, reload};
 use dsm_runtime::{Network, Problem, Status};
-use dsm_scripts::{Console, Unfinished};
+use dsm_scripts::{Console, EvalError};
 use parking_lot::MutexGuard;
 use serde_json::{Value as Json, json};
 use std::io::{self, BufReader};
@@ -112,10 +112,10 @@ impl Connection {
             Request::Eval { code } if is_query(&code) => query::serve(&self.host, &code, RowFormat::Table, self)?,
             Request::Eval { code } => match self.console(console)?.eval(&code) {
                 Ok(()) => self.start_linked_sources()?,
-                Err(Unfinished::Incomplete(why)) => {
+                Err(EvalError::Incomplete(why)) => {
                     return Ok(Reply::Incomplete { why: Error::Script(why).render(false) });
                 }
-                Err(Unfinished::Failed(why)) => return Err(why.into()),
+                Err(EvalError::Failed(why)) => return Err(why.into()),
             },
             Request::Complete { line } => {
                 let (start, words) = self.console(console)?.complete(&line);
