@@ -94,7 +94,8 @@ pub fn compile_setting(sources: &Network, path: &Path, host: &dyn Host) -> Compi
     for source in &sources.operators {
         let Some(stream) = compilation.streams.get(&source.name) else { continue };
         let moved = |known: &Annotation| Annotation { from: source.name.clone(), output: 0, ..known.clone() };
-        annotations.extend(lower::annotations_of(&compilation.network, stream).into_iter().map(moved));
+        annotations
+            .extend(lower::annotations_of(&compilation.network, host.catalogue(), stream).into_iter().map(moved));
     }
     compilation.network.operators = sources.operators.clone();
     compilation.network.annotations = annotations;

@@ -13,13 +13,13 @@ use crate::scep::text::{Prefixes, Text, quoted};
 use crate::scep::{operators, sparql};
 use crate::source::Site;
 use crate::syntax::{Reference, Word};
-use dsm_runtime::{Annotation, CheckOptions, Checked, Input, OperatorSpec, Place, Problem, ProblemKind, Subject};
+use dsm_runtime::{
+    Annotation, Catalogue, CheckOptions, Checked, Input, OperatorSpec, Place, Problem, ProblemKind, Subject,
+};
 use std::collections::{BTreeMap, HashSet};
 
 /// How many queries can each read the one before. The network is checked once for each.
 const MAX_CHAIN: usize = 32;
-/// The operators whose output has its input's annotations.
-const HEIRS: [&str; 3] = ["archive", "history", "filter"];
 
 /// What a compilation is for, where that matters to queries, and what came of the last of them.
 #[derive(Default)]
@@ -244,7 +244,7 @@ impl<'a> Lowering<'a> {
             spec.package.clone_from(&unit.package);
             // State goes by name. No query may take over another's, and an edited one reads its range anew.
             let mut identity = spec.clone().param("for", query.name.as_str());
-            if spec.kind == "history" {
+            if spec.kind == operators::HISTORY {
                 identity = identity.param("query", quoted(text.slice(&text.whole())));
             }
             spec.name = self.names.invent(&identity);
@@ -262,7 +262,9 @@ impl<'a> Lowering<'a> {
     }
 
     fn past(&self, input: &Input, checked: &Checked, has_started: bool) -> Past {
-        if self.network.operator(&input.from).is_some_and(|spec| spec.kind == "archive") {
+        let stores = |name: &str| checked.properties(name).is_some_and(|properties| properties.stores.is_some());
+        let reads_stored = |name: &str| checked.properties(name).is_some_and(|properties| properties.follows.is_some());
+        if stores(&input.from) {
             return Past::Archived;
         }
         let mut open = vec![&input.from];
@@ -270,10 +272,10 @@ impl<'a> Lowering<'a> {
         let mut is_gone = has_started;
         while let Some(name) = open.pop() {
             is_gone |= checked.is_live(name);
-            let feeders = self.network.operator(name).filter(|spec| spec.kind != "history" && seen.insert(name));
+            let feeders = self.network.operator(name).filter(|_| !reads_stored(name) && seen.insert(name));
             open.extend(feeders.into_iter().flat_map(|spec| &spec.inputs).map(|input| &input.from));
         }
-        let archive = self.network.operators.iter().find(|spec| spec.kind == "archive" && spec.inputs.contains(input));
+        let archive = self.network.operators.iter().find(|spec| spec.inputs.contains(input) && stores(&spec.name));
         if is_gone { Past::Gone(archive.map(|spec| spec.name.clone())) } else { Past::Ahead }
     }
 
@@ -284,14 +286,18 @@ impl<'a> Lowering<'a> {
             };
             Ok((property.clone(), Mapping::parse(mapping, prefixes).map_err(broken)?))
         };
-        annotations_of(&self.network, input).into_iter().map(parse).collect()
+        annotations_of(&self.network, self.catalogue, input).into_iter().map(parse).collect()
     }
 }
 
 /// A stream's own annotations, and those that it inherits for other properties.
-pub fn annotations_of<'a>(network: &'a dsm_runtime::Network, stream: &'a Input) -> Vec<&'a Annotation> {
-    let parent =
-        |input: &&Input| network.operator(&input.from).filter(|spec| HEIRS.contains(&&*spec.kind))?.inputs.first();
+pub fn annotations_of<'a>(
+    network: &'a dsm_runtime::Network,
+    catalogue: &Catalogue,
+    stream: &'a Input,
+) -> Vec<&'a Annotation> {
+    let inherits = |spec: &&OperatorSpec| catalogue.get(&spec.kind).is_some_and(|kind| kind.keeps_annotations);
+    let parent = |input: &&Input| network.operator(&input.from).filter(inherits)?.inputs.first();
     let mut found = Vec::<&Annotation>::new();
     for input in std::iter::successors(Some(stream), parent).take(network.operators.len() + 1) {
         for annotation in

@@ -9,6 +9,9 @@ use super::types::is_event;
 use dsm_runtime::expr::{Ast, BinaryOp, Calendar, Length, Syntax, quote_name};
 use dsm_runtime::{Input, OperatorSpec, Param, Span};
 
+/// The kind of operator that reads a query's `RANGE` from an archive.
+pub const HISTORY: &str = "history";
+
 /// The field that counts a stream's events, for a sequence within a length.
 const NUMBER: &str = "$number";
 /// Every combination is to match, so runs are bounded by their memory rather than by `seq`'s usual count.
@@ -104,7 +107,7 @@ impl Builder<'_, '_> {
             let mut conditions = Vec::new();
             match &query.range {
                 Some(ends) if stream.past == Past::Archived => {
-                    let mut history = spec("history", input);
+                    let mut history = spec(HISTORY, input);
                     let given = ["from", "to"]
                         .into_iter()
                         .zip(ends)

@@ -25,6 +25,7 @@ pub(crate) fn declare() -> Declaration {
             "Its input is an `archive`, and it has that stream's fields. It reads at its own pace, so it slows nothing \
              upstream. It ends when the archived stream does, or when that stream's clock reaches `to`.",
         )
+        .keeping_annotations()
         .example("since_nine = history(from: \"2027-02-03T09:00\", archive(\"air\", air));")
         .stand_in(stand_in)
         .with_all(playback::options())

@@ -27,6 +27,7 @@ pub(super) fn declare_on(disk: Arc<dyn Disk>) -> Declaration {
             "A later run appends, and its stream may have other fields. Late tuples are stored too. `history`, `replay` and \
              `dsm archive` read the folder, also while it is written.",
         )
+        .keeping_annotations()
         .example("stored = archive(\"air\", retain: 90d, max_size: \"500MB\", air);")
         .stand_in(|_| Ok(StandIn::Pass))
         .with(option("folder", Kind::Path, "The archive's own folder. It is made if need be.").positional().required())

@@ -171,6 +171,8 @@ pub struct Declaration {
     pub inputs: RangeInclusive<usize>,
     /// Whether it reads the `connected` changes of its input, which must be a source, in place of its tuples.
     pub reads_status: bool,
+    /// Whether its output has the annotations of its first input.
+    pub keeps_annotations: bool,
     /// The library that declares it; none for a built-in.
     pub plugin: Option<std::path::PathBuf>,
     pub(crate) state_version: Version,
@@ -195,6 +197,7 @@ impl Declaration {
             parameters: Vec::new(),
             inputs: 1..=1,
             reads_status: false,
+            keeps_annotations: false,
             plugin: None,
             state_version: Version::default(),
             planner: Arc::new(plan),
@@ -216,6 +219,11 @@ impl Declaration {
     /// The version of the state that it saves.
     pub fn saves_version(&self) -> u32 {
         self.state_version.number
+    }
+
+    /// Says that its output has the annotations of its first input, since it gives only tuples of that input, unchanged.
+    pub fn keeping_annotations(self) -> Self {
+        Self { keeps_annotations: true, ..self }
     }
 
     /// Sets the longer help.

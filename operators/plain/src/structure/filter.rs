@@ -9,6 +9,7 @@ pub fn declare() -> Declaration {
     Declaration::new("filter", "Passes the tuples for which a condition is true.", plan)
         .details("A condition that is null, as a comparison with a missing value is, does not pass.")
         .with(Parameter::new("where", Kind::Expr, "The condition.").positional().required())
+        .keeping_annotations()
         .example("stuffy = filter(co2 > 1000 and room != \"cellar\", air);")
 }
 
