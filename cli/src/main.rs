@@ -2,7 +2,6 @@
 
 mod commands;
 mod failure;
-mod infer;
 mod packaging;
 mod program;
 mod prompt;

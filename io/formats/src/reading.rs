@@ -41,6 +41,8 @@ pub struct Reading {
     pub zone: TimeZone,
     /// The `strptime` pattern of times, if the user gave one.
     pub time_format: Option<String>,
+    /// What the user is told to do when day and month cannot be told apart.
+    pub(super) date_advice: &'static str,
     pub(super) header: bool,
     pub(super) each: Option<Each>,
     pub(super) slots: Vec<Slot>,
@@ -137,6 +139,7 @@ impl Reading {
             separator: None,
             zone: TimeZone::UTC,
             time_format: None,
+            date_advice: r#"say which with `time_format`, as in `time_format: "%d/%m/%Y %H:%M"`"#,
             header,
             each: None,
             slots,

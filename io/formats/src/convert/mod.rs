@@ -185,7 +185,7 @@ impl Converter {
             Doubt::DecimalMark => habits.decimal_mark = Some(known.likely_mark()),
             Doubt::DayOrMonth if known.answers(doubt) => habits.day_first = known.day_first,
             Doubt::DayOrMonth => {
-                let advice = r#"say which with `time_format`, as in `time_format: "%d/%m/%Y %H:%M"`"#;
+                let advice = self.reading.date_advice;
                 return Err(Error::new(format!("day and month cannot be told apart in {}; {advice}", self.reason)));
             }
         }

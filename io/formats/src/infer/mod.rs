@@ -25,6 +25,8 @@ pub struct Sample<'a> {
     pub is_live: bool,
     /// How times are written, if the user has said.
     pub time_format: Option<&'a str>,
+    /// What the user is told to do when day and month cannot be told apart, if not to give `in` a `time_format`.
+    pub date_advice: Option<&'static str>,
 }
 
 /// What reads a sample.

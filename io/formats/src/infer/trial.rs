@@ -24,10 +24,12 @@ impl Trial<'_> {
     pub fn read(&self, fields: &[Declared]) -> Result<Read> {
         let payload = fields.iter().filter(|field| field.name != "ts").map(|field| Field::new(&field.name, field.ty));
         let reading = Schema::new(payload).and_then(|schema| Reading::new(schema, fields, self.header));
+        let reading = reading.map_err(|problem| Error::new(format!("{}: {problem}", self.sample.name)))?;
         let reading = Arc::new(Reading {
             format: Some(self.format),
             time_format: self.sample.time_format.map(String::from),
-            ..reading.map_err(|problem| Error::new(format!("{}: {problem}", self.sample.name)))?
+            date_advice: self.sample.date_advice.unwrap_or(reading.date_advice),
+            ..reading
         });
         let start = || {
             let mut decoder = Decoder::new(&reading, self.sample.name);

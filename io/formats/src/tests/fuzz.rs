@@ -76,7 +76,14 @@ fn fuzz_influx() {
 fn fuzz_infer() {
     let texts = [examples("\n"), examples("{\""), CSV.map(String::from).into()].concat();
     Fuzzer::text("infer", texts.into_iter().map(Vec::from).chain([bson()]), WORDS).run(300, |bytes| {
-        let sample = Sample { name: "in", bytes, is_whole: bytes.len() % 4 > 0, is_live: false, time_format: None };
+        let sample = Sample {
+            name: "in",
+            bytes,
+            is_whole: bytes.len() % 4 > 0,
+            is_live: false,
+            time_format: None,
+            date_advice: None,
+        };
         let Ok(inferred) = infer(sample) else { return false };
         for (field, _) in inferred.fields {
             let read = parse_declaration(&format!("{} {}", field.ty, field.name));

@@ -1,17 +1,35 @@
-//! Writes the network that `dsm infer` prints.
+//! Writes a network that reads a file or an MQTT topic, from a sample of it.
 
+mod file;
 mod listen;
 mod topics;
 
-pub use listen::listen;
-pub use topics::by_topic;
+pub use file::of_file;
+pub use listen::of_topic;
 
 use dsm_formats::Inferred;
+use dsm_runtime::Problem;
 use dsm_runtime::expr::{Declared, Selector};
 
 /// Comments line up behind declarations of at most this width.
 const MAX_ALIGNED: usize = 48;
 
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The network that listens to a topic does not compile.
+    #[error(transparent)]
+    Load(#[from] dsm_host::Error),
+    /// It compiles, but does not check where it is to run.
+    #[error("{}", .0.iter().map(Problem::to_string).collect::<Vec<_>>().join("\n"))]
+    Invalid(Vec<Problem>),
+    #[error("no message came from {0}")]
+    NoMessages(String),
+    /// The sample cannot be had, or cannot be understood.
+    #[error(transparent)]
+    Failed(#[from] dsm_runtime::Error),
+}
+
+/// A stream for the network to declare and read.
 pub struct Stream {
     pub name: String,
     pub location: String,

@@ -1,9 +1,7 @@
 //! Gathers a topic's messages, by running a network that prints them.
 
-use super::quoted;
-use crate::failure::Failure;
-use crate::terminal;
-use dsm_runtime::{Manager, Network, Options, Refusal, Status};
+use crate::{Error, Stream, quoted, topics};
+use dsm_runtime::{Log, Manager, Network, Options, Refusal, Status};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -21,7 +19,12 @@ struct Message {
     payload: Option<String>,
 }
 
-pub fn listen(location: &str, with: Option<&str>, span: Duration) -> Result<Messages, Failure> {
+/// Listens to a topic filter for a while. `with` is more options for `in`. Topics whose messages are alike share a stream.
+pub fn of_topic(location: &str, with: Option<&str>, span: Duration, log: Log) -> Result<Vec<Stream>, Error> {
+    Ok(topics::by_topic(location, &listen(location, with, span, log)?))
+}
+
+fn listen(location: &str, with: Option<&str>, span: Duration, log: Log) -> Result<Messages, Error> {
     let catalogue = dsm_host::catalogue();
     let with = with.map(|with| format!(", {with}")).unwrap_or_default();
     let text = format!(
@@ -31,15 +34,13 @@ pub fn listen(location: &str, with: Option<&str>, span: Duration) -> Result<Mess
     );
     let network: Network = dsm_host::network_of_text(&text, &catalogue)?;
     let printed = Arc::new(Mutex::new(Vec::new()));
-    let options = Options { stdout: Some(printed.clone()), log: Arc::new(terminal::say), ..Options::default() };
+    let options = Options { stdout: Some(printed.clone()), log: log.clone(), ..Options::default() };
     let mut manager = Manager::new(catalogue, options);
     manager.apply(&network).map_err(|refusal| match refusal {
-        Refusal::Invalid(problems) => {
-            Failure::usage(problems.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"))
-        }
-        Refusal::Failed(error) => Failure::running(error),
+        Refusal::Invalid(problems) => Error::Invalid(problems),
+        Refusal::Failed(error) => Error::Failed(error),
     })?;
-    terminal::say(&format!("listening to {location} for {} s", span.as_secs()));
+    log(&format!("listening to {location} for {} s", span.as_secs()));
     let handle = manager.handle();
     let start = Instant::now();
     while manager.poll() == Status::Running {
@@ -48,7 +49,7 @@ pub fn listen(location: &str, with: Option<&str>, span: Duration) -> Result<Mess
         }
         handle.wait(Duration::from_millis(50));
     }
-    manager.finish().map_err(Failure::running)?;
+    manager.finish()?;
     let mut messages = Messages::new();
     for Message { topic, payload } in serde_json::Deserializer::from_slice(&printed.lock()).into_iter().flatten() {
         payload
@@ -57,9 +58,7 @@ pub fn listen(location: &str, with: Option<&str>, span: Duration) -> Result<Mess
             .for_each(|text| messages.entry(topic.clone()).or_default().push(text));
     }
     if messages.is_empty() {
-        return Err(Failure::running(format_args!(
-            "no message came from {location}; end the topic with /# to take in those below it, or give more --seconds"
-        )));
+        return Err(Error::NoMessages(location.into()));
     }
     Ok(messages)
 }

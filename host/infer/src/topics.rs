@@ -24,7 +24,7 @@ fn object(payload: &str) -> Option<Map<String, Json>> {
 }
 
 /// The streams with the most messages come first.
-pub fn by_topic(location: &str, messages: &Messages) -> Vec<Stream> {
+pub(crate) fn by_topic(location: &str, messages: &Messages) -> Vec<Stream> {
     let mut alike = BTreeMap::<_, Vec<&str>>::new();
     for (topic, payloads) in messages {
         let keys: BTreeSet<_> = payloads.iter().filter_map(|text| object(text)).flatten().map(|(key, _)| key).collect();
@@ -81,7 +81,14 @@ fn stream(broker: &str, topics: &[&str], is_bare: bool, messages: &Messages, ear
     let record = |text: &String| if is_bare { Some(json!({ "value": text })) } else { object(text).map(Json::Object) };
     let records = topics.iter().flat_map(|&topic| &messages[topic]).filter_map(record);
     let lines: String = records.map(|record| format!("{record}\n")).collect();
-    let sample = Sample { name: "", bytes: lines.as_bytes(), is_whole: true, is_live: true, time_format: None };
+    let sample = Sample {
+        name: "",
+        bytes: lines.as_bytes(),
+        is_whole: true,
+        is_live: true,
+        time_format: None,
+        date_advice: None,
+    };
     let (mut inferred, filter) = (infer(sample).ok()?, filter(topics));
     if is_bare {
         inferred.fields[0].0.from = Selector::Special("payload".into(), None);
