@@ -14,7 +14,7 @@ const SCALES: [f64; 10] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9];
 const GREATEST_RATIO: usize = 256;
 
 #[derive(Serialize, Deserialize)]
-struct Table<'a> {
+struct ColumnTable<'a> {
     marks: Vec<Mark>,
     /// Differences.
     stamps: Vec<i64>,
@@ -50,7 +50,7 @@ pub(super) fn pack(rows: &Rows) -> postcard::Result<Vec<u8>> {
     for (_, tuple) in rows.iter() {
         cells.iter_mut().zip(tuple.cells(&rows.schema).skip(1)).for_each(|(column, cell)| column.push(cell));
     }
-    let table = Table {
+    let table = ColumnTable {
         marks: rows.marks.clone(),
         stamps: differences(rows.iter().map(|(_, tuple)| tuple.ts())),
         columns: cells.iter().zip(fields).map(|(cells, field)| column(cells, field.ty)).collect(),
@@ -110,7 +110,7 @@ pub(super) fn unpack(packed: &[u8], first: u64, schema: &Schema) -> Option<Rows>
         return None;
     }
     let bytes = lz4_flex::block::decompress(compressed, size).ok()?;
-    let Table { marks, stamps, columns } = postcard::from_bytes(&bytes).ok()?;
+    let ColumnTable { marks, stamps, columns } = postcard::from_bytes(&bytes).ok()?;
     let in_range = |ms: i64| (time::MIN..=time::MAX).contains(&ms);
     let marked_well = marks.is_sorted_by_key(|(index, _)| *index) && marks.iter().all(|(_, clock)| in_range(*clock));
     if columns.len() != schema.payload().len() || !marked_well || !sums(&stamps).all(in_range) {

@@ -2,7 +2,7 @@
 
 use super::Folder;
 use super::rows::Rows;
-use super::store::{Feeder, Settings, Store};
+use super::store::{Appender, Settings, Store};
 use super::writer::{LOCK, Position, Retention};
 use dsm_runtime::disk::{Disk, RealDisk};
 use dsm_runtime::simulation::StandIn;
@@ -64,14 +64,14 @@ struct Archive {
     settings: Settings,
     /// The tuples of the batch in hand.
     pending: Rows,
-    link: Option<(Arc<Store>, Feeder)>,
+    link: Option<(Arc<Store>, Appender)>,
     /// The stream's first clock, until it has been stored with a tuple.
     began: Option<i64>,
     finished: bool,
 }
 
 impl Archive {
-    fn link(&mut self) -> Result<&mut (Arc<Store>, Feeder)> {
+    fn link(&mut self) -> Result<&mut (Arc<Store>, Appender)> {
         self.link.as_mut().ok_or_else(|| Error::new("the archive is not open"))
     }
 }
@@ -85,8 +85,8 @@ impl Operator for Archive {
 
     fn open(&mut self, context: &Context) -> Result<()> {
         let store = Store::open(&self.folder, context)?;
-        let feeder = store.feeder(self.settings, &context.reporter);
-        self.link = Some((store, feeder));
+        let appender = store.appender(self.settings, &context.reporter);
+        self.link = Some((store, appender));
         Ok(())
     }
 
@@ -108,8 +108,8 @@ impl Operator for Archive {
     }
 
     fn settled(&mut self, out: &Output) {
-        if let Some((_, feeder)) = &mut self.link {
-            feeder.append(&self.pending, self.began, out.clock().ms());
+        if let Some((_, appender)) = &mut self.link {
+            appender.append(&self.pending, self.began, out.clock().ms());
             self.finished &= self.pending.len() == 0;
             self.pending.clear();
         }
@@ -118,8 +118,8 @@ impl Operator for Archive {
     fn finish(&mut self, _: &mut Table<()>, out: &mut Output) -> Result<()> {
         self.settled(out);
         self.finished = true;
-        let (store, feeder) = self.link()?;
-        feeder.end();
+        let (store, appender) = self.link()?;
+        appender.end();
         store.flush()
     }
 
@@ -139,11 +139,11 @@ impl Operator for Archive {
     fn restore(&mut self, saved: &[u8]) -> Result<()> {
         let ((position, clock), began, finished): ((Position, i64), _, _) = postcard::from_bytes(saved)?;
         (self.began, self.finished) = (began, finished);
-        let (store, feeder) = self.link()?;
+        let (store, appender) = self.link()?;
         store.go_back(position)?;
-        feeder.announce(began, clock);
+        appender.announce(began, clock);
         if finished {
-            feeder.end();
+            appender.end();
         }
         Ok(())
     }

@@ -18,7 +18,7 @@ pub(super) fn options() -> [Parameter; 3] {
 
 /// Where a playback stands, as a checkpoint holds it.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub(super) struct Place {
+pub(super) struct PlaybackPosition {
     /// The sequence number of the next tuple to look at.
     pub next: u64,
     /// The tuples from this number on came while it ran, so the first of them beyond the range ends it.
@@ -31,7 +31,7 @@ pub(super) struct Place {
 pub(super) struct Playback {
     pub schema: Schema,
     pub span: Span,
-    pub place: Place,
+    pub place: PlaybackPosition,
     /// The field that takes the sequence number.
     numbered: Option<usize>,
     clocked: bool,
@@ -49,7 +49,7 @@ impl Playback {
         let numbered = sequence.is_some().then_some(fields.fields().len());
         let schema = Schema::new(fields.payload().iter().cloned().chain(sequence))
             .map_err(|problem| problem.in_parameter("sequence"))?;
-        let place = Place { live_from: u64::MAX, ..Place::default() };
+        let place = PlaybackPosition { live_from: u64::MAX, ..PlaybackPosition::default() };
         Ok(Self { schema, span, place, numbered, clocked: true, rows: None, scan: None, misfits: Vec::new() })
     }
 

@@ -34,7 +34,7 @@ pub(super) struct Settings {
 #[derive(Default)]
 struct Stores(Mutex<HashMap<PathBuf, Weak<Store>>>);
 
-struct State {
+struct StoreState {
     /// Blocks that wait for the disk, oldest first.
     full: VecDeque<Arc<Rows>>,
     filling: Option<Rows>,
@@ -58,7 +58,7 @@ struct State {
 }
 
 struct Shared {
-    state: Mutex<State>,
+    state: Mutex<StoreState>,
     work: Condvar,
     done: Condvar,
     writer: Mutex<Writer>,
@@ -126,7 +126,7 @@ impl Store {
             return Ok(store);
         }
         let writer = Writer::open(folder.clone(), &warner(&context.reporter))?;
-        let state = State {
+        let state = StoreState {
             full: VecDeque::new(),
             filling: None,
             waiting: 0,
@@ -163,11 +163,11 @@ impl Store {
         &self.shared.folder
     }
 
-    /// The stream has not ended while any feeder lasts. Its settings apply from its first use, so a change that is refused
+    /// The stream has not ended while any appender lasts. Its settings apply from its first use, so a change that is refused
     /// alters nothing.
-    pub fn feeder(&self, settings: Settings, reporter: &Reporter) -> Feeder {
+    pub fn appender(&self, settings: Settings, reporter: &Reporter) -> Appender {
         self.shared.state.lock().feeders += 1;
-        Feeder { shared: self.shared.clone(), unused: Some((settings, reporter.clone())), counted: true }
+        Appender { shared: self.shared.clone(), unused: Some((settings, reporter.clone())), counted: true }
     }
 
     pub fn follower(&self, waker: &Waker) -> Arc<Follower> {
@@ -265,13 +265,13 @@ impl Drop for Store {
 }
 
 /// The right to append.
-pub(super) struct Feeder {
+pub(super) struct Appender {
     shared: Arc<Shared>,
     unused: Option<(Settings, Reporter)>,
     counted: bool,
 }
 
-impl Feeder {
+impl Appender {
     /// Appends tuples, if there are any, and then says where the stream stands.
     pub fn append(&mut self, rows: &Rows, began: Option<i64>, clock: i64) {
         let mut state = self.shared.state.lock();
@@ -305,13 +305,13 @@ impl Feeder {
     }
 }
 
-impl Drop for Feeder {
+impl Drop for Appender {
     fn drop(&mut self) {
         self.end();
     }
 }
 
-impl State {
+impl StoreState {
     fn unwritten(&self) -> impl Iterator<Item = &Rows> {
         self.full.iter().map(Arc::as_ref).chain(&self.filling)
     }
@@ -342,14 +342,14 @@ impl Shared {
         format!("the archive {}", self.folder.path.display())
     }
 
-    fn write_by(&self, state: &mut State, time: Instant) {
+    fn write_by(&self, state: &mut StoreState, time: Instant) {
         if state.due.is_none_or(|due| time < due) {
             state.due = Some(time);
             self.work.notify_one();
         }
     }
 
-    fn make_room(&self, state: &mut MutexGuard<'_, State>) {
+    fn make_room(&self, state: &mut MutexGuard<'_, StoreState>) {
         while state.waiting >= MAX_WAITING {
             if state.failure.is_none() {
                 self.write_by(state, Instant::now());
@@ -376,7 +376,7 @@ impl Shared {
         }
     }
 
-    fn write(&self, state: &mut MutexGuard<'_, State>) {
+    fn write(&self, state: &mut MutexGuard<'_, StoreState>) {
         let filling = state.filling.take();
         state.full.extend(filling.map(Arc::new));
         state.due = None;

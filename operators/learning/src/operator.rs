@@ -10,7 +10,7 @@ use dsm_runtime::{Operator, Output, Reporter, Result, Timing, Type};
 use serde::{Deserialize, Serialize};
 
 /// What is learned, from what, and how.
-pub struct Lesson {
+pub struct Task {
     pub label: Column,
     pub numeric: Vec<Column>,
     pub nominal: Vec<Column>,
@@ -37,7 +37,7 @@ pub struct Model {
 }
 
 pub struct Dtree {
-    lesson: Lesson,
+    task: Task,
     layout: Layout,
     key: Key,
     reader: Reader,
@@ -47,7 +47,7 @@ pub struct Dtree {
     scratch: Scratch,
 }
 
-impl Lesson {
+impl Task {
     /// The label and the nominal features, in the order of a model's dictionaries.
     fn named(&self) -> impl Iterator<Item = &Column> {
         std::iter::once(&self.label).chain(&self.nominal)
@@ -55,36 +55,36 @@ impl Lesson {
 }
 
 impl Model {
-    fn extend(&mut self, lesson: &Lesson) {
-        self.dictionaries.resize_with(1 + lesson.nominal.len(), Dictionary::default);
-        let mut sizes = lesson.named().zip(&self.dictionaries).map(|(column, met)| column.names(met).len() as u64);
+    fn extend(&mut self, task: &Task) {
+        self.dictionaries.resize_with(1 + task.nominal.len(), Dictionary::default);
+        let mut sizes = task.named().zip(&self.dictionaries).map(|(column, met)| column.names(met).len() as u64);
         let extent = Extent {
             classes: sizes.next().unwrap_or(0),
             values: sizes.sum(),
-            numeric: lesson.numeric.len() as u64,
-            nominal: lesson.nominal.len() as u64,
+            numeric: task.numeric.len() as u64,
+            nominal: task.nominal.len() as u64,
             names: self.names,
         };
-        self.tree.extend(extent, &lesson.settings);
+        self.tree.extend(extent, &task.settings);
     }
 
     /// The number of the class (slot 0) or of a nominal value. Only a tuple that `teaches` can bring a new one.
     #[inline]
-    fn number(&mut self, lesson: &Lesson, slot: usize, row: &Row<'_>, teaches: bool, out: &Output) -> Option<u16> {
-        let column = if slot == 0 { &lesson.label } else { &lesson.nominal[slot - 1] };
+    fn number(&mut self, task: &Task, slot: usize, row: &Row<'_>, teaches: bool, out: &Output) -> Option<u16> {
+        let column = if slot == 0 { &task.label } else { &task.nominal[slot - 1] };
         let cell = column.cell(row)?;
         column.names(&self.dictionaries[slot]).find(name_of(cell)).or_else(|| {
             let refuse = |reason: &str| refuse(column, cell, slot == 0, reason, out.reporter());
             match column.listed {
                 Some(_) => refuse("is not among its listed values"),
-                None if teaches => self.admit(lesson, slot, name_of(cell)).map_or_else(|reason| refuse(&reason), Some),
+                None if teaches => self.admit(task, slot, name_of(cell)).map_or_else(|reason| refuse(&reason), Some),
                 None => None,
             }
         })
     }
 
     #[cold]
-    fn admit(&mut self, lesson: &Lesson, slot: usize, name: &[u8]) -> std::result::Result<u16, String> {
+    fn admit(&mut self, task: &Task, slot: usize, name: &[u8]) -> std::result::Result<u16, String> {
         let (most, what) = if slot == 0 { (MAX_CLASSES, "classes") } else { (MAX_VALUES, "values") };
         if name.len() > LONGEST {
             return Err(format!("is longer than {LONGEST} bytes"));
@@ -92,12 +92,12 @@ impl Model {
         if self.dictionaries[slot].len() == most {
             return Err(format!("is past the limit of {most} {what}"));
         }
-        if !self.tree.can_afford(self.names + Dictionary::price(name), slot == 0, &lesson.settings) {
+        if !self.tree.can_afford(self.names + Dictionary::price(name), slot == 0, &task.settings) {
             return Err("does not fit in `memory:`".into());
         }
         self.names += Dictionary::price(name);
         let number = self.dictionaries[slot].add(name);
-        self.extend(lesson);
+        self.extend(task);
         Ok(number)
     }
 }
@@ -114,9 +114,9 @@ fn refuse(column: &Column, cell: Cell<'_>, is_label: bool, reason: &str, reporte
 }
 
 impl Dtree {
-    pub fn new(lesson: Lesson, layout: Layout, key: Key, reader: Reader) -> Self {
-        let (numeric, nominal) = (vec![0.0; lesson.numeric.len()], vec![0; lesson.nominal.len()]);
-        Self { lesson, layout, key, reader, totals: Totals::default(), numeric, nominal, scratch: Scratch::default() }
+    pub fn new(task: Task, layout: Layout, key: Key, reader: Reader) -> Self {
+        let (numeric, nominal) = (vec![0.0; task.numeric.len()], vec![0; task.nominal.len()]);
+        Self { task, layout, key, reader, totals: Totals::default(), numeric, nominal, scratch: Scratch::default() }
     }
 }
 
@@ -128,22 +128,22 @@ impl Operator for Dtree {
     }
 
     fn tuple(&mut self, _: usize, tuple: Tuple<'_>, table: &mut Table<Model>, out: &mut Output) -> Result<()> {
-        let (lesson, width) = (&self.lesson, self.reader.schema().fields().len());
+        let (task, width) = (&self.task, self.reader.schema().fields().len());
         let row = self.reader.read(tuple);
         let id = table.entry(self.key.of(&row));
         let model = table.get_mut(id);
         if model.dictionaries.is_empty() {
-            model.extend(lesson);
+            model.extend(task);
         }
-        let class = model.number(lesson, 0, &row, true, out).map(usize::from);
-        for (x, column) in self.numeric.iter_mut().zip(&lesson.numeric) {
+        let class = model.number(task, 0, &row, true, out).map(usize::from);
+        for (x, column) in self.numeric.iter_mut().zip(&task.numeric) {
             *x = column.cell(&row).and_then(Cell::float).map_or(f64::NAN, |x| x.clamp(-GREATEST, GREATEST));
         }
         for (index, value) in self.nominal.iter_mut().enumerate() {
-            *value = model.number(lesson, index + 1, &row, class.is_some(), out).unwrap_or(MISSING);
+            *value = model.number(task, index + 1, &row, class.is_some(), out).unwrap_or(MISSING);
         }
         let (sample, was_squeezed) = (Sample { numeric: &self.numeric, nominal: &self.nominal }, model.tree.squeezed);
-        let vote = model.tree.visit(sample, class, &lesson.settings, &mut self.scratch);
+        let vote = model.tree.visit(sample, class, &task.settings, &mut self.scratch);
         if model.tree.squeezed != was_squeezed {
             let message = || "a tree has filled its `memory:`, so its least promising leaves stop growing".into();
             out.reporter().warn("squeezed", message);
@@ -156,10 +156,10 @@ impl Operator for Dtree {
         };
         if let Some(vote) = vote {
             let classes = &model.dictionaries[0];
-            lesson.label.write(classes, vote.class, self.layout.prediction, &mut writer);
+            task.label.write(classes, vote.class, self.layout.prediction, &mut writer);
             writer.float(vote.confidence);
             if let Some(ty) = self.layout.declared {
-                lesson.label.write(classes, vote.class, ty, &mut writer);
+                task.label.write(classes, vote.class, ty, &mut writer);
             }
             if let Some(class) = class {
                 model.score.add(vote.class, class, &mut self.totals);
@@ -190,11 +190,11 @@ impl Operator for Dtree {
             "tested": score.totals.tested,
             "accuracy": score.totals.accuracy(),
             "kappa": score.totals.kappa(),
-            "nodes": tree.census.nodes,
-            "active": tree.census.active,
-            "replaced": tree.census.replaced,
+            "nodes": tree.node_counts.nodes,
+            "active": tree.node_counts.active,
+            "replaced": tree.node_counts.replaced,
             "memory": tree.bytes(),
-            "rules": super::rules::of(&self.lesson, dictionaries, &tree.root),
+            "rules": super::rules::of(&self.task, dictionaries, &tree.root),
         })
     }
 }

@@ -1,7 +1,7 @@
 //! The declaration of `dtree`, and the check of its two forms.
 
 use super::column::{Column, Listed, MAX_CLASSES, MAX_VALUES};
-use super::operator::{Dtree, Layout, Lesson};
+use super::operator::{Dtree, Layout, Task};
 use super::tree::{LeafKind, Settings};
 use dsm_runtime::expr::{Ast, Syntax};
 use dsm_runtime::tuple::Reader;
@@ -37,13 +37,13 @@ pub fn declare() -> Declaration {
 
 fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     let input = args.input();
-    let lesson = if args.snippets("attributes").is_empty() { named_form(args)? } else { paper_form(args)? };
-    let (layout, output) = output(args, &lesson.label)?;
-    let operator = Dtree::new(lesson, layout, args.key(input)?, Reader::new(input));
+    let task = if args.snippets("attributes").is_empty() { named_form(args)? } else { paper_form(args)? };
+    let (layout, output) = output(args, &task.label)?;
+    let operator = Dtree::new(task, layout, args.key(input)?, Reader::new(input));
     Ok(Plan::operator(operator, [output]).keyed(&["prediction", "confidence"]).named_fields_only())
 }
 
-fn named_form(args: &Args<'_>) -> Result<Lesson, Problem> {
+fn named_form(args: &Args<'_>) -> Result<Task, Problem> {
     let input = args.input();
     let column = |index: usize| {
         let Field { name, ty, .. } = input.fields()[index].clone();
@@ -72,10 +72,10 @@ fn named_form(args: &Args<'_>) -> Result<Lesson, Problem> {
         }
     }
     let (numeric, nominal) = features.into_iter().partition(|feature| feature.ty.is_number());
-    Ok(Lesson { label, numeric, nominal, settings: settings(args, &[])? })
+    Ok(Task { label, numeric, nominal, settings: settings(args, &[])? })
 }
 
-fn paper_form(args: &Args<'_>) -> Result<Lesson, Problem> {
+fn paper_form(args: &Args<'_>) -> Result<Task, Problem> {
     let all = args.snippets("attributes");
     let is_attribute = |snippet: &&Snippet| matches!(snippet.ast.syntax, Syntax::Object(_));
     let (features, rest) = all.split_at(all.iter().take_while(is_attribute).count());
@@ -98,7 +98,7 @@ fn paper_form(args: &Args<'_>) -> Result<Lesson, Problem> {
         nominal.push(column);
     }
     let label = nominal.remove(features.len());
-    Ok(Lesson { label, numeric: Vec::new(), nominal, settings: settings(args, numbers)? })
+    Ok(Task { label, numeric: Vec::new(), nominal, settings: settings(args, numbers)? })
 }
 
 /// `{"NAME": ["X", "Y"]}`, which is what mDSL makes of `"NAME" {"X", "Y"}`.

@@ -2,7 +2,7 @@
 
 use super::column::Column;
 use super::dictionary::Dictionary;
-use super::operator::Lesson;
+use super::operator::Task;
 use super::tree::{Body, Leaf, Node, Test};
 use dsm_runtime::Value;
 use dsm_runtime::expr::quote_name;
@@ -10,7 +10,7 @@ use dsm_runtime::expr::quote_name;
 const MOST_RULES: usize = 500;
 
 struct Rules<'a> {
-    lesson: &'a Lesson,
+    task: &'a Task,
     dictionaries: &'a [Dictionary],
     /// The tests on the way to the current node, each with the branch taken.
     path: Vec<(Test, usize)>,
@@ -18,8 +18,8 @@ struct Rules<'a> {
     left_out: usize,
 }
 
-pub fn of(lesson: &Lesson, dictionaries: &[Dictionary], root: &Node) -> Vec<String> {
-    let mut rules = Rules { lesson, dictionaries, path: Vec::new(), rules: Vec::new(), left_out: 0 };
+pub fn of(task: &Task, dictionaries: &[Dictionary], root: &Node) -> Vec<String> {
+    let mut rules = Rules { task, dictionaries, path: Vec::new(), rules: Vec::new(), left_out: 0 };
     rules.descend(root);
     rules.rules.extend((rules.left_out > 0).then(|| format!("and {} more", rules.left_out)));
     rules.rules
@@ -41,7 +41,7 @@ impl Rules<'_> {
     }
 
     fn rule(&self, leaf: &Leaf) -> Option<String> {
-        let (vote, label) = (leaf.majority()?, &self.lesson.label);
+        let (vote, label) = (leaf.majority()?, &self.task.label);
         let conditions: Vec<String> = (0..self.path.len()).filter_map(|step| self.condition(step)).collect();
         Some(format!(
             "if {} then {} = {} ({:.0}% of {:.0}{})",
@@ -50,7 +50,7 @@ impl Rules<'_> {
             self.value(label, 0, vote.class),
             vote.confidence * 100.0,
             leaf.weights.iter().sum::<f64>(),
-            if leaf.uses_bayes(self.lesson.settings.leaf) { ", refined by naive Bayes" } else { "" },
+            if leaf.uses_bayes(self.task.settings.leaf) { ", refined by naive Bayes" } else { "" },
         ))
     }
 
@@ -60,11 +60,11 @@ impl Rules<'_> {
             (Test::Threshold(feature, threshold), side) => {
                 let same =
                     |later: &(Test, usize)| matches!(*later, (Test::Threshold(f, _), s) if (f, s) == (feature, side));
-                let (name, sign) = (quote_name(&self.lesson.numeric[feature].name), ["<=", ">"][side]);
+                let (name, sign) = (quote_name(&self.task.numeric[feature].name), ["<=", ">"][side]);
                 (!self.path[step + 1..].iter().any(same)).then(|| format!("{name} {sign} {}", Value::Float(threshold)))
             }
             (Test::Value(feature), value) => {
-                let column = &self.lesson.nominal[feature];
+                let column = &self.task.nominal[feature];
                 Some(format!("{} == {}", quote_name(&column.name), self.value(column, feature + 1, value)))
             }
         }

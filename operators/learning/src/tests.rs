@@ -154,9 +154,9 @@ fn a_vote_never_depends_on_the_label_or_on_a_restore_and_the_budget_holds() {
             nodes += 1;
             active += u64::from(matches!(&node.body, Body::Leaf(leaf) if leaf.evidence.is_some()));
         });
-        assert_eq!((nodes, active), (tree.census.nodes, tree.census.active));
+        assert_eq!((nodes, active), (tree.node_counts.nodes, tree.node_counts.active));
         assert_eq!(tree.squeezed, memory < 1 << 24);
-        assert!(nodes > 10 && (tree.census.replaced > 0) == drift, "{:?}", tree.census);
+        assert!(nodes > 10 && (tree.node_counts.replaced > 0) == drift, "{:?}", tree.node_counts);
     }
 }
 
@@ -170,7 +170,7 @@ fn a_leaf_splits_when_the_hoeffding_bound_allows() {
         let split_at = (1..200).find(|n| {
             let sample = Sample { numeric: &[], nominal: &[n % 2, n % 2 * copy] };
             tree.visit(sample, Some(usize::from(n % 2)), &settings, &mut scratch);
-            tree.census.nodes > 1
+            tree.node_counts.nodes > 1
         });
         assert_eq!(split_at, Some(expected));
     }

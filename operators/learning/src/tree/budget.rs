@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 /// What a tree holds, rivals included.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Census {
+pub struct NodeCounts {
     pub nodes: u64,
     /// The leaves that gather evidence.
     pub active: u64,
@@ -30,7 +30,7 @@ pub struct Extent {
 
 /// What each part of a tree costs, in bytes.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Prices {
+pub struct NodeSizes {
     node: u64,
     evidence: u64,
     names: u64,
@@ -38,7 +38,7 @@ pub struct Prices {
     pub most_nodes: u64,
 }
 
-impl Prices {
+impl NodeSizes {
     pub fn new(extent: Extent, drift: bool, memory: u64) -> Self {
         let node = 112 + 8 * extent.classes + if drift { 128 + 8 * MAX_BUCKETS as u64 } else { 0 };
         let summary = 88 + 40 * extent.numeric + 48 * extent.nominal + 8 * extent.values;
@@ -47,19 +47,19 @@ impl Prices {
     }
 
     #[inline]
-    pub fn bytes(&self, census: &Census) -> u64 {
-        self.names + census.nodes * self.node + census.active * self.evidence
+    pub fn bytes(&self, node_counts: &NodeCounts) -> u64 {
+        self.names + node_counts.nodes * self.node + node_counts.active * self.evidence
     }
 
     /// The bytes with these names and no leaf active.
-    pub fn least(&self, names: u64, new_class: bool, census: &Census) -> u64 {
-        names + census.nodes * (self.node + 8 * u64::from(new_class))
+    pub fn least(&self, names: u64, new_class: bool, node_counts: &NodeCounts) -> u64 {
+        names + node_counts.nodes * (self.node + 8 * u64::from(new_class))
     }
 
     /// Leaves the most promising leaves active, with an eighth of the room to spare so that this is seldom needed.
     #[cold]
-    pub fn review(&self, root: &mut Node, census: &mut Census, memory: u64) {
-        let room = memory.saturating_sub(self.bytes(&Census { active: 0, ..*census })) / self.evidence;
+    pub fn review(&self, root: &mut Node, node_counts: &mut NodeCounts, memory: u64) {
+        let room = memory.saturating_sub(self.bytes(&NodeCounts { active: 0, ..*node_counts })) / self.evidence;
         let mut ranked = Vec::new();
         root.each(&mut |node| {
             if let Body::Leaf(leaf) = &node.body {
@@ -67,9 +67,9 @@ impl Prices {
             }
         });
         ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
-        census.active = (room - room / 8).min(ranked.len() as u64);
+        node_counts.active = (room - room / 8).min(ranked.len() as u64);
         let mut chosen = vec![false; ranked.len()];
-        ranked[..census.active as usize].iter().for_each(|&(_, index)| chosen[index] = true);
+        ranked[..node_counts.active as usize].iter().for_each(|&(_, index)| chosen[index] = true);
         let mut chosen = chosen.into_iter();
         root.each(&mut |node| {
             if let Body::Leaf(leaf) = &mut node.body {

@@ -11,12 +11,12 @@ mod leaf;
 mod node;
 mod split;
 
-pub use budget::{Census, Extent};
+pub use budget::{Extent, NodeCounts};
 pub use leaf::Leaf;
 pub use node::{Body, Node};
 pub use split::Test;
 
-use budget::Prices;
+use budget::NodeSizes;
 use node::Walk;
 use serde::{Deserialize, Serialize};
 
@@ -88,35 +88,41 @@ pub struct Scratch {
 #[derive(Serialize, Deserialize)]
 pub struct Tree {
     pub root: Node,
-    pub census: Census,
+    pub node_counts: NodeCounts,
     /// How many labels it has learned from.
     pub learned: u64,
     /// Whether it has ever reached its budget.
     pub squeezed: bool,
-    prices: Prices,
+    node_sizes: NodeSizes,
 }
 
 impl Default for Tree {
     fn default() -> Self {
-        let census = Census { nodes: 1, active: 1, replaced: 0 };
-        Self { root: Node::leaf(Vec::new()), census, learned: 0, squeezed: false, prices: Prices::default() }
+        let node_counts = NodeCounts { nodes: 1, active: 1, replaced: 0 };
+        Self {
+            root: Node::leaf(Vec::new()),
+            node_counts,
+            learned: 0,
+            squeezed: false,
+            node_sizes: NodeSizes::default(),
+        }
     }
 }
 
 impl Tree {
     /// Must be called before it learns a class or a value that is new.
     pub fn extend(&mut self, extent: Extent, settings: &Settings) {
-        self.prices = Prices::new(extent, settings.drift, settings.memory);
+        self.node_sizes = NodeSizes::new(extent, settings.drift, settings.memory);
     }
 
     /// Whether names of this size, and perhaps one more class, fit. Names may take a quarter of the budget.
     pub fn can_afford(&self, names: u64, new_class: bool, settings: &Settings) -> bool {
-        names <= settings.memory / 4 && self.prices.least(names, new_class, &self.census) <= settings.memory
+        names <= settings.memory / 4 && self.node_sizes.least(names, new_class, &self.node_counts) <= settings.memory
     }
 
     /// The memory that counts against its budget.
     pub fn bytes(&self) -> u64 {
-        self.prices.bytes(&self.census)
+        self.node_sizes.bytes(&self.node_counts)
     }
 
     /// Predicts, and then learns the class if there is one. The prediction never depends on it.
@@ -128,15 +134,16 @@ impl Tree {
         settings: &Settings,
         scratch: &mut Scratch,
     ) -> Option<Vote> {
-        let (census, most_nodes) = (&mut self.census, self.prices.most_nodes);
-        let vote =
-            self.root.visit(&mut Walk { sample, class, settings, scratch, census, most_nodes, in_rival: false }, 0);
+        let (node_counts, most_nodes) = (&mut self.node_counts, self.node_sizes.most_nodes);
+        let vote = self
+            .root
+            .visit(&mut Walk { sample, class, settings, scratch, node_counts, most_nodes, in_rival: false }, 0);
         if class.is_some() {
             self.learned += 1;
-            let over = self.bytes() > settings.memory && self.census.active > 0;
+            let over = self.bytes() > settings.memory && self.node_counts.active > 0;
             if over || self.squeezed && self.learned.is_multiple_of(REVIEW_PERIOD) {
                 self.squeezed = true;
-                self.prices.review(&mut self.root, &mut self.census, settings.memory);
+                self.node_sizes.review(&mut self.root, &mut self.node_counts, settings.memory);
             }
         }
         vote

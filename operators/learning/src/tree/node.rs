@@ -1,7 +1,7 @@
 //! The walk of one sample down the tree: it votes, learns, splits leaves and replaces subtrees that have gone stale.
 
 use super::adwin::Adwin;
-use super::budget::Census;
+use super::budget::NodeCounts;
 use super::leaf::Leaf;
 use super::split::{self, Test};
 use super::{MAX_DEPTH, Sample, Scratch, Settings, Vote};
@@ -16,7 +16,7 @@ const TRIAL_DELTA: f64 = 0.05;
 pub struct Node {
     pub body: Body,
     /// Only with `drift`, from the node's first label on.
-    pub watch: Option<Box<Watch>>,
+    pub watch: Option<Box<DriftMonitor>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -42,7 +42,7 @@ pub struct Branch {
 
 /// A subtree's recent errors, and the subtree that has been growing beside it since they rose.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Watch {
+pub struct DriftMonitor {
     errors: Adwin,
     pub rival: Option<Node>,
 }
@@ -53,7 +53,7 @@ pub struct Walk<'a> {
     pub class: Option<usize>,
     pub settings: &'a Settings,
     pub scratch: &'a mut Scratch,
-    pub census: &'a mut Census,
+    pub node_counts: &'a mut NodeCounts,
     /// How many nodes the budget has room for.
     pub most_nodes: u64,
     /// Whether it is inside a rival, which has no rivals of its own.
@@ -64,12 +64,12 @@ impl Walk<'_> {
     /// A third of the room is kept for rivals, so that a full tree can still follow drift.
     fn has_room(&self, nodes: usize, for_rival: bool) -> bool {
         let most = if self.settings.drift && !for_rival { self.most_nodes * 2 / 3 } else { self.most_nodes };
-        self.census.nodes + nodes as u64 <= most
+        self.node_counts.nodes + nodes as u64 <= most
     }
 
     fn new_leaf(&mut self, weights: Vec<f64>) -> Node {
-        self.census.nodes += 1;
-        self.census.active += 1;
+        self.node_counts.nodes += 1;
+        self.node_counts.active += 1;
         Node::leaf(weights)
     }
 }
@@ -100,7 +100,7 @@ impl Node {
     /// The Hoeffding adaptive tree (Bifet and Gavaldà, 2009). A rival's vote counts while it has the fewer errors.
     fn watch(&mut self, own: Option<Vote>, walk: &mut Walk<'_>, depth: usize) -> Option<Vote> {
         let mut vote = own;
-        if let Some(Watch { errors, rival: Some(rival) }) = self.watch.as_deref_mut() {
+        if let Some(DriftMonitor { errors, rival: Some(rival) }) = self.watch.as_deref_mut() {
             let leads = rival.watch.as_ref().is_some_and(|watch| watch.errors.rate() < errors.rate());
             walk.in_rival = true;
             vote = rival.visit(walk, depth).filter(|_| leads).or(own);
@@ -116,7 +116,7 @@ impl Node {
     }
 
     fn judge(&mut self, worse: bool, walk: &mut Walk<'_>) {
-        let Some(Watch { errors, rival }) = self.watch.as_deref_mut() else { return };
+        let Some(DriftMonitor { errors, rival }) = self.watch.as_deref_mut() else { return };
         let Some(theirs) = rival.as_ref().and_then(|rival| rival.watch.as_ref()).map(|watch| &watch.errors) else {
             if worse && rival.is_none() && walk.has_room(1, true) {
                 *rival = Some(walk.new_leaf(Vec::new()));
@@ -131,13 +131,13 @@ impl Node {
         let Some(mut loser) = rival.take_if(|_| settled || worse && lead <= 0.0) else { return };
         if lead > 0.0 {
             std::mem::swap(self, &mut loser);
-            walk.census.replaced += 1;
+            walk.node_counts.replaced += 1;
         } else if worse {
             *rival = Some(walk.new_leaf(Vec::new()));
         }
         loser.each(&mut |node| {
-            walk.census.nodes -= 1;
-            walk.census.active -= u64::from(matches!(&node.body, Body::Leaf(leaf) if leaf.evidence.is_some()));
+            walk.node_counts.nodes -= 1;
+            walk.node_counts.active -= u64::from(matches!(&node.body, Body::Leaf(leaf) if leaf.evidence.is_some()));
         });
     }
 
@@ -163,7 +163,7 @@ impl Fork {
         if !walk.has_room(rows.len(), walk.in_rival) {
             return None;
         }
-        walk.census.active -= 1;
+        walk.node_counts.active -= 1;
         let branches = rows.into_iter().map(|weights| {
             let weight = weights.iter().sum();
             Branch { weight, node: (weight > 0.0).then(|| Box::new(walk.new_leaf(weights))) }

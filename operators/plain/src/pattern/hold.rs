@@ -59,7 +59,7 @@ enum Phase {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-struct State {
+struct HoldState {
     phase: Phase,
     /// The fields that it passes on, of the latest tuple.
     latest: Packed,
@@ -77,7 +77,7 @@ impl Emitter {
         writer.push(&Value::time(since)).push(&Value::Bool(held));
     }
 
-    fn fire(&self, id: Id, table: &mut Table<State>, out: &mut Output) {
+    fn fire(&self, id: Id, table: &mut Table<HoldState>, out: &mut Output) {
         let state = table.get_mut(id);
         let (Phase::Waiting(since) | Phase::Fired(since)) = state.phase else { return };
         state.phase = Phase::Fired(since);
@@ -98,13 +98,13 @@ struct Hold {
 }
 
 impl Operator for Hold {
-    type State = State;
+    type State = HoldState;
 
     fn timing(&self) -> Timing {
         Timing::Deadlines
     }
 
-    fn tuple(&mut self, _: usize, tuple: Tuple<'_>, table: &mut Table<State>, out: &mut Output) -> Result<()> {
+    fn tuple(&mut self, _: usize, tuple: Tuple<'_>, table: &mut Table<HoldState>, out: &mut Output) -> Result<()> {
         let row = self.reader.read(tuple);
         let (key, truth) = (self.key.of(&row), self.condition.truth(&row));
         // A key in its first phase has no row, so a quiet one costs nothing.
@@ -147,12 +147,12 @@ impl Operator for Hold {
         Ok(())
     }
 
-    fn timer(&mut self, id: Id, table: &mut Table<State>, out: &mut Output) -> Result<()> {
+    fn timer(&mut self, id: Id, table: &mut Table<HoldState>, out: &mut Output) -> Result<()> {
         self.emitter.fire(id, table, out);
         Ok(())
     }
 
-    fn step(&mut self, delta: i64, table: &mut Table<State>, _: &mut Output) -> Result<()> {
+    fn step(&mut self, delta: i64, table: &mut Table<HoldState>, _: &mut Output) -> Result<()> {
         table.shift_timers(delta);
         for id in table.ids() {
             if let Phase::Waiting(since) | Phase::Fired(since) = &mut table.get_mut(id).phase {
@@ -162,7 +162,7 @@ impl Operator for Hold {
         Ok(())
     }
 
-    fn describe(&self, key: &[u8], state: &State) -> serde_json::Value {
+    fn describe(&self, key: &[u8], state: &HoldState) -> serde_json::Value {
         let (phase, since) = match state.phase {
             Phase::Unarmed | Phase::Armed => ("armed; the condition is not true", None),
             Phase::Waiting(since) => ("true, but not yet for long enough", Some(since)),

@@ -94,7 +94,7 @@ struct Silent {
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-struct State {
+struct SilenceState {
     last: Option<i64>,
     silent: bool,
     /// The wait of a key from a lookup table, until the stream starts.
@@ -113,7 +113,7 @@ impl Silent {
 
 impl Input {
     /// Starts to watch this tuple's key, unless it is watched already.
-    fn expect(&mut self, tuple: Tuple<'_>, table: &mut Table<State>, out: &Output) -> Result<()> {
+    fn expect(&mut self, tuple: Tuple<'_>, table: &mut Table<SilenceState>, out: &Output) -> Result<()> {
         let row = self.reader.read(tuple);
         let key = self.key.of(&row);
         if let (None, Some(wait)) = (table.find(key), self.wait.of(&row, out)?) {
@@ -128,13 +128,13 @@ impl Input {
 }
 
 impl Operator for Silent {
-    type State = State;
+    type State = SilenceState;
 
     fn timing(&self) -> Timing {
         Timing::Deadlines
     }
 
-    fn begin(&mut self, table: &mut Table<State>, out: &mut Output) -> Result<()> {
+    fn begin(&mut self, table: &mut Table<SilenceState>, out: &mut Output) -> Result<()> {
         for id in table.ids() {
             if let Some(wait) = table.get_mut(id).pending.take() {
                 table.set_timer(id, Clock::before(out.now() + wait));
@@ -143,7 +143,13 @@ impl Operator for Silent {
         self.expected.iter().try_for_each(|tuple| self.inputs[0].expect(tuple, table, out))
     }
 
-    fn tuple(&mut self, input: usize, tuple: Tuple<'_>, table: &mut Table<State>, out: &mut Output) -> Result<()> {
+    fn tuple(
+        &mut self,
+        input: usize,
+        tuple: Tuple<'_>,
+        table: &mut Table<SilenceState>,
+        out: &mut Output,
+    ) -> Result<()> {
         if input > 0 {
             return self.inputs[input].expect(tuple, table, out);
         }
@@ -151,7 +157,8 @@ impl Operator for Silent {
         let row = reader.read(tuple);
         let Some(wait) = wait.of(&row, out)? else { return Ok(()) };
         let id = table.entry(key.of(&row));
-        let before = std::mem::replace(table.get_mut(id), State { last: Some(tuple.ts()), ..State::default() });
+        let before =
+            std::mem::replace(table.get_mut(id), SilenceState { last: Some(tuple.ts()), ..SilenceState::default() });
         table.set_timer(id, Clock::before(tuple.ts() + wait));
         if before.silent {
             self.emit(table.key(id), before.last, false, out);
@@ -159,7 +166,7 @@ impl Operator for Silent {
         Ok(())
     }
 
-    fn timer(&mut self, id: Id, table: &mut Table<State>, out: &mut Output) -> Result<()> {
+    fn timer(&mut self, id: Id, table: &mut Table<SilenceState>, out: &mut Output) -> Result<()> {
         self.emit(table.key(id), table.get(id).last, true, out);
         if self.reports_return {
             table.get_mut(id).silent = true;
@@ -169,13 +176,13 @@ impl Operator for Silent {
         Ok(())
     }
 
-    fn step(&mut self, delta: i64, table: &mut Table<State>, _: &mut Output) -> Result<()> {
+    fn step(&mut self, delta: i64, table: &mut Table<SilenceState>, _: &mut Output) -> Result<()> {
         table.shift_timers(delta);
         table.ids().into_iter().for_each(|id| table.get_mut(id).last.iter_mut().for_each(|last| *last += delta));
         Ok(())
     }
 
-    fn describe(&self, key: &[u8], state: &State) -> serde_json::Value {
+    fn describe(&self, key: &[u8], state: &SilenceState) -> serde_json::Value {
         serde_json::json!({ "key": self.inputs[0].key.to_json(key), "last": state.last.map(time::to_iso), "silent": state.silent })
     }
 

@@ -1,7 +1,7 @@
 //! The functions that carry a value across the edges of windows: `twavg`, `integral` and `increase`.
 
+use super::accumulator::{Moment, Shift};
 use super::fifo::{Fifo, Merge};
-use super::lane::{Moment, Shift};
 use super::summary::Total;
 use dsm_runtime::Value;
 use serde::{Deserialize, Serialize};

@@ -24,7 +24,7 @@ pub(super) fn nominal_ms(length: Length) -> i64 {
 
 /// The windows around a time.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Spot {
+pub(super) struct Around {
     /// The last window that has started.
     pub pane: i64,
     /// The first window that has not ended.
@@ -36,13 +36,13 @@ pub(super) struct Grid {
     step: Length,
     zone: TimeZone,
     /// All keys ask for the same few answers in a row, and the calendar is slow.
-    spot: (Range<i64>, Spot),
+    around: (Range<i64>, Around),
     edges: [Option<(i64, Range<i64>)>; 2],
 }
 
 impl Grid {
     pub fn new(size: Length, step: Length, zone: TimeZone) -> Self {
-        Self { size, step, zone, spot: Default::default(), edges: Default::default() }
+        Self { size, step, zone, around: Default::default(), edges: Default::default() }
     }
 
     /// Whether each window is one pane.
@@ -55,18 +55,18 @@ impl Grid {
     }
 
     #[inline(always)]
-    pub fn spot(&mut self, ts: i64) -> Spot {
-        if !self.spot.0.contains(&ts) {
-            self.move_spot(ts);
+    pub fn around(&mut self, ts: i64) -> Around {
+        if !self.around.0.contains(&ts) {
+            self.move_around(ts);
         }
-        self.spot.1
+        self.around.1
     }
 
     #[inline(never)]
-    fn move_spot(&mut self, ts: i64) {
+    fn move_around(&mut self, ts: i64) {
         let pane = self.pane(ts);
         let first = if self.tumbles() { pane } else { self.first_open(ts, pane) };
-        self.spot = (ts..self.edges(pane + 1).start.min(self.edges(first).end), Spot { pane, first });
+        self.around = (ts..self.edges(pane + 1).start.min(self.edges(first).end), Around { pane, first });
     }
 
     /// As [`work_out_edges`](Self::work_out_edges), from a cache.

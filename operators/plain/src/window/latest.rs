@@ -163,17 +163,17 @@ impl Operator for Latest {
     }
 
     fn tuple(&mut self, _: usize, tuple: Tuple<'_>, table: &mut Table<Group>, out: &mut Output) -> Result<()> {
-        let Parts { reader, key, recipe, layout } = &mut self.parts;
+        let Parts { reader, key, functions, layout } = &mut self.parts;
         let row = reader.read(tuple);
         let id = table.entry(key.of(&row));
         let group = table.get_mut(id);
-        group.put(&recipe.calls, self.member.of(&row), &row);
-        if group.places.len() > recipe.limit {
-            group.drop_oldest(&recipe.calls);
-            recipe.warn_of_limit(out, "the oldest leave it early");
+        group.put(&functions.calls, self.member.of(&row), &row);
+        if group.places.len() > functions.limit {
+            group.drop_oldest(&functions.calls);
+            functions.warn_of_limit(out, "the oldest leave it early");
         }
         layout.results.clear();
-        layout.results.extend(group.results(&recipe.calls));
+        layout.results.extend(group.results(&functions.calls));
         layout.emit_extended(&row, out);
         Ok(())
     }
@@ -191,7 +191,7 @@ impl Operator for Latest {
 
     fn describe(&self, key: &[u8], group: &Group) -> serde_json::Value {
         let mut json =
-            self.parts.layout.describe(key, None, &group.results(&self.parts.recipe.calls).collect::<Vec<_>>());
+            self.parts.layout.describe(key, None, &group.results(&self.parts.functions.calls).collect::<Vec<_>>());
         json["members"] = group.places.len().into();
         json
     }

@@ -1,7 +1,7 @@
 //! The fields of a result: the names that their expressions may use, and how they are written.
 
+use super::accumulator::{Accumulators, Functions};
 use super::call::{Call, FUNCTIONS};
-use super::lane::{Lanes, Recipe};
 use super::shape::Shape;
 use dsm_runtime::expr::{Ast, Compiler, Env, Expr, Scope, Slot};
 use dsm_runtime::tuple::{Key, Row, Writer, key_cells};
@@ -226,16 +226,16 @@ impl Layout {
         json
     }
 
-    /// As [`describe`](Self::describe), from lanes. Time-weighted calls cover `span`.
-    pub fn describe_lanes(
+    /// As [`describe`](Self::describe), from accumulators. Time-weighted calls cover `span`.
+    pub fn describe_accumulators(
         &self,
         key: &[u8],
         edges: Option<Range<i64>>,
-        (recipe, lanes): (&Recipe, &Lanes),
+        (functions, accumulators): (&Functions, &Accumulators),
         span: Range<i64>,
     ) -> serde_json::Value {
         let mut calls = self.results.clone();
-        lanes.results(recipe, span, &mut calls);
+        accumulators.results(functions, span, &mut calls);
         self.describe(key, edges, &calls)
     }
 }

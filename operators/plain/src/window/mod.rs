@@ -1,14 +1,14 @@
 //! `aggregate`: sums up the tuples in windows.
 //!
-//! [`shape`] reads the window and [`layout`] the results, whose [`Call`](call::Call)s each get a [`lane`] in a key's
+//! [`shape`] reads the window and [`layout`] the results, whose [`Call`](call::Call)s each get an [`accumulator`] in a key's
 //! state. Each family of windows is one operator: [`periodic`], [`runs`], [`sliding`] and [`latest`].
 
+mod accumulator;
 pub(crate) mod bag;
 pub(crate) mod call;
 mod carried;
 mod fifo;
 mod grid;
-mod lane;
 mod latest;
 mod layout;
 mod periodic;
@@ -20,9 +20,9 @@ pub(crate) mod summary;
 #[cfg(test)]
 mod tests;
 
+use accumulator::Functions;
 use dsm_runtime::tuple::{Key, Reader};
 use dsm_runtime::{Args, Clock, Declaration, Kind, Output, Parameter, Plan, Problem, time};
-use lane::Recipe;
 use latest::Latest;
 use layout::Layout;
 use periodic::Periodic;
@@ -69,7 +69,7 @@ pub(crate) fn declare() -> Declaration {
 struct Parts {
     reader: Reader,
     key: Key,
-    recipe: Recipe,
+    functions: Functions,
     layout: Layout,
 }
 
@@ -94,9 +94,9 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     let reach = calls.iter().map(|call| call.argument.reach()).fold(members.max(key.reach()), usize::max);
     let reader = Reader::first(args.input(), reach.max(layout.reach()));
     let stale = args.duration("stale", 1)?.unwrap_or(time::MAX - time::MIN);
-    let recipe = Recipe { calls, overlaps: shape.overlaps(), stale, limit: max_values };
+    let functions = Functions { calls, overlaps: shape.overlaps(), stale, limit: max_values };
     let fills_from_start = fill && key.fields().is_empty();
-    let (parts, outputs) = (Parts { reader, key, recipe, layout }, [schema]);
+    let (parts, outputs) = (Parts { reader, key, functions, layout }, [schema]);
     let plan = match shape {
         Shape::Periodic(grid) => {
             let max_fill = if fill || weighs_time { max_fill } else { 0 };

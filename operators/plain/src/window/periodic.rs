@@ -1,7 +1,7 @@
 //! `batch` and `hopping` by time.
 
+use super::accumulator::{Accumulators, Moment, Shift};
 use super::grid::Grid;
-use super::lane::{Lanes, Moment, Shift};
 use super::{Parts, closing, horizon};
 use dsm_runtime::state::{Id, Table};
 use dsm_runtime::tuple::Tuple;
@@ -18,31 +18,31 @@ pub(super) struct Periodic {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Open {
+pub(super) struct OpenWindows {
     /// The next window to close. None while the key has no timer, and is kept only for what it carries.
     window: Option<i64>,
     /// The pane and stamp of its newest tuple.
     newest: Option<(i64, i64)>,
     /// How many empty windows in a row it has emitted.
     filled: usize,
-    lanes: Lanes,
+    accumulators: Accumulators,
 }
 
-impl Open {
+impl OpenWindows {
     fn has_tuples_in(&self, window: i64) -> bool {
         self.newest.is_some_and(|(pane, _)| pane >= window)
     }
 }
 
 impl Periodic {
-    fn await_window(&mut self, window: i64, id: Id, table: &mut Table<Open>) {
+    fn await_window(&mut self, window: i64, id: Id, table: &mut Table<OpenWindows>) {
         table.get_mut(id).window = Some(window);
         table.set_timer(id, closing(self.grid.edges(window).end));
     }
 
     /// Emits a key's windows whose last millisecond is at most `through`. Where the calendar bends, several end at once.
-    fn close(&mut self, through: i64, id: Id, table: &mut Table<Open>, out: &mut Output) {
-        let Parts { recipe, layout, .. } = &mut self.parts;
+    fn close(&mut self, through: i64, id: Id, table: &mut Table<OpenWindows>, out: &mut Output) {
+        let Parts { functions, layout, .. } = &mut self.parts;
         let (key, open) = table.key_and_state(id);
         let Some(mut window) = open.window.take() else { return };
         while open.has_tuples_in(window) || self.max_fill > 0 {
@@ -61,14 +61,14 @@ impl Periodic {
                 open.filled += 1;
             }
             if !edges.is_empty() {
-                open.lanes.evict_before(recipe, window);
-                open.lanes.results(recipe, edges.start..edges.end.min(horizon(out)), &mut layout.results);
+                open.accumulators.evict_before(functions, window);
+                open.accumulators.results(functions, edges.start..edges.end.min(horizon(out)), &mut layout.results);
                 layout.write_window(out.emit(0), key, edges);
             }
             window += 1;
-            open.lanes.move_on(recipe, window);
+            open.accumulators.move_on(functions, window);
         }
-        if recipe.carries() {
+        if functions.carries() {
             table.clear_timer(id);
         } else {
             table.remove(id);
@@ -85,30 +85,35 @@ fn warn_of_gap(limit: usize, start: i64, out: &Output) {
 }
 
 impl Operator for Periodic {
-    type State = Open;
+    type State = OpenWindows;
 
     fn timing(&self) -> Timing {
         Timing::Windows
     }
 
-    fn begin(&mut self, table: &mut Table<Open>, out: &mut Output) -> Result<()> {
+    fn begin(&mut self, table: &mut Table<OpenWindows>, out: &mut Output) -> Result<()> {
         if self.fills_from_start && table.is_empty() && out.now() > time::MIN {
-            let (id, first) = (table.entry(&[]), self.grid.spot(out.now()).first);
+            let (id, first) = (table.entry(&[]), self.grid.around(out.now()).first);
             self.await_window(first, id, table);
         }
         Ok(())
     }
 
     #[inline]
-    fn tuple(&mut self, _: usize, tuple: Tuple<'_>, table: &mut Table<Open>, out: &mut Output) -> Result<()> {
+    fn tuple(&mut self, _: usize, tuple: Tuple<'_>, table: &mut Table<OpenWindows>, out: &mut Output) -> Result<()> {
         let (ts, row) = (tuple.ts(), self.parts.reader.read(tuple));
-        let spot = self.grid.spot(ts);
+        let around = self.grid.around(ts);
         let id = table.entry(self.parts.key.of(&row));
         let open = table.get_mut(id);
-        (open.newest, open.filled) = (Some((spot.pane, ts)), 0);
-        open.lanes.add(&self.parts.recipe, &row, Moment { ts, pane: spot.pane, horizon: horizon(out) }, out);
+        (open.newest, open.filled) = (Some((around.pane, ts)), 0);
+        open.accumulators.add(
+            &self.parts.functions,
+            &row,
+            Moment { ts, pane: around.pane, horizon: horizon(out) },
+            out,
+        );
         if open.window.is_none() {
-            self.await_window(spot.first, id, table);
+            self.await_window(around.first, id, table);
         }
         Ok(())
     }
@@ -119,27 +124,27 @@ impl Operator for Periodic {
     }
 
     #[inline]
-    fn touch(open: &Open) -> u64 {
-        open.lanes.touch()
+    fn touch(open: &OpenWindows) -> u64 {
+        open.accumulators.touch()
     }
 
-    fn timer(&mut self, id: Id, table: &mut Table<Open>, out: &mut Output) -> Result<()> {
+    fn timer(&mut self, id: Id, table: &mut Table<OpenWindows>, out: &mut Output) -> Result<()> {
         self.close(out.now(), id, table, out);
         Ok(())
     }
 
     /// Open windows move with the clock, to those around the new time. A short step forward is more likely a correction
     /// than a new date, so there they stay, and any that it has passed close at once.
-    fn step(&mut self, delta: i64, table: &mut Table<Open>, out: &mut Output) -> Result<()> {
+    fn step(&mut self, delta: i64, table: &mut Table<OpenWindows>, out: &mut Output) -> Result<()> {
         let now = out.now();
-        let (was, pane) = (self.grid.spot(now - delta).pane, self.grid.spot(now).pane);
+        let (was, pane) = (self.grid.around(now - delta).pane, self.grid.around(now).pane);
         let panes = if (0..self.grid.nominal_step()).contains(&delta) { 0 } else { pane - was };
         // Closing a key removes no other, so the remaining ids stay good.
         for id in table.ids() {
             let open = table.get_mut(id);
             let window = open.window.unwrap_or(was);
             let edges = self.grid.edges(window + panes).start - self.grid.edges(window).start;
-            open.lanes.shift(Shift { now, pane, delta, panes, edges });
+            open.accumulators.shift(Shift { now, pane, delta, panes, edges });
             open.window = open.window.map(|window| window + panes);
             open.newest = open.newest.map(|(pane, ts)| (pane + panes, ts + delta));
             self.close(now - 1, id, table, out);
@@ -147,10 +152,10 @@ impl Operator for Periodic {
         Ok(())
     }
 
-    fn describe(&self, key: &[u8], open: &Open) -> serde_json::Value {
+    fn describe(&self, key: &[u8], open: &OpenWindows) -> serde_json::Value {
         let edges = open.window.map(|window| self.grid.work_out_edges(window));
         let newest = open.newest.map_or(time::MIN, |(_, ts)| ts);
         let start = edges.as_ref().map_or(newest, |edges| edges.start);
-        self.parts.layout.describe_lanes(key, edges, (&self.parts.recipe, &open.lanes), start..newest)
+        self.parts.layout.describe_accumulators(key, edges, (&self.parts.functions, &open.accumulators), start..newest)
     }
 }

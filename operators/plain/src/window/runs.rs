@@ -1,6 +1,6 @@
 //! `session`, and `batch` by count: windows that open with a tuple, and follow one another.
 
-use super::lane::{Lanes, Moment, Shift};
+use super::accumulator::{Accumulators, Moment, Shift};
 use super::{Parts, closing, horizon};
 use dsm_runtime::state::{Id, Table};
 use dsm_runtime::tuple::Tuple;
@@ -28,7 +28,7 @@ pub(super) struct Run {
     count: i64,
     first: i64,
     last: i64,
-    lanes: Lanes,
+    accumulators: Accumulators,
 }
 
 /// A run's tuples all leave together.
@@ -42,12 +42,12 @@ impl Runs {
     fn close(&mut self, ts: i64, id: Id, table: &mut Table<Run>, out: &mut Output) {
         let (key, run) = table.key_and_state(id);
         let edges = self.edges(run);
-        let Parts { recipe, layout, .. } = &mut self.parts;
-        run.lanes.results(recipe, edges.clone(), &mut layout.results);
+        let Parts { functions, layout, .. } = &mut self.parts;
+        run.accumulators.results(functions, edges.clone(), &mut layout.results);
         layout.write_window(out.emit_at(0, ts), key, edges);
-        if recipe.carries() {
+        if functions.carries() {
             run.count = 0;
-            run.lanes.move_on(recipe, PANE + 1);
+            run.accumulators.move_on(functions, PANE + 1);
         } else {
             table.remove(id);
         }
@@ -69,7 +69,7 @@ impl Operator for Runs {
             run.first = ts;
         }
         (run.count, run.last) = (run.count + 1, ts);
-        run.lanes.add(&self.parts.recipe, &row, Moment { ts, pane: PANE, horizon: horizon(out) }, out);
+        run.accumulators.add(&self.parts.functions, &row, Moment { ts, pane: PANE, horizon: horizon(out) }, out);
         match self.until {
             Until::Gap(gap) => table.set_timer(id, closing(ts + gap)),
             Until::Count(count) if run.count == count => self.close(ts, id, table, out),
@@ -99,14 +99,19 @@ impl Operator for Runs {
         for id in table.ids() {
             let run = table.get_mut(id);
             (run.first, run.last) = (run.first + delta, run.last + delta);
-            run.lanes.shift(Shift::of_stamps(delta, out.now()));
+            run.accumulators.shift(Shift::of_stamps(delta, out.now()));
         }
         Ok(())
     }
 
     fn describe(&self, key: &[u8], run: &Run) -> serde_json::Value {
         let edges = (run.count > 0).then(|| self.edges(run));
-        let mut json = self.parts.layout.describe_lanes(key, edges, (&self.parts.recipe, &run.lanes), self.edges(run));
+        let mut json = self.parts.layout.describe_accumulators(
+            key,
+            edges,
+            (&self.parts.functions, &run.accumulators),
+            self.edges(run),
+        );
         json["tuples"] = run.count.into();
         json
     }

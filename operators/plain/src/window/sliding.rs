@@ -1,6 +1,6 @@
 //! `sliding`, by time or by count.
 
-use super::lane::{Lanes, Moment, Shift};
+use super::accumulator::{Accumulators, Moment, Shift};
 use super::{Parts, closing, horizon};
 use dsm_runtime::state::{Id, Table};
 use dsm_runtime::tuple::Tuple;
@@ -20,7 +20,7 @@ pub(super) struct Recent {
     newest: i64,
     /// Whether the key has a timer. It is put off only when it fires, which keeps that cost off the tuples.
     watched: bool,
-    lanes: Lanes,
+    accumulators: Accumulators,
 }
 
 impl Operator for Sliding {
@@ -34,13 +34,13 @@ impl Operator for Sliding {
 
     #[inline]
     fn tuple(&mut self, _: usize, tuple: Tuple<'_>, table: &mut Table<Recent>, out: &mut Output) -> Result<()> {
-        let Parts { reader, key, recipe, layout } = &mut self.parts;
+        let Parts { reader, key, functions, layout } = &mut self.parts;
         let (ts, row) = (tuple.ts(), reader.read(tuple));
         let id = table.entry(key.of(&row));
         let recent = table.get_mut(id);
         recent.newest = if self.by_time { ts } else { recent.newest + 1 };
         let at = Moment { ts, pane: recent.newest, horizon: horizon(out) };
-        recent.lanes.slide(recipe, &row, at, self.size, &mut layout.results, out);
+        recent.accumulators.slide(functions, &row, at, self.size, &mut layout.results, out);
         layout.emit_extended(&row, out);
         if self.by_time && !std::mem::replace(&mut recent.watched, true) {
             table.set_timer(id, closing(ts + self.size));
@@ -55,7 +55,7 @@ impl Operator for Sliding {
 
     #[inline]
     fn touch(recent: &Recent) -> u64 {
-        recent.lanes.touch()
+        recent.accumulators.touch()
     }
 
     fn timer(&mut self, id: Id, table: &mut Table<Recent>, out: &mut Output) -> Result<()> {
@@ -63,9 +63,9 @@ impl Operator for Sliding {
         let empty_at = closing(recent.newest + self.size);
         if empty_at.ms() > out.now() {
             table.set_timer(id, empty_at);
-        } else if self.parts.recipe.carries() {
+        } else if self.parts.functions.carries() {
             recent.watched = false;
-            recent.lanes.evict_before(&self.parts.recipe, recent.newest + 1);
+            recent.accumulators.evict_before(&self.parts.functions, recent.newest + 1);
         } else {
             table.remove(id);
         }
@@ -78,13 +78,13 @@ impl Operator for Sliding {
         for id in table.ids() {
             let recent = table.get_mut(id);
             recent.newest += panes;
-            recent.lanes.shift(Shift { pane: out.now(), panes, ..Shift::of_stamps(delta, out.now()) });
+            recent.accumulators.shift(Shift { pane: out.now(), panes, ..Shift::of_stamps(delta, out.now()) });
         }
         Ok(())
     }
 
     fn describe(&self, key: &[u8], recent: &Recent) -> serde_json::Value {
         let span = recent.newest - self.size..recent.newest;
-        self.parts.layout.describe_lanes(key, None, (&self.parts.recipe, &recent.lanes), span)
+        self.parts.layout.describe_accumulators(key, None, (&self.parts.functions, &recent.accumulators), span)
     }
 }

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 pub type SyncHandle = Arc<Mutex<Box<dyn DiskFile>>>;
 
 #[derive(Default)]
-struct Debt {
+struct Unsynced {
     files: Vec<SyncHandle>,
     /// A file was made, and its name is not safe yet.
     folder: bool,
@@ -23,7 +23,7 @@ struct Debt {
 struct Inner {
     disk: Arc<dyn Disk>,
     folder: PathBuf,
-    debt: Mutex<Debt>,
+    unsynced: Mutex<Unsynced>,
     changed: Condvar,
     /// Held during a sync. It keeps the failure of one that nobody waited for.
     failure: Mutex<Option<io::Error>>,
@@ -32,13 +32,13 @@ struct Inner {
 impl Inner {
     fn pay(&self) -> io::Result<()> {
         let (files, folder) = {
-            let mut debt = self.debt.lock();
-            debt.since = None;
-            (std::mem::take(&mut debt.files), std::mem::take(&mut debt.folder))
+            let mut unsynced = self.unsynced.lock();
+            unsynced.since = None;
+            (std::mem::take(&mut unsynced.files), std::mem::take(&mut unsynced.folder))
         };
         let synced = files.iter().map(|file| file.lock().sync()).fold(Ok(()), Result::and);
         let named = if folder { self.disk.sync_folder(&self.folder) } else { Ok(()) };
-        self.debt.lock().folder |= named.is_err();
+        self.unsynced.lock().folder |= named.is_err();
         synced.and(named)
     }
 }
@@ -61,21 +61,21 @@ impl Syncer {
         let inner = Arc::new(Inner {
             disk,
             folder,
-            debt: Mutex::default(),
+            unsynced: Mutex::default(),
             changed: Condvar::new(),
             failure: Mutex::default(),
         });
         let theirs = inner.clone();
         let run = move || {
-            let mut debt = theirs.debt.lock();
-            while !debt.closing {
-                match debt.since.map(|since| interval.saturating_sub(since.elapsed())) {
-                    None => theirs.changed.wait(&mut debt),
-                    Some(Duration::ZERO) => parking_lot::MutexGuard::unlocked(&mut debt, || {
+            let mut unsynced = theirs.unsynced.lock();
+            while !unsynced.closing {
+                match unsynced.since.map(|since| interval.saturating_sub(since.elapsed())) {
+                    None => theirs.changed.wait(&mut unsynced),
+                    Some(Duration::ZERO) => parking_lot::MutexGuard::unlocked(&mut unsynced, || {
                         let mut failure = theirs.failure.lock();
                         *failure = theirs.pay().inspect_err(&failed).err().or(failure.take());
                     }),
-                    Some(left) => drop(theirs.changed.wait_for(&mut debt, left)),
+                    Some(left) => drop(theirs.changed.wait_for(&mut unsynced, left)),
                 }
             }
         };
@@ -87,13 +87,13 @@ impl Syncer {
     /// A file has been written, and perhaps made. Fails if an earlier sync has, since that file can no longer be trusted.
     pub fn written(&self, file: &SyncHandle, is_new: bool) -> io::Result<()> {
         {
-            let mut debt = self.inner.debt.lock();
-            debt.folder |= is_new;
-            if !debt.files.last().is_some_and(|last| Arc::ptr_eq(last, file)) {
-                debt.files.push(file.clone());
+            let mut unsynced = self.inner.unsynced.lock();
+            unsynced.folder |= is_new;
+            if !unsynced.files.last().is_some_and(|last| Arc::ptr_eq(last, file)) {
+                unsynced.files.push(file.clone());
             }
-            if debt.since.is_none() {
-                debt.since = Some(Instant::now());
+            if unsynced.since.is_none() {
+                unsynced.since = Some(Instant::now());
                 self.inner.changed.notify_one();
             }
         }
@@ -113,7 +113,7 @@ impl Syncer {
 
 impl Drop for Syncer {
     fn drop(&mut self) {
-        self.inner.debt.lock().closing = true;
+        self.inner.unsynced.lock().closing = true;
         self.inner.changed.notify_one();
         drop(self.thread.take().map(JoinHandle::join));
     }

@@ -1,8 +1,8 @@
 //! Moves one key's runs on by a tuple, or by time.
 
-use super::pattern::{Pattern, Sieve, Test};
-use super::runs::{Alone, Run, Runs, View};
-use super::store::{Store, Stored};
+use super::pattern::{Pattern, StepFilter, Test};
+use super::runs::{Run, Runs, SingleTuple, View};
+use super::store::{Stored, TupleStore};
 use dsm_runtime::tuple::{Row, key_cells};
 use dsm_runtime::{Output, Value};
 use std::collections::VecDeque;
@@ -26,7 +26,7 @@ pub(super) struct Matcher {
     pub within: i64,
     pub max_runs: usize,
     /// An empty store, for conditions that are tested outside any run.
-    pub nothing: Store,
+    pub nothing: TupleStore,
 }
 
 /// A tuple, with the steps that it can satisfy.
@@ -40,7 +40,7 @@ pub(super) struct Candidate<'a> {
 
 impl Candidate<'_> {
     #[inline(always)]
-    fn stored(&mut self, pattern: &Pattern, store: &mut Store) -> Stored {
+    fn stored(&mut self, pattern: &Pattern, store: &mut TupleStore) -> Stored {
         let at = match self.stored {
             Some(at) => at,
             None => store.add(pattern, self.input, self.row),
@@ -59,7 +59,7 @@ struct Moves {
 
 impl Matcher {
     #[inline(always)]
-    fn view<'a>(&'a self, candidate: &Candidate<'a>, run: Option<&'a Run>, store: &'a Store) -> View<'a> {
+    fn view<'a>(&'a self, candidate: &Candidate<'a>, run: Option<&'a Run>, store: &'a TupleStore) -> View<'a> {
         View {
             pattern: &self.pattern,
             candidate: Some((candidate.input, candidate.row)),
@@ -71,8 +71,8 @@ impl Matcher {
 
     /// Tests once what is the same for every run. None if the tuple can change nothing.
     #[inline(always)]
-    pub fn candidate<'a>(&self, sieve: &Sieve, input: usize, row: &'a Row<'a>) -> Option<Candidate<'a>> {
-        let (alone, mut possible) = (Alone { row, positions: &sieve.positions }, sieve.open);
+    pub fn candidate<'a>(&self, sieve: &StepFilter, input: usize, row: &'a Row<'a>) -> Option<Candidate<'a>> {
+        let (alone, mut possible) = (SingleTuple { row, positions: &sieve.positions }, sieve.open);
         for (number, condition) in &sieve.conditions {
             possible |= u64::from(condition.holds(&alone)) << number;
         }
@@ -81,7 +81,7 @@ impl Matcher {
     }
 
     #[inline(always)]
-    fn satisfies(&self, test: &Test, candidate: &Candidate<'_>, run: Option<&Run>, store: &Store) -> bool {
+    fn satisfies(&self, test: &Test, candidate: &Candidate<'_>, run: Option<&Run>, store: &TupleStore) -> bool {
         candidate.possible >> test.number & 1 == 1
             && (test.independent
                 || test.condition.as_ref().is_none_or(|condition| condition.holds(&self.view(candidate, run, store))))
@@ -94,7 +94,7 @@ impl Matcher {
     }
 
     #[inline(always)]
-    fn moves(&self, run: &Run, candidate: &Candidate<'_>, store: &Store) -> Moves {
+    fn moves(&self, run: &Run, candidate: &Candidate<'_>, store: &TupleStore) -> Moves {
         let (stages, satisfies) = (&self.pattern.stages, |test| self.satisfies(test, candidate, Some(run), store));
         let stage = &stages[run.stage()];
         let ready = run.count >= stage.least;
@@ -110,7 +110,7 @@ impl Matcher {
     }
 
     #[inline(always)]
-    fn give(&self, run: &mut Run, stage: usize, candidate: &mut Candidate<'_>, store: &mut Store) {
+    fn give(&self, run: &mut Run, stage: usize, candidate: &mut Candidate<'_>, store: &mut TupleStore) {
         let at = candidate.stored(&self.pattern, store);
         run.take(stage, at, &self.view(candidate, None, store));
     }
@@ -121,7 +121,7 @@ impl Matcher {
         run.stage() + 1 == self.pattern.stages.len() && run.count >= self.pattern.stages[run.stage()].least
     }
 
-    fn emit(&self, run: &Run, key: &[u8], store: &Store, out: &mut Output) {
+    fn emit(&self, run: &Run, key: &[u8], store: &TupleStore, out: &mut Output) {
         let view = View { pattern: &self.pattern, candidate: None, run: Some(run), store, now: out.now() };
         let mut writer = out.emit(0);
         key_cells(key).fold(writer.push(&Value::time(run.start)), |writer, cell| writer.cell(cell));
@@ -132,7 +132,7 @@ impl Matcher {
 
     /// Emits a run that has just taken a tuple, if that completes it. Gives whether it did.
     #[inline(always)]
-    fn completes(&self, run: &Run, key: &[u8], store: &Store, out: &mut Output) -> bool {
+    fn completes(&self, run: &Run, key: &[u8], store: &TupleStore, out: &mut Output) -> bool {
         let complete = self.is_full(run) && !self.pattern.ends_in_absence();
         if complete {
             self.emit(run, key, store, out);

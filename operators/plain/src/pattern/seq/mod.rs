@@ -17,7 +17,7 @@ use dsm_runtime::{
     Type, time,
 };
 use matcher::{Matcher, Mode};
-use pattern::{Pattern, Sieve};
+use pattern::{Pattern, StepFilter};
 use runs::{Run, Runs};
 use serde_json::json;
 
@@ -77,7 +77,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
 struct Input {
     reader: Reader,
     key: Key,
-    sieve: Sieve,
+    sieve: StepFilter,
 }
 
 struct Seq {

@@ -1,7 +1,7 @@
 //! A checked sequence.
 
 use super::parse::{self, Written};
-use super::scope::{self, CANDIDATE, Column, Names, PREVIOUS, STEP, Standing, Sum};
+use super::scope::{self, CANDIDATE, Clause, Column, Names, PREVIOUS, STEP, Sum};
 use dsm_runtime::expr::{Expr, Syntax};
 use dsm_runtime::tuple::Cell;
 use dsm_runtime::{Args, Field, Place, Problem, Schema, Snippet, Type, Value};
@@ -34,7 +34,7 @@ impl Stage {
 }
 
 /// Finds the steps that a tuple of one input can satisfy, each being a bit.
-pub(super) struct Sieve {
+pub(super) struct StepFilter {
     /// The steps that read the input, and have no condition that can be tested without a run.
     pub open: u64,
     pub conditions: Vec<(usize, Expr)>,
@@ -68,12 +68,12 @@ impl Pattern {
             columns: &columns,
             keys,
             sums: Vec::new(),
-            standing: Standing::Result,
+            standing: Clause::Result,
         };
 
         let mut stages: Vec<Stage> = Vec::new();
         for (number, step) in steps.iter().enumerate() {
-            names.standing = Standing::Condition(number);
+            names.standing = Clause::Condition(number);
             let compile = |ast| {
                 args.compile(&Snippet { ast, place: place.clone() }, Some(Type::Bool), &mut names)
                     .map_err(|problem| args.report(problem))
@@ -87,7 +87,7 @@ impl Pattern {
                 None => stages.push(Stage { test, least: step.least, most: step.most, forbidden: Vec::new() }),
             }
         }
-        names.standing = Standing::Result;
+        names.standing = Clause::Result;
         let (fields, results): (_, Vec<Expr>) =
             args.define(args.definitions("fields"), &mut names)?.into_iter().unzip();
         let sums = names.sums;
@@ -101,9 +101,9 @@ impl Pattern {
         Ok((Self { stages, sums, results, columns, kept, inputs: args.inputs().to_vec() }, fields))
     }
 
-    pub fn sieve(&self, input: usize) -> Sieve {
+    pub fn sieve(&self, input: usize) -> StepFilter {
         let positions = self.columns.iter().map(|column| column.positions[input]).collect();
-        let mut sieve = Sieve { open: 0, conditions: Vec::new(), positions };
+        let mut sieve = StepFilter { open: 0, conditions: Vec::new(), positions };
         for test in self.stages.iter().flat_map(Stage::tests).filter(|test| test.reads[input]) {
             match test.condition.as_ref().filter(|_| test.independent) {
                 Some(condition) => sieve.conditions.push((test.number, condition.clone())),

@@ -2,7 +2,7 @@
 
 use super::pattern::Pattern;
 use super::scope::{CANDIDATE, MATCH, PREVIOUS, STEP, SUM, Sum};
-use super::store::{Store, Stored};
+use super::store::{Stored, TupleStore};
 use crate::window::bag::Bag;
 use crate::window::call::Function;
 use crate::window::summary::Summary;
@@ -23,7 +23,7 @@ const NEAR: usize = 2;
 
 /// What only runs of long patterns, or of those with sums, need.
 #[derive(Clone, Serialize, Deserialize)]
-struct More {
+struct RunExtras {
     taken: Vec<Stored>,
     /// One for each of the pattern's sums.
     tallies: Vec<Tally>,
@@ -39,7 +39,7 @@ pub(super) struct Run {
     stage: u32,
     /// The last tuple of each stage that it has reached. That of its current stage is its latest tuple.
     taken: [Stored; NEAR],
-    more: Option<Box<More>>,
+    more: Option<Box<RunExtras>>,
 }
 
 impl Run {
@@ -50,7 +50,7 @@ impl Run {
             Function::Fold(_) => Tally::Summary(Summary::Empty),
             _ => Tally::Bag(Box::default()),
         };
-        let more = || Box::new(More { taken: Vec::new(), tallies: pattern.sums.iter().map(tally).collect() });
+        let more = || Box::new(RunExtras { taken: Vec::new(), tallies: pattern.sums.iter().map(tally).collect() });
         Self { start, count: 0, stage: 0, taken: [0; NEAR], more: (!pattern.sums.is_empty()).then(more) }
     }
 
@@ -90,7 +90,7 @@ impl Run {
     }
 
     fn take_far(&mut self, stage: usize, at: Stored) {
-        let more = self.more.get_or_insert_with(|| Box::new(More { taken: Vec::new(), tallies: Vec::new() }));
+        let more = self.more.get_or_insert_with(|| Box::new(RunExtras { taken: Vec::new(), tallies: Vec::new() }));
         more.taken.truncate(stage - NEAR);
         more.taken.push(at);
     }
@@ -125,7 +125,7 @@ impl Run {
 pub(super) struct Runs {
     /// In the order in which they started.
     pub all: VecDeque<Run>,
-    pub store: Store,
+    pub store: TupleStore,
     /// The size of the store when it was last swept.
     swept: u32,
 }
@@ -169,7 +169,7 @@ pub(super) struct View<'a> {
     /// The tuple in hand, and its input.
     pub candidate: Option<(usize, &'a Row<'a>)>,
     pub run: Option<&'a Run>,
-    pub store: &'a Store,
+    pub store: &'a TupleStore,
     pub now: i64,
 }
 
@@ -214,13 +214,13 @@ impl Env for View<'_> {
 }
 
 /// What a condition sees that reads only the tuple in hand.
-pub(super) struct Alone<'a> {
+pub(super) struct SingleTuple<'a> {
     pub row: &'a Row<'a>,
     /// Where each column lies in the tuple.
     pub positions: &'a [Option<usize>],
 }
 
-impl Env for Alone<'_> {
+impl Env for SingleTuple<'_> {
     #[inline]
     fn value(&self, slot: Slot) -> Value<'_> {
         self.positions[slot.index].map_or(Value::Null, |position| self.row.get(position))

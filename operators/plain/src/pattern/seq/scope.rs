@@ -45,7 +45,7 @@ pub(super) struct Sum {
 
 /// Where an expression stands.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Standing {
+pub(super) enum Clause {
     /// In the condition of this step.
     Condition(usize),
     /// In the argument of a sum over this step.
@@ -61,7 +61,7 @@ pub(super) struct Names<'a> {
     pub columns: &'a [Column],
     pub keys: &'a [Field],
     pub sums: Vec<Sum>,
-    pub standing: Standing,
+    pub standing: Clause,
 }
 
 impl Names<'_> {
@@ -74,7 +74,7 @@ impl Names<'_> {
     }
 
     fn own(&self) -> Option<usize> {
-        if let Standing::Condition(step) | Standing::Argument(step) = self.standing { Some(step) } else { None }
+        if let Clause::Condition(step) | Clause::Argument(step) = self.standing { Some(step) } else { None }
     }
 
     /// The types that a field has in the streams of a step, or of any.
@@ -122,7 +122,7 @@ impl Names<'_> {
             return Some(Err(problem));
         }
         let always = [Ast { syntax: Syntax::Literal(Value::Bool(true)), span: 0..0 }];
-        let outer = std::mem::replace(&mut self.standing, Standing::Argument(step));
+        let outer = std::mem::replace(&mut self.standing, Clause::Argument(step));
         let call = Call::compile(
             compiler,
             name,
@@ -207,7 +207,7 @@ impl Scope for Names<'_> {
         arguments: &[Ast],
     ) -> Option<Result<(Slot, Type), Problem>> {
         let compares = matches!(name, "min" | "max") && arguments.len() > 1;
-        (FUNCTIONS.contains(&name) && !compares && !matches!(self.standing, Standing::Argument(_)))
+        (FUNCTIONS.contains(&name) && !compares && !matches!(self.standing, Clause::Argument(_)))
             .then(|| self.sum(compiler, name, arguments))?
     }
 

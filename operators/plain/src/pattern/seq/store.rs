@@ -4,14 +4,14 @@ use super::pattern::Pattern;
 use dsm_runtime::tuple::{Cell, Row, key_cells, tag};
 use serde::{Deserialize, Serialize};
 
-/// Where a tuple lies in its key's [`Store`].
+/// Where a tuple lies in its key's [`TupleStore`].
 pub(super) type Stored = u32;
 
 /// Holds each tuple once, as a byte for its input and the fields of [`Pattern::kept`].
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Store(Vec<u8>);
+pub(super) struct TupleStore(Vec<u8>);
 
-impl Store {
+impl TupleStore {
     #[inline(always)]
     pub fn add(&mut self, pattern: &Pattern, input: usize, row: &Row<'_>) -> Stored {
         let at = self.0.len() as Stored;

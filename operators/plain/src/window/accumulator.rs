@@ -1,4 +1,4 @@
-//! What one key's window holds: a lane for each function call.
+//! What one key's window holds: an accumulator for each function call.
 
 use super::bag::Bag;
 use super::call::{Call, Fold, Function};
@@ -45,18 +45,18 @@ impl Shift {
     }
 }
 
-/// The calls of one operator, and how their lanes behave.
-pub(super) struct Recipe {
+/// The calls of one operator, and how their accumulators behave.
+pub(super) struct Functions {
     pub calls: Vec<Call>,
-    /// Whether a tuple can stay for the next window, so that lanes must tell panes apart.
+    /// Whether a tuple can stay for the next window, so that accumulators must tell panes apart.
     pub overlaps: bool,
     /// How long a value holds at most.
     pub stale: i64,
-    /// The most entries in a lane.
+    /// The most entries in an accumulator.
     pub limit: usize,
 }
 
-impl Recipe {
+impl Functions {
     /// Whether a key must be remembered between its windows.
     pub fn carries(&self) -> bool {
         self.calls.iter().any(|call| call.function.is_carried())
@@ -71,12 +71,12 @@ impl Recipe {
 
 /// A bag whose values leave again, in the order that they came.
 #[derive(Default, Serialize, Deserialize)]
-struct Trail {
+struct SlidingBag {
     bag: Bag,
     values: VecDeque<(i64, Value<'static>)>,
 }
 
-impl Trail {
+impl SlidingBag {
     fn pop_if(&mut self, call: &Call, leaves: impl FnOnce(i64) -> bool) -> bool {
         let oldest = self.values.pop_front_if(|(pane, _)| leaves(*pane));
         oldest.map(|(_, value)| self.bag.remove(call, value)).is_some()
@@ -84,25 +84,25 @@ impl Trail {
 }
 
 #[derive(Serialize, Deserialize)]
-enum Lane {
+enum Accumulator {
     Summary(Summary),
     Summaries(Fifo<Summary>),
     /// The commonest of those, in a smaller form that is quicker to merge.
     Floats(Fifo<Floats>),
     /// None once it has overflowed.
     Bag(Option<Bag>),
-    Trail(Box<Trail>),
+    SlidingBag(Box<SlidingBag>),
     Signal(Box<Signal>),
     Counter(Box<Counter>),
 }
 
-impl Lane {
+impl Accumulator {
     fn new(call: &Call, overlaps: bool) -> Self {
         match call.function {
             Function::Fold(fold) if overlaps && Floats::serves(fold, call) => Self::Floats(Fifo::default()),
             Function::Fold(_) if overlaps => Self::Summaries(Fifo::default()),
             Function::Fold(_) => Self::Summary(Summary::Empty),
-            Function::Distinct | Function::Quantile(_) if overlaps => Self::Trail(Box::default()),
+            Function::Distinct | Function::Quantile(_) if overlaps => Self::SlidingBag(Box::default()),
             Function::Distinct | Function::Quantile(_) => Self::Bag(Some(Bag::default())),
             Function::Twavg | Function::Integral => Self::Signal(Box::default()),
             Function::Increase => Self::Counter(Box::default()),
@@ -111,14 +111,14 @@ impl Lane {
 
     /// False if the oldest entry had to go.
     #[inline(always)]
-    fn add(&mut self, recipe: &Recipe, call: &Call, row: &Row<'_>, at: Moment, out: &Output) -> bool {
+    fn add(&mut self, functions: &Functions, call: &Call, row: &Row<'_>, at: Moment, out: &Output) -> bool {
         match (self, call.function) {
             (Self::Summary(Summary::Floats(floats)), _) => {
                 call.argument.float(row).into_iter().for_each(|x| floats.add(x));
                 true
             }
-            (lane, Function::Fold(fold)) => lane.fold(fold, call, row, at, recipe.limit),
-            (lane, _) => lane.keep(recipe, call, call.argument.eval(row), at, out),
+            (accumulator, Function::Fold(fold)) => accumulator.fold(fold, call, row, at, functions.limit),
+            (accumulator, _) => accumulator.keep(functions, call, call.argument.eval(row), at, out),
         }
     }
 
@@ -129,7 +129,7 @@ impl Lane {
             Self::Summary(_) | Self::Bag(_) => {}
             Self::Summaries(fifo) => while fifo.pop_before(pane).is_some() {},
             Self::Floats(fifo) => fifo.drop_before(pane),
-            Self::Trail(trail) => while trail.pop_if(call, |oldest| oldest < pane) {},
+            Self::SlidingBag(sliding) => while sliding.pop_if(call, |oldest| oldest < pane) {},
             Self::Signal(signal) => signal.evict_before(pane),
             Self::Counter(counter) => counter.evict_before(pane),
         }
@@ -160,25 +160,25 @@ impl Lane {
 
     /// False if the oldest entry had to go.
     #[inline(never)]
-    fn keep(&mut self, recipe: &Recipe, call: &Call, value: Value<'_>, at: Moment, out: &Output) -> bool {
+    fn keep(&mut self, functions: &Functions, call: &Call, value: Value<'_>, at: Moment, out: &Output) -> bool {
         match (self, value.as_float()) {
             _ if value.is_null() => true,
             (Self::Bag(kept), _) => {
                 kept.iter_mut().for_each(|bag| bag.insert(call, value.clone().into_owned()));
-                if kept.take_if(|bag| bag.len() > recipe.limit).is_some() {
-                    recipe.warn_of_limit(out, "its `distinct` or `quantile` is null");
+                if kept.take_if(|bag| bag.len() > functions.limit).is_some() {
+                    functions.warn_of_limit(out, "its `distinct` or `quantile` is null");
                 }
                 true
             }
-            (Self::Trail(trail), _) => {
+            (Self::SlidingBag(sliding), _) => {
                 let value = value.into_owned();
-                trail.bag.insert(call, value.clone());
-                trail.values.push_back((at.pane, value));
-                let over = trail.values.len() > recipe.limit;
-                !trail.pop_if(call, |_| over)
+                sliding.bag.insert(call, value.clone());
+                sliding.values.push_back((at.pane, value));
+                let over = sliding.values.len() > functions.limit;
+                !sliding.pop_if(call, |_| over)
             }
-            (Self::Signal(signal), Some(x)) => signal.add(x, at, recipe.stale, recipe.limit),
-            (Self::Counter(counter), Some(x)) => counter.add(x, at.pane, recipe.limit),
+            (Self::Signal(signal), Some(x)) => signal.add(x, at, functions.stale, functions.limit),
+            (Self::Counter(counter), Some(x)) => counter.add(x, at.pane, functions.limit),
             _ => true,
         }
     }
@@ -189,7 +189,7 @@ impl Lane {
             (Self::Summaries(fifo), Function::Fold(fold)) => fifo.total().result(fold, call.ty),
             (Self::Floats(fifo), Function::Fold(fold)) => fifo.total().result(fold).map_or(Value::Null, Value::Float),
             (Self::Bag(Some(bag)), _) => bag.result(call),
-            (Self::Trail(trail), _) => trail.bag.result(call),
+            (Self::SlidingBag(sliding), _) => sliding.bag.result(call),
             (Self::Signal(signal), function) => signal.result(span.clone(), function == Function::Twavg),
             (Self::Counter(counter), _) => counter.result(),
             _ => Value::Null,
@@ -197,27 +197,27 @@ impl Lane {
     }
 }
 
-/// One lane for each call of a [`Recipe`], or none before the first tuple.
+/// One accumulator for each call of a [`Functions`], or none before the first tuple.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Lanes(SmallVec<[Lane; 1]>);
+pub(super) struct Accumulators(SmallVec<[Accumulator; 1]>);
 
-impl Lanes {
+impl Accumulators {
     #[cold]
-    fn new(recipe: &Recipe) -> Self {
-        Self(recipe.calls.iter().map(|call| Lane::new(call, recipe.overlaps)).collect())
+    fn new(functions: &Functions) -> Self {
+        Self(functions.calls.iter().map(|call| Accumulator::new(call, functions.overlaps)).collect())
     }
 
     #[inline(always)]
-    pub fn add(&mut self, recipe: &Recipe, row: &Row<'_>, at: Moment, out: &Output) {
+    pub fn add(&mut self, functions: &Functions, row: &Row<'_>, at: Moment, out: &Output) {
         if self.0.is_empty() {
-            *self = Self::new(recipe);
+            *self = Self::new(functions);
         }
         let mut fits = true;
-        for (lane, call) in self.0.iter_mut().zip(&recipe.calls) {
-            fits &= lane.add(recipe, call, row, at, out);
+        for (accumulator, call) in self.0.iter_mut().zip(&functions.calls) {
+            fits &= accumulator.add(functions, call, row, at, out);
         }
         if !fits {
-            recipe.warn_of_limit(out, LEAVE_EARLY);
+            functions.warn_of_limit(out, LEAVE_EARLY);
         }
     }
 
@@ -225,7 +225,7 @@ impl Lanes {
     #[inline(always)]
     pub fn slide(
         &mut self,
-        recipe: &Recipe,
+        functions: &Functions,
         row: &Row<'_>,
         at: Moment,
         size: i64,
@@ -233,15 +233,15 @@ impl Lanes {
         out: &Output,
     ) {
         if self.0.is_empty() {
-            *self = Self::new(recipe);
+            *self = Self::new(functions);
         }
         let (oldest, mut fits) = (at.pane - size + 1, true);
-        for ((lane, call), result) in self.0.iter_mut().zip(&recipe.calls).zip(results) {
-            if let (Lane::Floats(fifo), Function::Fold(fold)) = (&mut *lane, call.function) {
+        for ((accumulator, call), result) in self.0.iter_mut().zip(&functions.calls).zip(results) {
+            if let (Accumulator::Floats(fifo), Function::Fold(fold)) = (&mut *accumulator, call.function) {
                 fifo.drop_before(oldest);
                 if let Some(x) = call.argument.float(row) {
                     fifo.push(at.pane, Floats::of(x));
-                    fits &= fifo.pop_over(recipe.limit).is_none();
+                    fits &= fifo.pop_over(functions.limit).is_none();
                 }
                 // A float goes straight to its place, since moving a `Value` that was just built stalls the processor.
                 match fifo.total().result(fold) {
@@ -250,69 +250,71 @@ impl Lanes {
                 }
                 continue;
             }
-            lane.evict_before(call, oldest);
-            fits &= lane.add(recipe, call, row, at, out);
+            accumulator.evict_before(call, oldest);
+            fits &= accumulator.add(functions, call, row, at, out);
             if call.function.is_time_weighted() {
                 // The value that this tuple ends may have begun before the window.
-                lane.evict_before(call, oldest);
+                accumulator.evict_before(call, oldest);
             }
-            *result = lane.result(call, &(at.ts - size..at.ts.min(at.horizon)));
+            *result = accumulator.result(call, &(at.ts - size..at.ts.min(at.horizon)));
         }
         if !fits {
-            recipe.warn_of_limit(out, LEAVE_EARLY);
+            functions.warn_of_limit(out, LEAVE_EARLY);
         }
     }
 
-    /// Drops the panes before this one. Lanes that do not tell panes apart are left to [`move_on`](Self::move_on).
-    pub fn evict_before(&mut self, recipe: &Recipe, pane: i64) {
-        self.0.iter_mut().zip(&recipe.calls).for_each(|(lane, call)| lane.evict_before(call, pane));
+    /// Drops the panes before this one. Accumulators that do not tell panes apart are left to [`move_on`](Self::move_on).
+    pub fn evict_before(&mut self, functions: &Functions, pane: i64) {
+        self.0.iter_mut().zip(&functions.calls).for_each(|(accumulator, call)| accumulator.evict_before(call, pane));
     }
 
     /// Ends a window, and starts the one whose first pane is this.
-    pub fn move_on(&mut self, recipe: &Recipe, pane: i64) {
-        self.evict_before(recipe, pane);
-        for (lane, call) in self.0.iter_mut().zip(&recipe.calls) {
-            if matches!(lane, Lane::Summary(_) | Lane::Bag(_)) {
-                *lane = Lane::new(call, false);
+    pub fn move_on(&mut self, functions: &Functions, pane: i64) {
+        self.evict_before(functions, pane);
+        for (accumulator, call) in self.0.iter_mut().zip(&functions.calls) {
+            if matches!(accumulator, Accumulator::Summary(_) | Accumulator::Bag(_)) {
+                *accumulator = Accumulator::new(call, false);
             }
         }
     }
 
     /// Puts the value of each call in its place. `span` is the time that time-weighted ones cover.
-    pub fn results(&self, recipe: &Recipe, span: Range<i64>, results: &mut [Value<'static>]) {
+    pub fn results(&self, functions: &Functions, span: Range<i64>, results: &mut [Value<'static>]) {
         if self.0.is_empty() {
-            return Self::new(recipe).fill(recipe, span, results);
+            return Self::new(functions).fill(functions, span, results);
         }
-        self.fill(recipe, span, results);
+        self.fill(functions, span, results);
     }
 
-    fn fill(&self, recipe: &Recipe, span: Range<i64>, results: &mut [Value<'static>]) {
-        for ((lane, call), result) in self.0.iter().zip(&recipe.calls).zip(results) {
-            *result = lane.result(call, &span);
+    fn fill(&self, functions: &Functions, span: Range<i64>, results: &mut [Value<'static>]) {
+        for ((accumulator, call), result) in self.0.iter().zip(&functions.calls).zip(results) {
+            *result = accumulator.result(call, &span);
         }
     }
 
     /// Reads what the next tuple will, so that it is in the cache by then.
     #[inline]
     pub fn touch(&self) -> u64 {
-        let touch = |lane: &Lane| match lane {
-            Lane::Floats(fifo) => fifo.touch(),
-            Lane::Summaries(fifo) => fifo.touch(),
+        let touch = |accumulator: &Accumulator| match accumulator {
+            Accumulator::Floats(fifo) => fifo.touch(),
+            Accumulator::Summaries(fifo) => fifo.touch(),
             _ => 0,
         };
-        self.0.iter().fold(0, |sum, lane| sum ^ touch(lane))
+        self.0.iter().fold(0, |sum, accumulator| sum ^ touch(accumulator))
     }
 
     pub fn shift(&mut self, shift: Shift) {
-        for lane in &mut self.0 {
-            match lane {
-                Lane::Summary(summary) => summary.shift(shift.delta),
-                Lane::Summaries(fifo) => fifo.shift(shift.panes, |summary| summary.shift(shift.delta)),
-                Lane::Floats(fifo) => fifo.shift(shift.panes, |_| {}),
-                Lane::Bag(_) => {}
-                Lane::Trail(trail) => trail.values.iter_mut().for_each(|(pane, _)| *pane += shift.panes),
-                Lane::Signal(signal) => signal.shift(shift),
-                Lane::Counter(counter) => counter.shift(shift.panes),
+        for accumulator in &mut self.0 {
+            match accumulator {
+                Accumulator::Summary(summary) => summary.shift(shift.delta),
+                Accumulator::Summaries(fifo) => fifo.shift(shift.panes, |summary| summary.shift(shift.delta)),
+                Accumulator::Floats(fifo) => fifo.shift(shift.panes, |_| {}),
+                Accumulator::Bag(_) => {}
+                Accumulator::SlidingBag(sliding) => {
+                    sliding.values.iter_mut().for_each(|(pane, _)| *pane += shift.panes)
+                }
+                Accumulator::Signal(signal) => signal.shift(shift),
+                Accumulator::Counter(counter) => counter.shift(shift.panes),
             }
         }
     }
