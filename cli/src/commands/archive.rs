@@ -93,7 +93,7 @@ fn export(arguments: &Export) -> Result<(), Failure> {
         return Err(Failure::usage("--with and --name need --format ntriples"));
     }
     let folder = Folder::new(&arguments.folder);
-    let format = Format::named(&arguments.format).unwrap_or(Format::Json);
+    let format = Format::named(&arguments.format).unwrap_or(Format::JSON);
     Ok(archives::export(&folder, span, format, arguments.sequence.as_deref(), &mut Terminal)?)
 }
 

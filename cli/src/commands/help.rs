@@ -137,12 +137,18 @@ fn columns(rows: impl Iterator<Item = (String, String)>) -> String {
 /// One operator's help, for a terminal.
 pub fn page(declaration: &Declaration) -> String {
     let mut text = format!("{}\n\n{}\n", signature(declaration), wrap(&details(declaration), WIDTH).join("\n"));
-    if !declaration.parameters.is_empty() {
-        let row = |parameter: &Parameter| match parameter.kind {
-            Kind::Definitions | Kind::Body => (spelling(parameter), meaning(parameter)),
-            kind => (spelling(parameter), format!("({}) {}", kind.describe(), meaning(parameter))),
-        };
-        text += &format!("\nParameters:\n{}", columns(declaration.parameters.iter().map(row)));
+    let row = |parameter: &Parameter| match parameter.kind {
+        Kind::Definitions | Kind::Body => (spelling(parameter), meaning(parameter)),
+        kind => (spelling(parameter), format!("({}) {}", kind.describe(), meaning(parameter))),
+    };
+    if ungrouped(declaration).next().is_some() {
+        text += &format!("\nParameters:\n{}", columns(ungrouped(declaration).map(row)));
+    }
+    for group in &declaration.groups {
+        text += &format!("\n{}:\n", group.heading);
+        let lines = wrap(&group.details, WIDTH - 2);
+        text.extend(lines.iter().filter(|line| !line.is_empty()).map(|line| format!("  {line}\n")));
+        text += &columns(group.parameters.iter().map(row));
     }
     if !declaration.example.is_empty() {
         text += &format!("\nExample:\n  {}\n", declaration.example.trim_end().replace('\n', "\n  "));
@@ -163,19 +169,29 @@ fn reference(catalogue: &Catalogue) -> String {
             signature(declaration),
             wrap(&details(declaration), 120).join("\n")
         );
-        if !declaration.parameters.is_empty() {
-            text += "\n| Parameter | Takes | Meaning |\n|---|---|---|\n";
-            let row = |parameter: &Parameter| {
-                format!(
-                    "| `{}` | {} | {} |\n",
-                    spelling(parameter),
-                    parameter.kind.describe(),
-                    meaning(parameter).replace('|', "\\|")
-                )
-            };
-            text.extend(declaration.parameters.iter().map(row));
-        }
+        text += &table(ungrouped(declaration));
         text += &format!("\n```\n{}\n```\n", declaration.example.trim_end());
+        for group in &declaration.groups {
+            text += &format!("\n### {}: {}\n", declaration.name, group.heading);
+            if !group.details.is_empty() {
+                text += &format!("\n{}\n", wrap(&group.details, 120).join("\n"));
+            }
+            text += &table(group.parameters.iter());
+        }
     }
     text
+}
+
+fn ungrouped(declaration: &Declaration) -> impl Iterator<Item = &Parameter> {
+    declaration.parameters.iter().filter(|parameter| parameter.group.is_none())
+}
+
+/// A Markdown table, or nothing if there are no parameters.
+fn table<'a>(parameters: impl Iterator<Item = &'a Parameter>) -> String {
+    let row = |parameter: &Parameter| {
+        let meaning = meaning(parameter).replace('|', "\\|");
+        format!("| `{}` | {} | {meaning} |\n", spelling(parameter), parameter.kind.describe())
+    };
+    let rows: String = parameters.map(row).collect();
+    if rows.is_empty() { rows } else { format!("\n| Parameter | Takes | Meaning |\n|---|---|---|\n{rows}") }
 }

@@ -15,7 +15,7 @@ pub fn of_file(path: &str, time_format: Option<&str>, date_advice: &'static str)
     let is_whole = (bytes.len() as u64) < MAX_SAMPLE;
     let sample =
         Sample { name: path, bytes: &bytes, is_whole, is_live: false, time_format, date_advice: Some(date_advice) };
-    let mut inferred = dsm_formats::infer(sample)?;
+    let mut inferred = dsm_formats::infer(sample).map_err(dsm_runtime::Error::from)?;
     let extent = if is_whole { "the file's" } else { "the first" };
     inferred.notes.insert(0, format!("Inferred from {extent} {} records.", inferred.records));
     Ok(Stream { name: "readings".into(), location: path.into(), inferred })

@@ -18,7 +18,7 @@ pub(super) type Offsets = BTreeMap<String, Cursor>;
 #[derive(Serialize, Deserialize)]
 enum Name<'a> {
     /// Marks where an instance took over.
-    Claim,
+    InboxReader,
     /// The description, as JSON.
     Network,
     Offsets,
@@ -50,7 +50,7 @@ pub(super) struct Changelog {
 
 impl Changelog {
     pub fn claim_key() -> Result<Vec<u8>> {
-        Name::Claim.key(0)
+        Name::InboxReader.key(0)
     }
 
     /// Takes the next record of the partition, other than a claim.
@@ -70,7 +70,7 @@ impl Changelog {
             }
             let (_, name): (u8, Name<'_>) = postcard::from_bytes(key)?;
             let value = match name {
-                Name::Claim => continue,
+                Name::InboxReader => continue,
                 Name::Network => &mut network,
                 Name::Offsets => &mut offsets,
                 Name::Head(operator) => &mut operators.entry(operator.into()).or_default().head,

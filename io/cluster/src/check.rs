@@ -3,7 +3,7 @@
 //! It follows the record's key through the fields that hold it unchanged. A kind of operator that [`rule`] does not list is
 //! refused, so a new kind is safe by default.
 
-use dsm_connectors::kafka::Survey;
+use dsm_connectors::kafka::TopicUsage;
 use dsm_runtime::expr::{self, Ast, Syntax};
 use dsm_runtime::{Catalogue, Checked, Network, OperatorSpec, PER_PARTITION, Param, Problem, Schema, Subject};
 use std::collections::{BTreeSet, HashMap};
@@ -56,7 +56,7 @@ pub(super) fn partitioned(
     network: &Network,
     catalogue: &Catalogue,
     checked: &Checked,
-    survey: &Survey,
+    usage: &TopicUsage,
 ) -> Vec<Problem> {
     let specs: HashMap<&str, &OperatorSpec> = network.operators.iter().map(|spec| (&*spec.name, spec)).collect();
     let (mut spreads, mut problems) = (HashMap::<&str, Spread>::new(), Vec::new());
@@ -64,7 +64,7 @@ pub(super) fn partitioned(
         let inputs: Vec<&Spread> =
             spec.inputs.iter().map(|input| spreads.get(&*input.from).unwrap_or(&Spread::Refused)).collect();
         let declaration = catalogue.get(&spec.kind).filter(|declaration| declaration.plugin.is_none());
-        let judged = Judged { spec, kind: declaration.map_or("", |it| &it.name), inputs, checked, survey };
+        let judged = Judged { spec, kind: declaration.map_or("", |it| &it.name), inputs, checked, usage };
         let spread = judged.spread().unwrap_or_else(|problem| {
             problems.push(problem.about(Subject::Operator(spec.name.clone())));
             Spread::Refused
@@ -80,12 +80,12 @@ struct Judged<'a> {
     kind: &'a str,
     inputs: Vec<&'a Spread>,
     checked: &'a Checked,
-    survey: &'a Survey,
+    usage: &'a TopicUsage,
 }
 
 impl Judged<'_> {
     fn spread(&self) -> Result<Spread, Problem> {
-        let kafka = self.survey.of(&self.spec.name);
+        let kafka = self.usage.of(&self.spec.name);
         if let Some(source) = kafka.as_ref().filter(|used| used.reads.is_some()) {
             if source.ends {
                 return Err(self.refusal("a group runs until it is stopped").in_parameter("follow"));

@@ -1,9 +1,9 @@
 //! The thread that runs the network for one partition number.
 
-use super::member::Terms;
+use super::member::GroupContext;
 use super::store::Store;
 use dsm_connectors::kafka::Handover;
-use dsm_connectors::kafka::Share;
+use dsm_connectors::kafka::Membership;
 use dsm_net::Backoff;
 use dsm_runtime::state::StateStore;
 use dsm_runtime::{Error, Handle, Manager, Options, Result, Status};
@@ -20,13 +20,13 @@ const BEAT: Duration = Duration::from_secs(1);
 
 /// How long an instance has its partition.
 #[derive(Default)]
-pub(super) struct Tenure {
+pub(super) struct Lease {
     /// When it must have gone, once it has been told to.
     deadline: Mutex<Option<Instant>>,
     handle: Mutex<Option<Handle>>,
 }
 
-impl Tenure {
+impl Lease {
     /// It should commit and go.
     pub fn is_ending(&self) -> bool {
         self.deadline.lock().is_some()
@@ -39,23 +39,23 @@ impl Tenure {
 }
 
 pub(super) struct Instance {
-    tenure: Arc<Tenure>,
+    lease: Arc<Lease>,
     thread: JoinHandle<Result<()>>,
 }
 
 impl Instance {
-    pub fn start(terms: &Arc<Terms>, partition: i32) -> Result<Self> {
-        let tenure = Arc::new(Tenure::default());
-        let runner = Runner { terms: terms.clone(), tenure: tenure.clone(), partition };
+    pub fn start(shared: &Arc<GroupContext>, partition: i32) -> Result<Self> {
+        let lease = Arc::new(Lease::default());
+        let runner = Runner { shared: shared.clone(), lease: lease.clone(), partition };
         let run = move || runner.run().map_err(|error| error.context(format_args!("partition {partition}")));
         let thread = std::thread::Builder::new().name("dsm-instance".into()).stack_size(8 << 20).spawn(run);
-        Ok(Self { tenure, thread: thread.map_err(|error| Error::io("cannot start a thread", &error))? })
+        Ok(Self { lease, thread: thread.map_err(|error| Error::io("cannot start a thread", &error))? })
     }
 
     /// Tells it to go, and how long its last commit may take.
     pub fn dismiss(&self, grace: Duration) {
-        *self.tenure.deadline.lock() = Some(Instant::now() + grace);
-        self.tenure.handle.lock().iter().for_each(Handle::wake);
+        *self.lease.deadline.lock() = Some(Instant::now() + grace);
+        self.lease.handle.lock().iter().for_each(Handle::wake);
         self.thread.thread().unpark();
     }
 
@@ -69,23 +69,23 @@ impl Instance {
 }
 
 struct Runner {
-    terms: Arc<Terms>,
-    tenure: Arc<Tenure>,
+    shared: Arc<GroupContext>,
+    lease: Arc<Lease>,
     partition: i32,
 }
 
 impl Runner {
     fn say(&self, line: &str) {
-        self.terms.say(&format!("partition {}: {line}", self.partition));
+        self.shared.say(&format!("partition {}: {line}", self.partition));
     }
 
     fn run(&self) -> Result<()> {
         let mut backoff = Backoff::default();
-        while !self.tenure.is_ending() {
+        while !self.lease.is_ending() {
             match self.attempt(&mut backoff) {
                 Err(error) if error.is_outage() => {
                     self.say(&format!("warning: {error}; what was not committed will be done again"));
-                    if !self.tenure.is_ending() {
+                    if !self.lease.is_ending() {
                         std::thread::park_timeout(RESPITE + backoff.pause());
                     }
                 }
@@ -96,7 +96,7 @@ impl Runner {
     }
 
     fn manager(&self) -> Manager {
-        let (Terms { group, options, .. }, partition) = (&*self.terms, self.partition);
+        let (GroupContext { group, options, .. }, partition) = (&*self.shared, self.partition);
         let log = options.log.clone();
         let options = Options {
             log: Arc::new(move |line| log(&format!("partition {partition}: {line}"))),
@@ -106,12 +106,12 @@ impl Runner {
         Manager::new(group.catalogue.clone(), options)
     }
 
-    /// Restores the state, and runs until the tenure ends.
+    /// Restores the state, and runs until the lease ends.
     fn attempt(&self, backoff: &mut Backoff) -> Result<()> {
-        let (Terms { group, partitions, .. }, mut manager) = (&*self.terms, self.manager());
-        *self.tenure.handle.lock() = Some(manager.handle());
-        let share = Share::install(&manager, &group.name, &group.cluster, self.partition, *partitions);
-        let mut store = Store::claim(&self.terms, &self.tenure, share.clone())?;
+        let (GroupContext { group, partitions, .. }, mut manager) = (&*self.shared, self.manager());
+        *self.lease.handle.lock() = Some(manager.handle());
+        let membership = Membership::install(&manager, &group.name, &group.cluster, self.partition, *partitions);
+        let mut store = Store::claim(&self.shared, &self.lease, membership.clone())?;
         let saved = store.load()?;
         for (topic, cursor) in store.offsets() {
             let cursors = [(self.partition, *cursor)].into();
@@ -120,7 +120,7 @@ impl Runner {
         manager.hold();
         let change = manager.start_from(&group.network, saved).map_err(|refusal| Error::new(refusal.to_string()))?;
         // An edit's sources have given positions that belong to no checkpoint.
-        share.forget_cursors();
+        membership.forget_cursors();
         manager.checkpoint(&mut store)?;
         let mut committed = activity(&manager);
         manager.release();
@@ -131,28 +131,28 @@ impl Runner {
             edits.fold("restored".to_string(), |text, (what, names)| format!("{text}; {what}: {}", names.join(", ")))
         }));
 
-        let mut due = Instant::now() + self.terms.every;
-        while !self.tenure.is_ending() {
+        let mut due = Instant::now() + self.shared.every;
+        while !self.lease.is_ending() {
             manager.handle().wait(due.saturating_duration_since(Instant::now()).min(BEAT));
             if manager.poll() == Status::Failed {
                 return manager.finish();
             }
-            if Instant::now() >= due || share.is_crowded() {
-                due = Instant::now() + self.terms.every;
+            if Instant::now() >= due || membership.is_crowded() {
+                due = Instant::now() + self.shared.every;
                 let now = activity(&manager);
-                if std::mem::replace(&mut committed, now) == now && !share.has_output() {
+                if std::mem::replace(&mut committed, now) == now && !membership.has_output() {
                     store.idle();
                 } else if let Err(error) = manager.checkpoint(&mut store) {
                     return if manager.poll() == Status::Failed { manager.finish() } else { Err(error) };
                 }
             }
         }
-        if self.tenure.is_over() {
+        if self.lease.is_over() {
             self.say("warning: the group has given it to another process; what was not committed will be done there");
             return Ok(());
         }
         manager.hold();
-        if activity(&manager) != committed || share.has_output() {
+        if activity(&manager) != committed || membership.has_output() {
             manager.checkpoint(&mut store)?;
         }
         self.say("released");

@@ -13,7 +13,7 @@ mod member;
 mod store;
 mod topics;
 
-use dsm_connectors::kafka::{Cluster, Survey, check_name};
+use dsm_connectors::kafka::{Cluster, TopicUsage, check_name};
 use dsm_runtime::{Catalogue, CheckOptions, Network, Options, Problem, Result};
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -43,19 +43,19 @@ impl Group {
         }
         let options = CheckOptions { starting: true, ..CheckOptions::default() };
         let checked = dsm_runtime::check(network, catalogue, &options);
-        let (survey, redact) = (options.services.get::<Survey>(), checked.redactor());
+        let (usage, redact) = (options.services.get::<TopicUsage>(), checked.redactor());
         let problems = match checked.is_ok() {
-            true => check::partitioned(network, catalogue, &checked, &survey),
+            true => check::partitioned(network, catalogue, &checked, &usage),
             false => checked.problems.into_iter().filter(|problem| !problem.warning).collect(),
         };
         if !problems.is_empty() {
             return Err(problems);
         }
-        let cluster = survey.cluster().map_err(|mut problem| {
+        let cluster = usage.cluster().map_err(|mut problem| {
             problem.message = redact(&problem.message);
             vec![problem]
         })?;
-        let (inputs, outputs) = survey.topics();
+        let (inputs, outputs) = usage.topics();
         let (name, network, catalogue) = (name.into(), network.clone(), catalogue.clone());
         Ok(Self { name, network, catalogue, cluster, inputs, outputs, redact: Arc::new(redact) })
     }

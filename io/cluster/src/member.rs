@@ -24,7 +24,7 @@ const TICK: Duration = Duration::from_millis(200);
 const QUIET: Duration = Duration::from_secs(10);
 
 /// What all instances go by.
-pub(super) struct Terms {
+pub(super) struct GroupContext {
     pub group: Group,
     pub options: Options,
     pub every: Duration,
@@ -33,7 +33,7 @@ pub(super) struct Terms {
     pub committer: ConsumerGroupMetadata,
 }
 
-impl Terms {
+impl GroupContext {
     pub fn say(&self, line: &str) {
         (self.options.log)(&(self.group.redact)(line));
     }
@@ -42,7 +42,7 @@ impl Terms {
 #[derive(Default)]
 struct Member {
     events: Events,
-    terms: OnceLock<Arc<Terms>>,
+    shared: OnceLock<Arc<GroupContext>>,
     instances: Mutex<BTreeMap<i32, Instance>>,
     failure: Mutex<Option<Error>>,
     /// Closing the consumer can still bring an assignment, which must start nothing.
@@ -63,9 +63,9 @@ impl Member {
     }
 
     fn begin(&self, partitions: &[i32]) -> Result<()> {
-        let Some(terms) = self.terms.get().filter(|_| !self.has_left.load(SeqCst)) else { return Ok(()) };
+        let Some(shared) = self.shared.get().filter(|_| !self.has_left.load(SeqCst)) else { return Ok(()) };
         for &partition in partitions {
-            self.instances.lock().insert(partition, Instance::start(terms, partition)?);
+            self.instances.lock().insert(partition, Instance::start(shared, partition)?);
         }
         Ok(())
     }
@@ -135,8 +135,8 @@ fn take_part(
         }
     };
     let committer = consumer.group_metadata().ok_or_else(|| Error::new("the Kafka client has no group"))?;
-    let terms = member.terms.get_or_init(|| Arc::new(Terms { group, options, every, partitions, committer }));
-    let cannot_join = |cause: KafkaError| Error::new(format!("cannot join the group `{}`: {cause}", terms.group.name));
+    let shared = member.shared.get_or_init(|| Arc::new(GroupContext { group, options, every, partitions, committer }));
+    let cannot_join = |cause: KafkaError| Error::new(format!("cannot join the group `{}`: {cause}", shared.group.name));
     consumer.subscribe(&[&topic]).map_err(cannot_join)?;
     while !stop.load(SeqCst) && member.failure.lock().is_none() {
         if let Some(Err(error)) = consumer.poll(TICK) {

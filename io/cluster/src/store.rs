@@ -3,10 +3,10 @@
 //! An error that is an [outage](Error::outage) means that the instance must start again from what the topic holds.
 
 use super::changelog::{Changelog, Offsets};
-use super::instance::Tenure;
-use super::member::Terms;
+use super::instance::Lease;
+use super::member::GroupContext;
 use dsm_connectors::kafka::client::{self, ANSWER, Producer, Record};
-use dsm_connectors::kafka::{Outgoing, Sealed, Share};
+use dsm_connectors::kafka::{Membership, Outgoing, Sealed};
 use dsm_runtime::state::{Checkpoint, StateStore};
 use dsm_runtime::{Error, Result};
 use rdkafka::consumer::Consumer as _;
@@ -21,9 +21,9 @@ const STALLED_AFTER: Duration = Duration::from_secs(30);
 const STEP: Duration = Duration::from_millis(100);
 
 pub(super) struct Store<'a> {
-    terms: &'a Terms,
-    tenure: &'a Tenure,
-    share: Arc<Share>,
+    shared: &'a GroupContext,
+    lease: &'a Lease,
+    membership: Arc<Membership>,
     topic: String,
     producer: Producer,
     changelog: Changelog,
@@ -46,18 +46,22 @@ fn failure(what: &str, code: Code, cause: impl std::fmt::Display) -> Error {
 
 impl<'a> Store<'a> {
     /// Fences off whoever ran this partition before, and reads what they committed.
-    pub fn claim(terms: &'a Terms, tenure: &'a Tenure, share: Arc<Share>) -> Result<Self> {
-        let id = format!("dsm-{}-{}", share.group, share.partition);
-        let (producer, topic) = (Producer::new(&share.cluster, Some(&id))?, terms.group.state_topic());
+    pub fn claim(shared: &'a GroupContext, lease: &'a Lease, membership: Arc<Membership>) -> Result<Self> {
+        let id = format!("dsm-{}-{}", membership.group, membership.partition);
+        let (producer, topic) = (Producer::new(&membership.cluster, Some(&id))?, shared.group.state_topic());
         let (changelog, offsets) = Default::default();
-        let mut store = Self { terms, tenure, share, topic, producer, changelog, offsets };
+        let mut store = Self { shared, lease, membership, topic, producer, changelog, offsets };
         store.insist("begin transactions", || store.producer.0.init_transactions(ANSWER))?;
         // A broker that has just become the leader can report too early an end, so the end is a record of our own.
         let (key, mark) = (Changelog::claim_key()?, fastrand::u128(..).to_le_bytes());
         store.insist("begin a transaction", || store.producer.0.begin_transaction())?;
-        let claim =
-            Record { topic: &store.topic, partition: Some(store.share.partition), key: Some(&key), value: Some(&mark) };
-        store.producer.send(0, claim, &mut || !tenure.is_over());
+        let claim = Record {
+            topic: &store.topic,
+            partition: Some(store.membership.partition),
+            key: Some(&key),
+            value: Some(&mark),
+        };
+        store.producer.send(0, claim, &mut || !lease.is_over());
         store.finish(&[])?;
         store.read_until(&key, &mark)?;
         Ok(store)
@@ -67,11 +71,11 @@ impl<'a> Store<'a> {
         let what = format!("read `{}`", self.topic);
         let failed = |error: KafkaError| failure(&what, client::code(&error), error);
         let (consumer, mut list) =
-            (client::consumer(&self.share.cluster, &self.share.group)?, TopicPartitionList::new());
-        list.add_partition_offset(&self.topic, self.share.partition, Offset::Beginning).map_err(failed)?;
+            (client::consumer(&self.membership.cluster, &self.membership.group)?, TopicPartitionList::new());
+        list.add_partition_offset(&self.topic, self.membership.partition, Offset::Beginning).map_err(failed)?;
         consumer.assign(&list).map_err(failed)?;
         let mut heard = Instant::now();
-        while !self.tenure.is_ending() && heard.elapsed() < STALLED_AFTER {
+        while !self.lease.is_ending() && heard.elapsed() < STALLED_AFTER {
             let record = match consumer.poll(STEP) {
                 Some(Ok(record)) => record,
                 Some(Err(error)) if client::is_lasting(client::code(&error)) => return Err(failed(error)),
@@ -102,10 +106,10 @@ impl<'a> Store<'a> {
         loop {
             match step() {
                 Ok(()) => return Ok(()),
-                Err(KafkaError::Transaction(error)) if error.is_retriable() && !self.tenure.is_over() => {
+                Err(KafkaError::Transaction(error)) if error.is_retriable() && !self.lease.is_over() => {
                     self.producer.serve();
                 }
-                Err(KafkaError::Flush(_)) if !self.tenure.is_over() => {}
+                Err(KafkaError::Flush(_)) if !self.lease.is_over() => {}
                 Err(error) => return Err(self.failure(what, client::code(&error), error)),
             }
         }
@@ -121,7 +125,7 @@ impl<'a> Store<'a> {
 
     /// Commits what has been sent. Records are numbered from 1 if they are in `output`, and are otherwise 0.
     fn finish(&self, output: &[Outgoing]) -> Result<()> {
-        let failed = self.producer.flush(&mut || !self.tenure.is_over());
+        let failed = self.producer.flush(&mut || !self.lease.is_over());
         let failed = failed.ok_or_else(|| Error::outage("the cluster does not answer"))?;
         // The first failure purges the rest.
         if let Some(&(number, code)) = failed.iter().min_by_key(|(_, code)| *code == Code::PurgeQueue) {
@@ -135,22 +139,22 @@ impl<'a> Store<'a> {
     fn send_offsets(&self) -> KafkaResult<()> {
         let mut list = TopicPartitionList::new();
         for (topic, cursor) in &self.offsets {
-            list.add_partition_offset(topic, self.share.partition, Offset::Offset(cursor.offset))?;
+            list.add_partition_offset(topic, self.membership.partition, Offset::Offset(cursor.offset))?;
         }
-        self.producer.0.send_offsets_to_transaction(&list, &self.terms.committer, ANSWER)
+        self.producer.0.send_offsets_to_transaction(&list, &self.shared.committer, ANSWER)
     }
 }
 
 impl StateStore for Store<'_> {
     fn commit(&mut self, checkpoint: Checkpoint) -> Result<()> {
-        let Sealed { output, cursors } = self.share.take_sealed();
+        let Sealed { output, cursors } = self.membership.take_sealed();
         self.offsets = cursors.into_iter().filter_map(|(topic, cursor)| Some((topic, cursor?))).collect();
         self.insist("begin a transaction", || self.producer.0.begin_transaction())?;
-        let (producer, goes_on) = (&self.producer, &mut || !self.tenure.is_over());
+        let (producer, goes_on) = (&self.producer, &mut || !self.lease.is_over());
         for (Outgoing { topic, key, value }, number) in output.iter().zip(1..) {
             producer.send(number, Record { topic, partition: None, key: key.as_deref(), value: Some(value) }, goes_on);
         }
-        let (topic, partition) = (&*self.topic, Some(self.share.partition));
+        let (topic, partition) = (&*self.topic, Some(self.membership.partition));
         let mut write = |key: &[u8], value: Option<&[u8]>| {
             producer.send(0, Record { topic, partition, key: Some(key), value }, goes_on)
         };

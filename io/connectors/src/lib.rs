@@ -1,20 +1,31 @@
-//! `in` and `out`. A location chooses a connector, which moves bytes; a format turns those into tuples and back.
+//! `in`, `out` and `status`. A location chooses a connector, which moves bytes; a format turns those into tuples and back.
+//!
+//! What is special to a protocol lies in its folder below `connectors`. The rest is shared by all connectors.
 
 mod connector;
+mod connectors;
+mod delivery;
+mod guarantee;
 mod input;
 mod live;
 mod location;
 mod message;
 mod output;
-mod sockets;
+mod registry;
 mod stand_in;
 mod status;
 #[cfg(test)]
 mod tests;
 
 #[cfg(feature = "kafka")]
-pub use connector::kafka;
-pub use live::sweep_backlogs;
+pub use connectors::kafka;
+pub use delivery::sweep_backlogs;
+
+/// How many bytes are read or written at once.
+const CHUNK: usize = 64 << 10;
+/// The most steps in one poll. Rejects do not fill an intake, and must not keep the thread from its other work.
+const STEPS_IN_A_POLL: usize = 4096;
+const GZIP_MAGIC: [u8; 2] = [0x1F, 0x8B];
 
 /// The operators, in the order of the manual.
 pub fn declarations() -> Vec<dsm_runtime::Declaration> {

@@ -1,111 +1,131 @@
-//! The one place where a location's text chooses a connector.
+//! Where records come from or go to. A location's scheme chooses its connector.
 
+use crate::connector::Connector;
+use crate::live::STANDARD_INPUT;
+use crate::registry;
+use dsm_formats::Direction;
 use dsm_runtime::{Args, Problem};
 use std::fmt;
 use std::net::Ipv6Addr;
-use std::path::PathBuf;
 
-/// The kinds of network location, each with its usual port.
-const SCHEMES: &[(&str, Option<u16>)] = &[
-    ("tcp", None),
-    ("udp", None),
-    ("http", Some(80)),
-    ("https", Some(443)),
-    ("mqtt", Some(1883)),
-    ("mqtts", Some(8883)),
-    ("kafka", Some(9092)),
-];
-
-/// The options that suit only some locations, with their [kinds](Location::kind).
-const OPTIONS: &[(&str, &[&str])] = &[
-    ("append", &["file", "-"]),
-    ("follow", &["file", "kafka"]),
-    ("listen", &["tcp", "udp"]),
-    ("token", &["http", "https"]),
-    ("headers", &["http", "https"]),
-    ("qos", &["mqtt", "mqtts"]),
-    ("user", &["mqtt", "mqtts", "kafka"]),
-    ("password", &["mqtt", "mqtts", "kafka"]),
-    ("client_id", &["mqtt", "mqtts"]),
-    ("retain", &["mqtt", "mqtts"]),
-    ("retained", &["mqtt", "mqtts"]),
-    ("ca", &["mqtts", "https", "kafka"]),
-    ("tls", &["kafka"]),
-    ("settings", &["kafka"]),
-    ("key", &["kafka"]),
-    ("start", &["kafka"]),
-    ("partition_idle", &["kafka"]),
-    ("rejects", &["kafka"]),
-    ("expire", &["tcp", "udp", "http", "https", "mqtt", "mqtts"]),
-];
-
-/// Where records come from or go to.
-#[derive(Debug, PartialEq)]
-pub(super) enum Location {
-    /// Standard input or output.
+/// How a location begins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Scheme {
+    /// With no scheme.
+    Path,
+    /// It is `-`, or the device of that standard stream.
     Standard,
-    /// A file or, as an input, a glob.
-    Path(PathBuf),
-    /// A peer, or an address to listen on.
-    Network(Url),
-    /// It waits for `env()`, so the network is only being checked, and any option may turn out to apply.
-    Pending,
+    /// With this name and `://`.
+    Plain(&'static str),
+    /// The same, for a protocol that needs the feature `tls`.
+    Secure(&'static str),
+}
+
+impl Scheme {
+    /// What stands before `://`.
+    pub fn name(self) -> Option<&'static str> {
+        match self {
+            Self::Plain(name) | Self::Secure(name) => Some(name),
+            Self::Path | Self::Standard => None,
+        }
+    }
+
+    pub fn is_secure(self) -> bool {
+        matches!(self, Self::Secure(_))
+    }
+}
+
+impl fmt::Display for Scheme {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Path => f.write_str("a file"),
+            Self::Standard => f.write_str("a standard stream"),
+            Self::Plain(name) | Self::Secure(name) => write!(f, "`{name}://`"),
+        }
+    }
+}
+
+/// A location, and the connector that serves it.
+pub(crate) struct Location {
+    pub connector: &'static dyn Connector,
+    pub scheme: Scheme,
+    /// What follows `://`, or all of a path. The connector says what it means.
+    pub rest: String,
 }
 
 impl Location {
-    /// Reads the parameter `location`, and refuses the options that do not apply to it.
-    pub fn from_args(args: &Args<'_>, standard: &str) -> Result<Self, Problem> {
-        let Some(text) = args.text("location") else { return Ok(Self::Pending) };
-        let location = Self::parse(text, standard).map_err(|problem| problem.in_parameter("location"))?;
-        location.check_options(args)?;
-        Ok(location)
-    }
-
-    fn parse(text: &str, standard: &str) -> Result<Self, Problem> {
-        let is_scheme =
-            |scheme: &str| scheme.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte));
-        match text.split_once("://").filter(|(scheme, _)| is_scheme(scheme)) {
-            Some((scheme, rest)) => Url::parse(scheme, rest).map(Self::Network),
-            None if text.is_empty() => {
-                Err(Problem::new("the location is empty").hint("give a file, or `-` for a standard stream"))
-            }
-            None if text == "-" || text == standard => Ok(Self::Standard),
-            None => Ok(Self::Path(text.into())),
-        }
-    }
-
-    /// `-`, `file` or the scheme.
-    fn kind(&self) -> &str {
-        match self {
-            Self::Standard => "-",
-            Self::Path(_) | Self::Pending => "file",
-            Self::Network(url) => url.scheme,
-        }
-    }
-
-    pub fn check_options(&self, args: &Args<'_>) -> Result<(), Problem> {
-        let what = match self {
-            Self::Standard => "a standard stream".into(),
-            Self::Path(_) => "a file".into(),
-            Self::Network(url) => format!("`{}://`", url.scheme),
-            Self::Pending => return Ok(()),
+    /// Reads the parameter `location`, and refuses the options of other connectors. There is none while it waits for
+    /// `env()`: the network is then only being checked, and any option may turn out to apply.
+    pub fn from_args(args: &Args<'_>, direction: Direction) -> Result<Option<Self>, Problem> {
+        let implied = match direction {
+            Direction::In => registry::connectors().find_map(|it| it.implied_location(args).transpose()).transpose()?,
+            Direction::Out => None,
         };
-        let mut foreign = OPTIONS.iter().filter(|(_, kinds)| !kinds.contains(&self.kind()));
-        foreign.try_for_each(|(option, _)| refuse_options(args, &[option], &what))
+        let Some(text) = implied.as_deref().or(args.text("location")) else { return Ok(None) };
+        let location = Self::parse(text, direction).map_err(|problem| problem.in_parameter("location"))?;
+        registry::refuse_foreign_options(args, &location, direction)?;
+        Ok(Some(location))
+    }
+
+    fn parse(text: &str, direction: Direction) -> Result<Self, Problem> {
+        if text.is_empty() {
+            return Err(Problem::new("the location is empty").hint("give a file, or `-` for a standard stream"));
+        }
+        let device = if direction == Direction::In { STANDARD_INPUT } else { "/dev/stdout" };
+        let is_scheme = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte));
+        let url = text.split_once("://").filter(|(name, _)| is_scheme(name));
+        let fits = |scheme: Scheme| match url {
+            Some((name, _)) => scheme.name().is_some_and(|known| known.eq_ignore_ascii_case(name)),
+            None if text == "-" || text == device => scheme == Scheme::Standard,
+            None => scheme == Scheme::Path,
+        };
+        let (name, rest) = url.unwrap_or(("", text));
+        let found = registry::schemes().find(|(scheme, _)| fits(*scheme));
+        let (scheme, connector) = found.ok_or_else(|| unknown_scheme(name))?;
+        if scheme.is_secure() && !cfg!(feature = "tls") {
+            return Err(Problem::new(dsm_net::NO_TLS));
+        }
+        Ok(Self { connector, scheme, rest: rest.into() })
+    }
+
+    pub fn is_secure(&self) -> bool {
+        self.scheme.is_secure()
+    }
+
+    /// Reads it as a host, a port and a path. Without a `usual_port`, it must give one.
+    pub fn url(&self, usual_port: Option<u16>) -> Result<Url, Problem> {
+        let scheme = self.scheme.name().unwrap_or_default();
+        Url::parse(scheme, &self.rest, usual_port).map_err(|problem| problem.in_parameter("location"))
+    }
+
+    /// Reads it as a host and a port, with nothing after them.
+    pub fn socket_address(&self) -> Result<Url, Problem> {
+        let url = self.url(None)?;
+        if !url.path.is_empty() {
+            return Err(Problem::new(format!("a {} location has no path", self.scheme)).in_parameter("location"));
+        }
+        Ok(url)
+    }
+
+    pub fn unreadable(&self) -> Problem {
+        Problem::new(format!("`in` cannot read {}", self.scheme)).in_parameter("location")
+    }
+
+    pub fn unwritable(&self) -> Problem {
+        Problem::new(format!("`out` cannot write to {}", self.scheme)).in_parameter("location")
     }
 }
 
-/// Fails if one of these options is given. `what` names the location, as in "a file".
-pub(super) fn refuse_options(args: &Args<'_>, options: &[&str], what: &str) -> Result<(), Problem> {
-    match options.iter().find(|option| args.is_given(option)) {
-        Some(option) => Err(Problem::new(format!("`{option}` does not apply to {what}")).in_parameter(option)),
-        None => Ok(()),
-    }
+fn unknown_scheme(name: &str) -> Problem {
+    let known = registry::schemes().map(|(scheme, _)| scheme).filter(|scheme| scheme.name().is_some());
+    let known: Vec<String> = known.map(|scheme| scheme.to_string()).collect();
+    let hint = format!("give a file, `-` for a standard stream, or one of {}", known.join(", "));
+    Problem::new(format!("unknown kind of location `{name}://`")).hint(hint)
 }
 
 /// `scheme://host:port/path`.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Url {
+pub(crate) struct Url {
     pub scheme: &'static str,
     /// A name or an address, without brackets.
     pub host: String,
@@ -116,15 +136,7 @@ pub(super) struct Url {
 
 impl Url {
     /// `rest` is what follows `://`.
-    pub fn parse(scheme: &str, rest: &str) -> Result<Self, Problem> {
-        let Some(&(scheme, usual_port)) = SCHEMES.iter().find(|(known, _)| known.eq_ignore_ascii_case(scheme)) else {
-            let known: Vec<_> = SCHEMES.iter().map(|(known, _)| format!("`{known}://`")).collect();
-            let hint = format!("give a file, `-` for a standard stream, or one of {}", known.join(", "));
-            return Err(Problem::new(format!("unknown kind of location `{scheme}://`")).hint(hint));
-        };
-        if !cfg!(feature = "tls") && matches!(scheme, "mqtts" | "https") {
-            return Err(Problem::new(dsm_net::NO_TLS));
-        }
+    pub fn parse(scheme: &'static str, rest: &str, usual_port: Option<u16>) -> Result<Self, Problem> {
         let refuse = |cause: &str| {
             Problem::new(cause).hint(format!("write it as `{scheme}://host:9000`, or `{scheme}://[::1]:9000`"))
         };
@@ -168,12 +180,12 @@ mod tests {
 
     #[test]
     fn urls_are_taken_apart() {
-        let shown = |scheme, rest| Url::parse(scheme, rest).ok().map(|url| url.to_string());
-        assert_eq!(shown("MQTT", "hub/a/+/#").as_deref(), Some("mqtt://hub:1883/a/+/#"));
-        assert_eq!(shown("http", "[::1]/a:b").as_deref(), Some("http://[::1]:80/a:b"));
-        assert_eq!(Url::parse("tcp", "[::1]:7").unwrap().host, "::1");
+        let parsed = |text: &str, usual_port| Location::parse(text, Direction::In).and_then(|it| it.url(usual_port));
+        assert_eq!(parsed("MQTT://hub/a/+/#", Some(1883)).unwrap().to_string(), "mqtt://hub:1883/a/+/#");
+        assert_eq!(parsed("http://[::1]/a:b", Some(80)).unwrap().to_string(), "http://[::1]:80/a:b");
+        assert_eq!(parsed("tcp://[::1]:7", None).unwrap().host, "::1");
         for rest in ["hub", ":7", "hub:0", "hub:70000", "::1:7", "[hub]:7", "me@hub:7"] {
-            assert_eq!(shown("tcp", rest), None, "{rest}");
+            assert!(parsed(&format!("tcp://{rest}"), None).is_err(), "{rest}");
         }
     }
 }

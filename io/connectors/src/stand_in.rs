@@ -1,82 +1,70 @@
-//! `in` and `out` in a simulation: their formats, mappings and addresses, with no connector.
+//! The parts from which connectors make their stand-ins: formats, mappings and addresses, with no I/O.
 
-use super::connector::mqtt;
-use super::location::{Location, Url};
-use super::message::{Addressing, Incoming, Maker, Reader, Template};
-use dsm_formats::{Encoder, Format, Reading};
+use crate::message::{AddressTemplate, Addressing, Incoming, MessageDecoder, MessageEncoder};
+use dsm_formats::{Encoder, Reading};
 use dsm_runtime::simulation::{Message, Receiver, Sender, StandIn};
 use dsm_runtime::tuple::Tuple;
 use dsm_runtime::{Args, Intake, Problem, Reporter, Result};
 use std::path::Path;
 use std::sync::Arc;
 
-fn topic(location: &Location) -> Option<&str> {
-    if let Location::Network(Url { scheme: "mqtt" | "mqtts", path, .. }) = location { Some(path) } else { None }
+/// Which messages a source gets, if its protocol has topics.
+pub(crate) struct Subscription {
+    pub filter: String,
+    /// Whether a filter matches a topic.
+    pub matches: fn(&str, &str) -> bool,
+    pub takes_retained: bool,
 }
 
-/// The real plan has already refused the `$` names and the options that do not apply.
-pub(super) fn source(args: &Args<'_>) -> Result<StandIn, Problem> {
-    // The location of `in(IRI, host, port)` is only a name.
-    let location = if args.is_given("host") { Location::Pending } else { Location::from_args(args, "-")? };
-    let mut reading = Reading::offering(args, Reading::ANY)?;
-    if let Location::Path(path) = &location {
-        reading.format = reading.format.or(Format::of_file(path));
-    }
-    Ok(StandIn::Source(Box::new(Listener {
-        reader: Reader::new(&Arc::new(reading), args.text("location").unwrap_or(args.name())),
-        filter: topic(&location).map(String::from),
-        takes_retained: args.flag("retained"),
-    })))
+/// A source that decodes the messages that a test sends.
+pub(crate) fn source(args: &Args<'_>, reading: &Arc<Reading>, subscription: Option<Subscription>) -> StandIn {
+    let decoder = MessageDecoder::new(reading, args.text("location").unwrap_or(args.name()));
+    StandIn::Source(Box::new(Listener { decoder, subscription }))
 }
 
 struct Listener {
-    reader: Reader,
-    filter: Option<String>,
-    takes_retained: bool,
+    decoder: MessageDecoder,
+    subscription: Option<Subscription>,
 }
 
 impl Receiver for Listener {
     fn filter(&self) -> Option<&str> {
-        self.filter.as_deref()
+        self.subscription.as_ref().map(|subscription| subscription.filter.as_str())
     }
 
     fn subscribes(&self, topic: &str) -> bool {
-        self.filter().is_some_and(|filter| mqtt::matches(filter, topic))
+        self.subscription.as_ref().is_some_and(|Subscription { filter, matches, .. }| matches(filter, topic))
     }
 
     fn read(&mut self, message: &Message, intake: &mut Intake, reporter: &Reporter) -> Result<()> {
-        if message.retained && !self.takes_retained {
+        if message.retained && !self.subscription.as_ref().is_some_and(|subscription| subscription.takes_retained) {
             return Ok(());
         }
         let topic = message.address.as_deref();
         let incoming = Incoming { payload: &message.payload, topic, key: &[], retained: message.retained };
-        self.reader.read(incoming, intake, reporter).map(drop)
+        self.decoder.read(incoming, intake, reporter).map(drop)
     }
 }
 
-pub(super) fn sink(args: &Args<'_>) -> Result<StandIn, Problem> {
-    let (location, text) = (Location::from_args(args, "-")?, args.text("location").unwrap_or_default());
-    let (pattern, addressing) = match (topic(&location), &location) {
-        (Some(topic), _) => (topic, Addressing::Topic),
-        (_, Location::Network(Url { scheme: "http" | "https", .. })) => (text, Addressing::Url),
-        (_, location) => {
-            let path = if let Location::Path(path) = location { Some(path.as_path()) } else { None };
-            let lines = Lines { location: text.into(), encoder: Encoder::from_args(args, path)? };
-            return Ok(StandIn::Sink(Box::new(lines)));
-        }
-    };
+/// A sink whose tuples fill in this address.
+pub(crate) fn message_sink(args: &Args<'_>, pattern: &str, addressing: Addressing) -> Result<StandIn, Problem> {
     Ok(StandIn::Sink(Box::new(Messages {
         pattern: pattern.into(),
-        template: Template::new(pattern, addressing, args.input())?,
-        maker: Maker::from_args(args, pattern, addressing)?,
+        template: AddressTemplate::new(pattern, addressing, args.input())?,
+        encoder: MessageEncoder::from_args(args, pattern, addressing)?,
     })))
 }
 
-/// A sink whose tuples fill in its address.
+/// A sink that writes a file or a stream of bytes.
+pub(crate) fn record_sink(args: &Args<'_>, file: Option<&Path>) -> Result<StandIn, Problem> {
+    let location = args.text("location").unwrap_or_default().into();
+    Ok(StandIn::Sink(Box::new(Lines { location, encoder: Encoder::from_args(args, file)? })))
+}
+
 struct Messages {
     pattern: String,
-    template: Template,
-    maker: Maker,
+    template: AddressTemplate,
+    encoder: MessageEncoder,
 }
 
 impl Sender for Messages {
@@ -89,7 +77,7 @@ impl Sender for Messages {
     }
 
     fn make(&mut self, tuple: Tuple<'_>, reporter: &Reporter) -> Result<Option<Message>> {
-        let made = self.maker.make(tuple, reporter)?;
+        let made = self.encoder.make(tuple, reporter)?;
         Ok(made.map(|made| Message {
             address: Some(made.address.into()),
             payload: made.payload.into(),
@@ -118,7 +106,7 @@ impl Sender for Lines {
     fn make(&mut self, tuple: Tuple<'_>, _: &Reporter) -> Result<Option<Message>> {
         let mut payload = Vec::new();
         self.encoder.encode(tuple, &mut payload);
-        let is_sent = self.encoder.writing().format == Format::Bson || payload.pop().is_some();
+        let is_sent = self.encoder.format().is_binary() || payload.pop().is_some();
         Ok(is_sent.then(|| Message { address: Some(self.location.clone()), payload, retained: false }))
     }
 }

@@ -1,25 +1,44 @@
-//! The formats in which each line is a record: `text` and `influx`.
+//! What the formats share in which each line is a record.
 
-use super::buffer::{Buffer, is_line_end};
-use super::convert::{Converter, Outcome, Quoting, Raw};
-use super::{Found, MAX_RECORD, TOO_LONG, influx};
-use serde::{Deserialize, Serialize};
+use crate::buffer::{Buffer, is_line_end};
+use crate::codec::RecordParser;
+use crate::convert::{Converter, Outcome};
+use crate::{Found, MAX_RECORD, TOO_LONG};
+use dsm_runtime::Result;
 
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Lines {
-    is_influx: bool,
+/// Hands a line's values to the converter. None if the line is no record, as a comment is not.
+type Convert = fn(&[u8], &mut Converter) -> Option<Outcome>;
+
+/// Cuts the input into lines.
+pub(crate) struct LineParser {
+    convert: Convert,
     /// How many bytes are known to hold no line end.
     seen: usize,
     /// The line at the front is too long, and has been reported.
     discarding: bool,
 }
 
-impl Lines {
-    pub fn new(is_influx: bool) -> Self {
-        Self { is_influx, ..Self::default() }
+impl RecordParser for LineParser {
+    fn next(&mut self, buffer: &mut Buffer, converter: &mut Converter) -> Result<Found> {
+        Ok(self.next_line(buffer, converter))
     }
 
-    pub fn next(&mut self, buffer: &mut Buffer, converter: &mut Converter) -> Found {
+    fn save(&self) -> Vec<u8> {
+        postcard::to_stdvec(&(self.seen, self.discarding)).expect("a number and a bool can be serialised")
+    }
+
+    fn restore(&mut self, saved: &[u8]) -> Result<()> {
+        (self.seen, self.discarding) = postcard::from_bytes(saved)?;
+        Ok(())
+    }
+}
+
+impl LineParser {
+    pub fn new(convert: Convert) -> Self {
+        Self { convert, seen: 0, discarding: false }
+    }
+
+    fn next_line(&mut self, buffer: &mut Buffer, converter: &mut Converter) -> Found {
         loop {
             if self.discarding {
                 self.discarding = buffer.pass_while(|byte| !is_line_end(byte)).is_none();
@@ -40,21 +59,21 @@ impl Lines {
                 self.seen = size;
                 return Found::Nothing;
             }
-            let line = &rest[..size];
-            let outcome = if !self.is_influx {
-                line.clone_into(&mut converter.envelope.payload);
-                converter.convert(|_| Raw::Text(line, Quoting::None))
-            } else if matches!(line.trim_ascii_start().first(), None | Some(b'#')) {
+            let Some(outcome) = (self.convert)(&rest[..size], converter) else {
                 buffer.advance(size);
                 continue;
-            } else {
-                influx::convert(line, converter)
             };
             buffer.mark(size);
-            if !matches!(outcome, Outcome::Doubt(_)) {
+            if !matches!(outcome, Outcome::Ambiguity(_)) {
                 buffer.advance(size);
             }
             return Found::Record(outcome);
         }
     }
+}
+
+/// Ends the line that begins at `start`. Line ends within it become spaces, so that a value cannot add a record.
+pub(crate) fn end_line(out: &mut Vec<u8>, start: usize) {
+    out[start..].iter_mut().filter(|byte| is_line_end(**byte)).for_each(|byte| *byte = b' ');
+    out.push(b'\n');
 }

@@ -1,8 +1,11 @@
 //! `payload:`, which is sent in place of the tuple.
 
+use crate::codec::RecordWriter;
+use crate::lines::end_line;
+use crate::{Direction, Format};
 use dsm_runtime::expr::{Expr, Syntax};
 use dsm_runtime::tuple::{Reader, Row, Tuple};
-use dsm_runtime::{Args, Kind, Parameter, Problem, Snippet, Value, time};
+use dsm_runtime::{Args, Problem, Snippet, Value, time};
 use serde_json::Value as Json;
 
 enum Shape {
@@ -12,23 +15,20 @@ enum Shape {
 }
 
 /// A bare value, or JSON with values in it.
-pub struct Payload {
+pub(crate) struct Payload {
     shape: Shape,
     reader: Reader,
 }
 
 impl Payload {
-    /// The declaration of the option.
-    pub fn parameter() -> Parameter {
-        Parameter::new("payload", Kind::Expr, "Sent in place of the tuple: a value or an object. A null sends nothing.")
-    }
-
     /// Compiles the option, if it is given.
     pub fn from_args(args: &Args<'_>) -> Result<Option<Self>, Problem> {
         let Some(snippet) = args.snippet("payload") else { return Ok(None) };
         let shape = Shape::new(args, snippet)?;
         let fits = args.text("format").is_none_or(|format| format == "json" || format == "text");
-        let clash = ["header", "separator", "zone", "time_format"].into_iter().find(|option| args.is_given(option));
+        let of_formats: Vec<_> = Format::all().flat_map(|format| format.parameters(Direction::Out)).collect();
+        let mut options = of_formats.iter().map(|option| option.name.as_str()).chain(["zone", "time_format"]);
+        let clash = options.find(|option| args.is_given(option));
         if let Some(option) = clash.or((!fits).then_some("format")) {
             return Err(Problem::new(format!("this `{option}` does not apply to a `payload`")).in_parameter(option));
         }
@@ -41,13 +41,27 @@ impl Payload {
     }
 
     /// Appends this tuple's payload, with no line end. Returns whether it has one.
-    pub fn write(&mut self, tuple: Tuple<'_>, out: &mut Vec<u8>) -> bool {
+    fn append(&mut self, tuple: Tuple<'_>, out: &mut Vec<u8>) -> bool {
         match self.shape.json(&self.reader.read(tuple)) {
             Json::Null => return false,
             Json::String(text) => out.extend_from_slice(text.as_bytes()),
             json => out.extend_from_slice(json.to_string().as_bytes()),
         }
         true
+    }
+}
+
+impl RecordWriter for Payload {
+    fn write(&mut self, tuple: Tuple<'_>, out: &mut Vec<u8>) {
+        let start = out.len();
+        if self.append(tuple, out) {
+            end_line(out, start);
+        }
+    }
+
+    /// A message can hold line ends, and can be empty.
+    fn write_message(&mut self, tuple: Tuple<'_>, out: &mut Vec<u8>, _: bool) -> bool {
+        self.append(tuple, out)
     }
 }
 

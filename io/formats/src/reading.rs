@@ -2,9 +2,11 @@
 
 use super::each::Each;
 use super::envelope::Part;
-use super::{Format, convert, separator};
+use super::{Direction, Format, convert};
+use crate::codec::FormatOptions;
+use crate::codecs::csv::CsvOptions;
 use dsm_runtime::expr::{Declared, Selector};
-use dsm_runtime::{Args, Place, Problem, Schema, Type};
+use dsm_runtime::{Args, Kind, Parameter, Place, Problem, Schema, Type};
 use jiff::tz::TimeZone;
 
 pub(super) const EACH_APPLIES: &str = "`each` is for JSON, and for CSV with a header";
@@ -35,8 +37,7 @@ pub struct Reading {
     pub schema: Schema,
     /// The format, if the user chose one.
     pub format: Option<Format>,
-    /// The separator of CSV cells, if the user chose one.
-    pub separator: Option<u8>,
+    pub(super) options: FormatOptions,
     /// The zone of times without an offset.
     pub zone: TimeZone,
     /// The `strptime` pattern of times, if the user gave one.
@@ -51,48 +52,47 @@ pub struct Reading {
 }
 
 impl Reading {
-    /// The `$` names of a file or a stream of bytes.
-    pub const FILE: &[&str] = &["file"];
-    /// The `$` names of a datagram or a request.
-    pub const MESSAGE: &[&str] = &["payload"];
-    /// The `$` names of an MQTT message.
-    pub const MQTT: &[&str] = &["topic", "payload", "retained"];
-    /// The `$` names of a Kafka record.
-    pub const KAFKA: &[&str] = &["key", "record_key", "topic", "payload"];
-    /// The `$` names of a source whose kind is not known.
-    pub const ANY: &[&str] = &["file", "topic", "payload", "retained", "key", "record_key"];
-
-    /// Reads the declaration and the options of a source that offers [`FILE`](Self::FILE).
-    pub fn from_args(args: &Args<'_>) -> Result<Self, Problem> {
-        Self::offering(args, Self::FILE)
+    /// The options of `in` that no single format owns.
+    pub fn parameters() -> [Parameter; 4] {
+        let each = "Makes a tuple, with `$key` and `$value`, for every key or column that matches.";
+        [
+            Parameter::new("format", Format::choice(), "By default the extension decides, or else the content."),
+            Parameter::new("zone", Kind::Text, "The zone of times without an offset. By default it is the package's."),
+            Parameter::new("time_format", Kind::Text, "How times are written, such as `\"%d/%m/%Y %H:%M\"`."),
+            Parameter::new("each", Kind::Text, each),
+        ]
     }
 
     /// Reads the declaration and the options of a source that offers these `$` names.
-    pub fn offering(args: &Args<'_>, offers: &[&str]) -> Result<Self, Problem> {
-        let (schema, declared) = (args.source_schema()?, args.declared(0).unwrap_or_default());
+    pub fn from_args(args: &Args<'_>, offers: &[&str]) -> Result<Self, Problem> {
+        let schema = args.source_schema()?;
         let time_format = args.text("time_format").map(String::from);
         if let Some(pattern) = &time_format {
             convert::check_pattern(pattern).map_err(|problem| problem.in_parameter("time_format"))?;
         }
-        let header = args.flag("header") || !args.is_given("header");
-        let (format, each) = (Format::given(args)?, args.text("each").map(Each::new).transpose()?);
-        let mut offers = offers.to_vec();
-        offers.extend(args.is_given("each").then_some(["key", "value"]).into_iter().flatten());
-        offers.extend((format == Some(Format::Text) && !offers.contains(&"payload")).then_some("payload"));
-        let plain = Self::with_offers(schema, declared, header, &offers)?;
-        if each.is_some() && !(header && matches!(format, None | Some(Format::Csv | Format::Json))) {
+        let format = Format::given(args, Direction::In)?;
+        let options = format.map(|format| format.0.options(args, None)).transpose()?.unwrap_or_default();
+        let header = options.get::<CsvOptions>().header;
+        let each = args.text("each").map(Each::new).transpose()?;
+        let of_format = format.map_or(&[][..], |format| format.0.dollar_names());
+        let mut all_offers = offers.to_vec();
+        if args.is_given("each") {
+            all_offers.extend(["key", "value"]);
+        }
+        all_offers.extend(of_format.iter().filter(|name| !offers.contains(name)));
+        let plain = Self::with_offers(schema, args.declared(0).unwrap_or_default(), header, &all_offers)?;
+        if each.is_some() && !(header && format.is_none_or(|format| format.0.takes_each())) {
             return Err(Problem::new(EACH_APPLIES).in_parameter("each"));
         }
-        if format == Some(Format::Text) && plain.slots.len() > 1 {
-            let problem = Problem::new("a line of `text` is one value, but several fields are declared");
-            return Err(problem.in_parameter("format"));
+        if let Some(format) = format {
+            format.0.check(&plain)?;
         }
-        Ok(Self { format, each, separator: separator(args)?, zone: args.zone_from("zone")?, time_format, ..plain })
+        Ok(Self { format, options, each, zone: args.zone_from("zone")?, time_format, ..plain })
     }
 
     /// Reads these fields, which make up `schema`, with no options. `header` says whether a CSV names its columns.
     pub fn new(schema: Schema, declared: &[Declared], header: bool) -> Result<Self, Problem> {
-        Self::with_offers(schema, declared, header, Self::FILE)
+        Self::with_offers(schema, declared, header, &["file"])
     }
 
     /// As [`new`](Self::new), for a source that offers these `$` names.
@@ -136,7 +136,7 @@ impl Reading {
         Ok(Self {
             schema,
             format: None,
-            separator: None,
+            options: FormatOptions::default(),
             zone: TimeZone::UTC,
             time_format: None,
             date_advice: r#"say which with `time_format`, as in `time_format: "%d/%m/%Y %H:%M"`"#,

@@ -105,7 +105,7 @@ pub struct Parameter {
     pub default: Option<String>,
     /// What it has to do with the operator's inputs.
     pub role: Role,
-    /// The heading under which the help lists it, such as a protocol.
+    /// The heading of the first [`ParameterGroup`] that has it.
     pub group: Option<String>,
 }
 
@@ -134,11 +134,6 @@ impl Parameter {
         Self { role, ..self }
     }
 
-    /// Lists it under this heading.
-    pub fn group(self, heading: &str) -> Self {
-        Self { group: Some(heading.into()), ..self }
-    }
-
     /// Demands it.
     pub fn required(self) -> Self {
         Self { required: true, ..self }
@@ -148,6 +143,18 @@ impl Parameter {
     pub fn default(self, text: &str) -> Self {
         Self { default: Some(text.into()), ..self }
     }
+}
+
+/// Parameters that the help shows together, such as those of one protocol. Several groups can have the same parameter,
+/// each with its own help.
+#[derive(Clone, Debug)]
+pub struct ParameterGroup {
+    /// A few words.
+    pub heading: String,
+    /// What the help says before the parameters, in Markdown.
+    pub details: String,
+    /// Its parameters.
+    pub parameters: Vec<Parameter>,
 }
 
 type Planner<T = Plan> = Arc<dyn Fn(&Args<'_>) -> Result<T, Problem> + Send + Sync>;
@@ -167,6 +174,8 @@ pub struct Declaration {
     pub example: String,
     /// Its parameters.
     pub parameters: Vec<Parameter>,
+    /// How the help divides those of its parameters that have a group.
+    pub groups: Vec<ParameterGroup>,
     /// How many inputs it takes.
     pub inputs: RangeInclusive<usize>,
     /// Whether it reads the `connected` changes of its input, which must be a source, in place of its tuples.
@@ -195,6 +204,7 @@ impl Declaration {
             details: String::new(),
             example: String::new(),
             parameters: Vec::new(),
+            groups: Vec::new(),
             inputs: 1..=1,
             reads_status: false,
             keeps_annotations: false,
@@ -249,6 +259,17 @@ impl Declaration {
     /// Adds a parameter.
     pub fn with(mut self, parameter: Parameter) -> Self {
         self.parameters.push(parameter);
+        self
+    }
+
+    /// Adds a group, and those of its parameters that no earlier group has added.
+    pub fn with_group(mut self, heading: &str, details: &str, parameters: Vec<Parameter>) -> Self {
+        for parameter in &parameters {
+            if self.parameter(&parameter.name).is_none() {
+                self.parameters.push(Parameter { group: Some(heading.into()), ..parameter.clone() });
+            }
+        }
+        self.groups.push(ParameterGroup { heading: heading.into(), details: details.into(), parameters });
         self
     }
 

@@ -20,7 +20,7 @@ mod plugin;
 mod report;
 pub mod simulation;
 
-pub use catalogue::{Catalogue, Declaration, Kind, PER_PARTITION, Parameter, Role, needs_feature};
+pub use catalogue::{Catalogue, Declaration, Kind, PER_PARTITION, Parameter, ParameterGroup, Role, needs_feature};
 pub use change::{Change, Refusal};
 pub use check::{Args, CheckOptions, Checked, Definition, MAX_OPERATORS, ResourceArgs, Snippet, check, with_compiler};
 pub use clock::arrival::{ArrivalClock, ManualTime, SystemTime, TimeSource};

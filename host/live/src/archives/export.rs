@@ -27,7 +27,7 @@ pub fn export(
     let mut bytes = Vec::new();
     let mut lost = 0;
     // CSV has one header for all. In the other formats a tuple has the fields that it was stored with.
-    let columns = if format == Format::Csv { Some(numbered(&folder.info()?.schema)?) } else { None };
+    let columns = if format == Format::CSV { Some(numbered(&folder.info()?.schema)?) } else { None };
     if let Some(columns) = &columns {
         Encoder::new(Writing::new(format), columns).header(&mut bytes);
     }

@@ -26,7 +26,7 @@ pub(crate) enum RowWriter {
 impl RowWriter {
     pub fn new(schema: &Schema, network: &Network, format: RowFormat) -> Self {
         if format == RowFormat::JsonLines {
-            return Self::Json(Box::new(Encoder::new(Writing::new(Format::Json), schema)));
+            return Self::Json(Box::new(Encoder::new(Writing::new(Format::JSON), schema)));
         }
         let zone = network.packages.get("").and_then(|package| time::zone(package.zone.as_deref()?));
         Self::Table { schema: schema.clone(), zone: zone.unwrap_or(TimeZone::UTC), widths: Vec::new() }

@@ -8,18 +8,18 @@ use tokio::sync::mpsc::{self, error::TrySendError};
 const CAPACITY: usize = 64;
 
 /// The sending end.
-pub(crate) struct Post<T> {
+pub(crate) struct InboxSender<T> {
     sender: mpsc::Sender<T>,
     reader: Arc<Mutex<Option<Waker>>>,
 }
 
-impl<T> Clone for Post<T> {
+impl<T> Clone for InboxSender<T> {
     fn clone(&self) -> Self {
         Self { sender: self.sender.clone(), reader: self.reader.clone() }
     }
 }
 
-impl<T> Post<T> {
+impl<T> InboxSender<T> {
     /// Waits for room. Senders take turns, so one that floods cannot shut out another.
     pub async fn send(&self, item: T) {
         if self.sender.send(item).await.is_ok() {
@@ -47,21 +47,21 @@ pub(crate) struct Inbox<T> {
 }
 
 impl<T> Inbox<T> {
-    pub fn new() -> (Post<T>, Self) {
+    pub fn new() -> (InboxSender<T>, Self) {
         let ((sender, receiver), reader) = (mpsc::channel(CAPACITY), Arc::new(Mutex::new(None)));
-        (Post { sender, reader: reader.clone() }, Self { receiver: Mutex::new(receiver), reader })
+        (InboxSender { sender, reader: reader.clone() }, Self { receiver: Mutex::new(receiver), reader })
     }
 }
 
-/// One source's hold on an [`Inbox`].
+/// One source's right to read an [`Inbox`].
 #[derive(Default)]
-pub(crate) struct Claim {
+pub(crate) struct InboxReader {
     held: Option<Arc<Mutex<Option<Waker>>>>,
     /// Once stopped, how many more items may have been waiting by then.
     left: Option<usize>,
 }
 
-impl Claim {
+impl InboxReader {
     /// Becomes the inbox's reader, and returns whether it has just done so. This is for a poll and not for `open`, when the
     /// source that it replaces is still reading.
     pub fn take<T>(&mut self, inbox: &Inbox<T>, location: &str, context: &Context) -> Result<bool> {
@@ -106,7 +106,7 @@ impl Claim {
     }
 }
 
-impl Drop for Claim {
+impl Drop for InboxReader {
     fn drop(&mut self) {
         self.stop();
     }

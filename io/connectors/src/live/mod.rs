@@ -1,19 +1,13 @@
-//! What the connectors that talk to a peer have in common.
+//! What the connectors have in common whose records come in their own time.
 
-mod backlog;
 mod clock;
-mod courier;
-mod echoes;
 mod endpoints;
 mod inbox;
-mod orphans;
-mod queue;
-mod spool;
+mod pipe;
+pub(crate) mod tcp;
+pub(crate) mod tls;
 
-pub use backlog::{Backlog, PARTING, Seat, Waiting, expiry};
-pub use clock::{Pace, admission};
-pub(super) use courier::{Carrier, Courier, Destination, Undelivered};
-pub(super) use endpoints::shared;
-pub(super) use inbox::{Claim, Inbox, Post};
-pub use orphans::sweep_backlogs;
-pub(super) use spool::digest;
+pub(crate) use clock::{Pace, admission};
+pub(crate) use endpoints::shared;
+pub(crate) use inbox::{Inbox, InboxReader, InboxSender};
+pub(crate) use pipe::{Pipe, STANDARD_INPUT};

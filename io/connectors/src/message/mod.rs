@@ -1,13 +1,14 @@
-//! Whole messages, as MQTT, UDP and HTTP carry them: a [`Reader`] gives their tuples, and a [`Maker`] makes them.
+//! Whole messages, as brokers, UDP and HTTP carry them. A [`MessageDecoder`] gives their tuples, and a [`MessageEncoder`]
+//! makes them.
 
-mod maker;
-mod reader;
-mod template;
+mod address;
+mod decoder;
+mod encoder;
 #[cfg(test)]
 mod tests;
 
-pub use maker::{Maker, Outgoing};
+pub use address::{AddressTemplate, Addressing};
 #[cfg(feature = "kafka")]
-pub(super) use reader::Record;
-pub use reader::{Incoming, Reader, Tally};
-pub use template::{Addressing, Template};
+pub(crate) use decoder::Record;
+pub use decoder::{Incoming, MessageDecoder, RecordCounts};
+pub use encoder::{MessageEncoder, Outgoing};

@@ -1,5 +1,5 @@
-use super::reader::Record;
-use super::{Addressing, Incoming, Reader, Template};
+use super::decoder::Record;
+use super::{AddressTemplate, Addressing, Incoming, MessageDecoder};
 use dsm_formats::Reading;
 use dsm_harness::batch_of;
 use dsm_runtime::expr::parse_declaration;
@@ -15,12 +15,12 @@ fn reading(fields: &str, offers: &[&str]) -> Result<Reading, Problem> {
 
 /// A line for each tuple, and the place of each fault.
 fn read(fields: &str, payloads: &[impl AsRef<[u8]>]) -> Vec<String> {
-    let reading = Arc::new(reading(fields, Reading::MQTT).unwrap());
-    let (mut reader, mut lines) = (Reader::new(&reading, "hub"), Vec::new());
+    let reading = Arc::new(reading(fields, &["topic", "payload", "retained"]).unwrap());
+    let (mut decoder, mut lines) = (MessageDecoder::new(&reading, "hub"), Vec::new());
     for payload in payloads {
         let message =
             Incoming { payload: payload.as_ref(), topic: Some("tele/boiler/SENSOR"), key: &[], retained: true };
-        let read = reader.records(message, |record, origin| {
+        let read = decoder.records(message, |record, origin| {
             match record {
                 Record::Tuple(tuple) => {
                     let values = tuple.values(&reading.schema).skip(usize::from(!reading.is_stamped()));
@@ -54,7 +54,7 @@ fn a_bad_payload_is_a_reject_under_its_topic() {
     let fault = "fault tele/boiler/SENSOR";
     let payloads = ["offline", "{\"t\":", "a,b\n1,2", "PK\x03\x04..", "t", "{\"t\":4}"];
     assert_eq!(read("int t", &payloads), [fault, fault, fault, fault, fault, "4"]);
-    assert!(reading("string t from $topic", Reading::MESSAGE).is_err());
+    assert!(reading("string t from $topic", &["payload"]).is_err());
 }
 
 #[test]
@@ -72,7 +72,7 @@ fn a_value_cannot_change_the_shape_of_an_address() {
     let schema = Schema::new([Field::new("room", Type::String)]).unwrap();
     let fill = |text, addressing, room: Option<&str>| {
         let (batch, mut address) = (batch_of(&schema, &[json!({"ts": 0, "room": room})]), String::new());
-        let template = Template::new(text, addressing, &schema).unwrap();
+        let template = AddressTemplate::new(text, addressing, &schema).unwrap();
         template.fill(batch.iter().next().unwrap(), &mut address).ok().map(|()| address)
     };
     assert_eq!(fill("{{a}}/{room}/set", Addressing::Topic, Some("hall")).unwrap(), "{a}/hall/set");
@@ -83,6 +83,6 @@ fn a_value_cannot_change_the_shape_of_an_address() {
     assert_eq!(fill("/a/{room}", Addressing::Url, Some("é/?x=1")).unwrap(), "/a/%C3%A9%2F%3Fx%3D1");
     assert_eq!(fill("/a/{room}", Addressing::Url, Some("..")), None);
     for text in ["/{rom}", "/{room", "/{+room}", "http://{room}/a"] {
-        assert!(Template::new(text, Addressing::Url, &schema).is_err(), "{text}");
+        assert!(AddressTemplate::new(text, Addressing::Url, &schema).is_err(), "{text}");
     }
 }

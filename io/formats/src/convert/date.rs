@@ -1,7 +1,7 @@
 //! Dates and times, as programs and as people write them.
 
 use super::Fault;
-use super::habits::{Doubt, Habits};
+use super::conventions::{Ambiguity, Conventions};
 use dsm_runtime::Problem;
 use dsm_runtime::time::{self, DAY};
 use jiff::fmt::strtime::{self, BrokenDownTime};
@@ -67,7 +67,7 @@ pub(super) fn parse_common(text: &[u8]) -> Option<Stamp> {
 }
 
 /// Reads any spelling that needs no pattern.
-pub(super) fn parse(text: &str, habits: &mut Habits) -> Result<Stamp, Fault> {
+pub(super) fn parse(text: &str, conventions: &mut Conventions) -> Result<Stamp, Fault> {
     let mut cursor = Cursor(text);
     let parts = (|| Some((cursor.date()?, cursor.time_of_day()?, cursor.offset()?)))();
     let Some((date, time_of_day, offset)) = parts.filter(|_| cursor.0.is_empty()) else {
@@ -76,18 +76,18 @@ pub(super) fn parse(text: &str, habits: &mut Habits) -> Result<Stamp, Fault> {
     let start = match date {
         Date::Certain(year, month, day) => midnight(year, month, day).ok_or(Fault::Because("there is no such day"))?,
         Date::Either(year, first, second) => {
-            match (midnight(year, second, first), midnight(year, first, second), habits.day_first) {
+            match (midnight(year, second, first), midnight(year, first, second), conventions.day_first) {
                 (None, None, _) => return Err(Fault::Because("there is no such day")),
                 (Some(_), None, Some(false)) => return Err(Fault::Because("the other dates have the month first")),
                 (None, Some(_), Some(true)) => return Err(Fault::Because("the other dates have the day first")),
-                (Some(a), Some(b), None) if a != b => return Err(Fault::Doubt(Doubt::DayOrMonth)),
+                (Some(a), Some(b), None) if a != b => return Err(Fault::Ambiguity(Ambiguity::DayOrMonth)),
                 (Some(start), Some(_), None | Some(true)) | (Some(_), Some(start), Some(false)) => start,
                 (Some(start), None, _) => {
-                    habits.day_first = Some(true);
+                    conventions.day_first = Some(true);
                     start
                 }
                 (None, Some(start), _) => {
-                    habits.day_first = Some(false);
+                    conventions.day_first = Some(false);
                     start
                 }
             }

@@ -12,7 +12,7 @@ const JITTER: i64 = 120_000;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Trail {
     last: Option<i64>,
-    /// The record that `last` is from. One that is read again after a doubt must not count twice.
+    /// The record that `last` is from. One that is read again after an ambiguity must not count twice.
     record: u64,
     /// How far `last` is from the stamp before it.
     step: i64,

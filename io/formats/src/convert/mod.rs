@@ -1,7 +1,7 @@
 //! Converts the values of a record to the declared types, and writes the tuple. Every format shares it.
 
+mod conventions;
 mod date;
-mod habits;
 mod local;
 mod number;
 mod queue;
@@ -10,17 +10,17 @@ mod text;
 mod value;
 mod words;
 
+pub use conventions::{Ambiguity, Conventions};
 pub(super) use date::check_pattern;
-pub use habits::{Doubt, Habits};
-pub(super) use template::{Filling, Outline, Spelling, Template};
+pub(super) use template::{Filling, Outline, RecordTemplate, Spelling};
 pub(super) use text::{Quoting, decode_text, excerpt, is_formula, unquote};
 pub(super) use value::is_null_word;
 
-use super::Reading;
 use super::envelope::Envelope;
 use super::reading::{Slot, Supply};
+use super::{Cause, Reading};
 use dsm_runtime::tuple::Writer;
-use dsm_runtime::{Error, Result, Type, Value};
+use dsm_runtime::{Type, Value};
 use local::Trail;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -49,7 +49,7 @@ pub(super) enum Raw<'a> {
 enum Fault {
     Unreadable,
     Because(&'static str),
-    Doubt(Doubt),
+    Ambiguity(Ambiguity),
 }
 
 /// What became of a record.
@@ -62,13 +62,13 @@ pub(super) enum Outcome {
     Unstamped,
     /// Its tuples, if it has any, are in the queue.
     Queued,
-    Doubt(Doubt),
+    Ambiguity(Ambiguity),
 }
 
 /// What earlier records have shown.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Memory {
-    pub habits: Habits,
+    pub conventions: Conventions,
     /// The input is known to be UTF-8, so other bytes are damage and not Windows-1252.
     pub is_unicode: bool,
     records: u64,
@@ -84,8 +84,8 @@ pub(super) struct Memory {
 pub(super) struct Converter {
     pub reading: Arc<Reading>,
     pub memory: Memory,
-    /// It only gathers habits, so a doubtful value is just one that cannot be read.
-    pub scouting: bool,
+    /// It only gathers conventions, so a ambiguous value is just one that cannot be read.
+    pub looking_ahead: bool,
     pub tuple: Vec<u8>,
     /// What was wrong with the last record.
     pub reason: String,
@@ -105,7 +105,7 @@ impl Converter {
                 absences: vec![0; reading.supplies.len()],
                 ..Memory::default()
             },
-            scouting: false,
+            looking_ahead: false,
             tuple: Vec::new(),
             reason: String::new(),
             warning: None,
@@ -153,9 +153,9 @@ impl Converter {
                     other => other.err(),
                 }
             };
-            if let (Some(Fault::Doubt(doubt)), false) = (fault, self.scouting) {
+            if let (Some(Fault::Ambiguity(ambiguity)), false) = (fault, self.looking_ahead) {
                 *reason = value::show(raw);
-                return Outcome::Doubt(doubt);
+                return Outcome::Ambiguity(ambiguity);
             }
             explain(reason, reading, index, raw, fault);
             outcome = if index == 0 || outcome == Outcome::Unstamped { Outcome::Unstamped } else { Outcome::Flawed };
@@ -179,14 +179,13 @@ impl Converter {
             .collect()
     }
 
-    pub fn settle(&mut self, doubt: Doubt, known: Habits) -> Result<()> {
-        let habits = &mut self.memory.habits;
-        match doubt {
-            Doubt::DecimalMark => habits.decimal_mark = Some(known.likely_mark()),
-            Doubt::DayOrMonth if known.answers(doubt) => habits.day_first = known.day_first,
-            Doubt::DayOrMonth => {
-                let advice = self.reading.date_advice;
-                return Err(Error::new(format!("day and month cannot be told apart in {}; {advice}", self.reason)));
+    pub fn settle(&mut self, ambiguity: Ambiguity, known: Conventions) -> Result<(), Cause> {
+        let conventions = &mut self.memory.conventions;
+        match ambiguity {
+            Ambiguity::DecimalMark => conventions.decimal_mark = Some(known.likely_mark()),
+            Ambiguity::DayOrMonth if known.answers(ambiguity) => conventions.day_first = known.day_first,
+            Ambiguity::DayOrMonth => {
+                return Err(Cause::AmbiguousDate { date: self.reason.clone(), advice: self.reading.date_advice });
             }
         }
         Ok(())

@@ -1,6 +1,6 @@
 //! Numbers, as programs and as people write them.
 
-use super::habits::{Doubt, Habits};
+use super::conventions::{Ambiguity, Conventions};
 use super::{Fault, words};
 
 /// A number of at most 18 digits with no exponent: `digits / 10^decimals`.
@@ -62,17 +62,17 @@ impl Plain {
         Some(if self.is_negative { -size } else { size })
     }
 
-    /// Whether its point, if it has one, is a decimal point whatever the input's habits. If so, it adds to them.
+    /// Whether its point, if it has one, is a decimal point whatever the input's conventions. If so, it adds to them.
     #[inline]
-    pub fn is_certain(self, habits: &mut Habits) -> bool {
+    pub fn is_certain(self, conventions: &mut Conventions) -> bool {
         let may_group = self.decimals == 3 && (1000..1_000_000).contains(&self.digits);
-        habits.points = habits.points.saturating_add(u32::from(self.decimals > 0 && !may_group));
-        !(may_group && habits.doubts_points)
+        conventions.points = conventions.points.saturating_add(u32::from(self.decimals > 0 && !may_group));
+        !(may_group && conventions.points_may_group)
     }
 }
 
 /// Rewrites a number as a program would: no grouping, and a decimal point. The result may still be no number.
-pub(super) fn normalize(text: &str, habits: &mut Habits, plain: &mut String) -> Result<(), Fault> {
+pub(super) fn normalize(text: &str, conventions: &mut Conventions, plain: &mut String) -> Result<(), Fault> {
     let is_group_mark = |c: char| matches!(c, ' ' | '\u{a0}' | '\u{202f}' | '\u{2009}' | '\'' | '’');
     let body = text.strip_prefix(['-', '−', '+']).unwrap_or(text);
     let (body, exponent) = body.split_at(body.find(['e', 'E']).unwrap_or(body.len()));
@@ -90,11 +90,13 @@ pub(super) fn normalize(text: &str, habits: &mut Habits, plain: &mut String) -> 
         } else if !may_group {
             shown = Some(mark);
             true
-        } else if mark == b'.' && !habits.doubts_points {
+        } else if mark == b'.' && !conventions.points_may_group {
             true
         } else {
-            let settled = habits.decimal_mark.ok_or(Fault::Doubt(Doubt::DecimalMark))?;
-            habits.is_decimal(mark, settled).ok_or(Fault::Because("its comma may mark either decimals or thousands"))?
+            let settled = conventions.decimal_mark.ok_or(Fault::Ambiguity(Ambiguity::DecimalMark))?;
+            conventions
+                .is_decimal(mark, settled)
+                .ok_or(Fault::Because("its comma may mark either decimals or thousands"))?
         };
         if is_decimal {
             (whole, fraction) = (before, Some(after));
@@ -116,7 +118,7 @@ pub(super) fn normalize(text: &str, habits: &mut Habits, plain: &mut String) -> 
     }
     plain.extend(fraction.into_iter().flat_map(|fraction| [".", fraction]).chain([exponent]));
     if let Some(mark) = shown {
-        let count = if mark == b'.' { &mut habits.points } else { &mut habits.commas };
+        let count = if mark == b'.' { &mut conventions.points } else { &mut conventions.commas };
         *count = count.saturating_add(1);
     }
     Ok(())

@@ -4,7 +4,7 @@
 use super::date::{self, Stamp};
 use super::number::{self, Plain};
 use super::value::{Values, truth};
-use super::{Converter, Habits, words};
+use super::{Conventions, Converter, words};
 use crate::buffer::is_line_end;
 use crate::reading::Supply;
 use dsm_runtime::tuple::{Batch, Cell, tag};
@@ -99,7 +99,7 @@ impl Found {
 }
 
 /// A record with its values cut out.
-pub struct Template {
+pub struct RecordTemplate {
     /// Each value, with what lies before it and the field that it fills.
     holes: Vec<(Gap, Read, usize)>,
     tail: Gap,
@@ -109,7 +109,7 @@ pub struct Template {
     absent: Vec<usize>,
 }
 
-impl Template {
+impl RecordTemplate {
     /// The template of `lead` followed by a record that the converter has read. None if its fields need more care.
     pub fn new(converter: &Converter, lead: &[u8], record: &[u8], outline: &Outline) -> Option<Self> {
         let fields = converter.reading.schema.fields();
@@ -150,8 +150,10 @@ impl Template {
         let mut values = Values { reading, memory, warning, fixed_offset: *fixed_offset, digits };
         let (mut at, mut clock, full) = (0, *stamps.start(), batch.bytes().len() + room);
         while batch.bytes().len() < full {
-            let mut habits = values.memory.habits;
-            let Some((end, has_local)) = self.fill(bytes, at, &mut habits, values.memory.is_unicode) else { break };
+            let mut conventions = values.memory.conventions;
+            let Some((end, has_local)) = self.fill(bytes, at, &mut conventions, values.memory.is_unicode) else {
+                break;
+            };
             if has_local && self.apply_zone(&mut values).is_none() {
                 break;
             }
@@ -168,7 +170,7 @@ impl Template {
                     _ => writer.cell(Cell { tag, payload: &word.to_le_bytes() }),
                 };
             }
-            (at, clock, values.memory.habits.points) = (end, ts, habits.points);
+            (at, clock, values.memory.conventions.points) = (end, ts, conventions.points);
             values.memory.records += 1;
         }
         self.absent.iter().for_each(|&field| values.memory.absences[field] += values.memory.records - first);
@@ -177,7 +179,13 @@ impl Template {
 
     /// Finds the fields of the record at `at`. Gives where it ends, and whether a time is local.
     #[inline(always)]
-    fn fill(&mut self, bytes: &[u8], mut at: usize, habits: &mut Habits, is_unicode: bool) -> Option<(usize, bool)> {
+    fn fill(
+        &mut self,
+        bytes: &[u8],
+        mut at: usize,
+        conventions: &mut Conventions,
+        is_unicode: bool,
+    ) -> Option<(usize, bool)> {
         let mut has_local = false;
         let time = |ms: i64| (time::MIN..=time::MAX).contains(&ms).then(|| Found::new(tag::DATETIME, ms));
         for (gap, read, field) in &self.holes {
@@ -190,7 +198,7 @@ impl Template {
             (self.found[*field], at) = match *read {
                 Read::Float(may_group) => {
                     let (plain, end) = Plain::scan(bytes, start)?;
-                    (!may_group || plain.is_certain(habits)).then_some(())?;
+                    (!may_group || plain.is_certain(conventions)).then_some(())?;
                     let x = plain.float().or_else(|| fast_float2::parse(&bytes[start..end]).ok())?;
                     (Found::new(tag::DOUBLE, x.to_bits() as i64), end)
                 }

@@ -39,7 +39,7 @@ impl Values<'_> {
         match (ty, raw) {
             (Type::Float, Raw::Number(text) | Raw::Text(text, _)) => {
                 if let Some(plain) = Plain::parse(text)
-                    && (matches!(raw, Raw::Number(_)) || plain.is_certain(&mut self.memory.habits))
+                    && (matches!(raw, Raw::Number(_)) || plain.is_certain(&mut self.memory.conventions))
                     && let Some(x) = plain.float().or_else(|| fast_float2::parse(text).ok())
                 {
                     writer.float(x);
@@ -117,7 +117,7 @@ impl Values<'_> {
             _ if is_null_word(text) => return Ok(Value::Null),
             _ => {}
         }
-        // A number that the format itself holds as one has no habits.
+        // A number that the format itself holds as one has no conventions.
         let is_typed = !matches!(raw, Raw::Text(..));
         let value = match ty {
             Type::String | Type::Iri => Some(Value::text(text)),
@@ -140,7 +140,7 @@ impl Values<'_> {
         if is_typed {
             Ok(text)
         } else {
-            number::normalize(text, &mut self.memory.habits, self.digits).map(|()| self.digits.as_str())
+            number::normalize(text, &mut self.memory.conventions, self.digits).map(|()| self.digits.as_str())
         }
     }
 
@@ -153,7 +153,7 @@ impl Values<'_> {
             self.check_epoch(text, count);
             Stamp::Utc(count.epoch().ok_or(Fault::Unreadable)?)
         } else {
-            date::parse(text, &mut self.memory.habits)?
+            date::parse(text, &mut self.memory.conventions)?
         };
         in_range(self.instant(stamp, field))
     }

@@ -1,8 +1,9 @@
 //! Decodes whole messages, each apart from the one before.
 
 use super::{Decoder, Encoding, Parser};
+use crate::Format;
 use crate::buffer::{Buffer, is_line_end};
-use crate::{Format, json};
+use crate::codecs::json;
 
 impl Decoder {
     /// Takes one whole message, in place of whatever was left. What earlier messages showed about dates and numbers stays.
@@ -12,7 +13,7 @@ impl Decoder {
             self.spare_json = Some(json.restarted());
         }
         self.opening.clear();
-        self.scout = None;
+        self.lookahead = None;
         self.converter.memory.is_unicode = false;
         while self.converter.dequeue().is_some() {}
         let reading = &self.converter.reading;
@@ -26,7 +27,7 @@ impl Decoder {
         }
         // One line is no CSV with a header, so a word such as `online` is reported as broken JSON.
         let is_line = !bytes.trim_ascii().iter().any(|&byte| byte == 0 || is_line_end(byte));
-        self.format = reading.format.or((is_line && reading.header).then_some(Format::Json));
+        self.format = reading.format.or((is_line && reading.header).then_some(Format::JSON));
         self.feed(bytes);
         self.end();
     }

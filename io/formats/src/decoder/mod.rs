@@ -1,22 +1,25 @@
 //! Turns bytes, cut anywhere, into tuples. What comes out never depends on where the cuts are.
 
-mod doubts;
+mod ambiguity;
+mod error;
 mod message;
+mod parser;
 mod repeat;
 mod resume;
 mod sniff;
 
+pub use error::{Cause, DecodeError};
+pub(crate) use parser::Parser;
 pub use resume::Bookmark;
 pub(super) use sniff::text_of;
 
 use super::buffer::Buffer;
-use super::convert::{Converter, Doubt, Outcome, Raw, decode_text};
-use super::csv::{Columns, Csv};
-use super::lines::Lines;
-use super::{Format, Found, MAX_RECORD, Reading, TOO_LONG, bson::Bson, json::Json};
+use super::convert::{Ambiguity, Converter, Outcome, Raw, decode_text};
+use super::{Format, Found, MAX_RECORD, Reading, TOO_LONG};
+use crate::codecs::csv::Columns;
+use crate::codecs::json::Json;
 use dsm_runtime::tuple::{Origin, Tuple};
 use dsm_runtime::{Error, Reporter, Result};
-use serde::{Deserialize, Serialize};
 use sniff::Encoding;
 use std::path::Path;
 use std::sync::Arc;
@@ -31,24 +34,11 @@ pub enum Step {
     /// A record that gives no tuple, for a reason.
     Reject,
     /// A value can be read in two ways. The next step reads it again, so [`settle`](Decoder::settle) first.
-    Doubt(Doubt),
+    Ambiguity(Ambiguity),
     /// It needs more bytes.
     Starved,
     /// The input has ended, and all of it has been decoded.
     End,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-enum Parser {
-    Unknown,
-    Csv(Csv),
-    Json(Json),
-    Bson(Bson),
-    Lines(Lines),
-    /// A message that is one value.
-    Bare {
-        is_read: bool,
-    },
 }
 
 /// Decodes one file, connection or series of messages. [`feed`](Self::feed) it, then [`step`](Self::step) until it is
@@ -68,8 +58,8 @@ pub struct Decoder {
     in_glob: bool,
     tuples: u64,
     first_reject: Option<String>,
-    /// Reads on through the buffer while a doubt holds this decoder up.
-    scout: Option<Box<Decoder>>,
+    /// Reads on through the buffer while an ambiguity holds this decoder up.
+    lookahead: Option<Box<Decoder>>,
     repeater: repeat::Repeater,
 }
 
@@ -90,7 +80,7 @@ impl Decoder {
             in_glob: false,
             tuples: 0,
             first_reject: None,
-            scout: None,
+            lookahead: None,
             repeater: repeat::Repeater::default(),
         }
     }
@@ -125,7 +115,7 @@ impl Decoder {
 
     /// Decodes the next record. An error means that the rest of the input cannot be read.
     // Not `#[inline]`: compiled in another crate, it could not inline the parsers that it calls.
-    pub fn step(&mut self) -> Result<Step> {
+    pub fn step(&mut self) -> Result<Step, DecodeError> {
         loop {
             if let Some(is_flawed) = self.converter.dequeue() {
                 return Ok(self.count(if is_flawed { Step::Flawed } else { Step::Tuple }));
@@ -138,7 +128,7 @@ impl Decoder {
 
     /// None if the record's tuples have been queued.
     #[inline]
-    fn next_record(&mut self) -> Result<Option<Step>> {
+    fn next_record(&mut self) -> Result<Option<Step>, DecodeError> {
         let (buffer, converter) = (&mut self.buffer, &mut self.converter);
         let found = match &mut self.parser {
             Parser::Json(json) => Ok(json.next(buffer, converter)),
@@ -153,17 +143,17 @@ impl Decoder {
                 } else {
                     Found::Record(converter.convert(|_| Raw::Absent))
                 };
-                *is_read = !matches!(found, Found::Record(Outcome::Doubt(_)));
+                *is_read = !matches!(found, Found::Record(Outcome::Ambiguity(_)));
                 Ok(found)
             }
             Parser::Unknown => return self.first_step().map(Some),
-            Parser::Lines(lines) => Ok(lines.next(buffer, converter)),
+            Parser::Dynamic(_, parser) => parser.next(buffer, converter),
         };
-        Ok(Some(match found.map_err(|error| error.context(&self.source))? {
+        Ok(Some(match found.map_err(|error| DecodeError::unreadable(&self.source, error))? {
             Found::Record(Outcome::Queued) => return Ok(None),
             Found::Record(Outcome::Clean) => self.count(Step::Tuple),
             Found::Record(Outcome::Flawed) => self.count(Step::Flawed),
-            Found::Record(Outcome::Doubt(doubt)) => Step::Doubt(doubt),
+            Found::Record(Outcome::Ambiguity(ambiguity)) => Step::Ambiguity(ambiguity),
             Found::Record(Outcome::Unstamped) => self.reject(),
             Found::Broken(reason) => {
                 self.converter.reason = reason.into();
@@ -188,8 +178,8 @@ impl Decoder {
     }
 
     #[cold]
-    fn first_step(&mut self) -> Result<Step> {
-        match self.choose_parser().map_err(|error| error.context(&self.source))? {
+    fn first_step(&mut self) -> Result<Step, DecodeError> {
+        match self.choose_parser().map_err(|error| DecodeError::unreadable(&self.source, error))? {
             Some(parser) => {
                 self.parser = parser;
                 self.step()
@@ -212,7 +202,7 @@ impl Decoder {
     /// The last record and its place. A BSON document is shown in hexadecimal, with its number as its line.
     pub fn origin(&self) -> Origin {
         let raw = match self.parser {
-            Parser::Bson(_) => super::bson::hex(self.buffer.record()),
+            Parser::Bson(_) => crate::codecs::bson::hex(self.buffer.record()),
             _ => decode_text(self.buffer.record()).into_owned(),
         };
         Origin { source: self.source.clone(), line: Some(self.buffer.record_line), raw }

@@ -1,10 +1,10 @@
-//! Decodes a run of records that are like the last, through a [`Template`]. The result is the same as that of steps.
+//! Decodes a run of records that are like the last, through a [`RecordTemplate`]. The result is the same as that of steps.
 
 use super::{Decoder, Parser};
 use crate::MAX_RECORD;
 use crate::buffer::is_line_end;
-use crate::convert::Template;
-use crate::json::is_between_records;
+use crate::codecs::json::is_between_records;
+use crate::convert::RecordTemplate;
 use dsm_runtime::Intake;
 use dsm_runtime::tuple::Batch;
 use std::ops::RangeInclusive;
@@ -17,7 +17,7 @@ const MAX_LEAD: usize = 64;
 #[derive(Default)]
 pub(super) struct Repeater {
     /// With the lines that each record ends.
-    template: Option<(Template, u64)>,
+    template: Option<(RecordTemplate, u64)>,
     /// How many tries have failed since it last learned, and how many make it learn anew.
     misses: u32,
     patience: u32,
@@ -57,7 +57,7 @@ impl Decoder {
     }
 
     #[cold]
-    fn learn(&self) -> Option<(Template, u64)> {
+    fn learn(&self) -> Option<(RecordTemplate, u64)> {
         let (record, rest) = (self.buffer.record(), self.buffer.rest());
         if self.converter.reading.each.is_some() || record.iter().any(|&byte| is_line_end(byte)) {
             return None;
@@ -70,6 +70,6 @@ impl Decoder {
         let lead = &rest[..rest.iter().take(MAX_LEAD).position(|&byte| !is_between(byte))?];
         let lines = lead.iter().filter(|&&byte| is_line_end(byte)).count()
             - lead.windows(2).filter(|pair| pair == b"\r\n").count();
-        Some((Template::new(&self.converter, lead, record, &outline)?, lines as u64))
+        Some((RecordTemplate::new(&self.converter, lead, record, &outline)?, lines as u64))
     }
 }

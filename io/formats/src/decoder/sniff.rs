@@ -1,9 +1,9 @@
 //! Tells an input's encoding and format from its first bytes.
 
 use super::{Decoder, Parser};
+use crate::codecs::json;
 use crate::convert::decode_text;
-use crate::json::{self, Json};
-use crate::{Format, bson::Bson, buffer::is_line_end, csv::Csv, lines::Lines, reading::EACH_APPLIES};
+use crate::{Format, buffer::is_line_end, reading::EACH_APPLIES};
 use dsm_runtime::{Error, Result};
 use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
 use serde::{Deserialize, Serialize};
@@ -23,7 +23,7 @@ impl Decoder {
     pub(super) fn choose_parser(&mut self) -> Result<Option<Parser>> {
         let mut format = self.format;
         if self.encoding == Encoding::Unknown {
-            if format != Some(Format::Bson) && !self.buffer.ended && !shows_encoding(&self.opening) {
+            if !format.is_some_and(Format::is_binary) && !self.buffer.ended && !shows_encoding(&self.opening) {
                 return Ok(None);
             }
             let opening = std::mem::take(&mut self.opening);
@@ -31,35 +31,30 @@ impl Decoder {
                 && matches!(opening[..], [_, _, 0, 0, 0..=0x13, ..])
                 && !opening.starts_with(b"\xFF\xFE")
             {
-                format = Some(Format::Bson);
+                format = Some(Format::BSON);
             }
-            let encoding = if format == Some(Format::Bson) { Encoding::Bytes } else { encoding(&opening)? };
+            let encoding = if format.is_some_and(Format::is_binary) { Encoding::Bytes } else { encoding(&opening)? };
             self.use_encoding(encoding);
             self.push(&opening, self.buffer.ended);
-            if format != Some(Format::Bson) && self.buffer.rest().starts_with(b"\xEF\xBB\xBF") {
+            if !format.is_some_and(Format::is_binary) && self.buffer.rest().starts_with(b"\xEF\xBB\xBF") {
                 self.buffer.advance(3);
                 self.converter.memory.is_unicode = true;
             }
         }
         let format = format.or_else(|| match self.buffer.pass_while(is_line_end) {
             Some(_) => json::is_at_start(self.buffer.rest(), self.buffer.ended)
-                .map(|is| if is { Format::Json } else { Format::Csv }),
+                .map(|is| if is { Format::JSON } else { Format::CSV }),
             None => None,
         });
+        let Some(format) = format else { return Ok(None) };
         let reading = &self.converter.reading;
-        Ok(match format {
-            Some(Format::Csv) => Some(Parser::Csv(Csv::new(reading))),
-            Some(Format::Json) => Some(Parser::Json(self.spare_json.take().map_or_else(|| Json::new(reading), Ok)?)),
-            Some(_) if reading.each.is_some() => return Err(Error::new(EACH_APPLIES)),
-            Some(Format::Senml) => {
-                let mut json = Json::new(reading)?;
-                json.pack = Some(Default::default());
-                Some(Parser::Json(json))
-            }
-            Some(Format::Influx | Format::Text) => Some(Parser::Lines(Lines::new(format == Some(Format::Influx)))),
-            Some(Format::Bson) => Some(Parser::Bson(Bson::new(reading)?)),
-            None => None,
-        })
+        if reading.each.is_some() && !format.0.takes_each() {
+            return Err(Error::new(EACH_APPLIES));
+        }
+        match self.spare_json.take_if(|_| format == Format::JSON) {
+            Some(json) => Ok(Some(Parser::Json(json))),
+            None => format.0.parser(reading).map(Some),
+        }
     }
 
     pub(super) fn use_encoding(&mut self, encoding: Encoding) {

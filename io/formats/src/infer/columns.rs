@@ -1,11 +1,12 @@
 //! A sample's format, and the columns or keys that its records have.
 
-use super::Sample;
+use super::{Result, Sample, no_records};
+use crate::DecodeError;
+use crate::Format;
+use crate::codecs::{csv, influx, json};
 use crate::decoder::text_of;
-use crate::{Format, csv, influx, json};
 use dsm_runtime::expr::Selector;
 use dsm_runtime::tuple::{elements, validate};
-use dsm_runtime::{Error, Result};
 use serde_json::Value as Json;
 use std::collections::HashSet;
 
@@ -78,41 +79,41 @@ impl Keys {
 impl Layout {
     pub fn of(sample: Sample<'_>) -> Result<Self> {
         let (named, mut keys, mut header) = (Format::of_file(sample.name.as_ref()), Keys::default(), true);
-        let format = if named == Some(Format::Bson) || bson_documents(sample.bytes).next().is_some() {
+        let format = if named == Some(Format::BSON) || bson_documents(sample.bytes).next().is_some() {
             bson_documents(sample.bytes).for_each(|document| keys.add_bson(&mut Vec::new(), document));
-            Format::Bson
+            Format::BSON
         } else {
-            let text = text_of(sample.bytes).map_err(|error| error.context(sample.name))?;
+            let text = text_of(sample.bytes).map_err(|error| DecodeError::unreadable(sample.name, error))?;
             let lines = || text.split(['\n', '\r']).filter(|line| !line.trim().is_empty());
             let points = || lines().filter(|line| !line.starts_with('#')).map(|line| influx::keys(line.as_bytes()));
             // A comment may stand above the first record.
             let is_named_json =
-                matches!(named, Some(Format::Json | Format::Senml)) && json_records(&text).next().is_some();
+                (named == Some(Format::JSON) || named == Some(Format::SENML)) && json_records(&text).next().is_some();
             if is_named_json || json::is_at_start(text.trim_start().as_bytes(), true) == Some(true) {
                 let is_entry = |record: Json| {
                     record.get("bn").is_some() || ["n", "v"].map(|key| record.get(key).is_some()) == [true; 2]
                 };
                 let is_pack = text.trim_start().starts_with('[') && json_records(&text).next().is_some_and(is_entry);
-                if is_pack || named == Some(Format::Senml) {
+                if is_pack || named == Some(Format::SENML) {
                     ["ts", "n", "u", "v", "vs", "vb", "s"].iter().for_each(|&key| keys.add(&[key.into()]));
                     keys.0.iter_mut().for_each(|column| column.is_optional = true);
-                    Format::Senml
+                    Format::SENML
                 } else {
                     json_records(&text).for_each(|record| keys.add_json(&mut Vec::new(), &record));
-                    Format::Json
+                    Format::JSON
                 }
-            } else if named == Some(Format::Influx) || points().take(3).map(|keys| keys.is_some()).min() == Some(true) {
+            } else if named == Some(Format::INFLUX) || points().take(3).map(|keys| keys.is_some()).min() == Some(true) {
                 points().flatten().flatten().for_each(|key| keys.add(&[key]));
-                Format::Influx
+                Format::INFLUX
             } else {
                 let (names, width) = csv::survey(lines());
                 header = names.is_some();
                 keys.0 = csv_columns(&names.unwrap_or_else(|| vec![String::new(); width]), header);
-                Format::Csv
+                Format::CSV
             }
         };
         if keys.0.is_empty() {
-            return Err(Error::new(format!("{}: there are no records to learn from", sample.name)));
+            return Err(no_records(sample));
         }
         let left_out = keys.0.drain(keys.0.len().min(MAX_COLUMNS)..).len();
         Ok(Self { format, header, columns: keys.0, left_out })

@@ -5,12 +5,14 @@ mod names;
 mod trial;
 mod types;
 
-use super::Format;
+use super::{DecodeError, Format};
 use columns::Layout;
 use dsm_runtime::expr::{Declared, Selector};
-use dsm_runtime::{Error, Result, Type, Value};
+use dsm_runtime::{Error, Type, Value};
 use trial::Trial;
 use types::Profile;
+
+type Result<T> = std::result::Result<T, DecodeError>;
 
 /// The start of an input.
 #[derive(Clone, Copy)]
@@ -43,7 +45,7 @@ pub struct Inferred {
 }
 
 /// The declaration and the options that read this sample.
-pub fn infer(sample: Sample<'_>) -> Result<Inferred> {
+pub fn infer(sample: Sample<'_>) -> std::result::Result<Inferred, DecodeError> {
     let Layout { format, header, columns, left_out } = Layout::of(sample)?;
     let trial = Trial { sample, format, header };
     let mut profiles = Profile::all(&trial, columns)?;
@@ -63,8 +65,8 @@ pub fn infer(sample: Sample<'_>) -> Result<Inferred> {
     let read = trial.read(&fields.iter().map(|(field, _)| field.clone()).collect::<Vec<_>>())?;
     let (mut options, mut notes) = (Vec::new(), Vec::new());
     let named = Format::of_file(sample.name.as_ref());
-    let needs_format = named.map_or(matches!(format, Format::Senml | Format::Influx), |named| named != format);
-    options.extend(needs_format.then(|| format!("format: {}", format!("{format:?}").to_lowercase())));
+    let needs_format = named.map_or([Format::SENML, Format::INFLUX].contains(&format), |named| named != format);
+    options.extend(needs_format.then(|| format!("format: {}", format.name())));
     options.extend((!header).then(|| "header: false".into()));
     options.extend(sample.time_format.map(|pattern| format!("time_format: {}", serde_json::Value::from(pattern))));
     match profiles.first().filter(|profile| profile.is_stamp) {
@@ -89,9 +91,13 @@ pub fn infer(sample: Sample<'_>) -> Result<Inferred> {
         notes.push(format!("{} of the records cannot be read whole. The first is {first}", read.faults));
     }
     match read.columns.first().map_or(0, Vec::len) {
-        0 => Err(Error::new(format!("{}: there are no records to learn from", sample.name))),
+        0 => Err(no_records(sample)),
         records => Ok(Inferred { fields, options, notes, records }),
     }
+}
+
+fn no_records(sample: Sample<'_>) -> DecodeError {
+    DecodeError::unreadable(sample.name, Error::new("there are no records to learn from"))
 }
 
 /// A field with a name that no other has.

@@ -1,9 +1,9 @@
 //! Reads a sample with some declaration.
 
-use super::Sample;
-use crate::{Decoder, Format, Reading, Step};
+use super::{Result, Sample};
+use crate::{DecodeError, Decoder, Format, Reading, Step};
 use dsm_runtime::expr::Declared;
-use dsm_runtime::{Error, Field, Result, Schema, Value};
+use dsm_runtime::{Error, Field, Problem, Schema, Value};
 use std::sync::Arc;
 
 pub(super) struct Trial<'a> {
@@ -24,7 +24,8 @@ impl Trial<'_> {
     pub fn read(&self, fields: &[Declared]) -> Result<Read> {
         let payload = fields.iter().filter(|field| field.name != "ts").map(|field| Field::new(&field.name, field.ty));
         let reading = Schema::new(payload).and_then(|schema| Reading::new(schema, fields, self.header));
-        let reading = reading.map_err(|problem| Error::new(format!("{}: {problem}", self.sample.name)))?;
+        let unreadable = |problem: Problem| DecodeError::unreadable(self.sample.name, Error::new(problem.to_string()));
+        let reading = reading.map_err(unreadable)?;
         let reading = Arc::new(Reading {
             format: Some(self.format),
             time_format: self.sample.time_format.map(String::from),
@@ -52,10 +53,12 @@ impl Trial<'_> {
                     let values = decoder.tuple().values(&reading.schema).skip(usize::from(!reading.is_stamped()));
                     read.columns.iter_mut().zip(values).for_each(|(column, value)| column.push(value.into_owned()));
                 }
-                Step::Doubt(doubt) => {
-                    let mut scout = start().scouting();
-                    while !scout.habits().answers(doubt) && !matches!(scout.step()?, Step::Starved | Step::End) {}
-                    decoder.settle(doubt, scout.habits())?;
+                Step::Ambiguity(ambiguity) => {
+                    let mut lookahead = start().looking_ahead();
+                    while !lookahead.conventions().answers(ambiguity)
+                        && !matches!(lookahead.step()?, Step::Starved | Step::End)
+                    {}
+                    decoder.settle(ambiguity, lookahead.conventions())?;
                 }
                 Step::Reject => {}
                 Step::Starved | Step::End => return Ok(read),

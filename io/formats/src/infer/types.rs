@@ -1,12 +1,12 @@
 //! The type of each column, and which is `ts`.
 
 use super::columns::Column;
-use super::numbered;
 use super::trial::Trial;
+use super::{Result, numbered};
+use crate::codecs::csv::names_time;
 use crate::convert::{excerpt, is_null_word};
-use crate::csv::names_time;
 use dsm_runtime::expr::Selector;
-use dsm_runtime::{Result, Type, Value};
+use dsm_runtime::{Type, Value};
 use std::collections::HashSet;
 
 /// A type must read this share of a column's values. The rest are taken for damage.

@@ -45,31 +45,31 @@ fn decodes(fuzzer: Fuzzer, rounds: usize, fields: &str, format: Format) {
 
 #[test]
 fn fuzz_csv() {
-    decodes(Fuzzer::text("csv", CSV, WORDS), 300, FIELDS, Format::Csv);
+    decodes(Fuzzer::text("csv", CSV, WORDS), 300, FIELDS, Format::CSV);
 }
 
 #[test]
 fn fuzz_json() {
-    decodes(Fuzzer::text("json", json(), WORDS), 300, FIELDS, Format::Json);
+    decodes(Fuzzer::text("json", json(), WORDS), 300, FIELDS, Format::JSON);
 }
 
 #[test]
 fn fuzz_bson() {
-    decodes(Fuzzer::binary("bson", [bson()]), 300, FIELDS, Format::Bson);
+    decodes(Fuzzer::binary("bson", [bson()]), 300, FIELDS, Format::BSON);
 }
 
 #[test]
 fn fuzz_senml() {
     let fields = "time ts; string n; string u; float v; bool vb; float s";
     // A pack without a base time counts from now, so no two readings of it agree.
-    let reading = Arc::new(Reading { format: Some(Format::Senml), ..reading(fields) });
+    let reading = Arc::new(Reading { format: Some(Format::SENML), ..reading(fields) });
     Fuzzer::text("senml", examples("\"bn\""), WORDS)
         .run(1000, |bytes| !templates::decode(&reading, bytes, true).0.0.is_empty());
 }
 
 #[test]
 fn fuzz_influx() {
-    decodes(Fuzzer::text("influx", examples("n=7u"), WORDS), 300, FIELDS, Format::Influx);
+    decodes(Fuzzer::text("influx", examples("n=7u"), WORDS), 300, FIELDS, Format::INFLUX);
 }
 
 #[test]

@@ -79,7 +79,7 @@ fn a_record_without_a_time_is_a_reject_and_names_every_bad_field() {
 
 #[test]
 fn the_scanner_agrees_with_serde_json() {
-    let reading = Reading { format: Some(Format::Json), ..reading(r#"string s; float x; float y from "/o/1""#) };
+    let reading = Reading { format: Some(Format::JSON), ..reading(r#"string s; float x; float y from "/o/1""#) };
     let sample = r#"{"s":"a\"\\\/\u00e9\ud83d\ude00 long enough","x":-12.5e-1, "o":[true,0.1234567890123456789,{"k":null},[]],"z":false}"#;
     let (mut random, mut valid) = (fastrand::Rng::with_seed(4), 0);
     for _ in 0..4000 {

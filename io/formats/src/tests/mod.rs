@@ -51,8 +51,8 @@ fn drive(
                 lines.push(shown.collect::<Vec<_>>().join("|"));
                 rest = after(&mut decoder).map_or(rest, |offset| &bytes[offset..]);
             }
-            Step::Doubt(doubt) => {
-                while !decoder.settle_in_stream(doubt)? {
+            Step::Ambiguity(ambiguity) => {
+                while !decoder.settle_in_stream(ambiguity)? {
                     feed(&mut decoder, &mut rest);
                 }
             }
@@ -150,7 +150,7 @@ fn a_lone_line_is_decoded_without_waiting_for_more() {
 
 #[test]
 fn a_broken_message_leaves_the_next_alone() {
-    let mut decoder = Decoder::new(&Arc::new(Reading { format: Some(super::Format::Json), ..reading("int n") }), "in");
+    let mut decoder = Decoder::new(&Arc::new(Reading { format: Some(super::Format::JSON), ..reading("int n") }), "in");
     for (message, first) in [
         ("{\"n\":[\"", Step::Reject),
         ("{\"n\":1}", Step::Tuple),

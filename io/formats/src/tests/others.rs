@@ -16,7 +16,7 @@ fn in_format(fields: &str, format: Format) -> Reading {
 
 #[test]
 fn senml_bases_end_with_their_pack() {
-    let lines = decode_with(&in_format("time ts; string n; string u; float v; bool vb", Format::Senml), PACKS);
+    let lines = decode_with(&in_format("time ts; string n; string u; float v; bool vb", Format::SENML), PACKS);
     let expected = [
         "2027-01-15T07:59:58.500Z|a/p|W|12.0|null",
         "2027-01-15T08:00:00|a/on|W|null|true",
@@ -35,8 +35,8 @@ fn line_protocol_has_escapes_and_types() {
         "3: the line is not…",
         "2027-01-15T08:00:01|m|null|null|7|null",
     ];
-    assert_lines(decode_with(&in_format(fields, Format::Influx), POINTS), &expected);
-    assert_lines(decode_with(&in_format("string line", Format::Text), "a,b\r\n\n{c"), &["a,b", "{c"]);
+    assert_lines(decode_with(&in_format(fields, Format::INFLUX), POINTS), &expected);
+    assert_lines(decode_with(&in_format("string line", Format::TEXT), "a,b\r\n\n{c"), &["a,b", "{c"]);
 }
 
 #[test]
@@ -56,7 +56,7 @@ fn each_gives_a_tuple_for_every_match() {
 #[test]
 fn damage_never_panics_and_cuts_change_nothing() {
     let mut random = fastrand::Rng::with_seed(9);
-    for (format, sample) in [(Format::Senml, PACKS), (Format::Influx, POINTS), (Format::Text, POINTS)].repeat(100) {
+    for (format, sample) in [(Format::SENML, PACKS), (Format::INFLUX, POINTS), (Format::TEXT, POINTS)].repeat(100) {
         let mut bytes = sample.as_bytes().to_vec();
         for _ in 0..3 {
             bytes[random.usize(8..sample.len())] = random.choice(*b"\\\",= \n{}[]\xFF9").unwrap();

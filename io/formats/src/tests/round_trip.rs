@@ -1,4 +1,6 @@
 use super::reading;
+use crate::codec::FormatOptions;
+use crate::codecs::csv::CsvOptions;
 use crate::{Decoder, Encoder, Format, Reading, Step, Writing};
 use dsm_runtime::tuple::Batch;
 use dsm_runtime::{Type, Value, time};
@@ -32,7 +34,10 @@ fn encode(writing: Writing, reading: &Reading, batch: &Batch) -> Vec<u8> {
 fn each_format_reads_its_own_output_back_unchanged() {
     let reading =
         Arc::new(reading("time ts; string s; int n; float x; bool b; time t; duration d; iri i; string `=a,  \"b\"`"));
-    let csv = |separator| Writing { separator, ..Writing::new(Format::Csv) };
+    let csv = |separator| Writing {
+        options: FormatOptions::new(CsvOptions { header: true, separator: Some(separator) }),
+        ..Writing::new(Format::CSV)
+    };
     for seed in 0..40 {
         let (mut random, mut batch) = (fastrand::Rng::with_seed(seed), Batch::default());
         for _ in 0..50 {
@@ -41,18 +46,18 @@ fn each_format_reads_its_own_output_back_unchanged() {
                 writer.push(&random_value(field.ty, &mut random));
             }
         }
-        for writing in [csv(b','), csv(b';'), csv(b'\t'), Writing::new(Format::Json), Writing::new(Format::Bson)] {
+        for writing in [csv(b','), csv(b';'), csv(b'\t'), Writing::new(Format::JSON), Writing::new(Format::BSON)] {
             let mut decoder = Decoder::new(&reading, "in");
             decoder.message(&encode(writing.clone(), &reading, &batch));
             for tuple in batch.iter() {
                 let mut step = decoder.step().unwrap();
-                if let Step::Doubt(doubt) = step {
-                    assert!(decoder.settle_in_stream(doubt).unwrap());
+                if let Step::Ambiguity(ambiguity) = step {
+                    assert!(decoder.settle_in_stream(ambiguity).unwrap());
                     step = decoder.step().unwrap();
                 }
                 assert_eq!(step, Step::Tuple, "{writing:?}: {}", decoder.reason());
                 assert_eq!(decoder.tuple().to_json(&reading.schema), tuple.to_json(&reading.schema), "{writing:?}");
-                if writing.format == Format::Json {
+                if writing.format == Format::JSON {
                     assert_eq!(decoder.origin().raw, tuple.to_json(&reading.schema).to_string());
                 }
             }
@@ -67,7 +72,7 @@ fn text_that_looks_like_a_formula_stays_text() {
     for text in ["=1+1", "@cmd", "a;=1", "plain"] {
         batch.write(&reading.schema, 0).text(text).float(-1.0);
     }
-    let text = String::from_utf8(encode(Writing::new(Format::Csv), &reading, &batch)).unwrap();
+    let text = String::from_utf8(encode(Writing::new(Format::CSV), &reading, &batch)).unwrap();
     assert_eq!(
         text.replace("1970-01-01T00:00:00.000Z,", ""),
         "ts,s,x\n\"'=1+1\",-1.0\n\"'@cmd\",-1.0\n\"a;=1\",-1.0\nplain,-1.0\n"

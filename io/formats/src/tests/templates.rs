@@ -27,13 +27,13 @@ pub fn decode(reading: &Arc<Reading>, bytes: &[u8], repeats: bool) -> ((Batch, V
                     repeated += batch.len() - before;
                 }
             }
-            Step::Doubt(doubt) if decoder.settle(doubt, decoder.habits()).is_err() => break,
+            Step::Ambiguity(ambiguity) if decoder.settle(ambiguity, decoder.conventions()).is_err() => break,
             Step::Starved => match chunks.next() {
                 Some(chunk) => decoder.feed(chunk),
                 None => decoder.end(),
             },
             Step::End => break,
-            Step::Doubt(_) | Step::Reject => {}
+            Step::Ambiguity(_) | Step::Reject => {}
         }
     }
     notes.push(format!("{:?}", postcard::to_stdvec(&decoder.bookmark()).unwrap()));

@@ -1,0 +1,159 @@
+//! Files, globs and named pipes.
+
+mod files;
+mod follow;
+mod mark;
+mod path;
+mod reader;
+mod sink;
+#[cfg(test)]
+mod tests;
+
+use crate::connector::{Connector, Description};
+use crate::guarantee::{Delivery, Guarantee, Recovery};
+use crate::live::{self, Pace};
+use crate::location::{Location, Scheme};
+use crate::registry::Registration;
+use crate::stand_in;
+use dsm_formats::{Encoder, Format, Reading};
+use dsm_runtime::simulation::StandIn;
+use dsm_runtime::{Args, Kind, Parameter, Plan, Problem};
+use follow::Follow;
+use path::PathSource;
+use sink::FileSink;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+struct Files;
+
+inventory::submit!(Registration(&Files));
+
+impl Connector for Files {
+    fn name(&self) -> &'static str {
+        "files"
+    }
+
+    fn schemes(&self) -> &'static [Scheme] {
+        &[Scheme::Path]
+    }
+
+    fn dollar_names(&self) -> &'static [&'static str] {
+        &["file"]
+    }
+
+    fn input(&self) -> Option<Description> {
+        let exactly_once =
+            |case, note| Guarantee { case, delivery: Delivery::ExactlyOnce, recovery: Recovery::Checkpoint, note };
+        Some(Description {
+            help: "A path names a file, gzipped or not, a named pipe, or a glob, whose files are merged by `ts`.",
+            options: vec![Parameter::new(
+                "follow",
+                Kind::Bool,
+                "Waits for a file to grow, and follows it across rotation.",
+            )],
+            guarantees: vec![
+                exactly_once("a file or a glob", "The files may be gzipped."),
+                exactly_once("`follow: true`", "The file may since have been rotated by renaming."),
+                Guarantee::unacknowledged_source("a named pipe"),
+            ],
+        })
+    }
+
+    fn output(&self) -> Option<Description> {
+        let append = Parameter::new("append", Kind::Bool, "Keeps what the file holds, and writes after it.");
+        Some(Description {
+            help: "A file is replaced, but only once the network has been checked and its inputs opened. \
+                   A name that ends in `.gz` is compressed.",
+            options: vec![append.default("false")],
+            guarantees: vec![
+                Guarantee {
+                    case: "a file, also with `append: true`",
+                    delivery: Delivery::ExactlyOnce,
+                    recovery: Recovery::Checkpoint,
+                    note: "It is cut back and written again, byte for byte. \
+                           Gzip has the same contents, in a member for each checkpoint.",
+                },
+                Guarantee::repeating_sink("a named pipe"),
+            ],
+        })
+    }
+
+    fn source(&self, args: &Args<'_>, location: &Location) -> Result<Plan, Problem> {
+        let reading = self.reading(args)?;
+        let InputOptions { path, follow } = InputOptions::from_args(args, location)?;
+        let schema = reading.schema.clone();
+        let stamped = reading.is_stamped();
+        if follow {
+            return Ok(Plan::source(Follow::new(path, reading), schema, live::admission(args, stamped, Pace::Pipe)?));
+        }
+        let is_pipe = path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir());
+        if !is_pipe {
+            refuse_live_clock(args)?;
+        }
+        let admission = live::admission(args, stamped, if is_pipe { Pace::Pipe } else { Pace::File })?;
+        Ok(Plan::source(PathSource::new(path, reading, stamped && !admission.sort), schema, admission))
+    }
+
+    fn sink(&self, args: &Args<'_>, location: &Location) -> Result<Plan, Problem> {
+        let OutputOptions { path, append } = OutputOptions::from_args(args, location);
+        let encoder = Encoder::from_args(args, Some(&path))?;
+        Ok(Plan::sink(FileSink::new(path, encoder, append)))
+    }
+
+    fn source_stand_in(&self, args: &Args<'_>, location: &Location) -> Result<StandIn, Problem> {
+        let mut reading = Reading::from_args(args, self.dollar_names())?;
+        reading.format = reading.format.or(Format::of_file(Path::new(&location.rest)));
+        Ok(stand_in::source(args, &Arc::new(reading), None))
+    }
+
+    fn sink_stand_in(&self, args: &Args<'_>, location: &Location) -> Result<StandIn, Problem> {
+        stand_in::record_sink(args, Some(Path::new(&location.rest)))
+    }
+}
+
+struct InputOptions {
+    path: PathBuf,
+    follow: bool,
+}
+
+impl InputOptions {
+    fn from_args(args: &Args<'_>, location: &Location) -> Result<Self, Problem> {
+        let follow = args.flag("follow");
+        if follow && args.flag("sort") {
+            return Err(Problem::new("a followed file has no end, so it cannot be sorted").in_parameter("sort"));
+        }
+        Ok(Self { path: PathBuf::from(&location.rest), follow })
+    }
+}
+
+struct OutputOptions {
+    path: PathBuf,
+    append: bool,
+}
+
+impl OutputOptions {
+    fn from_args(args: &Args<'_>, location: &Location) -> Self {
+        Self { path: PathBuf::from(&location.rest), append: args.flag("append") }
+    }
+}
+
+/// Files that are all there have no clock but that of their data.
+fn refuse_live_clock(args: &Args<'_>) -> Result<(), Problem> {
+    let option = if args.is_given("clock") && args.text("clock") != Some("data") { "clock" } else { "idle" };
+    if args.is_given(option) {
+        return Err(Problem::new(format!("`{option}` does not apply to a file")).in_parameter(option));
+    }
+    Ok(())
+}
+
+/// The plan of an `in` whose location waits for `env()`. It is checked, and never opened.
+pub fn placeholder_source(args: &Args<'_>, reading: Arc<Reading>) -> Result<Plan, Problem> {
+    let schema = reading.schema.clone();
+    let admission = live::admission(args, reading.is_stamped(), Pace::File)?;
+    Ok(Plan::source(PathSource::new(PathBuf::new(), reading, false), schema, admission))
+}
+
+/// The same, for an `out`.
+pub fn placeholder_sink(args: &Args<'_>) -> Result<Plan, Problem> {
+    Ok(Plan::sink(FileSink::new(PathBuf::new(), Encoder::from_args(args, None)?, false)))
+}

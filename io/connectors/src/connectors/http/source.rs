@@ -1,0 +1,157 @@
+//! Accepts POSTs. The sources on one address share a server, and a request is answered once its records are journalled.
+
+use crate::live::tcp;
+use crate::live::{Inbox, InboxReader, InboxSender, shared};
+use crate::location::Url;
+use crate::message::{Incoming, MessageDecoder, RecordCounts};
+use dsm_net::Worker;
+use dsm_net::http::{self, CROWDED, Request, bears};
+use dsm_runtime::{Context, Intake, Poll, Reporter, Result, Source};
+use hyper::body::Bytes;
+use hyper::header::{ALLOW, CONTENT_TYPE, HeaderValue, RETRY_AFTER, WWW_AUTHENTICATE};
+use hyper::{Method, Response, StatusCode};
+use parking_lot::Mutex;
+use std::collections::HashMap;
+use std::sync::Arc;
+use tokio::net::TcpStream;
+use tokio::sync::oneshot;
+
+const MAX_HEAD: usize = 16 << 10;
+
+type Posted = (Bytes, oneshot::Sender<RecordCounts>);
+type Token = Arc<Mutex<Option<String>>>;
+type Routes = Arc<Mutex<HashMap<String, (InboxSender<Posted>, Token)>>>;
+
+struct Server {
+    routes: Routes,
+    _worker: Worker,
+}
+
+struct Route {
+    inbox: Inbox<Posted>,
+    token: Token,
+    _server: Arc<Server>,
+}
+
+pub(crate) struct HttpSource {
+    url: Url,
+    name: String,
+    token: Option<String>,
+    decoder: MessageDecoder,
+    inbox_reader: InboxReader,
+    open: Option<(Context, Arc<Route>)>,
+    /// The answers to the requests of this poll.
+    answers: Vec<(oneshot::Sender<RecordCounts>, RecordCounts)>,
+}
+
+impl HttpSource {
+    pub fn new(url: Url, token: Option<String>, decoder: MessageDecoder) -> Self {
+        Self {
+            name: url.to_string(),
+            url,
+            token,
+            decoder,
+            inbox_reader: InboxReader::default(),
+            open: None,
+            answers: Vec::new(),
+        }
+    }
+}
+
+impl Source for HttpSource {
+    fn open(&mut self, context: &Context) -> Result<()> {
+        let server = shared(context, &self.url.authority(), || {
+            let (routes, reporter) = (Routes::default(), context.reporter.clone());
+            let served = routes.clone();
+            let serve = move |stream, _| serve(stream, served.clone(), reporter.clone());
+            let worker = Worker::start(|| {
+                Ok(tcp::accept(dsm_net::tcp::bind(&self.url.authority())?, context.reporter.clone(), CROWDED, serve))
+            })?;
+            Ok(Server { routes, _worker: worker })
+        })?;
+        let route = shared(context, &self.name, || {
+            let ((sender, inbox), token) = (Inbox::new(), Arc::new(Mutex::new(self.token.clone())));
+            server.routes.lock().retain(|_, (sender, _)| !sender.is_closed());
+            server.routes.lock().insert(format!("/{}", self.url.path), (sender, token.clone()));
+            Ok(Route { inbox, token, _server: server })
+        })?;
+        self.open = Some((context.clone(), route));
+        Ok(())
+    }
+
+    fn poll(&mut self, intake: &mut Intake) -> Result<Poll> {
+        let Some((context, route)) = &self.open else { return Ok(Poll::Done) };
+        if self.inbox_reader.take(&route.inbox, &self.name, context)? {
+            route.token.lock().clone_from(&self.token);
+            intake.status(true);
+        }
+        self.inbox_reader.poll(&route.inbox, intake, |(payload, reply), intake| {
+            let message = Incoming { payload: &payload, ..Incoming::default() };
+            self.answers.push((reply, self.decoder.read(message, intake, &context.reporter)?));
+            Ok(())
+        })
+    }
+
+    fn confirm(&mut self) {
+        self.answers.drain(..).for_each(|(reply, counts)| drop(reply.send(counts)));
+    }
+
+    fn is_fleeting(&self) -> bool {
+        true
+    }
+
+    fn stop(&mut self) -> bool {
+        self.inbox_reader.stop()
+    }
+}
+
+async fn serve(stream: TcpStream, routes: Routes, reporter: Reporter) {
+    let answer = move |request| {
+        let (routes, reporter) = (routes.clone(), reporter.clone());
+        async move {
+            let (status, text) = admit(request, routes).await.unwrap_or_else(|(status, cause)| {
+                reporter.warn("refused", || format!("a request got {status}: {cause}"));
+                (status, format!("{cause}\n"))
+            });
+            response(status, text)
+        }
+    };
+    http::converse(stream, MAX_HEAD, answer).await;
+}
+
+async fn admit(request: Request, routes: Routes) -> Result<(StatusCode, String), (StatusCode, &'static str)> {
+    const BUSY: (StatusCode, &str) = (StatusCode::SERVICE_UNAVAILABLE, "the input has no room now");
+    let route = routes.lock().get(request.uri().path()).filter(|(sender, _)| !sender.is_closed()).cloned();
+    let (sender, token) = route.ok_or((StatusCode::NOT_FOUND, "no input has this path"))?;
+    if request.method() != Method::POST {
+        return Err((StatusCode::METHOD_NOT_ALLOWED, "only POST is accepted"));
+    }
+    if token.lock().as_ref().is_some_and(|token| !bears(&request, token)) {
+        return Err((StatusCode::UNAUTHORIZED, "the bearer token is missing or wrong"));
+    }
+    let body = http::body(request).await?;
+    let (reply, counts) = oneshot::channel();
+    sender.try_send((body, reply)).map_err(|_| BUSY)?;
+    let RecordCounts { tuples, rejects, reason } = counts.await.map_err(|_| BUSY)?;
+    let account = format!("{tuples} admitted, {rejects} rejected: {}\n", reason.as_deref().unwrap_or("no record"));
+    Ok(match (tuples, rejects) {
+        (0, _) => (StatusCode::BAD_REQUEST, account),
+        (_, 0) => (StatusCode::NO_CONTENT, String::new()),
+        _ => (StatusCode::UNPROCESSABLE_ENTITY, account),
+    })
+}
+
+fn response(status: StatusCode, text: String) -> Response<String> {
+    let mut response = Response::new(text);
+    *response.status_mut() = status;
+    let extra = match status {
+        StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, "Bearer")),
+        StatusCode::METHOD_NOT_ALLOWED => Some((ALLOW, "POST")),
+        StatusCode::SERVICE_UNAVAILABLE => Some((RETRY_AFTER, "1")),
+        _ => None,
+    };
+    for (name, value) in extra.into_iter().chain([(CONTENT_TYPE, "text/plain; charset=utf-8")]) {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}

@@ -1,0 +1,11 @@
+//! The messages that wait for the broker on behalf of the sinks with one topic, `qos` and `retain`.
+
+use crate::delivery::Backlog;
+use rumqttc::QoS;
+
+pub(super) struct Outbox {
+    pub backlog: Backlog,
+    pub qos: QoS,
+    pub retain: bool,
+    pub confirmed: u64,
+}

@@ -1,0 +1,164 @@
+//! Publishes tuples.
+
+use super::MESSAGE_LIMIT;
+use super::broker::{self, Broker};
+use super::connection::{Connection, ConnectionState};
+use super::options::OutputOptions;
+use super::outbox::Outbox;
+use crate::delivery::{Backlog, PEER_PATIENCE, SinkId};
+use crate::message::{Addressing, MessageEncoder, Outgoing};
+use dsm_runtime::tuple::{Batch, Origin};
+use dsm_runtime::{Args, Context, Plan, Problem, Reporter, Result, Sink, SinkStart};
+use rumqttc::QoS;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+pub(super) fn plan(args: &Args<'_>, options: OutputOptions) -> Result<Plan, Problem> {
+    let OutputOptions { url, broker, qos, retain, expire } = options;
+    let encoder = MessageEncoder::from_args(args, &url.path, Addressing::Topic)?;
+    let outbox = format!("{} {qos:?} {retain}", url.path);
+    Ok(Plan::sink(Publisher { broker, outbox, encoder, expire, qos, retain, open: None, dismissed: false }))
+}
+
+struct Publisher {
+    broker: Broker,
+    /// The name of its outbox.
+    outbox: String,
+    encoder: MessageEncoder,
+    expire: Option<Duration>,
+    qos: QoS,
+    retain: bool,
+    open: Option<(Arc<Connection>, SinkId, Reporter)>,
+    dismissed: bool,
+}
+
+impl Publisher {
+    fn with_backlog<T>(&self, work: impl FnOnce(&mut Backlog, SinkId) -> T) -> Option<T> {
+        let (connection, sink_id, _) = self.open.as_ref()?;
+        Some(work(&mut connection.shared.state.lock().outboxes.get_mut(&self.outbox)?.backlog, *sink_id))
+    }
+}
+
+impl Sink for Publisher {
+    fn blocks(&self) -> bool {
+        false
+    }
+
+    fn open(&mut self, context: &Context) -> Result<()> {
+        let (connection, sink_id) = Connection::join(&self.broker, context, |state| {
+            let outbox = state.outboxes.entry(self.outbox.clone()).or_insert_with(|| {
+                let backlog = Backlog::new(&self.broker.to_string(), &self.outbox, context);
+                Outbox { backlog, qos: self.qos, retain: self.retain, confirmed: 0 }
+            });
+            outbox.backlog.join(context)
+        })?;
+        self.open = Some((connection, sink_id, context.reporter.clone()));
+        Ok(())
+    }
+
+    fn start(&mut self, start: SinkStart<'_>) -> Result<()> {
+        self.with_backlog(|backlog, sink_id| backlog.start(sink_id, start)).transpose()?;
+        if let Some((connection, ..)) = &self.open {
+            connection.shared.state.lock().begin();
+            connection.shared.work.notify_one();
+        }
+        Ok(())
+    }
+
+    /// A slow broker holds the network back. An absent or stalled one does not, so that other outputs go on.
+    fn ready(&mut self) -> bool {
+        let Some((connection, ..)) = &self.open else { return true };
+        let state = connection.shared.state.lock();
+        state.outage.is_some()
+            || state.stalled
+            || state.waits
+            || state.outboxes.get(&self.outbox).is_none_or(|outbox| !outbox.backlog.is_crowded())
+    }
+
+    fn write(&mut self, batch: &Batch) -> Result<()> {
+        let Some((connection, sink_id, reporter)) = &self.open else { return Ok(()) };
+        let mut state = connection.shared.state.lock();
+        let Some(outbox) = state.outboxes.get_mut(&self.outbox) else { return Ok(()) };
+        connection.shared.work.notify_one();
+        for tuple in batch.iter() {
+            let Some(Outgoing { address, payload }) = self.encoder.make(tuple, reporter)? else { continue };
+            let reason = if address.is_empty() || !broker::is_sendable(address) {
+                "not sent: the topic is empty or too long, or holds a control character".into()
+            } else if address.len() + payload.len() > MESSAGE_LIMIT {
+                format!("not sent: the message is larger than {} MiB", MESSAGE_LIMIT >> 20)
+            } else {
+                outbox.backlog.push(*sink_id, tuple.ts(), address.into(), payload.into(), self.expire);
+                continue;
+            };
+            let raw = String::from_utf8_lossy(payload).into();
+            reporter.reject(&Origin { source: reporter.name().into(), line: None, raw }, &reason)?;
+        }
+        outbox.backlog.check()
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn prepare(&mut self) -> Result<Vec<u8>> {
+        self.with_backlog(Backlog::prepare).unwrap_or(Ok(Vec::new()))
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        self.with_backlog(|backlog, _| backlog.commit());
+        Ok(())
+    }
+
+    /// Even with nothing to deliver, the goodbye to a broker that hangs takes time.
+    fn dismiss(&mut self) -> bool {
+        self.dismissed = true;
+        true
+    }
+
+    fn close(&mut self) -> Result<()> {
+        let Some((connection, sink_id, reporter)) = self.open.take() else { return Ok(()) };
+        let (shared, name) = (&connection.shared, &self.outbox);
+        let mut state = shared.state.lock();
+        if !state.outboxes.get_mut(name).is_some_and(|outbox| outbox.backlog.leave(sink_id, self.dismissed)) {
+            return Ok(());
+        }
+        let busy = |state: &ConnectionState| {
+            state.outboxes.get(name).is_some_and(|Outbox { backlog, .. }| {
+                backlog.is_deserted()
+                    && !backlog.is_done()
+                    && !((state.waits || state.outage.is_some()) && backlog.is_kept())
+            })
+        };
+        state.hurry |= state.outage.is_some() && busy(&state);
+        shared.work.notify_one();
+        let (mut confirmed, mut deadline) = (0, Instant::now() + PEER_PATIENCE);
+        while busy(&state) && !shared.progress.wait_until(&mut state, deadline).timed_out() {
+            let now = state.outboxes.get(name).map_or(0, |outbox| outbox.confirmed);
+            if std::mem::replace(&mut confirmed, now) != now {
+                deadline = Instant::now() + PEER_PATIENCE;
+            }
+        }
+        if state.outboxes.get(name).is_some_and(|outbox| !outbox.backlog.is_deserted()) {
+            return Ok(());
+        }
+        let Some(mut outbox) = state.outboxes.remove(name) else { return Ok(()) };
+        let lost = outbox.backlog.abandon();
+        if lost > 0 {
+            reporter.warn_of("undelivered messages", lost as u64, || {
+                format!(
+                    "gave up on {} after {} s; messages not delivered: {lost}",
+                    self.broker,
+                    PEER_PATIENCE.as_secs()
+                )
+            });
+        }
+        outbox.backlog.check()
+    }
+}
+
+impl Drop for Publisher {
+    fn drop(&mut self) {
+        // Only a refused change or a run that has already failed drops a sink without closing it.
+        drop(self.close());
+    }
+}

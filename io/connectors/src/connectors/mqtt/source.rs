@@ -1,0 +1,144 @@
+//! Subscribes to a topic filter.
+
+use super::broker::Broker;
+use super::connection::{Connection, ConnectionState};
+use super::filter;
+use super::inbox::Inbox;
+use super::options::InputOptions;
+use crate::live::{self, Pace};
+use crate::message::{Incoming, MessageDecoder};
+use dsm_formats::Reading;
+use dsm_runtime::{Args, Context, Intake, Plan, Poll, Problem, Reporter, Result, Source};
+use rumqttc::QoS;
+use std::sync::Arc;
+
+/// The most messages in one poll, during which the connection's lock is free.
+const MESSAGES_IN_A_POLL: usize = 256;
+
+pub(super) fn plan(args: &Args<'_>, options: InputOptions, reading: &Arc<Reading>) -> Result<Plan, Problem> {
+    let InputOptions { url, broker, qos, retained } = options;
+    let admission = live::admission(args, reading.is_stamped(), Pace::Live)?;
+    let decoder = MessageDecoder::new(reading, &url.to_string());
+    let source =
+        Subscriber { broker, filter: url.path, qos, retained, decoder, open: None, last: None, dismissed: false };
+    Ok(Plan::source(source, reading.schema.clone(), admission))
+}
+
+struct Subscriber {
+    broker: Broker,
+    filter: String,
+    qos: QoS,
+    retained: bool,
+    decoder: MessageDecoder,
+    open: Option<(Arc<Connection>, u64, Reporter)>,
+    /// Its inbox, once it has stopped and taken that from the connection.
+    last: Option<Inbox>,
+    dismissed: bool,
+}
+
+impl Subscriber {
+    fn leave(&self, stopped: bool, then: impl FnOnce(&mut ConnectionState, &Inbox)) -> Option<Inbox> {
+        let (connection, id, _) = self.open.as_ref()?;
+        let mut state = connection.shared.state.lock();
+        if connection.shared.persistent {
+            // The broker may have these from an earlier run, and must be told if they are no longer wanted.
+            let cover = filter::cover(state.inboxes.values().map(|inbox| (inbox.filter.as_str(), inbox.qos)));
+            cover.into_iter().for_each(|(path, qos)| _ = state.subscribed.entry(path).or_insert(qos));
+        }
+        let inbox = state.inboxes.remove(id)?;
+        if let Some(first) = inbox.first() {
+            state.taken.entry(*id).or_insert(first);
+        }
+        // One that is dropped without having run belongs to a change that was refused.
+        if connection.shared.persistent && (stopped || inbox.running) && !self.dismissed {
+            state.absent.push(self.filter.clone());
+        }
+        then(&mut state, &inbox);
+        state.resubscribe = true;
+        connection.shared.work.notify_one();
+        Some(inbox)
+    }
+}
+
+impl Source for Subscriber {
+    fn open(&mut self, context: &Context) -> Result<()> {
+        let (connection, id) = Connection::join(&self.broker, context, |state| {
+            let mut inbox = Inbox::new(self.filter.clone(), self.qos, self.retained, context.clone());
+            inbox.follow(state.inboxes.values());
+            inbox.statuses.extend(state.outage.is_some().then_some(false));
+            state.last_id += 1;
+            state.inboxes.insert(state.last_id, inbox);
+            state.resubscribe = true;
+            state.last_id
+        })?;
+        self.open = Some((connection, id, context.reporter.clone()));
+        Ok(())
+    }
+
+    fn poll(&mut self, intake: &mut Intake) -> Result<Poll> {
+        let Some((connection, id, reporter)) = &self.open else { return Ok(Poll::Done) };
+        let messages = {
+            let mut state = connection.shared.state.lock();
+            let Some(inbox) = self.last.as_mut().or(state.inboxes.get_mut(id)) else { return Ok(Poll::Done) };
+            inbox.running = true;
+            let first = inbox.first();
+            inbox.statuses.drain(..).for_each(|connected| intake.status(connected));
+            let (was_crowded, messages) = (inbox.is_crowded(), inbox.take(MESSAGES_IN_A_POLL));
+            let has_room_again = was_crowded && !inbox.is_crowded();
+            if (state.waits && state.begin()) || has_room_again {
+                connection.shared.work.notify_one();
+            }
+            state.taken.extend(first.map(|first| (*id, first)));
+            messages
+        };
+        for message in &messages {
+            let topic = String::from_utf8_lossy(&message.topic);
+            let incoming =
+                Incoming { payload: &message.payload, topic: Some(&topic), key: &[], retained: message.retain };
+            self.decoder.read(incoming, intake, reporter)?;
+        }
+        Ok(if messages.is_empty() { Poll::Idle } else { Poll::More })
+    }
+
+    fn is_fleeting(&self) -> bool {
+        true
+    }
+
+    fn confirm(&mut self) {
+        let Some((connection, id, _)) = self.open.as_ref().filter(|(it, ..)| it.shared.persistent) else { return };
+        let mut state = connection.shared.state.lock();
+        if state.taken.remove(id).is_some() {
+            state.taken.extend(self.last.as_ref().and_then(Inbox::first).map(|first| (*id, first)));
+            connection.shared.work.notify_one();
+        }
+    }
+
+    fn dismiss(&mut self) {
+        self.dismissed = true;
+    }
+
+    /// One lock covers leaving and telling the sources of the same change, so each message is the old one's or theirs.
+    fn stop(&mut self) -> bool {
+        self.last = self.leave(true, |state, leaver| {
+            // The name finds the successor even when changes come so fast that the leaver was never polled.
+            let newcomers = state.inboxes.values_mut().filter(|inbox| {
+                inbox.context.reporter.name() == leaver.context.reporter.name() || (!inbox.running && leaver.running)
+            });
+            newcomers.for_each(|inbox| inbox.succeed(leaver));
+        });
+        true
+    }
+}
+
+impl Drop for Subscriber {
+    fn drop(&mut self) {
+        let is_refused = self.leave(false, |_, _| {}).is_some_and(|inbox| !inbox.running);
+        // Otherwise what it has not journalled stays unacknowledged, and so with the broker.
+        if let Some((connection, id, _)) = &self.open
+            && (is_refused || self.dismissed || !connection.shared.persistent)
+        {
+            connection.shared.state.lock().taken.remove(id);
+            connection.shared.work.notify_one();
+        }
+    }
+}

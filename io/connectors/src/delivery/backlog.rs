@@ -1,0 +1,336 @@
+//! The messages that wait for a peer.
+//!
+//! A backlog belongs to a destination, and the sinks that write there each join it. An edit upstream renames an
+//! unnamed `out`, so this is what lets the new sink go on where the old one was.
+
+use super::duplicates::Duplicates;
+use super::queue::{MEMORY_BYTES, Queue};
+use super::spool::{Spool, digest};
+use dsm_runtime::Position;
+use dsm_runtime::tuple::Origin;
+use dsm_runtime::{Args, Context, Error, Kind, Parameter, Problem, Reporter, Result, SinkStart, time};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// How long a peer may take nothing before it no longer holds back the input, or a sink that is closing.
+pub const PEER_PATIENCE: Duration = Duration::from_secs(5);
+/// What a waiting message costs besides its bytes.
+const OVERHEAD: usize = 96;
+/// How long an action's command is worth sending, unless `expire:` says otherwise.
+const COMMAND_LIFE: i64 = 60_000;
+
+pub fn expire_parameter() -> Parameter {
+    Parameter::new("expire", Kind::Duration, "Rejects a message that has waited this long for its peer.")
+}
+
+/// Reads `expire:`.
+pub fn expiry(args: &Args<'_>) -> Result<Option<Duration>, Problem> {
+    let default = args.takes_actions().then_some(COMMAND_LIFE);
+    Ok(args.duration("expire", 1)?.or(default).map(|ms| Duration::from_millis(ms.unsigned_abs())))
+}
+
+/// A message in a [`Backlog`].
+#[derive(Debug)]
+pub struct QueuedMessage {
+    /// Its topic or URL; empty if the destination has only one.
+    pub target: String,
+    /// What is to be sent.
+    pub payload: Vec<u8>,
+    pub(super) since: Instant,
+    /// How long it had waited by then.
+    pub(super) aged: Duration,
+    pub(super) expire: Option<Duration>,
+    /// The sink and the stamp of the tuple that it was made from.
+    pub(super) sink: u32,
+    pub(super) ts: i64,
+    /// Where it is in the spool, if it is there.
+    pub(super) position: Option<Position>,
+}
+
+impl QueuedMessage {
+    pub(super) fn cost_of(target: &str, payload: &[u8]) -> usize {
+        target.len() + payload.len() + OVERHEAD
+    }
+
+    pub(super) fn cost(&self) -> usize {
+        Self::cost_of(&self.target, &self.payload)
+    }
+
+    pub(super) fn age(&self) -> Duration {
+        self.since.elapsed().saturating_add(self.aged)
+    }
+}
+
+/// Names one of the sinks of a [`Backlog`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SinkId(u64);
+
+struct AttachedSink {
+    context: Context,
+    /// What marks its messages in the spool.
+    sink: u32,
+    duplicates: Duplicates,
+}
+
+/// Messages, oldest first: at most 8 MiB, or more in the state folder. Whatever leaves it undelivered is a reject.
+pub struct Backlog {
+    location: Arc<str>,
+    /// The spool's name, unless a checkpoint has another.
+    id: u64,
+    sinks: BTreeMap<SinkId, AttachedSink>,
+    /// That of the sink that joined first.
+    reporter: Reporter,
+    queue: Queue,
+    /// Pushed, and not yet in the queue.
+    fresh: Vec<QueuedMessage>,
+    /// How many messages are on their way, and how many of those are not in the spool.
+    unconfirmed: (usize, usize),
+    limit: usize,
+    /// The bytes that an outage left on disk. They hold no input back.
+    arrears: usize,
+    /// The last sink to leave was taken away by a change.
+    dismissed: bool,
+    failure: Option<Error>,
+}
+
+impl Backlog {
+    /// `location` names the destination in rejects. `identity` is whatever else tells it from other destinations.
+    pub fn new(location: &str, identity: &str, context: &Context) -> Self {
+        Self {
+            location: location.into(),
+            id: digest(&[location.as_bytes(), identity.as_bytes()]),
+            sinks: BTreeMap::new(),
+            reporter: context.reporter.clone(),
+            queue: Queue::default(),
+            fresh: Vec::new(),
+            unconfirmed: (0, 0),
+            limit: if context.state.is_some() { context.backlog_bytes } else { MEMORY_BYTES },
+            arrears: 0,
+            dismissed: false,
+            failure: None,
+        }
+    }
+
+    /// Adds a sink, which is woken whenever the backlog stops being crowded.
+    pub fn join(&mut self, context: &Context) -> SinkId {
+        let sink_id = SinkId(self.sinks.last_key_value().map_or(0, |(last, _)| last.0 + 1));
+        let sink = digest(&[context.reporter.name().as_bytes()]) as u32;
+        self.sinks.insert(sink_id, AttachedSink { context: context.clone(), sink, duplicates: Duplicates::default() });
+        sink_id
+    }
+
+    /// Takes up what an earlier run left in the state folder, and learns what this sink will be given a second time.
+    pub fn start(&mut self, sink_id: SinkId, start: SinkStart<'_>) -> Result<()> {
+        let Some(AttachedSink { context, sink, duplicates }) = self.sinks.get_mut(&sink_id) else { return Ok(()) };
+        let Some(state) = &context.state else { return Ok(()) };
+        let mut from = (state.newest() == 0).then_some(0);
+        if let SinkStart::Recover(saved @ [_, ..]) = start {
+            (self.id, from, *duplicates) =
+                postcard::from_bytes(saved).map(|(id, from, duplicates)| (id, Some(from), duplicates))?;
+        }
+        if self.queue.spool.is_none() {
+            let (spool, waiting) = Spool::open(context, self.id, &self.location)?;
+            self.queue.attach(spool, waiting);
+            self.arrears = self.queue.bytes;
+        }
+        let (Some(spool), Some(from)) = (&mut self.queue.spool, from) else { return Ok(()) };
+        spool.ledger.reach(from);
+        spool.read(from, |position, message| {
+            if message.sink == *sink && position < spool.opened_at {
+                duplicates.expect(message.ts, &message.target, &message.payload);
+            }
+            position < spool.opened_at
+        })
+    }
+
+    /// Makes what waits safe, and gives a sink's position for a checkpoint.
+    pub fn prepare(&mut self, sink_id: SinkId) -> Result<Vec<u8>> {
+        self.record();
+        let (Some(spool), Some(attached)) = (&mut self.queue.spool, self.sinks.get(&sink_id)) else {
+            return Ok(Vec::new());
+        };
+        if spool.ledger.sync() && self.queue.unsaved == 0 && self.unconfirmed.1 == 0 {
+            spool.ledger.mend();
+        }
+        Ok(postcard::to_stdvec(&(spool.id, spool.ledger.end(), &attached.duplicates))?)
+    }
+
+    /// A checkpoint has been committed.
+    pub fn commit(&mut self) {
+        self.queue.spool.iter_mut().for_each(Spool::trim);
+    }
+
+    /// Returns whether this was the last sink, which must see to what still waits. One that was `dismissed` by a change
+    /// leaves nothing for a later run.
+    pub fn leave(&mut self, sink_id: SinkId, dismissed: bool) -> bool {
+        self.sinks.remove(&sink_id);
+        self.dismissed = dismissed;
+        self.sinks.values().next().map(|oldest| self.reporter = oldest.context.reporter.clone()).is_none()
+    }
+
+    /// Whether it has no sink. One can join while the last is closing.
+    pub fn is_deserted(&self) -> bool {
+        self.sinks.is_empty()
+    }
+
+    /// Whether all that is undelivered would wait for the next run.
+    pub fn is_kept(&self) -> bool {
+        self.queue.spool.is_some() && !self.dismissed && self.queue.unsaved == 0 && self.unconfirmed.1 == 0
+    }
+
+    /// Wakes its sinks.
+    pub fn wake(&self) {
+        self.sinks.values().for_each(|attached| attached.context.waker.wake());
+    }
+
+    /// Reports on behalf of its sinks.
+    pub fn reporter(&self) -> &Reporter {
+        &self.reporter
+    }
+
+    /// Ends a write. Fails if a reject has, as under `--strict`. That may have been on another thread.
+    pub fn check(&mut self) -> Result<()> {
+        self.store();
+        self.failure.take().map_or(Ok(()), Err)
+    }
+
+    /// Whether nothing waits.
+    pub fn is_empty(&self) -> bool {
+        self.queue.is_empty() && self.fresh.is_empty()
+    }
+
+    /// Whether nothing waits, and nothing is on its way.
+    pub fn is_done(&self) -> bool {
+        self.is_empty() && self.unconfirmed.0 == 0
+    }
+
+    /// Whether a sink whose peer is merely slow should hold its input back. The other half of the room is for what was
+    /// already on its way.
+    pub fn is_crowded(&self) -> bool {
+        self.queue.bytes >= self.arrears + MEMORY_BYTES.min(self.limit) / 2
+    }
+
+    /// Whether a sink that must lose nothing should hold its input back, even though its peer is down.
+    #[cfg(feature = "kafka")]
+    pub fn is_half_full(&self) -> bool {
+        self.queue.bytes >= self.limit / 2 || self.queue.unsaved >= MEMORY_BYTES / 2
+    }
+
+    /// Adds a message that may wait as long as `expire`, unless it was taken before a crash. `ts` is its tuple's.
+    pub fn push(&mut self, sink_id: SinkId, ts: i64, target: String, payload: Vec<u8>, expire: Option<Duration>) {
+        let Some(AttachedSink { context, sink, duplicates }) = self.sinks.get_mut(&sink_id) else { return };
+        if duplicates.take(ts, &target, &payload) {
+            return context.reporter.count("not repeated", 1);
+        }
+        let (since, aged) = (Instant::now(), Duration::ZERO);
+        self.fresh.push(QueuedMessage { target, payload, since, aged, expire, sink: *sink, ts, position: None });
+    }
+
+    /// Queues what was pushed. Past the limit, the oldest messages are rejected.
+    fn store(&mut self) {
+        if self.fresh.is_empty() {
+            return;
+        }
+        self.queue.extend(&mut self.fresh);
+        while let Some(oldest) = self.take_if(|backlog, _| backlog.queue.bytes > backlog.limit) {
+            self.overflow(&oldest, self.limit);
+        }
+        while let Some(oldest) = (self.queue.unsaved > MEMORY_BYTES).then(|| self.queue.pop_unsaved()).flatten() {
+            self.overflow(&oldest, MEMORY_BYTES);
+        }
+        self.arrears = self.arrears.clamp(self.queue.bytes.saturating_sub(MEMORY_BYTES), self.queue.bytes);
+    }
+
+    fn overflow(&mut self, message: &QueuedMessage, limit: usize) {
+        self.reporter.count("overflowed", 1);
+        self.reject(message, &format!("not sent: the backlog is at its limit of {} MiB", limit >> 20));
+    }
+
+    /// Takes the oldest message that has not expired. It is on its way until [`finish`](Self::finish) or
+    /// [`put_back`](Self::put_back).
+    pub fn pop(&mut self) -> Option<QueuedMessage> {
+        self.reject_stale();
+        let message = self.take_if(|_, _| true)?;
+        self.unconfirmed = (self.unconfirmed.0 + 1, self.unconfirmed.1 + usize::from(message.position.is_none()));
+        self.queue.spool.iter_mut().for_each(|spool| spool.unconfirmed.extend(message.position));
+        Some(message)
+    }
+
+    /// A message that was on its way has been delivered, or never will be. [`record`](Self::record) should follow.
+    pub fn finish(&mut self, message: &QueuedMessage) {
+        let (all, unsaved) = self.unconfirmed;
+        self.unconfirmed = (all.saturating_sub(1), unsaved.saturating_sub(message.position.is_none().into()));
+        if let (Some(spool), Some(position)) = (&mut self.queue.spool, message.position) {
+            spool.unconfirmed.remove(&position);
+        }
+    }
+
+    /// Writes down how far delivery has come, so that a later run does not repeat it.
+    pub fn record(&mut self) {
+        self.store();
+        self.queue.settle();
+    }
+
+    /// Returns a message that could not be sent to the front. It keeps its age.
+    pub fn put_back(&mut self, message: QueuedMessage) {
+        self.finish(&message);
+        self.queue.push_front(message);
+    }
+
+    /// Rejects the oldest messages, while they have waited too long.
+    pub fn expire(&mut self) {
+        self.reject_stale();
+        self.record();
+    }
+
+    fn reject_stale(&mut self) {
+        self.store();
+        while let Some(stale) = self.take_if(|_, it| it.expire.is_some_and(|span| it.age() >= span)) {
+            self.reporter.count("expired", 1);
+            let span = time::duration_text(stale.expire.unwrap_or_default().as_millis() as i64);
+            self.reject(&stale, &format!("not sent: it expired after waiting {span}"));
+        }
+    }
+
+    /// Its last sink is closing. What is in the state folder waits there for the next run, unless the sink was dismissed.
+    /// The rest is rejected. Returns how many messages are lost.
+    pub fn abandon(&mut self) -> usize {
+        self.record();
+        let keeps = self.queue.spool.is_some() && !self.dismissed;
+        let mut lost = if keeps { self.unconfirmed.1 } else { self.unconfirmed.0 };
+        while let Some(message) = if keeps { self.queue.pop_unsaved() } else { self.take_if(|_, _| true) } {
+            self.reject(&message, "not sent: the output closed before its peer took it");
+            lost += 1;
+        }
+        let kept = self.queue.len() + self.unconfirmed.0 - self.unconfirmed.1;
+        if keeps && kept > 0 {
+            self.reporter.log(&format!("messages that wait on disk for {}, until the next run: {kept}", self.location));
+        }
+        self.queue.spool.iter_mut().filter(|_| !keeps).for_each(|spool| spool.ledger.clear());
+        (self.queue, self.arrears) = (Queue::default(), 0);
+        lost
+    }
+
+    /// Reports a message that will not be delivered.
+    pub fn reject(&mut self, message: &QueuedMessage, reason: &str) {
+        let source = if message.target.is_empty() { self.location.clone() } else { message.target.as_str().into() };
+        let raw = String::from_utf8_lossy(message.payload.trim_ascii_end()).into_owned();
+        if let Err(error) = self.reporter.reject(&Origin { source, line: None, raw }, reason) {
+            self.failure.get_or_insert(error);
+        }
+    }
+
+    fn take_if(&mut self, wanted: impl FnOnce(&Self, &QueuedMessage) -> bool) -> Option<QueuedMessage> {
+        while let Err(error) = self.queue.load() {
+            self.reporter.warn("unreadable backlogs", || error.to_string());
+        }
+        self.queue.front().filter(|oldest| wanted(self, oldest))?;
+        let (was_crowded, message) = (self.is_crowded(), self.queue.pop_front()?);
+        self.arrears = self.arrears.min(self.queue.bytes);
+        if was_crowded && !self.is_crowded() {
+            self.wake();
+        }
+        Some(message)
+    }
+}

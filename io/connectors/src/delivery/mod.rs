@@ -1,0 +1,15 @@
+//! Store and forward: what a sink keeps for a peer that is slow or away.
+
+mod backlog;
+mod duplicates;
+mod orphans;
+mod queue;
+mod sink;
+mod spool;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use backlog::{Backlog, PEER_PATIENCE, QueuedMessage, SinkId, expire_parameter, expiry};
+pub use orphans::sweep_backlogs;
+pub(crate) use sink::{Destination, ForwardingSink, SendError, Transport};
+pub(crate) use spool::digest;

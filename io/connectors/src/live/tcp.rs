@@ -1,0 +1,54 @@
+//! How TCP connections come about, for sources and sinks alike.
+
+use crate::location::Url;
+use dsm_net::Backoff;
+use dsm_net::tcp::tuned;
+use dsm_runtime::Reporter;
+use std::io;
+use std::time::{Duration, Instant};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::{sleep, timeout};
+
+const CONNECT_TIME: Duration = Duration::from_secs(5);
+/// A connection that lasted this long was a success, and the next attempt is prompt.
+const SETTLED: Duration = Duration::from_secs(2);
+
+/// Serves each peer in a task of its own. One too many is sent `refusal`, and closed.
+pub(crate) async fn accept<F: Future<Output = ()> + Send + 'static>(
+    listener: TcpListener,
+    reporter: Reporter,
+    refusal: &'static [u8],
+    serve: impl FnMut(TcpStream, String) -> F,
+) {
+    dsm_net::tcp::accept(listener, move |warning| reporter.warn("turned away", || warning), refusal, serve).await;
+}
+
+/// Connects, and connects again whenever `serve` returns. `serve` gets nothing for an attempt that failed.
+pub(crate) async fn connect<F: Future<Output = ()>>(
+    url: Url,
+    reporter: Reporter,
+    mut serve: impl FnMut(Option<TcpStream>) -> F,
+) {
+    let (mut backoff, mut warned) = (Backoff::default(), false);
+    loop {
+        let attempt = timeout(CONNECT_TIME, TcpStream::connect(url.authority())).await;
+        match attempt.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into())) {
+            Ok(stream) => {
+                let since = Instant::now();
+                serve(Some(tuned(stream))).await;
+                reporter.warn("disconnected", || format!("lost the connection to {url}; trying again"));
+                if since.elapsed() >= SETTLED {
+                    backoff.reset();
+                }
+            }
+            Err(error) => {
+                if !warned {
+                    reporter.warn("disconnected", || format!("cannot connect to {url}: {error}; trying again"));
+                }
+                serve(None).await;
+            }
+        }
+        warned = true;
+        sleep(backoff.pause()).await;
+    }
+}

@@ -1,0 +1,19 @@
+//! The option `ca:`, which says whom a secure connection trusts.
+
+use crate::location::Location;
+use dsm_runtime::{Args, Kind, Parameter, Problem};
+
+pub fn ca_parameter() -> Parameter {
+    Parameter::new("ca", Kind::Path, "A PEM file of the authorities to trust, in place of the system's.")
+}
+
+/// Reads `ca:`, for a protocol whose scheme says whether it uses TLS.
+pub fn ca<'a>(args: &'a Args<'_>, location: &Location) -> Result<Option<&'a str>, Problem> {
+    if args.is_given("ca") && !location.is_secure() {
+        let secure = location.connector.schemes().iter().filter(|scheme| scheme.is_secure());
+        let secure: Vec<String> = secure.map(ToString::to_string).collect();
+        let problem = Problem::new(format!("`ca` does not apply to {}", location.scheme));
+        return Err(problem.hint(format!("it is for {}", secure.join(" and "))).in_parameter("ca"));
+    }
+    Ok(args.text("ca"))
+}

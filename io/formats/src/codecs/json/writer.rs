@@ -1,0 +1,74 @@
+//! Writes each tuple as an object on one line.
+
+use super::scan::plain_run;
+use crate::Writing;
+use crate::codec::RecordWriter;
+use crate::scalars::{TimeFormatter, scalar};
+use dsm_runtime::Schema;
+use dsm_runtime::tuple::{Tuple, short, tag};
+
+pub(super) struct JsonWriter {
+    schema: Schema,
+    /// What goes before each field's value.
+    prefixes: Vec<Vec<u8>>,
+    times: TimeFormatter,
+}
+
+impl JsonWriter {
+    pub fn new(writing: &Writing, schema: &Schema) -> Self {
+        let prefix = |(index, name): (usize, &str)| {
+            let mut prefix = vec![if index == 0 { b'{' } else { b',' }];
+            json_string(name.as_bytes(), &mut prefix);
+            prefix.push(b':');
+            prefix
+        };
+        let prefixes = schema.names().enumerate().map(prefix).collect();
+        Self { schema: schema.clone(), prefixes, times: TimeFormatter::new(writing) }
+    }
+}
+
+impl RecordWriter for JsonWriter {
+    #[inline]
+    fn write(&mut self, tuple: Tuple<'_>, out: &mut Vec<u8>) {
+        for ((cell, field), prefix) in tuple.cells(&self.schema).zip(self.schema.fields()).zip(&self.prefixes) {
+            short::append(out, prefix);
+            match cell.tag {
+                tag::STRING => json_string(cell.bytes(), out),
+                tag::NULL => out.extend_from_slice(b"null"),
+                tag::DATETIME if self.times.is_iso() => {
+                    out.push(b'"');
+                    out.extend_from_slice(self.times.iso(cell));
+                    out.push(b'"');
+                }
+                tag::DATETIME => json_string(self.times.by_pattern(cell), out),
+                _ => scalar(cell, field.ty, out),
+            }
+        }
+        out.extend_from_slice(b"}\n");
+    }
+}
+
+#[inline]
+fn json_string(mut text: &[u8], out: &mut Vec<u8>) {
+    out.push(b'"');
+    loop {
+        let (plain, rest) = text.split_at(plain_run(text));
+        short::append(out, plain);
+        let Some((&byte, rest)) = rest.split_first() else { return out.push(b'"') };
+        match byte {
+            b'"' | b'\\' => out.extend_from_slice(&[b'\\', byte]),
+            b'\n' => out.extend_from_slice(b"\\n"),
+            b'\r' => out.extend_from_slice(b"\\r"),
+            b'\t' => out.extend_from_slice(b"\\t"),
+            _ => out.extend_from_slice(&[
+                b'\\',
+                b'u',
+                b'0',
+                b'0',
+                b'0' + (byte >> 4),
+                b"0123456789abcdef"[usize::from(byte & 15)],
+            ]),
+        }
+        text = rest;
+    }
+}

@@ -1,0 +1,8 @@
+//! The formats. Each registers itself, so a new one needs only its line here.
+
+pub mod bson;
+pub mod csv;
+pub mod influx;
+pub mod json;
+pub mod senml;
+pub mod text;
