@@ -45,7 +45,7 @@ impl Group {
         let checked = dsm_runtime::check(network, catalogue, &options);
         let (usage, redact) = (options.services.get::<TopicUsage>(), checked.redactor());
         let problems = match checked.is_ok() {
-            true => check::partitioned(network, catalogue, &checked, &usage),
+            true => check::partitioned(network, &checked, &usage),
             false => checked.problems.into_iter().filter(|problem| !problem.warning).collect(),
         };
         if !problems.is_empty() {

@@ -2,6 +2,9 @@
 
 use crate::support::{Folder, root};
 use dsm_cluster::Group;
+use dsm_runtime::state::Table;
+use dsm_runtime::tuple::Tuple;
+use dsm_runtime::{Declaration, Operator, Output, Plan, Result, Timing};
 
 const SOURCES: &str = r#"stream reading { time ts; string meter from $key; string region; int watts; }
     stream tariff { string region; float price; }
@@ -74,15 +77,29 @@ fn what_would_change_its_meaning_is_refused_once() {
     }
 }
 
+/// An operator whose plan says nothing about partitions.
+struct Novel;
+
+impl Operator for Novel {
+    type State = ();
+
+    fn timing(&self) -> Timing {
+        Timing::Ignores
+    }
+
+    fn tuple(&mut self, _: usize, tuple: Tuple<'_>, _: &mut Table<()>, out: &mut Output) -> Result<()> {
+        out.pass(0, tuple);
+        Ok(())
+    }
+}
+
 #[test]
 fn a_kind_that_is_not_known_to_be_safe_is_refused() {
     let mut catalogue = dsm_catalogue::catalogue();
-    let mut novel = catalogue.get("filter").unwrap().clone();
-    novel.name = "novel".into();
-    catalogue.add(novel);
+    catalogue.add(Declaration::new("novel", "", |args| Ok(Plan::operator(Novel, [args.input().clone()]))));
     let spec = dsm_runtime::OperatorSpec::new;
     let source = spec("in", "all").param("location", "kafka://127.0.0.1/a").declare(&["time ts"]);
-    let novel = spec("novel", "it").param("where", "true").input("all");
+    let novel = spec("novel", "it").input("all");
     let group = |it| {
         Group::new("g", &dsm_runtime::Network { operators: vec![source.clone(), it], ..Default::default() }, &catalogue)
     };

@@ -41,7 +41,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     let sides = 1..inputs.len();
     Ok(Plan::operator(Ejoin { inputs, within: args.duration("within", 1)? }, [Schema::new(fields)?])
         .sides(sides)
-        .keyed(&[]))
+        .lookup())
 }
 
 struct Input {

@@ -55,6 +55,12 @@ impl Plan {
         self
     }
 
+    /// Says that it keeps nothing but the tuples of its [`sides`](Self::sides), for each value of `by:`.
+    pub fn lookup(mut self) -> Self {
+        self.properties.partitioning = Partitioning::Lookup;
+        self
+    }
+
     /// Says why it cannot run once for each partition.
     pub fn unpartitioned(mut self, reason: &'static str) -> Self {
         self.properties.partitioning = Partitioning::Whole(reason);

@@ -11,6 +11,9 @@ pub enum Partitioning {
     /// Nothing, if the partitions follow one of its [`key`](Properties::key) fields. It fills these fields of its output
     /// itself, whatever its input holds under their names.
     Keyed(&'static [&'static str]),
+    /// It keeps nothing but the tuples of its [`sides`](Properties::sides), for each key. So nothing happens if each instance
+    /// has all of those, or if the partitions follow one of its key fields.
+    Lookup,
     /// It changes, for this reason.
     Whole(&'static str),
 }

@@ -17,7 +17,7 @@ pub(super) fn plan(args: &Args<'_>, options: OutputOptions) -> Result<Plan, Prob
     let writes = Some(topic.clone());
     let used = TopicUse { cluster: cluster.clone(), reads: None, writes, key_fields: Vec::new(), ends: false };
     args.services().get::<TopicUsage>().note(args.name(), used);
-    Ok(Plan::sink(Publisher { cluster, topic, key, encoder, open: None }))
+    Ok(Plan::sink(Publisher { cluster, topic, key, encoder, open: None }).stateless())
 }
 
 struct Publisher {
