@@ -14,13 +14,10 @@ mod durability;
 #[cfg(feature = "knowledge")]
 mod endpoint;
 mod field_faults;
-mod forwarding;
 mod fuzz;
 mod graph;
 mod infer;
 mod journal;
-#[cfg(feature = "kafka")]
-mod kafka;
 #[cfg(feature = "knowledge")]
 mod knowledge;
 mod learning;
@@ -29,8 +26,6 @@ mod live_clock;
 #[cfg(feature = "knowledge")]
 mod logic;
 mod lua_operator;
-mod mqtt;
-mod mqtt_recovery;
 mod patterns;
 mod plugin_abi;
 mod plugins;
@@ -42,7 +37,25 @@ mod restarts;
 mod rewiring;
 mod rules;
 mod running;
-mod sockets;
 mod state_versions;
 mod support;
 mod user_tests;
+
+// The tests of a connector lie in its folder.
+#[path = "../../../io/connectors/src/e2e.rs"]
+mod connectors;
+#[path = "../../../io/connectors/src/delivery/e2e.rs"]
+mod forwarding;
+#[path = "../../../io/connectors/src/connectors/http/e2e.rs"]
+mod http;
+#[cfg(feature = "kafka")]
+#[path = "../../../io/connectors/src/connectors/kafka/e2e/mod.rs"]
+mod kafka;
+#[path = "../../../io/connectors/src/connectors/mqtt/e2e/mod.rs"]
+mod mqtt;
+#[path = "../../../io/connectors/src/connectors/stdio/e2e.rs"]
+mod stdio;
+#[path = "../../../io/connectors/src/connectors/tcp/e2e.rs"]
+mod tcp;
+#[path = "../../../io/connectors/src/connectors/udp/e2e.rs"]
+mod udp;

@@ -1,8 +1,10 @@
 //! `kafka://` against a real broker. Apache's Java client writes the input and reads the output.
 
 mod broker;
+#[path = "../../../../../cluster/e2e/groups.rs"]
 mod groups;
 mod options;
+#[path = "../../../../../cluster/e2e/partitioning.rs"]
 mod partitioning;
 mod topics;
 

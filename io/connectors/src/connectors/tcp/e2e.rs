@@ -1,39 +1,10 @@
-//! TCP, UDP and HTTP, against peers on loopback.
+//! TCP, through the `dsm` binary.
 
+use crate::connectors::{listener, reload, shows, start, start_controlled};
 use crate::support::{Folder, Running, connect, eventually, free_port};
 use rustix::process::Signal;
-use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, UdpSocket};
-use std::process::{Command, Stdio};
-
-fn listener() -> (TcpListener, u16) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let port = listener.local_addr().unwrap().port();
-    (listener, port)
-}
-
-fn start(network: &str) -> (Folder, Running) {
-    start_with("", network)
-}
-
-/// It can be reloaded, and so outlives its input.
-fn start_controlled(network: &str) -> (Folder, Running) {
-    start_with("--control control", network)
-}
-
-fn start_with(options: &str, network: &str) -> (Folder, Running) {
-    let folder = Folder::with(&[("n.mdsl", network), ("two.json", "{\"v\":1}\n{\"v\":2}\n")]);
-    let file = |name| File::create(folder.path(name)).unwrap();
-    let mut command = folder.command(&format!("run n.mdsl {options}"));
-    let child = command.stdin(Stdio::piped()).stdout(file("out")).stderr(file("err")).spawn().unwrap();
-    (folder, Running(child))
-}
-
-#[track_caller]
-fn shows(folder: &Folder, file: &str, text: &str) {
-    eventually(text, || folder.read(file).contains(text));
-}
+use std::net::TcpListener;
 
 #[test]
 fn half_a_line_waits_while_other_peers_go_on() {
@@ -71,66 +42,6 @@ fn a_quiet_source_closes_its_window_whatever_a_device_says_the_time_is() {
 }
 
 #[test]
-fn datagrams_go_in_and_out() {
-    let [ours, theirs] = [(); 2].map(|()| UdpSocket::bind("127.0.0.1:0").unwrap());
-    let (to, from) = (ours.local_addr().unwrap(), theirs.local_addr().unwrap());
-    drop(theirs);
-    let (folder, _dsm) = start(&format!(
-        r#"stream r {{ int v; }} r s = in("udp://{from}"); out("udp://{to}", payload: v + 1, s);
-           link = status(s); out("-", link);"#
-    ));
-    shows(&folder, "out", "true");
-    ours.send_to(b"{\"v\":", from).unwrap();
-    ours.send_to(b"{\"v\":41}", from).unwrap();
-    let mut datagram = [0; 16];
-    let size = ours.recv(&mut datagram).unwrap();
-    assert_eq!(&datagram[..size], b"42");
-}
-
-#[test]
-fn http_answers_say_what_was_admitted() {
-    let port = free_port();
-    let (folder, _dsm) = start(&format!(
-        r#"stream r {{ int v; }} r a = in("http://127.0.0.1:{port}/a", token: "sesame"); out("-", a);
-           r b = in("http://127.0.0.1:{port}/b", format: json); out("b.json", b); link = status(b); out("up", link);"#
-    ));
-    shows(&folder, "up", "true");
-    let post = |path: &str, token: &str, size: usize, body: &str| {
-        let mut stream = connect(port);
-        let head =
-            format!("POST {path} HTTP/1.1\r\nhost: x\r\nauthorization: Bearer {token}\r\ncontent-length: {size}");
-        stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).unwrap();
-        BufReader::new(stream).lines().next().unwrap().unwrap()[9..12].to_string()
-    };
-    let _stalled = connect(port);
-    assert_eq!(post("/a", "guess", 7, "{\"v\":1}"), "401");
-    assert_eq!(post("/c", "", 7, "{\"v\":1}"), "404");
-    assert_eq!(post("/b", "", 3, "{\"v"), "400");
-    assert_eq!(post("/b", "", 2 << 20, ""), "413");
-    assert_eq!(post("/a", "sesame", 7, "{\"v\":5}"), "204");
-    shows(&folder, "out", "\"v\":5");
-    assert_eq!(folder.read("out").lines().count(), 1);
-}
-
-#[test]
-fn a_post_is_repeated_after_503_and_rejected_after_400() {
-    let (server, port) = listener();
-    let (folder, mut dsm) = start(&format!(
-        r#"stream r {{ int v; }} r s = in("two.json"); out("http://127.0.0.1:{port}/v/{{v}}", payload: v, token: "abc", s);"#
-    ));
-    for (path, status) in [("/v/1", 503), ("/v/1", 200), ("/v/2", 400)] {
-        let mut stream = BufReader::new(server.accept().unwrap().0);
-        let head: Vec<_> = stream.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
-        assert_eq!(head[0], format!("POST {path} HTTP/1.1"));
-        assert!(head.iter().any(|line| line.ends_with("Bearer abc")));
-        stream.read_exact(&mut [0]).unwrap();
-        write!(stream.get_mut(), "HTTP/1.1 {status} X\r\nconnection: close\r\ncontent-length: 0\r\n\r\n").unwrap();
-    }
-    assert_eq!(dsm.exit_status(), Some(0));
-    shows(&folder, "err", "the server answered 400");
-}
-
-#[test]
 fn a_listening_output_keeps_its_records_for_the_first_peer() {
     let port = free_port();
     let (folder, mut dsm) = start(&format!(
@@ -152,13 +63,6 @@ fn a_taken_address_is_an_error_and_a_missing_peer_a_warning() {
     shows(&folder, "err", "cannot connect");
     dsm.signal(Signal::TERM);
     assert_eq!(dsm.exit_status(), Some(0));
-}
-
-/// Replaces the network, and waits for the reload.
-fn reload(folder: &Folder, network: &str) {
-    folder.write("n.mdsl", network);
-    eventually("the control socket", || folder.path("control").exists());
-    folder.dsm("reload --control control").ok();
 }
 
 #[test]
@@ -207,19 +111,6 @@ fn what_waits_for_an_absent_peer_outlasts_an_edit() {
     }
 }
 
-#[test]
-fn standard_input_keeps_its_header_and_half_a_record_when_its_source_is_replaced() {
-    let (folder, mut dsm) = start_controlled(r#"stream r { int v; } r s = in("-"); out("-", s);"#);
-    let mut input = dsm.0.stdin.take().unwrap();
-    input.write_all(b"v,w\n1,10\n2,2").unwrap();
-    shows(&folder, "out", "\"v\":1}");
-    reload(&folder, r#"stream r { int v; int w; } r s = in("-"); out("-", s);"#);
-    input.write_all(b"0\n").unwrap();
-    drop(input);
-    shows(&folder, "out", "\"v\":2,\"w\":20}");
-    assert_eq!(folder.read("out").lines().count(), 2);
-}
-
 fn peak_mib(dsm: &Running) -> usize {
     let status = std::fs::read_to_string(format!("/proc/{}/status", dsm.0.id())).unwrap();
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
@@ -265,42 +156,4 @@ fn a_peer_that_reads_nothing_holds_up_no_other_output() {
     shows(&folder, "out", "\n500\n");
     shows(&folder, "err", "the backlog is at its limit");
     assert!(peak_mib(&dsm) < before + 40);
-}
-
-#[test]
-fn a_location_from_the_environment_is_checked_and_never_shown() {
-    let port = free_port();
-    let network = r#"stream r { int v; } r s = in("two.json"); out(env("HOOK"), payload: v, expire: 50ms, s);
-        stream t { string id from $topic[2]; } t m = in(env("HUB") + "/a/+", qos: 0); out("-", m);"#;
-    let folder = Folder::with(&[("n.mdsl", network), ("two.json", "{\"v\":1}\n")]);
-    let mut command = folder.command("run n.mdsl --rejects rejects");
-    command.env("HOOK", format!("http://localhost:{port}/quince/{{v}}")).env("HUB", format!("MQTT://localhost:{port}"));
-    let mut dsm = Running(command.stderr(File::create(folder.path("err")).unwrap()).spawn().unwrap());
-    ["cannot connect", "expired"].iter().for_each(|text| shows(&folder, "err", text));
-    dsm.signal(Signal::TERM);
-    assert_eq!(dsm.exit_status(), Some(0));
-    let shown = folder.read("err") + &folder.read("rejects") + &folder.dsm("compile n.mdsl").ok();
-    assert!(!shown.contains("quince") && !shown.contains("localhost"), "{shown}");
-}
-
-#[test]
-#[ignore = "needs OpenSSL"]
-fn https_posts_only_to_a_server_that_its_authority_vouches_for() {
-    let (port, server) = (free_port(), Folder::with(&[]));
-    server.certificates();
-    let mut command = Command::new("openssl");
-    command.args(format!("s_server -quiet -accept 127.0.0.1:{port} -cert hub.pem -key hub.key").split(' '));
-    command.current_dir(server.path("")).stdin(Stdio::piped()).stderr(Stdio::null());
-    let _server = Running(command.stdout(File::create(server.path("seen")).unwrap()).spawn().unwrap());
-    let post = |ca: &str| {
-        let file = server.path(&format!("{ca}.pem"));
-        start(&format!(
-            r#"stream r {{ int v; }} r s = in("two.json"); out("https://127.0.0.1:{port}/{ca}", ca: {file:?}, s);"#
-        ))
-    };
-    drop(connect(port));
-    shows(&post("other").0, "err", "certificate");
-    let _trusting = post("ours");
-    shows(&server, "seen", "\"v\":1}");
-    assert!(server.read("seen").starts_with("POST /ours "));
 }

@@ -1,5 +1,7 @@
 //! MQTT against Mosquitto, with its own clients as the peers.
 
+mod recovery;
+
 use crate::support::{Folder, Running, connect, eventually, free_port, root};
 use dsm_harness::Live;
 use dsm_runtime::{OperatorSpec, Options};

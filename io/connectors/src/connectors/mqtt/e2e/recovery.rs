@@ -1,6 +1,6 @@
 //! MQTT under `--state`, against Mosquitto.
 
-use crate::mqtt::Hub;
+use super::Hub;
 use crate::support::{Running, eventually, root};
 use rustix::process::Signal;
 use std::collections::{BTreeSet, HashMap, HashSet};

@@ -1,0 +1,58 @@
+//! What the tests of the connectors share when they run the `dsm` binary, and the tests of no single connector.
+
+use crate::support::{Folder, Running, eventually, free_port};
+use rustix::process::Signal;
+use std::fs::File;
+use std::net::TcpListener;
+use std::process::Stdio;
+
+pub fn listener() -> (TcpListener, u16) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    (listener, port)
+}
+
+pub fn start(network: &str) -> (Folder, Running) {
+    start_with("", network)
+}
+
+/// It can be reloaded, and so outlives its input.
+pub fn start_controlled(network: &str) -> (Folder, Running) {
+    start_with("--control control", network)
+}
+
+fn start_with(options: &str, network: &str) -> (Folder, Running) {
+    let folder = Folder::with(&[("n.mdsl", network), ("two.json", "{\"v\":1}\n{\"v\":2}\n")]);
+    let file = |name| File::create(folder.path(name)).unwrap();
+    let mut command = folder.command(&format!("run n.mdsl {options}"));
+    let child = command.stdin(Stdio::piped()).stdout(file("out")).stderr(file("err")).spawn().unwrap();
+    (folder, Running(child))
+}
+
+#[track_caller]
+pub fn shows(folder: &Folder, file: &str, text: &str) {
+    eventually(text, || folder.read(file).contains(text));
+}
+
+/// Replaces the network, and waits for the reload.
+pub fn reload(folder: &Folder, network: &str) {
+    folder.write("n.mdsl", network);
+    eventually("the control socket", || folder.path("control").exists());
+    folder.dsm("reload --control control").ok();
+}
+
+#[test]
+fn a_location_from_the_environment_is_checked_and_never_shown() {
+    let port = free_port();
+    let network = r#"stream r { int v; } r s = in("two.json"); out(env("HOOK"), payload: v, expire: 50ms, s);
+        stream t { string id from $topic[2]; } t m = in(env("HUB") + "/a/+", qos: 0); out("-", m);"#;
+    let folder = Folder::with(&[("n.mdsl", network), ("two.json", "{\"v\":1}\n")]);
+    let mut command = folder.command("run n.mdsl --rejects rejects");
+    command.env("HOOK", format!("http://localhost:{port}/quince/{{v}}")).env("HUB", format!("MQTT://localhost:{port}"));
+    let mut dsm = Running(command.stderr(File::create(folder.path("err")).unwrap()).spawn().unwrap());
+    ["cannot connect", "expired"].iter().for_each(|text| shows(&folder, "err", text));
+    dsm.signal(Signal::TERM);
+    assert_eq!(dsm.exit_status(), Some(0));
+    let shown = folder.read("err") + &folder.read("rejects") + &folder.dsm("compile n.mdsl").ok();
+    assert!(!shown.contains("quince") && !shown.contains("localhost"), "{shown}");
+}
