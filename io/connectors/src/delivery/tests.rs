@@ -4,6 +4,7 @@ use dsm_runtime::{Declaration, Network, OperatorSpec};
 fn commands_expire_by_default_also_when_reshaped_and_outcomes_do_not() {
     use dsm_runtime::{CheckOptions, Kind, Parameter, Problem};
     let mut catalogue = crate::catalogue();
+    catalogue.add(dsm_rules::declare());
     let probe = Declaration::new("probe", "", |args| Err(Problem::new(format!("{:?}", super::expiry(args)?))));
     catalogue.add(probe.with(Parameter::new("expire", Kind::Duration, "")));
     let text = "DETECT seen{} ON event: s{} END ACTION fan{ n{long} } END ON event: s{} DO action: fan{ n{1} } END";
