@@ -100,7 +100,8 @@ fn topics_that_do_not_fit_are_refused(broker: &Broker) {
 }
 
 fn the_example_fleet_raises_its_alerts(broker: &Broker) {
-    let (folder, example) = (Folder::with(&[]), root().join("examples/fleet"));
+    let folder = Folder::with(&[]);
+    let example = root().join("examples/fleet");
     let generated = std::process::Command::new(example.join("meters.sh")).arg("elm").output().unwrap();
     folder.write("meters.csv", &Ran::from(generated).ok());
     let run = |name: &str, more: &str| {

@@ -153,7 +153,9 @@ mod tests {
     fn agrees_with_a_store_in_memory_through_chunks_removals_and_restarts() {
         for seed in 0..6 {
             let mut random = fastrand::Rng::with_seed(seed);
-            let (mut topic, mut twin, mut changelog) = (Topic::new(), MemoryStore::default(), Changelog::default());
+            let mut topic = Topic::new();
+            let mut twin = MemoryStore::default();
+            let mut changelog = Changelog::default();
             let mut names = &["a", "b"][..];
             for step in 0..12 {
                 let whole = step == 0 || random.u8(..4) == 0;

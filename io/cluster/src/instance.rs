@@ -96,7 +96,8 @@ impl Runner {
     }
 
     fn manager(&self) -> Manager {
-        let (GroupContext { group, options, .. }, partition) = (&*self.shared, self.partition);
+        let GroupContext { group, options, .. } = &*self.shared;
+        let partition = self.partition;
         let log = options.log.clone();
         let options = Options {
             log: Arc::new(move |line| log(&format!("partition {partition}: {line}"))),
@@ -108,7 +109,8 @@ impl Runner {
 
     /// Restores the state, and runs until the lease ends.
     fn attempt(&self, backoff: &mut Backoff) -> Result<()> {
-        let (GroupContext { group, partitions, .. }, mut manager) = (&*self.shared, self.manager());
+        let GroupContext { group, partitions, .. } = &*self.shared;
+        let mut manager = self.manager();
         *self.lease.handle.lock() = Some(manager.handle());
         let membership = Membership::install(&manager, &group.name, &group.cluster, self.partition, *partitions);
         let mut store = Store::claim(&self.shared, &self.lease, membership.clone())?;

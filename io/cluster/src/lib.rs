@@ -43,7 +43,8 @@ impl Group {
         }
         let options = CheckOptions { starting: true, ..CheckOptions::default() };
         let checked = dsm_runtime::check(network, catalogue, &options);
-        let (usage, redact) = (options.services.get::<TopicUsage>(), checked.redactor());
+        let usage = options.services.get::<TopicUsage>();
+        let redact = checked.redactor();
         let problems = match checked.is_ok() {
             true => check::partitioned(network, &checked, &usage),
             false => checked.problems.into_iter().filter(|problem| !problem.warning).collect(),
@@ -56,7 +57,9 @@ impl Group {
             vec![problem]
         })?;
         let (inputs, outputs) = usage.topics();
-        let (name, network, catalogue) = (name.into(), network.clone(), catalogue.clone());
+        let name = name.into();
+        let network = network.clone();
+        let catalogue = catalogue.clone();
         Ok(Self { name, network, catalogue, cluster, inputs, outputs, redact: Arc::new(redact) })
     }
 

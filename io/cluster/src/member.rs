@@ -94,7 +94,8 @@ impl ConsumerContext for Member {
 }
 
 pub(super) fn run(group: Group, options: Options, every: Duration, stop: &AtomicBool) -> Result<()> {
-    let (redact, log) = (group.redact.clone(), options.log.clone());
+    let redact = group.redact.clone();
+    let log = options.log.clone();
     let mut warned = None::<Instant>;
     let mut warn = |cause: &str| {
         if warned.is_none_or(|at| at.elapsed() >= QUIET) {
@@ -120,7 +121,8 @@ fn take_part(
         ("topic.metadata.refresh.interval.ms", "15000"),
     ]);
     let consumer: BaseConsumer<Member> = client::create(config.set("group.id", &group.name), Member::default())?;
-    let (member, topic) = (consumer.context(), group.state_topic());
+    let member = consumer.context();
+    let topic = group.state_topic();
     let partitions = loop {
         match topics::prepare(&group, consumer.client()) {
             _ if stop.load(SeqCst) => return Ok(()),

@@ -48,12 +48,14 @@ impl<'a> Store<'a> {
     /// Fences off whoever ran this partition before, and reads what they committed.
     pub fn claim(shared: &'a GroupContext, lease: &'a Lease, membership: Arc<Membership>) -> Result<Self> {
         let id = format!("dsm-{}-{}", membership.group, membership.partition);
-        let (producer, topic) = (Producer::new(&membership.cluster, Some(&id))?, shared.group.state_topic());
+        let producer = Producer::new(&membership.cluster, Some(&id))?;
+        let topic = shared.group.state_topic();
         let (changelog, offsets) = Default::default();
         let mut store = Self { shared, lease, membership, topic, producer, changelog, offsets };
         store.insist("begin transactions", || store.producer.0.init_transactions(ANSWER))?;
         // A broker that has just become the leader can report too early an end, so the end is a record of our own.
-        let (key, mark) = (Changelog::claim_key()?, fastrand::u128(..).to_le_bytes());
+        let key = Changelog::claim_key()?;
+        let mark = fastrand::u128(..).to_le_bytes();
         store.insist("begin a transaction", || store.producer.0.begin_transaction())?;
         let claim = Record {
             topic: &store.topic,
@@ -70,8 +72,8 @@ impl<'a> Store<'a> {
     fn read_until(&mut self, claim: &[u8], mark: &[u8]) -> Result<()> {
         let what = format!("read `{}`", self.topic);
         let failed = |error: KafkaError| failure(&what, client::code(&error), error);
-        let (consumer, mut list) =
-            (client::consumer(&self.membership.cluster, &self.membership.group)?, TopicPartitionList::new());
+        let consumer = client::consumer(&self.membership.cluster, &self.membership.group)?;
+        let mut list = TopicPartitionList::new();
         list.add_partition_offset(&self.topic, self.membership.partition, Offset::Beginning).map_err(failed)?;
         consumer.assign(&list).map_err(failed)?;
         let mut heard = Instant::now();
@@ -150,11 +152,13 @@ impl StateStore for Store<'_> {
         let Sealed { output, cursors } = self.membership.take_sealed();
         self.offsets = cursors.into_iter().filter_map(|(topic, cursor)| Some((topic, cursor?))).collect();
         self.insist("begin a transaction", || self.producer.0.begin_transaction())?;
-        let (producer, goes_on) = (&self.producer, &mut || !self.lease.is_over());
+        let producer = &self.producer;
+        let goes_on = &mut || !self.lease.is_over();
         for (Outgoing { topic, key, value }, number) in output.iter().zip(1..) {
             producer.send(number, Record { topic, partition: None, key: key.as_deref(), value: Some(value) }, goes_on);
         }
-        let (topic, partition) = (&*self.topic, Some(self.membership.partition));
+        let topic = &*self.topic;
+        let partition = Some(self.membership.partition);
         let mut write = |key: &[u8], value: Option<&[u8]>| {
             producer.send(0, Record { topic, partition, key: Some(key), value }, goes_on)
         };

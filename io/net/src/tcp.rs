@@ -27,7 +27,8 @@ pub async fn accept<F: Future<Output = ()> + Send + 'static>(
     refusal: &'static [u8],
     mut serve: impl FnMut(TcpStream, String) -> F,
 ) {
-    let (places, mut backoff) = (Arc::new(Semaphore::new(MAX_PEERS)), Backoff::default());
+    let places = Arc::new(Semaphore::new(MAX_PEERS));
+    let mut backoff = Backoff::default();
     loop {
         match (listener.accept().await, places.clone().try_acquire_owned()) {
             (Ok((stream, peer)), Ok(place)) => {

@@ -223,7 +223,8 @@ impl Backlog {
         if duplicates.take(ts, &target, &payload) {
             return context.reporter.count("not repeated", 1);
         }
-        let (since, aged) = (Instant::now(), Duration::ZERO);
+        let since = Instant::now();
+        let aged = Duration::ZERO;
         self.fresh.push(QueuedMessage { target, payload, since, aged, expire, sink: *sink, ts, position: None });
     }
 
@@ -326,7 +327,8 @@ impl Backlog {
             self.reporter.warn("unreadable backlogs", || error.to_string());
         }
         self.queue.front().filter(|oldest| wanted(self, oldest))?;
-        let (was_crowded, message) = (self.is_crowded(), self.queue.pop_front()?);
+        let was_crowded = self.is_crowded();
+        let message = self.queue.pop_front()?;
         self.arrears = self.arrears.min(self.queue.bytes);
         if was_crowded && !self.is_crowded() {
             self.wake();

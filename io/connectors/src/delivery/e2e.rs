@@ -34,7 +34,8 @@ pub fn drain(live: &mut Live, port: u16) -> Vec<String> {
 
 #[test]
 fn a_backlog_larger_than_memory_outlasts_a_crash_in_order_and_up_to_its_limit() {
-    let (sync, port) = (std::time::Duration::from_secs(60), free_port());
+    let sync = std::time::Duration::from_secs(60);
+    let port = free_port();
     let gateway = Gateway { backlog_bytes: 10 << 20, sync, ..Gateway::new() };
     let message = |n: usize| format!("{n:02}{}", "x".repeat(500_000));
     let mut live = gateway.start(&listening(port), 0).unwrap();
@@ -51,7 +52,8 @@ fn a_backlog_larger_than_memory_outlasts_a_crash_in_order_and_up_to_its_limit() 
 fn what_waits_through_a_restart_still_expires() {
     // The second clock has gone back, so the age of what waits is unknown.
     for (now, sent) in [(1_030_000, &["old", "new"][..]), (1_061_000, &["new"]), (0, &[])] {
-        let (gateway, port) = (Gateway::new(), free_port());
+        let gateway = Gateway::new();
+        let port = free_port();
         let mut network = listening(port);
         network[1] = network[1].clone().param("expire", "1min");
         let mut live = gateway.start(&network, 1_000_000).unwrap();
@@ -71,7 +73,8 @@ fn whichever_step_fails_nothing_safe_is_lost_or_repeated() {
     // Delivers 0 and 1, and leaves 2 and 3 waiting. Gives how many were taken in good health.
     let run = |gateway: &Gateway, port| {
         let Ok(mut live) = gateway.start(&listening(port), 0) else { return 0 };
-        let (mut peer, mut safe) = (Some(connect(port)), 0);
+        let mut peer = Some(connect(port));
+        let mut safe = 0;
         for n in 0..4 {
             push(&mut live, &n.to_string());
             peer.iter_mut().for_each(|peer| peer.read_exact(&mut [0; 2]).unwrap());
@@ -95,7 +98,8 @@ fn whichever_step_fails_nothing_safe_is_lost_or_repeated() {
             let steps = sound.disk.steps();
             scope.spawn(move || {
                 for step in 0..steps {
-                    let (gateway, port) = (Gateway::new(), free_port());
+                    let gateway = Gateway::new();
+                    let port = free_port();
                     gateway.disk.fail_at(step, fault);
                     let safe = run(&gateway, port);
                     gateway.disk.power_cut_seeded(step);
@@ -115,7 +119,8 @@ fn whichever_step_fails_nothing_safe_is_lost_or_repeated() {
 
 #[test]
 fn on_a_full_disk_messages_wait_in_memory_and_keep_their_order() {
-    let (gateway, port) = (Gateway::new(), free_port());
+    let gateway = Gateway::new();
+    let port = free_port();
     let mut live = gateway.start(&listening(port), 0).unwrap();
     push(&mut live, "a");
     gateway.disk.fail_at(gateway.disk.steps(), Fault::Full);
@@ -131,7 +136,8 @@ fn on_a_full_disk_messages_wait_in_memory_and_keep_their_order() {
 
 #[test]
 fn version_1_of_a_backlog_is_read() {
-    let (gateway, port) = (Gateway::new(), free_port());
+    let gateway = Gateway::new();
+    let port = free_port();
     let mut live = gateway.start(&listening(port), 0).unwrap();
     ["on", "off"].iter().for_each(|text| push(&mut live, text));
     live.manager.finish().unwrap();
@@ -164,7 +170,8 @@ fn body(peer: &mut BufReader<TcpStream>) -> String {
 
 #[test]
 fn an_answered_post_survives_sigkill_and_only_the_post_in_flight_is_repeated() {
-    let (from, to) = (free_port(), free_port());
+    let from = free_port();
+    let to = free_port();
     let network = format!(
         r#"stream r {{ int v; }} r s = in("http://127.0.0.1:{from}/"); out("http://127.0.0.1:{to}/", payload: v, s);"#
     );
@@ -190,7 +197,8 @@ fn an_answered_post_survives_sigkill_and_only_the_post_in_flight_is_repeated() {
     drop(dsm);
     let server = TcpListener::bind(("127.0.0.1", to)).unwrap();
     for expected in [&["1", "2", "3"][..], &["3", "4"]] {
-        let (_dsm, mut peer) = (start(), BufReader::new(server.accept().unwrap().0));
+        let _dsm = start();
+        let mut peer = BufReader::new(server.accept().unwrap().0);
         for (at, text) in expected.iter().enumerate() {
             if at > 0 {
                 peer.get_mut().write_all(b"HTTP/1.1 204 No Content\r\n\r\n").unwrap();

@@ -26,7 +26,8 @@ fn sweep(folder: &Path, disk: &dyn Disk) -> Result<Option<String>> {
         }
         Ok(())
     })?;
-    let (mut count, mut oldest) = (0, i64::MAX);
+    let mut count = 0;
+    let mut oldest = i64::MAX;
     let whole = Ledger::survey(disk, folder, &FORMAT, |position, record| {
         if let (Record::Taken { at, .. }, true) = (postcard::from_bytes(record)?, position >= settled) {
             (count, oldest) = (count + 1, oldest.min(at));
@@ -35,7 +36,8 @@ fn sweep(folder: &Path, disk: &dyn Disk) -> Result<Option<String>> {
     })?;
     let path = folder.display();
     if count > 0 {
-        let (messages, oldest) = (if count == 1 { "message" } else { "messages" }, time::to_iso(oldest));
+        let messages = if count == 1 { "message" } else { "messages" };
+        let oldest = time::to_iso(oldest);
         return Ok(Some(format!(
             "{path} holds {count} unsent {messages}, from {oldest} on, for a destination that the network no longer has; \
              put its `out` back to send what waits, or delete that folder"

@@ -101,7 +101,9 @@ impl Queue {
     /// Brings the oldest messages into memory. Those that cannot be read back are lost, and the error counts them.
     pub fn load(&mut self) -> Result<()> {
         let (Some(&Slot::OnDisk(mut run)), Some(spool)) = (self.slots.front(), &self.spool) else { return Ok(()) };
-        let (mut loaded, mut bytes, mut has_more) = (Vec::new(), 0, false);
+        let mut loaded = Vec::new();
+        let mut bytes = 0;
+        let mut has_more = false;
         let outcome = spool.read(run.from, |position, message| {
             (run.from, has_more) = (position, bytes >= LOAD_BYTES);
             if !has_more {

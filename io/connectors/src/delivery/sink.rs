@@ -55,7 +55,8 @@ impl SenderThread {
             closing: false,
         };
         let shared = Arc::new((Mutex::new(state), Condvar::new()));
-        let (theirs, transport) = (shared.clone(), (destination.transport)()?);
+        let theirs = shared.clone();
+        let transport = (destination.transport)()?;
         let run = move || deliver(&mut theirs.0.lock(), &theirs.1, transport);
         let thread = std::thread::Builder::new().name("dsm-sender".into()).spawn(run);
         Ok(Self { shared, thread: Some(thread.map_err(|error| Error::io("cannot start a thread", &error))?) })
@@ -152,7 +153,8 @@ impl Sink for ForwardingSink {
         if state.backlog.leave(sink_id, self.dismissed) {
             state.hurry = true;
             shared.1.notify_all();
-            let (mut finished, mut deadline) = (state.finished, Instant::now() + PEER_PATIENCE);
+            let mut finished = state.finished;
+            let mut deadline = Instant::now() + PEER_PATIENCE;
             let waits = |SenderState { backlog, down, .. }: &SenderState| {
                 backlog.is_deserted() && !backlog.is_done() && !(*down && backlog.is_kept())
             };

@@ -75,7 +75,8 @@ impl Spool {
         while in_use.contains(&id) {
             id = id.wrapping_add(1);
         }
-        let (mut settled, part) = (0, format!("the backlog for {location}"));
+        let mut settled = 0;
+        let part = format!("the backlog for {location}");
         let limit = 2 * context.backlog_bytes as u64 + HISTORY_BYTES;
         let mut ledger = Ledger::open(context, &format!("{FOLDER}/{id:016x}"), FORMAT, &part, limit, |_, record| {
             Ok(match postcard::from_bytes(record)? {
@@ -87,7 +88,8 @@ impl Spool {
             })
         })?;
         ledger.reach(settled);
-        let (mut run, mut after_last) = (Run::default(), settled);
+        let mut run = Run::default();
+        let mut after_last = settled;
         ledger.read(settled, |position, record| {
             if let Record::Taken { target, payload, .. } = postcard::from_bytes(record)? {
                 run.from = if run.count == 0 { position } else { run.from };
@@ -98,7 +100,9 @@ impl Spool {
         })?;
         in_use.insert(id);
         drop(in_use);
-        let (context, opened_at, unconfirmed) = (context.clone(), ledger.end(), BTreeSet::new());
+        let context = context.clone();
+        let opened_at = ledger.end();
+        let unconfirmed = BTreeSet::new();
         Ok((Self { ledger, id, context, folders, unconfirmed, settled, after_last, opened_at }, run))
     }
 
@@ -107,8 +111,8 @@ impl Spool {
         let now = self.context.clock.now();
         let record = |message: &QueuedMessage| {
             let QueuedMessage { target, payload, sink, ts, .. } = message;
-            let (at, expire) =
-                (now - message.age().as_millis() as i64, message.expire.map(|span| span.as_millis() as u64));
+            let at = now - message.age().as_millis() as i64;
+            let expire = message.expire.map(|span| span.as_millis() as u64);
             postcard::to_stdvec(&Record::Taken { at, sink: *sink, ts: *ts, expire, target, payload })
         };
         let records = messages.iter().map(record).collect::<Result<Vec<_>, _>>();
@@ -131,7 +135,9 @@ impl Spool {
             } else {
                 now.saturating_sub(at).max(0) as u64
             });
-            let (target, payload, expire) = (target.into(), payload.into(), expire.map(Duration::from_millis));
+            let target = target.into();
+            let payload = payload.into();
+            let expire = expire.map(Duration::from_millis);
             Ok(visit(
                 position,
                 QueuedMessage { target, payload, since, aged, expire, sink, ts, position: Some(position) },

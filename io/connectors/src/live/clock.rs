@@ -26,7 +26,8 @@ pub fn admission(args: &Args<'_>, stamped: bool, pace: Pace) -> Result<Admission
         Some(clock) => clock == "arrival",
         None => pace == Pace::Live || (pace == Pace::Pipe && !stamped),
     };
-    let (idle, sort) = (args.duration("idle", 1)?, stamped && args.flag("sort"));
+    let idle = args.duration("idle", 1)?;
+    let sort = stamped && args.flag("sort");
     if live && idle.is_some() {
         return refuse("idle", "the arrival clock already runs in silence", "`idle:` goes with `clock: data`");
     }

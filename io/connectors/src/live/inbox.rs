@@ -48,7 +48,8 @@ pub(crate) struct Inbox<T> {
 
 impl<T> Inbox<T> {
     pub fn new() -> (InboxSender<T>, Self) {
-        let ((sender, receiver), reader) = (mpsc::channel(CAPACITY), Arc::new(Mutex::new(None)));
+        let (sender, receiver) = mpsc::channel(CAPACITY);
+        let reader = Arc::new(Mutex::new(None));
         (InboxSender { sender, reader: reader.clone() }, Self { receiver: Mutex::new(receiver), reader })
     }
 }

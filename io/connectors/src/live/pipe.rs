@@ -79,7 +79,8 @@ impl Pipe {
             }
             None => {
                 let (sender, chunks) = sync_channel(QUEUED_CHUNKS);
-                let (path, waker) = (self.path.clone(), Arc::new(Mutex::new(context.waker.clone())));
+                let path = self.path.clone();
+                let waker = Arc::new(Mutex::new(context.waker.clone()));
                 let feed = Feed { chunks, waker: waker.clone(), decoder: None };
                 let thread = std::thread::Builder::new().name("pipe".into());
                 thread

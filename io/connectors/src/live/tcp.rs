@@ -29,7 +29,8 @@ pub(crate) async fn connect<F: Future<Output = ()>>(
     reporter: Reporter,
     mut serve: impl FnMut(Option<TcpStream>) -> F,
 ) {
-    let (mut backoff, mut warned) = (Backoff::default(), false);
+    let mut backoff = Backoff::default();
+    let mut warned = false;
     loop {
         let attempt = timeout(CONNECT_TIME, TcpStream::connect(url.authority())).await;
         match attempt.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into())) {

@@ -49,7 +49,9 @@ pub struct AddressTemplate {
 impl AddressTemplate {
     /// Checks a template against the stream's fields. `{{` and `}}` are braces.
     pub fn new(text: &str, addressing: Addressing, schema: &Schema) -> Result<Self, Problem> {
-        let (mut pieces, mut literal, mut rest) = (Vec::new(), String::new(), text);
+        let mut pieces = Vec::new();
+        let mut literal = String::new();
+        let mut rest = text;
         while let Some(at) = rest.find(['{', '}']) {
             literal += &rest[..at];
             rest = &rest[at..];

@@ -16,7 +16,8 @@ fn reading(fields: &str, offers: &[&str]) -> Result<Reading, Problem> {
 /// A line for each tuple, and the place of each fault.
 fn read(fields: &str, payloads: &[impl AsRef<[u8]>]) -> Vec<String> {
     let reading = Arc::new(reading(fields, &["topic", "payload", "retained"]).unwrap());
-    let (mut decoder, mut lines) = (MessageDecoder::new(&reading, "hub"), Vec::new());
+    let mut decoder = MessageDecoder::new(&reading, "hub");
+    let mut lines = Vec::new();
     for payload in payloads {
         let message =
             Incoming { payload: payload.as_ref(), topic: Some("tele/boiler/SENSOR"), key: &[], retained: true };
@@ -71,7 +72,8 @@ fn garbage_leaves_the_next_message_readable() {
 fn a_value_cannot_change_the_shape_of_an_address() {
     let schema = Schema::new([Field::new("room", Type::String)]).unwrap();
     let fill = |text, addressing, room: Option<&str>| {
-        let (batch, mut address) = (batch_of(&schema, &[json!({"ts": 0, "room": room})]), String::new());
+        let batch = batch_of(&schema, &[json!({"ts": 0, "room": room})]);
+        let mut address = String::new();
         let template = AddressTemplate::new(text, addressing, &schema).unwrap();
         template.fill(batch.iter().next().unwrap(), &mut address).ok().map(|()| address)
     };

@@ -108,7 +108,8 @@ impl Bson {
         if !(5..=LONGEST_DOCUMENT).contains(&size)
             || (size <= MAX_RECORD && rest.get(size - 1).is_some_and(|&end| end != 0))
         {
-            let (number, offset) = (buffer.point.lines + 1, buffer.point.offset);
+            let number = buffer.point.lines + 1;
+            let offset = buffer.point.offset;
             return Err(Error::new(format!(
                 "document {number}, at byte {offset}, has a wrong length; it is damaged or not BSON"
             )));
@@ -133,7 +134,8 @@ impl Bson {
     }
 
     fn convert(&mut self, document: &[u8], converter: &mut Converter) -> Outcome {
-        let (keys, cells) = (&self.keys, &mut self.cells);
+        let keys = &self.keys;
+        let cells = &mut self.cells;
         cells.fill((0, 0..0));
         cells[0] = (DOCUMENT, 0..document.len());
         for (index, key) in keys.tree.iter().enumerate().filter(|(_, key)| !key.children.is_empty()) {

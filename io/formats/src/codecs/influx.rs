@@ -62,7 +62,8 @@ fn convert_point(mut rest: &[u8], converter: &mut Converter) -> Outcome {
         let place = if rest.is_empty() { "its end".into() } else { format!("`{}`", excerpt(rest)) };
         return converter.refuse(format!("the line is not valid line protocol at {place}"));
     };
-    let (reading, now) = (converter.reading.clone(), converter.envelope.now);
+    let reading = converter.reading.clone();
+    let now = converter.envelope.now;
     converter.convert(|slot| {
         let Slot::Name(name) = &reading.slots[slot] else { return Raw::Absent };
         let exact = items.iter().rfind(|(key, _)| **key == *name.as_bytes());
@@ -118,7 +119,9 @@ fn word<'a>(rest: &mut &'a [u8], ends: &[u8]) -> Option<Bytes<'a>> {
 
 /// Takes the text before one of `ends`. A backslash escapes those of `escaped`, and otherwise stands for itself.
 fn until<'a>(rest: &mut &'a [u8], ends: &[u8], escaped: &[u8]) -> Bytes<'a> {
-    let (all, mut text, mut at) = (*rest, None::<Vec<u8>>, 0);
+    let all = *rest;
+    let mut text = None::<Vec<u8>>;
+    let mut at = 0;
     while all.get(at).is_some_and(|byte| !ends.contains(byte)) {
         if all[at] == b'\\' && all.get(at + 1).is_some_and(|next| escaped.contains(next)) {
             text.get_or_insert_with(|| all[..at].into());
@@ -159,7 +162,9 @@ fn write(tuple: Tuple<'_>, schema: &Schema, out: &mut Vec<u8>) {
     let is_tag = |text: &str| !text.is_empty() && !text.contains('\\');
     let values = || schema.names().zip(tuple.values(schema)).skip(1);
     let has_field = schema.payload().iter().any(|field| !matches!(field.ty, Type::String | Type::Iri));
-    let (mut measurement, mut tags, mut fields) = ("dsm".into(), String::new(), Vec::new());
+    let mut measurement = "dsm".into();
+    let mut tags = String::new();
+    let mut fields = Vec::new();
     for (name, value) in values() {
         let key = escape(name, ", =");
         match value {

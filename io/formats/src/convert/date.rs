@@ -37,7 +37,9 @@ fn midnight(year: u32, month: u32, day: u32) -> Option<i64> {
     const BEFORE: [u32; 13] = [0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365];
     let is_leap = year.is_multiple_of(4) && (!year.is_multiple_of(100) || year.is_multiple_of(400));
     let before = |month: u32| Some(BEFORE.get(month as usize)? + u32::from(is_leap && month >= 2));
-    let (start, end, past) = (before(month.checked_sub(1)?)?, before(month)?, year.checked_sub(1)?);
+    let start = before(month.checked_sub(1)?)?;
+    let end = before(month)?;
+    let past = year.checked_sub(1)?;
     let days = past * 365 + past / 4 - past / 100 + past / 400 + start + day.checked_sub(1)?;
     (start + day <= end).then_some(time::MIN + i64::from(days) * DAY)
 }
@@ -55,7 +57,9 @@ pub(super) fn parse_common(text: &[u8]) -> Option<Stamp> {
         [b'.', a, b, c, zone @ ..] => (digit(*a)? * 100 + digit(*b)? * 10 + digit(*c)?, zone),
         zone => (0, zone),
     };
-    let (hour, minute, second) = (pair(11)?, pair(14)?, pair(17)?);
+    let hour = pair(11)?;
+    let minute = pair(14)?;
+    let second = pair(17)?;
     let at = midnight(pair(0)? * 100 + pair(2)?, pair(5)?, pair(8)?)?
         + i64::from(((hour * 60 + minute) * 60 + second) * 1000 + ms);
     match zone {
@@ -176,11 +180,15 @@ impl<'a> Cursor<'a> {
             self.gap();
         }
         if let Some(month) = self.name(&MONTHS) {
-            let (_, day, _, year) = (self.gap(), self.number(1, 2)?, self.gap(), self.number(4, 4)?);
+            let _ = self.gap();
+            let day = self.number(1, 2)?;
+            let _ = self.gap();
+            let year = self.number(4, 4)?;
             return Some(Date::Certain(year, month, day));
         }
         let is_year_first = self.0.bytes().take_while(u8::is_ascii_digit).count() == 4;
-        let (first, mark) = (self.number(1, if is_year_first { 4 } else { 2 })?, self.gap());
+        let first = self.number(1, if is_year_first { 4 } else { 2 })?;
+        let mark = self.gap();
         let named = self.name(&MONTHS);
         let second = named.or_else(|| self.number(1, 2))?;
         if self.gap() != mark && named.is_none() {
@@ -204,7 +212,8 @@ impl<'a> Cursor<'a> {
         }
         let mut hour = self.number(1, 2)?;
         let minute = if self.eat(":") { Some(self.number(2, 2)?) } else { None };
-        let (mut second, mut ms) = (0, 0);
+        let mut second = 0;
+        let mut ms = 0;
         if self.eat(":") {
             second = self.number(2, 2)?;
             if self.eat(".") || self.eat(",") {

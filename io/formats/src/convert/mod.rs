@@ -129,7 +129,8 @@ impl Converter {
         tuple.clear();
         reason.clear();
         let mut writer = Writer::new(tuple, &reading.schema, 0);
-        let (mut ts, mut outcome) = (0, Outcome::Clean);
+        let mut ts = 0;
+        let mut outcome = Outcome::Clean;
         for (index, (field, supply)) in reading.schema.fields().iter().zip(&reading.supplies).enumerate() {
             let raw = match supply {
                 Supply::Slot(slot) => get(*slot),

@@ -19,7 +19,8 @@ impl Plain {
         if text.len() > 19 || !text.last()?.is_ascii_digit() {
             return None;
         }
-        let (mut digits, mut decimals) = (0_u64, 0);
+        let mut digits = 0_u64;
+        let mut decimals = 0;
         for (at, &byte) in text.iter().enumerate() {
             match byte {
                 b'0'..=b'9' => digits = digits * 10 + u64::from(byte - b'0'),
@@ -39,7 +40,8 @@ impl Plain {
         if (bytes[start] == b'0') & (point > start + 1) {
             return None;
         }
-        let (mut end, mut decimals) = (point, 0);
+        let mut end = point;
+        let mut decimals = 0;
         if bytes[point] == b'.' {
             (digits, end) = words::digits(bytes, point + 1, digits)?;
             decimals = end - point - 1;
@@ -79,9 +81,13 @@ pub(super) fn normalize(text: &str, conventions: &mut Conventions, plain: &mut S
     if !body.chars().all(|c| c.is_ascii_digit() || c == '.' || c == ',' || is_group_mark(c)) {
         return Err(Fault::Unreadable);
     }
-    let (mut whole, mut fraction, mut shown) = (body, None, None);
+    let mut whole = body;
+    let mut fraction = None;
+    let mut shown = None;
     if let Some(at) = body.rfind(['.', ',']) {
-        let (before, mark, after) = (&body[..at], body.as_bytes()[at], &body[at + 1..]);
+        let before = &body[..at];
+        let mark = body.as_bytes()[at];
+        let after = &body[at + 1..];
         let may_group =
             (1..=3).contains(&before.len()) && !before.starts_with('0') && after.len() == 3 && exponent.is_empty();
         let is_decimal = if before.as_bytes().contains(&mark) {

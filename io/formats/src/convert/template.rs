@@ -125,7 +125,8 @@ impl RecordTemplate {
                 }
             }
         }
-        let (mut holes, mut end) = (Vec::new(), 0);
+        let mut holes = Vec::new();
+        let mut end = 0;
         for ((span, spelling), field) in outline.values.iter().zip(filled) {
             let gap = [if holes.is_empty() { lead } else { &[] }, &record[end..span.start]].concat();
             let read = choose(converter, fields.get(field).map(|field| field.ty), *spelling, &record[span.clone()])?;
@@ -146,9 +147,12 @@ impl RecordTemplate {
         stamps: RangeInclusive<i64>,
     ) -> (usize, i64) {
         let Converter { reading, memory, warning, fixed_offset, scratch: [.., digits], .. } = converter;
-        let (schema, first) = (&reading.schema, memory.records);
+        let schema = &reading.schema;
+        let first = memory.records;
         let mut values = Values { reading, memory, warning, fixed_offset: *fixed_offset, digits };
-        let (mut at, mut clock, full) = (0, *stamps.start(), batch.bytes().len() + room);
+        let mut at = 0;
+        let mut clock = *stamps.start();
+        let full = batch.bytes().len() + room;
         while batch.bytes().len() < full {
             let mut conventions = values.memory.conventions;
             let Some((end, has_local)) = self.fill(bytes, at, &mut conventions, values.memory.is_unicode) else {

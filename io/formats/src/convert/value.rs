@@ -242,7 +242,8 @@ fn in_range(at: i64) -> Result<Value<'static>, Fault> {
 
 pub(super) fn truth(text: &[u8]) -> Option<bool> {
     let is_among = |words: [&str; 5]| words.iter().any(|word| word.as_bytes().eq_ignore_ascii_case(text));
-    let (yes, no) = (is_among(["true", "on", "yes", "1", "1.0"]), is_among(["false", "off", "no", "0", "0.0"]));
+    let yes = is_among(["true", "on", "yes", "1", "1.0"]);
+    let no = is_among(["false", "off", "no", "0", "0.0"]);
     (yes || no).then_some(yes)
 }
 

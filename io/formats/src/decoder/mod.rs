@@ -129,7 +129,8 @@ impl Decoder {
     /// None if the record's tuples have been queued.
     #[inline]
     fn next_record(&mut self) -> Result<Option<Step>, DecodeError> {
-        let (buffer, converter) = (&mut self.buffer, &mut self.converter);
+        let buffer = &mut self.buffer;
+        let converter = &mut self.converter;
         let found = match &mut self.parser {
             Parser::Json(json) => Ok(json.next(buffer, converter)),
             Parser::Csv(csv) => csv.next(buffer, converter, self.in_glob),

@@ -37,16 +37,19 @@ impl Decoder {
             let patience = (2 * self.repeater.patience).clamp(2, MAX_PAUSE);
             self.repeater = Repeater { template: self.learn(), misses: 0, patience };
         }
-        let (before, mut last) = (batch.len(), *stamps.start());
+        let before = batch.len();
+        let mut last = *stamps.start();
         if let Some((template, lines)) = &mut self.repeater.template {
-            let (rest, size) = (self.buffer.rest(), &mut 0);
+            let rest = self.buffer.rest();
+            let size = &mut 0;
             (*size, last) =
                 template.run(&mut self.converter, &rest[..rest.len().min(MAX_RECORD)], (batch, room), stamps);
             if *size > 0 {
                 self.buffer.advance_lines(*size, *lines * (batch.len() - before) as u64);
             }
         }
-        let (count, Repeater { misses, patience, .. }) = (batch.len() - before, &mut self.repeater);
+        let count = batch.len() - before;
+        let Repeater { misses, patience, .. } = &mut self.repeater;
         self.tuples += count as u64;
         match count {
             0 => *misses += 1,
@@ -58,7 +61,8 @@ impl Decoder {
 
     #[cold]
     fn learn(&self) -> Option<(RecordTemplate, u64)> {
-        let (record, rest) = (self.buffer.record(), self.buffer.rest());
+        let record = self.buffer.record();
+        let rest = self.buffer.rest();
         if self.converter.reading.each.is_some() || record.iter().any(|&byte| is_line_end(byte)) {
             return None;
         }

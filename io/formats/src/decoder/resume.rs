@@ -52,7 +52,8 @@ impl Decoder {
 
     /// Its place, just after the last record.
     pub fn bookmark(&self) -> Bookmark {
-        let (parser, memory) = (self.parser.save(), self.converter.memory.clone());
+        let parser = self.parser.save();
+        let memory = self.converter.memory.clone();
         Bookmark { point: self.buffer.point, encoding: self.encoding, parser, memory, tuples: self.tuples }
     }
 

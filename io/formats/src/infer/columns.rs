@@ -78,7 +78,9 @@ impl Keys {
 
 impl Layout {
     pub fn of(sample: Sample<'_>) -> Result<Self> {
-        let (named, mut keys, mut header) = (Format::of_file(sample.name.as_ref()), Keys::default(), true);
+        let named = Format::of_file(sample.name.as_ref());
+        let mut keys = Keys::default();
+        let mut header = true;
         let format = if named == Some(Format::BSON) || bson_documents(sample.bytes).next().is_some() {
             bson_documents(sample.bytes).for_each(|document| keys.add_bson(&mut Vec::new(), document));
             Format::BSON

@@ -63,7 +63,8 @@ pub fn infer(sample: Sample<'_>) -> std::result::Result<Inferred, DecodeError> {
     };
     let fields: Vec<_> = profiles.iter().map(declare).collect();
     let read = trial.read(&fields.iter().map(|(field, _)| field.clone()).collect::<Vec<_>>())?;
-    let (mut options, mut notes) = (Vec::new(), Vec::new());
+    let mut options = Vec::new();
+    let mut notes = Vec::new();
     let named = Format::of_file(sample.name.as_ref());
     let needs_format = named.map_or([Format::SENML, Format::INFLUX].contains(&format), |named| named != format);
     options.extend(needs_format.then(|| format!("format: {}", format.name())));

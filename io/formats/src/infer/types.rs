@@ -155,8 +155,10 @@ fn times(values: &[Value<'_>]) -> Vec<i64> {
 /// Marks the column that tells the records' times best, and moves it to the front. A date takes the time of day beside it.
 pub(super) fn choose_stamp(trial: &Trial<'_>, profiles: &mut Vec<Profile>) -> Result<()> {
     let rank = |at: usize| {
-        let (profile, times) = (&profiles[at], profiles[at].times.as_ref()?);
-        let (is_named, distinct) = (profile.is_named_like_time(), times.iter().collect::<HashSet<_>>().len());
+        let profile = &profiles[at];
+        let times = profiles[at].times.as_ref()?;
+        let is_named = profile.is_named_like_time();
+        let distinct = times.iter().collect::<HashSet<_>>().len();
         // A large number is a time only if its name or its place says so.
         (profile.ty == Type::Time || is_named || at == 0 && !trial.header).then_some((
             profile.column.label == "ts",

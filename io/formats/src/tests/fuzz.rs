@@ -23,7 +23,8 @@ fn examples(mark: &str) -> Vec<String> {
 
 fn json() -> Vec<String> {
     let line = |n| format!("{{\"ts\":{n},\"s\":\"a\",\"x\":{n}.5,\"z\":[\"q\",{n}],\"n\":{n},\"b\":true}}\n");
-    let (lines, others) = ((1..6).map(line).collect::<String>(), examples("{\""));
+    let lines = (1..6).map(line).collect::<String>();
+    let others = examples("{\"");
     [vec![lines; others.len() / 2], others].concat()
 }
 

@@ -7,7 +7,8 @@ fn lines_arrays_and_pretty_objects_give_the_same_tuples() {
     let records = json!([{"n": 1, "deep": {"list": [{"x": "}"}]}}, {"n": 2}]);
     let pretty = |value| serde_json::to_string_pretty(value).unwrap();
     let flush_left: Vec<_> = pretty(&records).lines().map(|line| line.trim().to_string()).collect();
-    let (first, second) = (&records[0], &records[1]);
+    let first = &records[0];
+    let second = &records[1];
     let texts = [
         format!("{first}\r\n\n{second}"),
         format!("{first}{second}"),
@@ -81,11 +82,13 @@ fn a_record_without_a_time_is_a_reject_and_names_every_bad_field() {
 fn the_scanner_agrees_with_serde_json() {
     let reading = Reading { format: Some(Format::JSON), ..reading(r#"string s; float x; float y from "/o/1""#) };
     let sample = r#"{"s":"a\"\\\/\u00e9\ud83d\ude00 long enough","x":-12.5e-1, "o":[true,0.1234567890123456789,{"k":null},[]],"z":false}"#;
-    let (mut random, mut valid) = (fastrand::Rng::with_seed(4), 0);
+    let mut random = fastrand::Rng::with_seed(4);
+    let mut valid = 0;
     for _ in 0..4000 {
         let mut text = sample.as_bytes().to_vec();
         for _ in 0..random.usize(1..3) {
-            let (at, byte) = (random.usize(1..text.len()), random.choice(*b"\"\\{}[],:.-+e019 \tu").unwrap());
+            let at = random.usize(1..text.len());
+            let byte = random.choice(*b"\"\\{}[],:.-+e019 \tu").unwrap();
             drop(text.splice(at..at + random.usize(..2), random.bool().then_some(byte)));
         }
         let lines = decode_with(&reading, &text);

@@ -30,7 +30,9 @@ fn drive(
     mut cut: impl FnMut() -> usize,
     mut after: impl FnMut(&mut Decoder) -> Option<usize>,
 ) -> Vec<String> {
-    let (mut decoder, mut rest, mut lines) = (Decoder::new(reading, "in"), bytes, Vec::new());
+    let mut decoder = Decoder::new(reading, "in");
+    let mut rest = bytes;
+    let mut lines = Vec::new();
     let mut feed = |decoder: &mut Decoder, rest: &mut &[u8]| match rest.split_off(..cut().min(rest.len())) {
         Some([]) | None => decoder.end(),
         Some(part) => decoder.feed(part),
@@ -67,7 +69,8 @@ fn drive(
 
 #[track_caller]
 fn decode_with(reading: &Reading, bytes: impl AsRef<[u8]>) -> Vec<String> {
-    let (reading, bytes) = (Arc::new(reading.clone()), bytes.as_ref());
+    let reading = Arc::new(reading.clone());
+    let bytes = bytes.as_ref();
     let whole = drive(&reading, bytes, || usize::MAX, |_| None);
     let scale = 1 + bytes.len() / 2000;
     for (seed, longest) in [(1, 1), (2, 3), (3, 40)] {
@@ -121,7 +124,8 @@ fn damaged_input_never_panics_and_decodes_the_same_however_it_is_cut() {
     for round in 0..2400 {
         let mut bytes = samples[round % samples.len()].clone();
         for _ in 0..random.usize(1..6) {
-            let (at, from) = (random.usize(..bytes.len()), random.usize(..bytes.len()));
+            let at = random.usize(..bytes.len());
+            let from = random.usize(..bytes.len());
             match random.u8(..4) {
                 0 => bytes[at] = random.u8(..),
                 1 => drop(bytes.remove(at)),

@@ -24,7 +24,8 @@ fn random_value(ty: Type, random: &mut fastrand::Rng) -> Value<'static> {
 }
 
 fn encode(writing: Writing, reading: &Reading, batch: &Batch) -> Vec<u8> {
-    let (mut encoder, mut bytes) = (Encoder::new(writing, &reading.schema), Vec::new());
+    let mut encoder = Encoder::new(writing, &reading.schema);
+    let mut bytes = Vec::new();
     encoder.header(&mut bytes);
     batch.iter().for_each(|tuple| encoder.encode(tuple, &mut bytes));
     bytes
@@ -39,7 +40,8 @@ fn each_format_reads_its_own_output_back_unchanged() {
         ..Writing::new(Format::CSV)
     };
     for seed in 0..40 {
-        let (mut random, mut batch) = (fastrand::Rng::with_seed(seed), Batch::default());
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut batch = Batch::default();
         for _ in 0..50 {
             let mut writer = batch.write(&reading.schema, random.i64(time::MIN..time::MAX));
             for field in reading.schema.payload() {

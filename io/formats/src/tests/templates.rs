@@ -9,8 +9,12 @@ use std::sync::Arc;
 
 /// All that came of the input, and how many tuples came through templates.
 pub fn decode(reading: &Arc<Reading>, bytes: &[u8], repeats: bool) -> ((Batch, Vec<String>), usize) {
-    let (mut decoder, mut chunks) = (Decoder::new(reading, "in"), bytes.chunks(1500));
-    let (mut batch, mut notes, mut clock, mut repeated) = (Batch::default(), Vec::new(), time::MIN, 0);
+    let mut decoder = Decoder::new(reading, "in");
+    let mut chunks = bytes.chunks(1500);
+    let mut batch = Batch::default();
+    let mut notes = Vec::new();
+    let mut clock = time::MIN;
+    let mut repeated = 0;
     while let Ok(step) = decoder.step().inspect_err(|error| notes.push(error.to_string())) {
         notes.extend(decoder.take_warning());
         if matches!(step, Step::Flawed | Step::Reject) {
@@ -97,8 +101,10 @@ fn templates_give_what_the_parsers_give() {
     let fields = r#"time ts; string s; float x; int n; bool b; time t from "/d/t""#;
     let reading = Arc::new(Reading { zone: time::zone("Europe/Oslo").unwrap(), ..reading(fields) });
     for seed in 0..700 {
-        let (mut random, (head, layout)) = (Rng::with_seed(seed), layouts[seed as usize % layouts.len()]);
-        let (mut bytes, damage) = (head.as_bytes().to_vec(), if seed < 35 { 0 } else { random.u32(1..40) });
+        let mut random = Rng::with_seed(seed);
+        let (head, layout) = layouts[seed as usize % layouts.len()];
+        let mut bytes = head.as_bytes().to_vec();
+        let damage = if seed < 35 { 0 } else { random.u32(1..40) };
         for row in 0..60 {
             let mut parts = layout.split('%');
             bytes.extend(parts.next().unwrap().bytes());
@@ -108,7 +114,8 @@ fn templates_give_what_the_parsers_give() {
                 bytes.extend(text.bytes().chain(part.bytes().skip(1)));
             }
             if random.u32(..200) < damage {
-                let (at, byte) = (bytes.len() - random.usize(1..20), random.u8(..));
+                let at = bytes.len() - random.usize(1..20);
+                let byte = random.u8(..);
                 match random.u8(..3) {
                     0 => bytes[at] = byte,
                     1 => drop(bytes.remove(at)),
@@ -116,7 +123,8 @@ fn templates_give_what_the_parsers_give() {
                 }
             }
         }
-        let ((quick, repeated), (plain, _)) = (decode(&reading, &bytes, true), decode(&reading, &bytes, false));
+        let (quick, repeated) = decode(&reading, &bytes, true);
+        let (plain, _) = decode(&reading, &bytes, false);
         assert!(quick == plain, "seed {seed}: {:#?}\nis not\n{:#?}\nfor {}", quick.1, plain.1, bytes.escape_ascii());
         assert!(damage > 0 || repeated > 20, "only {repeated} records went through the template of {layout:?}");
     }

@@ -33,7 +33,8 @@ fn numbers() {
         "float",
         &["", " ", "NA", "n/a", "NaN", "NULL", "none", "Unknown", "unavailable"].map(|cell| (cell, "null")),
     );
-    let (least, most) = (i64::MIN.to_string(), i64::MAX.to_string());
+    let least = i64::MIN.to_string();
+    let most = i64::MAX.to_string();
     assert_cells(
         "int",
         &[
@@ -52,7 +53,8 @@ fn numbers() {
 fn plain_floats_agree_with_the_standard_library() {
     let mut random = fastrand::Rng::with_seed(2);
     for _ in 0..2000 {
-        let (whole, fraction) = (random.usize(1..12), random.usize(1..12));
+        let whole = random.usize(1..12);
+        let fraction = random.usize(1..12);
         let mut digits = |count| (0..count).map(|_| random.digit(10)).collect::<String>();
         let text = format!("-{}.{}", digits(whole), digits(fraction));
         assert_eq!(decode("float v", format!("v\n{text}"))[0].parse::<f64>(), text.parse());

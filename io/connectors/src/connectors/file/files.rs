@@ -207,7 +207,8 @@ impl MergedFiles {
     /// Goes on with a file that was started. Gives its place in the queue, if there is more to read.
     fn take_up(&mut self, file: usize, Started { signature, mark, place, .. }: Started) -> Result<Option<i64>> {
         let entry = &self.entries[file];
-        let (name, is_intact) = (entry.path.display(), entry.signature == signature && mark.is_in(&entry.path));
+        let name = entry.path.display();
+        let is_intact = entry.signature == signature && mark.is_in(&entry.path);
         let (bookmark, mut head) = match place {
             Place::Within(bookmark, head) if is_intact => (bookmark, head),
             Place::Within(..) => {
@@ -251,7 +252,8 @@ impl MergedFiles {
 impl Source for MergedFiles {
     fn open(&mut self, context: &Context) -> Result<()> {
         // The columns that every file so far lacks, and the first file that lacks any.
-        let (mut lacked, mut example) = (None::<Vec<String>>, None);
+        let mut lacked = None::<Vec<String>>;
+        let mut example = None;
         for file in 0..self.entries.len() {
             let (first, columns) = self.probe(file)?;
             self.queue.push(Reverse((first.filter(|_| self.merges).unwrap_or(i64::MIN), file)));

@@ -169,7 +169,8 @@ impl Source for Follow {
         self.handover = handover.upgrade().unwrap_or_default();
         *handover = Arc::downgrade(&self.handover);
         self.decoder().check_header(&self.handover.header)?;
-        let ((ticker, ticks), waker) = (channel(), context.waker.clone());
+        let (ticker, ticks) = channel();
+        let waker = context.waker.clone();
         let tick = move || {
             while ticks.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
                 waker.wake();

@@ -31,7 +31,8 @@ impl PathSource {
 
 impl Source for PathSource {
     fn open(&mut self, context: &Context) -> Result<()> {
-        let (path, name) = (&self.path, self.path.display().to_string());
+        let path = &self.path;
+        let name = self.path.display().to_string();
         let files = |paths| Box::new(MergedFiles::new(name.clone(), paths, self.reading.clone(), self.merges));
         self.opened = Some(match path.metadata() {
             Ok(found) if found.is_file() => files(vec![path.clone()]),

@@ -39,7 +39,8 @@ impl Folder {
     }
 
     fn read(&self, name: &str) -> String {
-        let (mut file, mut text) = (std::fs::File::open(self.path(name)).unwrap(), String::new());
+        let mut file = std::fs::File::open(self.path(name)).unwrap();
+        let mut text = String::new();
         if name.ends_with(".gz") {
             MultiGzDecoder::new(file).read_to_string(&mut text)
         } else {
@@ -217,7 +218,9 @@ fn a_run_that_crashes_after_each_checkpoint_writes_the_same_files() {
     folder.write("c.txt", &rows(5).encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
     folder.copy("?.txt*", "unbroken.csv").unwrap();
 
-    let (polls, path, mut catalogue) = (Arc::new(AtomicUsize::new(0)), folder.path("?.txt*"), crate::catalogue());
+    let polls = Arc::new(AtomicUsize::new(0));
+    let path = folder.path("?.txt*");
+    let mut catalogue = crate::catalogue();
     let ration = polls.clone();
     let plan = move |args: &Args<'_>| {
         let source = Rationed(
@@ -234,7 +237,8 @@ fn a_run_that_crashes_after_each_checkpoint_writes_the_same_files() {
             Options { tuning: Tuning { batch_bytes: 1, ..Tuning::default() }, ..Options::default() },
         )
     };
-    let (mut first, mut store) = (start(0), MemoryStore::default());
+    let mut first = start(0);
+    let mut store = MemoryStore::default();
     first
         .apply(&network([
             OperatorSpec::new("rationed", "s").declare(FIELDS),
@@ -255,7 +259,8 @@ fn a_run_that_crashes_after_each_checkpoint_writes_the_same_files() {
         manager.checkpoint(if round % 3 == 0 { &mut lost } else { &mut store }).unwrap();
     }
     assert!((20..80).contains(&folder.rows("out.csv").len()));
-    let (mut last, checkpoint) = (start(usize::MAX), store.load().unwrap().unwrap());
+    let mut last = start(usize::MAX);
+    let checkpoint = store.load().unwrap().unwrap();
     last.recover(&checkpoint).unwrap();
     last.run().unwrap();
     assert_eq!([folder.read("out.csv"), folder.read("out.csv.gz")], [(); 2].map(|()| folder.read("unbroken.csv")));

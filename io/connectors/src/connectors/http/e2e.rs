@@ -52,7 +52,8 @@ fn a_post_is_repeated_after_503_and_rejected_after_400() {
 #[test]
 #[ignore = "needs OpenSSL"]
 fn https_posts_only_to_a_server_that_its_authority_vouches_for() {
-    let (port, server) = (free_port(), Folder::with(&[]));
+    let port = free_port();
+    let server = Folder::with(&[]);
     server.certificates();
     let mut command = Command::new("openssl");
     command.args(format!("s_server -quiet -accept 127.0.0.1:{port} -cert hub.pem -key hub.key").split(' '));

@@ -61,7 +61,8 @@ impl HttpSource {
 impl Source for HttpSource {
     fn open(&mut self, context: &Context) -> Result<()> {
         let server = shared(context, &self.url.authority(), || {
-            let (routes, reporter) = (Routes::default(), context.reporter.clone());
+            let routes = Routes::default();
+            let reporter = context.reporter.clone();
             let served = routes.clone();
             let serve = move |stream, _| serve(stream, served.clone(), reporter.clone());
             let worker = Worker::start(|| {
@@ -70,7 +71,8 @@ impl Source for HttpSource {
             Ok(Server { routes, _worker: worker })
         })?;
         let route = shared(context, &self.name, || {
-            let ((sender, inbox), token) = (Inbox::new(), Arc::new(Mutex::new(self.token.clone())));
+            let (sender, inbox) = Inbox::new();
+            let token = Arc::new(Mutex::new(self.token.clone()));
             server.routes.lock().retain(|_, (sender, _)| !sender.is_closed());
             server.routes.lock().insert(format!("/{}", self.url.path), (sender, token.clone()));
             Ok(Route { inbox, token, _server: server })
@@ -107,7 +109,8 @@ impl Source for HttpSource {
 
 async fn serve(stream: TcpStream, routes: Routes, reporter: Reporter) {
     let answer = move |request| {
-        let (routes, reporter) = (routes.clone(), reporter.clone());
+        let routes = routes.clone();
+        let reporter = reporter.clone();
         async move {
             let (status, text) = admit(request, routes).await.unwrap_or_else(|(status, cause)| {
                 reporter.warn("refused", || format!("a request got {status}: {cause}"));

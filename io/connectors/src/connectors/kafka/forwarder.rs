@@ -106,7 +106,8 @@ impl Sender {
             if let Some(cluster) = newest.filter(|cluster| *cluster != self.cluster) {
                 (self.producer, self.cluster) = (Producer::new(&cluster, None)?, cluster);
             }
-            let (mut state, mut bytes) = (self.shared.state.lock(), 0);
+            let mut state = self.shared.state.lock();
+            let mut bytes = 0;
             let next =
                 || (is_found && bytes < FLIGHT_BYTES).then(|| state.backlog.pop())?.inspect(|it| bytes += cost(it));
             let flight: Vec<QueuedMessage> = std::iter::from_fn(next).collect();

@@ -43,9 +43,11 @@ pub(super) struct MetadataThread {
 impl MetadataPoller {
     /// Fails if the cluster refuses the topic. One that is out of reach is only warned about.
     pub fn start(self) -> Result<MetadataThread> {
-        let (latest, stop) = (Arc::new(Mutex::default()), Arc::new(AtomicBool::new(false)));
+        let latest = Arc::new(Mutex::default());
+        let stop = Arc::new(AtomicBool::new(false));
         self.look(&latest)?;
-        let (theirs, stopped) = (latest.clone(), stop.clone());
+        let theirs = latest.clone();
+        let stopped = stop.clone();
         let run = move || {
             let failure = self.run(&theirs, &stopped).err();
             theirs.lock().failure = failure;

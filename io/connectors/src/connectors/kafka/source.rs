@@ -165,8 +165,10 @@ impl Subscriber {
     /// Hands over heads in order. Gives whether it stopped only because it had done enough for one poll.
     fn merge(&mut self, is_idle: impl Fn(&PartitionReader) -> bool, intake: &mut Intake) -> Result<bool> {
         let Self { open: Some(open), readers, decoder, .. } = self else { return Ok(false) };
-        let (mut heads, mut empty) = (BinaryHeap::new(), Vec::from_iter(0..readers.len()));
-        let (mut steps, mut waits) = (0, false);
+        let mut heads = BinaryHeap::new();
+        let mut empty = Vec::from_iter(0..readers.len());
+        let mut steps = 0;
+        let mut waits = false;
         let most_steps = STEPS_IN_A_POLL + 2 * readers.len();
         loop {
             for at in empty.drain(..) {
@@ -237,7 +239,8 @@ impl Source for Subscriber {
         let up = self.catch_up()?;
         intake.status(up.is_some());
         self.decoder.arrived(intake.now());
-        let (now, patience) = (Instant::now(), self.patience);
+        let now = Instant::now();
+        let patience = self.patience;
         let is_idle =
             |reader: &PartitionReader| reader.at_end.zip(up).is_some_and(|(end, up)| now - end.max(up) >= patience);
         if self.merge(is_idle, intake)? {

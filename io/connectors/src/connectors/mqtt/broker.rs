@@ -37,7 +37,10 @@ impl Broker {
             text => Ok(text.map(str::to_owned)),
         };
         let host = url.host.to_ascii_lowercase();
-        let (ca, user, password, client_id) = (text("ca")?, text("user")?, text("password")?, text("client_id")?);
+        let ca = text("ca")?;
+        let user = text("user")?;
+        let password = text("password")?;
+        let client_id = text("client_id")?;
         Ok(Self { host, port: url.port, tls, ca, user, password, client_id })
     }
 }

@@ -113,11 +113,14 @@ impl Connection {
             connection.shared.work.notify_one();
             return Ok((connection, place));
         }
-        let (dialer, mut state) = (Dialer::new(broker)?, ConnectionState::default());
+        let dialer = Dialer::new(broker)?;
+        let mut state = ConnectionState::default();
         let (id, persistent) = identity::client_id(broker, context)?;
         state.waits = persistent;
         let place = register(&mut state);
-        let (state, work, progress) = (Mutex::new(state), Notify::new(), Condvar::new());
+        let state = Mutex::new(state);
+        let work = Notify::new();
+        let progress = Condvar::new();
         let shared = Arc::new(Shared { broker: broker.clone(), persistent, state, work, progress });
         let failed = |error| Error::io("cannot start the MQTT client", &error);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(failed)?;
@@ -147,7 +150,8 @@ async fn keep_up(shared: &Shared, dialer: &Dialer, id: &str) {
     if shared.state.lock().closing {
         return;
     }
-    let (mut backoff, mut short_lived) = (Backoff::default(), 0);
+    let mut backoff = Backoff::default();
+    let mut short_lived = 0;
     loop {
         let opened = tokio::select! {
             opened = Session::open(shared, dialer, id) => opened,

@@ -24,7 +24,9 @@ fn merged(a: &str, b: &str) -> Option<String> {
     if a.starts_with('$') != b.starts_with('$') {
         return None;
     }
-    let (mut a, mut b, mut levels) = (a.split('/'), b.split('/'), Vec::new());
+    let mut a = a.split('/');
+    let mut b = b.split('/');
+    let mut levels = Vec::new();
     loop {
         match (a.next(), b.next()) {
             (None, None) => break,

@@ -41,7 +41,9 @@ pub(super) struct Inbox {
 
 impl Inbox {
     pub fn new(filter: String, qos: QoS, retained: bool, context: Context) -> Self {
-        let (subscription, statuses, messages) = (Subscription::Wanted, VecDeque::new(), VecDeque::new());
+        let subscription = Subscription::Wanted;
+        let statuses = VecDeque::new();
+        let messages = VecDeque::new();
         Self { filter, qos, retained, context, subscription, running: false, statuses, messages, bytes: 0 }
     }
 

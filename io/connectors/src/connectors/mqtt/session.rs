@@ -151,7 +151,9 @@ impl<'a> Session<'a> {
 
     async fn serve(&mut self) -> io::Result<()> {
         let shared = self.shared;
-        let (mut next_ping, mut heard, mut flushed) = (Instant::now() + KEEP_ALIVE, true, true);
+        let mut next_ping = Instant::now() + KEEP_ALIVE;
+        let mut heard = true;
+        let mut flushed = true;
         loop {
             let now = Instant::now();
             if now >= next_ping {

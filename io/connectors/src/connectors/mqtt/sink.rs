@@ -117,7 +117,8 @@ impl Sink for Publisher {
 
     fn close(&mut self) -> Result<()> {
         let Some((connection, sink_id, reporter)) = self.open.take() else { return Ok(()) };
-        let (shared, name) = (&connection.shared, &self.outbox);
+        let shared = &connection.shared;
+        let name = &self.outbox;
         let mut state = shared.state.lock();
         if !state.outboxes.get_mut(name).is_some_and(|outbox| outbox.backlog.leave(sink_id, self.dismissed)) {
             return Ok(());
@@ -131,7 +132,8 @@ impl Sink for Publisher {
         };
         state.hurry |= state.outage.is_some() && busy(&state);
         shared.work.notify_one();
-        let (mut confirmed, mut deadline) = (0, Instant::now() + PEER_PATIENCE);
+        let mut confirmed = 0;
+        let mut deadline = Instant::now() + PEER_PATIENCE;
         while busy(&state) && !shared.progress.wait_until(&mut state, deadline).timed_out() {
             let now = state.outboxes.get(name).map_or(0, |outbox| outbox.confirmed);
             if std::mem::replace(&mut confirmed, now) != now {

@@ -83,7 +83,8 @@ impl Source for Subscriber {
             inbox.running = true;
             let first = inbox.first();
             inbox.statuses.drain(..).for_each(|connected| intake.status(connected));
-            let (was_crowded, messages) = (inbox.is_crowded(), inbox.take(MESSAGES_IN_A_POLL));
+            let was_crowded = inbox.is_crowded();
+            let messages = inbox.take(MESSAGES_IN_A_POLL);
             let has_room_again = was_crowded && !inbox.is_crowded();
             if (state.waits && state.begin()) || has_room_again {
                 connection.shared.work.notify_one();

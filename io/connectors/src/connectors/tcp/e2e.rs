@@ -8,12 +8,14 @@ use std::net::TcpListener;
 
 #[test]
 fn half_a_line_waits_while_other_peers_go_on() {
-    let (port, (server, to)) = (free_port(), listener());
+    let port = free_port();
+    let (server, to) = listener();
     let (folder, _dsm) = start(&format!(
         r#"stream r {{ float v; }} r s = in("tcp://127.0.0.1:{port}", listen: true, format: json);
            out("tcp://127.0.0.1:{to}", payload: v, s);"#
     ));
-    let (mut slow, mut other) = (connect(port), connect(port));
+    let mut slow = connect(port);
+    let mut other = connect(port);
     let mut lines = BufReader::new(server.accept().unwrap().0).lines().map(Result::unwrap);
     slow.write_all(b"{\"v\":4").unwrap();
     connect(port).write_all(b"{\"v\":9").unwrap();
@@ -67,7 +69,8 @@ fn a_taken_address_is_an_error_and_a_missing_peer_a_warning() {
 
 #[test]
 fn peers_stay_connected_while_both_ends_are_kept_or_replaced() {
-    let (from, to) = (free_port(), free_port());
+    let from = free_port();
+    let to = free_port();
     let network = |round: usize| {
         let extra = if round % 4 < 2 { "" } else { "int w;" };
         format!(
@@ -76,7 +79,8 @@ fn peers_stay_connected_while_both_ends_are_kept_or_replaced() {
         )
     };
     let (folder, _dsm) = start_controlled(&network(0));
-    let (mut feed, drain) = (connect(from), connect(to));
+    let mut feed = connect(from);
+    let drain = connect(to);
     feed.write_all(b"w,v\n").unwrap();
     let text: String = (0..6000).map(|v| format!("7,{v}\n")).collect();
     for (round, piece) in text.as_bytes().chunks(2003).enumerate() {
@@ -90,7 +94,8 @@ fn peers_stay_connected_while_both_ends_are_kept_or_replaced() {
 #[test]
 fn what_waits_for_an_absent_peer_outlasts_an_edit() {
     for scheme in ["tcp", "http"] {
-        let (from, to) = (free_port(), free_port());
+        let from = free_port();
+        let to = free_port();
         let network = |bound| {
             format!(
                 r#"stream r {{ int v; }} r s = in("tcp://127.0.0.1:{from}", listen: true); out("-", s);
@@ -102,7 +107,8 @@ fn what_waits_for_an_absent_peer_outlasts_an_edit() {
         shows(&folder, "out", "8642");
         reload(&folder, &network(2));
         assert!(!folder.read("err").contains("not sent"), "{}", folder.read("err"));
-        let (mut peer, mut seen) = (TcpListener::bind(("127.0.0.1", to)).unwrap().accept().unwrap().0, Vec::new());
+        let mut peer = TcpListener::bind(("127.0.0.1", to)).unwrap().accept().unwrap().0;
+        let mut seen = Vec::new();
         while !seen.ends_with(b"8642") {
             let mut byte = [0];
             peer.read_exact(&mut byte).unwrap();
@@ -145,12 +151,14 @@ fn peers_that_flood_or_garble_harm_no_other() {
 
 #[test]
 fn a_peer_that_reads_nothing_holds_up_no_other_output() {
-    let (from, (_stalled, to)) = (free_port(), listener());
+    let from = free_port();
+    let (_stalled, to) = listener();
     let (folder, dsm) = start(&format!(
         r#"stream r {{ int v; string text; }} r s = in("tcp://127.0.0.1:{from}", listen: true);
            out("tcp://127.0.0.1:{to}", payload: text, s); out("-", payload: v, s);"#
     ));
-    let (mut feed, text) = (connect(from), "x".repeat(100_000));
+    let mut feed = connect(from);
+    let text = "x".repeat(100_000);
     let before = peak_mib(&dsm);
     (1..=500).for_each(|v| writeln!(feed, "{{\"v\":{v},\"text\":\"{text}\"}}").unwrap());
     shows(&folder, "out", "\n500\n");

@@ -106,11 +106,14 @@ impl Fanout {
 
     async fn serve(self: Arc<Self>, stream: Option<TcpStream>) {
         let Some(stream) = stream else { return self.state.lock().give_way() };
-        let ((mut input, output), nudge) = (stream.into_split(), Arc::new(Notify::new()));
+        let (mut input, output) = stream.into_split();
+        let nudge = Arc::new(Notify::new());
         let output = Arc::new(output);
         {
             let mut state = self.state.lock();
-            let (stream, nudge, header) = (output.clone(), nudge.clone(), state.header.clone());
+            let stream = output.clone();
+            let nudge = nudge.clone();
+            let header = state.header.clone();
             state.peers.push(Peer { stream, nudge, header, unsent: VecDeque::new(), offset: 0, lag: 0, broken: false });
         }
         // What a peer says is of no use, but its end shows that the peer has gone.
@@ -201,11 +204,13 @@ impl TcpSink {
     }
 
     fn endpoint(&mut self, context: &Context) -> Result<Endpoint> {
-        let (url, reporter) = (self.url.clone(), context.reporter.clone());
+        let url = self.url.clone();
+        let reporter = context.reporter.clone();
         let backlog = Backlog::new(&url.to_string(), &String::from_utf8_lossy(&self.header), context);
         let state = FanoutState { header: self.header.clone(), backlog, peers: Vec::new(), down: self.listens };
         let fanout = Arc::new(Fanout { state: Mutex::new(state), progress: Condvar::new() });
-        let ((go, accepted), served) = (oneshot::channel(), fanout.clone());
+        let (go, accepted) = oneshot::channel();
+        let served = fanout.clone();
         self.go = Some(go);
         let worker = Worker::start(|| {
             let listener = self.listens.then(|| dsm_net::tcp::bind(&url.authority())).transpose()?;

@@ -68,10 +68,13 @@ impl TcpSource {
 
 impl Source for TcpSource {
     fn open(&mut self, context: &Context) -> Result<()> {
-        let (url, name, reporter) = (self.url.clone(), self.name.clone(), context.reporter.clone());
+        let url = self.url.clone();
+        let name = self.name.clone();
+        let reporter = context.reporter.clone();
         let key = if self.listens { url.authority() } else { format!("{url} {}", reporter.name()) };
         self.endpoint = Some(shared(context, &key, || {
-            let ((sender, inbox), mut id) = (Inbox::new(), 0);
+            let (sender, inbox) = Inbox::new();
+            let mut id = 0;
             let mut serve = move |stream, name| {
                 id += 1;
                 receive(stream, id, name, sender.clone())
@@ -98,7 +101,8 @@ impl Source for TcpSource {
 
     fn poll(&mut self, intake: &mut Intake) -> Result<Poll> {
         let (Some(context), Some(endpoint)) = (&self.context, &self.endpoint) else { return Ok(Poll::Done) };
-        let (mut peers, reporter) = (endpoint.peers.lock(), &context.reporter);
+        let mut peers = endpoint.peers.lock();
+        let reporter = &context.reporter;
         if self.inbox_reader.take(&endpoint.inbox, &self.name, context)? {
             let _ = self.go.take().map(|go| go.send(()));
             peers.retain(|_, peer| peer.read_as(&self.reading, reporter));

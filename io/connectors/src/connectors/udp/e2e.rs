@@ -6,7 +6,8 @@ use std::net::UdpSocket;
 #[test]
 fn datagrams_go_in_and_out() {
     let [ours, theirs] = [(); 2].map(|()| UdpSocket::bind("127.0.0.1:0").unwrap());
-    let (to, from) = (ours.local_addr().unwrap(), theirs.local_addr().unwrap());
+    let to = ours.local_addr().unwrap();
+    let from = theirs.local_addr().unwrap();
     drop(theirs);
     let (folder, _dsm) = start(&format!(
         r#"stream r {{ int v; }} r s = in("udp://{from}"); out("udp://{to}", payload: v + 1, s);

@@ -29,7 +29,8 @@ impl UdpSource {
 
 impl Source for UdpSource {
     fn open(&mut self, context: &Context) -> Result<()> {
-        let (address, reporter) = (self.url.authority(), context.reporter.clone());
+        let address = self.url.authority();
+        let reporter = context.reporter.clone();
         let endpoint = shared(context, &address, || {
             let (sender, inbox) = Inbox::new();
             let worker = Worker::start(|| {

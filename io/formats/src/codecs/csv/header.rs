@@ -73,7 +73,8 @@ impl Header {
         let names: Vec<String> = cells.iter().map(name).collect();
         let fold = |name: &str| name.trim().to_lowercase();
         let folded: Vec<String> = names.iter().map(|name| fold(name)).collect();
-        let (mut missing, mut repeated) = (Vec::new(), None);
+        let mut missing = Vec::new();
+        let mut repeated = None;
         let places = reading.slots.iter().map(|slot| {
             let name = match slot {
                 Slot::Column(index) => return Some(*index),
@@ -125,7 +126,8 @@ impl Search {
         if self.at == 0 {
             buffer.pass_while(is_line_end);
         }
-        let (rest, mut cells) = (buffer.rest(), Vec::new());
+        let rest = buffer.rest();
+        let mut cells = Vec::new();
         while self.lines <= MAX_TITLE_LINES && self.data_lines < DATA_LINES && self.at < MAX_RECORD {
             let Some(&first) = rest.get(self.at) else {
                 return Ok(self.best.take_if(|_| buffer.ended));
@@ -140,7 +142,8 @@ impl Search {
                 Some(Extent::TooLong) => break,
                 None => return Ok(None),
             };
-            let (line, row) = ((self.at, self.at + size), &rest[self.at..self.at + size]);
+            let line = (self.at, self.at + size);
+            let row = &rest[self.at..self.at + size];
             self.at += size;
             self.lines += 1;
             self.data_lines = if row.iter().find(|&&byte| byte != b'"').is_some_and(u8::is_ascii_digit) {

@@ -110,7 +110,8 @@ impl Csv {
                     return Ok(Found::Nothing);
                 }
             }
-            let (row, separator) = (&buffer.rest()[..size], self.separator.unwrap_or(b','));
+            let row = &buffer.rest()[..size];
+            let separator = self.separator.unwrap_or(b',');
             if is_plain {
                 split_plain(row, separator, &mut self.cells);
             } else if split(row, separator, &mut self.cells).is_none() {
@@ -212,7 +213,8 @@ impl Csv {
     fn study_first_row(&mut self, buffer: &Buffer, size: usize, converter: &mut Converter) -> Option<()> {
         let row = &buffer.rest()[..size];
         if self.columns.is_none() {
-            let (candidates, needed) = (self.separator.map_or(SEPARATORS.to_vec(), |given| vec![given]), self.least);
+            let candidates = self.separator.map_or(SEPARATORS.to_vec(), |given| vec![given]);
+            let needed = self.least;
             let mut fits = |separator, least| {
                 split(row, separator, &mut self.cells).is_some()
                     && self.cells.len() >= least

@@ -53,7 +53,8 @@ fn cells(row: &[u8], separator: u8) -> Option<Vec<String>> {
     let mut cells = Vec::new();
     split(row, separator, &mut cells)?;
     let text = |cell: &super::row::Cell| {
-        let (mut text, quoting) = (String::new(), if cell.is_quoted { Quoting::Csv } else { Quoting::Cell });
+        let mut text = String::new();
+        let quoting = if cell.is_quoted { Quoting::Csv } else { Quoting::Cell };
         unquote(&decode_text(cell.text(row)), quoting, &mut text);
         text
     };

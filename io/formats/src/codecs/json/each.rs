@@ -37,7 +37,8 @@ fn matches(each: &Each, bytes: &[u8]) -> Vec<(Rc<str>, Token)> {
                     found.push((if level == each.key_level { name.into() } else { key.clone() }, value));
                 }
             };
-            let (mut scanner, mut indices) = (Scanner::new(bytes, parent.start as usize), 0_usize..);
+            let mut scanner = Scanner::new(bytes, parent.start as usize);
+            let mut indices = 0_usize..;
             match parent.kind {
                 Kind::Object => scanner.object(1, |name, value| {
                     let mut text = String::new();

@@ -159,7 +159,8 @@ impl Json {
 
     #[inline(always)]
     fn members(&mut self, scanner: &mut Scanner<'_>, bytes: &[u8], among: Range<usize>) -> Option<()> {
-        let (keys, tokens) = (&self.keys, &mut self.tokens);
+        let keys = &self.keys;
+        let tokens = &mut self.tokens;
         // Keys mostly come in the order of their declaration.
         let mut likely = among.start;
         scanner.object(1, |key, value| {
@@ -186,7 +187,8 @@ impl Json {
     /// Follows the pointers into a record that has been scanned.
     fn descend(&mut self, bytes: &[u8]) {
         for index in 1..self.tokens.len() {
-            let (token, among) = (self.tokens[index], self.keys.tree[index].children.clone());
+            let token = self.tokens[index];
+            let among = self.keys.tree[index].children.clone();
             let mut scanner = Scanner::new(bytes, token.start as usize);
             if token.kind == Kind::Object && !among.is_empty() {
                 self.members(&mut scanner, bytes, among);

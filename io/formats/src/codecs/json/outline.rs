@@ -10,7 +10,8 @@ impl Json {
         if self.pack.is_some() || record.contains(&b'\\') {
             return None;
         }
-        let (mut values, mut at) = (Vec::new(), 0);
+        let mut values = Vec::new();
+        let mut at = 0;
         while let Some(&byte) = record.get(at) {
             let run = |accepts: fn(&u8) -> bool| at..at + record[at..].iter().take_while(|byte| accepts(byte)).count();
             let (span, spelling) = match byte {

@@ -167,7 +167,8 @@ impl<'a> Scanner<'a> {
     /// Scans a string from after its opening quote.
     #[inline(always)]
     fn string(&mut self) -> Option<Token> {
-        let (start, mut kind) = (self.at as u32, Kind::Text);
+        let start = self.at as u32;
+        let mut kind = Kind::Text;
         loop {
             self.at += plain_run(&self.bytes[self.at..]);
             match *self.bytes.get(self.at)? {

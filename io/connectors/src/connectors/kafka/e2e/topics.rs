@@ -133,7 +133,8 @@ fn a_missing_topic_is_an_error(broker: &Broker) {
 }
 
 fn tls_and_a_login_work(broker: &Broker) {
-    let (port, authority) = (broker.secure_port, broker.folder.path("ours.pem"));
+    let port = broker.secure_port;
+    let authority = broker.folder.path("ours.pem");
     let place =
         format!(r#""kafka://127.0.0.1:{port}/secret", ca: {authority:?}, user: "meter", password: env("WORD")"#);
     let folder = Folder::with(&[

@@ -319,7 +319,8 @@ fn a_reconnection_shows_in_status_and_repeats_no_retained_message() {
 #[test]
 #[ignore = "needs Mosquitto"]
 fn output_outlasts_an_edit_in_an_outage_and_a_hung_broker_holds_up_nothing_else() {
-    let (mut hub, from) = (Hub::down("allow_anonymous true"), free_port());
+    let mut hub = Hub::down("allow_anonymous true");
+    let from = free_port();
     let network = |bound| {
         format!(
             r#"stream r {{ int n; string text; }} r s = in("tcp://127.0.0.1:{from}", listen: true); out("-", payload: n, s);
@@ -327,7 +328,8 @@ fn output_outlasts_an_edit_in_an_outage_and_a_hung_broker_holds_up_nothing_else(
             hub.port
         )
     };
-    let (dsm, mut feed) = (hub.run("n", &network(-1)), connect(from));
+    let dsm = hub.run("n", &network(-1));
+    let mut feed = connect(from);
     feed.write_all(b"{\"n\":1,\"text\":\"kept\"}\n").unwrap();
     hub.wait("n.out", "1\n");
     hub.folder.write("n.mdsl", &network(-2));

@@ -24,14 +24,16 @@ fn numbers(hub: &Hub, file: &str) -> BTreeSet<u32> {
 #[ignore = "needs Mosquitto"]
 fn sigkill_at_any_moment_loses_no_message_and_repeats_only_what_was_in_flight() {
     let kills = std::env::var("DSM_KILLS").map_or(25, |kills| kills.parse().unwrap());
-    let (hub, mut random) = (Hub::up(), fastrand::Rng::with_seed(6));
+    let hub = Hub::up();
+    let mut random = fastrand::Rng::with_seed(6);
     let _watcher = hub.watch("-t 'out/#'");
     let start =
         |checkpoints: &str| hub.run_with("n", &format!("--state state --checkpoint-every {checkpoints}"), RELAY);
     let mut dsm = start("1h");
     hub.subscribed();
     let mut publisher = Running(hub.shell("exec PUB -q 1 -t in -l").stdin(Stdio::piped()).spawn().unwrap());
-    let (mut input, mut published) = (publisher.0.stdin.take().unwrap(), 0);
+    let mut input = publisher.0.stdin.take().unwrap();
+    let mut published = 0;
     let mut publish = |count: u32| {
         (published..published + count).for_each(|n| writeln!(input, "{n}").unwrap());
         published += count;
@@ -59,7 +61,8 @@ fn sigkill_at_any_moment_loses_no_message_and_repeats_only_what_was_in_flight() 
 
     // A message that the broker sent twice has two stamps. One that we sent twice has the same, and must have been among
     // the last on its connection: 20 can be unconfirmed, and the confirmations of 20 more unrecorded.
-    let (seen, log) = (hub.folder.read("seen"), hub.folder.read("broker.log"));
+    let seen = hub.folder.read("seen");
+    let log = hub.folder.read("broker.log");
     let mut payloads = seen.lines();
     let (mut settled, mut repeats) = (HashSet::<&str>::new(), HashMap::<&str, u32>::new());
     for connection in log.split(" as dsm") {
