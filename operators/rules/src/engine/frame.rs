@@ -80,7 +80,7 @@ impl Frame {
         for (index, test) in &filter.tests {
             while taken <= *index {
                 cell = cells.next().unwrap_or(Cell::NULL);
-                taken = taken + 1;
+                taken += 1;
             }
             let passes = match *test {
                 CellTest::Bind { slot, is_float, required } => {

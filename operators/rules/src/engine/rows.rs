@@ -204,7 +204,7 @@ impl EventQueue {
     pub fn pop(&mut self) {
         let Some((_, cells)) = self.first() else { return };
         self.head = self.head + Times::SIZE + 4 + cells.len();
-        self.count = self.count - 1;
+        self.count -= 1;
         if self.count == 0 {
             self.bytes.clear();
             self.head = 0;
