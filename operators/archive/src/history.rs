@@ -165,7 +165,7 @@ impl Source for History {
 fn stand_in(args: &Args<'_>) -> Result<StandIn, Problem> {
     let Playback { schema, span, .. } = Playback::new(args, args.input())?;
     let within = Within { span, input: args.input().clone(), numbered: schema != *args.input(), next: 0 };
-    Ok(StandIn::Operator(Plan::operator(within, [schema])))
+    Ok(StandIn::Operator(Plan::operator(within, [schema]).into()))
 }
 
 /// `history` in a test, whose archive starts empty.

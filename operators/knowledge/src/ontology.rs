@@ -174,7 +174,9 @@ impl Resource for Ontology {
 
 /// The graph of a network's files, and the hash of their contents. None without files, and once the store has them.
 #[derive(Clone)]
-struct Files(Arc<Mutex<Option<(Arc<Graph>, u64)>>>);
+struct Files(Arc<Mutex<Option<HashedGraph>>>);
+
+type HashedGraph = (Arc<Graph>, u64);
 
 impl Files {
     fn graph(&self) -> Option<Arc<Graph>> {

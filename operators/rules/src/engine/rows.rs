@@ -203,7 +203,7 @@ impl EventQueue {
     #[inline(always)]
     pub fn pop(&mut self) {
         let Some((_, cells)) = self.first() else { return };
-        self.head = self.head + Times::SIZE + 4 + cells.len();
+        self.head += Times::SIZE + 4 + cells.len();
         self.count -= 1;
         if self.count == 0 {
             self.bytes.clear();

@@ -23,7 +23,7 @@ fn is_name(name: &str) -> bool {
 }
 
 /// An error is worded to follow the kind's name.
-pub(super) fn declaration(kind: &'static Kind) -> Result<Declaration, String> {
+pub(super) fn declaration(kind: &'static Kind) -> Result<Declaration, Problem> {
     let raw = &kind.raw;
     let inputs = raw.min_inputs as usize..=raw.max_inputs as usize;
     let takes_input = raw.input.is_some() && raw.min_inputs > 0 && !inputs.is_empty();
@@ -31,16 +31,16 @@ pub(super) fn declaration(kind: &'static Kind) -> Result<Declaration, String> {
         abi::OPERATOR => (takes_input, "`input`, and at least one input", abi::KEYED),
         abi::SINK => (takes_input, "`input`, and at least one input", 0),
         abi::SOURCE => (raw.poll.is_some() && inputs == (0..=0), "`poll`, and no inputs", abi::STAMPED),
-        role => return Err(format!("has the unknown role {role}")),
+        role => return Err(Problem::new(format!("has the unknown role {role}"))),
     };
     if !is_name(&kind.name) {
-        return Err("is not a name of letters, digits and `_`".into());
+        return Err(Problem::new("is not a name of letters, digits and `_`"));
     } else if !complete || raw.create.is_none() {
-        return Err(format!("needs `create`, {needs}"));
+        return Err(Problem::new(format!("needs `create`, {needs}")));
     } else if raw.flags & !flags != 0 {
-        return Err("has a flag that this dsm does not know for its role".into());
+        return Err(Problem::new("has a flag that this dsm does not know for its role"));
     } else if kind.parameters.iter().filter(|parameter| parameter.flags & abi::DESTINATION != 0).count() > 1 {
-        return Err("has more than one destination".into());
+        return Err(Problem::new("has more than one destination"));
     }
     let mut declaration = Declaration::new(&kind.name, &kind.summary, move |args| plan(kind, args))
         .details(&kind.details)
@@ -50,7 +50,8 @@ pub(super) fn declaration(kind: &'static Kind) -> Result<Declaration, String> {
     let keyed = raw.flags & abi::KEYED != 0;
     for parameter in &kind.parameters {
         let name = parameter.name.as_str();
-        let unknown = || format!("has a type or flag that this dsm does not know in its parameter `{name}`");
+        let unknown =
+            || Problem::new(format!("has a type or flag that this dsm does not know in its parameter `{name}`"));
         let destination = if (raw.role, parameter.ty) == (abi::SINK, abi::PATH) { abi::DESTINATION } else { 0 };
         let takes = match parameter.ty {
             _ if parameter.flags & !(abi::POSITIONAL | abi::REQUIRED | destination) != 0 => return Err(unknown()),
@@ -61,12 +62,16 @@ pub(super) fn declaration(kind: &'static Kind) -> Result<Declaration, String> {
             abi::TIME => Takes::Time,
             abi::DURATION => Takes::Duration,
             abi::PATH => Takes::Path,
-            abi::FIELD if raw.role == abi::SOURCE => return Err(format!("has no input for `{name}` to be a field of")),
+            abi::FIELD if raw.role == abi::SOURCE => {
+                return Err(Problem::new(format!("has no input for `{name}` to be a field of")));
+            }
             abi::FIELD => Takes::Expr,
             _ => return Err(unknown()),
         };
         if !is_name(name) || ["by", "max_keys"].contains(&name) || declaration.parameter(name).is_some() {
-            return Err(format!("has a parameter `{name}`, whose name is repeated, reserved or not a name"));
+            return Err(Problem::new(format!(
+                "has a parameter `{name}`, whose name is repeated, reserved or not a name"
+            )));
         }
         declaration = declaration.with(Parameter {
             positional: parameter.flags & abi::POSITIONAL != 0,

@@ -1,5 +1,6 @@
 //! A private copy of a library's file. Code that is mapped from the file itself crashes when the file is overwritten.
 
+use crate::Problem;
 use rustix::fs::{MemfdFlags, memfd_create};
 use std::fs::File;
 use std::io::{self, Read};
@@ -12,29 +13,29 @@ const MAX_BYTES: u64 = 256 << 20;
 /// What tells one build from the next.
 pub(super) type Stamp = (u64, u64, i64, i64);
 
-fn unreadable(error: io::Error) -> String {
-    crate::Error::io("cannot read it", &error).to_string()
+fn unreadable(error: io::Error) -> Problem {
+    Problem::new(crate::Error::io("cannot read it", &error).to_string())
 }
 
-pub(super) fn stamp(file: &Path) -> Result<Stamp, String> {
+pub(super) fn stamp(file: &Path) -> Result<Stamp, Problem> {
     match file.metadata().map_err(unreadable)? {
-        found if !found.is_file() => Err("it is not a file".into()),
-        found if found.len() > MAX_BYTES => Err(format!("it is larger than {} MiB", MAX_BYTES >> 20)),
+        found if !found.is_file() => Err(Problem::new("it is not a file")),
+        found if found.len() > MAX_BYTES => Err(Problem::new(format!("it is larger than {} MiB", MAX_BYTES >> 20))),
         found => Ok((found.ino(), found.len(), found.ctime(), found.ctime_nsec())),
     }
 }
 
-pub(super) fn copy(file: &Path) -> Result<File, String> {
+pub(super) fn copy(file: &Path) -> Result<File, Problem> {
     let mut copy =
         File::from(memfd_create("dsm-plugin", MemfdFlags::CLOEXEC).map_err(|error| unreadable(error.into()))?);
     let size = File::open(file).and_then(|file| io::copy(&mut file.take(MAX_BYTES), &mut copy)).map_err(unreadable)?;
     let mut header = [0; 64];
     if copy.read_exact_at(&mut header, 0).is_err() || !header.starts_with(b"\x7fELF") {
-        return Err("it is not a shared library".into());
+        return Err(Problem::new("it is not a shared library"));
     }
     // The loader crashes on a file that is cut short, as one that is still being written is.
     if size < elf_size(&header) {
-        return Err("the file is cut short".into());
+        return Err(Problem::new("the file is cut short"));
     }
     Ok(copy)
 }

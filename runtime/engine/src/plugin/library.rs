@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 use super::image::{self, Stamp};
+use crate::Problem;
 use dsm_plugin::abi;
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use parking_lot::Mutex;
@@ -26,7 +27,7 @@ static LOADED: Mutex<BTreeMap<PathBuf, Build>> = Mutex::new(BTreeMap::new());
 
 struct Build {
     stamp: Stamp,
-    kinds: Result<&'static [Kind], String>,
+    kinds: Result<&'static [Kind], Problem>,
 }
 
 pub(super) struct Parameter {
@@ -64,7 +65,7 @@ pub(super) fn is_stale(file: &Path) -> bool {
 }
 
 /// A new build takes over only when the old one has no instances, so a network never mixes the two.
-pub(super) fn load(file: &Path) -> Result<&'static [Kind], String> {
+pub(super) fn load(file: &Path) -> Result<&'static [Kind], Problem> {
     let (mut loaded, stamp) = (LOADED.lock(), image::stamp(file));
     if let Some(build) = loaded.get(file) {
         let in_use = build.kinds.as_ref().is_ok_and(|kinds| kinds.iter().any(|kind| kind.instances.load(SeqCst) > 0));
@@ -78,7 +79,8 @@ pub(super) fn load(file: &Path) -> Result<&'static [Kind], String> {
     // here, rather than a crash later.
     let library = unsafe { Library::open(Some(&name), RTLD_NOW | RTLD_LOCAL) }.map_err(|error| {
         let cause = error.source().map_or_else(|| error.to_string(), ToString::to_string);
-        format!("this machine cannot load it ({})", cause.trim_start_matches(&format!("{name}: ")))
+        // The system's loader gives only text, which starts with the name of the copy.
+        Problem::new(format!("this machine cannot load it ({})", cause.trim_start_matches(&format!("{name}: "))))
     })?;
     // SAFETY: the header gives the symbol this type.
     let entry = unsafe { library.get::<unsafe extern "C" fn() -> *const abi::Plugin>("dsm_plugin_entry") };
@@ -89,24 +91,24 @@ pub(super) fn load(file: &Path) -> Result<&'static [Kind], String> {
     let kinds = match entry {
         // SAFETY: the library stays loaded, and the header says what the function gives.
         Ok(entry) => unsafe { read_plugin(entry(), file) }.map(|kinds| &*kinds.leak()),
-        Err(_) => Err("it has no symbol `dsm_plugin_entry`, so it is not a dsm plugin".into()),
+        Err(_) => Err(Problem::new("it has no symbol `dsm_plugin_entry`, so it is not a dsm plugin")),
     };
     loaded.insert(file.into(), Build { stamp, kinds: kinds.clone() });
     kinds
 }
 
 /// A copy of a struct of `size` bytes, from an older header or a newer one. All zeros must be a valid `T`.
-unsafe fn read_sized<T>(given: *const T, size: usize, first_size: usize, name: &str) -> Result<T, String> {
+unsafe fn read_sized<T>(given: *const T, size: usize, first_size: usize, name: &str) -> Result<T, Problem> {
     if !(first_size..=MAX_SIZE).contains(&size) {
-        return Err(format!("a `size` is wrong; set it to sizeof({name})"));
+        return Err(Problem::new(format!("a `size` is wrong; set it to sizeof({name})")));
     }
     let known = size.min(size_of::<T>());
     // SAFETY: the caller's promises.
     unsafe {
         if abi::slice(given.cast::<u8>().add(known), size - known).iter().any(|&byte| byte != 0) {
-            return Err(format!(
+            return Err(Problem::new(format!(
                 "it needs a newer dsm, since it sets a member of `{name}` that this one does not know"
-            ));
+            )));
         }
         let mut copy: T = std::mem::zeroed();
         given.cast::<u8>().copy_to_nonoverlapping((&raw mut copy).cast(), known);
@@ -114,33 +116,36 @@ unsafe fn read_sized<T>(given: *const T, size: usize, first_size: usize, name: &
     }
 }
 
-unsafe fn read_plugin(plugin: *const abi::Plugin, file: &Path) -> Result<Vec<Kind>, String> {
+unsafe fn read_plugin(plugin: *const abi::Plugin, file: &Path) -> Result<Vec<Kind>, Problem> {
     if plugin.is_null() {
-        return Err("`dsm_plugin_entry` gave NULL".into());
+        return Err(Problem::new("`dsm_plugin_entry` gave NULL"));
     }
     // SAFETY: every version starts with these two members.
     let (size, version) = unsafe { ((*plugin).size, (*plugin).abi) };
     if version != abi::ABI {
-        return Err(format!("it was built for ABI version {version}, and this dsm has version {}", abi::ABI));
+        return Err(Problem::new(format!(
+            "it was built for ABI version {version}, and this dsm has version {}",
+            abi::ABI
+        )));
     }
     // SAFETY: it has this size, and zero is valid for every member.
     let abi::Plugin { kinds, kind_count: count, .. } =
         unsafe { read_sized(plugin, size, FIRST_PLUGIN_SIZE, "dsm_plugin") }?;
     if kinds.is_null() || !(1..=MAX_ITEMS).contains(&count) {
-        return Err(format!("it must declare from 1 to {MAX_ITEMS} kinds"));
+        return Err(Problem::new(format!("it must declare from 1 to {MAX_ITEMS} kinds")));
     }
     // SAFETY: the header makes this an array of pointers to kinds.
     unsafe { abi::slice(kinds, count).iter().map(|&kind| read_kind(kind, file)).collect() }
 }
 
-unsafe fn read_kind(kind: *const abi::Kind, file: &Path) -> Result<Kind, String> {
+unsafe fn read_kind(kind: *const abi::Kind, file: &Path) -> Result<Kind, Problem> {
     if kind.is_null() {
-        return Err("one of its kinds is NULL".into());
+        return Err(Problem::new("one of its kinds is NULL"));
     }
     // SAFETY: every kind starts with its size, and zero is valid for every member.
     let raw = unsafe { read_sized(kind, (*kind).size, FIRST_KIND_SIZE, "dsm_kind") }?;
     if raw.parameter_count > MAX_ITEMS {
-        return Err(format!("a kind can have at most {MAX_ITEMS} parameters"));
+        return Err(Problem::new(format!("a kind can have at most {MAX_ITEMS} parameters")));
     }
     // SAFETY: by the header, each string is null or ends in a NUL, and the array has this length.
     unsafe {

@@ -27,7 +27,7 @@ impl Catalogue {
             return Ok(());
         }
         let mut extended = self.clone();
-        for kind in library::load(&file).map_err(refuse)? {
+        for kind in library::load(&file).map_err(|cause| refuse(cause.to_string()))? {
             let name = &kind.name;
             match extended.get(name).map(|known| &known.plugin) {
                 Some(None) => return Err(refuse(format!("`{name}` is the name of a built-in operator"))),

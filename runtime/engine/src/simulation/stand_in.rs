@@ -61,7 +61,7 @@ pub enum StandIn {
     /// An operator that only passes its input on, for one that stores or sends tuples on the way.
     Pass,
     /// Another operator, which touches nothing.
-    Operator(Plan),
+    Operator(Box<Plan>),
 }
 
 pub(super) enum Arrival {
@@ -114,7 +114,7 @@ fn plan(declaration: &Declaration, args: &Args<'_>, ports: &SharedPorts) -> Resu
             plan.properties.stores = real.properties.stores;
             plan
         }
-        (Some(StandIn::Operator(plan)), _) => plan,
+        (Some(StandIn::Operator(plan)), _) => *plan,
         (Some(StandIn::Sink(sender)), _) => recorder(args, Some(sender), ports),
         (_, Body::Sink(_)) => recorder(args, None, ports),
         (stand_in, Body::Source(_, admission)) => {
