@@ -6,26 +6,16 @@ mod window;
 
 use dsm_runtime::Declaration;
 
-/// The operators, in the order of the manual.
+/// Each operator's file submits one of these.
+struct Registration(fn() -> Declaration);
+
+inventory::collect!(Registration);
+
+/// The operators, by name.
 pub fn declarations() -> Vec<Declaration> {
-    vec![
-        structure::filter::declare(),
-        structure::map::declare(),
-        structure::select::declare(),
-        structure::split::declare(),
-        structure::join::declare(),
-        structure::ejoin::declare(),
-        structure::shed::declare(),
-        structure::print::declare(),
-        structure::log::declare(),
-        window::declare(),
-        pattern::hold::declare(),
-        pattern::silent::declare(),
-        pattern::changed::declare(),
-        pattern::throttle::declare(),
-        pattern::schedule::declare(),
-        pattern::seq::declare(),
-    ]
+    let mut all: Vec<Declaration> = inventory::iter::<Registration>().map(|Registration(declare)| declare()).collect();
+    all.sort_by(|one, other| one.name.cmp(&other.name));
+    all
 }
 
 /// These operators.

@@ -4,7 +4,9 @@ use dsm_runtime::state::Table;
 use dsm_runtime::tuple::{Key, Reader, Tuple};
 use dsm_runtime::{Args, Declaration, Kind, Operator, Output, Parameter, Plan, Problem, Result, Timing, Value};
 
-pub fn declare() -> Declaration {
+inventory::submit!(crate::Registration(declare));
+
+fn declare() -> Declaration {
     Declaration::new(
         "changed",
         "Passes a key's first tuple, and those in which one of these fields has a new value.",

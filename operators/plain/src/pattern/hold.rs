@@ -11,7 +11,9 @@ use dsm_runtime::{
 };
 use serde::{Deserialize, Serialize};
 
-pub fn declare() -> Declaration {
+inventory::submit!(crate::Registration(declare));
+
+fn declare() -> Declaration {
     Declaration::new("hold", "Fires once a condition has been true for some time.", plan)
         .details(
             "It emits the latest tuple for which the condition was known, with `since`, when it became true, and `held = true`. \

@@ -12,7 +12,9 @@ use jiff::tz::{AmbiguousOffset, TimeZone};
 /// A shorter step of the wall clock corrects one that was about right, so the next firing keeps its time.
 const CORRECTION: i64 = 5 * 60_000;
 
-pub fn declare() -> Declaration {
+inventory::submit!(crate::Registration(declare));
+
+fn declare() -> Declaration {
     let pattern =
         "Minute, hour, day of the month, month and weekday, as cron has them; a sixth field in front is the second.";
     Declaration::new("schedule", "Emits a tuple with only `ts` at each time of a cron pattern.", plan)

@@ -10,7 +10,9 @@ use dsm_runtime::{
 };
 use serde::{Deserialize, Serialize};
 
-pub fn declare() -> Declaration {
+inventory::submit!(crate::Registration(declare));
+
+fn declare() -> Declaration {
     let expect = "Also watches keys that have never been seen, from the start of the stream: a list such as `[\"a\", \"b\"]`, \
                   a lookup table with the key's fields, or `true` if there is no `by:`.";
     Declaration::new("silent", "Fires once when a key has sent nothing for some time.", plan)

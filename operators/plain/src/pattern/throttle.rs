@@ -5,7 +5,9 @@ use dsm_runtime::state::{Id, Table};
 use dsm_runtime::tuple::{Key, Reader, Tuple};
 use dsm_runtime::{Args, Clock, Declaration, Kind, Operator, Output, Parameter, Plan, Problem, Result, Timing};
 
-pub fn declare() -> Declaration {
+inventory::submit!(crate::Registration(declare));
+
+fn declare() -> Declaration {
     Declaration::new("throttle", "Passes a tuple at once, and then none of that key for some time.", plan)
         .with(Parameter::new("every", Kind::Expr, "How long; worked out from the tuple that passes.").required())
         .keyed()

@@ -6,7 +6,9 @@ use dsm_runtime::{
     Args, Clock, Declaration, Kind, Operator, Output, Parameter, Place, Plan, Problem, Result, Schema, Timing, time,
 };
 
-pub fn declare() -> Declaration {
+inventory::submit!(crate::Registration(declare));
+
+fn declare() -> Declaration {
     Declaration::new("ejoin", "Extends each tuple of the first stream with the latest tuple of each other.", plan)
         .details(
             "A side's tuple counts from its own `ts` on, and its fields are null until there is one. A file without `ts` is a \

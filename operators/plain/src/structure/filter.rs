@@ -5,7 +5,9 @@ use dsm_runtime::state::Table;
 use dsm_runtime::tuple::{Reader, Tuple};
 use dsm_runtime::{Args, Declaration, Kind, Operator, Output, Parameter, Plan, Problem, Result, Schema, Timing, Value};
 
-pub fn declare() -> Declaration {
+inventory::submit!(crate::Registration(declare));
+
+fn declare() -> Declaration {
     Declaration::new("filter", "Passes the tuples for which a condition is true.", plan)
         .details("A condition that is null, as a comparison with a missing value is, does not pass.")
         .with(Parameter::new("where", Kind::Expr, "The condition.").positional().required())

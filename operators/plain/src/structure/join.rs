@@ -4,7 +4,9 @@ use dsm_runtime::state::Table;
 use dsm_runtime::tuple::{Reader, Tuple};
 use dsm_runtime::{Args, Declaration, Field, Operator, Output, Place, Plan, Problem, Result, Schema, Timing};
 
-pub fn declare() -> Declaration {
+inventory::submit!(crate::Registration(declare));
+
+fn declare() -> Declaration {
     Declaration::new("join", "Merges streams by time.", plan)
         .details("The result has the fields of all inputs, null where a tuple's own stream lacks one. Ties go in argument order.")
         .inputs(1..=super::MAX_INPUTS)

@@ -6,7 +6,9 @@ use dsm_runtime::state::Table;
 use dsm_runtime::tuple::{Reader, Tuple};
 use dsm_runtime::{Args, Declaration, Kind, Operator, Output, Parameter, Plan, Problem, Result, Timing};
 
-pub fn declare() -> Declaration {
+inventory::submit!(crate::Registration(declare));
+
+fn declare() -> Declaration {
     Declaration::new("log", "Writes a message and the tuple to standard error, and passes the tuple on.", plan)
         .with(
             Parameter::new("message", Kind::Expr, "The message, which may use the tuple's fields.")

@@ -8,7 +8,9 @@ use dsm_runtime::{
 };
 use std::ops::Range;
 
-pub fn declare() -> Declaration {
+inventory::submit!(crate::Registration(declare));
+
+fn declare() -> Declaration {
     Declaration::new("map", "Adds or replaces fields.", plan)
         .details(
             "Every expression sees the input tuple, and not the other new fields. `prev.x` is the field `x` of the previous \

@@ -1,14 +1,14 @@
 //! Operators that route, reshape and show tuples.
 
-pub mod ejoin;
-pub mod filter;
-pub mod join;
-pub mod log;
-pub mod map;
-pub mod print;
-pub mod select;
-pub mod shed;
-pub mod split;
+mod ejoin;
+mod filter;
+mod join;
+mod log;
+mod map;
+mod print;
+mod select;
+mod shed;
+mod split;
 
 /// The most streams that one operator merges.
 const MAX_INPUTS: usize = 256;

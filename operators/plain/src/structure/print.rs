@@ -6,7 +6,9 @@ use dsm_runtime::{Args, Declaration, Operator, Output, Plan, Problem, Result, Sc
 use jiff::tz::TimeZone;
 use std::fmt::Write;
 
-pub fn declare() -> Declaration {
+inventory::submit!(crate::Registration(declare));
+
+fn declare() -> Declaration {
     Declaration::new("print", "Shows each tuple on standard output, and passes it on.", plan)
         .details("Times are in the package's zone. The form is for people; for a program, use `out(\"-\", …)`.")
         .example("air |> filter(co2 > 1400) |> print();")

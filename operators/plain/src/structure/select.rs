@@ -5,7 +5,9 @@ use dsm_runtime::state::Table;
 use dsm_runtime::tuple::{Reader, Tuple};
 use dsm_runtime::{Args, Declaration, Kind, Operator, Output, Parameter, Plan, Problem, Result, Schema, Timing};
 
-pub fn declare() -> Declaration {
+inventory::submit!(crate::Registration(declare));
+
+fn declare() -> Declaration {
     Declaration::new("select", "Keeps `ts` and these fields alone.", plan)
         .with(Parameter::new("fields", Kind::Definitions, "Fields to keep, by name, and new ones.").positional())
         .example("brief = select(room, percent = co2 / 10000, air);")

@@ -4,7 +4,9 @@ use dsm_runtime::state::Table;
 use dsm_runtime::tuple::Tuple;
 use dsm_runtime::{Args, Declaration, Kind, Operator, Output, Parameter, Plan, Problem, Result, Timing};
 
-pub fn declare() -> Declaration {
+inventory::submit!(crate::Registration(declare));
+
+fn declare() -> Declaration {
     Declaration::new("shed", "Drops tuples to relieve load, and counts them.", plan)
         .details(
             "Give `keep:`, `rate:` or both. With `backlog:` they apply only while the network is behind, and `backlog:` alone then \

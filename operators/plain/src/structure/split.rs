@@ -5,7 +5,9 @@ use dsm_runtime::state::Table;
 use dsm_runtime::tuple::{Reader, Tuple};
 use dsm_runtime::{Args, Declaration, Kind, Operator, Output, Parameter, Plan, Problem, Result, Timing};
 
-pub fn declare() -> Declaration {
+inventory::submit!(crate::Registration(declare));
+
+fn declare() -> Declaration {
     Declaration::new("split", "Sends each tuple to the output of the first condition that is true.", plan)
         .details("There is one output for each condition, and a last one for the rest, which need not be named.")
         .with(Parameter::new("where", Kind::Exprs, "The conditions, in order.").positional().required())

@@ -46,7 +46,9 @@ The functions are `count()`, `count(x)`, `sum`, `avg`, `min`, `max`, `stddev`, `
 `distinct`, `quantile(x, q)` and `slope`; and for sensors that report on change, `twavg`, `integral` and `increase`. \
 They skip nulls.";
 
-pub(crate) fn declare() -> Declaration {
+inventory::submit!(crate::Registration(declare));
+
+fn declare() -> Declaration {
     let max_values = "The most values that a function keeps for one key's window. Past it, a warning is given.";
     let max_fill = "The most empty windows in a row that are emitted for a key. Past it, a warning is given.";
     Declaration::new("aggregate", "Sums up the tuples in windows of time or of a count.", plan)

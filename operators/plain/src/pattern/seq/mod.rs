@@ -26,7 +26,9 @@ const MAX_INPUTS: usize = 256;
 /// How many of a key's runs `inspect` shows.
 const SHOWN_RUNS: usize = 20;
 
-pub fn declare() -> Declaration {
+inventory::submit!(crate::Registration(declare));
+
+fn declare() -> Declaration {
     let mode = "Which tuple a run takes for its next step: the first that fits, only the key's very next one, or each that fits.";
     let streams = "What the steps call the inputs, if not by their operators' names. mDSL fills it in.";
     Declaration::new("seq", "Finds sequences of tuples within a span of time.", plan)
