@@ -30,7 +30,10 @@ impl JsonWriter {
 impl RecordWriter for JsonWriter {
     #[inline]
     fn write(&mut self, tuple: Tuple<'_>, out: &mut Vec<u8>) {
-        for ((cell, field), prefix) in tuple.cells(&self.schema).zip(self.schema.fields()).zip(&self.prefixes) {
+        // A zip of the cells is not inlined, which costs a tenth of the speed.
+        let mut cells = tuple.cells(&self.schema);
+        for (field, prefix) in self.schema.fields().iter().zip(&self.prefixes) {
+            let Some(cell) = cells.next() else { break };
             short::append(out, prefix);
             match cell.tag {
                 tag::STRING => json_string(cell.bytes(), out),
