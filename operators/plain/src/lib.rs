@@ -18,6 +18,11 @@ pub fn declarations() -> Vec<Declaration> {
     all
 }
 
+/// For how many milliseconds state that has expired is kept, since a late tuple may still need it.
+fn kept_for_late_tuples(out: &dsm_runtime::Output) -> i64 {
+    if out.timeline().expects_late_tuples() { dsm_runtime::time::DAY } else { 0 }
+}
+
 /// These operators.
 #[cfg(test)]
 fn catalogue() -> dsm_runtime::Catalogue {

@@ -43,6 +43,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     }
     Ok(Plan::operator(run::LuaOperator::new(script, input, key), [output])
         .own_thread()
+        .late_tuples(dsm_runtime::LatePolicy::NewestOfKey)
         .unpartitioned("a script can share state between keys"))
 }
 

@@ -1,9 +1,6 @@
 //! The options of `in` that order a source's records and choose its clock.
 
-use dsm_runtime::{Admission, Args, Problem};
-
-/// How far a device's stamp may be from its arrival, unless `lateness:` says otherwise.
-const LIVE_LATENESS: i64 = 2000;
+use dsm_runtime::{Admission, Args, CLOCK_SKEW, Problem};
 
 /// How a location's records come, which decides its clock unless `clock:` does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +31,7 @@ pub fn admission(args: &Args<'_>, stamped: bool, pace: Pace) -> Result<Admission
     if live && sort {
         return refuse("sort", "a source on the arrival clock cannot be sorted", "`lateness:` orders it within a span");
     }
-    let lateness = args.duration("lateness", 0)?.unwrap_or(if live && stamped { LIVE_LATENESS } else { 0 });
-    Ok(Admission { stamped, live, lateness, sort, idle, file: pace == Pace::File })
+    let lateness = args.duration("lateness", 0)?;
+    let grace = if live && stamped && lateness.is_none() { CLOCK_SKEW } else { 0 };
+    Ok(Admission { stamped, live, lateness: lateness.unwrap_or(0), grace, sort, idle, file: pace == Pace::File })
 }

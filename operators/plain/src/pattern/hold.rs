@@ -1,5 +1,6 @@
 //! `hold`: fires once a condition has been true for some time.
 
+use super::firings::FiringLimit;
 use super::packed::Packed;
 use super::wait::Wait;
 use dsm_runtime::expr::Expr;
@@ -24,7 +25,8 @@ fn declare() -> Declaration {
         .keyed()
         .with(Parameter::new("clear", Kind::Expr, "Arms it again. By default that happens when the condition is false."))
         .with(Parameter::new("armed", Kind::Bool, "Whether it starts armed, or first waits for `clear:`.").default("true"))
-        .with(Parameter::new("repeat", Kind::Duration, "Fires again at this interval until it is cleared."))
+        .with(Parameter::new("repeat", Kind::Duration, "Fires again at this interval until it is cleared; once for all that a downtime has missed."))
+        .with(FiringLimit::parameter())
         .with(Parameter::new("cleared", Kind::Bool, "Also emits the tuple that clears it, with `held = false`.").default("false"))
         .example("stuffy = hold(co2 > 1000, for: 10min, clear: co2 < 800, by: room, air);")
 }
@@ -44,7 +46,12 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
         reader: Reader::new(input),
         starts_armed: args.flag("armed"),
         emits_cleared: args.flag("cleared"),
-        emitter: Emitter { kept, repeat: args.duration("repeat", 1)? },
+        emitter: Emitter {
+            kept,
+            repeat: args.duration("repeat", 1)?,
+            limit: FiringLimit::from_args(args)?,
+            last_input: None,
+        },
     };
     Ok(Plan::operator(hold, [output]).keyed(&["since", "held"]))
 }
@@ -70,6 +77,9 @@ struct HoldState {
 struct Emitter {
     kept: Vec<usize>,
     repeat: Option<i64>,
+    limit: FiringLimit,
+    /// The `ts` of the last tuple of any key.
+    last_input: Option<i64>,
 }
 
 impl Emitter {
@@ -79,12 +89,20 @@ impl Emitter {
         writer.push(&Value::time(since)).push(&Value::Bool(held));
     }
 
-    fn fire(&self, id: Id, table: &mut Table<HoldState>, out: &mut Output) {
+    fn fire(&mut self, id: Id, table: &mut Table<HoldState>, out: &mut Output) {
         let state = table.get_mut(id);
         let (Phase::Waiting(since) | Phase::Fired(since)) = state.phase else { return };
         state.phase = Phase::Fired(since);
         Self::emit(key_cells(&state.latest.bytes), since, true, out);
-        table.set_timer(id, self.repeat.map_or(Clock::NEVER, |repeat| Clock::before(out.now() + repeat)));
+        let next = self.repeat.and_then(|interval| self.next_repeat(interval, out));
+        table.set_timer(id, next.map_or(Clock::NEVER, Clock::before));
+    }
+
+    fn next_repeat(&mut self, interval: i64, out: &Output) -> Option<i64> {
+        let now = out.now();
+        let firings = (now - *self.last_input.get_or_insert(now)) / interval + 1;
+        let missed = (out.present() - now).max(0) / interval;
+        self.limit.allows_more(firings, out).then_some(now + (missed + 1) * interval)
     }
 }
 
@@ -107,6 +125,7 @@ impl Operator for Hold {
     }
 
     fn tuple(&mut self, _: usize, tuple: Tuple<'_>, table: &mut Table<HoldState>, out: &mut Output) -> Result<()> {
+        self.emitter.last_input = Some(tuple.ts());
         let row = self.reader.read(tuple);
         let (key, truth) = (self.key.of(&row), self.condition.truth(&row));
         // A key in its first phase has no row, so a quiet one costs nothing.
@@ -144,7 +163,12 @@ impl Operator for Hold {
             Some(0) => self.emitter.fire(id, table, out),
             Some(wait) => table.set_timer(id, Clock::before(tuple.ts() + wait)),
             None if phase != before => table.clear_timer(id),
-            None => {}
+            None => {
+                // Repeats that had reached their limit go on.
+                if let (Phase::Fired(_), Some(interval), None) = (phase, self.emitter.repeat, table.timer(id)) {
+                    table.set_timer(id, Clock::before(tuple.ts() + interval));
+                }
+            }
         }
         Ok(())
     }
@@ -161,6 +185,16 @@ impl Operator for Hold {
                 *since += delta;
             }
         }
+        Ok(())
+    }
+
+    fn save(&mut self) -> Result<Vec<u8>> {
+        let last_input = self.emitter.repeat.and(self.emitter.last_input);
+        Ok(last_input.map_or(Vec::new(), |ts| ts.to_le_bytes().into()))
+    }
+
+    fn restore(&mut self, saved: &[u8]) -> Result<()> {
+        self.emitter.last_input = saved.try_into().ok().map(i64::from_le_bytes);
         Ok(())
     }
 

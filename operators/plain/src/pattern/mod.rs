@@ -2,6 +2,7 @@
 
 mod changed;
 mod hold;
+mod firings;
 mod packed;
 mod schedule;
 mod seq;

@@ -8,7 +8,9 @@ use dsm_runtime::{
     Args, Clock, Declaration, Field, Kind, Operator, Output, Parameter, Plan, Problem, Result, Role, Schema, Snippet,
     Timing, Type, Value, time,
 };
+use dsm_runtime::{LatePolicy, RECENT};
 use serde::{Deserialize, Serialize};
+use std::ops::Range;
 
 inventory::submit!(crate::Registration(declare));
 
@@ -16,7 +18,7 @@ fn declare() -> Declaration {
     let expect = "Also watches keys that have never been seen, from the start of the stream: a list such as `[\"a\", \"b\"]`, \
                   a lookup table with the key's fields, or `true` if there is no `by:`.";
     Declaration::new("silent", "Fires once when a key has sent nothing for some time.", plan)
-        .details("It emits the keys and `last`, the `ts` of the key's last tuple, which is null if it never sent one. In Lua, a lookup table is a second input.")
+        .details("It emits the keys and `last`, the `ts` of the key's last tuple, which is null if it never sent one. The time in which dsm was down does not count. In Lua, a lookup table is a second input.")
         .inputs(1..=2)
         .with(Parameter::new("for", Kind::Expr, "How long; worked out from the key's last tuple.").required())
         .keyed()
@@ -35,7 +37,10 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     let added =
         [Field::new("last", Type::Time)].into_iter().chain(reports_return.then(|| Field::new("silent", Type::Bool)));
     let output = Schema::new(main.key.fields().iter().cloned().chain(added))?;
-    let plan = Plan::operator(Silent { inputs, expected, reports_return }, [output]).sides([1]).named_fields_only();
+    let plan = Plan::operator(Silent { inputs, expected, reports_return }, [output])
+        .sides([1])
+        .late_tuples(LatePolicy::NewestOfKey)
+        .named_fields_only();
     if args.is_given("expect") || args.inputs().len() > 1 {
         return Ok(plan.unpartitioned("each partition would report the expected keys of all the others"));
     }
@@ -122,7 +127,7 @@ impl Input {
             let id = table.entry(key);
             match out.now() {
                 time::MIN => table.get_mut(id).pending = Some(wait),
-                now => table.set_timer(id, Clock::before(now + wait)),
+                _ => table.set_timer(id, Clock::before(out.present() + wait)),
             }
         }
         Ok(())
@@ -161,7 +166,10 @@ impl Operator for Silent {
         let id = table.entry(key.of(&row));
         let before =
             std::mem::replace(table.get_mut(id), SilenceState { last: Some(tuple.ts()), ..SilenceState::default() });
-        table.set_timer(id, Clock::before(tuple.ts() + wait));
+        // A key whose buffered tuples arrive now is not silent, and downtime does not count as silence.
+        let is_buffered = out.clock().ms() - tuple.ts() > RECENT;
+        let heard = if is_buffered || out.present() > out.clock().ms() { out.present() } else { tuple.ts() };
+        table.set_timer(id, Clock::before(heard + wait));
         if before.silent {
             self.emit(table.key(id), before.last, false, out);
         }
@@ -176,6 +184,10 @@ impl Operator for Silent {
             table.remove(id);
         }
         Ok(())
+    }
+
+    fn downtime(&mut self, span: Range<i64>, table: &mut Table<SilenceState>) {
+        table.shift_timers(span.end - span.start);
     }
 
     fn step(&mut self, delta: i64, table: &mut Table<SilenceState>, _: &mut Output) -> Result<()> {

@@ -5,6 +5,7 @@ use dsm_runtime::tuple::{Key, Reader, Tuple, key_cells, restamp};
 use dsm_runtime::{
     Args, Clock, Declaration, Kind, Operator, Output, Parameter, Place, Plan, Problem, Result, Schema, Timing, time,
 };
+use dsm_runtime::{LatePolicy, RECENT};
 
 inventory::submit!(crate::Registration(declare));
 
@@ -43,7 +44,8 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     let sides = 1..inputs.len();
     Ok(Plan::operator(Ejoin { inputs, within: args.duration("within", 1)? }, [Schema::new(fields)?])
         .sides(sides)
-        .lookup())
+        .lookup()
+        .late_tuples(LatePolicy::Asks))
 }
 
 struct Input {
@@ -89,8 +91,8 @@ impl Operator for Ejoin {
             let latest = table.get_mut(id);
             latest.resize(sides, Vec::new());
             tuple.bytes().clone_into(&mut latest[input - 1]);
-            let last_to_expire = latest.iter().map(|tuple| expiry(tuple, within)).max();
-            table.set_timer(id, last_to_expire.unwrap_or(Clock::NEVER));
+            let last_to_expire = latest.iter().map(|tuple| expiry(tuple, within)).max().unwrap_or(Clock::NEVER);
+            table.set_timer(id, last_to_expire.shifted(crate::kept_for_late_tuples(out)));
             return Ok(());
         }
         let latest = key.and_then(|key| table.find(key)).map_or(&[][..], |id| table.get(id));
@@ -106,6 +108,20 @@ impl Operator for Ejoin {
             }
         }
         Ok(())
+    }
+
+    /// A side's tuple must be its key's newest. A main tuple must not meet a side's that came about well after it.
+    fn takes_late(&mut self, input: usize, tuple: Tuple<'_>, table: &Table<Latest>, out: &Output) -> bool {
+        if out.clock().ms() - tuple.ts() <= RECENT {
+            return true;
+        }
+        let Input { reader, key, .. } = &mut self.inputs[input];
+        let latest = table.find(key.of(&reader.read(tuple))).map_or(&[][..], |id| table.get(id));
+        let is_no_newer = |side: &Vec<u8>| side.is_empty() || Tuple::new(side).ts() <= tuple.ts();
+        match input.checked_sub(1) {
+            Some(side) => latest.get(side).is_none_or(is_no_newer),
+            None => latest.iter().all(is_no_newer),
+        }
     }
 
     fn timer(&mut self, id: Id, table: &mut Table<Latest>, _: &mut Output) -> Result<()> {

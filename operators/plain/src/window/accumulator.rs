@@ -62,6 +62,23 @@ impl Functions {
         self.calls.iter().any(|call| call.function.is_carried())
     }
 
+    /// Makes `first` and `last` go by stamps, and not by the order of arrival.
+    pub fn keep_stamps(&mut self) {
+        for call in &mut self.calls {
+            match call.function {
+                Function::Fold(Fold::First) => call.function = Function::Fold(Fold::Earliest),
+                Function::Fold(Fold::Last) => call.function = Function::Fold(Fold::Newest),
+                _ => {}
+            }
+        }
+    }
+
+    /// Whether every result is right when a tuple is [inserted](Accumulators::insert) before newer ones.
+    pub fn take_any_order(&self) -> bool {
+        let by_arrival = |call: &Call| matches!(call.function, Function::Fold(Fold::First | Fold::Last));
+        !self.carries() && !self.calls.iter().any(by_arrival)
+    }
+
     #[cold]
     pub fn warn_of_limit(&self, out: &Output, outcome: &str) {
         let message = || format!("a window holds more than {} values, so {outcome}; raise `max_values`", self.limit);
@@ -77,6 +94,14 @@ struct SlidingBag {
 }
 
 impl SlidingBag {
+    fn insert(&mut self, call: &Call, pane: i64, value: Value<'_>) {
+        if !value.is_null() {
+            let value = value.into_owned();
+            self.bag.insert(call, value.clone());
+            self.values.insert(self.values.partition_point(|(other, _)| *other <= pane), (pane, value));
+        }
+    }
+
     fn pop_if(&mut self, call: &Call, leaves: impl FnOnce(i64) -> bool) -> bool {
         let oldest = self.values.pop_front_if(|(pane, _)| leaves(*pane));
         oldest.map(|(_, value)| self.bag.remove(call, value)).is_some()
@@ -218,6 +243,22 @@ impl Accumulators {
         }
         if !fits {
             functions.warn_of_limit(out, LEAVE_EARLY);
+        }
+    }
+
+    /// As [`add`](Self::add), for a tuple that is older than the newest. See [`Functions::take_any_order`].
+    pub fn insert(&mut self, functions: &Functions, row: &Row<'_>, at: Moment, out: &Output) {
+        for (accumulator, call) in self.0.iter_mut().zip(&functions.calls) {
+            match (accumulator, call.function) {
+                (Accumulator::Floats(fifo), _) => {
+                    call.argument.float(row).into_iter().for_each(|x| fifo.insert(at.pane, Floats::of(x)));
+                }
+                (Accumulator::Summaries(fifo), Function::Fold(fold)) => {
+                    fifo.insert(at.pane, Summary::of(fold, call, row, at.ts));
+                }
+                (Accumulator::SlidingBag(sliding), _) => sliding.insert(call, at.pane, call.argument.eval(row)),
+                (accumulator, _) => _ = accumulator.add(functions, call, row, at, out),
+            }
         }
     }
 

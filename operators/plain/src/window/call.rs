@@ -21,6 +21,9 @@ pub(crate) enum Fold {
     Max,
     First,
     Last,
+    /// As `First` and `Last`, where tuples may come out of order.
+    Earliest,
+    Newest,
     Stddev,
     Slope,
 }

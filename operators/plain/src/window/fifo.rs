@@ -48,6 +48,27 @@ impl<T: Merge> Fifo<T> {
         &mut self.entries.get_mut(self.len() - 1).1
     }
 
+    /// Adds an item to any pane. The merge must not depend on the order of its items.
+    pub fn insert(&mut self, pane: i64, item: T) {
+        let index = (0..self.len()).rev().find(|&at| self.entries.get(at).0 < pane).map_or(0, |before| before + 1);
+        if index == self.len() {
+            self.push(pane, item);
+            return;
+        }
+        let is_in_front = index < self.front;
+        if self.entries.get(index).0 != pane {
+            let later = if is_in_front { self.entries.get(index).1.clone() } else { T::default() };
+            self.entries.insert(index, (pane, later));
+            self.front += usize::from(is_in_front);
+        }
+        if is_in_front {
+            (0..=index).for_each(|at| self.entries.get_mut(at).1.merge(&item));
+        } else {
+            self.entries.get_mut(index).1.merge(&item);
+            self.back.merge(&item);
+        }
+    }
+
     /// Removes the oldest entry if its pane is before this one. It may have merged later entries.
     #[inline]
     pub fn pop_before(&mut self, pane: i64) -> Option<T> {

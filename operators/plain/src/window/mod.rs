@@ -22,7 +22,7 @@ mod tests;
 
 use accumulator::Functions;
 use dsm_runtime::tuple::{Key, Reader};
-use dsm_runtime::{Args, Clock, Declaration, Kind, Output, Parameter, Plan, Problem, time};
+use dsm_runtime::{Args, Clock, Declaration, Kind, LatePolicy, Output, Parameter, Plan, Problem, time};
 use latest::Latest;
 use layout::Layout;
 use periodic::Periodic;
@@ -99,6 +99,10 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     let functions = Functions { calls, overlaps: shape.overlaps(), stale, limit: max_values };
     let fills_from_start = fill && key.fields().is_empty();
     let (parts, outputs) = (Parts { reader, key, functions, layout }, [schema]);
+    let late_policy = match shape {
+        Shape::Periodic(_) | Shape::Session(_) => LatePolicy::SortsThenAsks,
+        _ => LatePolicy::NewestOfKey,
+    };
     let plan = match shape {
         Shape::Periodic(grid) => {
             let max_fill = if fill || weighs_time { max_fill } else { 0 };
@@ -108,9 +112,12 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
         Shape::Batch(count) => Plan::operator(Runs { parts, until: Until::Count(count) }, outputs),
         Shape::SlidingTime(size) => Plan::operator(Sliding { parts, size, by_time: true }, outputs),
         Shape::SlidingCount(size) => Plan::operator(Sliding { parts, size, by_time: false }, outputs),
-        Shape::Latest(member) => Plan::operator(Latest { parts, member }, outputs),
+        Shape::Latest(member) => {
+            let of_member = Key::new(args.input(), [parts.key.indexes(), member.indexes()].concat());
+            Plan::operator(Latest { parts, member }, outputs).newest_of(of_member)
+        }
     };
-    Ok(plan.keyed(&["start", "end"]).named_fields_only())
+    Ok(plan.keyed(&["start", "end"]).late_tuples(late_policy).named_fields_only())
 }
 
 /// When a window with this end closes: after its last millisecond, which is the stamp of its result.

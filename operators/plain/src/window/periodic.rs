@@ -5,7 +5,7 @@ use super::grid::Grid;
 use super::{Parts, closing, horizon};
 use dsm_runtime::state::{Id, Table};
 use dsm_runtime::tuple::Tuple;
-use dsm_runtime::{Operator, Output, Result, Timing, time};
+use dsm_runtime::{Context, FIRST_PLAUSIBLE_TIME, Operator, Output, Result, Timing, time};
 use serde::{Deserialize, Serialize};
 
 pub(super) struct Periodic {
@@ -34,21 +34,63 @@ impl OpenWindows {
     }
 }
 
+/// Which windows are over.
+#[derive(Clone, Copy)]
+enum Closing {
+    /// Those whose last millisecond is at most this.
+    Through(i64),
+    /// The same, but the wall clock has jumped there. The empty windows on the way never came.
+    Skipped(i64),
+    /// All that have begun, since a signal has ended the input at this time.
+    CutAt(i64),
+}
+
 impl Periodic {
     fn await_window(&mut self, window: i64, id: Id, table: &mut Table<OpenWindows>) {
         table.get_mut(id).window = Some(window);
         table.set_timer(id, closing(self.grid.edges(window).end));
     }
 
-    /// Emits a key's windows whose last millisecond is at most `through`. Where the calendar bends, several end at once.
-    fn close(&mut self, through: i64, id: Id, table: &mut Table<OpenWindows>, out: &mut Output) {
+    /// Adds a tuple that is behind the clock to the windows that hold it and are still open.
+    #[cold]
+    fn add_late(&mut self, tuple: Tuple<'_>, table: &mut Table<OpenWindows>, out: &mut Output) {
+        let ts = tuple.ts();
+        let row = self.parts.reader.read(tuple);
+        let first_open = self.grid.around(out.clock().next_stamp()).first;
+        let at = Moment { ts, pane: self.grid.around(ts).pane, horizon: horizon(out) };
+        let id = table.entry(self.parts.key.of(&row));
+        let open = table.get_mut(id);
+        open.filled = 0;
+        if open.newest.is_some_and(|(_, newest)| ts < newest) {
+            open.accumulators.insert(&self.parts.functions, &row, at, out);
+        } else {
+            open.newest = Some((at.pane, ts));
+            open.accumulators.add(&self.parts.functions, &row, at, out);
+        }
+        if open.window.is_none() {
+            self.await_window(first_open, id, table);
+        }
+    }
+
+    /// Emits the windows of a key that are over. Where the calendar bends, several end at once.
+    fn close(&mut self, how: Closing, id: Id, table: &mut Table<OpenWindows>, out: &mut Output) {
         let Parts { functions, layout, .. } = &mut self.parts;
         let (key, open) = table.key_and_state(id);
         let Some(mut window) = open.window.take() else { return };
         while open.has_tuples_in(window) || self.max_fill > 0 {
-            let edges = self.grid.edges(window);
-            if closing(edges.end).ms() > through {
-                return self.await_window(window, id, table);
+            let mut edges = self.grid.edges(window);
+            match how {
+                Closing::Through(last) | Closing::Skipped(last) if closing(edges.end).ms() > last => {
+                    return self.await_window(window, id, table);
+                }
+                Closing::Skipped(last) if !open.has_tuples_in(window) => {
+                    window = self.grid.around(last + 1).first;
+                    open.accumulators.move_on(functions, window);
+                    continue;
+                }
+                // A tuple of this very millisecond still needs its window.
+                Closing::CutAt(now) => edges.end = edges.end.min(now.max(edges.start + 1)),
+                _ => {}
             }
             if !open.has_tuples_in(window) {
                 if edges.start >= horizon(out) {
@@ -91,6 +133,30 @@ impl Operator for Periodic {
         Timing::Windows
     }
 
+    fn open(&mut self, context: &Context) -> Result<()> {
+        if context.timeline.expects_late_tuples() {
+            self.parts.functions.keep_stamps();
+        }
+        Ok(())
+    }
+
+    fn takes_late(&mut self, _: usize, tuple: Tuple<'_>, table: &Table<OpenWindows>, out: &Output) -> bool {
+        let last_window = self.grid.around(tuple.ts()).pane;
+        let end = self.grid.edges(last_window).end;
+        let key = self.parts.key.of(&self.parts.reader.read(tuple));
+        let newest = table.find(key).and_then(|id| table.get(id).newest);
+        let is_newest = newest.is_none_or(|(_, newest)| tuple.ts() >= newest);
+        closing(end) > out.clock() && (is_newest || self.parts.functions.take_any_order())
+    }
+
+    fn interrupt(&mut self, table: &mut Table<OpenWindows>, out: &mut Output) -> Result<()> {
+        // Closing a key removes no other, so the remaining ids stay good.
+        for id in table.ids() {
+            self.close(Closing::CutAt(out.now()), id, table, out);
+        }
+        Ok(())
+    }
+
     fn begin(&mut self, table: &mut Table<OpenWindows>, out: &mut Output) -> Result<()> {
         if self.fills_from_start && table.is_empty() && out.now() > time::MIN {
             let (id, first) = (table.entry(&[]), self.grid.around(out.now()).first);
@@ -101,6 +167,10 @@ impl Operator for Periodic {
 
     #[inline]
     fn tuple(&mut self, _: usize, tuple: Tuple<'_>, table: &mut Table<OpenWindows>, out: &mut Output) -> Result<()> {
+        if tuple.ts() < out.clock().next_stamp() && out.timeline().expects_late_tuples() {
+            self.add_late(tuple, table, out);
+            return Ok(());
+        }
         let (ts, row) = (tuple.ts(), self.parts.reader.read(tuple));
         let around = self.grid.around(ts);
         let id = table.entry(self.parts.key.of(&row));
@@ -129,16 +199,19 @@ impl Operator for Periodic {
     }
 
     fn timer(&mut self, id: Id, table: &mut Table<OpenWindows>, out: &mut Output) -> Result<()> {
-        self.close(out.now(), id, table, out);
+        self.close(Closing::Through(out.now()), id, table, out);
         Ok(())
     }
 
-    /// Open windows move with the clock, to those around the new time. A short step forward is more likely a correction
-    /// than a new date, so there they stay, and any that it has passed close at once.
+    /// When the clock is set forward, open windows keep their dates, and any that it has passed close at once. They move with
+    /// the clock if it goes back, or if it had never been set and their dates mean nothing.
     fn step(&mut self, delta: i64, table: &mut Table<OpenWindows>, out: &mut Output) -> Result<()> {
         let now = out.now();
         let (was, pane) = (self.grid.around(now - delta).pane, self.grid.around(now).pane);
-        let panes = if (0..self.grid.nominal_step()).contains(&delta) { 0 } else { pane - was };
+        let is_short = (0..self.grid.nominal_step()).contains(&delta);
+        let keeps_dates = is_short || (delta > 0 && now - delta >= FIRST_PLAUSIBLE_TIME);
+        let how = if is_short { Closing::Through(now - 1) } else { Closing::Skipped(now - 1) };
+        let panes = if keeps_dates { 0 } else { pane - was };
         // Closing a key removes no other, so the remaining ids stay good.
         for id in table.ids() {
             let open = table.get_mut(id);
@@ -147,7 +220,7 @@ impl Operator for Periodic {
             open.accumulators.shift(Shift { now, pane, delta, panes, edges });
             open.window = open.window.map(|window| window + panes);
             open.newest = open.newest.map(|(pane, ts)| (pane + panes, ts + delta));
-            self.close(now - 1, id, table, out);
+            self.close(how, id, table, out);
         }
         Ok(())
     }

@@ -62,6 +62,13 @@ impl<T: Default> Ring<T> {
         self.len += 1;
     }
 
+    /// Puts an item before the one at this index.
+    pub fn insert(&mut self, index: usize, item: T) {
+        self.push(T::default());
+        let mut moving = item;
+        (index..self.len).for_each(|at| std::mem::swap(self.get_mut(at), &mut moving));
+    }
+
     #[cold]
     fn grow(&mut self) {
         let (mut slots, more) = (std::mem::take(&mut self.slots).into_vec(), self.len / 2 + 2);

@@ -39,9 +39,8 @@ impl Runs {
         run.first..run.last + if let Until::Gap(gap) = self.until { gap } else { 0 }
     }
 
-    fn close(&mut self, ts: i64, id: Id, table: &mut Table<Run>, out: &mut Output) {
+    fn close(&mut self, edges: Range<i64>, ts: i64, id: Id, table: &mut Table<Run>, out: &mut Output) {
         let (key, run) = table.key_and_state(id);
-        let edges = self.edges(run);
         let Parts { functions, layout, .. } = &mut self.parts;
         run.accumulators.results(functions, edges.clone(), &mut layout.results);
         layout.write_window(out.emit_at(0, ts), key, edges);
@@ -52,6 +51,14 @@ impl Runs {
             table.remove(id);
         }
     }
+}
+
+/// In the order of their last tuples.
+fn open_runs(table: &Table<Run>) -> Vec<Id> {
+    let mut ids = table.ids();
+    ids.retain(|&id| table.get(id).count > 0);
+    ids.sort_by_key(|&id| table.get(id).last);
+    ids
 }
 
 impl Operator for Runs {
@@ -72,24 +79,37 @@ impl Operator for Runs {
         run.accumulators.add(&self.parts.functions, &row, Moment { ts, pane: PANE, horizon: horizon(out) }, out);
         match self.until {
             Until::Gap(gap) => table.set_timer(id, closing(ts + gap)),
-            Until::Count(count) if run.count == count => self.close(ts, id, table, out),
+            Until::Count(count) if run.count == count => self.close(self.edges(run), ts, id, table, out),
             Until::Count(_) => {}
         }
         Ok(())
     }
 
     fn timer(&mut self, id: Id, table: &mut Table<Run>, out: &mut Output) -> Result<()> {
-        self.close(out.now(), id, table, out);
+        self.close(self.edges(table.get(id)), out.now(), id, table, out);
+        Ok(())
+    }
+
+    /// Only a session that is still open can take one, at its end.
+    fn takes_late(&mut self, _: usize, tuple: Tuple<'_>, table: &Table<Run>, _: &Output) -> bool {
+        let run = table.find(self.parts.key.of(&self.parts.reader.read(tuple))).map(|id| table.get(id));
+        let Until::Gap(gap) = self.until else { return false };
+        run.is_some_and(|run| run.count > 0 && (run.last..run.last + gap).contains(&tuple.ts()))
+    }
+
+    fn interrupt(&mut self, table: &mut Table<Run>, out: &mut Output) -> Result<()> {
+        let now = out.now();
+        for id in open_runs(table) {
+            table.clear_timer(id);
+            self.close(table.get(id).first..now, now, id, table, out);
+        }
         Ok(())
     }
 
     /// Sessions have closed by now, so this finds only batches that are short of their count.
     fn finish(&mut self, table: &mut Table<Run>, out: &mut Output) -> Result<()> {
-        let mut ids = table.ids();
-        ids.retain(|&id| table.get(id).count > 0);
-        ids.sort_by_key(|&id| table.get(id).last);
-        for id in ids {
-            self.close(table.get(id).last, id, table, out);
+        for id in open_runs(table) {
+            self.close(self.edges(table.get(id)), table.get(id).last, id, table, out);
         }
         Ok(())
     }

@@ -43,7 +43,7 @@ impl Operator for Sliding {
         recent.accumulators.slide(functions, &row, at, self.size, &mut layout.results, out);
         layout.emit_extended(&row, out);
         if self.by_time && !std::mem::replace(&mut recent.watched, true) {
-            table.set_timer(id, closing(ts + self.size));
+            table.set_timer(id, closing(ts + self.size + crate::kept_for_late_tuples(out)));
         }
         Ok(())
     }
@@ -60,7 +60,7 @@ impl Operator for Sliding {
 
     fn timer(&mut self, id: Id, table: &mut Table<Recent>, out: &mut Output) -> Result<()> {
         let recent = table.get_mut(id);
-        let empty_at = closing(recent.newest + self.size);
+        let empty_at = closing(recent.newest + self.size + crate::kept_for_late_tuples(out));
         if empty_at.ms() > out.now() {
             table.set_timer(id, empty_at);
         } else if self.parts.functions.carries() {

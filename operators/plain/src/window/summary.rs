@@ -155,6 +155,9 @@ pub(crate) enum Summary {
     Max(Value<'static>),
     First(Value<'static>),
     Last(Value<'static>),
+    /// A value and its stamp.
+    Earliest(Box<(i64, Value<'static>)>),
+    Newest(Box<(i64, Value<'static>)>),
 }
 
 impl Summary {
@@ -176,6 +179,8 @@ impl Summary {
             Fold::Max => Self::Max(value.into_owned()),
             Fold::First => Self::First(value.into_owned()),
             Fold::Last => Self::Last(value.into_owned()),
+            Fold::Earliest => Self::Earliest((ts, value.into_owned()).into()),
+            Fold::Newest => Self::Newest((ts, value.into_owned()).into()),
             Fold::Stddev => Self::Spread(Spread::of(number(&value))),
             Fold::Slope => {
                 Self::Trend(Box::new(Trend { origin: ts, times: Spread::of(0.0), mean: number(&value), products: 0.0 }))
@@ -207,13 +212,16 @@ impl Summary {
             Self::Spread(spread) => measure((spread.squares / (spread.count - 1.0)).sqrt(), ty),
             Self::Trend(trend) => Value::float(1000.0 * trend.products / trend.times.squares),
             Self::Min(value) | Self::Max(value) | Self::First(value) | Self::Last(value) => value.clone(),
+            Self::Earliest(stamped) | Self::Newest(stamped) => stamped.1.clone(),
         }
     }
 
     /// Moves the stamps of its tuples by `delta` milliseconds.
     pub fn shift(&mut self, delta: i64) {
-        if let Self::Trend(trend) = self {
-            trend.origin += delta;
+        match self {
+            Self::Trend(trend) => trend.origin += delta,
+            Self::Earliest(stamped) | Self::Newest(stamped) => stamped.0 += delta,
+            _ => {}
         }
     }
 }
@@ -231,6 +239,9 @@ impl Merge for Summary {
             (Self::Trend(trend), Self::Trend(other)) => trend.merge(other),
             (Self::Min(best), Self::Min(other)) => keep_if(Ordering::Less, best, other),
             (Self::Max(best), Self::Max(other)) => keep_if(Ordering::Greater, best, other),
+            (Self::Earliest(best), Self::Earliest(other)) if best.0 <= other.0 => {}
+            (Self::Newest(best), Self::Newest(other)) if best.0 > other.0 => {}
+            (Self::Earliest(_), Self::First(_)) => {}
             (empty_or_last, _) => *empty_or_last = later.clone(),
         }
     }

@@ -4,7 +4,7 @@
 
 pub(crate) mod files;
 
-use crate::durability::saving::Restored;
+use crate::durability::saving::{Head, Restored};
 use crate::flow::hidden;
 use crate::flow::layout::single_stage;
 use crate::flow::merge::{Lane, Merge};
@@ -97,6 +97,7 @@ impl Manager {
         self.shared.report.add_secrets(&checked.secrets);
         hidden::add_to(&mut checked.planned, &self.shared.options);
         crate::flow::turns::add_to(&mut checked.planned);
+        crate::clock::timeline::assign(&mut checked.planned);
         let old: HashMap<String, NodeInfo> = self
             .infos
             .iter()
@@ -180,8 +181,7 @@ impl Manager {
             }
             let name = node.info().name.clone();
             if let Some(saved) = saved.and_then(|saved| saved.get(&name)) {
-                let restore = postcard::from_bytes(&saved.head)
-                    .map_err(Error::from)
+                let restore = Head::decode(&saved.head)
                     .and_then(|head| node.restore(head, saved, self.shared.options.tuning.merge_bytes));
                 *restored = match restore.map_err(|error| error.context(format_args!("`{name}`")))? {
                     Restored::Kept => Some(true),
@@ -301,8 +301,9 @@ impl Manager {
             if node.info().inputs.iter().any(|input| open.contains(&input.from)) {
                 node.reopen();
             }
-            if let (Work::Operator(task, _), Some(limit)) = (&mut node.core.work, node.core.info.max_keys) {
-                task.set_limit(limit);
+            if let Work::Operator(runner, out) = &mut node.core.work {
+                out.timeline = node.core.info.context.timeline;
+                runner.prepare(node.core.info.max_keys, out);
             }
             open.extend((!node.is_closed()).then_some(name));
             waiting.extend(waits_for_file.then_some(self.nodes.len()));
@@ -351,6 +352,9 @@ impl Manager {
                 let (kept, new) = (&mut node.core.info, &before.core.info);
                 (kept.inputs, kept.input_schemas, kept.max_keys) =
                     (new.inputs.clone(), new.input_schemas.clone(), new.max_keys);
+                kept.context.timeline = new.context.timeline;
+                kept.live_inputs.clone_from(&new.live_inputs);
+                kept.command_age = new.command_age;
             }
             Transition::Inherit => {
                 let (head, saved) = before.save(true)?;
@@ -360,7 +364,7 @@ impl Manager {
             Transition::Fresh => {}
         }
         node.merge = (lanes.len() > 1 || lanes.iter().any(|lane| !lane.is_empty()))
-            .then(|| Merge::new(lanes, &node.info().sides));
+            .then(|| Merge::new(lanes, &node.info().sides, &node.info().live_inputs));
         if let (Some(merge), Some(first)) = (&mut node.merge, first) {
             merge.first = first;
         }

@@ -53,6 +53,9 @@ pub(crate) struct Planned {
     pub lookup_table: bool,
     /// It is the gate before the users of a shared resource, or stands behind that gate.
     pub takes_turns: bool,
+    /// The manager fills these two in, once it has added its own nodes.
+    pub timeline: crate::Timeline,
+    pub live_inputs: Vec<bool>,
 }
 
 /// The outcome of a check.
@@ -228,6 +231,9 @@ fn check_operator(
         fingerprint += &format!("{declared:?}");
     }
     fingerprint += &format!("{:?}", plan.outputs.iter().filter(|_| !named_fields_only).collect::<Vec<_>>());
+    if plan.properties.late_policy == crate::LatePolicy::NewestOfKey && plan.keys.is_empty() {
+        plan.keys = args.keys()?;
+    }
     let outside = args.outside.get();
     if of_source {
         plan.properties.follows = inputs.drain(..).next().map(|input| input.from);
@@ -244,6 +250,8 @@ fn check_operator(
         max_keys,
         lookup_table: false,
         takes_turns: false,
+        timeline: Default::default(),
+        live_inputs: Vec::new(),
     });
     Ok(())
 }

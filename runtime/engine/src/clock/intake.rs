@@ -1,10 +1,11 @@
 //! Admits a source's records: stamps them, puts them in order, marks the late ones, and keeps the source's clock.
 
 use crate::Tuning;
+use crate::clock::live::{Delivery, LiveState};
 use crate::contract::plan::status_schema;
 use crate::durability::journal::PollLog;
 use crate::flow::sorter::Sorter;
-use crate::tuple::{Batch, Late, Origin, Tuple};
+use crate::tuple::{Batch, Freshness, Late, Origin, Tuple, restamp};
 use crate::{Admission, Reporter, Result, Value, time};
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
@@ -22,8 +23,8 @@ pub(crate) struct Order {
     /// The source's clock: a tuple before it is late.
     pub clock: i64,
     /// The greatest `ts` admitted.
-    newest: i64,
-    /// Tuples held for `lateness`, by `ts` and then by arrival.
+    pub newest: i64,
+    /// Tuples held for `lateness` or while the source catches up, by their place and then by arrival.
     held: BinaryHeap<Reverse<(i64, u64, Vec<u8>)>>,
     held_bytes: usize,
     arrivals: u64,
@@ -57,7 +58,9 @@ pub struct Intake {
     /// How many of the sorted tuples were delivered before a restore.
     skip: u64,
     connected: Option<bool>,
-    reporter: Reporter,
+    pub(crate) live: LiveState,
+    pub(crate) delivery: Delivery,
+    pub(crate) reporter: Reporter,
 }
 
 impl Intake {
@@ -87,6 +90,8 @@ impl Intake {
             sorter: (admission.sort && admission.stamped).then(|| Sorter::new(tuning.sort_bytes)),
             skip: 0,
             connected: None,
+            live: LiveState::default(),
+            delivery: Delivery::default(),
             reporter,
         }
     }
@@ -102,16 +107,20 @@ impl Intake {
         self.now
     }
 
-    /// Takes a record. Its `ts` is ignored unless the source is [`stamped`](Admission::stamped). `origin` is asked only if
-    /// there is something to report.
+    /// Takes a record. Its `ts` is ignored unless the source is [`stamped`](Admission::stamped). On the arrival clock,
+    /// [`time::MIN`] stands for a stamp that is missing or unreadable. `origin` is asked only if there is something to report.
     #[inline]
     pub fn admit(&mut self, tuple: Tuple<'_>, origin: impl FnOnce() -> Origin) -> Result<()> {
         self.taken += tuple.bytes().len();
         self.admitted += 1;
+        let Admission { stamped, live, lateness, .. } = self.admission;
+        if live {
+            self.admit_live(tuple, origin);
+            return Ok(());
+        }
         if let Some(log) = &mut self.log {
             log.tuple(tuple);
         }
-        let Admission { stamped, live, lateness, .. } = self.admission;
         let mut ts = tuple.ts();
         if self.lookup_table {
             self.batch.push_at(tuple, time::MIN);
@@ -120,14 +129,8 @@ impl Intake {
             ts = self.now.max(self.order.clock);
         } else if let Some(sorter) = &mut self.sorter {
             return sorter.push(tuple);
-        } else if live && (ts.abs_diff(self.now) > lateness as u64 || ts < self.order.clock) {
-            self.reporter.warn("restamped", || {
-                let (stamp, source, span) = (time::to_iso(ts), origin().source, time::duration_text(lateness));
-                format!("{source}: the stamp {stamp} is more than {span} from its arrival, so the arrival time is used; see `lateness:` and `clock: data`")
-            });
-            ts = self.now.max(self.order.clock);
         } else if ts < self.order.clock {
-            self.batch.mark_next(Late { clock: self.order.clock, origin: Some(Arc::new(origin())) });
+            self.batch.mark_next(Late { origin: Some(Arc::new(origin())), ..Late::at(self.order.clock) });
             self.batch.push(tuple);
             self.reporter.count("late", 1);
             return Ok(());
@@ -136,7 +139,7 @@ impl Intake {
         if lateness == 0 {
             self.deliver(tuple, ts)
         } else {
-            self.hold(tuple, ts)
+            self.hold(tuple, ts, &Late::at(ts))
         }
         Ok(())
     }
@@ -224,6 +227,9 @@ impl Intake {
 
     pub(crate) fn change_status(&mut self, connected: bool) {
         self.connected = Some(connected);
+        if !connected {
+            self.note_disconnection();
+        }
         self.status.write(&status_schema(), self.now.max(self.order.clock)).push(&Value::Bool(connected));
     }
 
@@ -234,16 +240,31 @@ impl Intake {
         self.batch.push_at(tuple, ts);
     }
 
-    fn hold(&mut self, tuple: Tuple<'_>, ts: i64) {
+    pub(crate) fn deliver_marked(&mut self, tuple: Tuple<'_>, ts: i64, mark: Late) {
+        let place = mark.clock;
+        if place != ts || mark.freshness != Freshness::NEW {
+            self.batch.mark_next(mark);
+        }
+        self.first.get_or_insert(place);
+        self.order.clock = place;
+        self.batch.push_at(tuple, ts);
+    }
+
+    pub(crate) fn hold(&mut self, tuple: Tuple<'_>, ts: i64, mark: &Late) {
         let order = &mut self.order;
         order.arrivals += 1;
         order.held_bytes += tuple.bytes().len() + HELD_OVERHEAD;
-        order.held.push(Reverse((ts, order.arrivals, tuple.bytes().to_vec())));
+        let mut bytes = tuple.bytes().to_vec();
+        restamp(&mut bytes, ts);
+        order.held.push(Reverse((mark.clock, order.arrivals, bytes)));
+        if mark.freshness != Freshness::NEW {
+            self.live.freshness.insert(order.arrivals, mark.freshness);
+        }
         if let (true, Some(Reverse((oldest, ..)))) = (order.held_bytes > MAX_HELD, order.held.peek()) {
             let oldest = *oldest;
             self.reporter.warn("released early", || {
                 format!(
-                    "`lateness:` holds at most {} MiB, so tuples go on early; for a file, use `sort: true`",
+                    "`lateness:` and catching up hold at most {} MiB, so tuples go on early; for a file, use `sort: true`",
                     MAX_HELD >> 20
                 )
             });
@@ -257,9 +278,11 @@ impl Intake {
     /// Delivers the held tuples up to this stamp.
     pub(crate) fn release(&mut self, up_to: i64) {
         while self.next_held().is_some_and(|ts| ts <= up_to) {
-            let Some(Reverse((ts, _, bytes))) = self.order.held.pop() else { break };
+            let Some(Reverse((place, number, bytes))) = self.order.held.pop() else { break };
             self.order.held_bytes -= bytes.len() + HELD_OVERHEAD;
-            self.deliver(Tuple::new(&bytes), ts);
+            let tuple = Tuple::new(&bytes);
+            let freshness = self.live.freshness.remove(&number).unwrap_or_default();
+            self.deliver_marked(tuple, tuple.ts(), Late { freshness, ..Late::at(place) });
         }
     }
 
@@ -269,8 +292,12 @@ impl Intake {
 
     pub(crate) fn begin_poll(&mut self, now: i64) {
         (self.now, self.taken, self.gives_way) = (now, 0, false);
+        self.delivery.begin_poll();
         if self.admission.live {
-            self.tick(now - self.admission.lateness);
+            self.live.polled = Some(now);
+            if !self.is_catching_up() {
+                self.tick(now - self.admission.lateness);
+            }
         }
     }
 
@@ -297,6 +324,9 @@ impl Intake {
 
     /// The arrival time at which a held tuple is due, or the clock reaches `wanted`.
     pub(crate) fn due(&self, wanted: Option<i64>) -> Option<i64> {
+        if self.is_catching_up() {
+            return self.live.gives_up;
+        }
         let stamp = [wanted, self.next_held()].into_iter().flatten().min()?;
         if self.admission.live {
             Some(stamp + self.admission.lateness)
@@ -333,9 +363,24 @@ impl Intake {
         self.sorter.is_some()
     }
 
-    pub(crate) fn restore(&mut self, order: Order) {
+    pub(crate) fn restore(&mut self, order: Order, live: Option<LiveState>) {
         self.skip = order.sorted;
         self.order = order;
+        match live {
+            Some(live) => self.live = live,
+            // A held tuple's place was then its stamp, and version 1 of the checkpoint has it only in the heap's key.
+            None => self.move_held(|place, _| (place, place)),
+        }
+    }
+
+    /// Gives each held tuple a new place and stamp.
+    fn move_held(&mut self, moved: impl Fn(i64, i64) -> (i64, i64)) {
+        let held = self.order.held.drain().map(|Reverse((place, number, mut bytes))| {
+            let (place, ts) = moved(place, Tuple::new(&bytes).ts());
+            restamp(&mut bytes, ts);
+            Reverse((place, number, bytes))
+        });
+        self.order.held = held.collect();
     }
 
     /// The wall clock has stepped. What is held was stamped by the old one, and moves with it if this clock `follows`.
@@ -345,8 +390,8 @@ impl Intake {
         if follows {
             shift(&mut self.order.clock);
             shift(&mut self.order.newest);
-            self.order.held =
-                self.order.held.drain().map(|Reverse((ts, rank, bytes))| Reverse((ts + delta, rank, bytes))).collect();
+            self.move_held(|place, ts| (place + delta, ts + delta));
+            self.live.step(delta);
         }
     }
 }

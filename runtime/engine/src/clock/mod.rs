@@ -1,5 +1,13 @@
-//! Time: the arrival clock, the stamp and the place in order that each record gets, and steps of the wall clock.
+//! Time: the arrival clock, the stamp and the place that each record gets, late tuples, downtime, and steps of the wall
+//! clock. `docs/time.md` has the model.
 
 pub(crate) mod arrival;
+pub(crate) mod downtime;
 pub(crate) mod intake;
+pub(crate) mod key_times;
+pub(crate) mod live;
+pub(crate) mod reorder;
+pub(crate) mod runner;
+pub(crate) mod stamps;
 pub(crate) mod step;
+pub(crate) mod timeline;

@@ -31,6 +31,14 @@ impl Manager {
                 time::duration_text(delta.abs() / 1000 * 1000)
             ));
         }
+        for at in (0..stage.nodes.len()).filter(|&at| steps[at]) {
+            stage.with(at, |core, down| {
+                if let Work::Operator(runner, out) = &mut core.work {
+                    runner.flush(out)?;
+                }
+                core.settle(down)
+            });
+        }
         // Consumers go first, so that what a producer emits on the step finds them on the new time.
         for at in (0..stage.nodes.len()).rev() {
             let mut merge = stage.nodes[at].merge.take();
@@ -52,9 +60,9 @@ impl Manager {
                 if steps[at] {
                     merge.iter_mut().for_each(|merge| merge.step(delta));
                     core.outlets.progress.clock = core.outlets.progress.clock.shifted(delta);
-                    if let Work::Operator(task, out) = &mut core.work {
+                    if let Work::Operator(runner, out) = &mut core.work {
                         out.clock = out.clock.shifted(delta);
-                        task.step(delta, out)?;
+                        runner.step(delta, out)?;
                     }
                 }
                 core.settle(down)

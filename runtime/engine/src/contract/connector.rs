@@ -13,6 +13,8 @@ pub struct Admission {
     pub live: bool,
     /// Records are put in order within this many milliseconds.
     pub lateness: i64,
+    /// On the arrival clock: windows close this many milliseconds after their end.
+    pub grace: i64,
     /// The whole input is sorted, stably and in bounded memory.
     pub sort: bool,
     /// A clock that follows the data runs on after this many milliseconds of silence.
@@ -46,6 +48,12 @@ pub trait Source: Send + 'static {
     /// Whether its input cannot be read again. With a state folder, such a source is journalled, as is any on the arrival
     /// clock. Asked after `open`.
     fn is_fleeting(&self) -> bool {
+        false
+    }
+
+    /// Whether its peer keeps the input while it is not listening. After a restart, its clock then stands still until it has
+    /// [caught up](Intake::caught_up). Asked after `open`.
+    fn peer_keeps_input(&self) -> bool {
         false
     }
 

@@ -2,7 +2,7 @@
 
 use crate::disk::Disk;
 use crate::state::StateFolder;
-use crate::{ArrivalClock, Health, Reporter};
+use crate::{ArrivalClock, Health, Reporter, Timeline};
 use parking_lot::Mutex;
 use std::any::{Any, TypeId};
 use std::collections::HashMap;
@@ -19,6 +19,8 @@ pub struct Context {
     pub waker: Waker,
     /// The network's arrival clock. It is for connectors: an operator's time is its input's.
     pub clock: Arc<ArrivalClock>,
+    /// The clocks of the sources above it.
+    pub timeline: Timeline,
     /// What the manager's operators share.
     pub services: Services,
     /// Set once the run is stopping or has failed. Whoever waits for a peer must then give up.

@@ -5,15 +5,16 @@ use crate::tuple::Tuple;
 use crate::{Context, Output, Reporter, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use std::ops::Range;
 
 /// How an operator depends on time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Timing {
     /// It takes late tuples like any other, and what it makes of them is late too.
     Ignores,
-    /// Late tuples are set aside for it. Its timers are deadlines: those beyond the final clock never fire.
+    /// It takes late tuples only as its [`LatePolicy`](crate::LatePolicy) says. Its timers are deadlines: those beyond the final clock never fire.
     Deadlines,
-    /// Late tuples are set aside for it. Its timers close windows: when the input ends, they all fire.
+    /// As `Deadlines`, but its timers close windows: when the input ends, they all fire.
     Windows,
 }
 
@@ -85,6 +86,20 @@ pub trait Operator: Send + 'static {
     /// they had left. An operator that holds times, or follows the calendar, does more.
     fn step(&mut self, delta: i64, table: &mut Table<Self::State>, out: &mut Output) -> Result<()> {
         table.shift_timers(delta);
+        Ok(())
+    }
+
+    /// Whether a late tuple would give a right answer. Asked on a live stream, if its [`LatePolicy`](crate::LatePolicy) says so.
+    fn takes_late(&mut self, input: usize, tuple: Tuple<'_>, table: &Table<Self::State>, out: &Output) -> bool {
+        false
+    }
+
+    /// The clock has reached the start of a time in which the network was not running. What peers kept of that time follows,
+    /// in order with the timers that fell due in it. Until its end, [`Output::present`] is that end.
+    fn downtime(&mut self, span: Range<i64>, table: &mut Table<Self::State>) {}
+
+    /// A signal has ended the input at [`Output::now`]. What it emits here causes no command.
+    fn interrupt(&mut self, table: &mut Table<Self::State>, out: &mut Output) -> Result<()> {
         Ok(())
     }
 

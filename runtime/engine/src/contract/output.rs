@@ -2,7 +2,7 @@
 
 use crate::report::Reporter;
 use crate::tuple::{Batch, Late, Origin, Tuple, Tuples, Writer};
-use crate::{Clock, Result, Schema, time};
+use crate::{Clock, Result, Schema, Timeline, time};
 
 /// An operator's outputs, and its view of time.
 pub struct Output {
@@ -12,6 +12,9 @@ pub struct Output {
     pub(crate) now: i64,
     pub(crate) clock: Clock,
     pub(crate) final_clock: Option<i64>,
+    pub(crate) timeline: Timeline,
+    /// The end of the last downtime that the clock has entered.
+    pub(crate) resumed: i64,
     /// The mark of the tuple being handled, if it is late.
     pub(crate) late: Option<Late>,
     /// How many bytes a batch holds before it is sent on.
@@ -22,7 +25,7 @@ pub struct Output {
 }
 
 impl Output {
-    pub(crate) fn new(schemas: Vec<Schema>, batch_bytes: usize, reporter: Reporter) -> Self {
+    pub(crate) fn new(schemas: Vec<Schema>, timeline: Timeline, batch_bytes: usize, reporter: Reporter) -> Self {
         let batches = vec![Batch::default(); schemas.len()];
         Self {
             batches,
@@ -30,6 +33,8 @@ impl Output {
             now: time::MIN,
             clock: Clock::START,
             final_clock: None,
+            timeline,
+            resumed: time::MIN,
             late: None,
             batch_bytes,
             full: false,
@@ -55,10 +60,23 @@ impl Output {
         self.final_clock
     }
 
-    /// Whether the tuple being handled is late.
+    /// The clocks of the sources above the operator.
+    #[inline]
+    pub fn timeline(&self) -> Timeline {
+        self.timeline
+    }
+
+    /// The time up to which the stream is known to be past. It is later than [`now`](Self::now) for a late tuple, and while
+    /// the network catches up after downtime. Whatever repeats should skip to here, so that a gap causes no flood.
+    #[inline]
+    pub fn present(&self) -> i64 {
+        self.clock.ms().max(self.resumed)
+    }
+
+    /// Whether the stamp of the tuple being handled differs from its place in the stream, which is the [`clock`](Self::clock).
     #[inline]
     pub fn is_late(&self) -> bool {
-        self.late.is_some()
+        self.late.as_ref().is_some_and(|late| late.clock != self.now)
     }
 
     /// How many tuples wait in the queues just before and after this operator. It differs from run to run.
@@ -116,7 +134,7 @@ impl Output {
     /// Starts a tuple with a `ts` of at most [`now`](Self::now). An earlier one is late.
     pub fn emit_at(&mut self, output: usize, ts: i64) -> Writer<'_> {
         if ts < self.now && self.late.is_none() {
-            self.batches[output].mark_next(Late { clock: self.now, origin: None });
+            self.batches[output].mark_next(Late::at(self.now));
         }
         let ts = ts.min(self.now);
         let (batch, schema) = self.batch(output);
@@ -138,6 +156,11 @@ impl Output {
                 reason,
             ),
         }
+    }
+
+    /// How many tuples wait to be sent on.
+    pub(crate) fn pending(&self) -> usize {
+        self.batches.iter().map(Batch::len).sum()
     }
 
     /// Warnings and counters.

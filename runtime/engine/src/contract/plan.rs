@@ -1,6 +1,8 @@
 //! What a declaration makes of its arguments.
 
+use crate::LatePolicy;
 use crate::flow::driver::{Driver, Task};
+use crate::tuple::Key;
 use crate::{
     Admission, Field, Operator, Partitioning, Properties, ResourceUse, Schema, Sink, Source, StateScope, Type,
 };
@@ -20,6 +22,8 @@ pub struct Plan {
     pub(crate) body: Body,
     pub(crate) outputs: Vec<Schema>,
     pub(crate) properties: Properties,
+    /// Under [`LatePolicy::NewestOfKey`], the key in each input.
+    pub(crate) keys: Vec<Key>,
 }
 
 impl Plan {
@@ -27,19 +31,25 @@ impl Plan {
     pub fn operator(operator: impl Operator, outputs: impl IntoIterator<Item = Schema>) -> Self {
         let properties = Properties { timing: operator.timing(), ..Properties::default() };
         let body = Body::Operator(Box::new(Driver::new(operator)));
-        Self { body, outputs: outputs.into_iter().collect(), properties }
+        Self { body, outputs: outputs.into_iter().collect(), properties, keys: Vec::new() }
     }
 
     /// A source of tuples of this schema. One that has an input gets no tuples from it: it reads what that operator
     /// [`stores`](Self::stores), at its own pace.
     pub fn source(source: impl Source, schema: Schema, admission: Admission) -> Self {
         let body = Body::Source(Box::new(source), admission);
-        Self { body, outputs: vec![schema], properties: Properties::default() }.unpartitioned(LOCAL_SOURCE)
+        Self { body, outputs: vec![schema], properties: Properties::default(), keys: Vec::new() }
+            .unpartitioned(LOCAL_SOURCE)
     }
 
     /// A sink. Several inputs must have one schema, and are merged by time.
     pub fn sink(sink: impl Sink) -> Self {
-        let plan = Self { body: Body::Sink(Box::new(sink)), outputs: Vec::new(), properties: Properties::default() };
+        let plan = Self {
+            body: Body::Sink(Box::new(sink)),
+            outputs: Vec::new(),
+            properties: Properties::default(),
+            keys: Vec::new(),
+        };
         plan.has_side_effects().unpartitioned(LOCAL_SINK)
     }
 
@@ -52,6 +62,26 @@ impl Plan {
     /// Says that all its state is kept for each value of `by:`. `made` are the fields of its output that it fills itself.
     pub fn keyed(mut self, made: &'static [&'static str]) -> Self {
         self.properties.partitioning = Partitioning::Keyed(made);
+        self.late_tuples(LatePolicy::NewestOfKey)
+    }
+
+    /// Says what it does with the late tuples of a live stream. [`keyed`](Self::keyed) sets this too, so it goes first.
+    pub fn late_tuples(mut self, policy: LatePolicy) -> Self {
+        self.properties.late_policy = policy;
+        self
+    }
+
+    /// Under [`LatePolicy::NewestOfKey`], gives each value of a finer key than `by:` its own line of time. It is for an
+    /// operator with one input and no timers.
+    pub fn newest_of(mut self, key: Key) -> Self {
+        self.keys = vec![key];
+        self
+    }
+
+    /// Says that this sink's tuples are commands. It is not given those whose cause was more than `age` milliseconds old when
+    /// it was read, nor those of a window that a signal cut short.
+    pub fn commands(mut self, age: i64) -> Self {
+        self.properties.command_age = Some(age);
         self
     }
 

@@ -27,11 +27,30 @@ pub enum StateScope {
     NamedFields,
 }
 
+/// What an operator that depends on time can do with a late tuple of a live stream. Those that it cannot use are rejects.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LatePolicy {
+    /// Time never goes back for it. A tuple that is late by less than a command's age is handled as if it were recent.
+    AsIfRecent,
+    /// The rows of its table are those of `by:`, and no key affects another. So each key has its own line of time, on which a
+    /// tuple is news if it is the key's newest.
+    NewestOfKey,
+    /// It decides for each, in [`takes_late`](crate::Operator::takes_late).
+    Asks,
+    /// It emits only when a window closes, so it runs a little behind the clock and gets its tuples sorted. For those that are
+    /// later still, it is asked.
+    SortsThenAsks,
+}
+
 /// The properties of one checked operator. A [`Plan`](crate::Plan)'s methods set them.
 #[derive(Clone, Debug)]
 pub struct Properties {
     /// How it depends on time.
     pub timing: Timing,
+    /// What it does with late tuples.
+    pub late_policy: LatePolicy,
+    /// For a sink of commands: the greatest age in milliseconds of the input that may cause one.
+    pub command_age: Option<i64>,
     /// The fields of its `by:`.
     pub key: Vec<String>,
     /// Whether it can run once for each partition.
@@ -63,6 +82,8 @@ impl Default for Properties {
     fn default() -> Self {
         Self {
             timing: Timing::Ignores,
+            late_policy: LatePolicy::AsIfRecent,
+            command_age: None,
             key: Vec::new(),
             partitioning: Partitioning::Whole("dsm does not know it to treat each key apart"),
             has_side_effects: false,

@@ -31,7 +31,7 @@ impl Cut {
                 Err(RecvTimeoutError::Disconnected) => return Err(Error::new(format!("{} has failed", shown(name)))),
             };
             head.work = SavedWork::Sink(position);
-            self.checkpoint.operators.entry(name.clone()).or_default().head = postcard::to_stdvec(head)?;
+            self.checkpoint.operators.entry(name.clone()).or_default().head = head.encode()?;
             self.sinks.pop();
         }
         Ok(None)
@@ -83,7 +83,7 @@ impl Manager {
             let (head, mut saved) = node.save(whole).map_err(|error| error.context(shown(&name)))?;
             match &mut node.core.work {
                 Work::Sink(sink, ..) => cut.sinks.push((name.clone(), head, sink.prepare())),
-                _ => saved.head = postcard::to_stdvec(&head)?,
+                _ => saved.head = head.encode()?,
             }
             cut.checkpoint.operators.insert(name, saved);
         }

@@ -4,7 +4,7 @@
 
 use crate::Intake;
 use crate::disk::Format;
-use crate::tuple::{Origin, Tuple};
+use crate::tuple::{Freshness, Late, Origin, Tuple, restamp};
 use crate::{Context, Error, Result, Schema, time};
 use crate::{Ledger, Position};
 use parking_lot::Mutex;
@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
 use std::sync::Arc;
 
-const FORMAT: Format = Format { name: "journal", magic: *b"dsm-jrnl", version: 1 };
+const FORMAT: Format = Format { name: "journal", magic: *b"dsm-jrnl", version: 2 };
 const MAX_BYTES: u64 = 1 << 30;
 
 #[derive(Serialize, Deserialize)]
@@ -29,7 +29,7 @@ impl<'a> Record<'a> {
     /// Refuses times that no clock can show.
     pub fn parse(bytes: &'a [u8]) -> Result<Self> {
         let record: Self = postcard::from_bytes(bytes).map_err(|_| garbled())?;
-        let (Entry::Poll { clock: ms, .. } | Entry::Step(ms)) = record.entry;
+        let (Entry::Poll { clock: ms, .. } | Entry::Step(ms) | Entry::Downtime { from: ms, .. }) = record.entry;
         let is_sound = |ms: i64| ms.unsigned_abs() <= 4 * time::MAX as u64;
         if is_sound(ms) && is_sound(record.now) { Ok(record) } else { Err(garbled()) }
     }
@@ -41,6 +41,8 @@ pub(crate) enum Entry<'a> {
     Poll { source: u32, clock: i64, position: &'a [u8], log: &'a [u8] },
     /// A step of the wall clock.
     Step(i64),
+    /// The network was down from this time until the record's. After a `restart`, sources catch up with their peers.
+    Downtime { from: i64, restart: bool },
 }
 
 /// What a source has told its intake during one poll.
@@ -51,6 +53,10 @@ impl PollLog {
     const TUPLE: u8 = 0;
     const ADVANCE: u8 = 1;
     const STATUS: u8 = 2;
+    /// A tuple on the arrival clock, with the stamp, place and freshness that it was given.
+    const PLACED: u8 = 3;
+    const CAUGHT_UP: u8 = 4;
+    const GAVE_UP: u8 = 5;
 
     #[inline(never)]
     pub fn tuple(&mut self, tuple: Tuple<'_>) {
@@ -67,28 +73,61 @@ impl PollLog {
         self.0.extend([Self::STATUS, connected.into()]);
     }
 
+    pub fn placed(&mut self, tuple: Tuple<'_>, ts: i64, mark: &Late) {
+        self.0.push(Self::PLACED);
+        // The longest encoding of two numbers and a tag has 21 bytes.
+        let mut buffer = [0; 24];
+        if let Ok(encoded) = postcard::to_slice(&(mark.clock - ts, mark.freshness), &mut buffer) {
+            self.0.extend_from_slice(encoded);
+        }
+        let start = self.0.len();
+        self.0.extend_from_slice(tuple.bytes());
+        restamp(&mut self.0[start..], ts);
+    }
+
+    pub fn caught_up(&mut self) {
+        self.0.push(Self::CAUGHT_UP);
+    }
+
+    pub fn gave_up(&mut self) {
+        self.0.push(Self::GAVE_UP);
+    }
+
     /// Tells it all to an intake again.
     pub fn play(mut log: &[u8], schema: &Schema, intake: &mut Intake, source: &str) -> Result<()> {
-        while let Some((&tag, rest)) = log.split_first() {
-            let length = match tag {
-                Self::TUPLE => u32::from_le_bytes(*rest.first_chunk().ok_or_else(garbled)?) as usize,
-                Self::ADVANCE => 8,
-                _ => 1,
-            };
-            let (body, rest) = rest.split_at_checked(length).ok_or_else(garbled)?;
-            match (tag, body) {
-                (Self::TUPLE, _) => {
-                    let tuple = Tuple::checked(body, schema).map_err(|_| garbled())?;
+        while let Some(&tag) = log.split_off_first() {
+            match tag {
+                Self::TUPLE => {
+                    let tuple = take_tuple(&mut log, schema)?;
                     intake.admit(tuple, || Origin { source: source.into(), ..Origin::default() })?;
                 }
-                (Self::ADVANCE, _) => intake.advance(i64::from_le_bytes(*body.first_chunk().ok_or_else(garbled)?)),
-                (Self::STATUS, [connected]) => intake.change_status(*connected == 1),
+                Self::ADVANCE => {
+                    let (ts, rest) = log.split_first_chunk().ok_or_else(garbled)?;
+                    intake.advance(i64::from_le_bytes(*ts));
+                    log = rest;
+                }
+                Self::STATUS => intake.change_status(*log.split_off_first().ok_or_else(garbled)? == 1),
+                Self::PLACED => {
+                    let ((behind, freshness), rest): ((i64, Freshness), _) =
+                        postcard::take_from_bytes(log).map_err(|_| garbled())?;
+                    log = rest;
+                    let tuple = take_tuple(&mut log, schema)?;
+                    let place = tuple.ts().checked_add(behind).filter(|place| (time::MIN..=time::MAX).contains(place));
+                    intake.admitted += 1;
+                    intake.place(tuple, tuple.ts(), Late { freshness, ..Late::at(place.ok_or_else(garbled)?) });
+                }
+                Self::CAUGHT_UP => intake.caught_up(),
+                Self::GAVE_UP => intake.end_catching_up(),
                 _ => return Err(garbled()),
             }
-            log = rest;
         }
         Ok(())
     }
+}
+
+fn take_tuple<'a>(log: &mut &'a [u8], schema: &Schema) -> Result<Tuple<'a>> {
+    let length = u32::from_le_bytes(*log.first_chunk().ok_or_else(garbled)?) as usize;
+    Tuple::checked(log.split_off(..length).ok_or_else(garbled)?, schema).map_err(|_| garbled())
 }
 
 fn garbled() -> Error {

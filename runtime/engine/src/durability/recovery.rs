@@ -53,7 +53,16 @@ impl Manager {
     /// be new. It takes no checkpoints by itself.
     pub fn start_from(&mut self, network: &Network, saved: Option<Checkpoint>) -> Result<Option<Change>, Refusal> {
         match saved {
-            Some(saved) => self.go_on(saved, network).map(Some),
+            Some(saved) => {
+                // No tuple may flow before the network knows how long it was down.
+                let was_held = self.is_held();
+                self.hold();
+                let change = self.go_on(saved, network);
+                if !was_held {
+                    self.release();
+                }
+                change.map(Some)
+            }
             None => self.apply(network).map(|_| None),
         }
     }
@@ -74,18 +83,11 @@ impl Manager {
             Err(refusal) if saved.network != *today => return self.salvage(saved, today, &refusal),
             recovered => recovered?,
         };
-        self.keep_clock_from_going_back();
+        let last_moment = self.find_last_moment();
         let mut change = self.apply(today)?;
+        last_moment.into_iter().for_each(|from| self.begin_after_downtime(from, true));
         change.reset.extend(change.kept.extract_if(.., |name| recovered.reset.contains(name)));
         Ok(change)
-    }
-
-    /// A gateway without a battery boots into the past. The arrival clock then starts where it had got to, so that the next
-    /// poll sees an ordinary step back, and timers keep the time that they had left.
-    fn keep_clock_from_going_back(&mut self) {
-        let live = self.nodes.iter().filter_map(|node| node.source()).filter(|driver| driver.intake.admission.live);
-        let reached = live.map(|driver| driver.intake.order.clock + driver.intake.admission.lateness).max();
-        self.shared.clock.step(reached.map_or(0, |reached| (reached - self.shared.clock.now()).max(0)));
     }
 
     /// The saved description no longer starts, as when a file that it names has gone. Today's may not need that file, so it
@@ -117,7 +119,7 @@ impl Manager {
         }
         drop((before, now));
         let mut change = self.change(today, Some(&saved.operators))?;
-        self.keep_clock_from_going_back();
+        self.find_last_moment().into_iter().for_each(|from| self.begin_after_downtime(from, true));
         self.shared
             .report
             .log(&format!("warning: the saved network cannot start, so today's takes over at once: {why}"));

@@ -40,6 +40,7 @@ impl Manager {
             match entry {
                 Entry::Poll { source, clock, position, log } => {
                     let Some(waiting) = owed.find(|waiting| waiting.key == source) else { return Ok(true) };
+                    self.shared.clock.replay(Some(now));
                     stage = stage.take().or_else(|| self.replay_stage());
                     stage.iter_mut().for_each(|stage| {
                         stage.with(waiting.node, |core, down| match &mut core.work {
@@ -57,11 +58,16 @@ impl Manager {
                     self.nodes.extend(stage.into_iter().flat_map(|stage| stage.nodes));
                     self.shift(delta);
                 }
-                Entry::Step(_) => {}
+                Entry::Downtime { from, restart } if is_first && owed.next().is_some() => {
+                    self.nodes.extend(stage.take().into_iter().flat_map(|stage| stage.nodes));
+                    self.tell_of_downtime(from..now, restart);
+                }
+                Entry::Step(_) | Entry::Downtime { .. } => {}
             }
             Ok(self.shared.failure.lock().is_none())
         });
         self.nodes.extend(stage.into_iter().flat_map(|stage| stage.nodes));
+        self.shared.clock.replay(None);
         if let Err(error) = outcome {
             self.shared.failure.lock().get_or_insert(error);
         }

@@ -1,11 +1,14 @@
 //! A node's state, as a checkpoint holds it. A change to these types is a new version of the checkpoint format.
 
+use crate::clock::live::LiveState;
+use crate::clock::runner::SavedRunner;
 use crate::flow::merge::{Lane, Merge, SavedMerge};
 use crate::flow::node::{Node, Work};
 use crate::flow::outlet::Progress;
 use crate::flow::source::SavedSource;
 use crate::manager::shared::guarded;
 use crate::state::{Part, Saved, Version};
+use crate::tuple::Freshness;
 use crate::{Clock, Error, Result};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
@@ -20,6 +23,18 @@ pub(crate) struct Head {
     progress: Progress,
     merge: Option<SavedMerge>,
     pub work: SavedWork,
+    #[serde(skip)]
+    live: LivePart,
+}
+
+/// What a node on the arrival clock adds. It follows the head's other bytes, and is left out if it is empty, as it always is in
+/// version 1 of the checkpoint.
+#[derive(Default, Serialize, Deserialize)]
+struct LivePart {
+    /// That of the marked tuples in the merge.
+    freshness: Vec<Freshness>,
+    runner: Option<SavedRunner>,
+    source: Option<LiveState>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -39,6 +54,21 @@ pub(crate) enum Restored {
 }
 
 impl Head {
+    pub fn encode(&self) -> Result<Vec<u8>> {
+        let bytes = postcard::to_stdvec(self)?;
+        let LivePart { freshness, runner, source } = &self.live;
+        let is_empty = freshness.iter().all(|it| *it == Freshness::NEW) && runner.is_none() && source.is_none();
+        Ok(if is_empty { bytes } else { postcard::to_extend(&self.live, bytes)? })
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self> {
+        let (mut head, rest): (Self, _) = postcard::take_from_bytes(bytes)?;
+        if !rest.is_empty() {
+            head.live = postcard::from_bytes(rest)?;
+        }
+        Ok(head)
+    }
+
     /// Brings it, and its table, to today's version.
     fn upgrade<'a>(&mut self, saved: &'a Saved, today: Version) -> Result<Cow<'a, Saved>> {
         let (from, mut saved) = (self.version, Cow::Borrowed(saved));
@@ -63,37 +93,54 @@ impl Node {
     /// Its state. A sink's position is filled in later.
     pub fn save(&mut self, whole: bool) -> Result<(Head, Saved)> {
         let no_table = Saved { whole, ..Saved::default() };
+        let mut live = LivePart::default();
         let (work, saved) = guarded(|| match &mut self.core.work {
-            Work::Operator(task, out) => task
-                .save(whole)
-                .map(|mut saved| (SavedWork::Operator(out.clock, std::mem::take(&mut saved.head)), saved)),
-            Work::Source(driver) => Ok((SavedWork::Source(driver.save()?), no_table)),
+            Work::Operator(runner, out) => {
+                let (mut saved, part) = runner.save(whole, out)?;
+                live.runner = part;
+                Ok((SavedWork::Operator(out.clock, std::mem::take(&mut saved.head)), saved))
+            }
+            Work::Source(driver) => {
+                live.source = driver.intake.admission.live.then(|| driver.intake.live.clone());
+                Ok((SavedWork::Source(driver.save()?), no_table))
+            }
             Work::Sink(..) => Ok((SavedWork::Sink(Vec::new()), no_table)),
         })?;
         let (merge, info) = (self.merge.as_mut().map(Merge::save).transpose()?, &self.core.info);
+        live.freshness = merge.iter().flat_map(SavedMerge::freshness).collect();
         let progress = self.core.outlets.progress;
-        Ok((Head { version: info.version.number, outside: info.outside, progress, merge, work }, saved))
+        Ok((Head { version: info.version.number, outside: info.outside, progress, merge, work, live }, saved))
     }
 
     /// Takes a saved state back.
     pub fn restore(&mut self, mut head: Head, saved: &Saved, merge_bytes: usize) -> Result<Restored> {
-        if let Some(saved) = head.merge.take() {
-            self.merge.get_or_insert_with(|| Merge::new(vec![Lane::new(merge_bytes)], &[])).restore(saved)?;
+        if let Some(mut saved) = head.merge.take() {
+            saved.restore_freshness(std::mem::take(&mut head.live.freshness));
+            self.merge.get_or_insert_with(|| Merge::new(vec![Lane::new(merge_bytes)], &[], &[])).restore(saved)?;
         }
         if head.outside != self.info().outside {
             return Ok(Restored::Reset);
         }
         self.core.outlets.progress = head.progress;
         guarded(|| {
-            let saved = head.upgrade(saved, self.info().version)?;
+            let own_rows = match (&mut self.core.work, head.live.runner.take()) {
+                (Work::Operator(runner, out), Some(part)) => runner.restore(part, saved, out)?,
+                _ => None,
+            };
+            let saved = head.upgrade(own_rows.as_ref().unwrap_or(saved), self.info().version)?;
             match (&mut self.core.work, head.work) {
-                (Work::Operator(task, out), SavedWork::Operator(clock, own)) => {
+                (Work::Operator(runner, out), SavedWork::Operator(clock, own)) => {
                     (out.clock, out.final_clock) = (clock, head.progress.end);
-                    task.restore(&own, &saved)?;
-                    task.report(out);
+                    runner.task.restore(&own, &saved)?;
+                    runner.task.report(out);
                 }
                 (Work::Source(driver), SavedWork::Source(source)) => {
-                    if driver.restore(source, head.progress.closed, &self.core.info.context.reporter)? {
+                    if driver.restore(
+                        source,
+                        head.live.source,
+                        head.progress.closed,
+                        &self.core.info.context.reporter,
+                    )? {
                         self.reopen();
                     }
                 }

@@ -6,6 +6,7 @@ use crate::state::{NO_ROW, Saved, Table};
 use crate::tuple::{Late, Tuple, Tuples};
 use crate::{Clock, Context, Operator, Output, Result, Schema, Timing, time};
 use serde_json::json;
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// How many keys `inspect` lists.
@@ -20,20 +21,54 @@ pub(crate) trait Task: Send {
     fn set_limit(&mut self, keys: usize);
     /// Takes tuples from the front of a run, and gives how many.
     fn run(&mut self, input: usize, schema: &Schema, tuples: &mut Tuples<'_>, out: &mut Output) -> Result<u64>;
-    /// Takes a late tuple. The clock has been moved to its mark.
+    /// Takes a marked tuple where late ones are not expected. The clock has been moved to its mark.
     fn late(&mut self, input: usize, schema: &Schema, tuple: Tuple<'_>, late: Late, out: &mut Output) -> Result<()>;
     /// Fires the timers up to `to`, and moves the clock there. Gives whether it got there.
     fn advance(&mut self, to: Clock, out: &mut Output) -> Result<bool>;
+    /// Hands a tuple to the operator as it is, with this mark on all that it emits. No timer fires, and the clock stays.
+    fn handle(&mut self, input: usize, tuple: Tuple<'_>, mark: Option<Late>, out: &mut Output) -> Result<()>;
+    fn takes_late(&mut self, input: usize, tuple: Tuple<'_>, out: &Output) -> bool;
+    /// A key's timer, which is [`Clock::NEVER`] if it is not set. None if the key has no row.
+    fn timer_of(&self, key: &[u8]) -> Option<Clock>;
+    fn set_timer_of(&mut self, key: &[u8], at: Clock);
+    /// The timer that is due first, with its key.
+    fn first_timer(&mut self) -> Option<(Clock, &[u8])>;
+    /// Fires one key's timer at [`Output::now`]. The clock stays.
+    fn fire(&mut self, key: &[u8], out: &mut Output) -> Result<()>;
+    fn downtime(&mut self, span: Range<i64>);
+    fn interrupt(&mut self, out: &mut Output) -> Result<()>;
     fn settled(&mut self, out: &Output);
     fn finish(&mut self, out: &mut Output) -> Result<()>;
     fn step(&mut self, delta: i64, out: &mut Output) -> Result<()>;
-    fn next_timer(&mut self) -> Option<Clock>;
+    fn next_timer(&mut self) -> Option<Clock> {
+        self.first_timer().map(|(due, _)| due)
+    }
     /// Brings the gauges up to date, and warns of evictions.
     fn report(&mut self, out: &Output);
     /// Its table, with the operator's own bytes as the head.
     fn save(&mut self, whole: bool) -> Result<Saved>;
     fn restore(&mut self, own: &[u8], saved: &Saved) -> Result<()>;
     fn inspect(&mut self) -> serde_json::Value;
+}
+
+/// Sets aside a tuple that is too late for its operator.
+#[cold]
+pub(crate) fn reject_late(tuple: Tuple<'_>, schema: &Schema, late: Late, out: &mut Output) -> Result<()> {
+    out.reporter.count("late", 1);
+    let advice = match out.timeline.expects_late_tuples() {
+        true => "later tuples or deadlines have been acted on, which `lateness:` on the source would put off",
+        false => "give the source `lateness:` or `sort: true`",
+    };
+    let reason = format!(
+        "late for `{}`: {} is {} behind the clock; {advice}",
+        out.reporter.name(),
+        time::to_iso(tuple.ts()),
+        time::duration_text(late.clock - tuple.ts())
+    );
+    out.late = Some(late);
+    let result = out.reject(tuple, schema, &reason);
+    out.late = None;
+    result
 }
 
 pub(crate) struct Driver<O: Operator> {
@@ -92,8 +127,8 @@ impl<O: Operator> Task for Driver<O> {
                 break;
             }
             if ts < out.clock.ms() {
-                // Only an input that was linked while the network ran can be behind.
-                self.late(input, schema, tuple, Late { clock: out.clock.ms(), origin: None }, out)?;
+                // Only an input that was linked while the network ran, or that a merge passed over, can be behind.
+                self.late(input, schema, tuple, Late::at(out.clock.ms()), out)?;
             } else if O::ONLY_SELECTS {
                 count += out.pass_selected(
                     &mut rest,
@@ -121,22 +156,48 @@ impl<O: Operator> Task for Driver<O> {
         out: &mut Output,
     ) -> Result<()> {
         late.clock = late.clock.max(out.clock.ms());
-        let behind = late.clock - tuple.ts();
-        (out.now, out.late) = (tuple.ts(), Some(late));
-        let result = if self.timing == Timing::Ignores {
-            self.operator.tuple(input, tuple, &mut self.table, out)
+        if self.timing == Timing::Ignores || tuple.ts() >= late.clock {
+            self.handle(input, tuple, Some(late), out)
         } else {
-            out.reporter.count("late", 1);
-            let reason = format!(
-                "late for `{}`: {} is {} behind the clock; give the source `lateness:` or `sort: true`",
-                out.reporter.name(),
-                time::to_iso(tuple.ts()),
-                time::duration_text(behind)
-            );
-            out.reject(tuple, schema, &reason)
-        };
+            reject_late(tuple, schema, late, out)
+        }
+    }
+
+    #[inline(never)]
+    fn handle(&mut self, input: usize, tuple: Tuple<'_>, mark: Option<Late>, out: &mut Output) -> Result<()> {
+        out.now = tuple.ts();
+        out.late = mark;
+        let result = self.operator.tuple(input, tuple, &mut self.table, out);
         out.late = None;
         result
+    }
+
+    fn takes_late(&mut self, input: usize, tuple: Tuple<'_>, out: &Output) -> bool {
+        self.operator.takes_late(input, tuple, &self.table, out)
+    }
+
+    fn timer_of(&self, key: &[u8]) -> Option<Clock> {
+        self.table.find(key).map(|id| self.table.timer(id).unwrap_or(Clock::NEVER))
+    }
+
+    fn set_timer_of(&mut self, key: &[u8], at: Clock) {
+        if let Some(id) = self.table.find(key) {
+            self.table.set_timer(id, at);
+        }
+    }
+
+    fn fire(&mut self, key: &[u8], out: &mut Output) -> Result<()> {
+        let Some(id) = self.table.find(key) else { return Ok(()) };
+        self.table.clear_timer(id);
+        self.operator.timer(id, &mut self.table, out)
+    }
+
+    fn downtime(&mut self, span: Range<i64>) {
+        self.operator.downtime(span, &mut self.table);
+    }
+
+    fn interrupt(&mut self, out: &mut Output) -> Result<()> {
+        self.operator.interrupt(&mut self.table, out)
     }
 
     #[inline(never)]
@@ -179,8 +240,8 @@ impl<O: Operator> Task for Driver<O> {
         self.operator.step(delta, &mut self.table, out)
     }
 
-    fn next_timer(&mut self) -> Option<Clock> {
-        self.table.first_timer().map(|(due, _)| due)
+    fn first_timer(&mut self) -> Option<(Clock, &[u8])> {
+        self.table.first_timer().map(|(due, id)| (due, self.table.key(id)))
     }
 
     fn report(&mut self, out: &Output) {

@@ -39,6 +39,8 @@ fn planned(name: String, plan: Plan, inputs: Vec<Input>) -> Planned {
         max_keys: None,
         lookup_table: false,
         takes_turns: false,
+        timeline: Default::default(),
+        live_inputs: Vec::new(),
     }
 }
 

@@ -2,10 +2,12 @@
 //!
 //! A merge takes whatever it is given, so it never blocks a queue: waiting there would deadlock a diamond whose tuples share one
 //! `ts`. It keeps each input in a lane, and releases a tuple once no other lane can bring one that goes before it.
+//!
+//! A live input does not wait for one that follows its data and has gone quiet. What that one brings later may be late.
 
 use crate::flow::queue::Signal;
 use crate::flow::spill::SpillBuffer;
-use crate::tuple::{Batch, Cursor, Segment, Tuple};
+use crate::tuple::{Batch, Cursor, Freshness, Segment, Tuple};
 use crate::{Clock, Result, time};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -24,6 +26,8 @@ pub(crate) struct Lane {
     clock: Clock,
     end: Option<i64>,
     closed: bool,
+    is_live: bool,
+    is_quiet: bool,
 }
 
 impl Lane {
@@ -34,6 +38,8 @@ impl Lane {
             clock: Clock::START,
             end: None,
             closed: false,
+            is_live: false,
+            is_quiet: false,
         }
     }
 
@@ -48,6 +54,11 @@ impl Lane {
         self.head().map_or(if self.closed { Clock::NEVER } else { self.clock }, Clock::before)
     }
 
+    /// Whether a merge with a live input goes on without it.
+    fn is_passed_over(&self) -> bool {
+        self.is_quiet && !self.is_live && self.is_empty()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.buffer.front().is_none()
     }
@@ -58,7 +69,7 @@ impl Lane {
 
     /// Forgets what the producer has said. After a change, every producer says it again.
     pub fn relinked(self) -> Self {
-        Self { clock: Clock::START, end: None, closed: false, ..self }
+        Self { clock: Clock::START, end: None, closed: false, is_quiet: false, ..self }
     }
 
     /// Replaces each tuple by what `write` appends, and moves the marks of late ones by `delta`.
@@ -79,6 +90,20 @@ pub(crate) struct SavedMerge {
     lanes: Vec<(Cursor, Vec<Arc<Batch>>)>,
 }
 
+impl SavedMerge {
+    /// What the encoding of its batches leaves out.
+    pub fn freshness(&self) -> Vec<Freshness> {
+        self.lanes.iter().flat_map(|(_, batches)| batches).flat_map(|batch| batch.freshness()).collect()
+    }
+
+    pub fn restore_freshness(&mut self, saved: Vec<Freshness>) {
+        let mut saved = saved.into_iter();
+        for batch in self.lanes.iter_mut().flat_map(|(_, batches)| batches) {
+            Arc::make_mut(batch).restore_freshness(&mut saved);
+        }
+    }
+}
+
 pub(crate) struct Merge {
     pub lanes: Vec<Lane>,
     /// The lanes in the order in which they go on a tie.
@@ -87,15 +112,18 @@ pub(crate) struct Merge {
     pub first: Clock,
     /// The clock that was last released.
     clock: Clock,
+    /// All its inputs are quiet, and it has said so.
+    is_quiet: bool,
     ended: bool,
     closed: bool,
 }
 
 impl Merge {
-    pub fn new(lanes: Vec<Lane>, sides: &[usize]) -> Self {
+    pub fn new(mut lanes: Vec<Lane>, sides: &[usize], live: &[bool]) -> Self {
+        lanes.iter_mut().zip(live).for_each(|(lane, is_live)| lane.is_live = *is_live);
         let mut order: Vec<usize> = (0..lanes.len()).collect();
         order.sort_by_key(|lane| !sides.contains(lane));
-        Self { lanes, order, first: Clock::NEVER, clock: Clock::START, ended: false, closed: false }
+        Self { lanes, order, first: Clock::NEVER, clock: Clock::START, is_quiet: false, ended: false, closed: false }
     }
 
     /// Gives whether the batch went to disk.
@@ -108,6 +136,7 @@ impl Merge {
         let clock = match signal {
             Signal::Clock(clock) => clock,
             Signal::End(last) => Clock::before(*lane.end.insert(last)),
+            Signal::Quiet(quiet) => return lane.is_quiet = quiet,
             Signal::Close => return lane.closed = true,
         };
         if lane.clock == Clock::START && clock > Clock::START {
@@ -136,8 +165,14 @@ impl Merge {
     /// Releases all that can go, in order.
     pub fn release(&mut self, take: &mut dyn FnMut(Item<'_>)) -> Result<()> {
         let last = self.lanes.iter().try_fold(time::MIN, |last, lane| Some(last.max(lane.end?)));
+        let is_live = self.lanes.iter().any(|lane| lane.is_live && !lane.closed);
+        let is_quiet = self.lanes.iter().all(|lane| lane.is_quiet || lane.closed);
+        if !is_quiet && std::mem::take(&mut self.is_quiet) {
+            take(Item::Signal(Signal::Quiet(false)));
+        }
         loop {
-            let (index, frontier, mut bound) = self.next(Lane::frontier);
+            let (index, frontier, mut bound) =
+                self.next(|lane| if is_live && lane.is_passed_over() { Clock::NEVER } else { lane.frontier() });
             if self.clock == Clock::START && frontier > Clock::START && self.first != Clock::NEVER {
                 self.clock = self.first.min(frontier);
                 take(Item::Signal(Signal::Clock(self.clock)));
@@ -156,6 +191,9 @@ impl Merge {
                 } else if !self.ended && frontier > self.clock {
                     self.clock = frontier;
                     take(Item::Signal(Signal::Clock(frontier)));
+                }
+                if is_quiet && !std::mem::replace(&mut self.is_quiet, true) {
+                    take(Item::Signal(Signal::Quiet(true)));
                 }
                 return Ok(());
             }

@@ -3,6 +3,7 @@
 //! Each operator is a `Node`. A `Stage` is a thread that runs some nodes, and hands batches from one to the next by a call.
 //! `Queue`s join stages.
 
+pub(crate) mod commands;
 pub(crate) mod driver;
 pub(crate) mod flow_control;
 pub(crate) mod hidden;

@@ -2,8 +2,9 @@
 
 use crate::Intake;
 use crate::check::Planned;
+use crate::clock::runner::Runner;
 use crate::contract::plan::{Body, print_schema, status_schema};
-use crate::flow::driver::Task;
+use crate::flow::commands;
 use crate::flow::merge::{Item, Lane, Merge};
 use crate::flow::outlet::{BatchPool, Downstream, Outlets, Taps};
 use crate::flow::queue::{Message, Signal};
@@ -14,7 +15,7 @@ use crate::flow::turns;
 use crate::manager::shared::{Shared, guarded};
 use crate::state::Version;
 use crate::tuple::{Batch, Cursor, Segment};
-use crate::{Clock, Context, Input, Output, Reporter, Result, Schema, Services, Timing, Waker};
+use crate::{Clock, Context, Input, Output, Reporter, Result, Schema, Services, Timing, Waker, time};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed, Ordering::SeqCst};
@@ -33,6 +34,10 @@ pub(crate) struct NodeInfo {
     /// The outputs that users see.
     pub outputs: Vec<Schema>,
     pub sides: Vec<usize>,
+    /// Whether each input runs on the arrival clock.
+    pub live_inputs: Vec<bool>,
+    /// See [`Properties::command_age`](crate::Properties::command_age).
+    pub command_age: Option<i64>,
     pub own_thread: bool,
     pub prints: bool,
     /// It runs queries or foreign code, which may need a deep stack.
@@ -50,7 +55,7 @@ pub(crate) struct NodeInfo {
 }
 
 pub(crate) enum Work {
-    Operator(Box<dyn Task>, Output),
+    Operator(Box<Runner>, Output),
     Source(Box<SourceDriver>),
     /// With the tuples that a merge has released to it.
     Sink(SinkDriver, Batch, BatchPool),
@@ -86,6 +91,8 @@ impl Node {
             max_keys,
             lookup_table,
             takes_turns,
+            timeline,
+            live_inputs,
         } = planned;
         let (reporter, tuning) = (Reporter::new(&name, shared.report.clone()), &shared.options.tuning);
         let mut schemas = plan.outputs.clone();
@@ -94,7 +101,11 @@ impl Node {
         let work = match plan.body {
             Body::Operator(task) => {
                 schemas.extend(properties.prints.then(print_schema));
-                Work::Operator(task, Output::new(schemas.clone(), tuning.batch_bytes, reporter.clone()))
+                let keys = input_schemas.iter().cloned().zip(plan.keys).collect();
+                Work::Operator(
+                    Runner::new(task, properties.late_policy, keys).into(),
+                    Output::new(schemas.clone(), timeline, tuning.batch_bytes, reporter.clone()),
+                )
             }
             Body::Source(source, admission) => {
                 schemas.push(status_schema());
@@ -109,8 +120,9 @@ impl Node {
             }
         };
         let outlets = Outlets::new(&schemas, plan.outputs.len(), reporter.clone());
-        let merge = (inputs.len() > 1)
-            .then(|| Merge::new(inputs.iter().map(|_| Lane::new(tuning.merge_bytes)).collect(), &properties.sides));
+        let merge = (inputs.len() > 1).then(|| {
+            Merge::new(inputs.iter().map(|_| Lane::new(tuning.merge_bytes)).collect(), &properties.sides, &live_inputs)
+        });
         let info = NodeInfo {
             name,
             adapts: fingerprint.split(' ').next().filter(|_| properties.adapts).map(String::from),
@@ -121,6 +133,8 @@ impl Node {
             input_schemas,
             outputs: plan.outputs,
             sides: properties.sides,
+            live_inputs,
+            command_age: properties.command_age,
             own_thread: properties.own_thread,
             recurses: properties.own_thread || takes_turns || properties.resource.is_some(),
             max_keys,
@@ -132,6 +146,7 @@ impl Node {
                 reporter,
                 waker: Waker::default(),
                 clock: shared.clock.clone(),
+                timeline,
                 services: services.clone(),
                 leaving: shared.leaving.clone(),
                 disk: shared.options.disk.clone(),
@@ -165,19 +180,20 @@ impl Node {
 
     /// Whether it can wait for a clock.
     pub fn waits_on_time(&self) -> bool {
-        self.merge.is_some() || matches!(&self.core.work, Work::Operator(task, _) if task.timing() != Timing::Ignores)
+        self.merge.is_some()
+            || matches!(&self.core.work, Work::Operator(runner, _) if runner.task.timing() != Timing::Ignores)
     }
 
     /// The stamp that its inputs' clocks must reach for it to have something to do.
     pub fn awaited(&mut self) -> Option<i64> {
-        let timer = if let Work::Operator(task, _) = &mut self.core.work { task.next_timer() } else { None };
+        let timer = if let Work::Operator(runner, out) = &mut self.core.work { runner.next_timer(out) } else { None };
         [timer.map(Clock::next_stamp), self.merge.as_ref().and_then(Merge::awaited)].into_iter().flatten().min()
     }
 
     pub fn open(&mut self) -> Result<()> {
         let Core { info, work, .. } = &mut self.core;
         guarded(|| match work {
-            Work::Operator(task, _) => task.open(&info.context),
+            Work::Operator(runner, _) => runner.task.open(&info.context),
             Work::Source(driver) => {
                 driver.open(&info.context, &info.outputs).map(|()| info.reads = driver.source.files())
             }
@@ -264,6 +280,7 @@ impl Core {
 
     fn batch(&mut self, batch: &Arc<Batch>, down: &mut Downstream<'_>) -> Result<()> {
         match &mut self.work {
+            Work::Sink(..) if self.info.command_age.is_some() && batch.has_late() => {}
             Work::Sink(driver, ..) => return write(driver, batch, &self.info, down.stage),
             Work::Operator(_, out) if self.info.own_thread => {
                 let before = self.info.context.reporter.gauges().queued.load(Relaxed) as usize;
@@ -271,7 +288,7 @@ impl Core {
             }
             _ => {}
         }
-        if self.info.outputs.is_empty() {
+        if self.info.outputs.is_empty() && matches!(self.work, Work::Operator(..)) {
             self.info.taps.show(0, batch, &self.info.input_schemas[0]);
         }
         let mut cursor = Cursor::default();
@@ -288,10 +305,10 @@ impl Core {
         }
         let (schema, received) = (&self.info.input_schemas[input], &self.info.context.reporter.gauges().received);
         match (&mut self.work, segment) {
-            (Work::Operator(task, out), Segment::Run(mut tuples)) => {
+            (Work::Operator(runner, out), Segment::Run(mut tuples)) => {
                 while !tuples.bytes().is_empty() {
                     // Only this thread writes the count, so it needs no locked instruction.
-                    received.store(received.load(Relaxed) + task.run(input, schema, &mut tuples, out)?, Relaxed);
+                    received.store(received.load(Relaxed) + runner.run(input, schema, &mut tuples, out)?, Relaxed);
                     if out.full {
                         if self.info.name == turns::GATE {
                             turns::lead_clock(out.clock, &mut self.outlets, down);
@@ -300,9 +317,9 @@ impl Core {
                     }
                 }
             }
-            (Work::Operator(task, out), Segment::Late(tuple, late)) => {
+            (Work::Operator(runner, out), Segment::Late(tuple, late)) => {
                 received.fetch_add(1, Relaxed);
-                task.late(input, schema, tuple, late.clone(), out)?;
+                runner.take(input, schema, tuple, late.clone(), out)?;
                 if out.full {
                     if self.info.name == turns::GATE {
                         turns::lead_clock(out.clock, &mut self.outlets, down);
@@ -314,8 +331,11 @@ impl Core {
                 match segment {
                     Segment::Run(tuples) => tuples.for_each(|tuple| pending.push(tuple)),
                     Segment::Late(tuple, late) => {
-                        pending.mark_next(late.clone());
-                        pending.push(tuple);
+                        let admits = |age| commands::admits(tuple, late, age, schema, &self.info.context.reporter);
+                        if self.info.command_age.map_or(Ok(true), admits)? {
+                            pending.mark_next(late.clone());
+                            pending.push(tuple);
+                        }
                     }
                 }
                 if pending.bytes().len() >= down.stage.shared.options.tuning.batch_bytes {
@@ -333,17 +353,22 @@ impl Core {
             Signal::Clock(clock) if self.outlets.progress.clock > Clock::START => return self.advance(clock, down),
             // The first clock is passed on by itself, since it is the start of the stream.
             Signal::Clock(clock) => return self.advance(clock, down).and_then(|()| self.settle(down)),
+            Signal::Quiet(_) => self.settle(down)?,
             Signal::End(last) => {
                 self.advance(Clock::before(last), down)?;
                 self.settle(down)?;
-                if let Work::Operator(_, out) = &mut self.work {
+                if let Work::Operator(runner, out) = &mut self.work {
                     out.final_clock = Some(last);
+                    if down.stage.shared.stopping.load(SeqCst) && last > time::MIN {
+                        runner.interrupt(last, out)?;
+                        send_all(out, &mut self.outlets, down);
+                    }
                 }
             }
             Signal::Close => {
                 self.advance(Clock::NEVER, down)?;
-                if let Work::Operator(task, out) = &mut self.work {
-                    task.finish(out)?;
+                if let Work::Operator(runner, out) = &mut self.work {
+                    runner.task.finish(out)?;
                 }
                 self.settle(down)?;
                 if let Work::Sink(driver, ..) = &mut self.work {
@@ -356,8 +381,8 @@ impl Core {
     }
 
     fn advance(&mut self, to: Clock, down: &mut Downstream<'_>) -> Result<()> {
-        if let Work::Operator(task, out) = &mut self.work {
-            while !task.advance(to, out)? {
+        if let Work::Operator(runner, out) = &mut self.work {
+            while !runner.advance(to, out)? {
                 send_all(out, &mut self.outlets, down);
             }
         }
@@ -373,12 +398,12 @@ impl Core {
     /// Fires what is due, and sends on all results and then the clock.
     pub fn settle(&mut self, down: &mut Downstream<'_>) -> Result<()> {
         match &mut self.work {
-            Work::Operator(task, out) => {
-                while !task.advance(out.clock, out)? {
+            Work::Operator(runner, out) => {
+                while !runner.advance(out.clock, out)? {
                     send_all(out, &mut self.outlets, down);
                 }
-                task.settled(out);
-                task.report(out);
+                runner.task.settled(out);
+                runner.task.report(out);
                 send_all(out, &mut self.outlets, down);
                 if self.info.name == turns::GATE {
                     turns::lead_clock(out.clock, &mut self.outlets, down);

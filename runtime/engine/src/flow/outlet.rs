@@ -144,6 +144,8 @@ pub(crate) struct Outlet {
 pub(crate) struct Outlets {
     pub all: Vec<Outlet>,
     pub progress: Progress,
+    /// The last [`Signal::Quiet`].
+    quiet: bool,
     pub taps: Arc<Taps>,
     reporter: Reporter,
 }
@@ -160,6 +162,7 @@ impl Outlets {
         Self {
             all: schemas.iter().enumerate().map(outlet).collect(),
             progress: Progress::default(),
+            quiet: false,
             taps: Arc::default(),
             reporter,
         }
@@ -189,6 +192,7 @@ impl Outlets {
         let progress = &mut self.progress;
         match signal {
             Signal::Clock(clock) if clock > progress.clock && progress.end.is_none() => progress.clock = clock,
+            Signal::Quiet(quiet) if quiet != self.quiet => self.quiet = quiet,
             Signal::End(last) if progress.end.is_none() => progress.end = Some(last),
             Signal::Close if !progress.closed => progress.closed = true,
             _ => return,
@@ -207,6 +211,7 @@ impl Outlets {
         let Progress { clock, end, closed } = self.progress;
         let signals = [
             (clock > Clock::START).then_some(Signal::Clock(clock)),
+            self.quiet.then_some(Signal::Quiet(true)),
             end.map(Signal::End),
             closed.then_some(Signal::Close),
         ];

@@ -21,6 +21,8 @@ pub(crate) enum Message {
 pub(crate) enum Signal {
     /// No earlier tuple follows. A stream's first clock comes before its first tuple, so its start is the same on every run.
     Clock(Clock),
+    /// Whether the sources above, which follow their data, have nothing to read for now.
+    Quiet(bool),
     /// The input has ended with this final clock. Flushed windows may follow.
     End(i64),
     /// Nothing follows.

@@ -3,15 +3,20 @@
 use crate::Intake;
 use crate::Position;
 use crate::clock::intake::Order;
+use crate::clock::live::LiveState;
 use crate::durability::journal::{Entry, Journal, JournalSlot, PollLog, source_key};
 use crate::flow::node::NodeInfo;
 use crate::flow::outlet::{Downstream, Outlets};
 use crate::flow::queue::Signal;
-use crate::{Clock, Context, Error, Poll, Reporter, Result, Schema, Source, time};
+use crate::{ArrivalClock, Clock, Context, Error, Poll, Reporter, Result, Schema, Source, time};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+/// An idle live source writes to the journal at this interval, in milliseconds, so that after a crash it is known until when
+/// it was listening.
+const HEARTBEAT: i64 = 60_000;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
@@ -41,6 +46,8 @@ pub(crate) struct Journalled {
     pub from: Option<Position>,
     /// Its own position in the last record replayed, until it has been told.
     replayed: Vec<u8>,
+    /// The elapsed time of its last record.
+    written: i64,
 }
 
 pub(crate) struct SourceDriver {
@@ -70,7 +77,8 @@ impl SourceDriver {
         if let Some(schema) = outputs.first().filter(|_| is_wanted) {
             let (journal, key) =
                 (context.services.get::<JournalSlot>().open(context)?, source_key(context.reporter.name(), schema));
-            self.journalled = Some(Journalled { journal, key, from: None, replayed: Vec::new() });
+            self.journalled =
+                Some(Journalled { journal, key, from: None, replayed: Vec::new(), written: context.clock.elapsed() });
         }
         Ok(())
     }
@@ -92,6 +100,9 @@ impl SourceDriver {
             let last = [arrived, down.stage.shared.options.until].into_iter().flatten().fold(order.clock, i64::max);
             outlets.signal(Signal::End(if *lookup_table { time::MIN } else { last }), down);
             outlets.signal(Signal::Close, down);
+        }
+        if poll == Poll::Idle && context.timeline.can_go_quiet {
+            outlets.signal(Signal::Quiet(true), down);
         }
         Ok(poll != Poll::Idle)
     }
@@ -115,11 +126,12 @@ impl SourceDriver {
     }
 
     fn poll(&mut self, context: &Context, outlets: &mut Outlets, down: &mut Downstream<'_>) -> Result<Poll> {
-        self.catch_up()?;
+        self.pass_replayed()?;
         let (before, phase) = (self.intake.order.clock, self.phase);
         if self.journalled.is_some() {
             self.intake.log.get_or_insert_default().0.clear();
         }
+        self.intake.delivery.clock_is_unset = context.clock.unset_for().is_some();
         self.intake.begin_poll(context.clock.now());
         let result = match self.phase {
             Phase::Draining | Phase::Suspended => {
@@ -127,6 +139,7 @@ impl SourceDriver {
             }
             phase => self.source.poll(&mut self.intake).map(|poll| {
                 self.intake.end_poll();
+                self.intake.give_up_if_due();
                 if poll == Poll::Done || (poll, phase) == (Poll::Idle, Phase::Stopping) {
                     self.phase = Phase::Draining;
                     return Poll::More;
@@ -134,7 +147,7 @@ impl SourceDriver {
                 poll
             }),
         };
-        let recorded = if phase == Phase::Draining { Ok(()) } else { self.record(before) };
+        let recorded = if phase == Phase::Draining { Ok(()) } else { self.record(before, context.clock.elapsed()) };
         self.source.confirm();
         // What was admitted before a failure still goes out.
         self.send(context, outlets, down);
@@ -142,20 +155,35 @@ impl SourceDriver {
     }
 
     /// Journals a poll, before anything that it causes can leave. If it only moved a clock that nobody waits for, the
-    /// clock is put back, so that an idle source writes nothing.
-    fn record(&mut self, before: i64) -> Result<()> {
-        let (Some(Journalled { journal, key, .. }), Some(PollLog(log))) = (&self.journalled, &self.intake.log) else {
+    /// clock is put back, so that an idle source writes only its heartbeat.
+    fn record(&mut self, before: i64, elapsed: i64) -> Result<()> {
+        let is_heartbeat = self.next_heartbeat().is_some_and(|at| at <= elapsed);
+        let (Some(Journalled { journal, key, written, .. }), Some(PollLog(log))) =
+            (&mut self.journalled, &self.intake.log)
+        else {
             return Ok(());
         };
         let clock = self.intake.order.clock;
         let is_awaited = (before == time::MIN && clock > before) || self.awaited.is_some_and(|stamp| stamp <= clock);
-        if log.is_empty() && self.intake.batch.is_empty() && !is_awaited {
+        if log.is_empty() && self.intake.batch.is_empty() && !is_awaited && !is_heartbeat {
             self.intake.order.clock = before;
             return Ok(());
         }
+        *written = elapsed;
         let position = &self.source.position()?;
         journal.lock().write(self.intake.now(), Entry::Poll { source: *key, clock, position, log });
         Ok(())
+    }
+
+    /// The elapsed time at which it writes to the journal even if nothing has happened.
+    fn next_heartbeat(&self) -> Option<i64> {
+        self.journalled.as_ref().filter(|_| self.intake.admission.live).map(|journalled| journalled.written + HEARTBEAT)
+    }
+
+    /// How many milliseconds may pass until its next poll, if its clock must reach `wanted`.
+    pub fn patience(&self, wanted: Option<i64>, clock: &ArrivalClock) -> Option<i64> {
+        let due = self.intake.due(wanted).map(|due| due - clock.now());
+        due.into_iter().chain(self.next_heartbeat().map(|at| at - clock.elapsed())).min()
     }
 
     /// Admits a poll from the journal.
@@ -173,7 +201,7 @@ impl SourceDriver {
     }
 
     /// Moves a source that has a position of its own past what was replayed.
-    fn catch_up(&mut self) -> Result<()> {
+    fn pass_replayed(&mut self) -> Result<()> {
         match self.journalled.as_mut().filter(|journalled| !journalled.replayed.is_empty()) {
             Some(journalled) => self.source.seek(&std::mem::take(&mut journalled.replayed)),
             None => Ok(()),
@@ -193,6 +221,9 @@ impl SourceDriver {
             gauges.bytes_read.store(read, Relaxed);
             gauges.bytes_in_all.store(in_all, Relaxed);
         }
+        if !intake.batch.is_empty() || !intake.ready.is_empty() {
+            outlets.signal(Signal::Quiet(false), down);
+        }
         if let Some(first) = intake.first.filter(|_| outlets.progress.clock == Clock::START) {
             outlets.signal(Signal::Clock(Clock::before(first)), down);
         }
@@ -203,7 +234,7 @@ impl SourceDriver {
     }
 
     pub fn save(&mut self) -> Result<SavedSource> {
-        self.catch_up()?;
+        self.pass_replayed()?;
         let mut position = if self.intake.sorts() { self.start.clone() } else { self.source.position()? };
         position.extend(self.journalled.iter().flat_map(|journalled| journalled.journal.lock().cut().to_le_bytes()));
         Ok(SavedSource { position, order: self.intake.order.clone(), sorted_bytes: self.sorted_bytes() })
@@ -214,7 +245,13 @@ impl SourceDriver {
     }
 
     /// Gives whether an input that had ended goes on.
-    pub fn restore(&mut self, mut saved: SavedSource, had_ended: bool, reporter: &Reporter) -> Result<bool> {
+    pub fn restore(
+        &mut self,
+        mut saved: SavedSource,
+        live: Option<LiveState>,
+        had_ended: bool,
+        reporter: &Reporter,
+    ) -> Result<bool> {
         if let (Some(Journalled { journal, from, .. }), Some((own, cut))) =
             (&mut self.journalled, saved.position.split_last_chunk())
         {
@@ -225,7 +262,7 @@ impl SourceDriver {
         if is_resized && !had_ended && saved.order.clock > time::MIN {
             return Err(Error::new("its input was half sorted when the state was saved, and has changed since"));
         }
-        self.intake.restore(saved.order);
+        self.intake.restore(saved.order, live);
         self.source.seek(&saved.position)?;
         self.start = saved.position;
         let has_more = had_ended && if self.intake.sorts() { is_resized } else { self.source.has_more() };

@@ -1,6 +1,6 @@
 //! A first-in, first-out buffer of batches that spills to a temporary file.
 
-use crate::tuple::Batch;
+use crate::tuple::{Batch, Freshness};
 use crate::{Error, Result};
 use std::collections::VecDeque;
 use std::fs::File;
@@ -45,7 +45,9 @@ impl Disk {
         };
         let bytes = read().map_err(spill_error)?;
         *at += 8 + bytes.len() as u64;
-        Ok(postcard::from_bytes(&bytes)?)
+        let (mut batch, freshness): (Batch, Vec<Freshness>) = postcard::from_bytes(&bytes)?;
+        batch.restore_freshness(&mut freshness.into_iter());
+        Ok(batch)
     }
 }
 
@@ -87,7 +89,8 @@ impl SpillBuffer {
             Some(disk) => disk,
             none => none.insert(Disk { file: tempfile::tempfile().map_err(spill_error)?, read: 0, written: 0 }),
         };
-        disk.push(&postcard::to_stdvec(&*batch)?).map_err(spill_error)?;
+        let freshness: Vec<Freshness> = batch.freshness().collect();
+        disk.push(&postcard::to_stdvec(&(&*batch, freshness))?).map_err(spill_error)?;
         Ok(true)
     }
 

@@ -157,18 +157,17 @@ impl Stage {
     }
 
     fn sleep(&self, sources: &[usize]) {
-        let due = |&at: &usize| {
-            let (node, flow) = (&self.nodes[at], &self.context.flow_control);
-            let intake = &node
-                .source()
-                .filter(|source| source.intake.ticks() && !flow.holds_back(node.index, source.intake.admission.live))?
-                .intake;
-            intake.due(flow.awaited(node.index, intake.order.clock))
-        };
-        match sources.iter().filter_map(due).min() {
-            Some(due) => {
-                std::thread::park_timeout(Duration::from_millis((due - self.context.shared.clock.now()).max(0) as u64))
+        let patience = |&at: &usize| {
+            let node = &self.nodes[at];
+            let flow = &self.context.flow_control;
+            let source = node.source().filter(|source| source.intake.ticks())?;
+            if flow.holds_back(node.index, source.intake.admission.live) {
+                return None;
             }
+            source.patience(flow.awaited(node.index, source.intake.order.clock), &self.context.shared.clock)
+        };
+        match sources.iter().filter_map(patience).min() {
+            Some(ms) => std::thread::park_timeout(Duration::from_millis(ms.max(0) as u64)),
             None => std::thread::park(),
         }
     }

@@ -66,6 +66,8 @@ pub(crate) fn add_to(nodes: &mut Vec<Planned>) {
         max_keys: None,
         lookup_table: false,
         takes_turns: true,
+        timeline: Default::default(),
+        live_inputs: Vec::new(),
     };
     nodes.insert(nodes.len() - below.len(), gate);
 }
@@ -88,7 +90,7 @@ impl Operator for Gate {
 /// Moves the clock behind the gate to `to`, stopping at each timer there, so that they too take turns.
 pub(crate) fn lead_clock(to: Clock, gate: &mut Outlets, down: &mut Downstream<'_>) {
     let timer = |node: &mut Node| match &mut node.core.work {
-        Work::Operator(task, _) if node.takes_turns => task.next_timer(),
+        Work::Operator(runner, out) if node.takes_turns => runner.next_timer(out),
         _ => None,
     };
     while gate.progress.clock < to && gate.progress.end.is_none() {

@@ -159,9 +159,7 @@ impl Manager {
     /// Sees how the run stands, follows a step of the wall clock, and takes a checkpoint that is due. Call it about once a
     /// second, and after [`Handle::wait`].
     pub fn poll(&mut self) -> Status {
-        if let Some(delta) = self.shared.clock.pending_step() {
-            self.at_rest(|manager| manager.step(delta));
-        }
+        self.follow_wall_clock();
         self.infos.iter().for_each(|info| info.taps.expire());
         if let Err(error) = self.shared.report.flush() {
             self.shared.failure.lock().get_or_insert(error);
@@ -250,6 +248,10 @@ impl Manager {
         self.held = true;
     }
 
+    pub(crate) fn is_held(&self) -> bool {
+        self.held
+    }
+
     /// Ends a [`hold`](Self::hold).
     pub fn release(&mut self) {
         if std::mem::take(&mut self.held) {
@@ -265,8 +267,8 @@ impl Manager {
             let clock = Some(node.core.outlets.progress.clock).filter(|clock| *clock > Clock::START);
             let mut view =
                 serde_json::json!({ "clock": clock.map(|clock| time::to_iso(clock.ms())), "ended": node.is_closed() });
-            if let (Work::Operator(task, _), Some(view)) = (&mut node.core.work, view.as_object_mut()) {
-                view.append(guarded(|| Ok(task.inspect())).ok()?.as_object_mut()?);
+            if let (Work::Operator(runner, _), Some(view)) = (&mut node.core.work, view.as_object_mut()) {
+                view.append(guarded(|| Ok(runner.task.inspect())).ok()?.as_object_mut()?);
             }
             Some(view)
         })

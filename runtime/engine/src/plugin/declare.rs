@@ -123,7 +123,8 @@ fn plan(kind: &'static Kind, args: &Args<'_>) -> Result<Plan, Problem> {
         }
         (abi::SINK, []) => return Ok(Plan::sink(PluginSink::new(instance))),
         (abi::SINK, _) => return Err(faulty("a sink cannot add an output")),
-        _ => Plan::operator(PluginOperator::new(instance, args, outputs.clone())?, outputs),
+        _ => Plan::operator(PluginOperator::new(instance, args, outputs.clone())?, outputs)
+            .late_tuples(crate::LatePolicy::NewestOfKey),
     };
     Ok(plan.own_thread())
 }

@@ -115,7 +115,11 @@ fn plan(declaration: &Declaration, args: &Args<'_>, ports: &SharedPorts) -> Resu
             plan
         }
         (Some(StandIn::Operator(plan)), _) => *plan,
-        (Some(StandIn::Sink(sender)), _) => recorder(args, Some(sender), ports),
+        (Some(StandIn::Sink(sender)), _) => {
+            let mut plan = recorder(args, Some(sender), ports);
+            plan.properties.command_age = real.properties.command_age;
+            plan
+        }
         (_, Body::Sink(_)) => recorder(args, None, ports),
         (stand_in, Body::Source(_, admission)) => {
             let receiver = if let Some(StandIn::Source(receiver)) = stand_in { Some(receiver) } else { None };

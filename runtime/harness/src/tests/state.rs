@@ -109,9 +109,9 @@ fn state_that_cannot_be_used_is_refused_and_left_alone() {
     drop(first);
     fs::write(&path, "scribbles").unwrap();
     assert!(refusal().contains("move that folder away"));
-    let newer = Format { name: "", magic: *b"dsm-ckpt", version: 2 };
+    let newer = Format { name: "", magic: *b"dsm-ckpt", version: 99 };
     RecordWriter::create(&RealDisk, &path, &newer).unwrap().flush().unwrap();
-    assert!(refusal().contains("version 2 of the checkpoint format"));
+    assert!(refusal().contains("version 99 of the checkpoint format"));
     assert!(path.exists());
 }
 

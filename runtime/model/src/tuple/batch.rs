@@ -16,13 +16,45 @@ pub struct Origin {
     pub raw: String,
 }
 
-/// The mark of a tuple that came behind its source's clock.
+/// Whether a tuple may still cause a command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Freshness {
+    /// The live input that caused it was this many milliseconds old when it was read.
+    Age(i64),
+    /// That input had waited at a peer, for a time that cannot be told.
+    UnknownAge,
+    /// It comes from a window that a signal cut short.
+    CutShort,
+}
+
+impl Freshness {
+    /// That of a tuple without a mark.
+    pub const NEW: Self = Self::Age(0);
+}
+
+impl Default for Freshness {
+    fn default() -> Self {
+        Self::NEW
+    }
+}
+
+/// The mark of a tuple whose stamp is not its place in the stream, or that is not [new](Freshness::NEW).
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Late {
     /// The clock when it was admitted, which is its place in a merge.
     pub clock: i64,
     /// Its record, so that the operator that sets it aside can name the line.
     pub origin: Option<Arc<Origin>>,
+    /// A batch's encoding leaves this out; see [`Batch::freshness`].
+    #[serde(skip)]
+    pub freshness: Freshness,
+}
+
+impl Late {
+    /// The mark of a new tuple that has this place in its stream.
+    pub fn at(clock: i64) -> Self {
+        Self { clock, origin: None, freshness: Freshness::NEW }
+    }
 }
 
 /// BSON documents laid end to end, in order of `ts` except for those marked late.
@@ -143,7 +175,7 @@ impl Batch {
         for (tuple, late) in self.marked() {
             if offset >= from.offset {
                 if let Some(late) = late {
-                    copy.mark_next(Late { clock: late.clock + delta, origin: late.origin.clone() });
+                    copy.mark_next(Late { clock: late.clock + delta, ..late.clone() });
                 }
                 copy.count += 1;
                 write(tuple, &mut copy.bytes);
@@ -151,6 +183,16 @@ impl Batch {
             offset += tuple.bytes().len();
         }
         copy
+    }
+
+    /// The freshness of each marked tuple. Whoever stores a batch stores these beside it.
+    pub fn freshness(&self) -> impl Iterator<Item = Freshness> {
+        self.late.iter().map(|(_, late)| late.freshness)
+    }
+
+    /// Takes back what [`freshness`](Self::freshness) gave.
+    pub fn restore_freshness(&mut self, saved: &mut impl Iterator<Item = Freshness>) {
+        self.late.iter_mut().zip(saved).for_each(|((_, late), freshness)| late.freshness = freshness);
     }
 
     /// Whether any tuple is marked late.

@@ -12,7 +12,7 @@ pub mod short;
 mod tests;
 mod writer;
 
-pub use batch::{Batch, Late, Origin, Tuples};
+pub use batch::{Batch, Freshness, Late, Origin, Tuples};
 pub use batch::{Cursor, Segment};
 pub use foreign::{BsonError, MAX_DEPTH, elements, validate};
 pub use key::{Key, key_cells};

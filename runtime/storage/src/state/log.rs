@@ -11,7 +11,7 @@ use std::ops::Range;
 use std::path::Path;
 
 /// The version also covers what the engine keeps of each node. An operator's own bytes have their kind's.
-const FORMAT: Format = Format { name: "checkpoint", magic: *b"dsm-ckpt", version: 1 };
+const FORMAT: Format = Format { name: "checkpoint", magic: *b"dsm-ckpt", version: 2 };
 /// Rows are gathered into records, and records into writes, of about this size.
 const CHUNK_BYTES: usize = 256 << 10;
 

@@ -15,7 +15,13 @@ use std::time::{Duration, Instant};
 
 const MINUTE: i64 = 60_000;
 const HOUR: i64 = 60 * MINUTE;
-const STEPS: [i64; 4] = [3 * HOUR + 30 * MINUTE, -3 * HOUR - 30 * MINUTE, 40 * 8766 * HOUR, -40 * 8766 * HOUR];
+/// The steps that windows move with, each after its day: those of a clock that was never set, and those back.
+const STEPS: [(&str, i64); 4] = [
+    ("1970-01-01", 3 * HOUR + 30 * MINUTE),
+    ("1970-01-01", 40 * 8766 * HOUR),
+    ("2027-02-03", -3 * HOUR - 30 * MINUTE),
+    ("2027-02-03", -40 * 8766 * HOUR),
+];
 
 #[derive(Default)]
 struct Clocks {
@@ -135,18 +141,18 @@ fn a_window_closes_in_silence() {
 
 #[test]
 fn open_windows_follow_a_jump_and_the_gap_is_not_filled() {
-    for step in STEPS {
+    for (day, step) in STEPS {
         let case = Case::new(&["r = count()"], "batch(10min)").with("fill", "true");
-        let mut live = Live::start(&case, "2027-02-03T03:02");
+        let mut live = Live::start(&case, &format!("{day}T03:02"));
         live.send(1.0).wait(MINUTE).jump(step).send(1.0).wait(7 * MINUTE);
         let results: Vec<Json> = live.results.try_iter().map(|row| json!([row["start"], row["r"]])).collect();
-        assert_eq!(results, [json!([dsm_runtime::time::to_iso(at("2027-02-03T03:00") + step), 2])]);
+        assert_eq!(results, [json!([dsm_runtime::time::to_iso(at(&format!("{day}T03:00")) + step), 2])]);
     }
 }
 
 #[test]
 fn a_jump_takes_no_time() {
-    for step in STEPS {
+    for (day, step) in STEPS {
         for (call, window, expected) in [
             ("count()", "hopping(20min, 10min)", json!([2, 2])),
             ("count()", "session(5min)", json!([2])),
@@ -157,11 +163,20 @@ fn a_jump_takes_no_time() {
             ("integral(x)", "batch(10min)", json!([120.0 + 6.0 * 60.0 * 61.0, 600.0 * 61.0])),
             ("integral(x)", "sliding(90s)", json!([0.0, 90.0])),
         ] {
-            let mut live = Live::start(&Case::new(&[&format!("r = {call}")], window), "2027-02-03T03:02");
+            let mut live = Live::start(&Case::new(&[&format!("r = {call}")], window), &format!("{day}T03:02"));
             live.send(1.0).wait(MINUTE).jump(step).wait(MINUTE).send(61.0).wait(16 * MINUTE);
             assert_eq!(live.results("r"), expected, "{call} in {window}, after {step}");
         }
     }
+}
+
+#[test]
+fn windows_keep_their_dates_when_the_clock_is_set_forward() {
+    let case = Case::new(&["r = count()"], "batch(1d)").with("fill", "true");
+    let mut live = Live::start(&case, "2027-02-03T22:00");
+    live.send(1.0).send(1.0).jump(30 * 24 * HOUR).send(1.0).wait(2 * HOUR);
+    let results: Vec<Json> = live.results.try_iter().map(|row| json!([row["start"], row["r"]])).collect();
+    assert_eq!(results, [json!(["2027-02-03T00:00:00.000Z", 2]), json!(["2027-03-05T00:00:00.000Z", 1])]);
 }
 
 #[test]

@@ -1,0 +1,76 @@
+//! Tells a network at rest of the time in which it was not running, and follows a wall clock that is set late.
+
+use crate::clock::arrival::FIRST_PLAUSIBLE_TIME;
+use crate::durability::journal::{Entry, JournalSlot};
+use crate::flow::node::{Node, Work};
+use crate::manager::Manager;
+use crate::time;
+use std::ops::Range;
+
+/// A wall clock that is plausible, and has stayed behind the saved state for this many milliseconds, is taken to be right.
+/// It was then the clock of the earlier run that was wrong.
+const TRUST_AFTER: i64 = 15 * 60_000;
+
+impl Manager {
+    /// The last moment at which a network that has been restored is known to have run. None if it has no live source.
+    ///
+    /// A gateway without a battery boots into the past. The arrival clock then goes on from that moment.
+    pub(crate) fn find_last_moment(&mut self) -> Option<i64> {
+        let intakes = self.nodes.iter().filter_map(Node::source).map(|driver| &driver.intake);
+        let live = intakes.filter(|intake| intake.admission.live && intake.order.clock > time::MIN);
+        let last =
+            live.map(|intake| intake.live.polled.unwrap_or(intake.order.clock + intake.admission.lateness)).max()?;
+        let wall = self.shared.clock.now();
+        self.shared.clock.start_no_earlier_than(last);
+        if self.shared.clock.unset_for().is_some() {
+            let (wall, last) = (time::to_iso(wall), time::to_iso(last));
+            self.shared.report.log(&format!(
+                "warning: the wall clock shows {wall}, which is before the saved state; time goes on from {last} until it is set"
+            ));
+        }
+        Some(last)
+    }
+
+    /// The network was down from this time until now.
+    pub(crate) fn begin_after_downtime(&mut self, from: i64, restart: bool) {
+        let now = self.shared.clock.now();
+        if let Some(journal) = self.services.get::<JournalSlot>().get() {
+            journal.lock().write(now, Entry::Downtime { from, restart });
+        }
+        self.tell_of_downtime(from..now, restart);
+    }
+
+    pub(crate) fn tell_of_downtime(&mut self, downtime: Range<i64>, restart: bool) {
+        for node in self.nodes.iter_mut().filter(|node| node.info().context.timeline.is_live && !node.is_closed()) {
+            match &mut node.core.work {
+                Work::Operator(runner, _) => runner.expect_downtime(downtime.clone()),
+                Work::Source(driver) if restart && driver.intake.admission.live => {
+                    driver.intake.resume_after(downtime.start, downtime.end, driver.source.peer_keeps_input());
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Deals with any difference between the wall clock and the arrival clock.
+    pub(crate) fn follow_wall_clock(&mut self) {
+        let clock = self.shared.clock.clone();
+        let Some(delta) = clock.pending_step() else { return clock.note_set() };
+        match clock.unset_for() {
+            None => self.at_rest(|manager| manager.step(delta)),
+            // Only now does it show how long the machine was off.
+            Some(_) if delta > 0 => self.at_rest(|manager| {
+                let from = clock.now();
+                clock.step(delta);
+                clock.note_set();
+                manager.begin_after_downtime(from, false);
+                manager.shared.report.log(&format!("the wall clock has been set to {}", time::to_iso(clock.now())));
+            }),
+            Some(waited) if waited >= TRUST_AFTER && clock.now() + delta >= FIRST_PLAUSIBLE_TIME => {
+                clock.note_set();
+                self.at_rest(|manager| manager.step(delta));
+            }
+            Some(_) => {}
+        }
+    }
+}

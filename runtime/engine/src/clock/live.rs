@@ -1,0 +1,193 @@
+//! Admits records on the arrival clock: gives each its time and its place in the stream, and catches up after downtime.
+//!
+//! A record's place is its arrival, so nothing waits and each sender's order is kept. While a source catches up, its clock
+//! stands still and the records that a peer had kept take the places of their stamps.
+
+use crate::Intake;
+use crate::clock::stamps::{SenderClocks, Stamped};
+use crate::clock::timeline::{CLOCK_SKEW, RECENT};
+use crate::time;
+use crate::tuple::{Freshness, Late, Origin, Tuple};
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+/// How many milliseconds a source that is catching up waits for a peer that sends nothing.
+const PATIENCE: i64 = 30_000;
+
+/// The part of a live intake that a checkpoint holds.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct LiveState {
+    /// The arrival time of the last poll.
+    pub polled: Option<i64>,
+    /// When the source stopped listening, until it has all that its peer kept since.
+    deaf_since: Option<i64>,
+    /// While it catches up: the arrival time at which it gives up on a silent peer.
+    pub gives_up: Option<i64>,
+    clocks: SenderClocks,
+    /// That of the held tuples which are not new, by their number.
+    pub freshness: BTreeMap<u64, Freshness>,
+}
+
+/// Where the records of this poll come from.
+#[derive(Default)]
+pub(crate) struct Delivery {
+    sender: String,
+    was_kept: bool,
+    pub clock_is_unset: bool,
+    /// While it catches up: the place of each sender's last record.
+    places: HashMap<String, i64>,
+}
+
+impl Delivery {
+    pub fn begin_poll(&mut self) {
+        self.sender.clear();
+        self.was_kept = false;
+    }
+}
+
+impl Intake {
+    /// Names the sender of the records that follow in this poll, such as a topic or a peer's address. A wrong clock is told
+    /// by sender.
+    pub fn sent_by(&mut self, sender: &str) {
+        if self.admission.live {
+            sender.clone_into(&mut self.delivery.sender);
+        }
+    }
+
+    /// Says whether the records that follow in this poll were kept by a peer while the source was not listening.
+    pub fn were_kept(&mut self, kept: bool) {
+        self.delivery.was_kept = kept;
+    }
+
+    /// Says that all that the peer had kept has been handed over. A source whose [peer keeps its input](crate::Source::peer_keeps_input)
+    /// says so after each connection, also if there was nothing.
+    pub fn caught_up(&mut self) {
+        if self.live.deaf_since.take().is_some() || self.is_catching_up() {
+            self.log.iter_mut().for_each(|log| log.caught_up());
+            self.end_catching_up();
+        }
+    }
+
+    pub(crate) fn is_catching_up(&self) -> bool {
+        self.live.gives_up.is_some()
+    }
+
+    /// The source has not been listening since `from`. If its peer has kept the input, the clock stays there.
+    pub(crate) fn resume_after(&mut self, from: i64, now: i64, peer_keeps_input: bool) {
+        self.live.gives_up = peer_keeps_input.then_some(now + PATIENCE);
+        if peer_keeps_input {
+            let deaf_since = *self.live.deaf_since.get_or_insert(from);
+            if self.order.clock == time::MIN {
+                self.tick(deaf_since - self.admission.lateness);
+            }
+        }
+    }
+
+    /// Lets the clock run although the peer has not answered. What it has kept will come behind the clock.
+    pub(crate) fn give_up_if_due(&mut self) {
+        if self.live.gives_up.is_some_and(|at| at <= self.now()) {
+            self.log.iter_mut().for_each(|log| log.gave_up());
+            self.end_catching_up();
+            self.reporter.warn("missed catch-ups", || {
+                let waited = time::duration_text(PATIENCE);
+                format!(
+                    "its peer has sent nothing for {waited}, so overdue deadlines fire without what it may have kept"
+                )
+            });
+        }
+    }
+
+    pub(crate) fn end_catching_up(&mut self) {
+        self.live.gives_up = None;
+        self.delivery.places = HashMap::new();
+        if self.admission.live {
+            self.tick(self.now() - self.admission.lateness);
+        }
+    }
+
+    pub(crate) fn note_disconnection(&mut self) {
+        let now = self.now();
+        self.live.deaf_since.get_or_insert(now);
+    }
+
+    #[inline(never)]
+    pub(crate) fn admit_live(&mut self, tuple: Tuple<'_>, origin: impl FnOnce() -> Origin) {
+        let now = self.now();
+        let was_kept = self.delivery.was_kept;
+        if !self.admission.stamped && !was_kept && !self.is_catching_up() {
+            self.log.iter_mut().for_each(|log| log.tuple(tuple));
+            let ts = now.max(self.order.clock);
+            return self.place(tuple, ts, Late::at(ts));
+        }
+        if was_kept {
+            self.live.gives_up.iter_mut().for_each(|at| *at = now + PATIENCE);
+        }
+        let stamp = self.admission.stamped.then(|| self.believe(tuple.ts())).flatten();
+        let place = self.place_of(stamp);
+        let ts = stamp.unwrap_or(place);
+        let freshness = match stamp.or(self.live.deaf_since.filter(|_| was_kept)) {
+            _ if was_kept && self.delivery.clock_is_unset => Freshness::UnknownAge,
+            Some(sent) => Freshness::Age((now - sent).max(0)),
+            None if was_kept => Freshness::UnknownAge,
+            None => Freshness::NEW,
+        };
+        let is_buffered = place - ts > RECENT;
+        if is_buffered {
+            self.reporter.count("late", 1);
+        }
+        let mark = Late { clock: place, origin: is_buffered.then(|| Arc::new(origin())), freshness };
+        self.log.iter_mut().for_each(|log| log.placed(tuple, ts, &mark));
+        self.place(tuple, ts, mark);
+    }
+
+    fn believe(&mut self, stamp: i64) -> Option<i64> {
+        let record = Stamped {
+            stamp,
+            sender: &self.delivery.sender,
+            now: self.now(),
+            was_kept: self.delivery.was_kept,
+            lateness: self.admission.lateness,
+            clock_is_unset: self.delivery.clock_is_unset,
+        };
+        self.live.clocks.judge(&record, &self.reporter)
+    }
+
+    /// The place in the stream of a record that has this time, if it has one.
+    fn place_of(&mut self, stamp: Option<i64>) -> i64 {
+        let now = self.now();
+        let lateness = self.admission.lateness;
+        let is_backlog = self.delivery.was_kept && self.is_catching_up();
+        let place = match stamp {
+            Some(stamp) if lateness > 0 => return stamp.min(now + lateness.max(CLOCK_SKEW)).max(self.order.clock),
+            Some(stamp) if is_backlog => stamp.min(now),
+            None if is_backlog => self.live.deaf_since.unwrap_or(now),
+            _ => now,
+        };
+        let place = place.max(self.order.clock);
+        if !self.is_catching_up() {
+            return place;
+        }
+        let last = self.delivery.places.entry(self.delivery.sender.clone()).or_insert(place);
+        *last = place.max(*last);
+        *last
+    }
+
+    /// Delivers a tuple under the stamp `ts`, or holds it until the clock reaches its place.
+    pub(crate) fn place(&mut self, tuple: Tuple<'_>, ts: i64, mark: Late) {
+        self.order.newest = self.order.newest.max(mark.clock);
+        if self.is_catching_up() || (self.admission.lateness > 0 && mark.clock > self.order.clock) {
+            self.hold(tuple, ts, &mark);
+        } else {
+            self.deliver_marked(tuple, ts, mark);
+        }
+    }
+}
+
+impl LiveState {
+    /// The wall clock has stepped.
+    pub fn step(&mut self, delta: i64) {
+        [&mut self.polled, &mut self.deaf_since, &mut self.gives_up].into_iter().flatten().for_each(|ms| *ms += delta);
+        self.clocks.forget();
+    }
+}

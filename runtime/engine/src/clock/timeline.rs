@@ -1,0 +1,65 @@
+//! What kinds of clock a stream comes from, which decides how its operators treat late tuples.
+
+use crate::check::Planned;
+use crate::contract::plan::Body;
+use std::collections::HashMap;
+
+/// How far apart two clocks that are both right may be, in milliseconds. A stamp that is further ahead of its arrival is not
+/// believed, and a window waits this long for the readings that are on their way.
+pub const CLOCK_SKEW: i64 = 2000;
+/// A tuple that is at most this many milliseconds behind the clock is news, and one that is further comes from a buffer. It
+/// leaves room for the skew of a device, and then that of a window.
+pub const RECENT: i64 = 5000;
+/// Live input that is older than this many milliseconds when it is read causes no command, unless the user gives another age.
+pub const COMMAND_AGE: i64 = 5 * 60_000;
+
+/// The clocks of the sources above an operator.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Timeline {
+    /// One of them is the arrival clock.
+    pub is_live: bool,
+    /// One of them runs on the arrival clock and believes its records' stamps.
+    pub(crate) has_stamps: bool,
+    /// One of them follows its data and can wait for more, as a followed file does.
+    pub(crate) can_go_quiet: bool,
+    /// How many milliseconds a window stays open after its end.
+    pub(crate) grace: i64,
+}
+
+impl Timeline {
+    /// Whether late tuples are to be expected, and so are used wherever that gives a right answer. On a file's clock they
+    /// are a fault of the file.
+    #[inline]
+    pub fn expects_late_tuples(&self) -> bool {
+        self.has_stamps || (self.is_live && self.can_go_quiet)
+    }
+
+    fn merged(self, other: Self) -> Self {
+        Self {
+            is_live: self.is_live || other.is_live,
+            has_stamps: self.has_stamps || other.has_stamps,
+            can_go_quiet: self.can_go_quiet || other.can_go_quiet,
+            grace: self.grace.max(other.grace),
+        }
+    }
+}
+
+/// Gives each node its timeline, and says which of its inputs are live. Producers come first.
+pub(crate) fn assign(nodes: &mut [Planned]) {
+    let mut known = HashMap::<String, Timeline>::new();
+    for node in nodes {
+        let of = |name: &String| known.get(name).copied().unwrap_or_default();
+        node.live_inputs = node.inputs.iter().map(|input| of(&input.from).is_live).collect();
+        node.timeline = match (&node.plan.body, &node.plan.properties.follows) {
+            (_, Some(followed)) => Timeline { can_go_quiet: false, ..of(followed) },
+            (Body::Source(_, admission), None) => Timeline {
+                is_live: admission.live,
+                has_stamps: admission.live && admission.stamped,
+                can_go_quiet: !admission.live && !admission.file,
+                grace: admission.grace,
+            },
+            _ => node.inputs.iter().map(|input| of(&input.from)).fold(Timeline::default(), Timeline::merged),
+        };
+        known.insert(node.name.clone(), node.timeline);
+    }
+}
