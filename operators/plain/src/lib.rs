@@ -2,6 +2,8 @@
 
 mod pattern;
 mod structure;
+#[cfg(test)]
+mod tests;
 mod window;
 
 use dsm_runtime::Declaration;

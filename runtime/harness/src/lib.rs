@@ -9,7 +9,7 @@ mod tests;
 
 pub use faulty_disk::{Fault, FaultyDisk};
 pub use fuzz::{Fuzzer, literals};
-pub use live::Live;
+pub use live::{Ending, Live};
 
 use dsm_runtime::expr::parse_declaration;
 use dsm_runtime::state::{MemoryStore, StateStore};

@@ -1,28 +1,36 @@
 //! Runs a network on live sources, under a clock that the test moves.
 
 use super::{Collector, PATIENCE, Streams, batch_of, row_of};
+use dsm_runtime::disk::RealDisk;
+use dsm_runtime::state::DiskStore;
 use dsm_runtime::tuple::{Origin, Tuple};
 use dsm_runtime::{
     Admission, Catalogue, Change, Context, Declaration, Intake, Kind, Manager, ManualTime, Network, OperatorSpec,
     Options, Parameter, Plan, Poll, Refusal, Result, Schema, Source, TimeSource,
 };
+use dsm_runtime::{CLOCK_SKEW, COMMAND_AGE};
 use parking_lot::Mutex;
 use serde_json::Value as Json;
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// A source's waiting rows, and the arrival time of its last poll.
+/// A source's waiting rows, and whether it has been polled since the test last acted.
 #[derive(Default)]
 struct Inbox {
     rows: Vec<Json>,
-    polled_at: Option<i64>,
+    /// What came while the network was down.
+    kept: Vec<Json>,
+    /// Its broker cannot be reached.
+    is_cut_off: bool,
+    is_polled: bool,
 }
 
 type Inboxes = Arc<Mutex<BTreeMap<String, Inbox>>>;
 
-/// A manager with two more kinds: `push`, a live source that takes `lateness`, and `collect`. Each action returns once the
-/// network has dealt with it.
+/// A manager with two more kinds. `push` is a live source, which takes `lateness`; a row's `k` names its sender. `collect` is a
+/// sink, of commands if it has `command: true`. Each action returns once the network has dealt with it.
 pub struct Live {
     /// The manager.
     pub manager: Manager,
@@ -31,6 +39,16 @@ pub struct Live {
     inboxes: Inboxes,
     streams: Streams,
     log: Arc<Mutex<Vec<String>>>,
+    options: Options,
+}
+
+/// How a run ends.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ending {
+    /// With a last checkpoint.
+    Stop,
+    /// Without one.
+    Crash,
 }
 
 impl Live {
@@ -50,6 +68,7 @@ impl Live {
                 live: true,
                 stamped,
                 lateness: args.duration("lateness", 0)?.unwrap_or(0),
+                grace: if stamped && !args.is_given("lateness") { CLOCK_SKEW } else { 0 },
                 ..Admission::default()
             };
             let schema = args.source_schema()?;
@@ -60,17 +79,19 @@ impl Live {
             ))
         });
         catalogue.add(push.inputs(0..=0).with(Parameter::new("lateness", Kind::Duration, "")));
-        catalogue.add(Declaration::new("collect", "Tuples to memory.", move |args| {
-            Ok(Plan::sink(Collector {
+        let collect = Declaration::new("collect", "Tuples to memory.", move |args| {
+            let plan = Plan::sink(Collector {
                 label: args.name().into(),
                 schema: args.input().clone(),
                 streams: shared_streams.clone(),
                 blocks: false,
-            }))
-        }));
+            });
+            Ok(if args.flag("command") { plan.commands(COMMAND_AGE) } else { plan })
+        });
+        catalogue.add(collect.with(Parameter::new("command", Kind::Bool, "")));
         let options =
             Options { time: time.clone(), log: Arc::new(move |line| lines.lock().push(line.into())), ..options };
-        Self { manager: Manager::new(catalogue, options), time, inboxes, streams, log }
+        Self { manager: Manager::new(catalogue, options.clone()), time, inboxes, streams, log, options }
     }
 
     /// Makes these operators the running network.
@@ -79,6 +100,37 @@ impl Live {
             self.manager.apply(&Network { operators: operators.to_vec(), ..self.manager.network().clone() })?;
         self.settle();
         Ok(change)
+    }
+
+    /// Starts these operators with their state in a folder, from what it holds.
+    pub fn start_in(&mut self, folder: &Path, operators: &[OperatorSpec]) {
+        let store =
+            DiskStore::open(Arc::new(RealDisk), folder, &|warning| panic!("{warning}")).expect("a state folder");
+        let options = Options { state: Some(store.folder()), ..self.options.clone() };
+        self.manager = Manager::new(self.manager.catalogue().clone(), options);
+        let network = Network { operators: operators.to_vec(), ..Network::default() };
+        self.manager.start_kept(&network, Box::new(store), Duration::from_secs(3600)).expect("a start");
+        self.settle();
+    }
+
+    /// Ends the run. Until the next starts, time is moved through [`time`](Self::time), and rows are [kept](Self::keep).
+    pub fn end(&mut self, how: Ending) {
+        let idle = Manager::new(self.manager.catalogue().clone(), self.options.clone());
+        let manager = std::mem::replace(&mut self.manager, idle);
+        if how == Ending::Stop {
+            manager.handle().stop();
+            manager.run().expect("a clean stop");
+        }
+    }
+
+    /// Has the broker of a `push` source keep rows for it.
+    pub fn keep(&mut self, source: &str, rows: &[Json]) {
+        self.inboxes.lock().entry(source.into()).or_default().kept.extend_from_slice(rows);
+    }
+
+    /// Says whether the broker of a `push` source is out of reach.
+    pub fn cut_off(&mut self, source: &str, is_cut_off: bool) {
+        self.inboxes.lock().entry(source.into()).or_default().is_cut_off = is_cut_off;
     }
 
     /// Gives rows to a `push` source; see [`batch_of`].
@@ -119,11 +171,14 @@ impl Live {
     fn settle(&mut self) {
         let sources = self.manager.network().operators.iter().filter(|spec| spec.kind == "push");
         let (names, start): (Vec<String>, _) = (sources.map(|spec| spec.name.clone()).collect(), Instant::now());
+        // A poll that began before the test acted must not count.
+        self.manager.poll();
+        self.manager.hold();
+        self.inboxes.lock().values_mut().for_each(|inbox| inbox.is_polled = false);
+        self.manager.release();
         let is_polled = |name: &String| {
-            self.inboxes
-                .lock()
-                .get(name)
-                .is_some_and(|inbox| inbox.rows.is_empty() && inbox.polled_at == Some(self.time.wall()))
+            let inboxes = self.inboxes.lock();
+            inboxes.get(name).is_some_and(|inbox| inbox.rows.is_empty() && inbox.is_polled)
         };
         while !names.iter().all(is_polled) && self.manager.poll() == dsm_runtime::Status::Running {
             assert!(start.elapsed() < PATIENCE, "a source was not polled");
@@ -149,10 +204,27 @@ impl Source for Push {
     fn poll(&mut self, intake: &mut Intake) -> Result<Poll> {
         let mut inboxes = self.inboxes.lock();
         let inbox = inboxes.entry(self.name.to_string()).or_default();
-        inbox.polled_at = Some(intake.now());
-        for tuple in batch_of(&self.schema, &std::mem::take(&mut inbox.rows)).iter() {
+        inbox.is_polled = true;
+        if !inbox.is_cut_off {
+            intake.were_kept(true);
+            self.admit(&std::mem::take(&mut inbox.kept), intake)?;
+            intake.caught_up();
+            intake.were_kept(false);
+        }
+        self.admit(&std::mem::take(&mut inbox.rows), intake).map(|()| Poll::Idle)
+    }
+
+    fn peer_keeps_input(&self) -> bool {
+        true
+    }
+}
+
+impl Push {
+    fn admit(&self, rows: &[Json], intake: &mut Intake) -> Result<()> {
+        for (row, tuple) in rows.iter().zip(batch_of(&self.schema, rows).iter()) {
+            intake.sent_by(row["k"].as_str().unwrap_or_default());
             intake.admit(tuple, || Origin { source: self.name.clone(), ..Origin::default() })?;
         }
-        Ok(Poll::Idle)
+        Ok(())
     }
 }

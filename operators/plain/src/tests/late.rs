@@ -1,0 +1,141 @@
+//! Stamps on a live source, and what operators do with late tuples.
+
+use super::*;
+use dsm_runtime::time::DAY;
+
+#[test]
+fn a_stamp_is_believed_unless_it_cannot_be_true() {
+    let mut gateway = Gateway::new(STAMPED, &[]);
+    let offsets = [-3 * HOUR, -40, 1500, 10 * MINUTE, -2 * 365 * DAY, dsm_runtime::time::MIN - NOON];
+    let rows: Vec<Json> = offsets.iter().map(|offset| reading(NOON + offset, "a", 1)).collect();
+    gateway.send(&rows);
+    assert_eq!(gateway.stamps("s"), [-3 * HOUR, -40, 1500, 0, 0, 0]);
+    assert_eq!(gateway.count("s", "restamped"), 3);
+    assert_eq!(gateway.commands("s").len(), 5);
+}
+
+#[test]
+fn a_steady_lag_is_a_wrong_clock_and_a_shrinking_one_a_buffer() {
+    let mut gateway = Gateway::new(STAMPED, &[]);
+    for n in 0..4 {
+        let now = gateway.now();
+        gateway.send(&[reading(now - 40 * SECOND, "slow", n), reading(NOON - HOUR + n * MINUTE, "buffer", n)]);
+        gateway.live.advance(2 * SECOND);
+    }
+    let stamps = gateway.stamps("s");
+    let of_sender = |first: usize| stamps.iter().skip(first).step_by(2).map(|ms| ms / SECOND).collect::<Vec<_>>();
+    assert_eq!(of_sender(0), [-40, -38, 4, 6]);
+    assert_eq!(of_sender(1), [-3600, -3540, -3480, -3420]);
+    assert!(gateway.has_logged("slow: its clock is 40s behind"), "{:?}", gateway.live.log());
+    // What is known of the clock outlasts a restart, and corrects the stamps that the broker kept.
+    let sent = gateway.now() + HOUR;
+    gateway.restart(Ending::Stop, 2 * HOUR, &[reading(sent - 40 * SECOND, "slow", 9)]);
+    assert_eq!(gateway.stamps("s").last(), Some(&(sent - NOON)));
+}
+
+#[test]
+fn a_window_waits_two_seconds_and_holds_up_nothing_below() {
+    let minutes = aggregate("minutes", "batch(1min)", &["n = count()", "final = last(v)"]);
+    let hours = aggregate("hours", "batch(1h)", &["n = sum(n)"]);
+    let hours = OperatorSpec { inputs: Vec::new(), ..hours }.input("minutes");
+    let joined = keyed("ejoin", "joined").input("minutes");
+    let mut gateway = Gateway::new(STAMPED, &[minutes, hours, joined]);
+    gateway.live.advance(HOUR + 100);
+    let end = NOON + HOUR;
+    gateway.send(&[reading(end + 50, "a", 3), reading(end - 200, "a", 2), reading(end - 900, "a", 1)]);
+    gateway.live.advance(1);
+    assert_eq!(gateway.column("joined", "v"), json!([3, 2, 1]));
+    gateway.live.advance(1898);
+    assert_eq!(gateway.rows("minutes").len(), 0);
+    gateway.live.advance(1);
+    assert_eq!(gateway.column("minutes", "final"), json!([2]));
+    assert_eq!((gateway.column("hours", "n"), gateway.stamps("hours")), (json!([2]), vec![HOUR - 1]));
+    assert_eq!(gateway.commands("hours").len(), 1);
+}
+
+#[test]
+fn an_open_window_counts_a_buffer_and_a_closed_one_rejects_it() {
+    let fields = ["total = sum(v)", "a = first(v)", "z = last(v)", "kinds = distinct(v)"];
+    let windows = [
+        aggregate("day", "batch(1d)", &fields),
+        aggregate("hop", "hopping(4h, 1h)", &fields),
+        aggregate("hour", "batch(1h)", &fields),
+    ];
+    let mut gateway = Gateway::new(STAMPED, &windows);
+    gateway.live.advance(MINUTE);
+    gateway.send(&[reading(NOON, "a", 1), reading(NOON - 3 * HOUR, "a", 10), reading(NOON - HOUR, "a", 100)]);
+    gateway.live.advance(DAY);
+    let day = &gateway.rows("day")[0];
+    assert_eq!(json!([day["total"], day["a"], day["z"], day["kinds"]]), json!([111, 10, 1, 3]));
+    assert_eq!(gateway.column("hop", "total"), json!([111, 101, 101, 1]));
+    assert_eq!(gateway.column("hop", "a"), json!([10, 100, 100, 1]));
+    assert_eq!(gateway.column("hop", "kinds"), json!([3, 2, 2, 1]));
+    assert_eq!((gateway.column("hour", "total"), gateway.count("hour", "late")), (json!([1]), 2));
+}
+
+#[test]
+fn a_buffer_is_judged_on_its_own_line_of_time() {
+    let mut gateway = Gateway::new(STAMPED, &[hold("alarm", "10min")]);
+    let at = |minutes: i64, v| reading(NOON - HOUR + minutes * MINUTE, "a", v);
+    // The first wait is refuted by the next message, and the second is not.
+    for row in [at(0, 1), at(5, 0), at(20, 1), at(40, 0), at(45, 1)] {
+        gateway.send(&[row]);
+        gateway.live.advance(10);
+    }
+    assert_eq!(gateway.stamps("alarm"), [-30 * MINUTE]);
+    gateway.restart(Ending::Crash, 2 * SECOND, &[]);
+    assert_eq!(gateway.stamps("alarm"), [-30 * MINUTE, -5 * MINUTE]);
+    gateway.send(&[at(44, 0)]);
+    assert_eq!(gateway.count("alarm", "late"), 1);
+}
+
+#[test]
+fn an_all_clear_from_a_buffer_follows_its_alarm() {
+    let moved = OperatorSpec::new("changed", "moved").param("fields", "held").param("by", "k").input("alarm");
+    let mut gateway = Gateway::new(STAMPED, &[hold("alarm", "10min").param("cleared", true), moved]);
+    gateway.send(&[reading(NOON, "a", 1)]);
+    gateway.live.advance(HOUR);
+    gateway.send(&[reading(NOON + 5 * MINUTE, "a", 0)]);
+    assert_eq!(gateway.column("moved", "held"), json!([true, false]));
+}
+
+#[test]
+fn each_member_of_latest_has_its_own_newest() {
+    let total = OperatorSpec::new("aggregate", "total").param("window", "latest(k)").param("fields", "all = sum(v)");
+    let mut gateway = Gateway::new(STAMPED, &[total.input("s")]);
+    gateway.send(&[reading(NOON, "a", 1), reading(NOON - HOUR, "b", 10), reading(NOON - HOUR, "a", 100)]);
+    assert_eq!((gateway.column("total", "all"), gateway.count("total", "late")), (json!([1, 11]), 1));
+}
+
+#[test]
+fn a_signal_cuts_windows_short_and_they_cause_no_command() {
+    let mut live = Live::new(crate::catalogue(), Options::default(), NOON);
+    let day = aggregate("day", "batch(1d)", &["n = sum(n)"]);
+    let operators = [
+        OperatorSpec::new("push", "s").declare(STAMPED),
+        aggregate("hour", "batch(1h)", &["n = count()"]),
+        OperatorSpec { inputs: Vec::new(), ..day }.input("hour"),
+        OperatorSpec::new("collect", "all").input("day"),
+        OperatorSpec::new("collect", "commands").param("command", true).input("day"),
+    ];
+    live.apply(&operators).unwrap();
+    live.advance(MINUTE);
+    live.push("s", &[reading(NOON + MINUTE - 5, "a", 1)]);
+    live.end(Ending::Stop);
+    let rows: Vec<Json> = live.rows("all").iter().map(|row| json!([row["ts"], row["end"], row["n"]])).collect();
+    assert_eq!(rows, [json!([NOON + MINUTE, NOON + MINUTE, 1])]);
+    assert_eq!(live.rows("commands").len(), 0);
+}
+
+#[test]
+fn a_wrong_stamp_in_a_file_causes_no_flood() {
+    let rows = [reading(0, "a", 1), reading(1000 * DAY, "a", 1), reading(1000 * DAY + 2 * MINUTE, "a", 1)];
+    let reminder = hold("it", "1min").param("repeat", "1min");
+    let schedule = OperatorSpec::new("schedule", "it").param("cron", "* * * * *").input("s");
+    for (spec, before) in [(reminder, vec![1, 2, 3]), (schedule, vec![0, 1, 2, 3])] {
+        let harness = crate::harness().feed("s", STAMPED, &rows).with(spec.param("max_firings", 3));
+        let fired = harness.collect("it").check(0..3).rows("it");
+        let minutes: Vec<i64> = fired.iter().map(|row| row["ts"].as_i64().unwrap() / MINUTE).collect();
+        assert_eq!(minutes, [before, vec![1_440_001, 1_440_002]].concat());
+    }
+}
