@@ -48,7 +48,7 @@ fn open_until_a_power_cut() -> (Folder, FaultyDisk) {
     pass_a_minute(&mut live);
     let steps = disk.steps();
     (1..15).for_each(|_| pass_a_minute(&mut live));
-    assert_eq!(disk.steps(), steps, "an idle network writes nothing");
+    assert_eq!(disk.steps(), steps + 14, "an idle network writes only its heartbeat, once a minute");
     disk.power_cut();
     (folder, disk)
 }
@@ -71,8 +71,8 @@ fn a_gateway_that_boots_into_the_past_keeps_its_timers() {
     live.manager.poll();
     live.step(SIX_PM + 30 * MINUTE);
     (0..21).for_each(|_| pass_a_minute(&mut live));
-    // The saved clock is that of the door's last tuple, at 18:00, and nothing tells how long the power was off.
-    assert_eq!(stamps(&live), [50 * MINUTE]);
+    // Once the clock is set, it shows that the deadline fell into the downtime.
+    assert_eq!(stamps(&live), [20 * MINUTE]);
 }
 
 #[test]

@@ -226,7 +226,7 @@ fn a_full_disk_degrades_health_until_a_checkpoint_has_closed_the_gap() {
 }
 
 #[test]
-fn it_is_still_when_idle_and_reaches_back_to_the_older_checkpoint_alone() {
+fn it_has_only_a_heartbeat_when_idle_and_reaches_back_to_the_older_checkpoint_alone() {
     let network =
         [OperatorSpec::new("push", "a").declare(&["string v"]), OperatorSpec::new("collect", "all").input("a")];
     let gateway = Gateway::new();
@@ -238,7 +238,8 @@ fn it_is_still_when_idle_and_reaches_back_to_the_older_checkpoint_alone() {
     assert!(gateway.files("journal").len() <= 4);
     let steps = gateway.disk.steps();
     (0..20).for_each(|_| checkpoint(&mut live));
-    assert_eq!(gateway.disk.steps(), steps);
+    // Each heartbeat is a write and a sync.
+    assert_eq!(gateway.disk.steps(), steps + 2 * 20);
     gateway.kill(live);
     let replayed = ["checkpoint.a", "checkpoint.b"].map(|name| {
         let copy = Gateway::new();
@@ -305,8 +306,8 @@ fn version_1_is_read_and_a_newer_one_refused_by_name() {
     let (gateway, network, file) = three_tuples();
     gateway.lay("journal-1.log", "journal");
     assert_eq!(values(&gateway.start(&network, MINUTE).unwrap()), [1, 2, 4]);
-    let newer = Format { name: "journal", magic: *b"dsm-jrnl", version: 2 };
+    let newer = Format { name: "journal", magic: *b"dsm-jrnl", version: 99 };
     RecordWriter::create(&RealDisk, &file, &newer).unwrap().sync().unwrap();
     let refusal = gateway.start(&network, MINUTE).err().unwrap();
-    assert!(refusal.contains("version 2 of the journal format") && file.exists(), "{refusal}");
+    assert!(refusal.contains("version 99 of the journal format") && file.exists(), "{refusal}");
 }

@@ -17,12 +17,13 @@ use std::sync::Arc;
 /// What stands between the records of an input.
 const BETWEEN: &[u8] = b"\xF5\xF6\xF7";
 
-fn format(magic: &[u8; 8]) -> Format {
-    Format { name: "fuzzed", magic: *magic, version: 1 }
+fn format(magic: &[u8; 8], version: u32) -> Format {
+    Format { name: "fuzzed", magic: *magic, version }
 }
 
 fn records(path: &Path, magic: &[u8; 8]) -> Vec<Vec<u8>> {
-    let (mut reader, mut records) = (RecordReader::open(&RealDisk, path, &format(magic)).unwrap(), Vec::new());
+    let (mut reader, mut records) =
+        (RecordReader::open(&RealDisk, path, &format(magic, u32::MAX)).unwrap(), Vec::new());
     while let Entry::Record(_, record) = reader.read().unwrap() {
         records.push(record.into());
     }
@@ -31,7 +32,7 @@ fn records(path: &Path, magic: &[u8; 8]) -> Vec<Vec<u8>> {
 
 fn seal(path: &Path, magic: &[u8; 8], mut input: &[u8]) {
     std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-    let mut writer = RecordWriter::create(&RealDisk, path, &format(magic)).unwrap();
+    let mut writer = RecordWriter::create(&RealDisk, path, &format(magic, 1)).unwrap();
     while !input.is_empty() {
         let size = input.windows(BETWEEN.len()).position(|bytes| bytes == BETWEEN).unwrap_or(input.len());
         writer.push(&input[..size]).unwrap();

@@ -28,6 +28,8 @@ fn declare() -> Declaration {
         .with(Parameter::new("repeat", Kind::Duration, "Fires again at this interval until it is cleared; once for all that a downtime has missed."))
         .with(FiringLimit::parameter())
         .with(Parameter::new("cleared", Kind::Bool, "Also emits the tuple that clears it, with `held = false`.").default("false"))
+        // Version 2 adds its own bytes, which may be empty.
+        .state_version(2, |_, _, bytes| Ok(bytes.into()))
         .example("stuffy = hold(co2 > 1000, for: 10min, clear: co2 < 800, by: room, air);")
 }
 

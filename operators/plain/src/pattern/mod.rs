@@ -1,8 +1,8 @@
 //! Operators that detect what happens, or fails to happen, over time.
 
 mod changed;
-mod hold;
 mod firings;
+mod hold;
 mod packed;
 mod schedule;
 mod seq;

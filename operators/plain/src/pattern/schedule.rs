@@ -32,6 +32,8 @@ fn declare() -> Declaration {
         .with(Parameter::new("cron", Kind::Text, pattern).positional().required())
         .with(Parameter::new("missed", Kind::Word(&["skip", "last"]), "With `last`, the last time that a downtime missed fires at any age.").default("skip"))
         .with(FiringLimit::parameter())
+        // Version 2 adds its own bytes, which may be empty.
+        .state_version(2, |_, _, bytes| Ok(bytes.into()))
         .example("mornings = schedule(\"30 6 * * MON-FRI\", air);")
 }
 

@@ -6,7 +6,7 @@ use crate::contract::plan::status_schema;
 use crate::durability::journal::PollLog;
 use crate::flow::sorter::Sorter;
 use crate::tuple::{Batch, Freshness, Late, Origin, Tuple, restamp};
-use crate::{Admission, Reporter, Result, Value, time};
+use crate::{Admission, Error, ErrorKind, Reporter, Result, Schema, Value, time};
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -363,7 +363,10 @@ impl Intake {
         self.sorter.is_some()
     }
 
-    pub(crate) fn restore(&mut self, order: Order, live: Option<LiveState>) {
+    pub(crate) fn restore(&mut self, order: Order, live: Option<LiveState>, schema: &Schema) -> Result<()> {
+        if order.held.iter().any(|Reverse((.., bytes))| Tuple::checked(bytes, schema).is_err()) {
+            return Err(Error::of_kind(ErrorKind::UnreadableState, "a tuple in its saved state is garbled"));
+        }
         self.skip = order.sorted;
         self.order = order;
         match live {
@@ -371,6 +374,7 @@ impl Intake {
             // A held tuple's place was then its stamp, and version 1 of the checkpoint has it only in the heap's key.
             None => self.move_held(|place, _| (place, place)),
         }
+        Ok(())
     }
 
     /// Gives each held tuple a new place and stamp.

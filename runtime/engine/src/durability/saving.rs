@@ -135,12 +135,7 @@ impl Node {
                     runner.task.report(out);
                 }
                 (Work::Source(driver), SavedWork::Source(source)) => {
-                    if driver.restore(
-                        source,
-                        head.live.source,
-                        head.progress.closed,
-                        &self.core.info.context.reporter,
-                    )? {
+                    if driver.restore(source, head.live.source, head.progress.closed, &self.core.info)? {
                         self.reopen();
                     }
                 }

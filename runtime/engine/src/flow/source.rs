@@ -8,7 +8,7 @@ use crate::durability::journal::{Entry, Journal, JournalSlot, PollLog, source_ke
 use crate::flow::node::NodeInfo;
 use crate::flow::outlet::{Downstream, Outlets};
 use crate::flow::queue::Signal;
-use crate::{ArrivalClock, Clock, Context, Error, Poll, Reporter, Result, Schema, Source, time};
+use crate::{ArrivalClock, Clock, Context, Error, Poll, Result, Schema, Source, time};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -250,7 +250,7 @@ impl SourceDriver {
         mut saved: SavedSource,
         live: Option<LiveState>,
         had_ended: bool,
-        reporter: &Reporter,
+        info: &NodeInfo,
     ) -> Result<bool> {
         if let (Some(Journalled { journal, from, .. }), Some((own, cut))) =
             (&mut self.journalled, saved.position.split_last_chunk())
@@ -262,13 +262,13 @@ impl SourceDriver {
         if is_resized && !had_ended && saved.order.clock > time::MIN {
             return Err(Error::new("its input was half sorted when the state was saved, and has changed since"));
         }
-        self.intake.restore(saved.order, live);
+        self.intake.restore(saved.order, live, &info.outputs[0])?;
         self.source.seek(&saved.position)?;
         self.start = saved.position;
         let has_more = had_ended && if self.intake.sorts() { is_resized } else { self.source.has_more() };
         if has_more && (self.intake.sorts() || self.intake.lookup_table) {
             let message = "its input has changed, but a sorted input or a lookup table is read only once";
-            reporter.warn("changed", || message.into());
+            info.context.reporter.warn("changed", || message.into());
             return Ok(false);
         }
         Ok(has_more)
