@@ -69,7 +69,7 @@ fn every_option_of_another_connector_is_refused_with_the_name_of_its_owner() {
         Kind::Bool => Param::Bool(true),
         Kind::Word(words) => Param::Text(words[0].into()),
         Kind::Text | Kind::Path => Param::Text("a".into()),
-        Kind::Duration => Param::Expr("1s".into()),
+        Kind::Duration | Kind::DurationOrNever => Param::Expr("1s".into()),
         _ => Param::Int(1),
     };
     for direction in DIRECTIONS {

@@ -138,6 +138,7 @@ impl<'a> Arguments<'a> {
             }
             Kind::Body => return Err((site, Problem::new(format!("`{}` needs a body in braces here", self.kind)))),
             Kind::Word(words) => constant(self.sources.text(site), site, false, words),
+            Kind::DurationOrNever => constant(self.sources.text(site), site, true, &[Kind::NEVER]),
             kind if kind.is_constant() => constant(self.sources.text(site), site, kind == Kind::Duration, &[]),
             _ => verbatim(site),
         };

@@ -39,6 +39,8 @@ pub enum Kind {
     Float,
     /// A constant duration.
     Duration,
+    /// A constant duration, or the word `never`, bare or quoted. [`Args::duration_or_never`] reads it.
+    DurationOrNever,
     /// A constant time.
     Time,
     /// One of these words, bare or quoted.
@@ -46,6 +48,9 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// The word that [`DurationOrNever`](Self::DurationOrNever) takes.
+    pub const NEVER: &'static str = "never";
+
     /// Whether it takes any number of items.
     pub fn is_list(self) -> bool {
         matches!(self, Self::Exprs | Self::Definitions | Self::Names)
@@ -70,6 +75,7 @@ impl Kind {
             Self::Int => "int",
             Self::Float => "float",
             Self::Duration => "duration",
+            Self::DurationOrNever => "duration or never",
             Self::Time => "time",
             Self::Word(words) => return words.join(", "),
         };

@@ -5,7 +5,7 @@ use super::params::Read;
 use crate::contract::resource::Resources;
 use crate::expr::{Ast, Compiler, Constants, Declared, Expr, Length, Scope};
 use crate::tuple::Key;
-use crate::{Field, OperatorSpec, Place, Problem, Schema, Services, Span, Type, Value, time};
+use crate::{Field, Kind, OperatorSpec, Place, Problem, Schema, Services, Span, Type, Value, time};
 use jiff::tz::TimeZone;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -222,6 +222,11 @@ impl<'a> Args<'a> {
             }
             ms => Ok(ms.map(|ms| ms.min(time::MAX - time::MIN))),
         }
+    }
+
+    /// As [`duration`](Self::duration), for a [`Kind::DurationOrNever`]. `never` gives [`i64::MAX`], which no duration does.
+    pub fn duration_or_never(&self, name: &str, least: i64) -> Result<Option<i64>, Problem> {
+        if self.text(name) == Some(Kind::NEVER) { Ok(Some(i64::MAX)) } else { self.duration(name, least) }
     }
 
     /// The expressions or names of a parameter.

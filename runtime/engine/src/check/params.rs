@@ -121,7 +121,23 @@ fn names(text: &str) -> Result<Vec<Ast>, Problem> {
     }
 }
 
+fn is_never(param: &Param) -> bool {
+    source_text(param).and_then(|text| expr::parse(&text).ok()).is_some_and(|ast| match &ast.syntax {
+        Syntax::Literal(Value::Text(word)) => word == Kind::NEVER,
+        _ => ast.as_name() == Some(Kind::NEVER),
+    })
+}
+
 fn constant(kind: Kind, param: &Param, constants: &PackageConstants<'_>) -> Result<Value<'static>, Problem> {
+    if kind == Kind::DurationOrNever {
+        if is_never(param) {
+            return Ok(Value::text(Kind::NEVER));
+        }
+        return constant(Kind::Duration, param, constants).map_err(|mut problem| {
+            problem.hint.get_or_insert_with(|| "write a duration, such as `30s`, or `never`".into());
+            problem
+        });
+    }
     let ty = match kind {
         Kind::Path => VariableType::Path,
         Kind::Bool => VariableType::Value(Type::Bool),
