@@ -1,6 +1,7 @@
 //! What a connector must provide.
 
 use crate::guarantee::Guarantee;
+use crate::live::{self, Pace};
 use crate::location::{Location, Scheme};
 use crate::stand_in;
 use dsm_formats::Reading;
@@ -35,6 +36,11 @@ pub(crate) trait Connector: Sync {
         &[]
     }
 
+    /// How its records come, which decides whether one without a readable `ts` is a reject.
+    fn pace(&self) -> Pace {
+        Pace::Live
+    }
+
     /// The location to read, if its own options name one. That is then taken in place of `location`.
     fn implied_location(&self, args: &Args<'_>) -> Result<Option<String>, Problem> {
         Ok(None)
@@ -62,7 +68,9 @@ pub(crate) trait Connector: Sync {
 
     /// Reads the stream's declaration and the format's options, for a source that decodes bytes.
     fn reading(&self, args: &Args<'_>) -> Result<Arc<Reading>, Problem> {
-        Reading::from_args(args, self.dollar_names()).map(Arc::new)
+        let mut reading = Reading::from_args(args, self.dollar_names())?;
+        reading.is_live = live::is_on_arrival_clock(args, reading.is_stamped(), self.pace());
+        Ok(Arc::new(reading))
     }
 }
 

@@ -26,7 +26,7 @@ pub(crate) fn declare() -> Declaration {
         .with(option(
             "lateness",
             Kind::Duration,
-            "Puts records in order of `ts` within this span: 2 s on the arrival clock.",
+            "Puts records in order of `ts` within this span, and delays them by as much.",
         ))
         .with(option("clock", Kind::Word(&["data", "arrival"]), "What the clock of a pipe or a live source follows."))
         .with(option("idle", Kind::Duration, "Lets a clock that follows the data run on after this much silence."))

@@ -42,6 +42,9 @@ pub struct Reading {
     pub zone: TimeZone,
     /// The `strptime` pattern of times, if the user gave one.
     pub time_format: Option<String>,
+    /// The source is on the arrival clock. A record whose `ts` is missing or unreadable is then no reject, and has
+    /// [`time::MIN`](dsm_runtime::time::MIN) for it.
+    pub is_live: bool,
     /// What the user is told to do when day and month cannot be told apart.
     pub(super) date_advice: &'static str,
     pub(super) header: bool,
@@ -139,6 +142,7 @@ impl Reading {
             options: FormatOptions::default(),
             zone: TimeZone::UTC,
             time_format: None,
+            is_live: false,
             date_advice: r#"say which with `time_format`, as in `time_format: "%d/%m/%Y %H:%M"`"#,
             header,
             each: None,

@@ -13,16 +13,21 @@ pub enum Pace {
     Live,
 }
 
+/// Whether the source runs on the arrival clock, by `clock:` or by default.
+pub fn is_on_arrival_clock(args: &Args<'_>, stamped: bool, pace: Pace) -> bool {
+    match args.text("clock") {
+        Some(clock) => clock == "arrival",
+        None => pace == Pace::Live || (pace == Pace::Pipe && !stamped),
+    }
+}
+
 /// Reads `clock:`, `idle:`, `lateness:` and `sort:`. `stamped` says whether the stream declares `ts`.
 pub fn admission(args: &Args<'_>, stamped: bool, pace: Pace) -> Result<Admission, Problem> {
     let refuse = |option, cause: &str, hint: &str| Err(Problem::new(cause).hint(hint).in_parameter(option));
-    let live = match args.text("clock") {
-        Some("data") if !stamped => {
-            return refuse("clock", "`clock: data` needs the data's own time", "declare `time ts` in the stream");
-        }
-        Some(clock) => clock == "arrival",
-        None => pace == Pace::Live || (pace == Pace::Pipe && !stamped),
-    };
+    if args.text("clock") == Some("data") && !stamped {
+        return refuse("clock", "`clock: data` needs the data's own time", "declare `time ts` in the stream");
+    }
+    let live = is_on_arrival_clock(args, stamped, pace);
     let idle = args.duration("idle", 1)?;
     let sort = stamped && args.flag("sort");
     if live && idle.is_some() {

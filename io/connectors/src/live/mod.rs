@@ -7,7 +7,7 @@ mod pipe;
 pub(crate) mod tcp;
 pub(crate) mod tls;
 
-pub(crate) use clock::{Pace, admission};
+pub(crate) use clock::{Pace, admission, is_on_arrival_clock};
 pub(crate) use endpoints::shared;
 pub(crate) use inbox::{Inbox, InboxReader, InboxSender};
 pub(crate) use pipe::{Pipe, STANDARD_INPUT};

@@ -24,6 +24,9 @@ pub(super) struct Trail {
     /// A local hour that has one offset throughout, and that offset.
     #[serde(skip)]
     steady: Option<(i64, i64)>,
+    /// If there is one, the instant nearest to it is meant, whatever the rows before.
+    #[serde(skip)]
+    arrival: Option<i64>,
 }
 
 fn offsets(zone: &TimeZone, local: i64) -> AmbiguousOffset {
@@ -35,6 +38,11 @@ fn milliseconds(offset: Offset) -> i64 {
 }
 
 impl Trail {
+    /// For one time that arrived at this moment.
+    pub fn near(arrival: i64) -> Self {
+        Self { arrival: Some(arrival), ..Self::default() }
+    }
+
     #[inline]
     pub fn resolve(&mut self, local: i64, zone: &TimeZone, record: u64) -> i64 {
         let at = match (self.steady, self.last) {
@@ -71,6 +79,9 @@ impl Trail {
     }
 
     fn choose(&self, earlier: i64, later: i64) -> i64 {
+        if let Some(arrival) = self.arrival {
+            return if arrival.abs_diff(earlier) <= arrival.abs_diff(later) { earlier } else { later };
+        }
         let Some(last) = self.last else { return earlier };
         let (first, second, behind) =
             if self.trend < 0 { (later, earlier, later - last) } else { (earlier, later, last - earlier) };

@@ -2,6 +2,7 @@
 
 mod conventions;
 mod date;
+mod live;
 mod local;
 mod number;
 mod queue;
@@ -142,6 +143,9 @@ impl Converter {
                 let Err(fault) = values.write(raw, field.ty, index, text, &mut writer) else { continue };
                 writer.null();
                 Some(fault)
+            } else if reading.is_live {
+                ts = values.live_stamp(raw, envelope.now, text);
+                continue;
             } else {
                 match values
                     .common_time(raw, 0)

@@ -41,6 +41,11 @@ impl Connector for Files {
         &["file"]
     }
 
+    /// A file that is all there has no arrival clock, which `source` checks.
+    fn pace(&self) -> Pace {
+        Pace::Pipe
+    }
+
     fn input(&self) -> Option<Description> {
         let exactly_once =
             |case, note| Guarantee { case, delivery: Delivery::ExactlyOnce, recovery: Recovery::Checkpoint, note };
@@ -101,7 +106,7 @@ impl Connector for Files {
     }
 
     fn source_stand_in(&self, args: &Args<'_>, location: &Location) -> Result<StandIn, Problem> {
-        let mut reading = Reading::from_args(args, self.dollar_names())?;
+        let mut reading = Arc::unwrap_or_clone(self.reading(args)?);
         reading.format = reading.format.or(Format::of_file(Path::new(&location.rest)));
         Ok(stand_in::source(args, &Arc::new(reading), None))
     }

@@ -36,7 +36,7 @@ pub use {
 
 use crate::connector::{Connector, Description};
 use crate::guarantee::{Delivery, Guarantee, Recovery};
-use crate::live::tls;
+use crate::live::{Pace, tls};
 use crate::location::{Location, Scheme};
 use crate::registry::Registration;
 use dsm_runtime::{Args, Kind, Parameter, Plan, Problem};
@@ -56,6 +56,10 @@ impl Connector for Kafka {
 
     fn dollar_names(&self) -> &'static [&'static str] {
         &["key", "record_key", "topic", "payload"]
+    }
+
+    fn pace(&self) -> Pace {
+        Pace::Pipe
     }
 
     fn input(&self) -> Option<Description> {

@@ -30,6 +30,10 @@ impl Connector for StandardStreams {
         &["file"]
     }
 
+    fn pace(&self) -> Pace {
+        Pace::Pipe
+    }
+
     fn input(&self) -> Option<Description> {
         Some(Description {
             help: "`-` reads standard input, gzipped or not.",
@@ -48,7 +52,7 @@ impl Connector for StandardStreams {
 
     fn source(&self, args: &Args<'_>, _: &Location) -> Result<Plan, Problem> {
         let reading = self.reading(args)?;
-        let admission = live::admission(args, reading.is_stamped(), Pace::Pipe)?;
+        let admission = live::admission(args, reading.is_stamped(), self.pace())?;
         Ok(Plan::source(Pipe::standard_input(&reading), reading.schema.clone(), admission))
     }
 
