@@ -16,13 +16,21 @@ const PROBE: &str = r#"{"ts":0,"sensorID":"probe","flowrate":1000.0}"#;
 
 pub struct Broker {
     pub port: u16,
+    /// Its configuration, one setting a line.
+    pub settings: String,
     _process: Subject,
 }
 
 impl Broker {
     pub fn start(folder: &Path) -> Result<Self> {
+        Self::start_with(folder, true)
+    }
+
+    /// Without `nodelay`, which is Mosquitto's default, it holds a small packet back until TCP has acknowledged the last.
+    pub fn start_with(folder: &Path, nodelay: bool) -> Result<Self> {
         let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
-        let settings = "allow_anonymous true\nlog_type error\nmax_queued_messages 0\nset_tcp_nodelay true";
+        let settings =
+            format!("allow_anonymous true\nlog_type error\nmax_queued_messages 0\nset_tcp_nodelay {nodelay}");
         std::fs::write(folder.join("mosquitto.conf"), format!("listener {port} 127.0.0.1\n{settings}\n"))?;
         // Debian puts the broker in /usr/sbin.
         let path = format!("{}:/usr/sbin", std::env::var("PATH")?);
@@ -35,7 +43,7 @@ impl Broker {
             }
             std::thread::sleep(PAUSE);
         }
-        Ok(Self { port, _process: process })
+        Ok(Self { port, settings, _process: process })
     }
 
     /// Clients that publish to `NAME/in` and subscribe to `NAME/out`.

@@ -7,6 +7,7 @@ pub mod filter;
 pub mod gateway;
 mod json;
 mod knowledge;
+mod light;
 pub mod patterns;
 mod queries;
 mod rules;
@@ -29,6 +30,7 @@ pub const ALL: &[(&str, Workload)] = &[
     ("json", json::run),
     ("archive", archive::run),
     ("gateway", gateway::run),
+    ("light", light::run),
     ("patterns", patterns::run),
     ("conjunction", rules::conjunction),
     ("actions", rules::actions),
