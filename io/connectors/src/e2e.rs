@@ -56,3 +56,32 @@ fn a_location_from_the_environment_is_checked_and_never_shown() {
     let shown = folder.read("err") + &folder.read("rejects") + &folder.dsm("compile n.mdsl").ok();
     assert!(!shown.contains("quince") && !shown.contains("localhost"), "{shown}");
 }
+
+#[test]
+fn a_bad_stamp_from_a_socket_is_replaced_and_its_sender_named_but_a_data_clock_rejects_it() {
+    use std::io::Write;
+    const RECORD: &str = "{\"ts\":\"0000-00-00T00:00:00\",\"v\":7}\n";
+    for (scheme, options) in [("tcp", ", listen: true"), ("udp", ""), ("http", ""), ("http", ", clock: data")] {
+        let port = free_port();
+        let (folder, _dsm) = start(&format!(
+            r#"stream r {{ time ts; int v; }} r s = in("{scheme}://127.0.0.1:{port}"{options}); out("-", s);
+               link = status(s); out("link", link);"#
+        ));
+        shows(&folder, "link", "connected");
+        let head = format!("POST / HTTP/1.1\r\nhost: x\r\ncontent-length: {}\r\n\r\n", RECORD.len());
+        let mut stream = (scheme != "udp").then(|| crate::support::connect(port));
+        match &mut stream {
+            Some(stream) => write!(stream, "{}{RECORD}", if scheme == "http" { &head } else { "" }).unwrap(),
+            None => {
+                let socket = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
+                socket.send_to(RECORD.as_bytes(), ("127.0.0.1", port)).unwrap();
+            }
+        }
+        if options.contains("data") {
+            shows(&folder, "err", "is not read as a time");
+        } else {
+            shows(&folder, "out", "\"v\":7");
+            shows(&folder, "err", "127.0.0.1: a record's stamp is missing or unreadable");
+        }
+    }
+}

@@ -8,7 +8,7 @@ use super::queue::{MEMORY_BYTES, Queue};
 use super::spool::{Spool, digest};
 use dsm_runtime::Position;
 use dsm_runtime::tuple::Origin;
-use dsm_runtime::{Args, Context, Error, Kind, Parameter, Problem, Reporter, Result, SinkStart, time};
+use dsm_runtime::{Context, Error, Reporter, Result, SinkStart, time};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -17,18 +17,6 @@ use std::time::{Duration, Instant};
 pub const PEER_PATIENCE: Duration = Duration::from_secs(5);
 /// What a waiting message costs besides its bytes.
 const OVERHEAD: usize = 96;
-/// How long an action's command is worth sending, unless `expire:` says otherwise.
-const COMMAND_LIFE: i64 = 60_000;
-
-pub fn expire_parameter() -> Parameter {
-    Parameter::new("expire", Kind::Duration, "Rejects a message that has waited this long for its peer.")
-}
-
-/// Reads `expire:`.
-pub fn expiry(args: &Args<'_>) -> Result<Option<Duration>, Problem> {
-    let default = args.takes_actions().then_some(COMMAND_LIFE);
-    Ok(args.duration("expire", 1)?.or(default).map(|ms| Duration::from_millis(ms.unsigned_abs())))
-}
 
 /// A message in a [`Backlog`].
 #[derive(Debug)]
@@ -224,7 +212,8 @@ impl Backlog {
             return context.reporter.count("not repeated", 1);
         }
         let since = Instant::now();
-        let aged = Duration::ZERO;
+        // A message that the journal brings back has been waiting since its input first arrived.
+        let aged = context.clock.replay_lag().min(expire.unwrap_or_default());
         self.fresh.push(QueuedMessage { target, payload, since, aged, expire, sink: *sink, ts, position: None });
     }
 
@@ -285,9 +274,15 @@ impl Backlog {
         self.record();
     }
 
+    fn has_expired(&self, message: &QueuedMessage) -> bool {
+        let in_spool = self.queue.spool.as_ref().zip(message.position);
+        let is_of_unknown_age = in_spool.is_some_and(|(spool, position)| spool.is_of_unknown_age(position));
+        message.expire.is_some_and(|span| is_of_unknown_age || message.age() >= span)
+    }
+
     fn reject_stale(&mut self) {
         self.store();
-        while let Some(stale) = self.take_if(|_, it| it.expire.is_some_and(|span| it.age() >= span)) {
+        while let Some(stale) = self.take_if(Self::has_expired) {
             self.reporter.count("expired", 1);
             let span = time::duration_text(stale.expire.unwrap_or_default().as_millis() as i64);
             self.reject(&stale, &format!("not sent: it expired after waiting {span}"));

@@ -69,6 +69,22 @@ fn what_waits_through_a_restart_still_expires() {
 }
 
 #[test]
+fn a_message_that_only_the_journal_has_is_as_old_as_its_input() {
+    for (now, sent) in [(1_030_000, &["old"][..]), (1_061_000, &[]), (0, &[])] {
+        let gateway = Gateway::new();
+        let port = free_port();
+        let mut network = listening(port);
+        network[1] = network[1].clone().param("expire", "1min");
+        let mut live = gateway.start(&network, 1_000_000).unwrap();
+        push(&mut live, "old");
+        gateway.kill(live);
+        std::fs::remove_dir_all(gateway.folder.path("state/backlog")).unwrap();
+        let mut live = gateway.start(&network, now).unwrap();
+        assert_eq!(drain(&mut live, port), sent);
+    }
+}
+
+#[test]
 fn whichever_step_fails_nothing_safe_is_lost_or_repeated() {
     // Delivers 0 and 1, and leaves 2 and 3 waiting. Gives how many were taken in good health.
     let run = |gateway: &Gateway, port| {

@@ -2,6 +2,7 @@
 
 mod backlog;
 mod duplicates;
+mod expiry;
 mod orphans;
 mod queue;
 mod sink;
@@ -9,7 +10,8 @@ mod spool;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use backlog::{Backlog, PEER_PATIENCE, QueuedMessage, SinkId, expire_parameter, expiry};
+pub(crate) use backlog::{Backlog, PEER_PATIENCE, QueuedMessage, SinkId};
+pub(crate) use expiry::{Expiry, Purpose};
 pub use orphans::sweep_backlogs;
 pub(crate) use sink::{Destination, ForwardingSink, SendError, Transport};
 pub(crate) use spool::digest;

@@ -130,7 +130,7 @@ impl Spool {
                 return Ok(true);
             };
             // A gateway without a clock of its own can start in the past. A command of unknown age is not sent.
-            let aged = Duration::from_millis(if at > now + CLOCK_SLACK {
+            let aged = Duration::from_millis(if at > now + CLOCK_SLACK || self.is_of_unknown_age(position) {
                 u64::MAX
             } else {
                 now.saturating_sub(at).max(0) as u64
@@ -143,6 +143,11 @@ impl Spool {
                 QueuedMessage { target, payload, since, aged, expire, sink, ts, position: Some(position) },
             ))
         })
+    }
+
+    /// Whether the message here is from an earlier run, while the wall clock cannot tell how long ago that was.
+    pub fn is_of_unknown_age(&self, position: Position) -> bool {
+        position < self.opened_at && self.context.clock.is_unset()
     }
 
     /// Records how far delivery has come, if that is news. `oldest` is the first message that waits.

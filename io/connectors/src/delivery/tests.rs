@@ -1,3 +1,4 @@
+use super::{Expiry, Purpose};
 use dsm_runtime::{Declaration, Network, OperatorSpec};
 
 #[test]
@@ -5,18 +6,38 @@ fn commands_expire_by_default_also_when_reshaped_and_outcomes_do_not() {
     use dsm_runtime::{CheckOptions, Kind, Parameter, Problem};
     let mut catalogue = crate::catalogue();
     catalogue.add(dsm_rules::declare());
-    let probe = Declaration::new("probe", "", |args| Err(Problem::new(format!("{:?}", super::expiry(args)?))));
-    catalogue.add(probe.with(Parameter::new("expire", Kind::Duration, "")));
+    let probe = Declaration::new("probe", "", |args| {
+        let purpose = match args.text("purpose") {
+            Some("requests") => Purpose::Requests,
+            Some("state") => Purpose::State,
+            _ => Purpose::Records,
+        };
+        let Expiry { wait, command_age } = Expiry::from_args(args, purpose)?;
+        Err(Problem::new(format!("{wait:?} {command_age:?}")))
+    });
+    catalogue.add(
+        probe
+            .with(Expiry::parameter())
+            .with_all(["purpose", "payload"].map(|name| Parameter::new(name, Kind::Text, ""))),
+    );
     let text = "DETECT seen{} ON event: s{} END ACTION fan{ n{long} } END ON event: s{} DO action: fan{ n{1} } END";
     let probe = || OperatorSpec::new("probe", "probe");
+    let request = || probe().input("s").param("purpose", "requests");
     for (probe, expected) in [
-        (probe().input_from("rules", 1), "Some(60s)"),
-        (probe().input_from("rules", 1).param("expire", "5min"), "Some(300s)"),
-        (probe().input("some"), "Some(60s)"),
-        (probe().input("rules"), "None"),
-        (probe().input_from("rules", 3), "None"),
-        (probe().input("mixed"), "None"),
-        (probe().input("counted"), "None"),
+        (probe().input_from("rules", 1), "Some(60s) Some(300000)"),
+        (probe().input_from("rules", 1).param("expire", "2min"), "Some(120s) Some(120000)"),
+        (probe().input_from("rules", 1).param("purpose", "state"), "Some(60s) None"),
+        (request(), "None None"),
+        (request().param("expire", "1s"), "Some(1s) None"),
+        (request().param("payload", "ON"), "Some(300s) Some(300000)"),
+        (request().param("payload", "ON").param("expire", "never"), "None Some(9223372036854775807)"),
+        (request().param("payload", "ON").param("purpose", "state"), "None None"),
+        (probe().input("s").param("payload", "ON"), "None None"),
+        (probe().input("some"), "Some(60s) Some(300000)"),
+        (probe().input("rules"), "None None"),
+        (probe().input_from("rules", 3), "None None"),
+        (probe().input("mixed"), "None None"),
+        (probe().input("counted"), "None None"),
     ] {
         let operators = vec![
             OperatorSpec::new("in", "s").param("location", "-").declare(&["int n"]),

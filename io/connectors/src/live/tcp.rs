@@ -23,6 +23,11 @@ pub(crate) async fn accept<F: Future<Output = ()> + Send + 'static>(
     dsm_net::tcp::accept(listener, move |warning| reporter.warn("turned away", || warning), refusal, serve).await;
 }
 
+/// The sender of what comes over this connection. It leaves out the port, which changes with each connection.
+pub(crate) fn sender(stream: &TcpStream) -> String {
+    stream.peer_addr().map(|peer| peer.ip().to_canonical().to_string()).unwrap_or_default()
+}
+
 /// Connects, and connects again whenever `serve` returns. `serve` gets nothing for an attempt that failed.
 pub(crate) async fn connect<F: Future<Output = ()>>(
     url: Url,

@@ -48,9 +48,12 @@ impl MessageDecoder {
         Self { decoder: Decoder::new(reading, source), source: source.into() }
     }
 
-    /// Admits all the message's tuples, and reports its rejects.
+    /// Admits all the message's tuples, and reports its rejects. Its topic, if it has one, is named as their sender.
     pub fn read(&mut self, message: Incoming<'_>, intake: &mut Intake, reporter: &Reporter) -> Result<RecordCounts> {
         self.arrived(intake.now());
+        if let Some(topic) = message.topic {
+            intake.sent_by(topic);
+        }
         self.records(message, |record, origin| match record {
             Record::Tuple(tuple) => intake.admit(tuple, origin),
             Record::Fault(reason) => reporter.reject(&origin(), reason),

@@ -93,6 +93,11 @@ impl ArrivalClock {
         }
     }
 
+    /// Whether the wall clock is earlier than the saved state. It is then unknown how long ago the last run ended.
+    pub fn is_unset(&self) -> bool {
+        self.unset_for().is_some()
+    }
+
     /// For how many milliseconds the wall clock has been waiting to be set, if it is.
     pub(crate) fn unset_for(&self) -> Option<i64> {
         Some(self.unset_since.load(Relaxed)).filter(|since| *since != NONE).map(|since| self.elapsed() - since)

@@ -5,7 +5,7 @@ mod sink;
 mod source;
 
 use crate::connector::{Connector, Description};
-use crate::delivery::{self, ForwardingSink};
+use crate::delivery::{Expiry, ForwardingSink, Purpose};
 use crate::guarantee::{Delivery, Guarantee, Recovery};
 use crate::live::{self, Pace};
 use crate::location::{Location, Scheme};
@@ -66,7 +66,8 @@ impl Connector for Http {
     fn sink(&self, args: &Args<'_>, location: &Location) -> Result<Plan, Problem> {
         let encoder = MessageEncoder::from_args(args, args.text("location").unwrap_or_default(), Addressing::Url)?;
         let options = OutputOptions::from_args(args, location, encoder.media_type())?;
-        Ok(Plan::sink(ForwardingSink::new(sink::destination(options), encoder, delivery::expiry(args)?)))
+        let expiry = Expiry::from_args(args, Purpose::Requests)?;
+        Ok(expiry.plan(ForwardingSink::new(sink::destination(options), encoder, expiry.wait)))
     }
 
     fn sink_stand_in(&self, args: &Args<'_>, _: &Location) -> Result<StandIn, Problem> {

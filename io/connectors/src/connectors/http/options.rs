@@ -1,6 +1,6 @@
 //! The options of an HTTP source and of an HTTP sink.
 
-use crate::delivery;
+use crate::delivery::Expiry;
 use crate::live::tls;
 use crate::location::{Location, Url};
 use dsm_runtime::{Args, Kind, Parameter, Problem};
@@ -45,7 +45,7 @@ impl OutputOptions {
             Parameter::new("token", Kind::Text, "A bearer token to send with each HTTP request."),
             Parameter::new("headers", Kind::Text, "HTTP headers to send, one `Name: value` a line."),
             tls::ca_parameter(),
-            delivery::expire_parameter(),
+            Expiry::parameter(),
         ]
     }
 

@@ -18,7 +18,13 @@ use tokio::sync::oneshot;
 
 const MAX_HEAD: usize = 16 << 10;
 
-type Posted = (Bytes, oneshot::Sender<RecordCounts>);
+struct Posted {
+    /// The client's IP address.
+    peer: Arc<str>,
+    payload: Bytes,
+    reply: oneshot::Sender<RecordCounts>,
+}
+
 type Token = Arc<Mutex<Option<String>>>;
 type Routes = Arc<Mutex<HashMap<String, (InboxSender<Posted>, Token)>>>;
 
@@ -87,7 +93,8 @@ impl Source for HttpSource {
             route.token.lock().clone_from(&self.token);
             intake.status(true);
         }
-        self.inbox_reader.poll(&route.inbox, intake, |(payload, reply), intake| {
+        self.inbox_reader.poll(&route.inbox, intake, |Posted { peer, payload, reply }, intake| {
+            intake.sent_by(&peer);
             let message = Incoming { payload: &payload, ..Incoming::default() };
             self.answers.push((reply, self.decoder.read(message, intake, &context.reporter)?));
             Ok(())
@@ -108,11 +115,13 @@ impl Source for HttpSource {
 }
 
 async fn serve(stream: TcpStream, routes: Routes, reporter: Reporter) {
+    let peer: Arc<str> = tcp::sender(&stream).into();
     let answer = move |request| {
+        let peer = peer.clone();
         let routes = routes.clone();
         let reporter = reporter.clone();
         async move {
-            let (status, text) = admit(request, routes).await.unwrap_or_else(|(status, cause)| {
+            let (status, text) = admit(request, peer, routes).await.unwrap_or_else(|(status, cause)| {
                 reporter.warn("refused", || format!("a request got {status}: {cause}"));
                 (status, format!("{cause}\n"))
             });
@@ -122,7 +131,11 @@ async fn serve(stream: TcpStream, routes: Routes, reporter: Reporter) {
     http::converse(stream, MAX_HEAD, answer).await;
 }
 
-async fn admit(request: Request, routes: Routes) -> Result<(StatusCode, String), (StatusCode, &'static str)> {
+async fn admit(
+    request: Request,
+    peer: Arc<str>,
+    routes: Routes,
+) -> Result<(StatusCode, String), (StatusCode, &'static str)> {
     const BUSY: (StatusCode, &str) = (StatusCode::SERVICE_UNAVAILABLE, "the input has no room now");
     let route = routes.lock().get(request.uri().path()).filter(|(sender, _)| !sender.is_closed()).cloned();
     let (sender, token) = route.ok_or((StatusCode::NOT_FOUND, "no input has this path"))?;
@@ -132,9 +145,9 @@ async fn admit(request: Request, routes: Routes) -> Result<(StatusCode, String),
     if token.lock().as_ref().is_some_and(|token| !bears(&request, token)) {
         return Err((StatusCode::UNAUTHORIZED, "the bearer token is missing or wrong"));
     }
-    let body = http::body(request).await?;
+    let payload = http::body(request).await?;
     let (reply, counts) = oneshot::channel();
-    sender.try_send((body, reply)).map_err(|_| BUSY)?;
+    sender.try_send(Posted { peer, payload, reply }).map_err(|_| BUSY)?;
     let RecordCounts { tuples, rejects, reason } = counts.await.map_err(|_| BUSY)?;
     let account = format!("{tuples} admitted, {rejects} rejected: {}\n", reason.as_deref().unwrap_or("no record"));
     Ok(match (tuples, rejects) {

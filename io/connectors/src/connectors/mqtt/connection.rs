@@ -3,7 +3,7 @@
 use super::broker::Broker;
 use super::dialer::Dialer;
 use super::identity;
-use super::inbox::{Inbox, Subscription};
+use super::inbox::{Inbox, Notice, Subscription};
 use super::outbox::Outbox;
 use super::session::Session;
 use dsm_net::Backoff;
@@ -36,6 +36,8 @@ pub(super) struct ConnectionState {
     pub stalled: bool,
     /// A sink is about to give up, so the next attempt should not wait.
     pub hurry: bool,
+    /// All that the broker had kept has come on the present connection.
+    pub caught_up: bool,
     pub closing: bool,
     /// A broker that has kept a session sends its messages at once, so the connection waits until every source runs.
     pub waits: bool,
@@ -58,9 +60,20 @@ impl ConnectionState {
         waiting.chain(self.taken.values().copied()).chain(self.left).min().unwrap_or(u64::MAX)
     }
 
+    /// Whether the broker should be slowed down for any source.
+    pub fn is_crowded(&self) -> bool {
+        self.inboxes.values().any(Inbox::is_crowded)
+    }
+
     /// A change is taking effect. Returns whether a connection that waited for that can now be made.
     pub fn begin(&mut self) -> bool {
         self.inboxes.values().all(|inbox| inbox.running) && std::mem::take(&mut self.waits)
+    }
+
+    /// Tells the sources that all that the broker had kept is in their inboxes.
+    pub fn end_catch_up(&mut self) {
+        self.caught_up = true;
+        self.inboxes.values_mut().for_each(|inbox| inbox.notify(Notice::CaughtUp));
     }
 
     /// Warns once for the whole connection.
@@ -193,6 +206,7 @@ fn begin_outage(state: &mut ConnectionState, problem: String) {
         state.warn("connection failures", &format!("{problem}; trying again"));
     }
     state.outage = Some(problem);
+    state.caught_up = false;
     state.inboxes.values_mut().for_each(|inbox| inbox.set(Subscription::Wanted, false));
     state.outboxes.values().for_each(|outbox| outbox.backlog.wake());
 }

@@ -3,11 +3,23 @@
 use super::broker::Broker;
 use dsm_runtime::Result;
 use std::io;
+use std::os::fd::AsFd;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
 pub(super) trait Stream: AsyncRead + AsyncWrite + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Unpin> Stream for T {}
+
+/// The TCP socket below a stream.
+pub(super) struct Socket(#[cfg_attr(not(target_os = "linux"), expect(dead_code))] std::net::TcpStream);
+
+impl Socket {
+    /// Has TCP acknowledge what was read now, and not in 40 ms. A broker without `TCP_NODELAY` holds small packets until then.
+    pub fn acknowledge_now(&self) {
+        #[cfg(target_os = "linux")]
+        let _ = std::os::linux::net::TcpStreamExt::set_quickack(&self.0, true);
+    }
+}
 
 pub(super) struct Dialer {
     #[cfg(feature = "tls")]
@@ -27,13 +39,14 @@ impl Dialer {
         if broker.tls { Err(dsm_runtime::Error::new(dsm_net::NO_TLS)) } else { Ok(Self {}) }
     }
 
-    pub async fn connect(&self, broker: &Broker) -> io::Result<Box<dyn Stream>> {
+    pub async fn connect(&self, broker: &Broker) -> io::Result<(Box<dyn Stream>, Socket)> {
         let socket = TcpStream::connect((broker.host.as_str(), broker.port)).await?;
         socket.set_nodelay(true)?;
+        let handle = Socket(socket.as_fd().try_clone_to_owned()?.into());
         #[cfg(feature = "tls")]
         if let Some((connector, name)) = &self.tls {
-            return Ok(Box::new(connector.connect(name.clone(), socket).await?));
+            return Ok((Box::new(connector.connect(name.clone(), socket).await?), handle));
         }
-        Ok(Box::new(socket))
+        Ok((Box::new(socket), handle))
     }
 }

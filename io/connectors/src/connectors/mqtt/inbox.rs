@@ -10,7 +10,7 @@ const BUFFER_LIMIT: usize = 4 << 20;
 
 /// What a waiting message costs in memory.
 fn weight(message: &Publish) -> usize {
-    message.topic.len() + message.payload.len() + size_of::<Publish>()
+    message.topic.len() + message.payload.len() + size_of::<Received>()
 }
 
 /// How far a source's subscription has come on this connection.
@@ -24,6 +24,21 @@ pub(super) enum Subscription {
     Refused,
 }
 
+/// A message, and how it came.
+pub(super) struct Received {
+    pub serial: u64,
+    pub message: Publish,
+    /// The broker queued it while there was no connection.
+    pub was_kept: bool,
+}
+
+/// What a source is told between its messages.
+#[derive(Clone, Copy)]
+pub(super) enum Notice {
+    Connected(bool),
+    CaughtUp,
+}
+
 pub(super) struct Inbox {
     pub filter: String,
     pub qos: QoS,
@@ -32,19 +47,18 @@ pub(super) struct Inbox {
     pub subscription: Subscription,
     /// Its source has been polled, so the change that opened it has taken effect.
     pub running: bool,
-    /// The changes of status that the source has yet to see.
-    pub statuses: VecDeque<bool>,
-    /// Each with its serial number.
-    messages: VecDeque<(u64, Publish)>,
+    /// Each with the serial number of the message that it follows.
+    notices: VecDeque<(u64, Notice)>,
+    messages: VecDeque<Received>,
     bytes: usize,
 }
 
 impl Inbox {
     pub fn new(filter: String, qos: QoS, retained: bool, context: Context) -> Self {
         let subscription = Subscription::Wanted;
-        let statuses = VecDeque::new();
+        let notices = VecDeque::new();
         let messages = VecDeque::new();
-        Self { filter, qos, retained, context, subscription, running: false, statuses, messages, bytes: 0 }
+        Self { filter, qos, retained, context, subscription, running: false, notices, messages, bytes: 0 }
     }
 
     /// A source that is being replaced has the subscription already. Asking again would repeat the retained messages.
@@ -60,11 +74,16 @@ impl Inbox {
 
     pub fn set(&mut self, subscription: Subscription, connected: bool) {
         self.subscription = subscription;
+        self.notify(Notice::Connected(connected));
+    }
+
+    /// Tells the source, after the messages that wait.
+    pub fn notify(&mut self, notice: Notice) {
         // A source that is held up sees only the latest changes.
-        if self.statuses.len() >= 64 {
-            self.statuses.pop_front();
+        if self.notices.len() >= 64 {
+            self.notices.pop_front();
         }
-        self.statuses.push_back(connected);
+        self.notices.push_back((self.messages.back().map_or(0, |last| last.serial), notice));
         self.context.waker.wake();
     }
 
@@ -74,7 +93,7 @@ impl Inbox {
     }
 
     /// Takes a message if it is for this source. `oversized` is the size of one whose payload was passed over.
-    pub fn offer(&mut self, serial: u64, topic: &str, message: &Publish, oversized: Option<usize>) {
+    pub fn offer(&mut self, serial: u64, topic: &str, message: &Publish, oversized: Option<usize>, was_kept: bool) {
         let asked = matches!(self.subscription, Subscription::Asked | Subscription::Fresh);
         if !filter::matches(&self.filter, topic) || (message.retain && !asked) {
             return;
@@ -94,7 +113,7 @@ impl Inbox {
             let mut copy = Publish::new(topic, message.qos, &message.payload[..]);
             copy.retain = message.retain;
             self.bytes += weight(&copy);
-            self.messages.push_back((serial, copy));
+            self.messages.push_back(Received { serial, message: copy, was_kept });
             if self.messages.len() == 1 {
                 self.context.waker.wake();
             }
@@ -103,22 +122,30 @@ impl Inbox {
 
     /// The serial number of the oldest message.
     pub fn first(&self) -> Option<u64> {
-        self.messages.front().map(|(serial, _)| *serial)
+        self.messages.front().map(|first| first.serial)
     }
 
-    pub fn take(&mut self, most: usize) -> Vec<Publish> {
-        let taken: Vec<Publish> =
-            self.messages.drain(..most.min(self.messages.len())).map(|(_, message)| message).collect();
-        self.bytes -= taken.iter().map(weight).sum::<usize>();
+    /// The next notice, unless a message comes before it.
+    pub fn take_notice(&mut self) -> Option<Notice> {
+        let first = self.first().unwrap_or(u64::MAX);
+        self.notices.pop_front_if(|(after, _)| *after < first).map(|(_, notice)| notice)
+    }
+
+    /// The oldest messages, up to the next notice.
+    pub fn take(&mut self, most: usize) -> Vec<Received> {
+        let last = self.notices.front().map_or(u64::MAX, |(after, _)| *after);
+        let count = self.messages.partition_point(|received| received.serial <= last).min(most);
+        let taken: Vec<Received> = self.messages.drain(..count).collect();
+        self.bytes -= taken.iter().map(|received| weight(&received.message)).sum::<usize>();
         taken
     }
 
     /// Forgets what a source that is leaving has also received, and will hand over itself.
     pub fn succeed(&mut self, leaver: &Inbox) {
-        self.messages.retain(|(_, message)| {
+        self.messages.retain(|Received { message, .. }| {
             (message.retain && !leaver.retained)
                 || !filter::matches(&leaver.filter, &String::from_utf8_lossy(&message.topic))
         });
-        self.bytes = self.messages.iter().map(|(_, message)| weight(message)).sum();
+        self.bytes = self.messages.iter().map(|received| weight(&received.message)).sum();
     }
 }

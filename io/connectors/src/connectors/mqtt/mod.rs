@@ -4,6 +4,7 @@
 //! connection, which a retained one would turn into an endless series of them.
 
 mod broker;
+mod catch_up;
 mod connection;
 mod dialer;
 mod filter;

@@ -1,12 +1,11 @@
 //! The options of an MQTT source and of an MQTT sink.
 
 use super::broker::Broker;
-use crate::delivery;
+use crate::delivery::{Expiry, Purpose};
 use crate::live::tls;
 use crate::location::{Location, Url};
 use dsm_runtime::{Args, Kind, Parameter, Problem};
 use rumqttc::QoS;
-use std::time::Duration;
 
 pub(super) struct InputOptions {
     /// Its path is the topic filter.
@@ -42,18 +41,20 @@ pub(super) struct OutputOptions {
     pub broker: Broker,
     pub qos: QoS,
     pub retain: bool,
-    pub expire: Option<Duration>,
+    pub expiry: Expiry,
 }
 
 impl OutputOptions {
     pub fn parameters() -> Vec<Parameter> {
         let retain = Parameter::new("retain", Kind::Bool, "Asks the broker to retain each message.");
-        [retain.default("false"), delivery::expire_parameter()].into_iter().chain(common_parameters()).collect()
+        [retain.default("false"), Expiry::parameter()].into_iter().chain(common_parameters()).collect()
     }
 
     pub fn from_args(args: &Args<'_>, location: &Location) -> Result<Self, Problem> {
         let (url, broker) = address(args, location)?;
-        Ok(Self { url, broker, qos: qos(args)?, retain: args.flag("retain"), expire: delivery::expiry(args)? })
+        let retain = args.flag("retain");
+        let expiry = Expiry::from_args(args, if retain { Purpose::State } else { Purpose::Requests })?;
+        Ok(Self { url, broker, qos: qos(args)?, retain, expiry })
     }
 }
 

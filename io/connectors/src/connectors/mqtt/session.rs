@@ -1,15 +1,19 @@
 //! MQTT 3.1.1 over one stream, from the login until it is lost.
 //!
-//! It never stops reading, since the confirmations that let sinks go on come down the same stream as the input. A
+//! It goes on reading, since the confirmations that let sinks go on come down the same stream as the input. A
 //! crowded source slows the broker by holding back acknowledgements instead. In a session that the broker keeps, each is
 //! also held back until its message is in the journal.
+//!
+//! Only while it catches up does a crowded source stop the reading, since a broker with no window sends its whole queue at
+//! once. A sink that then misses its confirmations counts as stalled, and holds nothing back.
 
+use super::catch_up::CatchUp;
 use super::connection::{ConnectionState, Shared};
-use super::dialer::{Dialer, Stream};
+use super::dialer::{Dialer, Socket, Stream};
 use super::filter;
 use super::flood::Flood;
 use super::frames::{Frame, Frames};
-use super::inbox::{Inbox, Subscription};
+use super::inbox::{Notice, Subscription};
 use crate::delivery::{PEER_PATIENCE, QueuedMessage};
 use bytes::BytesMut;
 use rumqttc::{Connect, ConnectReturnCode, Packet, PubAck, PubComp, PubRec, PubRel, Publish, QoS};
@@ -40,6 +44,7 @@ pub(super) struct Session<'a> {
     shared: &'a Shared,
     reader: ReadHalf<Box<dyn Stream>>,
     writer: WriteHalf<Box<dyn Stream>>,
+    socket: Socket,
     frames: Frames,
     unsent: BytesMut,
     last_id: u16,
@@ -62,16 +67,22 @@ pub(super) struct Session<'a> {
     moved: Instant,
     /// Of messages at QoS 0. The others come only as fast as they are acknowledged.
     flood: Flood,
+    /// Until the end of what the broker kept has been found.
+    catch_up: Option<CatchUp>,
+    /// How many pings await their answer.
+    pings: usize,
 }
 
 impl<'a> Session<'a> {
     pub async fn open(shared: &'a Shared, dialer: &Dialer, id: &str) -> io::Result<Self> {
         let login = async {
-            let (reader, writer) = tokio::io::split(dialer.connect(&shared.broker).await?);
+            let (stream, socket) = dialer.connect(&shared.broker).await?;
+            let (reader, writer) = tokio::io::split(stream);
             let mut session = Self {
                 shared,
                 reader,
                 writer,
+                socket,
                 frames: Frames::default(),
                 unsent: BytesMut::new(),
                 last_id: 0,
@@ -85,6 +96,8 @@ impl<'a> Session<'a> {
                 turn: 0,
                 moved: Instant::now(),
                 flood: Flood::new(Instant::now()),
+                catch_up: None,
+                pings: 0,
             };
             session.log_in(id).await.map(|()| session)
         };
@@ -108,6 +121,7 @@ impl<'a> Session<'a> {
                 Ok(None) => {}
                 Ok(Some(Frame::Packet(Packet::ConnAck(answer)))) => {
                     self.has_stale_ids = answer.session_present;
+                    self.catch_up = answer.session_present.then(|| CatchUp::new(Instant::now()));
                     break answer.code;
                 }
                 _ => return Err(io::Error::other("it does not speak MQTT")),
@@ -127,6 +141,9 @@ impl<'a> Session<'a> {
         self.shared.state.lock().resubscribe = true;
         if !self.shared.persistent {
             self.shared.state.lock().subscribed.clear();
+        }
+        if self.catch_up.is_none() {
+            self.shared.state.lock().end_catch_up();
         }
         let result = self.serve().await;
         if result.is_ok() {
@@ -160,7 +177,7 @@ impl<'a> Session<'a> {
                 if !std::mem::take(&mut heard) || self.unsent.len() > UNSENT_LIMIT {
                     return Err(io::Error::other("it has stopped answering"));
                 }
-                self.send(Packet::PingReq)?;
+                self.ping()?;
                 next_ping = now + KEEP_ALIVE;
             }
             let Some(wake) = self.exchange(now, flushed, next_ping)? else { return Ok(()) };
@@ -170,7 +187,9 @@ impl<'a> Session<'a> {
                 // The thread has no other task, and in an asynchronous sleep each packet would still wake it.
                 std::thread::sleep(pause);
             }
-            let listening = self.unsent.len() <= UNSENT_LIMIT;
+            let waits_for_room = self.catch_up.is_some() && shared.state.lock().is_crowded();
+            heard |= waits_for_room;
+            let listening = self.unsent.len() <= UNSENT_LIMIT && !waits_for_room;
             tokio::select! {
                 result = read(&mut self.reader, &mut self.frames), if listening => heard = result.map(|()| true)?,
                 result = write(&mut self.writer, &mut self.unsent), if !flushed => flushed = result.map(|()| true)?,
@@ -195,19 +214,53 @@ impl<'a> Session<'a> {
             self.moved = now;
         }
         self.note_stall(state, now);
-        if !state.inboxes.values().any(Inbox::is_crowded) {
-            let first_unsafe = if shared.persistent { state.first_unsafe() } else { u64::MAX };
-            while let Some((_, packet)) = self.held_back.pop_front_if(|(serial, _)| *serial < first_unsafe) {
-                self.send(packet)?;
+        if !state.is_crowded() {
+            self.acknowledge(if shared.persistent { state.first_unsafe() } else { u64::MAX })?;
+        }
+        if let Some(catch_up) = &mut self.catch_up {
+            self.socket.acknowledge_now();
+            if catch_up.take_ping(self.held_back.front().map(|(serial, _)| *serial), now) {
+                self.ping()?;
             }
         }
         if self.asked.is_none() && state.absent.is_empty() && std::mem::take(&mut state.resubscribe) {
             self.subscribe(state)?;
         }
         self.publish(state)?;
-        let wake = state.expire(now).map_or(latest, |next| next.min(latest));
+        let wake = [state.expire(now), self.catch_up.as_ref().and_then(CatchUp::due)]
+            .into_iter()
+            .flatten()
+            .fold(latest, Instant::min);
         shared.progress.notify_all();
         Ok((!state.closing).then_some(wake))
+    }
+
+    /// Acknowledges the messages before this serial number, as far as a catch-up allows.
+    fn acknowledge(&mut self, first_unsafe: u64) -> io::Result<()> {
+        loop {
+            let count = self.held_back.len();
+            let is_allowed = |serial| self.catch_up.as_ref().is_none_or(|it| it.may_acknowledge(serial, count));
+            let next = self.held_back.pop_front_if(|(serial, _)| *serial < first_unsafe && is_allowed(*serial));
+            let Some((_, packet)) = next else { return Ok(()) };
+            self.catch_up.iter_mut().for_each(CatchUp::note_freed);
+            self.send(packet)?;
+        }
+    }
+
+    fn ping(&mut self) -> io::Result<()> {
+        self.pings += 1;
+        self.send(Packet::PingReq)
+    }
+
+    fn take_ping_answer(&mut self, state: &mut ConnectionState) {
+        self.pings = self.pings.saturating_sub(1);
+        if self.pings == 0
+            && let Some(catch_up) = &mut self.catch_up
+            && catch_up.end_round(self.held_back.len(), state.serial, Instant::now())
+        {
+            self.catch_up = None;
+            state.end_catch_up();
+        }
     }
 
     /// The keep-alive takes a minute to find a broker that hangs, which is too long to hold other outputs back.
@@ -234,9 +287,11 @@ impl<'a> Session<'a> {
             Frame::Packet(Packet::PubRec(PubRec { pkid })) => self.send(Packet::PubRel(PubRel::new(pkid)))?,
             Frame::Packet(Packet::PubRel(PubRel { pkid })) => {
                 self.taken.remove(&pkid);
+                self.catch_up.iter_mut().for_each(CatchUp::note_freed);
                 self.send(Packet::PubComp(PubComp::new(pkid)))?;
             }
             Frame::Packet(Packet::SubAck(answer)) => self.settle(state, &answer),
+            Frame::Packet(Packet::PingResp) => self.take_ping_answer(state),
             Frame::Packet(_) => {}
         }
         Ok(())
@@ -247,7 +302,8 @@ impl<'a> Session<'a> {
         let serial = state.serial;
         if message.qos != QoS::ExactlyOnce || self.taken.insert(message.pkid) {
             let topic = String::from_utf8_lossy(&message.topic);
-            state.inboxes.values_mut().for_each(|inbox| inbox.offer(serial, &topic, message, oversized));
+            let was_kept = self.catch_up.is_some() && message.qos != QoS::AtMostOnce && !message.retain;
+            state.inboxes.values_mut().for_each(|inbox| inbox.offer(serial, &topic, message, oversized, was_kept));
             if state.absent.iter().any(|path| filter::matches(path, &topic)) {
                 state.left.get_or_insert(serial);
             }
@@ -296,6 +352,10 @@ impl<'a> Session<'a> {
                         let message = || format!("{} refused the subscription to {path:?}", self.shared.broker);
                         inbox.context.reporter.warn("refused subscriptions", message);
                         inbox.set(Subscription::Refused, false);
+                        // That was no outage, so the broker keeps nothing from it.
+                        if state.caught_up {
+                            inbox.notify(Notice::CaughtUp);
+                        }
                     }
                     (_, Subscription::Wanted) => {}
                     (_, Subscription::Asked) => inbox.set(Subscription::Fresh, true),

@@ -14,10 +14,19 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub(super) fn plan(args: &Args<'_>, options: OutputOptions) -> Result<Plan, Problem> {
-    let OutputOptions { url, broker, qos, retain, expire } = options;
+    let OutputOptions { url, broker, qos, retain, expiry } = options;
     let encoder = MessageEncoder::from_args(args, &url.path, Addressing::Topic)?;
     let outbox = format!("{} {qos:?} {retain}", url.path);
-    Ok(Plan::sink(Publisher { broker, outbox, encoder, expire, qos, retain, open: None, dismissed: false }))
+    Ok(expiry.plan(Publisher {
+        broker,
+        outbox,
+        encoder,
+        expire: expiry.wait,
+        qos,
+        retain,
+        open: None,
+        dismissed: false,
+    }))
 }
 
 struct Publisher {

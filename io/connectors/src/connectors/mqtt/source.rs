@@ -3,7 +3,7 @@
 use super::broker::Broker;
 use super::connection::{Connection, ConnectionState};
 use super::filter;
-use super::inbox::Inbox;
+use super::inbox::{Inbox, Notice, Received};
 use super::options::InputOptions;
 use crate::live::{self, Pace};
 use crate::message::{Incoming, MessageDecoder};
@@ -65,7 +65,12 @@ impl Source for Subscriber {
         let (connection, id) = Connection::join(&self.broker, context, |state| {
             let mut inbox = Inbox::new(self.filter.clone(), self.qos, self.retained, context.clone());
             inbox.follow(state.inboxes.values());
-            inbox.statuses.extend(state.outage.is_some().then_some(false));
+            if state.outage.is_some() {
+                inbox.notify(Notice::Connected(false));
+            }
+            if state.caught_up {
+                inbox.notify(Notice::CaughtUp);
+            }
             state.last_id += 1;
             state.inboxes.insert(state.last_id, inbox);
             state.resubscribe = true;
@@ -82,7 +87,12 @@ impl Source for Subscriber {
             let Some(inbox) = self.last.as_mut().or(state.inboxes.get_mut(id)) else { return Ok(Poll::Done) };
             inbox.running = true;
             let first = inbox.first();
-            inbox.statuses.drain(..).for_each(|connected| intake.status(connected));
+            while let Some(notice) = inbox.take_notice() {
+                match notice {
+                    Notice::Connected(connected) => intake.status(connected),
+                    Notice::CaughtUp => intake.caught_up(),
+                }
+            }
             let was_crowded = inbox.is_crowded();
             let messages = inbox.take(MESSAGES_IN_A_POLL);
             let has_room_again = was_crowded && !inbox.is_crowded();
@@ -92,7 +102,8 @@ impl Source for Subscriber {
             state.taken.extend(first.map(|first| (*id, first)));
             messages
         };
-        for message in &messages {
+        for Received { message, was_kept, .. } in &messages {
+            intake.were_kept(*was_kept);
             let topic = String::from_utf8_lossy(&message.topic);
             let incoming =
                 Incoming { payload: &message.payload, topic: Some(&topic), key: &[], retained: message.retain };
@@ -103,6 +114,10 @@ impl Source for Subscriber {
 
     fn is_fleeting(&self) -> bool {
         true
+    }
+
+    fn peer_keeps_input(&self) -> bool {
+        self.open.as_ref().is_some_and(|(connection, ..)| connection.shared.persistent)
     }
 
     fn confirm(&mut self) {

@@ -4,7 +4,7 @@ mod sink;
 mod source;
 
 use crate::connector::{Connector, Description};
-use crate::delivery;
+use crate::delivery::{Expiry, Purpose};
 use crate::guarantee::Guarantee;
 use crate::live::{self, Pace};
 use crate::location::{Location, Scheme, Url};
@@ -47,7 +47,7 @@ impl Connector for Tcp {
     fn output(&self) -> Option<Description> {
         Some(Description {
             help: "`tcp://host:port` connects to a peer, and sends it the records.",
-            options: vec![listen_parameter(), delivery::expire_parameter()],
+            options: vec![listen_parameter(), Expiry::parameter()],
             guarantees: vec![Guarantee::unconfirmed_sink("TCP")],
         })
     }
@@ -80,8 +80,8 @@ impl Connector for Tcp {
 
     fn sink(&self, args: &Args<'_>, location: &Location) -> Result<Plan, Problem> {
         let Options { url, listen } = Options::from_args(args, location)?;
-        let expire = delivery::expiry(args)?;
-        Ok(Plan::sink(TcpSink::new(url, listen, Encoder::from_args(args, None)?, expire)))
+        let expiry = Expiry::from_args(args, Purpose::Records)?;
+        Ok(expiry.plan(TcpSink::new(url, listen, Encoder::from_args(args, None)?, expiry.wait)))
     }
 }
 

@@ -17,8 +17,12 @@ use tokio::sync::oneshot;
 const CHUNK: usize = 16 << 10;
 
 enum Event {
-    /// A peer's name, and the handle whose drop hangs up on it.
-    Opened(String, oneshot::Sender<()>),
+    /// Dropping `connection` hangs up on the peer.
+    Opened {
+        name: String,
+        address: String,
+        connection: oneshot::Sender<()>,
+    },
     Bytes(Vec<u8>),
     Closed,
     /// The connection broke, or could not be made.
@@ -27,6 +31,8 @@ enum Event {
 
 struct Peer {
     name: String,
+    /// Its IP address.
+    address: String,
     decoder: Decoder,
     ambiguity: Option<Ambiguity>,
     _connection: oneshot::Sender<()>,
@@ -111,10 +117,13 @@ impl Source for TcpSource {
             }
         }
         let poll = self.inbox_reader.poll(&endpoint.inbox, intake, |(id, event), intake| {
+            if let Some(peer) = peers.get_mut(&id).filter(|_| self.reading.is_live) {
+                peer.decoder.arrived(intake.now());
+            }
             let stays = match (event, peers.get_mut(&id)) {
-                (Event::Opened(name, connection), _) => {
+                (Event::Opened { name, address, connection }, _) => {
                     let decoder = Decoder::new(&self.reading, &name);
-                    peers.insert(id, Peer { name, decoder, ambiguity: None, _connection: connection });
+                    peers.insert(id, Peer { name, address, decoder, ambiguity: None, _connection: connection });
                     true
                 }
                 (Event::Bytes(bytes), Some(peer)) => {
@@ -161,6 +170,7 @@ impl Peer {
 
     /// Admits the whole records, and returns whether more can follow.
     fn decode(&mut self, intake: &mut Intake, reporter: &Reporter) -> Result<bool> {
+        intake.sent_by(&self.address);
         loop {
             let step = match self.step() {
                 Ok(step) => step,
@@ -199,7 +209,7 @@ impl Peer {
 async fn receive(stream: Option<TcpStream>, id: u64, name: String, sender: InboxSender<(u64, Event)>) {
     let Some(mut stream) = stream else { return sender.send((id, Event::Broken)).await };
     let ((connection, mut hung_up), mut chunk) = (oneshot::channel(), vec![0; CHUNK]);
-    sender.send((id, Event::Opened(name, connection))).await;
+    sender.send((id, Event::Opened { name, address: tcp::sender(&stream), connection })).await;
     let last = loop {
         tokio::select! {
             read = stream.read(&mut chunk) => match read {

@@ -4,7 +4,7 @@ mod sink;
 mod source;
 
 use crate::connector::{Connector, Description};
-use crate::delivery::{self, ForwardingSink};
+use crate::delivery::{Expiry, ForwardingSink, Purpose};
 use crate::guarantee::Guarantee;
 use crate::live::{self, Pace};
 use crate::location::{Location, Scheme};
@@ -41,7 +41,7 @@ impl Connector for Udp {
     fn output(&self) -> Option<Description> {
         Some(Description {
             help: "`udp://host:port` sends each tuple there as a datagram.",
-            options: vec![delivery::expire_parameter()],
+            options: vec![Expiry::parameter()],
             guarantees: vec![Guarantee::unconfirmed_sink("UDP")],
         })
     }
@@ -56,8 +56,8 @@ impl Connector for Udp {
 
     fn sink(&self, args: &Args<'_>, location: &Location) -> Result<Plan, Problem> {
         let destination = sink::destination(location.socket_address()?);
-        let expire = delivery::expiry(args)?;
+        let expiry = Expiry::from_args(args, Purpose::Records)?;
         let encoder = MessageEncoder::from_args(args, "", Addressing::Url)?;
-        Ok(Plan::sink(ForwardingSink::new(destination, encoder, expire)))
+        Ok(expiry.plan(ForwardingSink::new(destination, encoder, expiry.wait)))
     }
 }

@@ -5,11 +5,11 @@ use crate::location::Url;
 use crate::message::{Incoming, MessageDecoder};
 use dsm_net::Worker;
 use dsm_runtime::{Context, Error, Intake, Poll, Result, Source};
-use std::net::UdpSocket;
+use std::net::{IpAddr, UdpSocket};
 use std::sync::Arc;
 
 struct Endpoint {
-    inbox: Inbox<Vec<u8>>,
+    inbox: Inbox<(IpAddr, Vec<u8>)>,
     _worker: Worker,
 }
 
@@ -40,8 +40,8 @@ impl Source for UdpSource {
                 Ok(async move {
                     let mut datagram = vec![0; 1 << 16];
                     loop {
-                        match socket.recv(&mut datagram).await {
-                            Ok(size) => sender.send(datagram[..size].to_vec()).await,
+                        match socket.recv_from(&mut datagram).await {
+                            Ok((size, peer)) => sender.send((peer.ip(), datagram[..size].to_vec())).await,
                             Err(error) => reporter.warn("unreceived", || format!("cannot receive: {error}")),
                         }
                     }
@@ -58,7 +58,8 @@ impl Source for UdpSource {
         if self.inbox_reader.take(&endpoint.inbox, &self.name, context)? {
             intake.status(true);
         }
-        self.inbox_reader.poll(&endpoint.inbox, intake, |payload, intake| {
+        self.inbox_reader.poll(&endpoint.inbox, intake, |(peer, payload), intake| {
+            intake.sent_by(&peer.to_canonical().to_string());
             self.decoder
                 .read(Incoming { payload: &payload, ..Incoming::default() }, intake, &context.reporter)
                 .map(drop)

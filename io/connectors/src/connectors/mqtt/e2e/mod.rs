@@ -1,5 +1,6 @@
 //! MQTT against Mosquitto, with its own clients as the peers.
 
+mod downtime;
 mod recovery;
 
 use crate::support::{Folder, Running, connect, eventually, free_port, root};
@@ -353,6 +354,7 @@ fn wrong_locations_and_options_are_compile_errors() {
         (r#"r t = in("mqtt://hub/a", qos: 3);"#, "qos"),
         (r#"r t = in("mqtt://hub/a", ca: "x.pem");"#, "`ca` does not apply"),
         (r#"out("mqtt://hub/a/+", s);"#, "cannot hold the wildcards"),
+        (r#"out("mqtt://hub/a", expire: forever, s);"#, "forever"),
         (r#"out("b.csv", retain: true, s);"#, "`retain` does not apply"),
     ] {
         let network = format!("stream r {{ int n; }} r s = in(\"a.csv\"); {call}");
