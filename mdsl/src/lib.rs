@@ -20,7 +20,7 @@ mod tests;
 
 pub use dsm_diagnostics::Diagnostic;
 pub use query::{Outline, Queried, compile_query, compile_setting};
-pub use suite::{Action, Phrase, Step, Target, Test, network_of};
+pub use suite::{Action, Phrase, Publishing, Step, Target, Test, network_of};
 
 use dsm_runtime::{Catalogue, Input, Network, Problem};
 use findings::Findings;

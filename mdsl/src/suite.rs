@@ -30,7 +30,7 @@ pub struct Test {
 
 /// One statement of a test.
 pub struct Step {
-    /// All of its text, or the head of a `repeat`.
+    /// All of its text, or the head of a `repeat` or a `down`.
     pub whole: Phrase,
     /// What it does.
     pub action: Action,
@@ -46,16 +46,27 @@ pub enum Action {
     Wait(Phrase),
     /// `give stream tuple, …;`
     Give(Phrase, Vec<Phrase>),
-    /// `publish target payload, …;`, and whether it is `retained`.
-    Publish(Target, Vec<Phrase>, bool),
-    /// `expect target value, …;`, perhaps with no value.
-    Expect(Target, Vec<Phrase>),
+    /// `publish target payload, …;`
+    Publish(Target, Vec<Phrase>, Publishing),
+    /// `expect target value, …;`, perhaps with no value, and whether the messages must be retained, if it says.
+    Expect(Target, Vec<Phrase>, Option<bool>),
     /// `expect no target;`
     ExpectNo(Target),
     /// `ignore target;`
     Ignore(Target),
     /// `repeat count { … }`
     Repeat(Phrase, Vec<Step>),
+    /// `down duration { … }`, or `down duration;`
+    Down(Phrase, Vec<Step>),
+}
+
+/// The words that can follow `publish`.
+#[derive(Clone, Copy)]
+pub struct Publishing {
+    /// The broker retains the message.
+    pub retained: bool,
+    /// Its records keep their own stamps.
+    pub stamped: bool,
 }
 
 /// What a step is about.

@@ -25,6 +25,27 @@ fn run(steps: &str) -> Ran {
     ran
 }
 
+/// Its devices stamp their messages.
+const DOORS: &str = r#"stream contact { time ts; string door from $topic[2]; bool open; }
+stream press { int n; bool old from $retained; }
+contact doors = in("mqtt://hub.invalid/doors/+");
+press bell = in("mqtt://hub.invalid/bell");
+press hasty = in("mqtt://hub.invalid/hasty", qos: 0, retained: true);
+stream plain { int n; }
+plain posted = in("http://127.0.0.1:9/");
+press hidden = in(env("DSM_TEST_UNSET"));
+stream line { time ts; int n; }
+line logged = in("doors.csv", lateness: 1h);
+hourly = aggregate(n = count(), window: batch(1h), doors);
+out("mqtt://hub.invalid/lights/{door}", payload: "ON", filter(open, doors));
+out("mqtt://hub.invalid/state/{door}", payload: open, retain: true, doors);
+"#;
+
+/// Runs one test of `DOORS`, which starts at 08:00.
+fn run_doors(steps: &str) -> Ran {
+    Folder::with(&[("n.mdsl", &format!("{DOORS} test \"t\" {{ at \"08:00\"; {steps} }}"))]).dsm("test n.mdsl")
+}
+
 #[track_caller]
 fn fails(ran: Ran, words: &[&str]) {
     assert_eq!(ran.status, 1, "{}{}", ran.stdout, ran.stderr);
@@ -98,6 +119,132 @@ fn a_reject_is_shown_even_if_the_test_passes() {
 }
 
 #[test]
+fn a_stamp_is_believed_only_where_the_test_asks() {
+    let report = passes(run_doors(
+        r#"publish "doors/a" {"ts": "2001-02-03T04:05:06Z"}; expect doors {ts: "08:00"};
+        give doors {door: "a"}; expect doors {ts: "08:00"};
+        publish stamped "doors/b" {"ts": "2027-01-04T07:10:00Z"}; expect doors {ts: "07:10", door: "b"};
+        give logged {}; expect logged {ts: "08:00"};
+        at "08:30"; give doors {ts: "08:10", door: "c"}; expect doors {ts: "08:10"};
+        at "09:00"; expect hourly {start: "08:00", n: 3};"#,
+    ));
+    assert_eq!(report.matches("warning").count(), 1, "only the reading of 07:10 is too late for a window:\n{report}");
+}
+
+#[test]
+fn a_stamp_is_judged_as_on_a_live_source() {
+    for stamp in [r#""2027-01-04 09:00""#, r#""1970-01-01 00:00""#, "null"] {
+        let steps = format!(r#"give doors {{ts: {stamp}, door: "a"}}; expect doors {{ts: "08:00"}};"#);
+        assert!(passes(run_doors(&steps)).contains("so the arrival time is used"));
+    }
+    let report = passes(run_doors(
+        r#"publish stamped "doors/slow" {"ts": "2027-01-04T07:00:00Z"}; wait 1min;
+        publish stamped "doors/other" {"ts": "2027-01-04T07:01:00Z"};
+        publish stamped "doors/slow" {"ts": "2027-01-04T07:01:00Z"};
+        expect doors {ts: "07:00"}, {ts: "07:01", door: "other"}, {ts: "08:01", door: "slow"};"#,
+    ));
+    assert!(report.contains("doors/slow: its clock is 1h behind"), "{report}");
+}
+
+#[test]
+fn late_messages_keep_the_order_in_which_they_were_sent() {
+    passes(run_doors(
+        r#"give doors {door: "a", open: true}, {door: "a", open: false, ts: "07:59"}; expect "state/a" true, false;"#,
+    ));
+}
+
+#[test]
+fn what_a_broker_kept_is_played_after_the_restart() {
+    let report = passes(run_doors(
+        r#"give doors {door: "a"};
+        down 2h + 30min {
+          wait 10min; publish "doors/b" {"ts": 0}; publish retained "bell" {n: 1}; give hidden {n: 2};
+          at "09:20"; give doors {door: "c"}, {door: "c", ts: "09:20"}; give logged {};
+        }
+        expect doors {door: "a"}, {door: "b", ts: "08:10"}, {ts: "09:20"}, {ts: "09:20"};
+        expect hourly {start: "08:00", n: 2}, {start: "09:00", n: 2};
+        expect bell {ts: "08:00", old: false}; expect hidden {ts: "08:00"}; expect logged {ts: "09:20"};
+        repeat 2 { down 1min; } give bell {}; expect bell {ts: "10:32"};"#,
+    ));
+    assert!(!report.contains("warning"), "{report}");
+}
+
+#[test]
+fn what_nothing_kept_is_lost_with_a_warning() {
+    let report = passes(run_doors(
+        r#"down 1h { give posted {}, {}; publish "hasty" {n: 1}; publish retained "hasty" {n: 2}, {n: 3}; }
+        expect no posted; expect hasty {n: 3, old: true, ts: "09:00"};"#,
+    ));
+    assert!(
+        report.contains("`posted`: 2 messages were lost") && report.contains("`hasty`: 1 message was lost"),
+        "{report}"
+    );
+}
+
+#[test]
+fn a_stale_command_is_not_sent() {
+    let report = passes(run_doors(
+        r#"down 1h { give doors {door: "a", open: true}; wait 56min; give doors {door: "b", open: true}; }
+        expect no "lights/a"; expect "lights/b" "ON"; expect "state/a" true; expect "state/b" true;"#,
+    ));
+    assert!(report.contains("warning:") && report.contains("the command is stale"), "{report}");
+}
+
+#[test]
+fn tables_and_state_outlast_a_restart() {
+    passes(run(r#"give rooms {room: "hall", floor: 2}; give air {co2: 100}; down 1h;
+        give air {room: "hall", co2: 1100}; expect placed {floor: 2}; down 1d; expect daily {mean: 600};"#));
+}
+
+#[test]
+fn the_words_of_steps_are_not_reserved() {
+    let network = r#"stream t { int n; } duration down = 1h; t stamped = in("-"); retain = filter(true, stamped);
+        test "t" { down down { } publish stamped {n: 1}; expect retain {ts: "01:00"}; expect no retain; }"#;
+    passes(Folder::with(&[("n.mdsl", network)]).dsm("test n.mdsl"));
+}
+
+#[test]
+fn an_expectation_can_say_whether_a_message_is_retained() {
+    let opens = |steps: &str| run_doors(&format!(r#"give doors {{door: "a", open: true}}; {steps}"#));
+    passes(opens(r#"expect retained "state/a" true; expect not retained "lights/a" "ON";"#));
+    passes(opens(r#"expect retain "state/a"; expect "lights/a";"#));
+    fails(opens(r#"expect retained "lights/a" "ON";"#), &["message: expected retained, found not retained"]);
+    fails(
+        opens(r#"expect not retained "state/a";"#),
+        &["expected not retained, found retained", r#"in: retained "state/a" true"#],
+    );
+}
+
+#[test]
+fn the_manuals_restart_goes_as_it_says() {
+    let example = |name: &str, marker: &str| {
+        let page = std::fs::read_to_string(root().join("docs").join(name)).unwrap();
+        crate::docs::blocks(&page).into_iter().find(|(_, block)| block.contains(marker)).unwrap().1.to_string()
+    };
+    let test = r#"test "the table" {
+        at "07:55"; publish "doors/front" {open: true}; publish "doors/garage" {open: true};
+        expect "lights/front" "ON"; expect "lights/garage" "ON";
+        at "08:00";
+        down 4h {
+          at "08:02"; publish "doors/front" {open: false};
+          at "09:00"; publish "doors/cellar" {open: true};
+          at "09:01"; publish "doors/cellar" {open: false};
+        }
+        expect left_open {door: "garage", ts: "08:05"}; expect "phone" "garage is open"; expect no "lights/cellar";
+        at "12:04:59"; expect no left_open;
+        at "12:05"; expect left_open {door: "garage", ts: "12:05"}; expect "phone" "garage is open";
+    }"#;
+    let folder = Folder::with(&[
+        ("time.mdsl", &example("time.md", "left_open")),
+        ("time.test.mdsl", test),
+        ("testing.mdsl", &example("testing.md", "down ")),
+    ]);
+    let report = passes(folder.dsm("test time.mdsl"));
+    assert!(report.contains("the command is stale, since the input that caused it was 3h old"), "{report}");
+    passes(folder.dsm("test testing.mdsl"));
+}
+
+#[test]
 fn a_plugins_source_and_sink_are_not_opened() {
     let network = r#"plugin "libsensors.so"; cpu = sensor("absent", every: 1ms); cpu |> gauges("cpu.prom");
         test "t" { give cpu {value: 1}; expect cpu {value: 1}; }"#;
@@ -134,6 +281,24 @@ fn mistakes_in_a_test_are_compile_errors() {
         ("expect air {rom: 1};", "2:13: error: unknown field `rom`"),
         ("give air {co2: \"x\"};", "expected a float"),
         ("give air {ts: \"08:00\"};", "the test's time"),
+        ("give stuffy {ts: \"08:00\"};", "only a source whose stream declares `time ts`"),
+        ("publish stamped \"sensors/a\" {};", "no `in` that gets this message reads a stamp"),
+        ("give stamped air {};", "no form of `give`"),
+        ("expect retained air;", "no form of `expect`"),
+        ("expect not \"fans/a/set\";", "no form of `expect`"),
+        ("down;", "expected a duration"),
+        ("down 5;", "give it a unit"),
+        ("down -1s;", "cannot go back"),
+        ("down 3000000d;", "9999"),
+        ("down 1h wait 1s;", "expected `{` or `;`"),
+        ("down 1h { wait 61min; }", "to 2027-01-04 01:01:00, but the `down` ends at 2027-01-04 01:00:00"),
+        ("down 1h { repeat 3 { wait 30min; } }", "the `down` ends at"),
+        ("down 1h { at \"08:00\"; }", "the `down` ends at"),
+        ("down 1h { expect air; }", "nothing comes out while dsm is down"),
+        ("down 1h { repeat 2 { expect no air; } }", "nothing comes out while dsm is down"),
+        ("down 1h { ignore air; }", "nothing comes out while dsm is down"),
+        ("down 1h { down 1s; }", "already down"),
+        ("down 1h { give stuffy {}; }", "only a source can be given"),
         ("give air 5;", "expected a tuple"),
         ("give air;", "no form of `give`"),
         ("give air {}", "expected `;`"),

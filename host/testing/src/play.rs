@@ -93,7 +93,9 @@ impl<'a> Player<'a> {
                 self.simulation.advance(*to).map_err(|error| fault(phrase, error))
             }
             Event::Give(stimulus) => self.simulation.give(stimulus).map_err(|error| fault(phrase, error)),
-            Event::Expect(channel, expected) => self.expect(phrase, channel, expected),
+            Event::Stop => self.simulation.stop().map_err(|error| fault(phrase, error)),
+            Event::Restart => self.simulation.restart().map_err(|error| fault(phrase, error)),
+            Event::Expect(channel, expected, retained) => self.expect(phrase, channel, expected, *retained),
             Event::ExpectNo(channel) => self.expect_no(phrase, channel, "expected nothing"),
             Event::Ignore(channel) => {
                 self.unclaimed.remove(channel);
@@ -102,7 +104,7 @@ impl<'a> Player<'a> {
         }
     }
 
-    /// Sorts what has come into its channels. Several sinks can send to one address, so messages are put in order of time.
+    /// Sorts what has come into its channels. Several sinks can send to one address, so their messages are merged by time.
     fn collect(&mut self) -> Result<(), Fault<'a>> {
         let mut news = Vec::new();
         for (name, watch) in self.watches {
@@ -113,10 +115,17 @@ impl<'a> Player<'a> {
                     format!("this carried more than the limit of {MAX_UNCLAIMED} in one step"),
                 ));
             }
-            news.extend(carried.into_iter().map(|carried| (name, watch, carried)));
+            // A late message keeps its place among those of its own sink.
+            let mut newest = i64::MIN;
+            for carried in carried {
+                if let Carried::Message(ts, _) = carried {
+                    newest = newest.max(ts);
+                }
+                news.push((newest, name, watch, carried));
+            }
         }
-        news.sort_by_key(|(.., carried)| if let Carried::Message(ts, _) = carried { *ts } else { 0 });
-        for (name, watch, carried) in news {
+        news.sort_by_key(|(newest, ..)| *newest);
+        for (_, name, watch, carried) in news {
             let channel = match &carried {
                 Carried::Tuple(_) => Channel::Stream(name.clone()),
                 Carried::Message(_, message) => Channel::Address(message.address.clone().unwrap_or_default()),
@@ -133,7 +142,13 @@ impl<'a> Player<'a> {
         Ok(())
     }
 
-    fn expect(&mut self, phrase: &'a Phrase, channel: &Channel, expected: &Expected) -> Result<(), Fault<'a>> {
+    fn expect(
+        &mut self,
+        phrase: &'a Phrase,
+        channel: &Channel,
+        expected: &Expected,
+        retained: Option<bool>,
+    ) -> Result<(), Fault<'a>> {
         let Some((watch, carried)) = self.unclaimed.get_mut(channel).and_then(VecDeque::pop_front) else {
             let elsewhere = self
                 .unclaimed
@@ -146,7 +161,7 @@ impl<'a> Player<'a> {
                 details,
             });
         };
-        let differences = match (expected, &carried, &watch.schema) {
+        let mut differences = match (expected, &carried, &watch.schema) {
             (Expected::Fields(fields), Carried::Tuple(found), Some(schema)) => {
                 values::compare_fields(fields, found, schema, &self.zone)
             }
@@ -155,6 +170,9 @@ impl<'a> Player<'a> {
             }
             _ => Vec::new(),
         };
+        if let (Some(retained), Carried::Message(_, message)) = (retained, &carried) {
+            differences.extend(values::compare_retained(retained, message.retained));
+        }
         if differences.is_empty() {
             return Ok(());
         }
@@ -199,7 +217,8 @@ impl<'a> Player<'a> {
             Carried::Message(ts, message) => {
                 let address = message.address.as_deref().unwrap_or_default();
                 let payload = values::show_payload(&message.payload);
-                format!("{address:?} {payload} at {}", clock::show(*ts, &self.zone))
+                let retained = if message.retained { "retained " } else { "" };
+                format!("{retained}{address:?} {payload} at {}", clock::show(*ts, &self.zone))
             }
         };
         let mut items = items.into_iter();

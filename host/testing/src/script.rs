@@ -3,7 +3,7 @@
 use super::clock::{self, Clock};
 use super::values::{self, Fields};
 use dsm_host::Program;
-use dsm_mdsl::{Action, Compilation, Diagnostic, Phrase, Step, Target, Test};
+use dsm_mdsl::{Action, Compilation, Diagnostic, Phrase, Publishing, Step, Target, Test};
 use dsm_runtime::expr::{self, Compiler};
 use dsm_runtime::simulation::{Message, Setup, Stimulus};
 use dsm_runtime::{Catalogue, Input, Network, Param, Problem, Schema, Subject, Type, Value, time};
@@ -32,7 +32,10 @@ pub enum Expected {
 pub enum Event {
     Advance(i64),
     Give(Stimulus),
-    Expect(Channel, Expected),
+    Stop,
+    Restart,
+    /// With whether the message must be retained, if the test says.
+    Expect(Channel, Expected, Option<bool>),
     ExpectNo(Channel),
     Ignore(Channel),
 }
@@ -96,7 +99,7 @@ impl<'a> Script<'a> {
                 watches: BTreeMap::new(),
                 name,
             };
-            let mut writer = Writer { script, compiler, clock, started: false, count: 0 };
+            let mut writer = Writer { script, compiler, clock, started: false, restart: None, count: 0 };
             writer.steps(&test.steps[settings.len()..]).map_err(place)?;
             if !writer.script.events.iter().any(|(_, event)| matches!(event, Event::Expect(..) | Event::ExpectNo(_))) {
                 return Err(place((
@@ -148,6 +151,8 @@ struct Writer<'a, 'c> {
     clock: Clock,
     /// Something has happened, so the start is fixed.
     started: bool,
+    /// Inside a `down`: when it ends.
+    restart: Option<i64>,
     count: usize,
 }
 
@@ -161,6 +166,14 @@ impl<'a> Writer<'a, '_> {
             Action::Set(..) => {
                 Err((whole, Problem::new("`set` goes before all other steps, since it holds for the whole test")))
             }
+            Action::Expect(..) | Action::ExpectNo(_) | Action::Ignore(_) if self.restart.is_some() => Err((
+                whole,
+                Problem::new("nothing comes out while dsm is down").hint("move this step after the `down`"),
+            )),
+            Action::Down(..) if self.restart.is_some() => {
+                Err((whole, Problem::new("dsm is already down").hint("one `down` cannot stand inside another")))
+            }
+            Action::Down(span, steps) => self.down(whole, span, steps),
             Action::At(time) => {
                 let to = self.clock.coming(&self.constant(time, None)?).map_err(|problem| (time, problem))?;
                 if !self.started {
@@ -169,19 +182,15 @@ impl<'a> Writer<'a, '_> {
                 }
                 self.advance(time, to)
             }
-            Action::Wait(span) => {
-                let ms = self.constant(span, Some(Type::Duration))?.as_int();
-                let ms = ms.ok_or_else(|| (span, Problem::new("this duration is null")))?;
-                self.advance(span, self.clock.now.saturating_add(ms))
-            }
+            Action::Wait(span) => self.advance(span, self.after(span)?),
             Action::Give(name, tuples) => tuples.iter().try_for_each(|tuple| self.give(name, tuple)),
-            Action::Publish(target, payloads, retained) => {
-                payloads.iter().try_for_each(|payload| self.publish(target, payload, *retained))
+            Action::Publish(target, payloads, publishing) => {
+                payloads.iter().try_for_each(|payload| self.publish(target, payload, *publishing))
             }
-            Action::Expect(target, values) => {
+            Action::Expect(target, values, retained) => {
                 let (channel, schema) = self.watch(target)?;
                 if values.is_empty() {
-                    return self.push(whole, Event::Expect(channel, Expected::Anything));
+                    return self.push(whole, Event::Expect(channel, Expected::Anything, *retained));
                 }
                 values.iter().try_for_each(|value| {
                     let expected = match &schema {
@@ -190,7 +199,10 @@ impl<'a> Writer<'a, '_> {
                         }
                         None => values::payload(&value.text, self.compiler).map(Expected::Payload),
                     };
-                    self.push(value, Event::Expect(channel.clone(), expected.map_err(|problem| (value, problem))?))
+                    self.push(
+                        value,
+                        Event::Expect(channel.clone(), expected.map_err(|problem| (value, problem))?, *retained),
+                    )
                 })
             }
             Action::ExpectNo(target) => {
@@ -208,6 +220,24 @@ impl<'a> Writer<'a, '_> {
         expr::parse(&phrase.text).and_then(|ast| self.compiler.constant(&ast, ty)).map_err(|problem| (phrase, problem))
     }
 
+    /// The time when this duration has passed.
+    fn after(&self, span: &'a Phrase) -> Checked<'a, i64> {
+        let ms = self.constant(span, Some(Type::Duration))?.as_int();
+        let ms = ms.ok_or_else(|| (span, Problem::new("this duration is null")))?;
+        Ok(self.clock.now.saturating_add(ms))
+    }
+
+    fn down(&mut self, whole: &'a Phrase, span: &'a Phrase, steps: &'a [Step]) -> Checked<'a, ()> {
+        let restart = self.after(span)?;
+        self.check_reachable(span, restart)?;
+        self.push(whole, Event::Stop)?;
+        self.restart = Some(restart);
+        self.steps(steps)?;
+        self.restart = None;
+        self.advance(span, restart)?;
+        self.push(whole, Event::Restart)
+    }
+
     fn count_step(&mut self, phrase: &'a Phrase) -> Checked<'a, ()> {
         self.count += 1;
         if self.count > MAX_STEPS {
@@ -222,7 +252,7 @@ impl<'a> Writer<'a, '_> {
         self.count_step(phrase)
     }
 
-    fn advance(&mut self, phrase: &'a Phrase, to: i64) -> Checked<'a, ()> {
+    fn check_reachable(&self, phrase: &'a Phrase, to: i64) -> Checked<'a, ()> {
         if to < self.clock.now {
             let now = clock::show(self.clock.now, &self.clock.zone);
             return Err((phrase, Problem::new(format!("time cannot go back, and it is already {now}"))));
@@ -230,6 +260,16 @@ impl<'a> Writer<'a, '_> {
         if to > time::MAX {
             return Err((phrase, Problem::new("this is past the year 9999")));
         }
+        if let Some(restart) = self.restart.filter(|restart| to > *restart) {
+            let [to, restart] = [to, restart].map(|time| clock::show(time, &self.clock.zone));
+            let problem = Problem::new(format!("this moves time to {to}, but the `down` ends at {restart}"));
+            return Err((phrase, problem.hint("make the `down` longer, or move this step after it")));
+        }
+        Ok(())
+    }
+
+    fn advance(&mut self, phrase: &'a Phrase, to: i64) -> Checked<'a, ()> {
+        self.check_reachable(phrase, to)?;
         self.clock.now = to;
         self.push(phrase, Event::Advance(to))
     }
@@ -242,19 +282,31 @@ impl<'a> Writer<'a, '_> {
 
     fn give(&mut self, name: &'a Phrase, tuple: &'a Phrase) -> Checked<'a, ()> {
         let (stream, schema) = self.stream(name)?;
-        let mut values = vec![Value::Null; schema.payload().len()];
-        for (index, value) in
-            values::fields(&tuple.text, &schema, self.compiler, &self.clock).map_err(|problem| (tuple, problem))?
-        {
-            let stamped =
-                || (tuple, Problem::new("a tuple's `ts` is the test's time").hint("move that with `at` or `wait`"));
-            values[index.checked_sub(1).ok_or_else(stamped)?] = value;
-        }
         let operator = stream.from.clone();
-        self.stimulate(name, &operator, Stimulus::Tuple(stream, values))
+        if self.restart.is_some() && !self.script.setup.is_source(&operator) {
+            let problem = Problem::new("while dsm is down, only a source can be given tuples");
+            return Err((name, problem.hint("give them to the `in` that this stream comes from")));
+        }
+        let fields =
+            values::fields(&tuple.text, &schema, self.compiler, &self.clock).map_err(|problem| (tuple, problem))?;
+        let mut values = vec![Value::Null; schema.payload().len()];
+        let mut stamp = None;
+        for (index, value) in fields {
+            match index.checked_sub(1) {
+                Some(index) => values[index] = value,
+                // To an intake, the start of time is a stamp that is missing.
+                None => stamp = Some(value.as_int().unwrap_or(time::MIN)),
+            }
+        }
+        if stamp.is_some() && !self.script.setup.is_stamped(&operator) {
+            let problem = Problem::new("on this stream, a tuple's `ts` is the test's time");
+            let hint = "move that with `at` or `wait`; only a source whose stream declares `time ts` takes a stamp";
+            return Err((tuple, problem.hint(hint)));
+        }
+        self.stimulate(name, &operator, Stimulus::Tuple { stream, stamp, values })
     }
 
-    fn publish(&mut self, target: &'a Target, payload: &'a Phrase, retained: bool) -> Checked<'a, ()> {
+    fn publish(&mut self, target: &'a Target, payload: &'a Phrase, publishing: Publishing) -> Checked<'a, ()> {
         let (named, address, sources) = match target {
             Target::Address(topic) if topic.text.contains(['+', '#']) => {
                 return Err((topic, Problem::new("a topic to publish on cannot hold the wildcards `+` and `#`")));
@@ -281,12 +333,13 @@ impl<'a> Writer<'a, '_> {
                 },
             ));
         };
+        if publishing.stamped && !sources.iter().any(|source| self.script.setup.is_stamped(source)) {
+            let problem = Problem::new("no `in` that gets this message reads a stamp");
+            return Err((named, problem.hint("declare `time ts` in its stream, or leave out `stamped`")));
+        }
         let json = values::payload(&payload.text, self.compiler).map_err(|problem| (payload, problem))?;
-        self.stimulate(
-            named,
-            &first,
-            Stimulus::Message(sources, Message { address, payload: values::bytes(&json), retained }),
-        )
+        let message = Message { address, payload: values::bytes(&json), retained: publishing.retained };
+        self.stimulate(named, &first, Stimulus::Message { sources, message, is_stamped: publishing.stamped })
     }
 
     /// `operator` is where it enters the network.

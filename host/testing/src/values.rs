@@ -96,6 +96,11 @@ pub fn compare_payload(expected: &Json, found: &[u8]) -> Vec<Difference> {
     differences
 }
 
+pub fn compare_retained(expected: bool, found: bool) -> Option<Difference> {
+    let show = |retained| if retained { "retained" } else { "not retained" }.into();
+    (expected != found).then(|| Difference { name: "message".into(), expected: show(expected), found: show(found) })
+}
+
 fn compare_json(name: &str, expected: &Json, found: Option<&Json>, differences: &mut Vec<Difference>) {
     match (expected, found) {
         (Json::Object(members), Some(Json::Object(found))) => members

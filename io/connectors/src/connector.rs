@@ -58,7 +58,7 @@ pub(crate) trait Connector: Sync {
 
     /// What takes the source's place in `dsm test`. By default it decodes the messages that the test sends.
     fn source_stand_in(&self, args: &Args<'_>, location: &Location) -> Result<StandIn, Problem> {
-        Ok(stand_in::source(args, &self.reading(args)?, None))
+        Ok(stand_in::source(args, &self.reading(args)?, None, stand_in::Unheard::Lost))
     }
 
     /// What takes the sink's place in `dsm test`. By default each record is a message.

@@ -1,6 +1,7 @@
 //! `in`: reads records from a location.
 
 use crate::connectors::file;
+use crate::live::{self, Pace};
 use crate::location::Location;
 use crate::{registry, stand_in};
 use dsm_formats::{Direction, Reading};
@@ -44,14 +45,16 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
 fn plan_stand_in(args: &Args<'_>) -> Result<StandIn, Problem> {
     match Location::from_args(args, Direction::In)? {
         Some(location) => location.connector.source_stand_in(args, &location),
-        None => Ok(stand_in::source(args, &reading_of_any_connector(args)?, None)),
+        None => Ok(stand_in::source(args, &reading_of_any_connector(args)?, None, stand_in::Unheard::at_broker(args))),
     }
 }
 
-/// A location that waits for `env()` may turn out to be of any kind.
+/// A location that waits for `env()` may turn out to be of any kind. A test takes it for a broker.
 fn reading_of_any_connector(args: &Args<'_>) -> Result<Arc<Reading>, Problem> {
     let mut names: Vec<&str> = registry::connectors().flat_map(|connector| connector.dollar_names()).copied().collect();
     names.sort_unstable();
     names.dedup();
-    Reading::from_args(args, &names).map(Arc::new)
+    let mut reading = Reading::from_args(args, &names)?;
+    reading.is_live = live::is_on_arrival_clock(args, reading.is_stamped(), Pace::Live);
+    Ok(Arc::new(reading))
 }

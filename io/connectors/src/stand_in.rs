@@ -16,15 +16,35 @@ pub(crate) struct Subscription {
     pub takes_retained: bool,
 }
 
+/// What becomes of the input that is sent to a source while dsm is down.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Unheard {
+    Kept,
+    Lost,
+}
+
+impl Unheard {
+    /// A broker keeps nothing at QoS 0.
+    pub fn at_broker(args: &Args<'_>) -> Self {
+        if args.int("qos") == Some(0) { Self::Lost } else { Self::Kept }
+    }
+}
+
 /// A source that decodes the messages that a test sends.
-pub(crate) fn source(args: &Args<'_>, reading: &Arc<Reading>, subscription: Option<Subscription>) -> StandIn {
+pub(crate) fn source(
+    args: &Args<'_>,
+    reading: &Arc<Reading>,
+    subscription: Option<Subscription>,
+    unheard: Unheard,
+) -> StandIn {
     let decoder = MessageDecoder::new(reading, args.text("location").unwrap_or(args.name()));
-    StandIn::Source(Box::new(Listener { decoder, subscription }))
+    StandIn::Source(Box::new(Listener { decoder, subscription, unheard }))
 }
 
 struct Listener {
     decoder: MessageDecoder,
     subscription: Option<Subscription>,
+    unheard: Unheard,
 }
 
 impl Receiver for Listener {
@@ -36,10 +56,15 @@ impl Receiver for Listener {
         self.subscription.as_ref().is_some_and(|Subscription { filter, matches, .. }| matches(filter, topic))
     }
 
+    fn takes_retained(&self) -> bool {
+        self.subscription.as_ref().is_some_and(|subscription| subscription.takes_retained)
+    }
+
+    fn keeps_input(&self) -> bool {
+        self.unheard == Unheard::Kept
+    }
+
     fn read(&mut self, message: &Message, intake: &mut Intake, reporter: &Reporter) -> Result<()> {
-        if message.retained && !self.subscription.as_ref().is_some_and(|subscription| subscription.takes_retained) {
-            return Ok(());
-        }
         let topic = message.address.as_deref();
         let incoming = Incoming { payload: &message.payload, topic, key: &[], retained: message.retained };
         self.decoder.read(incoming, intake, reporter).map(drop)
@@ -52,6 +77,7 @@ pub(crate) fn message_sink(args: &Args<'_>, pattern: &str, addressing: Addressin
         pattern: pattern.into(),
         template: AddressTemplate::new(pattern, addressing, args.input())?,
         encoder: MessageEncoder::from_args(args, pattern, addressing)?,
+        retain: args.flag("retain"),
     })))
 }
 
@@ -65,6 +91,7 @@ struct Messages {
     pattern: String,
     template: AddressTemplate,
     encoder: MessageEncoder,
+    retain: bool,
 }
 
 impl Sender for Messages {
@@ -81,7 +108,7 @@ impl Sender for Messages {
         Ok(made.map(|made| Message {
             address: Some(made.address.into()),
             payload: made.payload.into(),
-            retained: false,
+            retained: self.retain,
         }))
     }
 }

@@ -36,7 +36,7 @@ impl Builder {
     /// A rule that ends in something optional takes the gap after it too, which is left out here.
     pub fn site(self, pair: &Pair) -> Site {
         let whole = self.range(pair.as_span().start()..pair.as_span().end());
-        let open_ended = matches!(pair.as_rule(), Rule::flow | Rule::value | Rule::call);
+        let open_ended = matches!(pair.as_rule(), Rule::flow | Rule::value | Rule::duration | Rule::call);
         pair.clone().into_inner().next_back().filter(|_| open_ended).map_or(whole, |last| whole.to(self.site(&last)))
     }
 

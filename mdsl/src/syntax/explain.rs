@@ -57,6 +57,8 @@ pub fn explain(text: &str, rule: Rule, error: &Error<Rule>) -> Mistake {
         () if at == 0 && rule == Rule::field => "a field such as `float co2;`",
         () if at == 0 => "a statement",
         () if expects(Rule::count) => "a number of times",
+        () if expects(Rule::duration) || (rule == Rule::down_step && expects(Rule::number)) => "a duration",
+        () if expects(Rule::open_braces) && expects(Rule::end) => "`{` or `;`",
         () if expects(Rule::open_braces) => "`{`",
         () if expects(Rule::modifier) => "a stream's name, or a topic in quotes",
         () if expects(Rule::namespace) => "an IRI in angle brackets",

@@ -5,20 +5,25 @@ use super::grammar::Rule;
 use super::parse::Cursor;
 use crate::findings::Findings;
 use crate::source::Site;
-use crate::suite::{Action, Phrase, Step, Target};
+use crate::suite::{Action, Phrase, Publishing, Step, Target};
 use dsm_runtime::Problem;
 use pest::iterators::Pair;
 
 /// Each step's first word, its rule, and an example.
-const VERBS: [(&str, Rule, &str); 8] = [
+const VERBS: [(&str, Rule, &str); 9] = [
     ("at", Rule::time_step, "at \"08:00\";"),
     ("wait", Rule::time_step, "wait 5min;"),
     ("give", Rule::data_step, "give doors {open: true};"),
     ("publish", Rule::data_step, "publish \"zigbee2mqtt/door\" {\"contact\": false};"),
-    ("expect", Rule::data_step, "expect alerts {room: \"hall\"};` or `expect no alerts;"),
+    (
+        "expect",
+        Rule::data_step,
+        "expect alerts {room: \"hall\"};`, `expect retained \"state/hall\" \"ON\";` or `expect no alerts;",
+    ),
     ("ignore", Rule::data_step, "ignore alerts;"),
     ("set", Rule::set_step, "set limit = 5;"),
     ("repeat", Rule::repeat_step, "repeat 3 { wait 1min; }"),
+    ("down", Rule::down_step, "down 8h;` or `down 8h { give doors {open: true}; }"),
 ];
 
 /// `body` is the part of `text` between a test's braces. None after the first error.
@@ -53,19 +58,37 @@ impl Cursor<'_> {
         let mut values: Vec<Phrase> = children(&pair, Rule::value).map(|value| phrase(builder.site(&value))).collect();
         let count = child(&pair, Rule::count).map(|count| phrase(builder.site(&count)));
         let target = target(builder, &pair).map_err(|(site, problem)| self.findings.report(site, problem)).ok()?;
-        let modifier = child(&pair, Rule::modifier).map(|modifier| modifier.as_str());
-        let action = match (verb, modifier, target, values.is_empty()) {
+        let duration = child(&pair, Rule::duration).map(|duration| phrase(builder.site(&duration)));
+        let has_block = child(&pair, Rule::open_braces).is_some();
+        let modifiers: Vec<&str> = children(&pair, Rule::modifier)
+            .map(|modifier| if modifier.as_str() == "retain" { "retained" } else { modifier.as_str() })
+            .collect();
+        let action = match (verb, &modifiers[..], target, values.is_empty()) {
             ("at", ..) => Action::At(values.pop()?),
             ("wait", ..) => Action::Wait(values.pop()?),
             ("repeat", ..) => Action::Repeat(count?, self.steps()?),
             ("set", _, Some(Target::Stream(name)), _) => Action::Set(name, values.pop()?),
-            ("give", None, Some(Target::Stream(name)), false) => Action::Give(name, values),
-            ("publish", None | Some("retained"), Some(target), false) => {
-                Action::Publish(target, values, modifier.is_some())
+            ("down", ..) => Action::Down(duration?, if has_block { self.steps()? } else { Vec::new() }),
+            ("give", [], Some(Target::Stream(name)), false) => Action::Give(name, values),
+            (
+                "publish",
+                [] | ["retained" | "stamped"] | ["retained", "stamped"] | ["stamped", "retained"],
+                Some(target),
+                false,
+            ) => {
+                let retained = modifiers.contains(&"retained");
+                let stamped = modifiers.contains(&"stamped");
+                Action::Publish(target, values, Publishing { retained, stamped })
             }
-            ("expect", None, Some(target), _) => Action::Expect(target, values),
-            ("expect", Some("no"), Some(target), true) => Action::ExpectNo(target),
-            ("ignore", None, Some(target), true) => Action::Ignore(target),
+            ("expect", [], Some(target), _) => Action::Expect(target, values, None),
+            ("expect", ["retained"], Some(target @ Target::Address(_)), _) => {
+                Action::Expect(target, values, Some(true))
+            }
+            ("expect", ["not", "retained"], Some(target @ Target::Address(_)), _) => {
+                Action::Expect(target, values, Some(false))
+            }
+            ("expect", ["no"], Some(target), true) => Action::ExpectNo(target),
+            ("ignore", [], Some(target), true) => Action::Ignore(target),
             _ => {
                 let problem =
                     Problem::new(format!("this is no form of `{verb}`")).hint(format!("write it as `{example}`"));

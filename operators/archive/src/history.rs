@@ -194,4 +194,13 @@ impl Operator for Within {
         self.next += 1;
         Ok(())
     }
+
+    fn save(&mut self) -> Result<Vec<u8>> {
+        Ok(self.next.to_le_bytes().into())
+    }
+
+    fn restore(&mut self, saved: &[u8]) -> Result<()> {
+        self.next = saved.try_into().map_or(0, i64::from_le_bytes);
+        Ok(())
+    }
 }

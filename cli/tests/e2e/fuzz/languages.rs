@@ -65,7 +65,7 @@ impl Desk {
         let tuple = |name: &String, round| {
             let stream = Input { from: name.clone(), output: 0, queue: None };
             let values = setup.schema(&stream)?.payload().iter().map(|field| value(field.ty, round)).collect();
-            Some(Stimulus::Tuple(stream, values))
+            Some(Stimulus::Tuple { stream, stamp: None, values })
         };
         let tuples: Vec<_> = (0..4).flat_map(|round| sources.clone().filter_map(move |it| tuple(it, round))).collect();
         let started = setup.start(START, &[], Arc::new(|_| ()), Arc::new(parking_lot::Mutex::new(io::sink())));

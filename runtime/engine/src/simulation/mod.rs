@@ -3,18 +3,21 @@
 //! A [`Setup`] is the checked network with [`StandIn`]s for all that would touch the outside. Starting it gives a
 //! [`Simulation`], each of whose actions returns once everything that follows from it has happened.
 
+mod feed;
 mod stand_in;
 
 pub use stand_in::{Message, Receiver, Sender, StandIn};
 
 use crate::ManualTime;
+use crate::state::{MemoryStore, StateStore};
 use crate::tuple::Batch;
 use crate::{
     Catalogue, CheckOptions, Checked, Error, Input, Log, Manager, Network, OperatorSpec, Options, Problem, Result,
     Schema, Status, TimeSource, Value, check,
 };
+use feed::Arrival;
 use parking_lot::Mutex;
-use stand_in::{Arrival, SharedPorts, WATCH};
+use stand_in::{SharedPorts, WATCH};
 use std::collections::HashSet;
 use std::io::Write;
 use std::sync::Arc;
@@ -34,10 +37,24 @@ pub enum Carried {
 /// What can be put into a network.
 #[derive(Clone, Debug)]
 pub enum Stimulus {
-    /// A tuple on a stream: a value for each field after `ts`.
-    Tuple(Input, Vec<Value<'static>>),
-    /// A message that reaches these sources.
-    Message(Vec<String>, Message),
+    /// A tuple on a stream.
+    Tuple {
+        /// The stream.
+        stream: Input,
+        /// Its own stamp, for a source whose stream declares `ts`. Without one it has the time at which it is given.
+        stamp: Option<i64>,
+        /// A value for each field after `ts`.
+        values: Vec<Value<'static>>,
+    },
+    /// A message that is published.
+    Message {
+        /// The sources that it reaches.
+        sources: Vec<String>,
+        /// The message.
+        message: Message,
+        /// Its records keep their own stamps. Otherwise they have the time at which it is given.
+        is_stamped: bool,
+    },
 }
 
 /// A network that is ready to be simulated. Nothing has been opened.
@@ -80,6 +97,11 @@ impl Setup {
     /// Whether this operator is a source.
     pub fn is_source(&self, name: &str) -> bool {
         self.ports.lock().inlets.contains_key(name)
+    }
+
+    /// Whether this operator is a source whose stream declares `ts`.
+    pub fn is_stamped(&self, name: &str) -> bool {
+        self.ports.lock().inlets.get(name).is_some_and(|inlet| inlet.is_stamped)
     }
 
     /// Whether this operator is a lookup table, or has no other input. Its stream is over before time starts.
@@ -125,9 +147,10 @@ impl Setup {
         let time = Arc::<ManualTime>::default();
         time.step(now);
         let options = Options { time: time.clone(), log, stdout: Some(stdout), ..Options::default() };
-        let mut manager = Manager::manual(self.catalogue.clone(), options);
+        let mut manager = Manager::manual(self.catalogue.clone(), options.clone());
         manager.apply(&self.network).map_err(|refusal| Error::new(refusal.to_string()))?;
-        let mut simulation = Simulation { setup: self, manager, time };
+        let mut simulation =
+            Simulation { setup: self, manager: Some(manager), options, store: MemoryStore::default(), time };
         rows.iter().for_each(|row| simulation.put(row));
         simulation.settle().map(|()| simulation)
     }
@@ -136,7 +159,10 @@ impl Setup {
 /// A running simulation. Its input never ends, so dropping it emits no open window.
 pub struct Simulation {
     setup: Setup,
-    manager: Manager,
+    /// None while the network is down.
+    manager: Option<Manager>,
+    options: Options,
+    store: MemoryStore,
     time: Arc<ManualTime>,
 }
 
@@ -153,6 +179,28 @@ impl Simulation {
         self.settle()
     }
 
+    /// Saves the network's state and stops it. Until the [`restart`](Self::restart), only sources can be given anything.
+    pub fn stop(&mut self) -> Result<()> {
+        self.manager.take().map_or(Ok(()), |mut manager| manager.checkpoint(&mut self.store))
+    }
+
+    /// Starts the network from its saved state, and lets it catch up.
+    pub fn restart(&mut self) -> Result<()> {
+        for (name, inlet) in &mut self.setup.ports.lock().inlets {
+            let lost = std::mem::take(&mut inlet.lost);
+            if lost > 0 {
+                let count = if lost == 1 { "1 message was".into() } else { format!("{lost} messages were") };
+                let cause = "since nothing keeps this source's input";
+                (self.options.log)(&format!("warning: `{name}`: {count} lost while dsm was down, {cause}"));
+            }
+        }
+        let mut manager = Manager::manual(self.setup.catalogue.clone(), self.options.clone());
+        let saved = self.store.load()?;
+        manager.start_from(&self.setup.network, saved).map_err(|refusal| Error::new(refusal.to_string()))?;
+        self.manager = Some(manager);
+        self.settle()
+    }
+
     /// Takes what has passed a watched place since it was last asked. More than [`MAX_UNCLAIMED`] means that some is missing.
     pub fn take(&mut self, name: &str) -> Vec<Carried> {
         let mut ports = self.setup.ports.lock();
@@ -160,30 +208,38 @@ impl Simulation {
     }
 
     fn put(&mut self, stimulus: &Stimulus) {
-        let arrive = |source: &str, arrival| {
-            self.setup.ports.lock().inlets.entry(source.into()).or_default().waiting.push(arrival)
-        };
+        let now = self.time.wall();
         match stimulus {
-            Stimulus::Message(sources, message) => {
-                sources.iter().for_each(|source| arrive(source, Arrival::Message(message.clone())))
+            Stimulus::Message { sources, message, is_stamped } => {
+                for source in sources {
+                    self.send(source, Arrival::Message(message.clone(), (!is_stamped).then_some(now)));
+                }
             }
-            Stimulus::Tuple(stream, values) => {
-                let (Some(schema), mut batch) = (self.setup.schema(stream), Batch::default()) else { return };
-                values.iter().fold(&mut batch.write(schema, self.time.wall()), |writer, value| writer.push(value));
+            Stimulus::Tuple { stream, stamp, values } => {
+                let Some(schema) = self.setup.schema(stream) else { return };
+                let mut batch = Batch::default();
+                values.iter().fold(&mut batch.write(schema, stamp.unwrap_or(now)), |writer, value| writer.push(value));
                 if self.setup.is_source(&stream.from) {
-                    arrive(&stream.from, Arrival::Tuples(batch));
-                } else {
-                    self.manager.inject(&stream.from, stream.output, &mut batch);
+                    self.send(&stream.from, Arrival::Tuples(batch));
+                } else if let Some(manager) = &mut self.manager {
+                    manager.inject(&stream.from, stream.output, &mut batch);
                 }
             }
         }
     }
 
+    fn send(&self, source: &str, arrival: Arrival) {
+        let mut ports = self.setup.ports.lock();
+        let inlet = ports.inlets.entry(source.into()).or_default();
+        if self.manager.is_some() { inlet.arrive(arrival) } else { inlet.arrive_unheard(arrival) }
+    }
+
     fn settle(&mut self) -> Result<()> {
-        self.manager.turn();
-        if self.manager.poll() != Status::Failed {
+        let Some(manager) = &mut self.manager else { return Ok(()) };
+        manager.turn();
+        if manager.poll() != Status::Failed {
             return Ok(());
         }
-        std::mem::replace(&mut self.manager, Manager::new(Catalogue::default(), Options::default())).finish()
+        self.manager.take().map_or(Ok(()), Manager::finish)
     }
 }

@@ -1,12 +1,13 @@
 //! What takes the place of the operators that touch the world.
 
+use super::feed::{Feed, Inlet};
 use super::{Carried, MAX_UNCLAIMED};
 use crate::contract::plan::Body;
 use crate::state::Table;
-use crate::tuple::{Batch, Origin, Tuple};
+use crate::tuple::{Batch, Tuple};
 use crate::{
-    Admission, Args, Catalogue, Context, Declaration, Error, Intake, Operator, Output, Plan, Poll, Problem, Reporter,
-    Result, Sink, SinkStart, Source, Timing,
+    Admission, Args, Catalogue, Context, Declaration, Intake, Operator, Output, Plan, Problem, Reporter, Result, Sink,
+    SinkStart, Timing,
 };
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
@@ -22,7 +23,7 @@ pub struct Message {
     pub address: Option<String>,
     /// Its bytes.
     pub payload: Vec<u8>,
-    /// A broker had kept it from before the subscription.
+    /// On its way in, a broker had kept it from before the subscription. On its way out, a broker is asked to keep it.
     pub retained: bool,
 }
 
@@ -33,6 +34,12 @@ pub trait Receiver: Send {
 
     /// Whether a message on this topic would reach it.
     fn subscribes(&self, topic: &str) -> bool;
+
+    /// Whether it reads the messages that a broker had retained.
+    fn takes_retained(&self) -> bool;
+
+    /// Whether what is sent to it while the network is down is kept for it.
+    fn keeps_input(&self) -> bool;
 
     /// Admits a message's tuples, and reports its rejects.
     fn read(&mut self, message: &Message, intake: &mut Intake, reporter: &Reporter) -> Result<()>;
@@ -62,18 +69,6 @@ pub enum StandIn {
     Pass,
     /// Another operator, which touches nothing.
     Operator(Box<Plan>),
-}
-
-pub(super) enum Arrival {
-    Tuples(Batch),
-    Message(Message),
-}
-
-#[derive(Default)]
-pub(super) struct Inlet {
-    pub receiver: Option<Box<dyn Receiver>>,
-    pub waiting: Vec<Arrival>,
-    pub is_table: bool,
 }
 
 #[derive(Default)]
@@ -123,11 +118,18 @@ fn plan(declaration: &Declaration, args: &Args<'_>, ports: &SharedPorts) -> Resu
         (_, Body::Sink(_)) => recorder(args, None, ports),
         (stand_in, Body::Source(_, admission)) => {
             let receiver = if let Some(StandIn::Source(receiver)) = stand_in { Some(receiver) } else { None };
-            ports.lock().inlets.entry(args.name().into()).or_default().receiver = receiver;
-            // Every tuple gets the simulated time, so all that is kept is whether it can be a lookup table. A location
-            // that waits for `env()` is more likely a broker than a file.
-            let admission =
-                Admission { file: admission.file && !admission.stamped && !args.awaits_env(), ..Admission::default() };
+            let mut locked = ports.lock();
+            let inlet = locked.inlets.entry(args.name().into()).or_default();
+            inlet.receiver = receiver;
+            inlet.is_stamped = admission.stamped;
+            // Every source but a lookup table runs on the simulated arrival clock, and nothing waits for late tuples.
+            let admission = Admission {
+                live: !inlet.is_table,
+                stamped: admission.stamped,
+                // A location that waits for `env()` is more likely a broker than a file.
+                file: admission.file && !admission.stamped && !args.awaits_env(),
+                ..Admission::default()
+            };
             Plan::source(Feed { ports: ports.clone(), reporter: None }, real.outputs[0].clone(), admission)
         }
         (_, Body::Operator(_)) if real.properties.has_side_effects => {
@@ -154,37 +156,6 @@ impl Operator for Pass {
     fn tuple(&mut self, _: usize, tuple: Tuple<'_>, _: &mut Table<()>, out: &mut Output) -> Result<()> {
         out.pass(0, tuple);
         Ok(())
-    }
-}
-
-struct Feed {
-    ports: SharedPorts,
-    reporter: Option<Reporter>,
-}
-
-impl Source for Feed {
-    fn open(&mut self, context: &Context) -> Result<()> {
-        self.reporter = Some(context.reporter.clone());
-        Ok(())
-    }
-
-    fn poll(&mut self, intake: &mut Intake) -> Result<Poll> {
-        let mut ports = self.ports.lock();
-        let Some(reporter) = &self.reporter else { return Ok(Poll::Done) };
-        let Some(inlet) = ports.inlets.get_mut(reporter.name()) else { return Ok(Poll::Done) };
-        if !inlet.is_table {
-            intake.advance(intake.now());
-        }
-        for arrival in inlet.waiting.drain(..) {
-            match (arrival, &mut inlet.receiver) {
-                (Arrival::Tuples(batch), _) => {
-                    batch.iter().try_for_each(|tuple| intake.admit(tuple, Origin::default))?
-                }
-                (Arrival::Message(message), Some(receiver)) => receiver.read(&message, intake, reporter)?,
-                (Arrival::Message(_), None) => return Err(Error::new("it reads no messages")),
-            }
-        }
-        Ok(if inlet.is_table { Poll::Done } else { Poll::Idle })
     }
 }
 

@@ -108,7 +108,7 @@ impl Connector for Files {
     fn source_stand_in(&self, args: &Args<'_>, location: &Location) -> Result<StandIn, Problem> {
         let mut reading = Arc::unwrap_or_clone(self.reading(args)?);
         reading.format = reading.format.or(Format::of_file(Path::new(&location.rest)));
-        Ok(stand_in::source(args, &Arc::new(reading), None))
+        Ok(stand_in::source(args, &Arc::new(reading), None, stand_in::Unheard::Kept))
     }
 
     fn sink_stand_in(&self, args: &Args<'_>, location: &Location) -> Result<StandIn, Problem> {

@@ -39,6 +39,8 @@ use crate::guarantee::{Delivery, Guarantee, Recovery};
 use crate::live::{Pace, tls};
 use crate::location::{Location, Scheme};
 use crate::registry::Registration;
+use crate::stand_in::{self, Unheard};
+use dsm_runtime::simulation::StandIn;
 use dsm_runtime::{Args, Kind, Parameter, Plan, Problem};
 
 struct Kafka;
@@ -89,6 +91,10 @@ impl Connector for Kafka {
             options: [key].into_iter().chain(common_parameters()).collect(),
             guarantees: vec![Guarantee::confirmed_sink("Kafka, outside a group")],
         })
+    }
+
+    fn source_stand_in(&self, args: &Args<'_>, _: &Location) -> Result<StandIn, Problem> {
+        Ok(stand_in::source(args, &self.reading(args)?, None, Unheard::Kept))
     }
 
     #[cfg(feature = "kafka")]

@@ -87,7 +87,7 @@ impl Connector for Mqtt {
     fn source_stand_in(&self, args: &Args<'_>, location: &Location) -> Result<StandIn, Problem> {
         let InputOptions { url, retained, .. } = InputOptions::from_args(args, location)?;
         let subscription = Subscription { filter: url.path, matches: filter::matches, takes_retained: retained };
-        Ok(stand_in::source(args, &self.reading(args)?, Some(subscription)))
+        Ok(stand_in::source(args, &self.reading(args)?, Some(subscription), stand_in::Unheard::at_broker(args)))
     }
 
     fn sink_stand_in(&self, args: &Args<'_>, location: &Location) -> Result<StandIn, Problem> {
