@@ -11,16 +11,20 @@ fn recipes() -> Vec<String> {
 }
 
 #[test]
-fn every_recipe_passes_its_tests_without_a_warning() {
+fn every_recipe_passes_its_tests_and_warns_only_of_stale_commands() {
     let paths: Vec<String> = recipes().iter().map(|name| format!("{name}.mdsl")).collect();
     let mut command = Folder::with(&[]).command(&format!("test {}", paths.join(" ")));
     let ran = Ran::from(command.current_dir(root().join("examples/cookbook")).output().unwrap());
-    assert!(
-        ran.status == 0 && ran.stderr.is_empty() && !ran.stdout.contains("warning"),
-        "{}{}",
-        ran.stdout,
-        ran.stderr
-    );
+    let warns = ran.stdout.lines().any(|line| line.contains("warning") && !line.contains("the command is stale"));
+    assert!(ran.status == 0 && ran.stderr.is_empty() && !warns, "{}{}", ran.stdout, ran.stderr);
+}
+
+#[test]
+fn every_recipe_is_tested_across_a_restart() {
+    for name in recipes() {
+        let tests = read_to_string(root().join(format!("examples/cookbook/{name}.test.mdsl"))).unwrap();
+        assert!(tests.lines().any(|line| line.trim_start().starts_with("down ")), "{name} has no `down` step");
+    }
 }
 
 #[test]
