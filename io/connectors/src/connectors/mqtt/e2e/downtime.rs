@@ -68,9 +68,11 @@ fn catches_up(settings: &str, qos: i64, count: usize, padding: fn(usize) -> usiz
 #[ignore = "needs Mosquitto"]
 fn the_whole_queue_counts_as_kept_whatever_the_window() {
     for settings in ["", "max_inflight_messages 1", "max_inflight_messages 0", "max_inflight_bytes 2000"] {
-        for qos in [1, 2] {
-            catches_up(settings, qos, 207, |n| n * 37 % 900);
-        }
+        catches_up(settings, 1, 207, |n| n * 37 % 900);
+    }
+    // At QoS 2, `mosquitto_pub` itself overruns a narrow window.
+    for settings in ["", "max_inflight_messages 0"] {
+        catches_up(settings, 2, 207, |_| 0);
     }
 }
 
