@@ -61,6 +61,8 @@ pub struct Args<'a> {
     spec: &'a OperatorSpec,
     inputs: &'a [Schema],
     values: BTreeMap<String, Read>,
+    /// What the fingerprint has for parameters that are not given.
+    assumed: RefCell<BTreeMap<String, Read>>,
     declared: &'a BTreeMap<usize, Vec<Declared>>,
     constants: &'a PackageConstants<'a>,
     services: &'a Services,
@@ -88,6 +90,7 @@ impl<'a> Args<'a> {
             declared,
             constants,
             services,
+            assumed: RefCell::default(),
             problems: RefCell::default(),
             files: RefCell::default(),
             outside: Cell::new(0),
@@ -175,6 +178,11 @@ impl<'a> Args<'a> {
     /// Whether the user gave this parameter.
     pub fn is_given(&self, name: &str) -> bool {
         self.spec.params.contains_key(name)
+    }
+
+    /// Says that the operator has the same state without this parameter as with this value for it.
+    pub fn same_state_as(&self, name: &str, value: Value<'static>) {
+        self.assumed.borrow_mut().insert(name.into(), Read::Constant(value));
     }
 
     /// Whether a value is null only because it waits for `env()`, while the network is only being checked.
@@ -392,7 +400,9 @@ impl<'a> Args<'a> {
     pub(super) fn fingerprint(&self, named_fields_only: bool) -> String {
         let zone = self.zone();
         let mut text = format!("{:?} {:?}", zone.iana_name(), self.constants.used.borrow());
-        for (name, value) in self.values.iter().filter(|(name, _)| *name != "max_keys") {
+        let assumed = self.assumed.borrow();
+        let values: BTreeMap<&String, &Read> = assumed.iter().chain(&self.values).collect();
+        for (name, value) in values.into_iter().filter(|(name, _)| *name != "max_keys") {
             text += &match value {
                 Read::Constant(value) => format!(" {name} {value:?}"),
                 Read::Body(body) => format!(" {name} {:?}", body.lines().map(str::trim).collect::<Vec<_>>()),

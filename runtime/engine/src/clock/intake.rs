@@ -54,7 +54,10 @@ pub struct Intake {
     /// Bytes taken in this poll.
     taken: usize,
     batch_bytes: usize,
+    sort_bytes: usize,
     sorter: Option<Sorter>,
+    /// The least and the greatest clock that the source has given during a sort.
+    clocks: Option<(i64, i64)>,
     /// How many of the sorted tuples were delivered before a restore.
     skip: u64,
     connected: Option<bool>,
@@ -87,7 +90,9 @@ impl Intake {
             last_arrival: time::MIN,
             taken: 0,
             batch_bytes: tuning.batch_bytes,
+            sort_bytes: tuning.sort_bytes,
             sorter: (admission.sort && admission.stamped).then(|| Sorter::new(tuning.sort_bytes)),
+            clocks: None,
             skip: 0,
             connected: None,
             live: LiveState::default(),
@@ -111,8 +116,7 @@ impl Intake {
     /// [`time::MIN`] stands for a stamp that is missing or unreadable. `origin` is asked only if there is something to report.
     #[inline]
     pub fn admit(&mut self, tuple: Tuple<'_>, origin: impl FnOnce() -> Origin) -> Result<()> {
-        self.taken += tuple.bytes().len();
-        self.admitted += 1;
+        self.count(tuple);
         let Admission { stamped, live, lateness, .. } = self.admission;
         if live {
             self.admit_live(tuple, origin);
@@ -142,6 +146,12 @@ impl Intake {
             self.hold(tuple, ts, &Late::at(ts))
         }
         Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn count(&mut self, tuple: Tuple<'_>) {
+        self.taken += tuple.bytes().len();
+        self.admitted += 1;
     }
 
     /// Takes a batch whose tuples are in order and on time, without copying it where nothing is to be done to them.
@@ -184,8 +194,14 @@ impl Intake {
         stamped && !live && lateness == 0 && self.sorter.is_none() && self.log.is_none()
     }
 
-    /// Moves the clock of a source that follows its data: it promises that no record before `ts` follows.
+    /// Moves the clock of a source that follows its data: it promises that no record before `ts` follows. During a sort,
+    /// it only says that the stream spans this time.
     pub fn advance(&mut self, ts: i64) {
+        if self.sorts() {
+            let (least, greatest) = self.clocks.unwrap_or((ts, ts));
+            self.clocks = Some((least.min(ts), greatest.max(ts)));
+            return;
+        }
         if let Some(log) = self.log.as_mut().filter(|_| ts > self.order.clock) {
             log.advance(ts);
         }
@@ -349,13 +365,24 @@ impl Intake {
                 Some(_) if self.skip > 0 => self.skip -= 1,
                 Some(tuple) => {
                     self.order.sorted += 1;
+                    if let (None, Some((least, _))) = (self.first, self.clocks) {
+                        self.tick(least.min(tuple.ts()));
+                    }
                     self.deliver(tuple, tuple.ts());
                 }
                 None => done = true,
             }
         }
+        if let (true, Some((_, greatest))) = (done, self.clocks) {
+            self.tick(greatest);
+        }
         self.sorter = Some(sorter);
         Ok(done)
+    }
+
+    /// Sorts the whole input, none of which has been admitted yet.
+    pub(crate) fn sort(&mut self) {
+        self.sorter = Some(Sorter::new(self.sort_bytes));
     }
 
     /// Whether a restore reads the input again from its start.

@@ -10,4 +10,5 @@ pub(crate) mod reorder;
 pub(crate) mod runner;
 pub(crate) mod stamps;
 pub(crate) mod step;
+pub(crate) mod stored;
 pub(crate) mod timeline;

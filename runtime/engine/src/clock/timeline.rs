@@ -34,6 +34,11 @@ impl Timeline {
         self.has_stamps || (self.is_live && self.can_go_quiet)
     }
 
+    /// How many milliseconds after the end of a span of time its tuples may still be on their way.
+    pub fn grace(&self) -> i64 {
+        self.grace
+    }
+
     fn merged(self, other: Self) -> Self {
         Self {
             is_live: self.is_live || other.is_live,

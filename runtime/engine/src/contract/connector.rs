@@ -51,6 +51,11 @@ pub trait Source: Send + 'static {
         false
     }
 
+    /// Whether it has found its input to be out of order, and wants all of it sorted. Asked after `open`.
+    fn needs_sorting(&self) -> bool {
+        false
+    }
+
     /// Whether its peer keeps the input while it is not listening. After a restart, its clock then stands still until it has
     /// [caught up](Intake::caught_up). Asked after `open`.
     fn peer_keeps_input(&self) -> bool {
@@ -78,6 +83,11 @@ pub trait Source: Send + 'static {
     /// can step too. If so, it is first polled until it has nothing more, while the whole network waits.
     fn can_step(&self, delta: i64) -> bool {
         false
+    }
+
+    /// Asked of a source that follows another operator's stored tuples: the time on that stream's clock that it waits for.
+    fn awaited(&self) -> Option<i64> {
+        None
     }
 
     /// Its position: just after the last record handed over. Empty if it cannot go back.

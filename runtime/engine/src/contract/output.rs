@@ -1,7 +1,7 @@
 //! Where an operator puts its results.
 
 use crate::report::Reporter;
-use crate::tuple::{Batch, Late, Origin, Tuple, Tuples, Writer};
+use crate::tuple::{Batch, Freshness, Late, Origin, Tuple, Tuples, Writer};
 use crate::{Clock, Result, Schema, Timeline, time};
 
 /// An operator's outputs, and its view of time.
@@ -71,6 +71,29 @@ impl Output {
     #[inline]
     pub fn present(&self) -> i64 {
         self.clock.ms().max(self.resumed)
+    }
+
+    /// The time of something that is `due` and then repeats with this period, without the times up to the
+    /// [`present`](Self::present) if what is being handled is overdue.
+    pub fn skip_missed(&self, due: i64, period: i64) -> i64 {
+        let present = self.present();
+        if present <= self.now || due > present {
+            return due;
+        }
+        due + ((present - due) / period + 1) * period
+    }
+
+    /// That of the tuple being handled, and of all that is emitted for it.
+    #[inline]
+    pub fn freshness(&self) -> Freshness {
+        self.late.as_ref().map_or(Freshness::NEW, |late| late.freshness)
+    }
+
+    /// For a timer that only ends the work on a tuple: what it emits from here on has this freshness. It must be set back to
+    /// [`Freshness::NEW`] before the timer returns.
+    pub fn set_freshness(&mut self, freshness: Freshness) {
+        let mark = Late { freshness, ..self.late.take().unwrap_or(Late::at(self.now)) };
+        self.late = (mark != Late::at(self.now)).then_some(mark);
     }
 
     /// Whether the stamp of the tuple being handled differs from its place in the stream, which is the [`clock`](Self::clock).

@@ -16,8 +16,10 @@ const NOTHING: i64 = i64::MAX;
 struct NodeFlow {
     waker: Waker,
     stage: usize,
-    /// A source's clock, or the stamp that another node waits for.
+    /// A source's clock.
     stamp: AtomicI64,
+    /// The stamp that it waits for.
+    awaited: AtomicI64,
     /// Whether each of a merge's lanes is crowded. A sink has one flag, for being overfull.
     crowded: Vec<AtomicBool>,
     /// For a source: the lanes that it alone of their merge's inputs feeds.
@@ -68,6 +70,7 @@ impl FlowControl {
             let flow = &mut flows[index];
             (flow.waker, flow.stage) = (node.info().context.waker.clone(), stage_of[index]);
             flow.stamp = AtomicI64::new(node.source().map_or(NOTHING, |source| source.intake.order.clock));
+            flow.awaited = AtomicI64::new(NOTHING);
             flow.lead = AtomicI64::new(node.source().map_or(time::MIN, |source| source.intake.lead()));
             flow.crowded.resize_with(producers[index].len() + 1, AtomicBool::default);
             if let crate::flow::node::Work::Sink(sink, ..) = &node.core.work {
@@ -163,7 +166,7 @@ impl FlowControl {
     /// The stamp that a node waits for.
     pub fn note_awaited(&self, node: usize, stamp: Option<i64>) {
         let (flow, stamp) = (&self.nodes[node], stamp.unwrap_or(NOTHING));
-        if flow.stamp.swap(stamp, SeqCst) != stamp && stamp != NOTHING {
+        if flow.awaited.swap(stamp, SeqCst) != stamp && stamp != NOTHING {
             let elsewhere =
                 flow.timed.iter().map(|&source| &self.nodes[source]).filter(|source| source.stage != flow.stage);
             elsewhere.for_each(|source| source.waker.wake());
@@ -175,7 +178,7 @@ impl FlowControl {
         self.nodes[source]
             .timed
             .iter()
-            .map(|&node| self.nodes[node].stamp.load(SeqCst))
+            .map(|&node| self.nodes[node].awaited.load(SeqCst))
             .filter(|&stamp| stamp > clock && stamp != NOTHING)
             .min()
     }

@@ -181,13 +181,18 @@ impl Node {
     /// Whether it can wait for a clock.
     pub fn waits_on_time(&self) -> bool {
         self.merge.is_some()
+            || self.info().follows.is_some()
             || matches!(&self.core.work, Work::Operator(runner, _) if runner.task.timing() != Timing::Ignores)
     }
 
     /// The stamp that its inputs' clocks must reach for it to have something to do.
     pub fn awaited(&mut self) -> Option<i64> {
-        let timer = if let Work::Operator(runner, out) = &mut self.core.work { runner.next_timer(out) } else { None };
-        [timer.map(Clock::next_stamp), self.merge.as_ref().and_then(Merge::awaited)].into_iter().flatten().min()
+        let own = match &mut self.core.work {
+            Work::Operator(runner, out) => runner.next_timer(out).map(Clock::next_stamp),
+            Work::Source(driver) => driver.source.awaited(),
+            Work::Sink(..) => None,
+        };
+        [own, self.merge.as_ref().and_then(Merge::awaited)].into_iter().flatten().min()
     }
 
     pub fn open(&mut self) -> Result<()> {

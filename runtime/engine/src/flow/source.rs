@@ -68,6 +68,9 @@ impl SourceDriver {
 
     pub fn open(&mut self, context: &Context, outputs: &[Schema]) -> Result<()> {
         self.source.open(context)?;
+        if self.source.needs_sorting() {
+            self.intake.sort();
+        }
         if self.intake.sorts() {
             self.start = self.source.position()?;
         }

@@ -60,7 +60,7 @@ impl Stage {
         let mut sources = self.positions(|node| node.source().is_some() && !node.is_closed());
         let sinks = self.positions(Node::is_sink);
         let connectors = self.positions(|node| node.is_sink() || node.source().is_some());
-        let timed = self.positions(|node| node.source().is_none() && self.context.flow_control.is_ticked(node.index));
+        let timed = self.positions(|node| node.waits_on_time() && self.context.flow_control.is_ticked(node.index));
         self.note_awaited(&timed);
         loop {
             let mut busy = self.take_from_queues();
