@@ -2,6 +2,7 @@
 //!
 //! `postcard` writes whole numbers in as few bytes as they need, so a column of small differences is small.
 
+use super::placement::{Cause, Placement};
 use super::rows::{Mark, Rows};
 use dsm_runtime::tuple::Cell;
 use dsm_runtime::{Schema, Type, Value, time};
@@ -20,6 +21,14 @@ struct ColumnTable<'a> {
     stamps: Vec<i64>,
     #[serde(borrow)]
     columns: Vec<Column<'a>>,
+}
+
+/// It follows the table, for tuples of a live stream.
+#[derive(Default, Serialize, Deserialize)]
+struct Placements {
+    lags: Vec<i64>,
+    /// Empty if each is at its stamp.
+    causes: Vec<Cause>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -55,7 +64,14 @@ pub(super) fn pack(rows: &Rows) -> postcard::Result<Vec<u8>> {
         stamps: differences(rows.iter().map(|(_, tuple)| tuple.ts())),
         columns: cells.iter().zip(fields).map(|(cells, field)| column(cells, field.ty)).collect(),
     };
-    Ok(lz4_flex::block::compress_prepend_size(&postcard::to_stdvec(&table)?))
+    let mut bytes = postcard::to_stdvec(&table)?;
+    if !rows.placements.is_empty() {
+        let lags = rows.placements.iter().map(|placement| placement.lag).collect();
+        let causes = rows.placements.iter().map(|placement| placement.cause);
+        let causes = if causes.clone().all(|cause| cause == Cause::AtStamp) { Vec::new() } else { causes.collect() };
+        bytes = postcard::to_extend(&Placements { lags, causes }, bytes)?;
+    }
+    Ok(lz4_flex::block::compress_prepend_size(&bytes))
 }
 
 fn column<'a>(cells: &[Cell<'a>], ty: Type) -> Column<'a> {
@@ -103,14 +119,32 @@ fn sums(differences: &[i64]) -> impl Iterator<Item = i64> {
     })
 }
 
-/// None unless [`pack`] made these bytes of tuples of this schema.
-pub(super) fn unpack(packed: &[u8], first: u64, schema: &Schema) -> Option<Rows> {
+fn decompress(packed: &[u8]) -> Option<Vec<u8>> {
     let (size, compressed) = lz4_flex::block::uncompressed_size(packed).ok()?;
     if size / GREATEST_RATIO > compressed.len() {
         return None;
     }
-    let bytes = lz4_flex::block::decompress(compressed, size).ok()?;
-    let ColumnTable { marks, stamps, columns } = postcard::from_bytes(&bytes).ok()?;
+    lz4_flex::block::decompress(compressed, size).ok()
+}
+
+/// Only the marks and the stamps, with which a table starts.
+pub(super) fn unpack_times(packed: &[u8]) -> Option<(Vec<Mark>, Vec<i64>)> {
+    let (marks, stamps): (Vec<Mark>, Vec<i64>) = postcard::from_bytes(&decompress(packed)?).ok()?;
+    Some((marks, sums(&stamps).collect()))
+}
+
+fn unpack_placements(bytes: &[u8]) -> Option<Vec<Placement>> {
+    let Placements { lags, causes } =
+        if bytes.is_empty() { Placements::default() } else { postcard::from_bytes(bytes).ok()? };
+    let causes = causes.into_iter().chain(std::iter::repeat(Cause::AtStamp));
+    let placements = lags.into_iter().zip(causes).map(|(lag, cause)| Placement { lag, cause });
+    placements.map(|placement| placement.is_plausible().then_some(placement)).collect()
+}
+
+/// None unless [`pack`] made these bytes of tuples of this schema.
+pub(super) fn unpack(packed: &[u8], first: u64, schema: &Schema) -> Option<Rows> {
+    let bytes = decompress(packed)?;
+    let (ColumnTable { marks, stamps, columns }, rest) = postcard::take_from_bytes(&bytes).ok()?;
     let in_range = |ms: i64| (time::MIN..=time::MAX).contains(&ms);
     let marked_well = marks.is_sorted_by_key(|(index, _)| *index) && marks.iter().all(|(_, clock)| in_range(*clock));
     if columns.len() != schema.payload().len() || !marked_well || !sums(&stamps).all(in_range) {
@@ -122,6 +156,7 @@ pub(super) fn unpack(packed: &[u8], first: u64, schema: &Schema) -> Option<Rows>
     }
     let mut rows = Rows::new(first, schema);
     rows.marks = marks;
+    rows.placements = unpack_placements(rest).filter(|placements| placements.len() <= stamps.len())?;
     for (index, ts) in sums(&stamps).enumerate() {
         let mut writer = rows.write(ts);
         for (nulls, values) in &mut values {

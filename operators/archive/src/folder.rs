@@ -84,25 +84,6 @@ impl Folder {
         Ok(Info { schema, tuples, stamps, segments: segments.len(), bytes })
     }
 
-    /// Whether a replay of this span has no late tuple. It reads the span to find out.
-    pub fn is_in_order(&self, span: Span) -> Result<bool> {
-        let (mut scan, mut clock) = (self.scan(span)?, time::MIN);
-        while let Some(step) = scan.step()? {
-            let Step::Rows(rows) = step else { continue };
-            let mut marks = rows.marks.iter().peekable();
-            for (index, (_, tuple)) in rows.iter().enumerate() {
-                while let Some((_, marked)) = marks.next_if(|(at, _)| *at <= index) {
-                    clock = clock.max(*marked);
-                }
-                if span.contains(tuple.ts()) && tuple.ts() < clock {
-                    return Ok(false);
-                }
-                clock = clock.max(tuple.ts());
-            }
-        }
-        Ok(true)
-    }
-
     /// Words for the user, if the span has a start and every stored tuple is later.
     pub fn starts_after(&self, span: Span) -> Result<Option<String>> {
         let mut oldest = None;

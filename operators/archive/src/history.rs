@@ -11,7 +11,7 @@ use dsm_runtime::state::Table;
 use dsm_runtime::tuple::Tuple;
 use dsm_runtime::{
     Admission, Args, Context, Declaration, Error, Intake, Operator, Output, Place, Plan, Poll, Problem, Reporter,
-    Result, Schema, Source, Timing, Value,
+    Result, Schema, Source, Timing, Value, time,
 };
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -82,6 +82,7 @@ impl History {
 impl Source for History {
     fn open(&mut self, context: &Context) -> Result<()> {
         let store = Store::open(&Folder::new(&self.folder), context)?;
+        self.playback.timeline = context.timeline;
         let place = &mut self.playback.place;
         place.live_from = store.next();
         place.next = store.folder().first()?.unwrap_or(0);
@@ -117,7 +118,7 @@ impl Source for History {
             Found::Nowhere { stream, ended } => {
                 self.caught_up = true;
                 stream.began.into_iter().chain([stream.clock]).for_each(|clock| playback.advance(clock, intake));
-                playback.place.ended = ended || stream.clock >= playback.span.to;
+                playback.place.ended = ended || stream.clock >= playback.end();
                 if !playback.place.ended {
                     return Ok(Poll::Idle);
                 }
@@ -137,6 +138,10 @@ impl Source for History {
             let clock = store.clock();
             store.next().saturating_sub(place.next) <= NEAR && span.contains(clock) && span.contains(clock + delta)
         })
+    }
+
+    fn awaited(&self) -> Option<i64> {
+        Some(self.playback.end()).filter(|end| *end <= time::MAX && !self.playback.place.ended)
     }
 
     fn position(&mut self) -> Result<Vec<u8>> {

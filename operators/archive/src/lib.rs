@@ -7,6 +7,8 @@ mod columns;
 mod folder;
 mod history;
 mod operator;
+mod order;
+mod placement;
 mod playback;
 mod replay;
 mod rows;

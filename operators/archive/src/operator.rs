@@ -1,6 +1,7 @@
 //! `archive`: stores tuples, and passes them on.
 
 use super::Folder;
+use super::placement::Placement;
 use super::rows::Rows;
 use super::store::{Appender, Settings, Store};
 use super::writer::{LOCK, Position, Retention};
@@ -9,7 +10,7 @@ use dsm_runtime::simulation::StandIn;
 use dsm_runtime::state::Table;
 use dsm_runtime::tuple::Tuple;
 use dsm_runtime::{
-    Args, Context, Declaration, Error, Kind, Operator, Output, Parameter, Plan, Problem, Result, Timing,
+    Args, ArrivalClock, Context, Declaration, Error, Kind, Operator, Output, Parameter, Plan, Problem, Result, Timing,
 };
 use std::sync::Arc;
 use std::time::Duration;
@@ -43,7 +44,7 @@ fn plan(args: &Args<'_>, disk: &Arc<dyn Disk>) -> Result<Plan, Problem> {
         flush: Duration::from_millis(args.duration("flush", 0)?.unwrap_or_default() as u64),
     };
     let (lock, pending) = (folder.path.join(LOCK), Rows::new(0, args.input()));
-    let archive = Archive { folder, settings, pending, link: None, began: None, finished: false };
+    let archive = Archive { folder, settings, pending, link: None, wall: None, began: None, finished: false };
     Ok(Plan::operator(archive, [args.input().clone()]).stores(lock))
 }
 
@@ -65,6 +66,8 @@ struct Archive {
     /// The tuples of the batch in hand.
     pending: Rows,
     link: Option<(Arc<Store>, Appender)>,
+    /// It tells how old a live tuple is when it is stored.
+    wall: Option<Arc<ArrivalClock>>,
     /// The stream's first clock, until it has been stored with a tuple.
     began: Option<i64>,
     finished: bool,
@@ -87,6 +90,7 @@ impl Operator for Archive {
         let store = Store::open(&self.folder, context)?;
         let appender = store.appender(self.settings, &context.reporter);
         self.link = Some((store, appender));
+        self.wall = Some(context.clock.clone());
         Ok(())
     }
 
@@ -99,8 +103,10 @@ impl Operator for Archive {
         if let Some(clock) = self.began.take() {
             self.pending.mark(clock);
         }
-        if out.is_late() {
-            self.pending.mark(out.clock().ms());
+        match &self.wall {
+            Some(wall) if out.timeline().is_live => self.pending.place(Placement::of(out, wall)),
+            _ if out.is_late() => self.pending.mark(out.clock().ms()),
+            _ => {}
         }
         self.pending.push(tuple);
         out.pass(0, tuple);

@@ -4,7 +4,7 @@ use super::rows::Rows;
 use super::scan::{Scan, Step};
 use super::{Folder, Span};
 use dsm_runtime::tuple::Origin;
-use dsm_runtime::{Args, Field, Intake, Kind, Parameter, Problem, Reporter, Result, Schema, Type, time};
+use dsm_runtime::{Args, Field, Intake, Kind, Parameter, Problem, Reporter, Result, Schema, Timeline, Type, time};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -21,7 +21,7 @@ pub(super) fn options() -> [Parameter; 3] {
 pub(super) struct PlaybackPosition {
     /// The sequence number of the next tuple to look at.
     pub next: u64,
-    /// The tuples from this number on came while it ran, so the first of them beyond the range ends it.
+    /// The tuples from this number on came while it ran, so the first whose place is beyond the range ends it.
     pub live_from: u64,
     /// Some tuple lay beyond the range.
     pub passed: bool,
@@ -32,9 +32,12 @@ pub(super) struct Playback {
     pub schema: Schema,
     pub span: Span,
     pub place: PlaybackPosition,
+    /// Under `sort: true`, the clock is that of the tuples alone.
+    pub moves_clock: bool,
+    /// That of the stream which it follows. If that is live, tuples get their places and their ages.
+    pub timeline: Timeline,
     /// The field that takes the sequence number.
     numbered: Option<usize>,
-    clocked: bool,
     rows: Option<Arc<Rows>>,
     scan: Option<Scan>,
     misfits: Vec<Field>,
@@ -50,12 +53,22 @@ impl Playback {
         let schema = Schema::new(fields.payload().iter().cloned().chain(sequence))
             .map_err(|problem| problem.in_parameter("sequence"))?;
         let place = PlaybackPosition { live_from: u64::MAX, ..PlaybackPosition::default() };
-        Ok(Self { schema, span, place, numbered, clocked: true, rows: None, scan: None, misfits: Vec::new() })
+        Ok(Self {
+            schema,
+            span,
+            place,
+            numbered,
+            moves_clock: true,
+            timeline: Timeline::default(),
+            rows: None,
+            scan: None,
+            misfits: Vec::new(),
+        })
     }
 
-    /// Whether it moves the clock. Before a sort it must not.
-    pub fn clocked(self, clocked: bool) -> Self {
-        Self { clocked, ..self }
+    /// The time on the stream's clock at which no more tuples of the range are on their way.
+    pub fn end(&self) -> i64 {
+        self.span.to.saturating_add(self.timeline.grace())
     }
 
     /// Warns if the range starts before the oldest stored tuple. `unwritten` has the oldest, if the folder has none yet.
@@ -74,7 +87,7 @@ impl Playback {
 
     /// Moves the clock, but keeps it within the range.
     pub fn advance(&self, clock: i64, intake: &mut Intake) {
-        if self.clocked && clock > time::MIN {
+        if self.moves_clock && clock > time::MIN {
             intake.advance(clock.clamp(self.span.from, self.span.to));
         }
     }
@@ -114,8 +127,11 @@ impl Playback {
                 if least < self.span.from {
                     self.advance(least, intake);
                 }
-                self.place.passed |= greatest >= self.span.to;
-                self.place.ended |= least >= self.span.to && position > self.place.live_from;
+                // The stamps of a live stream do not show its clock.
+                if !self.timeline.is_live || position <= self.place.live_from {
+                    self.place.passed |= greatest >= self.span.to;
+                    self.place.ended |= least >= self.span.to && position > self.place.live_from;
+                }
             }
             Some(Step::Lost(loss)) => reporter.warn_of("lost", position - next, || loss.to_string()),
             None => self.scan = None,
@@ -131,7 +147,10 @@ impl Playback {
         let mut marks = &rows.marks[rows.marks.partition_point(|(at, _)| *at < index)..];
         while index < rows.len() && !intake.is_full() && !self.place.ended {
             let tuple = rows.tuple(index);
-            let (wanted, mut reached) = (self.span.contains(tuple.ts()), tuple.ts());
+            let wanted = self.span.contains(tuple.ts());
+            let placement = rows.placements.get(index).copied().unwrap_or_default();
+            let place = tuple.ts() + if self.timeline.expects_late_tuples() { placement.lag } else { 0 };
+            let mut reached = place;
             while let Some(((_, clock), rest)) = marks.split_first().filter(|((at, _), _)| *at == index) {
                 if wanted || *clock < self.span.to {
                     self.advance(*clock, intake);
@@ -140,11 +159,17 @@ impl Playback {
             }
             if reached >= self.span.to {
                 self.place.passed = true;
-                self.place.ended = self.place.next >= self.place.live_from;
+                self.place.ended = reached >= self.end() && self.place.next >= self.place.live_from;
             }
             if wanted && !self.place.ended {
                 let raw = || tuple.to_json(&rows.schema).to_string();
-                intake.admit(tuple, || Origin { source: source.clone(), line: None, raw: raw() })?;
+                let origin = || Origin { source: source.clone(), line: None, raw: raw() };
+                if self.timeline.is_live {
+                    let freshness = placement.freshness(tuple.ts(), intake.now());
+                    intake.admit_stored(tuple, place.clamp(self.span.from, self.span.to), freshness, origin);
+                } else {
+                    intake.admit(tuple, origin)?;
+                }
             } else if tuple.ts() < self.span.from {
                 self.advance(self.span.from, intake);
             }

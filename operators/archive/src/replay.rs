@@ -2,9 +2,10 @@
 
 use super::Folder;
 use super::playback::{self, Playback};
+use super::scan::Scan;
 use dsm_runtime::{
     Admission, Args, Context, Declaration, Error, Intake, Kind, Parameter, Plan, Poll, Problem, Reporter, Result,
-    Source,
+    Source, Value,
 };
 use std::sync::Arc;
 
@@ -18,7 +19,7 @@ pub(crate) fn declare() -> Declaration {
         .inputs(0..=0)
         .with(Parameter::new("folder", Kind::Path, "The archive's folder.").positional().required())
         .with_all(playback::options())
-        .with(Parameter::new("sort", Kind::Bool, "Sorts by `ts`, so that no tuple is late.").default("false"))
+        .with(Parameter::new("sort", Kind::Bool, "Whether to sort by `ts`, so that no tuple is late. By default it sorts if the range is out of order."))
 }
 
 fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
@@ -34,16 +35,22 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
         let stored = fields.payload().iter().filter(|field| Some(field.name.as_str()) != args.text("sequence"));
         fields = dsm_runtime::Schema::new(stored.cloned())?;
     }
-    let (playback, sort) = (Playback::new(args, &fields)?, args.flag("sort"));
-    let (schema, source) = (playback.schema.clone(), folder.path.display().to_string().into());
-    let replay = Replay { folder, source, playback: playback.clocked(!sort), end: 0, reporter: None };
-    Ok(Plan::source(replay, schema, Admission { stamped: true, file: true, sort, ..Admission::default() }))
+    args.same_state_as("sort", Value::Bool(false));
+    let sort = args.is_given("sort").then(|| args.flag("sort"));
+    let mut playback = Playback::new(args, &fields)?;
+    playback.moves_clock = sort != Some(true);
+    let schema = playback.schema.clone();
+    let source = folder.path.display().to_string().into();
+    let replay = Replay { folder, source, playback, sort, end: 0, reporter: None };
+    Ok(Plan::source(replay, schema, Admission { stamped: true, file: true, ..Admission::default() }))
 }
 
 struct Replay {
     folder: Folder,
     source: Arc<str>,
     playback: Playback,
+    /// What the user has asked for, or else what `open` has found.
+    sort: Option<bool>,
     /// The end of the archive when it was first opened.
     end: u64,
     reporter: Option<Reporter>,
@@ -53,8 +60,15 @@ impl Source for Replay {
     fn open(&mut self, context: &Context) -> Result<()> {
         let numbers = self.folder.numbers()?;
         (self.playback.place.next, self.end) = (numbers.start, numbers.end);
+        if self.sort.is_none() {
+            self.sort = Some(!Scan::new(&self.folder, self.playback.span, numbers)?.is_in_order()?);
+        }
         self.reporter = Some(context.reporter.clone());
         self.playback.note_start(&self.folder, None, &context.reporter)
+    }
+
+    fn needs_sorting(&self) -> bool {
+        self.sort == Some(true)
     }
 
     fn poll(&mut self, intake: &mut Intake) -> Result<Poll> {

@@ -1,9 +1,10 @@
 //! Consecutive tuples of an archive, in memory.
 
+use super::placement::Placement;
 use dsm_runtime::tuple::{Tuple, Tuples, Writer};
 use dsm_runtime::{Field, Schema, Type, Value, time};
 
-/// A clock that the stamps do not show: the start of a stream, or the clock that a late tuple was behind.
+/// A clock that the stamps do not show: the start of a stream, or the clock that a file's late tuple was behind.
 pub(super) type Mark = (usize, i64);
 
 /// Tuples of one schema, with consecutive sequence numbers.
@@ -17,11 +18,20 @@ pub struct Rows {
     starts: Vec<usize>,
     /// Each with the index of the tuple that it precedes, rising.
     pub(super) marks: Vec<Mark>,
+    /// One for each tuple up to the last that a live stream brought.
+    pub(super) placements: Vec<Placement>,
 }
 
 impl Rows {
     pub(super) fn new(first: u64, schema: &Schema) -> Self {
-        Self { first, schema: schema.clone(), bytes: Vec::new(), starts: Vec::new(), marks: Vec::new() }
+        Self {
+            first,
+            schema: schema.clone(),
+            bytes: Vec::new(),
+            starts: Vec::new(),
+            marks: Vec::new(),
+            placements: Vec::new(),
+        }
     }
 
     /// The tuples, each with its sequence number.
@@ -52,6 +62,12 @@ impl Rows {
         self.marks.push((self.len(), clock));
     }
 
+    /// The tuple that is added next comes from a live stream.
+    pub(super) fn place(&mut self, placement: Placement) {
+        self.placements.resize(self.len(), Placement::default());
+        self.placements.push(placement);
+    }
+
     pub(super) fn push(&mut self, tuple: Tuple<'_>) {
         self.starts.push(self.bytes.len());
         self.bytes.extend_from_slice(tuple.bytes());
@@ -68,6 +84,10 @@ impl Rows {
         let (count, size) = (self.len(), self.size());
         let marks = &other.marks[other.marks.partition_point(|(index, _)| *index < from)..];
         self.marks.extend(marks.iter().map(|(index, clock)| (index - from + count, *clock)));
+        if from < other.placements.len() {
+            self.placements.resize(count, Placement::default());
+            self.placements.extend_from_slice(&other.placements[from..]);
+        }
         self.starts.extend(other.starts[from..].iter().map(|start| start - offset + size));
         self.bytes.extend_from_slice(&other.bytes[offset..]);
     }
@@ -76,6 +96,7 @@ impl Rows {
         self.bytes.clear();
         self.starts.clear();
         self.marks.clear();
+        self.placements.clear();
     }
 
     /// The stored fields that `schema` has under a type that cannot hold them.
@@ -92,7 +113,9 @@ impl Rows {
             self.schema.index_of(&field.name).filter(|&index| holds(field.ty, self.schema.fields()[index].ty))
         };
         let sources: Vec<Option<usize>> = schema.fields().iter().map(source).collect();
-        let (mut rows, mut values) = (Self { marks: self.marks.clone(), ..Self::new(self.first, schema) }, Vec::new());
+        let mut rows =
+            Self { marks: self.marks.clone(), placements: self.placements.clone(), ..Self::new(self.first, schema) };
+        let mut values = Vec::new();
         for (number, tuple) in self.iter() {
             values.clear();
             values.extend(tuple.values(&self.schema));

@@ -1,5 +1,6 @@
 //! Reads an archive in order of sequence number, and unpacks only the blocks that a span of time touches.
 
+use super::order::OrderCheck;
 use super::rows::Rows;
 use super::segment::{Segment, Summary, parse_block};
 use super::{Folder, Span, columns};
@@ -60,6 +61,8 @@ pub struct Scan {
     /// The file in which it met unreadable bytes since the last block.
     damaged: Option<PathBuf>,
     last_stamp: Option<i64>,
+    /// If there is one, it takes the blocks, and their fields are not unpacked.
+    order: Option<OrderCheck>,
 }
 
 impl Scan {
@@ -67,12 +70,23 @@ impl Scan {
         let mut segments = folder.segments()?;
         segments.drain(..segments.partition_point(|segment| segment.first <= numbers.start).saturating_sub(1));
         let (folder, segments) = (folder.clone(), segments.into_iter());
-        Ok(Self { folder, span, numbers, segments, reading: None, damaged: None, last_stamp: None })
+        Ok(Self { folder, span, numbers, segments, reading: None, damaged: None, last_stamp: None, order: None })
     }
 
     /// The sequence number after its last step.
     pub(super) fn position(&self) -> u64 {
         self.numbers.start
+    }
+
+    /// Whether a replay of what it has yet to read has no late tuple.
+    pub(super) fn is_in_order(mut self) -> Result<bool> {
+        self.order = Some(OrderCheck::new());
+        while self.step()?.is_some() {
+            if self.order.as_ref().is_some_and(|order| order.has_late) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// None at the end.
@@ -129,6 +143,12 @@ impl Scan {
 
     fn block(&mut self, block: &Summary, packed: &[u8], path: &std::path::Path) -> Step {
         if !self.touches(block) {
+            return self.skip(block);
+        }
+        if let Some(order) = &mut self.order {
+            // The replay itself reports a block that cannot be read.
+            let (marks, stamps) = columns::unpack_times(packed).unwrap_or_default();
+            order.add_block(self.span, &marks, stamps.into_iter());
             return self.skip(block);
         }
         let rows = block.schema().and_then(|schema| columns::unpack(packed, block.numbers.start, &schema));

@@ -73,6 +73,7 @@ fn history_equals_the_whole_input_under_any_schedule_and_crash() {
         assert_eq!(outcome.rows("past"), wanted, "seed {seed}");
         assert_eq!(outcome.rows("sums"), twin.rows("sums"), "seed {seed}");
         let replay = OperatorSpec::new("replay", "all").param("folder", text(scratch.path().display()));
+        let replay = replay.param("sort", false);
         assert_eq!(harness().with(replay).collect("all").run().rows("all"), rows, "seed {seed}");
     }
 }
@@ -88,7 +89,8 @@ fn a_tuple_that_was_late_stays_late_although_what_moved_the_clock_was_dropped() 
         let outcome = harness().with(replay).with(count_windows("sums", "old")).collect("sums").run();
         outcome.rows("sums").iter().map(|row| row["total"].clone()).collect::<Vec<_>>()
     };
-    assert_eq!(totals(replay.clone()), [1, 4]);
+    assert_eq!(totals(replay.clone().param("sort", false)), [1, 4]);
+    assert_eq!(totals(replay.clone()), [3, 4]);
     assert_eq!(totals(replay.param("sort", Param::Bool(true))), [3, 4]);
 }
 

@@ -1,7 +1,9 @@
 mod disk;
 mod following;
 mod recovery;
+mod stamped;
 
+use super::placement::{Cause, Placement};
 use super::{Folder, Rows, Span, Step, columns};
 use dsm_runtime::{Field, Schema, Type, Value, time};
 
@@ -41,6 +43,10 @@ fn columns_give_back_the_same_bytes_and_never_panic() {
         for _ in 0..random.usize(1..40) {
             if random.u8(..9) == 0 {
                 rows.mark(random.i64(0..99));
+            }
+            if random.u8(..4) < seed as u8 % 5 {
+                let cause = [Cause::AtStamp, Cause::After(random.i64(-9..9999)), Cause::Unknown, Cause::CutShort];
+                rows.place(Placement { lag: random.i64(-2000..99_999), cause: cause[random.usize(..4)] });
             }
             let mut writer = rows.write(random.i64(time::MIN..=time::MAX));
             for field in schema.payload() {
