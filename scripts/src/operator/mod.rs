@@ -2,6 +2,7 @@
 
 mod data;
 mod interpreter;
+mod overdue;
 mod run;
 
 use dsm_runtime::{Args, Declaration, Field, Kind, Parameter, Plan, Problem, Schema};

@@ -2,6 +2,7 @@
 
 use super::data::{self, Entries};
 use super::interpreter::{Interpreter, Script, Timers};
+use super::overdue::OverdueTimers;
 use dsm_runtime::state::{Id, Table};
 use dsm_runtime::tuple::{Key, Origin, Reader, Tuple, key_cells};
 use dsm_runtime::{Clock, Error, Operator, Output, Result, Schema, Timing, Value, time};
@@ -35,11 +36,12 @@ pub struct LuaOperator {
     script: Arc<Script>,
     reader: Reader,
     key: Key,
+    overdue: OverdueTimers,
 }
 
 impl LuaOperator {
     pub fn new(script: Script, input: Schema, key: Key) -> Self {
-        Self { script: Arc::new(script), reader: Reader::new(&input), key }
+        Self { script: Arc::new(script), reader: Reader::new(&input), key, overdue: OverdueTimers::default() }
     }
 
     fn interpreter(&self) -> Result<Rc<Interpreter>> {
@@ -117,6 +119,7 @@ impl Operator for LuaOperator {
         let id = table.entry(self.key.of(&self.reader.read(tuple)));
         let input = self.reader.schema();
         table.get_mut(id).paced = None;
+        self.overdue.forget(table.key(id));
         let failure = self.call(None, tuple.values(input).enumerate(), table.get_mut(id), out)?;
         settle(id, table);
         failure.map_or(Ok(()), |reason| out.reject(tuple, input, &reason))
@@ -125,6 +128,7 @@ impl Operator for LuaOperator {
     fn timer(&mut self, id: Id, table: &mut Table<KeyState>, out: &mut Output) -> Result<()> {
         let (key, state) = table.key_and_state(id);
         let (name, _) = state.timers.remove(0);
+        let before = if out.now() < out.present() { state.timers.clone() } else { Timers::new() };
         let paced = *state.paced.insert(state.paced.unwrap_or(i64::MIN).max(out.now()) + TIMER_SPACING);
         let failure = if paced - out.now() > TIMER_BURST * TIMER_SPACING {
             state.timers.clear();
@@ -137,6 +141,7 @@ impl Operator for LuaOperator {
             let values = key_cells(key).zip(self.key.fields()).map(|(cell, field)| cell.value(field.ty));
             self.call(Some(&name), self.key.indexes().iter().copied().zip(values), state, out)?
         };
+        self.overdue.skip_repeats(key, &name, &before, &mut state.timers, out);
         if let Some(reason) = failure {
             let raw = serde_json::json!({"timer": name, "key": self.key.to_json(key)}).to_string();
             out.reporter().reject(&Origin { source: out.reporter().name().into(), line: None, raw }, &reason)?;
@@ -147,9 +152,21 @@ impl Operator for LuaOperator {
 
     fn step(&mut self, delta: i64, table: &mut Table<KeyState>, _: &mut Output) -> Result<()> {
         table.shift_timers(delta);
+        self.overdue.step(delta);
         for id in table.ids() {
             let KeyState { timers, paced, .. } = table.get_mut(id);
             timers.iter_mut().map(|timer| &mut timer.1).chain(paced).for_each(|time| *time += delta);
+        }
+        Ok(())
+    }
+
+    fn save(&mut self) -> Result<Vec<u8>> {
+        Ok(if self.overdue.is_empty() { Vec::new() } else { postcard::to_stdvec(&self.overdue)? })
+    }
+
+    fn restore(&mut self, saved: &[u8]) -> Result<()> {
+        if !saved.is_empty() {
+            self.overdue = postcard::from_bytes(saved)?;
         }
         Ok(())
     }

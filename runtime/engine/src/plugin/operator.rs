@@ -46,7 +46,12 @@ impl PluginOperator {
         match reply.timer {
             Some(at) if at <= now => return Err(self.instance.error("it set a timer that is not after `now`")),
             Some(abi::NEVER) => table.clear_timer(id),
-            Some(at) => table.set_timer(id, Clock::before(at.min(time::MAX + 1))),
+            Some(at) => {
+                let at = at.min(time::MAX + 1);
+                // A key has one timer, so a timer that sets another repeats.
+                let at = if matches!(event, Event::Timer) { out.skip_missed(at, at - now) } else { at };
+                table.set_timer(id, Clock::before(at));
+            }
             None => {}
         }
         if let Some(state) = reply.saved {

@@ -53,6 +53,30 @@ impl Node for Burst {
     }
 }
 
+/// Beats every ten minutes, from its first tuple on.
+struct Metronome;
+
+impl Node for Metronome {
+    const NAME: &str = "metronome";
+    const SUMMARY: &str = "Beats.";
+    const ROLE: Role = Role::Operator { inputs: (1, 1), keyed: false };
+
+    fn create(call: &Call) -> Result<Self> {
+        call.add_output(&[("ts", Type::Time), ("n", Type::Int)]);
+        Ok(Self)
+    }
+
+    fn tuple(&mut self, call: &Call, _: usize, _: Tuple<'_>) -> Result {
+        call.set_timer(Some(call.now() + 600_000));
+        Ok(())
+    }
+
+    fn timer(&mut self, call: &Call) -> Result {
+        call.set_timer(Some(call.now() + 600_000));
+        call.emit(0, &[Value::Time(call.now()), Value::Int(1)])
+    }
+}
+
 /// Gives one good tuple, and then a bad one.
 struct Ticks;
 
@@ -73,4 +97,4 @@ impl Node for Ticks {
     }
 }
 
-dsm_plugin::export!(Burst, Ticks);
+dsm_plugin::export!(Burst, Metronome, Ticks);
