@@ -130,6 +130,7 @@ impl Evaluation<'_> {
 
     fn cancel(&mut self, waits: Vec<(i64, u32, u64)>) {
         for (due, rank, number) in waits {
+            self.memory.outbox.chains.cancel(number);
             if let Some(row) = self.table.find(write_key(&mut self.memory.key, DUE, &due.to_le_bytes())) {
                 self.withdraw(row, Some((rank, number)));
             }

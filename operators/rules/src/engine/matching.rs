@@ -5,7 +5,7 @@ use super::rows::{DUE, INSTANCE, Row, Times, Waiting, split_key, write_key};
 use super::search::Search;
 use crate::program::{Branch, CompiledHead, Hold, JoinStep, Trigger};
 use dsm_runtime::state::Id;
-use dsm_runtime::tuple::Cell;
+use dsm_runtime::tuple::{Cell, Freshness};
 use std::ops::Range;
 
 /// The most candidates that one join can try, and the most matches that it can find.
@@ -194,8 +194,13 @@ impl Evaluation<'_> {
             CompiledHead::Start(starts) => {
                 // Only a rule that is not an action's own can fire again and again.
                 let deeper = u32::from(owner.is_empty());
+                let was_muted = self.memory.outbox.chains.is_muted;
+                if owner.is_empty() {
+                    self.memory.outbox.chains.is_muted = self.memory.outbox.chains.repeats(branch.digest);
+                }
                 self.memory.outbox.depth += deeper;
                 starts.iter().for_each(|start| self.start(branch, start, &owner));
+                self.memory.outbox.chains.is_muted = was_muted;
                 self.memory.outbox.depth -= deeper;
             }
         }
@@ -217,7 +222,12 @@ impl Evaluation<'_> {
             None if self.has_room() => {}
             None => return,
         }
-        let depth = if due >> 1 == self.now { self.memory.outbox.depth } else { 0 };
+        // A match that waits only for the end of this millisecond has no deadline: it is a result of the event in hand.
+        let is_at_once = due >> 1 == self.now;
+        let depth = if is_at_once { self.memory.outbox.depth } else { 0 };
+        let freshness = if is_at_once { self.out.freshness() } else { Freshness::NEW };
+        let is_overdue = (due >> 1) + self.memory.frame.skew < self.out.present();
+        self.memory.outbox.chains.defer(place.1, is_overdue, freshness);
         let id = self.table.entry(write_key(&mut self.memory.key, DUE, &due.to_le_bytes()));
         let waiting = Waiting { branch: branch.digest, depth, frame: frame.to_vec() };
         match self.table.get_mut(id) {
@@ -246,6 +256,8 @@ impl Evaluation<'_> {
     /// Goes on with the first match that is due. The others follow once all that it causes is done.
     pub(super) fn resume(&mut self, id: Id) {
         let Some(((_, number), Waiting { branch, depth, frame })) = self.withdraw(id, None) else { return };
+        let freshness = self.memory.outbox.chains.resume(number, self.out.now() < self.out.present());
+        self.out.set_freshness(freshness);
         let Some(&index) = self.program.positions.get(&branch) else { return };
         let branch = &self.program.branches[index];
         self.memory.frame.load(&branch.extents[0], &frame);

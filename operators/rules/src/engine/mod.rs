@@ -4,6 +4,7 @@
 //! those are carried out; then the events that they caused are handled, in order, each with all that it causes.
 
 mod actions;
+mod chains;
 mod edit;
 mod frame;
 mod inspect;
@@ -18,7 +19,7 @@ pub use frame::pack;
 
 use crate::program::{EventOrigin, Implied, Input, Program};
 use dsm_runtime::state::{Id, Table};
-use dsm_runtime::tuple::{Tuple, key_cells};
+use dsm_runtime::tuple::{Freshness, Tuple, key_cells};
 use dsm_runtime::{Clock, Error, Operator, Output, Result, Timing, Value};
 use frame::Frame;
 use outbox::Outbox;
@@ -177,7 +178,10 @@ impl Evaluation<'_> {
         let mut first_new = 0;
         for handled in 0.. {
             self.memory.outbox.events[first_new..].reverse();
-            let Some(outbox::Event { kind, mut times, cells, depth }) = self.memory.outbox.events.pop() else { break };
+            let Some(outbox::Event { kind, mut times, cells, depth, is_muted }) = self.memory.outbox.events.pop()
+            else {
+                break;
+            };
             let kind = &self.program.kinds[kind];
             if depth > MAX_DEPTH || handled > MAX_CAUSED {
                 let name = crate::syntax::spelled(&kind.name);
@@ -188,6 +192,7 @@ impl Evaluation<'_> {
             }
             first_new = self.memory.outbox.events.len();
             self.memory.outbox.depth = depth;
+            self.memory.outbox.chains.is_muted = is_muted;
             if times.turn() == 0 {
                 let turn = self.next_turn();
                 times.turns = [if times.turns[0] == 0 { turn } else { times.turns[0] }, turn];
@@ -228,7 +233,10 @@ impl Operator for Engine {
             _ if rows::split_key(run.table.key(id)).0 == rows::EDIT => run.follow_edit(id)?,
             _ => drop(run.table.remove(id)),
         }
-        run.settle()
+        let result = run.settle();
+        run.memory.outbox.chains.end();
+        run.out.set_freshness(Freshness::NEW);
+        result
     }
 
     fn step(&mut self, delta: i64, table: &mut Table<Row>, _: &mut Output) -> Result<()> {
@@ -239,15 +247,22 @@ impl Operator for Engine {
 
     fn save(&mut self) -> Result<Vec<u8>> {
         let today = self.memory.earlier.is_none().then(|| edit::ProgramSummary::of(&self.program));
-        Ok(postcard::to_stdvec(&(
+        let saved = postcard::to_stdvec(&(
             &self.memory.counters,
             self.memory.frame.skew,
             self.memory.earlier.as_ref().or(today.as_ref()),
-        ))?)
+        ))?;
+        let chains = &self.memory.outbox.chains;
+        Ok(if chains.is_empty() { saved } else { postcard::to_extend(chains, saved)? })
     }
 
     fn restore(&mut self, saved: &[u8]) -> Result<()> {
-        (self.memory.counters, self.memory.frame.skew, self.memory.earlier) = postcard::from_bytes(saved)?;
+        let chains;
+        ((self.memory.counters, self.memory.frame.skew, self.memory.earlier), chains) =
+            postcard::take_from_bytes(saved)?;
+        if !chains.is_empty() {
+            self.memory.outbox.chains = postcard::from_bytes(chains)?;
+        }
         Ok(())
     }
 

@@ -1,5 +1,6 @@
 //! The events that rules cause. Each goes to its output at once, and then waits for its turn.
 
+use super::chains::Chains;
 use super::frame::{Frame, pack_as};
 use super::rows::Times;
 use crate::program::{Branch, EventOrigin, Operand, Program};
@@ -16,6 +17,8 @@ pub struct Event {
     pub times: Times,
     pub cells: Vec<u8>,
     pub depth: u32,
+    /// See [`Chains::is_muted`].
+    pub is_muted: bool,
 }
 
 #[derive(Default)]
@@ -24,6 +27,7 @@ pub struct Outbox {
     pub events: Vec<Event>,
     /// How many reactions have led to the event in hand.
     pub depth: u32,
+    pub chains: Chains,
     spares: Vec<Vec<u8>>,
 }
 
@@ -62,7 +66,10 @@ impl Outbox {
         pack_time(out.now(), &mut cells);
         let start = cells.len();
         fill(&mut cells);
-        if let Some(output) = kind.output {
+        let is_muted = self.chains.is_muted;
+        if is_muted {
+            out.reporter().count("missed", u64::from(kind.output.is_some()));
+        } else if let Some(output) = kind.output {
             let mut writer = out.emit(output);
             key_cells(&cells[start..])
                 .take(program.outputs[output].payload().len())
@@ -71,7 +78,7 @@ impl Outbox {
         if kind.triggers.is_empty() && !matches!(kind.origin, EventOrigin::Action(..) | EventOrigin::Mark) {
             self.recycle(cells);
         } else {
-            self.events.push(Event { kind: index, times, cells, depth: self.depth });
+            self.events.push(Event { kind: index, times, cells, depth: self.depth, is_muted });
         }
     }
 
@@ -85,10 +92,14 @@ impl Outbox {
         out: &mut Output,
     ) {
         let times = frame.span(branch, out.now() - frame.skew);
+        let was_muted = self.chains.is_muted;
+        // What a later round detects for the first time is news.
+        self.chains.is_muted &= self.chains.repeats(branch.digest);
         self.publish(program, kind, times, out, |cells| {
             pack_time(times.at[0] + frame.skew, cells);
             frame.append(branch, values, cells);
         });
+        self.chains.is_muted = was_muted;
     }
 }
 

@@ -1,6 +1,7 @@
 //! Each case runs twice, as written and as its plain rules, which must agree.
 
 mod actions;
+mod downtime;
 mod errors;
 mod listings;
 mod queries;
