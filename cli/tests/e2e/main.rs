@@ -26,6 +26,7 @@ mod live_clock;
 #[cfg(feature = "knowledge")]
 mod logic;
 mod lua_operator;
+mod overdue_timers;
 mod patterns;
 mod plugin_abi;
 mod plugins;
@@ -37,6 +38,8 @@ mod restarts;
 mod rewiring;
 mod rules;
 mod running;
+#[cfg(feature = "knowledge")]
+mod stamped_streams;
 mod state_versions;
 mod support;
 mod user_tests;
