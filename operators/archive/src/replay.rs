@@ -17,6 +17,8 @@ pub(crate) fn declare() -> Declaration {
         )
         .example("stream reading { time ts; float co2; }\nreading january = replay(\"air\", from: \"2027-01-01\", to: \"2027-02-01\");")
         .inputs(0..=0)
+        // In version 2, a position may be that of a sort which nobody asked for.
+        .state_version(2, |_, _, bytes| Ok(bytes.into()))
         .with(Parameter::new("folder", Kind::Path, "The archive's folder.").positional().required())
         .with_all(playback::options())
         .with(Parameter::new("sort", Kind::Bool, "Whether to sort by `ts`, so that no tuple is late. By default it sorts if the range is out of order."))

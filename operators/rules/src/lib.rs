@@ -46,6 +46,8 @@ pub fn declare() -> Declaration {
              `$created`, `$updated` and `$terminated` for each state.",
         )
         .inputs(1..=MAX_INPUTS)
+        // Version 2 may add the chains of its waiting matches.
+        .state_version(2, |_, _, bytes| Ok(bytes.into()))
         .with(Parameter::new(TEXT, Kind::Body, "The rules, in Dura.").positional().required())
         .with(Parameter::new("max_keys", Kind::Int, keys).default(&DEFAULT_MAX_KEYS.to_string()))
         .with(Parameter::new("max_events", Kind::Int, events).default("100000"))

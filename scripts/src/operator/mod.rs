@@ -19,6 +19,8 @@ pub fn declare() -> Declaration {
         .details("The script defines `on_tuple(t, state)`, and `on_timer(name, state, key)` if it sets timers. Declare the output to add fields. See [the `lua` operator](lua-operator.md).")
         .with(Parameter::new("script", Kind::Path, "The Lua file.").positional().required())
         .keyed()
+        // Version 2 adds its own bytes, which may be empty.
+        .state_version(2, |_, _, bytes| Ok(bytes.into()))
         .with(Parameter::new("timeout", Kind::Duration, "The longest that one call may run.").default("1s"))
         .with(Parameter::new("max_memory", Kind::Int, "The most memory that Lua may use, in MiB.").default("16"))
         .example("stream advice { string action; }\nadvice fan = lua(\"fan.lua\", by: room, air);")

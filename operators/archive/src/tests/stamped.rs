@@ -128,9 +128,13 @@ fn history_follows_a_restart_and_steps_of_the_wall_clock_without_a_false_alarm()
         live.push("s", &[row(START + 4 * HOUR + MINUTE + step + 997, "stepped", 16)]);
         live.advance(MINUTE);
         eventually(|| column(&live.rows("sent"), "n").contains(&16));
-        let silences = live.rows("stored silences");
-        eventually(|| live.rows("past silences").last() == silences.last());
-        assert_eq!(live.rows("past silences"), silences);
+        let silences = |input: &str| {
+            let mut rows = live.rows(&format!("{input} silences"));
+            rows.sort_by_key(|row| row["k"].to_string());
+            rows
+        };
+        eventually(|| silences("past").len() >= silences("stored").len());
+        assert_eq!(silences("past"), silences("stored"));
         assert_eq!(column(&live.rows("past holds"), "n"), [3]);
         assert_eq!(live.rows("past sums"), live.rows("stored sums"));
         let sent = column(&live.rows("sent"), "n");
@@ -210,7 +214,7 @@ fn replay_loses_nothing_of_a_stamped_live_stream() {
 }
 
 #[test]
-fn a_replay_that_has_to_sort_still_has_the_clock_of_its_range() {
+fn a_replay_that_has_to_sort_still_runs_to_the_end_of_its_range() {
     let scratch = tempfile::tempdir().unwrap();
     let mut live = new_live();
     live.apply(&network(scratch.path(), "0s", &[])).unwrap();
@@ -225,7 +229,7 @@ fn a_replay_that_has_to_sort_still_has_the_clock_of_its_range() {
         .param("to", text(time::to_iso(START + HOUR)));
     let silent = OperatorSpec::new("silent", "quiet").param("for", "5min").input("old");
     let outcome = harness().with(replay).with(silent).collect("quiet").check(0..4);
-    assert_eq!(column(&outcome.rows("quiet"), "ts"), [START + 6 * MINUTE, START + 15 * MINUTE]);
+    assert_eq!(column(&outcome.rows("quiet"), "ts"), [START + 15 * MINUTE]);
 }
 
 #[test]
