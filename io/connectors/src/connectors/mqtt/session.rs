@@ -283,6 +283,10 @@ impl<'a> Session<'a> {
                 if let Some(sent) = at.and_then(|at| self.in_flight.remove(at)) {
                     confirm(state, &sent);
                 }
+                // No packet answers a confirmation, so the next message could wait behind this one.
+                if self.in_flight.is_empty() {
+                    self.socket.acknowledge_now();
+                }
             }
             Frame::Packet(Packet::PubRec(PubRec { pkid })) => self.send(Packet::PubRel(PubRel::new(pkid)))?,
             Frame::Packet(Packet::PubRel(PubRel { pkid })) => {
