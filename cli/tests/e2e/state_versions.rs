@@ -216,3 +216,22 @@ fn an_older_version_is_upgraded_and_a_newer_one_is_refused() {
     let refusal = Manager::new(catalogue(), quiet()).recover(&upgraded).unwrap_err().to_string();
     assert!(refusal.contains("`it`: its saved state is in version 2"), "{refusal}");
 }
+
+/// Each folder is that of a run which was killed with a window and a wait open. Its checkpoint holds two stamped readings, the
+/// second still on its way to the window, and its journal a third.
+#[test]
+fn a_killed_live_network_goes_on_from_each_version() {
+    let fixtures = root().join("cli/tests/fixtures");
+    for version in 1..=2 {
+        let folder = Folder::with(&[("n.mdsl", &std::fs::read_to_string(fixtures.join("live-state.mdsl")).unwrap())]);
+        std::fs::create_dir_all(folder.path("st/journal")).unwrap();
+        for file in ["checkpoint.a", "checkpoint.b", "journal/0000000001-1.log"] {
+            let fixture = fixtures.join(format!("live-state-{version}")).join(file);
+            std::fs::copy(fixture, folder.path("st").join(file)).unwrap();
+        }
+        let printed = folder.dsm("run n.mdsl --state st").ok();
+        for row in [r#"08:59:59.999Z","room":"hall","total":7,"final":4}"#, r#""room":"hall","since":"08:00"}"#] {
+            assert_eq!(printed.matches(row).count(), 1, "version {version}: {printed}");
+        }
+    }
+}

@@ -6,7 +6,7 @@ use dsm_runtime::state::DiskStore;
 use dsm_runtime::tuple::{Origin, Tuple};
 use dsm_runtime::{
     Admission, Catalogue, Change, Context, Declaration, Intake, Kind, Manager, ManualTime, Network, OperatorSpec,
-    Options, Parameter, Plan, Poll, Refusal, Result, Schema, Source, TimeSource,
+    Options, Parameter, Plan, Poll, Refusal, Result, Schema, Source,
 };
 use dsm_runtime::{CLOCK_SKEW, COMMAND_AGE};
 use parking_lot::Mutex;

@@ -52,7 +52,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
             kept,
             repeat: args.duration("repeat", 1)?,
             limit: FiringLimit::from_args(args)?,
-            last_input: None,
+            firing_since: None,
         },
     };
     Ok(Plan::operator(hold, [output]).keyed(&["since", "held"]))
@@ -80,8 +80,8 @@ struct Emitter {
     kept: Vec<usize>,
     repeat: Option<i64>,
     limit: FiringLimit,
-    /// The `ts` of the last tuple of any key.
-    last_input: Option<i64>,
+    /// When it first fired after the last tuple of any key.
+    firing_since: Option<i64>,
 }
 
 impl Emitter {
@@ -102,7 +102,7 @@ impl Emitter {
 
     fn next_repeat(&mut self, interval: i64, out: &Output) -> Option<i64> {
         let now = out.now();
-        let firings = (now - *self.last_input.get_or_insert(now)) / interval + 1;
+        let firings = (now - *self.firing_since.get_or_insert(now)) / interval + 1;
         let missed = (out.present() - now).max(0) / interval;
         self.limit.allows_more(firings, out).then_some(now + (missed + 1) * interval)
     }
@@ -127,7 +127,7 @@ impl Operator for Hold {
     }
 
     fn tuple(&mut self, _: usize, tuple: Tuple<'_>, table: &mut Table<HoldState>, out: &mut Output) -> Result<()> {
-        self.emitter.last_input = Some(tuple.ts());
+        self.emitter.firing_since = None;
         let row = self.reader.read(tuple);
         let (key, truth) = (self.key.of(&row), self.condition.truth(&row));
         // A key in its first phase has no row, so a quiet one costs nothing.
@@ -191,12 +191,12 @@ impl Operator for Hold {
     }
 
     fn save(&mut self) -> Result<Vec<u8>> {
-        let last_input = self.emitter.repeat.and(self.emitter.last_input);
-        Ok(last_input.map_or(Vec::new(), |ts| ts.to_le_bytes().into()))
+        let firing_since = self.emitter.repeat.and(self.emitter.firing_since);
+        Ok(firing_since.map_or(Vec::new(), |ts| ts.to_le_bytes().into()))
     }
 
     fn restore(&mut self, saved: &[u8]) -> Result<()> {
-        self.emitter.last_input = saved.try_into().ok().map(i64::from_le_bytes);
+        self.emitter.firing_since = saved.try_into().ok().map(i64::from_le_bytes);
         Ok(())
     }
 
