@@ -71,8 +71,8 @@ fn a_gateway_that_boots_into_the_past_keeps_its_timers() {
     live.manager.poll();
     live.step(SIX_PM + 30 * MINUTE);
     (0..21).for_each(|_| pass_a_minute(&mut live));
-    // Once the clock is set, it shows that the deadline fell into the downtime.
-    assert_eq!(stamps(&live), [20 * MINUTE]);
+    // The power cut took the heartbeats, which were not yet synced, so the wait has all its twenty minutes left.
+    assert_eq!(stamps(&live), [50 * MINUTE]);
 }
 
 #[test]

@@ -29,7 +29,7 @@ struct Inbox {
 
 type Inboxes = Arc<Mutex<BTreeMap<String, Inbox>>>;
 
-/// A manager with two more kinds. `push` is a live source, which takes `lateness`; a row's `k` names its sender. `collect` is a
+/// A manager with two more kinds. `push` is a live source, which takes `lateness` and `broker: false`; a row's `k` names its sender. `collect` is a
 /// sink, of commands if it has `command: true`. Each action returns once the network has dealt with it.
 pub struct Live {
     /// The manager.
@@ -73,11 +73,17 @@ impl Live {
             };
             let schema = args.source_schema()?;
             Ok(Plan::source(
-                Push { name: args.name().into(), schema: schema.clone(), inboxes: shared_inboxes.clone() },
+                Push {
+                    has_broker: args.flag("broker"),
+                    name: args.name().into(),
+                    schema: schema.clone(),
+                    inboxes: shared_inboxes.clone(),
+                },
                 schema,
                 admission,
             ))
         });
+        let push = push.with(Parameter::new("broker", Kind::Bool, "").default("true"));
         catalogue.add(push.inputs(0..=0).with(Parameter::new("lateness", Kind::Duration, "")));
         let collect = Declaration::new("collect", "Tuples to memory.", move |args| {
             let plan = Plan::sink(Collector {
@@ -191,6 +197,7 @@ impl Live {
 }
 
 struct Push {
+    has_broker: bool,
     name: Arc<str>,
     schema: Schema,
     inboxes: Inboxes,
@@ -215,7 +222,7 @@ impl Source for Push {
     }
 
     fn peer_keeps_input(&self) -> bool {
-        true
+        self.has_broker
     }
 }
 

@@ -56,6 +56,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
         return Err(bad(&"no date matches it"));
     }
     Ok(Plan::operator(schedule, [Schema::new([])?])
+        .keeps_dates()
         .late_tuples(dsm_runtime::LatePolicy::Asks)
         .named_fields_only()
         .unpartitioned("it would fire once in each partition"))

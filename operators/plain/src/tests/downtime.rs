@@ -94,9 +94,10 @@ fn nothing_is_measured_from_a_clock_that_boots_into_the_past() {
     gateway.live.advance(MINUTE);
     assert_eq!((gateway.rows("alarm").len(), gateway.commands("s").len()), (0, 1));
     gateway.live.step(NOON + DAY);
+    assert_eq!(gateway.stamps("day"), [12 * HOUR - 1]);
     gateway.live.advance(DAY - HOUR);
     assert_eq!(gateway.stamps("s"), [0, 20 * HOUR]);
-    assert_eq!(gateway.stamps("alarm")[..2], [2 * MINUTE, DAY + 2 * MINUTE]);
+    assert_eq!(gateway.stamps("alarm")[..2], [DAY + 2 * MINUTE, DAY + 12 * MINUTE]);
     assert_eq!(gateway.stamps("hourly")[0], DAY + 30 * MINUTE);
     assert_eq!(gateway.column("day", "start"), json!([NOON - 12 * HOUR, NOON + 12 * HOUR]));
 }
@@ -111,4 +112,32 @@ fn a_clock_that_stays_behind_but_is_plausible_is_followed_in_the_end() {
     gateway.live.advance(15 * MINUTE);
     gateway.send(&[json!({"v": 2})]);
     assert_eq!(gateway.stamps("s"), [0, 15 * MINUTE - 100 * DAY]);
+}
+
+#[test]
+fn an_edit_of_the_source_during_the_downtime_causes_no_flood() {
+    let operators = [
+        hold("alarm", "2min").param("repeat", "10min"),
+        schedule("ticks", "1 * * * *"),
+        keyed("silent", "lost").param("for", "1h"),
+    ];
+    for is_kept in [true, false] {
+        let mut gateway = Gateway::new(UNSTAMPED, &operators);
+        gateway.operators[0] = gateway.operators[0].clone().param("broker", is_kept);
+        gateway.restart(Ending::Stop, 0, &[]);
+        gateway.send(&[json!({"k": "a", "v": 1})]);
+        gateway.operators[0] = gateway.operators[0].clone().param("lateness", "0s");
+        gateway.restart(Ending::Stop, DAY, &[]);
+        assert_eq!(["alarm", "ticks", "lost"].map(|name| gateway.rows(name).len()), [1, 0, 0]);
+    }
+}
+
+#[test]
+fn the_empty_windows_of_a_gap_are_no_row_of_commands() {
+    for fields in [STAMPED, UNSTAMPED] {
+        let mut gateway = Gateway::new(fields, &[aggregate("level", "batch(10min)", &["v = twavg(v)"])]);
+        gateway.send(&[reading(NOON, "a", 1)]);
+        gateway.restart(Ending::Stop, DAY + MINUTE, &[]);
+        assert_eq!((gateway.rows("level").len(), gateway.commands("level").len()), (144, 2));
+    }
 }

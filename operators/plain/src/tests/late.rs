@@ -114,7 +114,10 @@ fn a_signal_cuts_windows_short_and_they_cause_no_command() {
     let operators = [
         OperatorSpec::new("push", "s").declare(STAMPED),
         aggregate("hour", "batch(1h)", &["n = count()"]),
-        OperatorSpec { inputs: Vec::new(), ..day }.input("hour"),
+        aggregate("other", "batch(1h)", &["m = count()"]),
+        OperatorSpec::new("ejoin", "both").param("by", "k").input("hour").input("only m"),
+        OperatorSpec::new("select", "only m").param("fields", vec!["k", "m"]).input("other"),
+        OperatorSpec { inputs: Vec::new(), ..day }.input("both"),
         OperatorSpec::new("collect", "all").input("day"),
         OperatorSpec::new("collect", "commands").param("command", true).input("day"),
     ];
@@ -138,4 +141,63 @@ fn a_wrong_stamp_in_a_file_causes_no_flood() {
         let minutes: Vec<i64> = fired.iter().map(|row| row["ts"].as_i64().unwrap() / MINUTE).collect();
         assert_eq!(minutes, [before, vec![1_440_001, 1_440_002]].concat());
     }
+}
+
+#[test]
+fn a_window_meets_the_price_of_its_own_period() {
+    let operators = [
+        aggregate("used", "batch(1min)", &["n = count()"]),
+        OperatorSpec::new("ejoin", "priced").param("by", "k").input("used").input("s"),
+        OperatorSpec::new("schedule", "tick").param("cron", "* * * * *").input("s"),
+        OperatorSpec::new("ejoin", "report").input("tick").input("used"),
+    ];
+    let mut gateway = Gateway::new(STAMPED, &operators);
+    for price in 1..=3 {
+        gateway.live.advance(50);
+        gateway.send(&vec![reading(gateway.now() - 10, "a", price); price as usize]);
+        gateway.live.advance(MINUTE - 50);
+    }
+    gateway.live.advance(3 * SECOND);
+    assert_eq!(gateway.column("priced", "v"), json!([1, 2, 3]));
+    assert_eq!(gateway.column("report", "n"), json!([null, 1, 2, 3]));
+}
+
+#[test]
+fn a_wait_allows_for_the_lag_of_its_device() {
+    let mut gateway = Gateway::new(STAMPED, &[hold("long", "1s")]);
+    for pressed in [200, 1500] {
+        gateway.send(&[reading(gateway.now() - 1200, "a", 1)]);
+        gateway.live.advance(pressed);
+        gateway.send(&[reading(gateway.now() - 1200, "a", 0)]);
+    }
+    assert_eq!(gateway.stamps("long"), [0]);
+}
+
+#[test]
+fn tuples_that_wait_for_a_window_follow_an_edit_of_its_input() {
+    let chosen = |fields: &[&str]| OperatorSpec::new("select", "chosen").param("fields", fields.to_vec()).input("s");
+    let total = OperatorSpec::new("aggregate", "total").param("window", "batch(1min)").param("fields", "all = sum(v)");
+    let mut gateway = Gateway::new(STAMPED, &[chosen(&["v"]), total.input("chosen")]);
+    gateway.send(&[reading(NOON, "a", 7)]);
+    gateway.operators[1] = chosen(&["k", "v"]);
+    gateway.live.apply(&gateway.operators).unwrap();
+    gateway.live.advance(2 * MINUTE);
+    assert_eq!(gateway.column("total", "all"), json!([7]));
+}
+
+#[test]
+fn a_wrong_clock_stays_known_over_a_step_and_a_slow_meter_is_none() {
+    let mut gateway = Gateway::new(STAMPED, &[]);
+    for _ in 0..3 {
+        gateway.send(&[reading(gateway.now() - HOUR, "slow", 1)]);
+        gateway.live.advance(2 * SECOND);
+    }
+    gateway.live.step(4 * SECOND);
+    gateway.send(&[reading(gateway.now() - HOUR - 4 * SECOND, "slow", 0)]);
+    assert_eq!(gateway.stamps("s")[2..], [4 * SECOND, 10 * SECOND]);
+    for _ in 0..4 {
+        gateway.send(&[reading(gateway.now() - 15 * MINUTE, "meter", 1)]);
+        gateway.live.advance(15 * MINUTE);
+    }
+    assert_eq!(gateway.count("s", "restamped"), 2);
 }

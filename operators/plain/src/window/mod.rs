@@ -99,10 +99,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     let functions = Functions { calls, overlaps: shape.overlaps(), stale, limit: max_values };
     let fills_from_start = fill && key.fields().is_empty();
     let (parts, outputs) = (Parts { reader, key, functions, layout }, [schema]);
-    let late_policy = match shape {
-        Shape::Periodic(_) | Shape::Session(_) => LatePolicy::SortsThenAsks,
-        _ => LatePolicy::NewestOfKey,
-    };
+    let closes_by_time = matches!(shape, Shape::Periodic(_) | Shape::Session(_));
     let plan = match shape {
         Shape::Periodic(grid) => {
             let max_fill = if fill || weighs_time { max_fill } else { 0 };
@@ -117,7 +114,8 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
             Plan::operator(Latest { parts, member }, outputs).newest_of(of_member)
         }
     };
-    Ok(plan.keyed(&["start", "end"]).late_tuples(late_policy).named_fields_only())
+    let plan = plan.keyed(&["start", "end"]).named_fields_only();
+    Ok(if closes_by_time { plan.late_tuples(LatePolicy::SortsThenAsks).keeps_dates() } else { plan })
 }
 
 /// When a window with this end closes: after its last millisecond, which is the stamp of its result.

@@ -105,7 +105,8 @@ impl Periodic {
             if !edges.is_empty() {
                 open.accumulators.evict_before(functions, window);
                 open.accumulators.results(functions, edges.start..edges.end.min(horizon(out)), &mut layout.results);
-                layout.write_window(out.emit(0), key, edges);
+                let writer = if open.has_tuples_in(window) { out.emit(0) } else { out.emit_missed(0) };
+                layout.write_window(writer, key, edges);
             }
             window += 1;
             open.accumulators.move_on(functions, window);

@@ -359,6 +359,9 @@ impl Manager {
             Transition::Inherit => {
                 let (head, saved) = before.save(true)?;
                 node.restore(head, &saved, memory)?;
+                if let Work::Operator(runner, _) = &mut node.core.work {
+                    runner.convert(&before.info().input_schemas, &node.core.info.input_schemas);
+                }
                 self.save_whole = true;
             }
             Transition::Fresh => {}

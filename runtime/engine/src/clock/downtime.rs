@@ -1,6 +1,7 @@
 //! Tells a network at rest of the time in which it was not running, and follows a wall clock that is set late.
 
 use crate::clock::arrival::FIRST_PLAUSIBLE_TIME;
+use crate::clock::step::Step;
 use crate::durability::journal::{Entry, JournalSlot};
 use crate::flow::node::{Node, Work};
 use crate::manager::Manager;
@@ -31,24 +32,32 @@ impl Manager {
         Some(last)
     }
 
-    /// The network was down from this time until now.
-    pub(crate) fn begin_after_downtime(&mut self, from: i64, restart: bool) {
+    /// The network was down from this time until now. Gives that span.
+    pub(crate) fn begin_after_downtime(&mut self, from: i64, restart: bool) -> Range<i64> {
         let now = self.shared.clock.now();
         if let Some(journal) = self.services.get::<JournalSlot>().get() {
             journal.lock().write(now, Entry::Downtime { from, restart });
         }
         self.tell_of_downtime(from..now, restart);
+        from..now
     }
 
+    /// Without a `restart`, the downtime has come to light when the clock was set. Nothing tells which waits began before it
+    /// and which after, so only what keeps dates is told of it. For the rest, the clock steps.
     pub(crate) fn tell_of_downtime(&mut self, downtime: Range<i64>, restart: bool) {
         for node in self.nodes.iter_mut().filter(|node| node.info().context.timeline.is_live && !node.is_closed()) {
             match &mut node.core.work {
-                Work::Operator(runner, _) => runner.expect_downtime(downtime.clone()),
+                Work::Operator(runner, out) if restart || out.timeline.keeps_dates => {
+                    runner.expect_downtime(downtime.clone(), out);
+                }
                 Work::Source(driver) if restart && driver.intake.admission.live => {
                     driver.intake.resume_after(downtime.start, downtime.end, driver.source.peer_keeps_input());
                 }
                 _ => {}
             }
+        }
+        if !restart {
+            self.shift(downtime.end - downtime.start, Step::AllButDates);
         }
     }
 

@@ -421,7 +421,8 @@ impl Intake {
         if follows {
             shift(&mut self.order.clock);
             shift(&mut self.order.newest);
-            self.move_held(|place, ts| (place + delta, ts + delta));
+            // A stamp that differs from its place is a device's own.
+            self.move_held(|place, ts| (place + delta, if ts == place { ts + delta } else { ts }));
             self.live.step(delta);
         }
     }

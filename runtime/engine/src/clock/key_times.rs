@@ -2,6 +2,7 @@
 //!
 //! A device that sends its buffer sets deadlines that the clock has long passed. Such a deadline waits a moment for the rest of
 //! the buffer, and fires between the right two of its tuples. So the key gets the results of a stream that was never late.
+//! In the same way, the deadline of a device that lags a little waits for that lag, since the tuple that refutes it lags too.
 
 use crate::clock::runner::{Arrival, shifted};
 use crate::clock::timeline::{CLOCK_SKEW, RECENT};
@@ -22,6 +23,8 @@ struct KeyTime {
     /// The time of the last deadline that emitted something. An earlier tuple that is news is handled as of then, so that its
     /// result does not look older than the one that it corrects.
     fired: Option<i64>,
+    /// How far the key's last tuple was behind the clock, unless it came from a buffer.
+    lag: i64,
     /// The operator's timer, while it is taken out of the operator's table.
     overdue: Option<Clock>,
 }
@@ -73,13 +76,11 @@ impl KeyTimes {
         self.fire_through(Clock::of_tuple(ts), id, task, out)?;
         let time = self.times.get_mut(id);
         time.newest = Some(ts);
+        time.lag = if is_buffered { 0 } else { (arrival.mark.clock - ts).max(0) };
         arrival.handle_at(time.fired.map_or(ts, |fired| fired.max(ts)), task, out)?;
         match task.timer_of(&self.key).filter(|due| *due <= out.clock) {
-            Some(due) if is_buffered => {
-                task.set_timer_of(&self.key, Clock::NEVER);
-                self.times.get_mut(id).overdue = Some(due);
-                self.times.set_timer(id, out.clock.shifted(CLOCK_SKEW));
-            }
+            Some(due) if is_buffered => self.put_off(due, out.clock.shifted(CLOCK_SKEW), id, task),
+            Some(due) if self.wait_for_lag(due, id, task, out) => {}
             Some(_) => self.fire_through(out.clock, id, task, out)?,
             None => {}
         }
@@ -92,6 +93,23 @@ impl KeyTimes {
             self.forgotten = out.clock.ms();
         }
         id
+    }
+
+    /// Takes the deadline of the key in hand out of the operator's table, until the clock reaches `until`.
+    fn put_off(&mut self, due: Clock, until: Clock, id: Id, task: &mut dyn Task) {
+        task.set_timer_of(&self.key, Clock::NEVER);
+        self.times.get_mut(id).overdue = Some(due);
+        self.times.set_timer(id, until);
+    }
+
+    /// Puts a deadline off if the key's own time has not reached it. Gives whether it did.
+    fn wait_for_lag(&mut self, due: Clock, id: Id, task: &mut dyn Task, out: &Output) -> bool {
+        let until = due.shifted(self.times.get(id).lag);
+        let waits = until > out.clock;
+        if waits {
+            self.put_off(due, until, id, task);
+        }
+        waits
     }
 
     /// Returns an overdue deadline to the operator's table.
@@ -138,7 +156,8 @@ impl KeyTimes {
                 (Some((due, key)), _) => {
                     key.clone_into(&mut self.key);
                     out.clock = out.clock.max(due.min(Clock::after(time::MAX)));
-                    if self.fire(due, task, out)? {
+                    let is_put_off = self.times.find(&self.key).is_some_and(|id| self.wait_for_lag(due, id, task, out));
+                    if !is_put_off && self.fire(due, task, out)? {
                         let id = self.row(out);
                         self.times.get_mut(id).fired = Some(due.ms());
                     }
@@ -164,7 +183,7 @@ impl KeyTimes {
         self.forgotten = shifted(self.forgotten, delta);
         self.times.shift_timers(delta);
         for id in self.times.ids() {
-            let KeyTime { newest, fired, overdue } = self.times.get_mut(id);
+            let KeyTime { newest, fired, overdue, .. } = self.times.get_mut(id);
             newest.iter_mut().chain(fired).for_each(|ms| *ms += delta);
             *overdue = overdue.map(|due| due.shifted(delta));
         }

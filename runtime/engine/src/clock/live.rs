@@ -69,7 +69,8 @@ impl Intake {
         }
     }
 
-    pub(crate) fn is_catching_up(&self) -> bool {
+    /// Whether the source was restarted, and has yet to say that it has [caught up](Self::caught_up).
+    pub fn is_catching_up(&self) -> bool {
         self.live.gives_up.is_some()
     }
 
@@ -187,7 +188,9 @@ impl Intake {
 impl LiveState {
     /// The wall clock has stepped.
     pub fn step(&mut self, delta: i64) {
-        [&mut self.polled, &mut self.deaf_since, &mut self.gives_up].into_iter().flatten().for_each(|ms| *ms += delta);
-        self.clocks.forget();
+        [&mut self.polled, &mut self.gives_up].into_iter().flatten().for_each(|ms| *ms += delta);
+        // A step forward may be downtime that has only now come to light.
+        self.deaf_since.iter_mut().for_each(|ms| *ms += delta.min(0));
+        self.clocks.step(delta);
     }
 }

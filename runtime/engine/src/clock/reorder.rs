@@ -1,11 +1,11 @@
-//! Runs a window a little behind its stream's clock, and gives it its tuples sorted.
+//! Runs a window, or a lookup for windows' results, a little behind its stream's clock, and gives it its tuples sorted.
 //!
 //! The stream's clock is passed on as it is, so that nothing below waits. The window's results are therefore marked as late.
 
 use crate::clock::runner::Arrival;
 use crate::flow::driver::Task;
-use crate::tuple::{Late, Tuple, restamp};
-use crate::{Clock, Output, Result, time};
+use crate::tuple::{Freshness, Late, Tuple, restamp};
+use crate::{Clock, Output, Result, Schema, Timing, time};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -13,11 +13,18 @@ use std::collections::BTreeMap;
 const MAX_WAITING: usize = 64 << 20;
 
 #[derive(Serialize, Deserialize)]
+struct Waiting {
+    input: usize,
+    bytes: Vec<u8>,
+    freshness: Freshness,
+}
+
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Reorder {
     /// The window's own clock.
     clock: Clock,
-    /// Each tuple with its input, by stamp and then by arrival.
-    waiting: BTreeMap<(i64, u64), (usize, Vec<u8>)>,
+    /// By stamp. On a tie the first input goes last, since any others are sides, and then arrival decides.
+    waiting: BTreeMap<(i64, bool, u64), Waiting>,
     bytes: usize,
     arrivals: u64,
 }
@@ -34,14 +41,15 @@ impl Reorder {
             return self.behind(out, |out| {
                 let is_taken = task.takes_late(input, tuple, out);
                 if is_taken {
-                    task.handle(input, tuple, out.late.clone(), out)?;
+                    task.handle(input, tuple, Some(arrival.mark.clone()), out)?;
                 }
                 Ok(is_taken)
             });
         }
         self.arrivals += 1;
         self.bytes += tuple.bytes().len();
-        self.waiting.insert((tuple.ts(), self.arrivals), (input, tuple.bytes().to_vec()));
+        let waiting = Waiting { input, bytes: tuple.bytes().to_vec(), freshness: arrival.mark.freshness };
+        self.waiting.insert((tuple.ts(), input == 0, self.arrivals), waiting);
         if self.bytes > MAX_WAITING {
             self.flush(task, out)?;
         }
@@ -58,9 +66,29 @@ impl Reorder {
         result
     }
 
-    /// The window's clock at which a tuple is due, or else its first timer.
-    pub fn next_event(&self, timer: Option<Clock>) -> Option<Clock> {
-        timer.into_iter().chain(self.waiting.first_key_value().map(|(&(ts, _), _)| Clock::of_tuple(ts))).min()
+    fn first_stamp(&self) -> Option<i64> {
+        self.waiting.first_key_value().map(|(&(ts, ..), _)| ts)
+    }
+
+    /// Its own clock at which it next has something to emit, or a timer to set.
+    pub fn next_event(&self, timer: Option<Clock>, timing: Timing) -> Option<Clock> {
+        // No tuple opens a window that closes before those which are open, so the clock need not be woken for it.
+        let tuple = self.first_stamp().filter(|_| timing != Timing::Windows || timer.is_none());
+        timer.into_iter().chain(tuple.map(Clock::after)).min()
+    }
+
+    /// An edit has given the inputs other fields.
+    pub fn convert(&mut self, from: &[Schema], to: &[Schema]) {
+        for Waiting { input, bytes, .. } in self.waiting.values_mut() {
+            let old = std::mem::take(bytes);
+            Tuple::new(&old).convert(&from[*input], &to[*input], bytes);
+        }
+        self.bytes = self.waiting.values().map(|waiting| waiting.bytes.len()).sum();
+    }
+
+    fn hand_over(&mut self, waiting: &Waiting, task: &mut dyn Task, out: &mut Output) -> Result<()> {
+        let mark = Late { freshness: waiting.freshness, ..Late::at(out.clock.ms()) };
+        self.behind(out, |out| task.handle(waiting.input, Tuple::new(&waiting.bytes), Some(mark), out))
     }
 
     /// As [`Task::advance`].
@@ -83,15 +111,22 @@ impl Reorder {
 
     /// Moves the window's clock to `to`, and the stream's along with it at a distance of `grace`.
     fn run_to(&mut self, to: Clock, grace: i64, task: &mut dyn Task, out: &mut Output) -> Result<bool> {
-        while let Some(next) = self.next_event(task.next_timer()).filter(|next| *next <= to) {
+        let last_timer = match (task.timing(), out.final_clock) {
+            (Timing::Deadlines, Some(last)) => to.min(Clock::after(last)),
+            _ => to,
+        };
+        loop {
+            // A tuple goes once all of its millisecond have come.
+            let tuple = self.first_stamp().filter(|ts| Clock::after(*ts) <= to).map(Clock::of_tuple);
+            let timer = task.next_timer().filter(|due| *due <= last_timer);
+            let Some(next) = timer.into_iter().chain(tuple).min() else { break };
             out.clock = out.clock.max(next.shifted(grace).min(Clock::after(time::MAX)));
             if out.full || !self.behind(out, |out| task.advance(next, out))? {
                 return Ok(false);
             }
-            if let Some(first) = self.waiting.first_entry().filter(|first| Clock::of_tuple(first.key().0) <= next) {
-                let (input, bytes) = first.remove();
-                self.bytes -= bytes.len();
-                self.behind(out, |out| task.handle(input, Tuple::new(&bytes), out.late.clone(), out))?;
+            if let Some((_, waiting)) = (tuple == Some(next)).then(|| self.waiting.pop_first()).flatten() {
+                self.bytes -= waiting.bytes.len();
+                self.hand_over(&waiting, task, out)?;
             }
         }
         if to != Clock::NEVER {
@@ -108,9 +143,9 @@ impl Reorder {
             out.full = false;
         }
         self.bytes = 0;
-        for (input, mut bytes) in std::mem::take(&mut self.waiting).into_values() {
-            restamp(&mut bytes, now.next_stamp());
-            self.behind(out, |out| task.handle(input, Tuple::new(&bytes), out.late.clone(), out))?;
+        for mut waiting in std::mem::take(&mut self.waiting).into_values() {
+            restamp(&mut waiting.bytes, now.next_stamp());
+            self.hand_over(&waiting, task, out)?;
         }
         Ok(())
     }

@@ -95,8 +95,17 @@ impl Runner {
         }
     }
 
-    pub fn expect_downtime(&mut self, span: Range<i64>) {
-        if !span.is_empty() && self.task.timing() != Timing::Ignores {
+    /// An edit has given the inputs other fields.
+    pub fn convert(&mut self, from: &[Schema], to: &[Schema]) {
+        if let Some(LateHandling::SortsThenAsks(reorder)) = &mut self.late {
+            reorder.convert(from, to);
+        }
+    }
+
+    /// Being told of the same downtime again changes nothing.
+    pub fn expect_downtime(&mut self, span: Range<i64>, out: &Output) {
+        let is_known = self.downtimes.contains(&span) || out.resumed == span.end || out.clock.ms() >= span.end;
+        if !span.is_empty() && !is_known && self.task.timing() != Timing::Ignores {
             self.downtimes.push_back(span);
         }
     }
@@ -189,7 +198,7 @@ impl Runner {
         match &mut self.late {
             Some(LateHandling::NewestOfKey(times)) => own.into_iter().chain(times.next_timer()).min(),
             Some(LateHandling::SortsThenAsks(reorder)) => {
-                reorder.next_event(own).map(|at| at.shifted(out.timeline.grace))
+                reorder.next_event(own, self.task.timing()).map(|at| at.shifted(out.timeline.grace))
             }
             _ => own,
         }

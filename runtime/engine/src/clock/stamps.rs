@@ -13,6 +13,8 @@ const OLDEST: i64 = 366 * time::DAY;
 const JITTER: i64 = 1100;
 /// So many messages with the same lag, over at least so many milliseconds, show a wrong clock.
 const EVIDENCE: [(u32, i64); 2] = [(3, 3000), (2, 10_000)];
+/// Messages that are further apart show nothing: a meter may well stamp each reading with the start of its quarter of an hour.
+const LONGEST_PAUSE: i64 = 60_000;
 /// The most senders that are under suspicion at once. Past it, the one that has been silent longest is forgotten.
 const MAX_SUSPECTS: usize = 1000;
 
@@ -32,7 +34,7 @@ struct Suspect {
 impl Suspect {
     /// Takes the lag of a message that came straight from the sender. Gives whether that has shown its clock to be wrong.
     fn observe(&mut self, lag: i64, now: i64) -> bool {
-        self.last = now;
+        let pause = now - std::mem::replace(&mut self.last, now);
         if let Some(correction) = self.correction {
             if (lag - correction).abs() <= CLOCK_SKEW {
                 // Follows a clock that drifts.
@@ -42,7 +44,7 @@ impl Suspect {
             // A longer lag can be that same clock's buffer. A shorter one cannot.
             self.correction.take_if(|correction| lag < *correction);
         }
-        if (lag - self.lag).abs() > JITTER {
+        if (lag - self.lag).abs() > JITTER || pause > LONGEST_PAUSE {
             self.lag = lag;
             self.since = now;
             self.messages = 0;
@@ -122,9 +124,11 @@ impl SenderClocks {
         self.0.entry(sender.into()).or_insert(Suspect { lag, since: now, last: now, messages: 0, correction: None })
     }
 
-    /// The machine's clock has stepped, so every lag must be measured again.
-    pub fn forget(&mut self) {
-        self.0.clear();
+    /// The machine's clock has stepped, and every lag with it.
+    pub fn step(&mut self, delta: i64) {
+        for Suspect { lag, since, last, correction, .. } in self.0.values_mut() {
+            [lag, since, last].into_iter().chain(correction).for_each(|ms| *ms += delta);
+        }
     }
 }
 

@@ -10,6 +10,14 @@ use crate::time;
 use crate::tuple::restamp;
 use std::collections::BTreeSet;
 
+/// What moves with a step.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Step {
+    All,
+    /// The nodes that [keep dates](crate::Plan::keeps_dates) stay, and their clock then runs through the gap.
+    AllButDates,
+}
+
 impl Manager {
     /// Moves the arrival clock, and with it every node that only live sources feed.
     pub(crate) fn step(&mut self, delta: i64) {
@@ -17,14 +25,19 @@ impl Manager {
         if let Some(journal) = self.services.get::<JournalSlot>().get() {
             journal.lock().write(self.shared.clock.now(), Entry::Step(delta));
         }
-        self.shift(delta);
+        self.shift(delta, Step::All);
     }
 
-    pub(crate) fn shift(&mut self, delta: i64) {
+    pub(crate) fn shift(&mut self, delta: i64, step: Step) {
         let producers = layout::producers(&self.nodes);
         let Some(mut stage) = layout::single_stage(std::mem::take(&mut self.nodes), &self.shared) else { return };
-        let steps = stepping(&mut stage, &producers, delta);
-        if steps.contains(&true) {
+        let mut steps = stepping(&mut stage, &producers, delta);
+        if step == Step::AllButDates {
+            steps
+                .iter_mut()
+                .zip(&stage.nodes)
+                .for_each(|(steps, node)| *steps &= !node.info().context.timeline.keeps_dates);
+        } else if steps.contains(&true) {
             let direction = if delta > 0 { "forward" } else { "back" };
             self.shared.report.log(&format!(
                 "warning: the wall clock stepped {direction} by {}",

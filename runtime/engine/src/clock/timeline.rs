@@ -2,6 +2,7 @@
 
 use crate::check::Planned;
 use crate::contract::plan::Body;
+use crate::{LatePolicy, Properties};
 use std::collections::HashMap;
 
 /// How far apart two clocks that are both right may be, in milliseconds. A stamp that is further ahead of its arrival is not
@@ -22,6 +23,10 @@ pub struct Timeline {
     pub(crate) has_stamps: bool,
     /// One of them follows its data and can wait for more, as a followed file does.
     pub(crate) can_go_quiet: bool,
+    /// All its tuples come from windows or schedules. Their dates hold when a clock that booted in the past is set.
+    pub(crate) keeps_dates: bool,
+    /// It merges such tuples with others, which move on at that moment and so leave them behind.
+    pub(crate) is_mixed: bool,
     /// How many milliseconds a window stays open after its end.
     pub(crate) grace: i64,
 }
@@ -31,7 +36,7 @@ impl Timeline {
     /// are a fault of the file.
     #[inline]
     pub fn expects_late_tuples(&self) -> bool {
-        self.has_stamps || (self.is_live && self.can_go_quiet)
+        self.has_stamps || (self.is_live && (self.can_go_quiet || self.is_mixed))
     }
 
     /// How many milliseconds after the end of a span of time its tuples may still be on their way.
@@ -44,9 +49,19 @@ impl Timeline {
             is_live: self.is_live || other.is_live,
             has_stamps: self.has_stamps || other.has_stamps,
             can_go_quiet: self.can_go_quiet || other.can_go_quiet,
+            keeps_dates: false,
+            is_mixed: self.is_mixed || other.is_mixed,
             grace: self.grace.max(other.grace),
         }
     }
+}
+
+fn of_operator(inputs: &[Timeline], properties: &Properties) -> Timeline {
+    let mut timeline = inputs.iter().copied().fold(Timeline::default(), Timeline::merged);
+    let mut main = inputs.iter().enumerate().filter(|(index, _)| !properties.sides.contains(index));
+    timeline.keeps_dates = properties.keeps_dates || main.all(|(_, input)| input.keeps_dates);
+    timeline.is_mixed |= !timeline.keeps_dates && inputs.iter().any(|input| input.keeps_dates && input.is_live);
+    timeline
 }
 
 /// Gives each node its timeline, and says which of its inputs are live. Producers come first.
@@ -56,15 +71,25 @@ pub(crate) fn assign(nodes: &mut [Planned]) {
         let of = |name: &String| known.get(name).copied().unwrap_or_default();
         node.live_inputs = node.inputs.iter().map(|input| of(&input.from).is_live).collect();
         node.timeline = match (&node.plan.body, &node.plan.properties.follows) {
-            (_, Some(followed)) => Timeline { can_go_quiet: false, ..of(followed) },
+            (_, Some(followed)) => Timeline { can_go_quiet: false, keeps_dates: false, ..of(followed) },
             (Body::Source(_, admission), None) => Timeline {
                 is_live: admission.live,
                 has_stamps: admission.live && admission.stamped,
                 can_go_quiet: !admission.live && !admission.file,
                 grace: admission.grace,
+                ..Timeline::default()
             },
-            _ => node.inputs.iter().map(|input| of(&input.from)).fold(Timeline::default(), Timeline::merged),
+            _ => {
+                of_operator(&node.inputs.iter().map(|input| of(&input.from)).collect::<Vec<_>>(), &node.plan.properties)
+            }
         };
+        // Nothing is gained by looking up promptly for a window's result or a schedule. Its sides may still owe it a window, and
+        // may already have moved on.
+        let properties = &mut node.plan.properties;
+        let looks_up = properties.late_policy == LatePolicy::Asks && !properties.sides.is_empty();
+        if looks_up && node.timeline.keeps_dates && node.timeline.grace > 0 {
+            properties.late_policy = LatePolicy::SortsThenAsks;
+        }
         known.insert(node.name.clone(), node.timeline);
     }
 }

@@ -154,6 +154,20 @@ impl Output {
         batch.write(schema, now)
     }
 
+    /// As [`emit`](Self::emit), for a tuple that reports no event. If it fell due in a downtime, it is as old as that makes it,
+    /// so that a gap causes no row of commands.
+    pub fn emit_missed(&mut self, output: usize) -> Writer<'_> {
+        let age = self.resumed.saturating_sub(self.now);
+        if age <= 0 {
+            return self.emit(output);
+        }
+        let clock = self.late.as_ref().map_or(self.now, |late| late.clock);
+        let batch = &mut self.batches[output];
+        self.full |= batch.bytes().len() >= self.batch_bytes;
+        batch.mark_next(Late { freshness: Freshness::Age(age), ..Late::at(clock) });
+        batch.write(&self.schemas[output], self.now)
+    }
+
     /// Starts a tuple with a `ts` of at most [`now`](Self::now). An earlier one is late.
     pub fn emit_at(&mut self, output: usize, ts: i64) -> Writer<'_> {
         if ts < self.now && self.late.is_none() {

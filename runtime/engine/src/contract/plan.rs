@@ -71,6 +71,13 @@ impl Plan {
         self
     }
 
+    /// Says that it emits only at times of the calendar, or when a window closes. When a clock that booted in the past is set,
+    /// it is then told of a [downtime](Operator::downtime) and not of a [step](Operator::step).
+    pub fn keeps_dates(mut self) -> Self {
+        self.properties.keeps_dates = true;
+        self
+    }
+
     /// Under [`LatePolicy::NewestOfKey`], gives each value of a finer key than `by:` its own line of time. It is for an
     /// operator with one input and no timers.
     pub fn newest_of(mut self, key: Key) -> Self {

@@ -49,6 +49,8 @@ pub struct Properties {
     pub timing: Timing,
     /// What it does with late tuples.
     pub late_policy: LatePolicy,
+    /// It emits only at times of the calendar, or when a window closes.
+    pub keeps_dates: bool,
     /// For a sink of commands: the greatest age in milliseconds of the input that may cause one.
     pub command_age: Option<i64>,
     /// The fields of its `by:`.
@@ -83,6 +85,7 @@ impl Default for Properties {
         Self {
             timing: Timing::Ignores,
             late_policy: LatePolicy::AsIfRecent,
+            keeps_dates: false,
             command_age: None,
             key: Vec::new(),
             partitioning: Partitioning::Whole("dsm does not know it to treat each key apart"),

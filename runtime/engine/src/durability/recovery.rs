@@ -83,9 +83,10 @@ impl Manager {
             Err(refusal) if saved.network != *today => return self.salvage(saved, today, &refusal),
             recovered => recovered?,
         };
-        let last_moment = self.find_last_moment();
+        // A source that the edit takes away runs once more, so the old operators must know of the downtime as well as the new.
+        let downtime = self.find_last_moment().map(|from| self.begin_after_downtime(from, true));
         let mut change = self.apply(today)?;
-        last_moment.into_iter().for_each(|from| self.begin_after_downtime(from, true));
+        downtime.into_iter().for_each(|span| self.tell_of_downtime(span, true));
         change.reset.extend(change.kept.extract_if(.., |name| recovered.reset.contains(name)));
         Ok(change)
     }
@@ -119,7 +120,9 @@ impl Manager {
         }
         drop((before, now));
         let mut change = self.change(today, Some(&saved.operators))?;
-        self.find_last_moment().into_iter().for_each(|from| self.begin_after_downtime(from, true));
+        if let Some(from) = self.find_last_moment() {
+            self.begin_after_downtime(from, true);
+        }
         self.shared
             .report
             .log(&format!("warning: the saved network cannot start, so today's takes over at once: {why}"));

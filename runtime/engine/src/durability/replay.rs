@@ -2,6 +2,7 @@
 
 use crate::Manager;
 use crate::Position;
+use crate::clock::step::Step;
 use crate::durability::journal::{Entry, JournalSlot, Record};
 use crate::flow::layout::single_stage;
 use crate::flow::node::Work;
@@ -56,7 +57,7 @@ impl Manager {
                 Entry::Step(delta) if is_first && owed.next().is_some() => {
                     let stage = stage.take().or_else(|| self.replay_stage());
                     self.nodes.extend(stage.into_iter().flat_map(|stage| stage.nodes));
-                    self.shift(delta);
+                    self.shift(delta, Step::All);
                 }
                 Entry::Downtime { from, restart } if is_first && owed.next().is_some() => {
                     self.nodes.extend(stage.take().into_iter().flat_map(|stage| stage.nodes));

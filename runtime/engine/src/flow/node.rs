@@ -362,15 +362,19 @@ impl Core {
             Signal::End(last) => {
                 self.advance(Clock::before(last), down)?;
                 self.settle(down)?;
-                if let Work::Operator(runner, out) = &mut self.work {
+                if let Work::Operator(_, out) = &mut self.work {
                     out.final_clock = Some(last);
-                    if down.stage.shared.stopping.load(SeqCst) && last > time::MIN {
-                        runner.interrupt(last, out)?;
-                        send_all(out, &mut self.outlets, down);
-                    }
                 }
             }
             Signal::Close => {
+                // Only now has it been given all the windows that were cut short above it.
+                if let Work::Operator(runner, out) = &mut self.work
+                    && let Some(last) = out.final_clock.filter(|last| *last > time::MIN)
+                    && down.stage.shared.stopping.load(SeqCst)
+                {
+                    runner.interrupt(last, out)?;
+                    send_all(out, &mut self.outlets, down);
+                }
                 self.advance(Clock::NEVER, down)?;
                 if let Work::Operator(runner, out) = &mut self.work {
                     runner.task.finish(out)?;

@@ -184,6 +184,7 @@ impl Source for Follow {
     fn poll(&mut self, intake: &mut Intake) -> Result<Poll> {
         let Some(context) = self.context.clone() else { return Ok(Poll::Done) };
         self.take_over()?;
+        intake.were_kept(intake.is_catching_up());
         if self.tail.is_none() && !self.is_stopped {
             self.tail = self.open_tail(&self.path)?;
         }
@@ -192,7 +193,10 @@ impl Source for Follow {
             intake.status(is_there);
         }
         for _ in 0..STEPS_IN_A_POLL {
-            let Some(Tail { decoder, .. }) = &mut self.tail else { return Ok(Poll::Idle) };
+            let Some(Tail { decoder, .. }) = &mut self.tail else {
+                intake.caught_up();
+                return Ok(Poll::Idle);
+            };
             let step = match self.ambiguity {
                 Some(ambiguity) if !decoder.settle_in_stream(ambiguity)? => Step::Starved,
                 _ => {
@@ -208,6 +212,7 @@ impl Source for Follow {
                 Step::Tuple | Step::Flawed => intake.admit(decoder.tuple(), || decoder.origin())?,
                 Step::Ambiguity(ambiguity) => self.ambiguity = Some(ambiguity),
                 Step::Starved if !self.refill()? => {
+                    intake.caught_up();
                     if self.is_stopped && Arc::strong_count(&self.handover) > 1 {
                         *self.handover.tail.lock() = self.tail.take();
                     }
@@ -225,6 +230,11 @@ impl Source for Follow {
         }
         self.tail.iter().for_each(|tail| tail.decoder.share_header(&self.handover.header));
         Ok(Poll::More)
+    }
+
+    /// What was added to the file during a downtime is as old as that.
+    fn peer_keeps_input(&self) -> bool {
+        true
     }
 
     fn stop(&mut self) -> bool {
