@@ -1,9 +1,10 @@
 //! `throttle`: passes a tuple, and then none for some time.
 
 use super::wait::Wait;
-use dsm_runtime::state::{Id, Table};
+use dsm_runtime::state::{Id, Part, Table};
 use dsm_runtime::tuple::{Key, Reader, Tuple};
 use dsm_runtime::{Args, Clock, Declaration, Kind, Operator, Output, Parameter, Plan, Problem, Result, Timing};
+use serde::{Deserialize, Serialize};
 
 inventory::submit!(crate::Registration(declare));
 
@@ -11,7 +12,13 @@ fn declare() -> Declaration {
     Declaration::new("throttle", "Passes a tuple at once, and then none of that key for some time.", plan)
         .with(Parameter::new("every", Kind::Expr, "How long; worked out from the tuple that passes.").required())
         .keyed()
+        .state_version(2, upgrade)
         .example("air |> filter(co2 > 1400) |> throttle(every: 1h, by: room) |> print();")
+}
+
+/// Version 2 adds `until` to each row.
+fn upgrade(_: u32, part: Part, bytes: &[u8]) -> Result<Vec<u8>> {
+    Ok(if part == Part::Row { postcard::to_extend(&None::<i64>, bytes.to_vec())? } else { bytes.into() })
 }
 
 fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
@@ -27,23 +34,34 @@ struct Throttle {
     reader: Reader,
 }
 
+/// A key has a row only while its timer runs.
+#[derive(Default, Serialize, Deserialize)]
+struct Pause {
+    /// How many tuples were held back since one passed.
+    held_back: u64,
+    /// Its end, where the timer runs on for the sake of late tuples.
+    until: Option<i64>,
+}
+
 impl Operator for Throttle {
-    /// How many tuples were held back since one passed. A key has a row only while its timer runs.
-    type State = u64;
+    type State = Pause;
 
     fn timing(&self) -> Timing {
         Timing::Deadlines
     }
 
-    fn tuple(&mut self, _: usize, tuple: Tuple<'_>, table: &mut Table<u64>, out: &mut Output) -> Result<()> {
+    fn tuple(&mut self, _: usize, tuple: Tuple<'_>, table: &mut Table<Pause>, out: &mut Output) -> Result<()> {
         let row = self.reader.read(tuple);
         let id = table.entry(self.key.of(&row));
         // Timers do not fire between the windows that are flushed at the end, so having one is not enough.
-        if table.timer(id).is_some_and(|due| due > Clock::before(tuple.ts())) {
-            *table.get_mut(id) += 1;
+        let end = table.get(id).until.map(Clock::before).or(table.timer(id));
+        if end.is_some_and(|end| end > Clock::before(tuple.ts())) {
+            table.get_mut(id).held_back += 1;
         } else if let Some(wait) = self.wait.of(&row, out)? {
-            *table.get_mut(id) = 0;
-            table.set_timer(id, Clock::before(tuple.ts() + wait));
+            let until = tuple.ts() + wait;
+            let kept = crate::kept_for_late_tuples(out);
+            *table.get_mut(id) = Pause { held_back: 0, until: (kept > 0).then_some(until) };
+            table.set_timer(id, Clock::before(until + kept));
             out.pass(0, tuple);
         } else {
             table.remove(id);
@@ -51,13 +69,21 @@ impl Operator for Throttle {
         Ok(())
     }
 
-    fn timer(&mut self, id: Id, table: &mut Table<u64>, _: &mut Output) -> Result<()> {
+    fn timer(&mut self, id: Id, table: &mut Table<Pause>, _: &mut Output) -> Result<()> {
         table.remove(id);
         Ok(())
     }
 
-    fn describe(&self, key: &[u8], held_back: &u64) -> serde_json::Value {
-        serde_json::json!({ "key": self.key.to_json(key), "held back": held_back })
+    fn step(&mut self, delta: i64, table: &mut Table<Pause>, _: &mut Output) -> Result<()> {
+        table.shift_timers(delta);
+        for id in table.ids() {
+            table.get_mut(id).until.iter_mut().for_each(|until| *until += delta);
+        }
+        Ok(())
+    }
+
+    fn describe(&self, key: &[u8], pause: &Pause) -> serde_json::Value {
+        serde_json::json!({ "key": self.key.to_json(key), "held back": pause.held_back })
     }
 
     fn describe_absent(&self) -> Option<&'static str> {

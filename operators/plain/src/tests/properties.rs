@@ -11,17 +11,23 @@ const KEYS: [&str; 3] = ["a", "b", "c"];
 const AFTERMATH: i64 = 48 * HOUR;
 
 fn seeds() -> std::ops::Range<u64> {
-    0..std::env::var("DSM_RANDOM_HOUSES").map_or(25, |count| count.parse().unwrap())
+    0..std::env::var("DSM_RANDOM_HOUSES").map_or(40, |count| count.parse().unwrap())
 }
 
-/// Operators that all keep the fields `k` and `v`, each on the source or on an earlier one. With `for_buffers`, only those that
-/// emit nothing while a key is silent, so that it makes no difference when its tuples come.
-fn network(random: &mut Rng, for_buffers: bool) -> Vec<OperatorSpec> {
+/// The kinds of operator that [`network`] knows.
+const ALL: &[u8] = &[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10];
+/// Those that emit nothing while a key is silent, so that it makes no difference when its tuples come.
+const WITHOUT_DEADLINES: &[u8] = &[0, 1, 2, 3, 4, 5];
+/// Those that measure no wait. A wait keeps the time that it has left when the clock is set, which a file cannot show.
+const WITHOUT_WAITS: &[u8] = &[0, 1, 3, 5, 7, 8, 9];
+
+/// Operators that all keep the fields `k` and `v`, each on the source or on an earlier one.
+fn network(random: &mut Rng, kinds: &[u8]) -> Vec<OperatorSpec> {
     let mut operators: Vec<OperatorSpec> = Vec::new();
     for number in 0..random.usize(1..5) {
         let name = format!("op{number}");
         let span = format!("{}min", random.choice([1, 4, 15]).unwrap());
-        let spec = match random.usize(..if for_buffers { 6 } else { 11 }) {
+        let spec = match random.choice(kinds).unwrap() {
             0 => OperatorSpec::new("filter", &name).param("where", "v != 1"),
             1 => keyed("changed", &name).param("fields", "v"),
             2 => keyed("throttle", &name).param("every", &*span),
@@ -72,7 +78,7 @@ fn check_results(gateway: &mut Gateway, operators: &[OperatorSpec], rows: &[Json
     let outcome = names().fold(harness, |it, name| it.collect(name)).run();
     for name in names() {
         let expected = outcome.rows(name).into_iter().filter(|row| row["k"] != "the end").collect();
-        assert_eq!(sorted(gateway.rows(name)), sorted(expected), "seed {seed}, `{name}` of {operators:#?}");
+        assert_eq!(sorted(gateway.rows(name)), sorted(expected), "seed {seed}, `{name}` of {operators:?}");
     }
 }
 
@@ -85,7 +91,8 @@ fn check_commands(gateway: &Gateway, fresh: Vec<Json>, seed: u64) {
 fn downtime_and_late_clocks_change_no_result_and_send_no_stale_command() {
     for seed in seeds() {
         let random = &mut Rng::with_seed(seed);
-        let operators = network(random, false);
+        let boots_in_the_past = random.u8(..3) == 0;
+        let operators = network(random, if boots_in_the_past { WITHOUT_WAITS } else { ALL });
         let rows = readings(random);
         let mut gateway = Gateway::new(STAMPED, &operators);
         let mut fresh = Vec::new();
@@ -104,7 +111,7 @@ fn downtime_and_late_clocks_change_no_result_and_send_no_stale_command() {
             let how = if random.bool() { Ending::Stop } else { Ending::Crash };
             gateway.restart(how, back - gateway.now(), kept);
             fresh.extend(kept.iter().filter(|row| back - stamp(row) <= COMMAND_AGE).cloned());
-            if random.u8(..3) == 0 {
+            if boots_in_the_past {
                 // One more boot, in 1970, and the clock is set a moment later.
                 gateway.live.end(how);
                 gateway.live.time.step(-NOON);
@@ -122,7 +129,7 @@ fn downtime_and_late_clocks_change_no_result_and_send_no_stale_command() {
 fn a_sender_that_buffers_changes_no_result_and_sends_no_stale_command() {
     for seed in seeds() {
         let random = &mut Rng::with_seed(seed);
-        let mut operators = network(random, true);
+        let mut operators = network(random, WITHOUT_DEADLINES);
         operators.push(aggregate("day", "batch(1d)", &["n = count()", "a = first(v)", "rise = increase(v)"]));
         let rows = readings(random);
         let mut gateway = Gateway::new(STAMPED, &operators);
@@ -151,7 +158,7 @@ fn the_output_after_a_gap_or_a_step_does_not_grow_with_its_length() {
     for seed in seeds() {
         let output = |days: i64| {
             let random = &mut Rng::with_seed(seed);
-            let mut operators = network(random, false);
+            let mut operators = network(random, ALL);
             operators.push(hold("reminder", "1min").param("repeat", "1min"));
             operators.push(keyed("silent", "lost").param("for", "1h"));
             operators.push(OperatorSpec::new("schedule", "ticks").param("cron", "0 * * * *").input("s"));
