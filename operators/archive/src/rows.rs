@@ -73,6 +73,7 @@ impl Rows {
         self.bytes.extend_from_slice(tuple.bytes());
     }
 
+    #[inline(always)]
     pub(super) fn write(&mut self, ts: i64) -> Writer<'_> {
         self.starts.push(self.bytes.len());
         Writer::new(&mut self.bytes, &self.schema, ts)
