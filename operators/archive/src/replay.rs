@@ -63,7 +63,7 @@ impl Source for Replay {
         let numbers = self.folder.numbers()?;
         (self.playback.place.next, self.end) = (numbers.start, numbers.end);
         if self.sort.is_none() {
-            self.sort = Some(!Scan::new(&self.folder, self.playback.span, numbers)?.is_in_order()?);
+            self.sort = Some(!Scan::new(&self.folder, self.playback.span, numbers)?.check_order()?);
         }
         self.reporter = Some(context.reporter.clone());
         self.playback.note_start(&self.folder, None, &context.reporter)

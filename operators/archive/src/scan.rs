@@ -79,7 +79,7 @@ impl Scan {
     }
 
     /// Whether a replay of what it has yet to read has no late tuple.
-    pub(super) fn is_in_order(mut self) -> Result<bool> {
+    pub(super) fn check_order(mut self) -> Result<bool> {
         self.order = Some(OrderCheck::new());
         while self.step()?.is_some() {
             if self.order.as_ref().is_some_and(|order| order.has_late) {
