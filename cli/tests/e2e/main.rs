@@ -47,6 +47,8 @@ mod user_tests;
 // The tests of a connector lie in its folder.
 #[path = "../../../io/connectors/src/e2e.rs"]
 mod connectors;
+#[path = "../../../io/connectors/src/connectors/file/e2e.rs"]
+mod files;
 #[path = "../../../io/connectors/src/delivery/e2e.rs"]
 mod forwarding;
 #[path = "../../../io/connectors/src/connectors/http/e2e.rs"]

@@ -2,12 +2,9 @@
 
 use crate::controlled::{COPY, Controlled};
 use crate::durability::{HEADER, STREAM, readings};
-use crate::journal::{Gateway, checkpoint};
+use crate::journal::Gateway;
 use crate::plugins::compile;
 use crate::support::{Folder, Ran, Running, eventually, free_port, root};
-use dsm_harness::Fault;
-use dsm_runtime::OperatorSpec;
-use serde_json::json;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Stdio};
@@ -162,24 +159,6 @@ fn a_limit_on_file_size_is_an_error_and_the_next_run_makes_up_for_it() {
     folder.dsm(&format!("run {KEPT}")).ok();
     let copy = folder.read("copy.csv");
     assert!(copy.lines().count() == 5001 && copy == folder.dsm("archive export kept --format csv").ok());
-}
-
-#[test]
-fn a_removed_output_no_longer_degrades_health() {
-    let gateway = Gateway { interactive: true, ..Gateway::new() };
-    let file = OperatorSpec::new("out", "o").param("location", gateway.folder.path("o.csv").to_str().unwrap());
-    let network = [OperatorSpec::new("push", "a").declare(&["int v"]), file.input("a")];
-    let mut live = gateway.start(&network, 0).unwrap();
-    let health = live.manager.handle().health().clone();
-    gateway.disk.fail_at(gateway.disk.steps(), Fault::Full);
-    live.push("a", &[json!({ "v": 1 })]);
-    eventually("the full disk", || health.degraded().contains_key("o"));
-    live.apply(&network[..1]).unwrap();
-    gateway.disk.mend();
-    eventually("health", || {
-        checkpoint(&mut live);
-        health.degraded().is_empty()
-    });
 }
 
 #[test]

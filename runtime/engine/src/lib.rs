@@ -17,6 +17,7 @@ mod flow;
 mod health;
 mod manager;
 mod plugin;
+mod rejects;
 mod report;
 pub mod simulation;
 
@@ -36,6 +37,7 @@ pub use contract::resource::{Resource, ResourceLoader, ResourceUse};
 pub use dsm_model::*;
 pub use dsm_storage::{disk, state};
 pub use durability::ledger::{Ledger, Position};
+pub use durability::output_file::OutputFile;
 pub use durability::recovery::Resumed;
 pub use health::Health;
 pub use manager::options::{Options, Threads, Tuning};

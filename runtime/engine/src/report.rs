@@ -1,11 +1,11 @@
 //! Rejects, warnings and counters: nothing is dropped without a count and a reason.
 
+use crate::rejects::RejectsFile;
 use crate::tuple::Origin;
 use crate::{Error, Result};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{BufWriter, Write};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -26,7 +26,7 @@ pub type Log = Arc<dyn Fn(&str) + Send + Sync>;
 pub(crate) struct Report {
     log: Log,
     strict: bool,
-    rejects: Mutex<Option<BufWriter<File>>>,
+    rejects: Mutex<Option<RejectsFile>>,
     pub total: AtomicU64,
     /// Values from `env()`, each with its variable's name.
     secrets: Mutex<BTreeMap<String, String>>,
@@ -58,7 +58,7 @@ impl Report {
     }
 
     pub fn keep_rejects_in(&self, file: File) {
-        *self.rejects.lock() = Some(BufWriter::new(file));
+        *self.rejects.lock() = Some(RejectsFile::new(file));
     }
 
     pub fn add_secrets(&self, secrets: &BTreeMap<String, String>) {
@@ -83,18 +83,22 @@ impl Report {
         shown
     }
 
-    pub fn flush(&self) -> Result<()> {
-        self.rejects
-            .lock()
-            .as_mut()
-            .map_or(Ok(()), Write::flush)
-            .map_err(|error| Error::io("cannot write the rejects", &error))
+    pub fn flush(&self) {
+        let warning = self.rejects.lock().as_mut().and_then(RejectsFile::flush);
+        warning.iter().for_each(|line| self.log(line));
     }
 
-    fn keep(&self, origin: &Origin, reason: &str) -> Result<()> {
-        let Some(file) = &mut *self.rejects.lock() else { return Ok(()) };
-        let record = serde_json::json!({ "source": self.redact(&origin.source), "line": origin.line, "reason": self.redact(reason), "raw": origin.raw });
-        writeln!(file, "{record}").map_err(|error| Error::io("cannot write the rejects", &error))
+    /// How many rejects could not be written to their file.
+    pub fn rejects_missing(&self) -> usize {
+        self.rejects.lock().as_ref().map_or(0, RejectsFile::missing)
+    }
+
+    fn keep(&self, origin: &Origin, reason: &str) {
+        let warning = self.rejects.lock().as_mut().and_then(|file| {
+            let record = serde_json::json!({ "source": self.redact(&origin.source), "line": origin.line, "reason": self.redact(reason), "raw": origin.raw });
+            file.add(&record.to_string())
+        });
+        warning.iter().for_each(|line| self.log(line));
     }
 }
 
@@ -198,7 +202,7 @@ impl Reporter {
             self.show("rejected", 1, message);
             return Ok(());
         }
-        report.keep(origin, reason)?;
+        report.keep(origin, reason);
         if report.strict {
             return Err(Error::new(shorten(&report.redact(&message()))));
         }

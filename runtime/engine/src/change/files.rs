@@ -34,12 +34,34 @@ mod same_file {
 pub(crate) fn identity(path: &Path) -> Option<Identity> {
     match path.metadata() {
         Ok(metadata) => same_file::key(path, &metadata).filter(|_| metadata.is_file()).map(Identity::Existing),
-        Err(_) => {
-            let path = std::path::absolute(path).ok()?;
-            let path = path.read_link().map_or(Some(path.clone()), |target| Some(path.parent()?.join(target)))?;
-            Some(Identity::Planned(path.parent()?.canonicalize().ok()?.join(path.file_name()?)))
-        }
+        Err(_) => Some(Identity::Planned(resolve(path))),
     }
+}
+
+/// The absolute path of a file with links followed, also if the file is not there yet.
+pub(crate) fn resolve(path: &Path) -> PathBuf {
+    let planned = || {
+        let path = std::path::absolute(path).ok()?;
+        let path = path.read_link().map_or(Some(path.clone()), |target| Some(path.parent()?.join(target)))?;
+        Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
+    };
+    path.canonicalize().ok().or_else(planned).unwrap_or_else(|| path.into())
+}
+
+/// Refuses an output in a folder whose files dsm manages, whichever run that is.
+pub(crate) fn check_outside_stores(path: &Path, state: Option<&Path>) -> Result<()> {
+    let file = resolve(path);
+    let state = state.map(resolve);
+    let is_state = |folder: &Path| {
+        state.as_deref() == Some(folder) || ["lock", "checkpoint.a"].iter().all(|name| folder.join(name).is_file())
+    };
+    let place = match file.parent() {
+        _ if identity(path).is_none() => return Ok(()),
+        Some(folder) if folder.join("writer.lock").is_file() => "an archive",
+        Some(folder) if folder.ancestors().any(is_state) => "a state folder",
+        _ => return Ok(()),
+    };
+    Err(Error::new(format!("{}: an output cannot lie in {place}; nothing was written", path.display())))
 }
 
 /// The files that have been outputs. A sink that comes to one later goes on after what it holds.

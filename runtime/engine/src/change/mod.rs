@@ -3,6 +3,7 @@
 //! All that can be refused happens first, while the old network runs. The swap then happens at a barrier.
 
 pub(crate) mod files;
+pub(crate) mod outputs;
 
 use crate::durability::saving::{Head, Restored};
 use crate::flow::hidden;
@@ -16,6 +17,7 @@ use crate::state::Saved;
 use crate::{CheckOptions, Error, Network, Problem, Result, SinkStart, check};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::atomic::Ordering::SeqCst;
 
 /// What a change did to each operator.
@@ -124,7 +126,7 @@ impl Manager {
             let paths: Vec<u32> = postcard::from_bytes(&saved.head).map_err(|error| Refusal::Failed(error.into()))?;
             self.written.paths.extend(paths);
         }
-        self.open(&mut built, &old, saved).map_err(|error| Refusal::Failed(self.redacted(error)))?;
+        self.open(&mut built, &old, saved, &checked.files).map_err(|error| Refusal::Failed(self.redacted(error)))?;
 
         let mut change = Change { warnings: checked.problems, ..Change::default() };
         for Built { node, transition, restored, .. } in
@@ -167,12 +169,13 @@ impl Manager {
         Ok(change)
     }
 
-    /// Opens the inputs, then the outputs, and only then lets an output be truncated.
+    /// Opens the inputs, then the outputs, and only then lets an output be written.
     fn open(
         &mut self,
         built: &mut [Built],
         old: &HashMap<String, NodeInfo>,
         saved: Option<&BTreeMap<String, Saved>>,
+        read: &[PathBuf],
     ) -> Result<()> {
         let mut positions = HashMap::new();
         for Built { node, restored, .. } in built.iter_mut().filter(|built| built.transition != Transition::Keep) {
@@ -200,8 +203,22 @@ impl Manager {
                     if built.transition == Transition::Keep { &old[&built.node.info().name] } else { built.node.info() }
                 })
                 .collect(),
+            read,
         )?;
 
+        let state = self.shared.options.state.as_ref().map(|state| state.path());
+        let outputs =
+            built.iter().filter(|built| built.node.is_sink()).filter_map(|built| built.node.info().writes.as_ref());
+        outputs.chain(&self.shared.options.rejects).try_for_each(|path| files::check_outside_stores(path, state))?;
+        let kept: HashSet<&String> = built
+            .iter()
+            .filter(|built| built.transition == Transition::Keep)
+            .map(|built| &built.node.info().name)
+            .collect();
+        let leaving: Vec<&NodeInfo> = old.values().filter(|info| !kept.contains(&info.name)).collect();
+        self.check_nothing_owed(&leaving)?;
+
+        let keeps_rejects = saved.is_some() || built.iter().any(|built| built.node.info().context.timeline.is_fleeting);
         let mut sinks: Vec<&mut Built> =
             built.iter_mut().filter(|built| built.transition != Transition::Keep && built.node.is_sink()).collect();
         sinks.iter_mut().try_for_each(|sink| sink.node.open())?;
@@ -209,8 +226,8 @@ impl Manager {
             let file = std::fs::File::options()
                 .create(true)
                 .write(true)
-                .append(saved.is_some())
-                .truncate(saved.is_none())
+                .append(keeps_rejects)
+                .truncate(!keeps_rejects)
                 .open(path);
             self.shared.report.keep_rejects_in(
                 file.map_err(|error| Error::io(format_args!("cannot write {}", path.display()), &error))?,
@@ -233,12 +250,13 @@ impl Manager {
         Ok(())
     }
 
-    fn check_files(&self, infos: Vec<&NodeInfo>) -> Result<()> {
+    fn check_files(&self, infos: Vec<&NodeInfo>, read: &[PathBuf]) -> Result<()> {
         let (options, stdout) = (&self.shared.options, hidden::stdout_path());
         let inputs = infos
             .iter()
             .flat_map(|info| info.reads.iter().map(|path| (format!("the input of `{}`", info.name), path.as_path())));
         let program = self.protected.iter().map(|path| ("the network's own text".into(), path.as_path()));
+        let program = program.chain(read.iter().map(|path| ("a file that the network reads".into(), path.as_path())));
         let prints = options.stdout.is_none()
             && infos.iter().any(|info| hidden::is_hidden(&info.name) && !info.inputs.is_empty());
         let outputs =
@@ -256,6 +274,9 @@ impl Manager {
             guarded(|| sink.start(start, &info.context, &info.failed, &self.shared))?;
         }
         info.writes.iter().for_each(|path| self.written.add(path));
+        if node.is_closed() {
+            outputs::note_complete(node.info());
+        }
         Ok(())
     }
 

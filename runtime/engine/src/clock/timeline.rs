@@ -19,6 +19,10 @@ pub const COMMAND_AGE: i64 = 5 * 60_000;
 pub struct Timeline {
     /// One of them is the arrival clock.
     pub is_live: bool,
+    /// One of them gives what a later run could not read again: it is live, a pipe or a followed file.
+    pub is_fleeting: bool,
+    /// After a crash, one of them reads its input again from the checkpoint, where others are replayed from the journal.
+    pub is_read_again: bool,
     /// One of them runs on the arrival clock and believes its records' stamps.
     pub(crate) has_stamps: bool,
     /// One of them follows its data and can wait for more, as a followed file does.
@@ -47,6 +51,8 @@ impl Timeline {
     fn merged(self, other: Self) -> Self {
         Self {
             is_live: self.is_live || other.is_live,
+            is_fleeting: self.is_fleeting || other.is_fleeting,
+            is_read_again: self.is_read_again || other.is_read_again,
             has_stamps: self.has_stamps || other.has_stamps,
             can_go_quiet: self.can_go_quiet || other.can_go_quiet,
             keeps_dates: false,
@@ -71,9 +77,13 @@ pub(crate) fn assign(nodes: &mut [Planned]) {
         let of = |name: &String| known.get(name).copied().unwrap_or_default();
         node.live_inputs = node.inputs.iter().map(|input| of(&input.from).is_live).collect();
         node.timeline = match (&node.plan.body, &node.plan.properties.follows) {
-            (_, Some(followed)) => Timeline { can_go_quiet: false, keeps_dates: false, ..of(followed) },
+            (_, Some(followed)) => {
+                Timeline { is_read_again: true, can_go_quiet: false, keeps_dates: false, ..of(followed) }
+            }
             (Body::Source(_, admission), None) => Timeline {
                 is_live: admission.live,
+                is_fleeting: admission.live || !admission.file,
+                is_read_again: !admission.live && !node.lookup_table,
                 has_stamps: admission.live && admission.stamped,
                 can_go_quiet: !admission.live && !admission.file,
                 grace: admission.grace,

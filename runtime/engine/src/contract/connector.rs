@@ -63,7 +63,14 @@ pub trait Source: Send + 'static {
     }
 
     /// What the last poll handed over is in the journal, if there is one, so its senders can be told.
+    /// After a poll that could not be journalled, this is not called until a checkpoint holds that poll.
     fn confirm(&mut self) {}
+
+    /// What the last poll handed over could not be journalled. Returns true if it has told the senders to send it again, so
+    /// that the tuples are dropped. Otherwise they go on, unconfirmed.
+    fn refuse(&mut self) -> bool {
+        false
+    }
 
     /// A change is taking it away, so its peer need keep nothing for it. [`stop`](Self::stop) follows.
     fn dismiss(&mut self) {}
@@ -124,7 +131,7 @@ pub trait Source: Send + 'static {
 /// What a sink should do with what its destination already holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SinkStart<'a> {
-    /// A new run: replace it, unless the user asked to append.
+    /// A new run: replace it, unless the user asked to append or the input cannot be read again.
     Fresh,
     /// This run has written there before: keep it, and go on after it.
     Continue,
@@ -148,7 +155,8 @@ pub trait Sink: Send + 'static {
     /// Checks that it can write, and destroys nothing. Every source is open by now.
     fn open(&mut self, context: &Context) -> Result<()>;
 
-    /// Gets ready to write. Every sink is open by now, so this is where a file is truncated.
+    /// Gets ready to write. Every sink is open by now, so this is where a file is first changed. One that it writes should be
+    /// an [`OutputFile`](crate::OutputFile).
     fn start(&mut self, start: SinkStart<'_>) -> Result<()>;
 
     /// Whether a sink that does not block has room. While it has none, its thread waits for its [`Waker`](crate::Waker),
@@ -162,6 +170,11 @@ pub trait Sink: Send + 'static {
 
     /// Nothing more is waiting, so what was buffered should go out.
     fn flush(&mut self) -> Result<()>;
+
+    /// Whether a sink that blocks holds output which it could not write. If so, it is flushed again after a while.
+    fn is_behind(&self) -> bool {
+        false
+    }
 
     /// Makes what it has taken safe, and gives its position for a checkpoint.
     fn prepare(&mut self) -> Result<Vec<u8>> {

@@ -1,6 +1,7 @@
 //! Takes checkpoints by itself: on a beat unless nothing has happened, after each change, and at the end.
 
 use crate::durability::cut::Cut;
+use crate::durability::journal::JournalSlot;
 use crate::manager::Manager;
 use crate::state::StateStore;
 use crate::{Error, Result};
@@ -58,6 +59,11 @@ impl Manager {
     pub(crate) fn checkpoint_if_due(&mut self) {
         let Some(mut checkpointer) = self.checkpointer.take() else { return };
         let now = self.shared.clock.elapsed();
+        // Until a checkpoint holds what the journal has missed, sources confirm nothing.
+        if self.services.get::<JournalSlot>().get().is_some_and(|journal| journal.lock().has_gap) {
+            checkpointer.activity = None;
+            checkpointer.due = checkpointer.due.min(now + RETRY_AFTER);
+        }
         self.attempt(&mut checkpointer, |manager, checkpointer| {
             manager.settle(checkpointer, Some(Duration::ZERO))?;
             if checkpointer.pending.is_some() || now < checkpointer.due {

@@ -92,7 +92,7 @@ impl Manager {
 
     /// Commits a cut whose sinks are all ready, and tells its connectors.
     pub(crate) fn commit(&self, cut: Cut, store: &mut dyn StateStore) -> Result<()> {
-        self.shared.report.flush()?;
+        self.shared.report.flush();
         store.commit(cut.checkpoint)?;
         cut.committed.iter().for_each(|flag| flag.store(true, SeqCst));
         self.shared.wake_stages();

@@ -145,8 +145,8 @@ pub(crate) struct Journal {
     context: Context,
     /// The sources that have been offered the records of earlier runs.
     pub replayed: HashSet<u32>,
-    /// No write has failed since the last checkpoint was cut.
-    whole: bool,
+    /// A write has failed since the last checkpoint was cut.
+    pub has_gap: bool,
 }
 
 /// A manager's journal, once a source has needed it.
@@ -165,7 +165,7 @@ impl JournalSlot {
         }
         let written = |_, record: &[u8]| Ok(Record::parse(record)?.now);
         let ledger = Ledger::open(context, "journal", FORMAT, "the journal", MAX_BYTES, written)?;
-        let journal = Journal { ledger, context: context.clone(), replayed: HashSet::new(), whole: false };
+        let journal = Journal { ledger, context: context.clone(), replayed: HashSet::new(), has_gap: false };
         Ok(slot.insert(Arc::new(Mutex::new(journal))).clone())
     }
 }
@@ -175,21 +175,25 @@ impl Journal {
         self.context.state.as_ref().map_or(0, |state| state.newest())
     }
 
-    pub fn write(&mut self, now: i64, entry: Entry<'_>) {
+    /// Returns whether the entry was written.
+    pub fn write(&mut self, now: i64, entry: Entry<'_>) -> bool {
         let record = postcard::to_stdvec(&Record { checkpoint: self.newest_checkpoint(), now, entry });
-        self.whole &= record.is_ok_and(|record| self.ledger.append(&[record]).is_some());
+        let is_written = record.is_ok_and(|record| self.ledger.append(&[record]).is_some());
+        self.has_gap |= !is_written;
+        is_written
     }
 
     /// A checkpoint is being cut here.
     pub fn cut(&mut self) -> Position {
-        self.whole = true;
+        self.has_gap = false;
+        self.ledger.begin();
         self.ledger.end()
     }
 
     /// That checkpoint has been committed, and holds whatever the journal missed before it.
     pub fn committed(&mut self) {
         self.ledger.trim(Position::MAX);
-        if self.whole {
+        if !self.has_gap {
             self.ledger.mend();
         }
     }

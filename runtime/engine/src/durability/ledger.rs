@@ -65,6 +65,7 @@ impl Ledger {
         mut visit: impl FnMut(Position, &[u8]) -> Result<i64>,
     ) -> Result<Self> {
         let state = context.state.clone().ok_or_else(|| Error::new("there is no state folder"))?;
+        let context = &Context { disk: state.with_reserve(context.disk.clone()), ..context.clone() };
         let (folder, disk) = (state.path().join(folder), &context.disk);
         state.claim(&folder);
         let (theirs, name) = (context.clone(), part.to_owned());
@@ -148,7 +149,11 @@ impl Ledger {
                         last = Some(written);
                     }
                     Entry::Damaged(range) => (lost, damaged) = (Some(range), true),
-                    Entry::Torn(range) if range.is_empty() => break,
+                    Entry::Torn(range) if range.is_empty() => {
+                        let path = path.display();
+                        self.context.reporter.log(&format!("warning: {path} is empty; whatever it held is lost"));
+                        break;
+                    }
                     Entry::Torn(range) => {
                         let outcome = match self.cut_back(number, &range) {
                             Ok(copy) => format!("cut back, and kept in {}", copy.display()),
@@ -187,7 +192,21 @@ impl Ledger {
     /// A checkpoint holds this position. If a power cut took the records before it, new ones must still come after it.
     pub fn reach(&mut self, saved: Position) {
         if saved > self.end() {
+            if self.segments.is_empty() || saved as u32 > 0 {
+                self.context.reporter.log(&format!(
+                    "warning: files of {} are missing from {}; whatever they held is lost",
+                    self.part,
+                    self.folder.display()
+                ));
+            }
             (self.writer, self.current) = (None, ((saved >> 32) as u32).saturating_add(1));
+        }
+    }
+
+    /// Starts the first segment, so that a checkpoint can tell a ledger that was lost from one that had no records.
+    pub fn begin(&mut self) {
+        if self.segments.is_empty() {
+            self.append::<&[u8]>(&[]);
         }
     }
 
@@ -315,6 +334,6 @@ impl Drop for Ledger {
 fn degrade(context: &Context, part: &str, error: &io::Error) {
     let cause = Error::io(format_args!("cannot write {part}"), error);
     if context.health.degrade(part, &cause) {
-        context.reporter.log(&format!("warning: {cause}; going on without it, so a crash would lose more"));
+        context.reporter.log(&format!("warning: {cause}; going on without it"));
     }
 }

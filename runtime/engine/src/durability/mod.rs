@@ -4,6 +4,7 @@ pub(crate) mod checkpointer;
 pub(crate) mod cut;
 pub(crate) mod journal;
 pub(crate) mod ledger;
+pub(crate) mod output_file;
 pub(crate) mod recovery;
 pub(crate) mod replay;
 pub(crate) mod saving;

@@ -382,6 +382,12 @@ impl Core {
                 self.settle(down)?;
                 if let Work::Sink(driver, ..) = &mut self.work {
                     driver.sink().into_iter().for_each(|sink| sink.input_ended());
+                    let shared = &down.stage.shared;
+                    // A stop ends the input early, unless the state is kept.
+                    if !shared.stopping.load(SeqCst) || shared.suspends.load(SeqCst) {
+                        crate::change::outputs::note_complete(&self.info);
+                        shared.notify();
+                    }
                 }
             }
         }

@@ -4,10 +4,14 @@ use crate::flow::queue::Wait;
 use crate::manager::shared::{Shared, guarded};
 use crate::tuple::Batch;
 use crate::{Context, Error, Result, Sink, SinkStart};
-use crossbeam::channel::{Receiver, Sender, TryRecvError, bounded, unbounded};
+use crossbeam::channel::{Receiver, RecvTimeoutError, Sender, TryRecvError, bounded, unbounded};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed, Ordering::SeqCst};
 use std::thread::JoinHandle;
+use std::time::Duration;
+
+/// How long a sink that is behind waits for its next flush.
+const RETRY_AFTER: Duration = Duration::from_millis(250);
 
 /// A sink's position, which comes once it has dealt with all that it was given before.
 pub(crate) type Prepared = Receiver<Result<Vec<u8>>>;
@@ -158,11 +162,25 @@ impl SinkDriver {
     }
 }
 
+/// Gives the next command, or none at the end.
+fn flush_and_wait(sink: &mut dyn Sink, inbox: &Receiver<Command>) -> Result<Option<Command>> {
+    loop {
+        sink.flush()?;
+        if !sink.is_behind() {
+            return Ok(inbox.recv().ok());
+        }
+        match inbox.recv_timeout(RETRY_AFTER) {
+            Err(RecvTimeoutError::Timeout) => {}
+            command => return Ok(command.ok()),
+        }
+    }
+}
+
 fn serve(sink: &mut dyn Sink, inbox: &Receiver<Command>, capacity: usize, context: &Context) -> Result<()> {
     loop {
         let command = match inbox.try_recv() {
             Ok(command) => Some(command),
-            Err(TryRecvError::Empty) => sink.flush().map(|()| inbox.recv().ok())?,
+            Err(TryRecvError::Empty) => flush_and_wait(sink, inbox)?,
             Err(TryRecvError::Disconnected) => None,
         };
         // Only this thread takes from the inbox, so on the way down from full it sees every length.

@@ -38,6 +38,15 @@ pub(crate) struct SavedSource {
     sorted_bytes: Option<u64>,
 }
 
+/// Whether a source has sent on tuples that the journal lacks.
+#[derive(Clone, Copy, PartialEq)]
+enum Gap {
+    None,
+    Open,
+    /// A checkpoint that holds them has been cut, and is not yet committed.
+    Cut,
+}
+
 /// A source's tie to the journal.
 pub(crate) struct Journalled {
     journal: Arc<Mutex<Journal>>,
@@ -57,13 +66,22 @@ pub(crate) struct SourceDriver {
     /// The first stamp beyond its clock that an operator waits for.
     pub awaited: Option<i64>,
     phase: Phase,
+    gap: Gap,
     /// Where it started, for a sort, which can only be done again from there.
     start: Vec<u8>,
 }
 
 impl SourceDriver {
     pub fn new(source: Box<dyn Source>, intake: Intake) -> Self {
-        Self { source, intake, journalled: None, awaited: None, phase: Phase::Reading, start: Vec::new() }
+        Self {
+            source,
+            intake,
+            journalled: None,
+            awaited: None,
+            phase: Phase::Reading,
+            gap: Gap::None,
+            start: Vec::new(),
+        }
     }
 
     pub fn open(&mut self, context: &Context, outputs: &[Schema]) -> Result<()> {
@@ -151,7 +169,9 @@ impl SourceDriver {
             }),
         };
         let recorded = if phase == Phase::Draining { Ok(()) } else { self.record(before, context.clock.elapsed()) };
-        self.source.confirm();
+        if self.gap == Gap::None {
+            self.source.confirm();
+        }
         // What was admitted before a failure still goes out.
         self.send(context, outlets, down);
         result.and_then(|poll| recorded.map(|()| poll))
@@ -174,8 +194,23 @@ impl SourceDriver {
         }
         *written = elapsed;
         let position = &self.source.position()?;
-        journal.lock().write(self.intake.now(), Entry::Poll { source: *key, clock, position, log });
+        let is_written = journal.lock().write(self.intake.now(), Entry::Poll { source: *key, clock, position, log });
+        if !is_written && !log.is_empty() {
+            self.miss_poll();
+        }
         Ok(())
+    }
+
+    /// The journal has not taken the last poll.
+    fn miss_poll(&mut self) {
+        if !self.source.refuse() {
+            self.gap = Gap::Open;
+        } else if self.intake.admission.lateness == 0 {
+            // Under `lateness:` its tuples are mixed with earlier ones, so they go on and may come twice.
+            self.intake.batch = Default::default();
+            self.intake.ready.clear();
+            self.intake.admitted = 0;
+        }
     }
 
     /// The elapsed time at which it writes to the journal even if nothing has happened.
@@ -214,6 +249,10 @@ impl SourceDriver {
     /// The checkpoint that holds its last position has been committed.
     pub fn acknowledge(&mut self) -> Result<()> {
         self.journalled.iter().for_each(|journalled| journalled.journal.lock().committed());
+        if self.gap == Gap::Cut {
+            self.gap = Gap::None;
+            self.source.confirm();
+        }
         self.source.acknowledge()
     }
 
@@ -238,6 +277,9 @@ impl SourceDriver {
 
     pub fn save(&mut self) -> Result<SavedSource> {
         self.pass_replayed()?;
+        if self.gap == Gap::Open {
+            self.gap = Gap::Cut;
+        }
         let mut position = if self.intake.sorts() { self.start.clone() } else { self.source.position()? };
         position.extend(self.journalled.iter().flat_map(|journalled| journalled.journal.lock().cut().to_le_bytes()));
         Ok(SavedSource { position, order: self.intake.order.clone(), sorted_bytes: self.sorted_bytes() })

@@ -161,10 +161,9 @@ impl Manager {
     pub fn poll(&mut self) -> Status {
         self.follow_wall_clock();
         self.infos.iter().for_each(|info| info.taps.expire());
-        if let Err(error) = self.shared.report.flush() {
-            self.shared.failure.lock().get_or_insert(error);
-        }
+        self.shared.report.flush();
         if self.status() != Status::Failed {
+            self.publish_early();
             self.checkpoint_if_due();
         }
         self.status()
@@ -191,9 +190,13 @@ impl Manager {
     /// Stops where the network stands, closes the sinks, and reports the totals. A closed pipe is no failure.
     pub fn finish(mut self) -> Result<()> {
         let kept = self.checkpoint_last();
+        self.shared.leaving.store(true, SeqCst);
+        self.pause();
+        let drafts = self.drafts();
         self.close();
-        let flushed = self.shared.report.flush().and(kept);
+        self.shared.report.flush();
         let failure = self.shared.failure.lock().take();
+        let published = self.publish_last(&drafts, failure.is_none() && kept.is_ok());
         let rejects = self.shared.report.total.load(Relaxed);
         if rejects > 0 {
             let place = self
@@ -204,7 +207,13 @@ impl Manager {
                 .map_or("; --rejects FILE keeps them".into(), |path| format!(", kept in {}", path.display()));
             self.shared.report.log(&format!("{rejects} reject{} in all{place}", if rejects == 1 { "" } else { "s" }));
         }
-        failure.filter(|error| !error.is_closed_pipe()).map_or(flushed, Err).map_err(|error| self.redacted(error))
+        if let missing @ 1.. = self.shared.report.rejects_missing() {
+            self.shared.report.log(&format!("warning: {missing} of the rejects could not be written"));
+        }
+        failure
+            .filter(|error| !error.is_closed_pipe())
+            .map_or(kept.and(published), Err)
+            .map_err(|error| self.redacted(error))
     }
 
     /// The operators that run, producers first.

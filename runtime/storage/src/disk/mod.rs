@@ -4,10 +4,13 @@
 
 mod real;
 mod records;
+mod reserve;
 mod syncer;
 
 pub use real::RealDisk;
 pub use records::{Entry, Format, HEADER_BYTES, MAX_RECORD_BYTES, RECORD_OVERHEAD, RecordReader, RecordWriter};
+pub use reserve::is_full;
+pub(crate) use reserve::{Reserve, ReservedDisk};
 pub use syncer::{SyncHandle, Syncer};
 
 use std::any::Any;

@@ -78,6 +78,8 @@ impl DiskStore {
         }
         slots.sort_by_key(|slot| (slot.number, !slot.damaged));
         let folder = Arc::new(StateFolder::new(path));
+        folder.fill_reserve();
+        let disk = folder.with_reserve(disk);
         let mut store = Self { disk, folder, slots, owed: None, found, compact_from: COMPACT_FROM, _lock: lock };
         if store.slots[0].damaged {
             let aside = store.set_aside().map_err(unusable)?;
@@ -163,10 +165,10 @@ impl StateStore for DiskStore {
         self.found = None;
         let number = self.slots[1].number + 1;
         // The first has none before it to fall back on, so both files get it.
-        if number == 1 {
-            self.write(number, checkpoint.clone())?;
-        }
-        self.write(number, checkpoint)?;
+        let first = if number == 1 { self.write(number, checkpoint.clone()) } else { Ok(()) };
+        let written = first.and_then(|()| self.write(number, checkpoint));
+        self.folder.fill_reserve();
+        written?;
         self.announce();
         Ok(())
     }

@@ -1,8 +1,10 @@
 //! The folder of `--state`, as connectors see it.
 
+use crate::disk::{Disk, Reserve, ReservedDisk};
 use parking_lot::Mutex;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 /// The state folder, and the numbers of the checkpoints that a restart can go back to. They count from 1.
@@ -12,12 +14,28 @@ pub struct StateFolder {
     oldest: AtomicU64,
     newest: AtomicU64,
     claimed: Mutex<HashSet<PathBuf>>,
+    reserve: Arc<Reserve>,
 }
 
 impl StateFolder {
     /// A folder without checkpoints.
     pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into(), oldest: AtomicU64::new(0), newest: AtomicU64::new(0), claimed: Mutex::default() }
+        Self {
+            path: path.into(),
+            oldest: AtomicU64::new(0),
+            newest: AtomicU64::new(0),
+            claimed: Mutex::default(),
+            reserve: Arc::default(),
+        }
+    }
+
+    /// This disk, for files below the folder. When it is full, they get the room that the folder has set aside.
+    pub fn with_reserve(&self, disk: Arc<dyn Disk>) -> Arc<dyn Disk> {
+        Arc::new(ReservedDisk { disk, reserve: self.reserve.clone() })
+    }
+
+    pub(super) fn fill_reserve(&self) {
+        self.reserve.fill(&self.path);
     }
 
     /// Where it is. It exists, and is locked for this process. Connectors keep their files in folders below it.

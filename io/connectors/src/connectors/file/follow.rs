@@ -1,5 +1,6 @@
 //! A file that is still being written, followed across rotation by rename or truncation.
 
+use super::rotation;
 use crate::{CHUNK, STEPS_IN_A_POLL};
 use dsm_formats::{Ambiguity, Bookmark, Decoder, Reading, SharedHeader, Step};
 use dsm_runtime::{Context, Error, Intake, Poll, Result, Source};
@@ -134,6 +135,18 @@ impl Follow {
         Ok(())
     }
 
+    /// The file to read after the one that has ended. The log may have been rotated more than once since.
+    fn next_file(&self) -> PathBuf {
+        let ended = self.tail.as_ref().and_then(|tail| tail.file.metadata().ok());
+        let renamed = ended.filter(|ended| !self.path.metadata().is_ok_and(|found| found.ino() == ended.ino()));
+        let next = renamed.and_then(|renamed| {
+            let last_change = renamed.modified().ok()?;
+            let is_other = |path: &Path| path.metadata().is_ok_and(|found| found.ino() != renamed.ino());
+            rotation::rotated(&self.path).into_iter().find(|(changed, path)| *changed > last_change && is_other(path))
+        });
+        next.map_or_else(|| self.path.clone(), |(_, path)| path)
+    }
+
     /// Feeds or ends the decoder, and returns whether it did.
     fn refill(&mut self) -> Result<bool> {
         let Some(tail) = self.tail.as_mut().filter(|_| !self.is_stopped) else { return Ok(false) };
@@ -221,7 +234,7 @@ impl Source for Follow {
                 Step::Starved | Step::Reject => {}
                 Step::End => {
                     self.handover.header.forget();
-                    self.tail = self.open_tail(&self.path)?;
+                    self.tail = self.open_tail(&self.next_file())?;
                 }
             }
             if intake.is_full() {
@@ -244,6 +257,10 @@ impl Source for Follow {
 
     fn position(&mut self) -> Result<Vec<u8>> {
         self.take_over()?;
+        // A checkpoint from before the first poll must name the file too, or a rotation would hide it from the next run.
+        if self.tail.is_none() && !self.is_stopped {
+            self.tail = self.open_tail(&self.path)?;
+        }
         Ok(postcard::to_stdvec(&self.tail.as_ref().map(|tail| (tail.inode, &tail.mark, tail.decoder.bookmark())))?)
     }
 
@@ -255,8 +272,10 @@ impl Source for Follow {
         let siblings = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
         let mut paths = std::iter::once(self.path.clone()).chain(siblings);
         let renamed = paths.find(|path| path.metadata().is_ok_and(|found| found.is_file() && found.ino() == inode));
-        // In a copy of the folder, that number may be another file's.
-        for path in renamed.into_iter().chain([self.path.clone()]) {
+        // In a copy of the folder, that number may be another file's. A rotation may also copy the file and truncate it.
+        let copies = rotation::rotated(&self.path).into_iter().rev().map(|(_, path)| path);
+        self.tail = None;
+        for path in renamed.into_iter().chain([self.path.clone()]).chain(copies) {
             if self.tail.is_none() {
                 self.tail =
                     self.open_tail(&path)?.map(|tail| Tail { mark: mark.clone(), ..tail }).filter(Tail::is_intact);

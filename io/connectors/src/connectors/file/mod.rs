@@ -3,8 +3,12 @@
 mod files;
 mod follow;
 mod mark;
+mod overflow;
 mod path;
 mod reader;
+mod repeats;
+mod rotation;
+mod seal;
 mod sink;
 #[cfg(test)]
 mod tests;
@@ -65,17 +69,17 @@ impl Connector for Files {
     }
 
     fn output(&self) -> Option<Description> {
-        let append = Parameter::new("append", Kind::Bool, "Keeps what the file holds, and writes after it.");
+        let append = Parameter::new("append", Kind::Bool, "Keeps what the file holds in a run over files too.");
         Some(Description {
-            help: "A file is replaced, but only once the network has been checked and its inputs opened. \
-                   A name that ends in `.gz` is compressed.",
+            help: "A run over files replaces the file once it has succeeded. Live input, a pipe and a followed file are \
+                   appended. A name that ends in `.gz` is compressed.",
             options: vec![append.default("false")],
             guarantees: vec![
                 Guarantee {
                     case: "a file, also with `append: true`",
                     delivery: Delivery::ExactlyOnce,
                     recovery: Recovery::Checkpoint,
-                    note: "It is cut back and written again, byte for byte. \
+                    note: "It gets the lines that it lacks, or is cut back and written again. \
                            Gzip has the same contents, in a member for each checkpoint.",
                 },
                 Guarantee::repeating_sink("a named pipe"),

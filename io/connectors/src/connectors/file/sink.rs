@@ -1,20 +1,29 @@
-//! Writes a file, which a checkpoint can cut back.
+//! Writes a file, and brings it back in line with a checkpoint after a crash.
 
 use super::mark::Mark;
+use super::overflow::Overflow;
+use super::repeats::{Repeats, end_of_whole_lines};
+use super::rotation;
+use super::seal::Seal;
 use crate::{CHUNK, GZIP_MAGIC};
 use dsm_formats::Encoder;
-use dsm_runtime::disk::{Access, Disk, DiskFile, RealDisk, folder_of};
+use dsm_runtime::disk::{Disk, DiskFile, RealDisk, folder_of, is_full};
 use dsm_runtime::tuple::Batch;
-use dsm_runtime::{Context, Error, Result, Sink, SinkStart};
+use dsm_runtime::{Context, Error, OutputFile, Result, Sink, SinkStart, Timeline};
 use flate2::Compression;
 use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
 use std::fs::{File, OpenOptions};
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
 
-/// The most bytes that wait in memory for room on the disk.
-const MAX_UNSENT: usize = 8 << 20;
+/// The most bytes that gather in memory while the disk is full.
+const MAX_PENDING: usize = 4 << 20;
+/// How often a sink that can hold no more looks for room.
+const RETRY_AFTER: Duration = Duration::from_millis(250);
 
 pub(crate) struct FileSink {
     path: PathBuf,
@@ -24,8 +33,16 @@ pub(crate) struct FileSink {
     /// A pipe or a device, which has no length.
     is_stream: bool,
     context: Option<Context>,
+    /// None for a pipe or a device.
+    output: Option<Arc<OutputFile>>,
     file: Option<Box<dyn DiskFile>>,
+    seal: Option<Seal>,
+    /// There are some while the journal is replayed.
+    repeats: Option<Repeats>,
+    /// Encoded records.
     pending: Vec<u8>,
+    /// Those that come before `pending`, and after `unsent`.
+    overflow: Overflow,
     /// Bytes that are ready for the file.
     unsent: Vec<u8>,
     /// The gzip member being written.
@@ -48,7 +65,11 @@ impl FileSink {
             is_gzip,
             is_stream: false,
             context: None,
+            output: None,
             file: None,
+            seal: None,
+            repeats: None,
+            overflow: Overflow::default(),
             pending: Vec::new(),
             unsent: Vec::new(),
             member: None,
@@ -63,12 +84,39 @@ impl FileSink {
         Error::io(format!("cannot write {}", self.path.display()), error)
     }
 
+    fn written_path(&self) -> &Path {
+        self.output.as_ref().map_or(&self.path, |output| output.written_path())
+    }
+
+    fn timeline(&self) -> Timeline {
+        self.context.as_ref().map(|context| context.timeline).unwrap_or_default()
+    }
+
+    fn has_state(&self) -> bool {
+        self.context.as_ref().is_some_and(|context| context.state.is_some())
+    }
+
+    fn warn(&self, kind: &'static str, message: impl FnOnce() -> String) {
+        if let Some(context) = &self.context {
+            context.reporter.warn(kind, message);
+        }
+    }
+
+    /// Whether it adds to what an earlier run has written.
+    fn keeps_contents(&self) -> bool {
+        self.appends || self.timeline().is_fleeting
+    }
+
+    fn writes_lines(&self) -> bool {
+        !self.is_gzip && !self.encoder.format().is_binary()
+    }
+
     /// Checks that our records can follow what the file holds, and returns whether it holds anything.
     fn check_contents(&self) -> Result<bool> {
         let refuse = |cause: String| Err(Error::new(format!("cannot append to {}: {cause}", self.path.display())));
         let mut header = Vec::new();
         self.encoder.header(&mut header);
-        let (is_gzip, opening) = match read_opening(&self.path, header.len() + CHUNK) {
+        let (is_gzip, opening) = match read_opening(self.written_path(), header.len() + CHUNK) {
             Ok(Some(found)) => found,
             Ok(None) => return Ok(false),
             Err(error) => return Err(Error::io(format!("cannot append to {}", self.path.display()), &error)),
@@ -92,25 +140,82 @@ impl FileSink {
         }
     }
 
-    /// Hands what is pending to the file. On a full disk it may stay in `unsent`.
+    /// Hands what is pending to the file. On a full disk it may stay behind.
     fn send(&mut self, ends_member: bool) -> Result<()> {
         self.failed.clone().map_or(Ok(()), Err)?;
-        let sent = self.pack(ends_member).and_then(|()| self.write_unsent());
-        let context = self.context.as_ref().filter(|context| context.state.is_some());
-        match (sent, context) {
+        let sent = self.write_in_order(ends_member);
+        let may_wait = !self.is_stream && (self.has_state() || self.timeline().is_fleeting);
+        match (sent, &self.context) {
             (Ok(()), _) => self.mend(),
-            (Err(error), Some(Context { health, reporter, .. }))
-                if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
-                    && !self.is_stream
-                    && self.unsent.len() < MAX_UNSENT =>
-            {
+            (Err(error), Some(Context { health, reporter, .. })) if may_wait && is_full(&error) => {
                 self.degraded = true;
                 if health.degrade(reporter.name(), "its disk is full") {
-                    reporter.warn("held back", || format!("{}; output waits in memory", self.failure(&error)));
+                    reporter.warn("held back", || format!("{}; its output waits for room", self.failure(&error)));
                 }
             }
             (Err(error), _) => return Err(self.give_up(&error)),
         }
+        Ok(())
+    }
+
+    fn write_in_order(&mut self, ends_member: bool) -> io::Result<()> {
+        self.follow_rotation()?;
+        self.write_unsent()?;
+        while let Some(piece) = self.overflow.pop()? {
+            self.pack_apart(piece)?;
+            self.write_unsent()?;
+        }
+        self.pack(ends_member)?;
+        self.write_unsent()
+    }
+
+    /// Keeps memory bounded while the disk is full. A run over files fails, since it can be made again.
+    fn make_room(&mut self) -> Result<()> {
+        while let Some(context) = self.context.as_ref().filter(|_| self.degraded && self.pending.len() >= MAX_PENDING) {
+            if context.timeline.is_fleeting && self.overflow.push(&self.pending, context) {
+                self.pending.clear();
+            } else if context.timeline.is_fleeting && !context.leaving.load(SeqCst) {
+                std::thread::sleep(RETRY_AFTER);
+                self.send(false)?;
+            } else {
+                return Err(self.give_up(&io::Error::other("the disk is full")));
+            }
+        }
+        Ok(())
+    }
+
+    /// Goes over to a new file if the one that is open has been renamed, removed or truncated.
+    fn follow_rotation(&mut self) -> io::Result<()> {
+        let (Some(output), Some(file)) = (&self.output, &self.file) else { return Ok(()) };
+        if !output.has_moved() && file.size()? >= self.length {
+            return Ok(());
+        }
+        if self.is_gzip {
+            if let Some(member) = self.member.take() {
+                self.unsent.extend(member.finish()?);
+            }
+            self.write_unsent()?;
+        }
+        if let (true, Some(file)) = (self.has_state(), &mut self.file) {
+            file.sync()?;
+        }
+        let opening = match self.check_contents().map_err(io::Error::other).and_then(|has| self.open_at(None, has)) {
+            Ok(opening) => opening,
+            Err(error) if is_full(&error) => return Err(error),
+            Err(error) => {
+                self.warn("rotated", || {
+                    format!("{} was rotated, and the old file is still written: {error}", self.path.display())
+                });
+                return Ok(());
+            }
+        };
+        let waiting = std::mem::take(&mut self.unsent);
+        let first = if waiting.is_empty() { &self.pending } else { &waiting };
+        // On a full disk, the header for the last file may still be waiting.
+        if !first.starts_with(&opening) {
+            self.pack_apart(opening)?;
+        }
+        self.unsent.extend(waiting);
         Ok(())
     }
 
@@ -123,7 +228,7 @@ impl FileSink {
     /// As `send`, but nothing may stay behind.
     fn send_all(&mut self) -> Result<()> {
         self.send(true)?;
-        if self.unsent.is_empty() { Ok(()) } else { Err(self.failure(&io::Error::other("the disk is full"))) }
+        if !self.degraded { Ok(()) } else { Err(self.failure(&io::Error::other("the disk is full"))) }
     }
 
     /// What the file holds is no longer known, so no later checkpoint may vouch for it.
@@ -154,7 +259,16 @@ impl FileSink {
         Ok(())
     }
 
+    /// Packs bytes that come before `pending`.
+    fn pack_apart(&mut self, bytes: Vec<u8>) -> io::Result<()> {
+        let later = std::mem::replace(&mut self.pending, bytes);
+        let packed = self.pack(true);
+        self.pending = later;
+        packed
+    }
+
     fn write_unsent(&mut self) -> io::Result<()> {
+        let keeps_lines_whole = self.writes_lines() && !self.is_stream;
         let file = match &mut self.file {
             Some(file) => file,
             // Opening a pipe waits for its reader, so it is left to the sink's own thread.
@@ -163,11 +277,20 @@ impl FileSink {
         if self.unsent.is_empty() {
             return Ok(());
         }
+        self.seal.as_mut().map_or(Ok(()), Seal::remove)?;
         let before = file.size()?;
         let result = file.append(&self.unsent);
-        let stored = if result.is_ok() { self.unsent.len() } else { file.size()?.saturating_sub(before) as usize };
-        self.unsent.drain(..stored.min(self.unsent.len()));
-        self.length += stored as u64;
+        let mut stored = self.unsent.len();
+        if let Err(error) = &result {
+            stored = stored.min(file.size()?.saturating_sub(before) as usize);
+            // Room may be made by removing this file, and the next must not start with half a line.
+            if stored > 0 && keeps_lines_whole && is_full(error) {
+                stored = self.unsent[..stored].iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1);
+                file.truncate(before + stored as u64)?;
+            }
+        }
+        self.unsent.drain(..stored);
+        self.length = before + stored as u64;
         result
     }
 
@@ -175,42 +298,113 @@ impl FileSink {
         self.context.as_ref().map_or(&RealDisk, |context| &*context.disk)
     }
 
-    /// Opens the file, cut to `length` if that is given. Returns whether its last line lacks an end.
-    fn open_at(&mut self, length: Option<u64>) -> io::Result<bool> {
-        let mut file = self.disk().open(&self.path, Access::Append)?;
-        let found = file.size()?;
-        self.length = length.unwrap_or(found);
-        let mut last = [b'\n'];
-        if length.is_none() && found > 0 && !self.is_gzip && !self.encoder.format().is_binary() {
-            file.read_at(found - 1, &mut last)?;
+    /// Opens the file, cut to `length` if that is given. Returns what must come before the first record.
+    fn open_at(&mut self, length: Option<u64>, has_header: bool) -> io::Result<Vec<u8>> {
+        let mut opening = Vec::new();
+        if let Some(output) = &self.output {
+            let mut file = output.open()?;
+            let found = file.size()?;
+            self.length = length.unwrap_or(found);
+            let mut last = [b'\n'];
+            if length.is_none() && found > 0 && self.writes_lines() {
+                file.read_at(found - 1, &mut last)?;
+            }
+            if found > self.length {
+                file.truncate(self.length)?;
+            }
+            opening.extend((last != [b'\n']).then_some(b'\n'));
+            self.file = Some(file);
+            self.synced = None;
         }
-        if found > self.length {
-            file.truncate(self.length)?;
+        if !has_header {
+            self.encoder.header(&mut opening);
         }
-        self.file = Some(file);
-        Ok(last != [b'\n'])
+        Ok(opening)
     }
 
-    /// The length to go back to, unless the file is no longer the one that was written.
-    fn saved_length(&self, position: &[u8]) -> Result<Option<u64>> {
-        let mark = postcard::from_bytes::<Option<Mark>>(position)?.filter(|mark| mark.is_in(&self.path));
-        if let (None, Some(context)) = (mark, &self.context) {
+    /// Starts writing after the first `length` bytes, or after all.
+    fn start_at(&mut self, length: Option<u64>, has_header: bool) -> Result<()> {
+        self.pending = self.open_at(length, has_header).map_err(|error| self.failure(&error))?;
+        Ok(())
+    }
+
+    fn start_at_end(&mut self) -> Result<()> {
+        self.start_at(None, self.check_contents()?)
+    }
+
+    /// Starts a new run after what earlier ones have written. Unless the user asked to append to this very file, one that
+    /// cannot be continued is set aside, so that a live network starts again after an edit or a crash.
+    fn start_appending(&mut self) -> Result<()> {
+        if self.holds_no_record() {
+            return self.start_at(Some(0), false);
+        }
+        match self.check_contents() {
+            Ok(has_header) => self.start_at(None, has_header),
+            Err(cause) if self.appends => Err(cause),
+            Err(cause) => {
+                let aside = rotation::set_aside(&self.path, self.disk()).map_err(|_| cause.clone())?;
+                self.warn("set aside", || format!("{cause}; it is kept as {}", aside.display()));
+                self.start_at(None, false)
+            }
+        }
+    }
+
+    /// Whether the file has at most the header, which a crash may have cut short and a power cut filled up with zeros.
+    fn holds_no_record(&self) -> bool {
+        let mut header = Vec::new();
+        self.encoder.header(&mut header);
+        if self.is_gzip {
+            let mut member = GzEncoder::new(Vec::new(), Compression::default());
+            header = member.write_all(&header).and_then(|()| member.finish()).unwrap_or_default();
+        }
+        let is_short = self.path.metadata().is_ok_and(|found| found.len() <= header.len() as u64);
+        is_short
+            && std::fs::read(&self.path).is_ok_and(|bytes| {
+                let end = bytes.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1);
+                header.starts_with(&bytes[..end])
+            })
+    }
+
+    /// Goes on from a checkpoint. What the file holds beyond it may be ours, or someone else's.
+    fn recover(&mut self, output: &OutputFile, mark: Option<Mark>) -> Result<()> {
+        let Some(mark) = mark else { return self.start_at_end() };
+        output.resume_draft(|draft| mark.is_in(draft));
+        let path = output.written_path();
+        let is_in_place = mark.is_in(path);
+        if !is_in_place {
             let name = self.path.display();
-            context.reporter.warn("replaced", || {
+            self.warn("replaced", || {
                 format!("{name} was removed or replaced since the state was saved; what it held is not written again")
             });
         }
-        Ok(mark.map(|mark| mark.length))
+        let was_closed = self.seal.as_ref().is_some_and(|seal| seal.is_at(mark));
+        let is_replayed = self.writes_lines() && self.timeline().is_live && !self.timeline().is_read_again;
+        match (is_in_place, was_closed, is_replayed) {
+            (true, true, _) => {
+                self.start_at(None, self.written_path().metadata().is_ok_and(|found| found.len() > 0))?
+            }
+            (true, false, true) if path.exists() => {
+                let end = end_of_whole_lines(path, mark.length).map_err(|error| self.failure(&error))?;
+                self.start_at(Some(end), true)?;
+            }
+            (true, false, _) => self.start_at(Some(mark.length), true)?,
+            (false, ..) => self.start_at_end()?,
+        }
+        if is_replayed && !was_closed {
+            self.repeats = Some(Repeats::after(mark, path, self.length).map_err(|error| self.failure(&error))?);
+        }
+        Ok(())
     }
 
     fn sync(&mut self) -> io::Result<Option<Mark>> {
         let Some(file) = self.file.as_mut().filter(|_| !self.is_stream) else { return Ok(None) };
         let mark = Mark::of(&**file)?;
+        self.length = mark.length;
         if self.synced != Some(mark) {
             file.sync()?;
             if self.synced.replace(mark).is_none() {
                 // A new file's name lives in its folder. Not every file system can sync one.
-                match self.disk().sync_folder(folder_of(&self.path)) {
+                match self.disk().sync_folder(folder_of(self.written_path())) {
                     Err(error)
                         if matches!(
                             error.kind(),
@@ -252,33 +446,47 @@ impl Sink for FileSink {
             Err(_) => Err(io::Error::other(format!("there is no folder {}", folder_of(&self.path).display()))),
         };
         tried.map_err(|error| self.failure(&error))?;
+        self.output = Some(OutputFile::claim(context, &self.path).map_err(|error| self.failure(&error))?);
         // After a crash the file may end in half a gzip member, which `start` cuts off.
         let may_recover = context.state.as_ref().is_some_and(|state| state.newest() > 0);
-        if self.appends && !may_recover { self.check_contents().map(drop) } else { Ok(()) }
+        if self.appends && !may_recover && !self.holds_no_record() { self.check_contents().map(drop) } else { Ok(()) }
     }
 
     fn start(&mut self, start: SinkStart<'_>) -> Result<()> {
-        let (length, has_header) = match start {
-            _ if self.is_stream => (None, start != SinkStart::Fresh),
-            SinkStart::Recover(position) => match self.saved_length(position)? {
-                Some(length) => (Some(length), true),
-                None => (None, self.check_contents()?),
-            },
-            SinkStart::Fresh if !self.appends => (Some(0), false),
-            SinkStart::Fresh | SinkStart::Continue => (None, self.check_contents()?),
-        };
-        if !self.is_stream && self.open_at(length).map_err(|error| self.failure(&error))? {
-            self.pending.push(b'\n');
+        let Some(output) = self.output.clone() else { return self.start_at(None, start != SinkStart::Fresh) };
+        self.seal = self.context.as_ref().and_then(|context| Seal::of(&self.path, context));
+        match start {
+            SinkStart::Recover(position) => self.recover(&output, postcard::from_bytes(position)?),
+            SinkStart::Continue => {
+                output.resume_draft(|_| !self.keeps_contents());
+                self.start_at_end()
+            }
+            SinkStart::Fresh if self.keeps_contents() => self.start_appending(),
+            SinkStart::Fresh => {
+                if !output.begin_draft().map_err(|error| self.failure(&error))? {
+                    let name = self.path.display();
+                    self.warn("in place", || format!("no file can be made beside {name}, so it is emptied now"));
+                }
+                self.start_at(Some(0), false)
+            }
         }
-        if !has_header {
-            self.encoder.header(&mut self.pending);
-        }
-        Ok(())
     }
 
     fn write(&mut self, batch: &Batch) -> Result<()> {
+        let start = self.pending.len();
         self.encoder.encode_batch(batch, &mut self.pending);
-        if self.pending.len() >= CHUNK { self.send(false) } else { Ok(()) }
+        if let Some(repeats) = &mut self.repeats {
+            let lines = self.pending.split_off(start);
+            repeats.add_new(&lines, &mut self.pending).map_err(|error| self.give_up(&error))?;
+        }
+        if self.pending.len() >= CHUNK {
+            self.send(false)?;
+        }
+        self.make_room()
+    }
+
+    fn is_behind(&self) -> bool {
+        self.degraded
     }
 
     fn flush(&mut self) -> Result<()> {
@@ -287,13 +495,20 @@ impl Sink for FileSink {
 
     /// A gzip member ends here, so that the file can be cut at this position.
     fn prepare(&mut self) -> Result<Vec<u8>> {
+        // The first checkpoint of a run comes after the replay.
+        self.repeats = None;
         self.send_all()?;
         let mark = self.sync().map_err(|error| self.give_up(&error))?;
         Ok(postcard::to_stdvec(&mark)?)
     }
 
     fn close(&mut self) -> Result<()> {
-        self.send_all()
+        self.send_all()?;
+        if let (Some(seal), Some(mark)) = (&mut self.seal, self.synced.filter(|mark| mark.length == self.length)) {
+            // Without it, the next run only takes this one for a crash.
+            let _ = seal.set(mark);
+        }
+        Ok(())
     }
 }
 

@@ -105,6 +105,12 @@ impl Source for HttpSource {
         self.answers.drain(..).for_each(|(reply, counts)| drop(reply.send(counts)));
     }
 
+    /// A request whose answer is dropped gets 503.
+    fn refuse(&mut self) -> bool {
+        self.answers.clear();
+        true
+    }
+
     fn is_fleeting(&self) -> bool {
         true
     }

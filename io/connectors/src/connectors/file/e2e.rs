@@ -1,0 +1,238 @@
+//! What becomes of output files, and of followed ones, when runs fail, crash or meet other programs.
+
+use crate::journal::{Gateway, checkpoint, has_logged, is_degraded};
+use crate::support::{Folder, eventually};
+use dsm_harness::{Fault, Live};
+use dsm_runtime::OperatorSpec;
+use serde_json::{Value, json};
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::time::{Duration, SystemTime};
+
+fn copying(input: &str, output: &str) -> String {
+    format!(r#"stream s {{ int n; }} s rows = in({input}); out("{output}", payload: n, rows);"#)
+}
+
+fn names(folder: &Folder) -> Vec<String> {
+    let entries = folder.path("").read_dir().unwrap();
+    let mut names: Vec<String> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+    names.sort();
+    names
+}
+
+#[test]
+fn a_run_over_files_replaces_its_output_only_when_it_succeeds() {
+    let network = copying(r#""in.csv""#, "link.txt");
+    let folder = Folder::with(&[("n.mdsl", &network), ("in.csv", "n\n1\nx\n"), ("old.txt", "precious\n")]);
+    symlink("old.txt", folder.path("link.txt")).unwrap();
+    fs::set_permissions(folder.path("old.txt"), Permissions::from_mode(0o640)).unwrap();
+    let before = names(&folder);
+    folder.dsm("run n.mdsl --strict").says(1, &["link.txt is left as it was"]);
+    assert_eq!((folder.read("old.txt").as_str(), &names(&folder)), ("precious\n", &before));
+
+    folder.write("in.csv", "n\n1\n2\n");
+    folder.dsm("run n.mdsl").ok();
+    assert_eq!((folder.read("old.txt").as_str(), &names(&folder)), ("1\n2\n", &before));
+    assert_eq!(folder.path("old.txt").metadata().unwrap().permissions().mode() & 0o777, 0o640);
+
+    fs::hard_link(folder.path("old.txt"), folder.path("twin.txt")).unwrap();
+    folder.write("in.csv", "n\n3\n");
+    folder.dsm("run n.mdsl").ok();
+    assert_eq!(folder.read("twin.txt"), "3\n");
+
+    folder.write("in.csv", "n\n4\n5\n");
+    folder.dsm_until("run n.mdsl --watch", "old.txt", 2).says(0, &[]);
+    assert_eq!(folder.read("old.txt"), "4\n5\n");
+}
+
+#[test]
+fn a_failed_run_with_state_goes_on_with_its_draft_and_keeps_lines_that_were_added_later() {
+    let network = copying(r#""in.csv""#, "out.txt");
+    let folder = Folder::with(&[("n.mdsl", &network), ("in.csv", "n\n1\nx\n2\n"), ("out.txt", "precious\n")]);
+    folder.dsm("run n.mdsl --state st --strict").says(1, &[]);
+    assert_eq!(folder.read("out.txt"), "precious\n");
+    folder.dsm("run n.mdsl --state st").says(0, &[]);
+    folder.append("out.txt", "theirs\n");
+    folder.dsm("run n.mdsl --state st").says(0, &[]);
+    assert_eq!(folder.read("out.txt"), "1\n2\ntheirs\n");
+}
+
+#[test]
+fn a_pipe_is_appended_and_a_second_writer_is_refused() {
+    let network = copying(r#""-", format: csv"#, "out.txt");
+    let folder = Folder::with(&[("n.mdsl", &network), ("in.csv", "n\n1\n"), ("out.txt", "0\n")]);
+    let run = || folder.command("run n.mdsl").stdin(File::open(folder.path("in.csv")).unwrap()).output().unwrap();
+    assert!(run().status.success());
+    let other = File::open(folder.path("out.txt")).unwrap();
+    other.lock().unwrap();
+    crate::support::Ran::from(run()).says(1, &["in use by another dsm"]);
+    assert_eq!(folder.read("out.txt"), "0\n1\n");
+}
+
+#[test]
+fn a_live_log_that_cannot_be_continued_is_set_aside() {
+    let gateway = Gateway::new();
+    gateway.folder.write("o.csv", "other,columns\n1,2\n");
+    let mut live = gateway.start(&logging(&gateway), 0).unwrap();
+    log(&gateway, &mut live, "a");
+    assert_eq!([values(&gateway, "o.old-1.csv"), values(&gateway, "o.csv")], [["columns", "2"], ["v", "a"]]);
+    assert!(has_logged(&live, &["its columns are", "o.old-1.csv"]));
+}
+
+#[test]
+fn an_output_cannot_lie_in_a_state_folder_or_an_archive() {
+    let folder = Folder::with(&[("in.csv", "n\n1\n"), ("kept/writer.lock", "")]);
+    for (output, options, place) in [("st/o.txt", "--state st", "a state folder"), ("kept/o.txt", "", "an archive")] {
+        folder.write("n.mdsl", &copying(r#""in.csv""#, output));
+        folder.dsm(&format!("run n.mdsl {options}")).says(1, &[place]);
+        assert!(!folder.path(output).exists());
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn rejects_that_cannot_be_written_end_no_run() {
+    let folder = Folder::with(&[("n.mdsl", &copying(r#""in.csv""#, "out.txt")), ("in.csv", "n\n1\nx\n2\n")]);
+    folder.dsm("run n.mdsl --rejects /dev/full").says(0, &["cannot write the rejects", "1 of the rejects"]);
+    assert_eq!(folder.read("out.txt"), "1\n2\n");
+}
+
+/// A live source, and a CSV file of its values.
+fn logging(gateway: &Gateway) -> [OperatorSpec; 2] {
+    let file = OperatorSpec::new("out", "o").param("location", gateway.folder.path("o.csv").to_str().unwrap());
+    [OperatorSpec::new("push", "a").declare(&["string v"]), file.input("a")]
+}
+
+/// The last cell of each line.
+fn values(gateway: &Gateway, name: &str) -> Vec<String> {
+    gateway.folder.read(name).lines().map(|line| line.rsplit(',').next().unwrap().into()).collect()
+}
+
+fn log(gateway: &Gateway, live: &mut Live, v: &str) {
+    live.push("a", &[json!({ "v": v })]);
+    eventually("the line", || values(gateway, "o.csv").last().is_some_and(|last| last == v));
+}
+
+#[test]
+fn a_crash_keeps_the_lines_of_others_and_doubles_none_of_ours() {
+    let gateway = Gateway::new();
+    let mut live = gateway.start(&logging(&gateway), 0).unwrap();
+    log(&gateway, &mut live, "a");
+    gateway.folder.append("o.csv", "during\n");
+    log(&gateway, &mut live, "b");
+    gateway.kill(live);
+    gateway.folder.append("o.csv", "after\nhalf a li");
+    let mut live = gateway.start(&logging(&gateway), 0).unwrap();
+    log(&gateway, &mut live, "a");
+    assert_eq!(values(&gateway, "o.csv"), ["v", "a", "during", "b", "after", "a"]);
+}
+
+#[test]
+fn a_rotated_output_is_reopened_and_a_crash_then_doubles_nothing() {
+    let gateway = Gateway::new();
+    let mut live = gateway.start(&logging(&gateway), 0).unwrap();
+    log(&gateway, &mut live, "a");
+    fs::rename(gateway.folder.path("o.csv"), gateway.folder.path("o.csv.1")).unwrap();
+    gateway.folder.write("o.csv", "");
+    log(&gateway, &mut live, "b");
+    gateway.kill(live);
+    let mut live = gateway.start(&logging(&gateway), 0).unwrap();
+    log(&gateway, &mut live, "c");
+    assert_eq!([values(&gateway, "o.csv.1"), values(&gateway, "o.csv")], [&["v", "a"][..], &["v", "b", "c"]]);
+    gateway.folder.write("o.csv", "");
+    log(&gateway, &mut live, "d");
+    assert_eq!(values(&gateway, "o.csv"), ["v", "d"]);
+}
+
+#[test]
+fn an_output_outlasts_a_full_disk_and_cannot_be_removed_while_it_owes_lines() {
+    let gateway = Gateway { interactive: true, ..Gateway::new() };
+    let network = logging(&gateway);
+    let mut live = gateway.start(&network, 0).unwrap();
+    log(&gateway, &mut live, "first");
+    gateway.disk.fail_at(gateway.disk.steps(), Fault::Full);
+    let rows: Vec<String> = (0..12).map(|n| n.to_string() + &"x".repeat(900_000)).collect();
+    rows.iter().for_each(|v| live.push("a", &[json!({ "v": v })]));
+    eventually("the full disk", || live.manager.handle().health().degraded().contains_key("o"));
+    assert!(live.apply(&network[..1]).unwrap_err().to_string().contains("until it has written its output"));
+    gateway.disk.mend();
+    eventually("the rows", || values(&gateway, "o.csv").len() == 14);
+    assert!(values(&gateway, "o.csv")[2..] == rows);
+    live.apply(&network[..1]).unwrap();
+    eventually("health", || {
+        checkpoint(&mut live);
+        !is_degraded(&live, "")
+    });
+}
+
+#[test]
+fn a_journal_that_is_missing_or_empty_is_a_warning() {
+    for words in ["are missing from", "is empty"] {
+        let gateway = Gateway::new();
+        let mut live = gateway.start(&logging(&gateway), 0).unwrap();
+        log(&gateway, &mut live, "a");
+        gateway.kill(live);
+        for file in gateway.files("journal") {
+            if words == "is empty" { fs::write(file, "") } else { fs::remove_file(file) }.unwrap();
+        }
+        assert!(has_logged(&gateway.start(&logging(&gateway), 0).unwrap(), &["warning", words]));
+    }
+}
+
+#[test]
+fn a_followed_file_that_was_rotated_twice_before_a_crash_is_read_whole() {
+    for is_copied in [false, true] {
+        let gateway = Gateway::new();
+        let folder = &gateway.folder;
+        let input = OperatorSpec::new("in", "s").param("location", folder.path("log").to_str().unwrap());
+        let network = [
+            input.param("follow", true).param("format", "csv").declare(&["time ts", "int n"]),
+            OperatorSpec::new("collect", "all").input("s"),
+        ];
+        folder.write("log", "ts,n\n1,1\n");
+        let mut live = gateway.start(&network, 0).unwrap();
+        if is_copied {
+            eventually("the first row", || live.rows("all").len() == 1);
+            checkpoint(&mut live);
+        }
+        gateway.kill(live);
+        folder.append("log", "2,2\n");
+        if is_copied {
+            fs::copy(folder.path("log"), folder.path("log.2")).unwrap();
+        } else {
+            fs::rename(folder.path("log"), folder.path("log.2")).unwrap();
+        }
+        File::open(folder.path("log.2")).unwrap().set_modified(SystemTime::now() - Duration::from_secs(60)).unwrap();
+        folder.write("log.1", "ts,n\n3,3\n");
+        folder.write("log", "ts,n\n4,4\n");
+        let live = gateway.start(&network, 0).unwrap();
+        let numbers = || live.rows("all").iter().map(|row| row["n"].clone()).collect::<Vec<Value>>();
+        eventually("the last row", || numbers().last() == Some(&json!(4)));
+        assert!(numbers() == [1, 2, 3, 4] || (is_copied && numbers() == [2, 3, 4]), "{:?}", numbers());
+    }
+}
+
+#[test]
+fn a_post_that_cannot_be_journalled_gets_503_and_has_no_effect() {
+    use std::io::{Read, Write};
+    let gateway = Gateway::new();
+    let port = crate::support::free_port();
+    let input = OperatorSpec::new("in", "s").param("location", format!("http://127.0.0.1:{port}/in"));
+    let network = [input.declare(&["int n"]), OperatorSpec::new("collect", "all").input("s")];
+    let mut live = gateway.start(&network, 0).unwrap();
+    let post = |n: u8| {
+        let mut stream = std::net::TcpStream::connect(("127.0.0.1", port)).unwrap();
+        write!(stream, "POST /in HTTP/1.1\r\nHost: x\r\nContent-Length: 7\r\n\r\n{{\"n\":{n}}}").unwrap();
+        let mut status = [0; 12];
+        stream.read_exact(&mut status).unwrap();
+        String::from_utf8_lossy(&status[9..]).into_owned()
+    };
+    assert_eq!(post(1), "204");
+    gateway.disk.fail_at(gateway.disk.steps(), Fault::Full);
+    assert_eq!(post(2), "503");
+    gateway.disk.mend();
+    live.advance(2000);
+    assert_eq!(post(3), "204");
+    eventually("the last post", || live.rows("all").last().is_some_and(|row| row["n"] == 3));
+    assert_eq!(live.rows("all").len(), 2);
+}
