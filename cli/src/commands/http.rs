@@ -11,7 +11,7 @@ pub struct Arguments {
     /// Serve a dashboard, /metrics and /healthz at HOST:PORT, or at a PORT on loopback
     #[arg(long, value_name = "ADDR")]
     http: Option<String>,
-    /// Demand the bearer token in this file. Any address but loopback needs one
+    /// Demand the bearer token in this file, in place of a random one. Any address but loopback needs one
     #[arg(long, value_name = "FILE", requires = "http")]
     http_token_file: Option<PathBuf>,
     /// A name under which browsers reach the dashboard, besides localhost and addresses
@@ -45,7 +45,7 @@ impl Dashboard {
 
     pub fn show(&self, host: Arc<Host>) {
         self.0.show(host);
-        crate::terminal::say(&format!("the dashboard is at http://{}/", self.0.address()));
+        crate::terminal::say(&format!("the dashboard is at {}", self.0.url()));
     }
 }
 

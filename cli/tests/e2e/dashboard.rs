@@ -11,6 +11,8 @@ const TOKEN: &str = "0123456789abcdef";
 struct Served {
     network: Controlled,
     port: u16,
+    /// The header with the token that the run has printed, if it has.
+    authorization: String,
 }
 
 impl Served {
@@ -23,7 +25,9 @@ impl Served {
             assert!(run.0.try_wait().unwrap().is_none(), "{}", folder.read("log"));
             folder.read("log").contains(&format!("the dashboard is at http://127.0.0.1:{port}/"))
         });
-        Self { network: Controlled { run, folder }, port }
+        let token = folder.read("log").lines().find_map(|line| Some(line.split_once("#token=")?.1.to_string()));
+        let authorization = token.map(|token| format!("Authorization: Bearer {token}\r\n")).unwrap_or_default();
+        Self { network: Controlled { run, folder }, port, authorization }
     }
 
     /// The status, and the whole response.
@@ -42,7 +46,7 @@ impl Served {
     }
 
     fn json(&self, path: &str) -> Json {
-        let (status, body) = self.get(path, "");
+        let (status, body) = self.get(path, &self.authorization);
         assert_eq!(status, 200, "{body}");
         serde_json::from_str(&body).unwrap()
     }
@@ -97,8 +101,8 @@ fn the_latest_tuples_begin_with_those_from_before_the_first_look() {
     served.network.copies(9_007_199_254_740_993);
     let newest: Json = [json!("9007199254740993")].into_iter().chain((101..300).rev().map(Json::from)).collect();
     assert_eq!((served.latest("kept"), served.latest(&sink)), (newest.clone(), newest));
-    assert_eq!(served.get("/api/operator?name=nobody", "").0, 404);
-    assert_eq!(served.get("/api/operator?name=kept&output=x", "").0, 400);
+    assert_eq!(served.get("/api/operator?name=nobody", &served.authorization).0, 404);
+    assert_eq!(served.get("/api/operator?name=kept&output=x", &served.authorization).0, 400);
 }
 
 #[test]
@@ -172,6 +176,35 @@ fn a_token_guards_all_data() {
         assert_eq!(served.get(path, "Authorization: Bearer 0123456789abcdeX\r\n").0, 401);
         assert_eq!(served.get(path, &format!("Authorization: Bearer {TOKEN}\r\n")).0, 200);
     }
+}
+
+#[test]
+fn each_run_has_a_token_of_its_own_which_health_and_metrics_do_not_need() {
+    let [served, other] = [(); 2].map(|()| Served::start(COPY, ""));
+    for path in ["/api/network", "/api/stats", "/api/operator?name=kept"] {
+        assert_eq!(served.get(path, "").0, 401);
+        assert_eq!(served.get(path, &other.authorization).0, 401);
+        assert_eq!(served.get(path, &served.authorization).0, 200);
+    }
+    assert_eq!(["/healthz", "/metrics"].map(|path| served.get(path, "").0), [200, 200]);
+}
+
+#[test]
+fn health_and_metrics_show_a_peer_that_is_down_and_a_loss() {
+    let port = free_port();
+    let more =
+        format!(r#"out("tcp://127.0.0.1:{port}", kept); out("http://127.0.0.1:{}", expire: 50ms, kept);"#, free_port());
+    let served = Served::start(&format!("{COPY} {more}"), "");
+    let health = || served.get("/healthz", "").1;
+    eventually("the outage", || health().contains("it is down"));
+    assert!(served.get("/metrics", "").1.contains("\ndsm_degraded{part=\"the peer of "));
+    let _peer = std::net::TcpListener::bind(("127.0.0.1", port)).unwrap();
+    eventually("health", || health() == "ok\n");
+    served.network.copies(1);
+    eventually("the loss", || health().contains("has lost messages in the last 5 min: 1 in all"));
+    assert!(
+        served.get("/metrics", "").1.lines().any(|line| line.starts_with("dsm_lost_total{") && line.ends_with(" 1"))
+    );
 }
 
 #[test]

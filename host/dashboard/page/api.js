@@ -52,7 +52,7 @@ export class Refusal extends Error {
   }
 }
 
-/** The token stays in this tab, and is never part of a URL. @param {string} token */
+/** The token stays in this tab, and is never part of a URL that is requested. @param {string} token */
 export const useToken = (token) => sessionStorage.setItem("token", token);
 export const hasToken = () => sessionStorage.getItem("token") !== null;
 

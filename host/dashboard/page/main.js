@@ -24,6 +24,16 @@ function chosen() {
   return network?.nodes.find((operator) => operator.name === name);
 }
 
+/** The address that dsm prints holds the token. It is taken out, so that the address can be shared. */
+function takeToken() {
+  const parameters = new URLSearchParams(location.hash.slice(1));
+  const token = parameters.get("token");
+  if (token === null) return;
+  api.useToken(token);
+  parameters.delete("token");
+  history.replaceState(null, "", `#${parameters}`);
+}
+
 /** @param {string | null} name */
 function choose(name) {
   location.hash = name === null ? "" : new URLSearchParams({ operator: name }).toString();
@@ -123,6 +133,7 @@ async function refresh() {
 }
 
 window.addEventListener("hashchange", () => {
+  takeToken();
   showChoice();
   refresh();
 });
@@ -145,4 +156,5 @@ byId("login").addEventListener("submit", (event) => {
   api.useToken(/** @type {HTMLInputElement} */ (byId("token")).value.trim());
   refresh();
 });
+takeToken();
 refresh();

@@ -2,11 +2,9 @@
 
 use crate::{Worker, tcp};
 use dsm_model::{Error, Result};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
-use hyper::body::{Body, Bytes};
-use hyper::header::{AUTHORIZATION, HOST};
+use hyper::Response;
+use hyper::header::{AUTHORIZATION, HOST, ORIGIN};
 use hyper::http::uri::Authority;
-use hyper::{Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use std::convert::Infallible;
 use std::net::{IpAddr, SocketAddr, TcpListener};
@@ -14,10 +12,10 @@ use std::time::Duration;
 use subtle::ConstantTimeEq;
 use tokio::net::TcpStream;
 
+pub use crate::body::body;
+
 /// How long a client has for a request's head, and again for its body.
-const PATIENCE: Duration = Duration::from_secs(10);
-/// The most bytes in the body of a request.
-const MAX_BODY: usize = 1 << 20;
+pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
 /// The answer to one peer too many.
 pub const CROWDED: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
 
@@ -35,6 +33,8 @@ pub async fn converse<F: Future<Output = Response<String>>>(
     });
     let mut builder = hyper::server::conn::http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(max_head);
+    // A small device may send its request and close at once.
+    builder.half_close(true);
     // What goes wrong with a connection concerns only its client, which has had no acknowledgement.
     let _ = builder.serve_connection(TokioIo::new(stream), service).await;
 }
@@ -56,23 +56,9 @@ impl Listener {
         let address = socket.set_nonblocking(true).and_then(|()| socket.local_addr()).map_err(failed)?;
         let worker = Worker::start(|| {
             let socket = tokio::net::TcpListener::from_std(socket).map_err(failed)?;
-            Ok(tcp::accept(socket, warn, CROWDED, move |stream, _| serve(stream)))
+            Ok(tcp::accept(socket, warn, CROWDED, move |stream, _, _| serve(stream)))
         })?;
         Ok(Self { address, _worker: worker })
-    }
-}
-
-/// The body of a request, up to 1 MiB.
-pub async fn body(request: Request) -> Result<Bytes, (StatusCode, &'static str)> {
-    const TOO_LARGE: (StatusCode, &str) = (StatusCode::PAYLOAD_TOO_LARGE, "the body is over the limit of 1 MiB");
-    if request.body().size_hint().lower() > MAX_BODY as u64 {
-        return Err(TOO_LARGE);
-    }
-    match tokio::time::timeout(PATIENCE, Limited::new(request.into_body(), MAX_BODY).collect()).await {
-        Ok(Ok(body)) => Ok(body.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(TOO_LARGE),
-        Ok(Err(_)) => Err((StatusCode::BAD_REQUEST, "the body is cut short or garbled")),
-        Err(_) => Err((StatusCode::REQUEST_TIMEOUT, "the body took more than 10 s")),
     }
 }
 
@@ -87,10 +73,24 @@ pub fn is_for_us(request: &Request, names: &[String]) -> bool {
     })
 }
 
-/// Whether a request carries this bearer token.
+/// Whether a browser sends this request for a page of another site. Other clients send neither of these headers.
+pub fn is_cross_site(request: &Request) -> bool {
+    let header = |name: &str| request.headers().get(name).map(|value| value.to_str().unwrap_or("?"));
+    if let Some(site) = header("sec-fetch-site") {
+        return !["same-origin", "none"].contains(&site);
+    }
+    header(ORIGIN.as_str()).is_some_and(|origin| {
+        origin.split_once("://").map(|(_, host)| host) != header(HOST.as_str()) || !is_for_us(request, &[])
+    })
+}
+
+/// Whether a request carries this token, after `Bearer`, or after `Token` as InfluxDB's clients write it.
 pub fn bears(request: &Request, token: &str) -> bool {
-    let given = request.headers().get(AUTHORIZATION).and_then(|value| value.as_bytes().split_at_checked(7));
-    given.is_some_and(|(scheme, given)| scheme.eq_ignore_ascii_case(b"bearer ") && given.ct_eq(token.as_bytes()).into())
+    let value = request.headers().get(AUTHORIZATION).and_then(|value| std::str::from_utf8(value.as_bytes()).ok());
+    value.and_then(|value| value.split_once(' ')).is_some_and(|(scheme, given)| {
+        ["bearer", "token"].iter().any(|known| scheme.eq_ignore_ascii_case(known))
+            && given.as_bytes().ct_eq(token.as_bytes()).into()
+    })
 }
 
 /// A client that follows no redirect and uses no proxy. If it is `secure`, it trusts `ca`, or else the system's authorities.

@@ -1,10 +1,12 @@
 //! The plumbing that dsm's network clients and servers share. It knows no tuples and no operators.
 
 mod backoff;
+mod body;
 pub mod http;
 pub mod tcp;
 #[cfg(feature = "tls")]
 pub mod tls;
+pub mod udp;
 mod worker;
 
 pub use backoff::Backoff;

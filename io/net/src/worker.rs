@@ -14,9 +14,16 @@ pub struct Worker(Option<(oneshot::Sender<()>, JoinHandle<()>)>);
 impl Worker {
     /// `make` runs on the calling thread, where it can bind a socket and fail.
     pub fn start<F: Future<Output = ()> + Send + 'static>(make: impl FnOnce() -> Result<F>) -> Result<Self> {
+        Self::start_with(|| Ok((make()?, ()))).map(|(worker, ())| worker)
+    }
+
+    /// As [`start`](Self::start), where `make` also gives something for the caller to keep, such as the socket.
+    pub fn start_with<F: Future<Output = ()> + Send + 'static, T>(
+        make: impl FnOnce() -> Result<(F, T)>,
+    ) -> Result<(Self, T)> {
         let failed = |error| Error::io("cannot start a thread", &error);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(failed)?;
-        let task = {
+        let (task, kept) = {
             let _inside = runtime.enter();
             make()?
         };
@@ -30,7 +37,8 @@ impl Worker {
             // A name lookup cannot be called back, and must not hold up a change.
             runtime.shutdown_background();
         };
-        Ok(Self(Some((stop, std::thread::Builder::new().name("dsm-socket".into()).spawn(run).map_err(failed)?))))
+        let thread = std::thread::Builder::new().name("dsm-socket".into()).spawn(run).map_err(failed)?;
+        Ok((Self(Some((stop, thread))), kept))
     }
 }
 

@@ -39,7 +39,7 @@ pub use dsm_storage::{disk, state};
 pub use durability::ledger::{Ledger, Position};
 pub use durability::output_file::OutputFile;
 pub use durability::recovery::Resumed;
-pub use health::Health;
+pub use health::{Health, Loss};
 pub use manager::options::{Options, Threads, Tuning};
 pub use manager::shared::Handle;
 pub use manager::{Manager, OperatorInfo, Status};

@@ -69,13 +69,18 @@ impl Report {
         redact(text, &self.secrets.lock())
     }
 
+    /// As [`redact`](Self::redact), for a message rather than data: the queries of URLs are hidden too.
+    pub fn redact_message(&self, text: &str) -> String {
+        without_queries(&self.redact(text))
+    }
+
     /// Shows a line. Control characters from the data are escaped, so that they cannot drive a terminal or forge a line.
     pub fn log(&self, line: &str) {
         (self.log)(&self.presentable(line));
     }
 
     fn presentable(&self, line: &str) -> String {
-        let line = self.redact(line);
+        let line = self.redact_message(line);
         let mut shown = String::with_capacity(line.len());
         for c in line.chars() {
             if c.is_control() { shown.extend(c.escape_default()) } else { shown.push(c) }
@@ -95,7 +100,7 @@ impl Report {
 
     fn keep(&self, origin: &Origin, reason: &str) {
         let warning = self.rejects.lock().as_mut().and_then(|file| {
-            let record = serde_json::json!({ "source": self.redact(&origin.source), "line": origin.line, "reason": self.redact(reason), "raw": origin.raw });
+            let record = serde_json::json!({ "source": self.redact_message(&origin.source), "line": origin.line, "reason": self.redact_message(reason), "raw": self.redact(&origin.raw) });
             file.add(&record.to_string())
         });
         warning.iter().for_each(|line| self.log(line));
@@ -110,6 +115,21 @@ pub(crate) fn pieces(secret: &str) -> impl Iterator<Item = &str> {
         [authority, host].into_iter().chain(path.split(['{', '}']).step_by(2))
     });
     std::iter::once(secret).chain(parts.into_iter().flatten())
+}
+
+/// Hides the query of each URL, since it often holds a key. The start of the URL may already have become `env("NAME")`.
+fn without_queries(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for word in text.split_inclusive(char::is_whitespace) {
+        let is_url = |before: &str| before.contains("://") || before.contains("env(\"");
+        let Some((before, after)) = word.split_once('?').filter(|(before, _)| is_url(before)) else {
+            shown += word;
+            continue;
+        };
+        let query = after.trim_end().trim_end_matches([':', ';', ',', '`']);
+        shown.extend([before, "?", if query.is_empty() { "" } else { "•••" }, &after[query.len()..]]);
+    }
+    shown
 }
 
 /// Replaces each value that came from `env()` with that call.
@@ -191,6 +211,14 @@ impl Reporter {
         &self.0.name
     }
 
+    /// The name and the value of each variable that the network has read with `env()`, for whoever must keep them off the disk.
+    pub fn secrets(&self) -> Vec<(String, String)> {
+        let secrets = self.0.report.secrets.lock();
+        let is_whole = |value: &String, name: &String| std::env::var(name).is_ok_and(|whole| whole == *value);
+        let whole = secrets.iter().filter(|(value, name)| value.len() >= SHORTEST_SECRET && is_whole(value, name));
+        whole.map(|(value, name)| (name.clone(), value.clone())).collect()
+    }
+
     /// Reports a record that was set aside or that lost a value, and keeps it for `--rejects`. It fails under `--strict`.
     pub fn reject(&self, origin: &Origin, reason: &str) -> Result<()> {
         let report = &self.0.report;
@@ -204,7 +232,7 @@ impl Reporter {
         }
         report.keep(origin, reason);
         if report.strict {
-            return Err(Error::new(shorten(&report.redact(&message()))));
+            return Err(Error::new(shorten(&report.redact_message(&message()))));
         }
         report.total.fetch_add(1, Relaxed);
         self.show("rejected", 1, message);
@@ -251,13 +279,13 @@ impl Reporter {
         tally.last_shown = Some(Instant::now());
         let so_far = if tally.shown > ALWAYS_SHOWN { format!(" ({} so far)", tally.count) } else { String::new() };
         drop(tallies);
-        let message = shorten(&self.0.report.redact(&message()));
+        let message = shorten(&self.0.report.redact_message(&message()));
         self.log(&format!("warning: {message}{so_far}"));
         self.0.complaints.lock().insert(kind, message);
     }
 
     pub(crate) fn note_failure(&self, error: &Error) {
-        self.0.complaints.lock().insert("failed", shorten(&self.0.report.redact(&error.to_string())));
+        self.0.complaints.lock().insert("failed", shorten(&self.0.report.redact_message(&error.to_string())));
     }
 
     pub(crate) fn complaints(&self) -> BTreeMap<&'static str, String> {
@@ -295,5 +323,23 @@ fn shorten(message: &str) -> String {
     match message.char_indices().nth(LONGEST_MESSAGE) {
         Some((end, _)) => format!("{}…", &message[..end]),
         None => message.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::without_queries;
+
+    #[test]
+    fn only_the_queries_of_urls_are_hidden() {
+        for (text, shown) in [
+            ("cannot post to http://hub/a?key=k&b=2: refused", "cannot post to http://hub/a?•••: refused"),
+            ("env(\"HUB\")/a?k; trying again", "env(\"HUB\")/a?•••; trying again"),
+            ("http://hub/a?key=env(\"KEY\")", "http://hub/a?•••"),
+            ("data/a?.csv: is it http://hub? SELECT ?x", "data/a?.csv: is it http://hub? SELECT ?x"),
+        ] {
+            assert_eq!(without_queries(text), shown);
+            assert_eq!(without_queries(shown), shown);
+        }
     }
 }

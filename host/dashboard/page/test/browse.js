@@ -11,7 +11,6 @@ import { chromium } from "playwright-core";
 
 /** @import { Page } from "playwright-core" */
 
-const TOKEN = "0123456789abcdef";
 const MARKUP = "<img src=x onerror=alert(1)>";
 const NETWORK = `stream reading { string room; float co2; string blinds; }
 reading air = in("-", format: json);
@@ -26,21 +25,22 @@ join(stuffy |> select(room), aired |> select(room)) |> out("alerts.jsonl");
 const dsm = resolve(process.argv[2]);
 const folder = mkdtempSync(join(tmpdir(), "dsm-"));
 writeFileSync(join(folder, "n.mdsl"), NETWORK);
-writeFileSync(join(folder, "token"), TOKEN);
-const run = spawn(dsm, ["run", "n.mdsl", "--http", "0", "--http-token-file", "token"], { cwd: folder });
+const run = spawn(dsm, ["run", "n.mdsl", "--http", "0"], { cwd: folder });
 process.on("exit", () => {
   run.kill("SIGKILL");
   rmSync(folder, { recursive: true });
 });
 
 /** @type {string} */
-const url = await new Promise((found, failed) => {
+const printed = await new Promise((found, failed) => {
   createInterface(run.stderr).on("line", (line) => {
     console.error(line);
     if (line.startsWith("the dashboard is at ")) found(line.slice(line.indexOf("http")));
   });
   run.on("exit", () => failed(new Error("dsm has ended")));
 });
+
+const [url = "", token = ""] = printed.split("#token=");
 
 /** @param {string} room @param {number | string} co2 */
 const feed = (room, co2) => run.stdin.write(`${JSON.stringify({ room, co2, blinds: Number(co2) > 1000 ? "down" : "up" })}\n`);
@@ -60,9 +60,14 @@ async function logsIn(page) {
   await page.fill("#token", "wrong");
   await page.keyboard.press("Enter");
   await sees(page, "#wrong", "not the token");
-  await page.fill("#token", TOKEN);
+  await page.fill("#token", token);
   await page.keyboard.press("Enter");
   await sees(page, "#health", "healthy");
+  await page.evaluate(() => sessionStorage.clear());
+  await page.goto("about:blank");
+  await page.goto(printed);
+  await sees(page, "#health", "healthy");
+  assert.ok(!page.url().includes(token));
 }
 
 /** @param {Page} page */

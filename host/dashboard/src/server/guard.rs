@@ -28,8 +28,17 @@ pub enum ListenError {
 }
 
 pub struct Guard {
-    token: Option<String>,
+    token: String,
+    /// No token was given, so this one is random, and `/healthz` and `/metrics` are open. That is only so on loopback.
+    is_random: bool,
     hosts: Vec<String>,
+}
+
+fn random_token() -> Result<String, ListenError> {
+    let mut bytes = [0; 16];
+    let failed = |error| ListenError::Failed(dsm_runtime::Error::new(format!("cannot make a token: {error}")));
+    getrandom::fill(&mut bytes).map_err(failed)?;
+    Ok(format!("{:032x}", u128::from_le_bytes(bytes)))
 }
 
 fn refuse(status: StatusCode, cause: &str) -> Result<(), ErrorReply> {
@@ -58,7 +67,14 @@ impl Guard {
             return Err(ListenError::BadHostName(name.clone()));
         }
         let hosts = hosts.iter().cloned().chain((!host.is_empty()).then(|| host.into())).collect();
-        Ok((address, Self { token, hosts }))
+        let is_random = token.is_none();
+        let token = token.map_or_else(random_token, Ok)?;
+        Ok((address, Self { token, is_random, hosts }))
+    }
+
+    /// The token, if the user has no other way to know it.
+    pub fn random_token(&self) -> Option<&str> {
+        self.is_random.then_some(&self.token)
     }
 
     /// What every request must pass.
@@ -79,9 +95,10 @@ impl Guard {
         let says = |name: &str, value: &str| request.headers().get(name).is_some_and(|given| given == value);
         // Another site's page could not read the answer, but could make the network work for it. A link is fine.
         let is_foreign = says("sec-fetch-site", "cross-site") || says("sec-fetch-site", "same-site");
+        let is_open = self.is_random && !request.uri().path().starts_with("/api/");
         if is_foreign && !says("sec-fetch-dest", "document") {
             refuse(StatusCode::FORBIDDEN, "pages of other sites are not answered")
-        } else if self.token.as_ref().is_some_and(|token| !http::bears(request, token)) {
+        } else if !is_open && !http::bears(request, &self.token) {
             refuse(StatusCode::UNAUTHORIZED, "the bearer token is missing or wrong")
         } else {
             Ok(())

@@ -1,8 +1,9 @@
 //! `/metrics`, in Prometheus's text format.
 
+use crate::graph::source;
 use dsm_host::Host;
 use dsm_runtime::OperatorInfo;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt::Display;
 
 pub const MEDIA_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
@@ -66,6 +67,12 @@ pub fn write(host: &Host, started: jiff::Timestamp) -> String {
         it.stats.measures.iter().map(move |(name, value)| (format!("{own},{}", label("measure", name)), value))
     });
     text.family("dsm_operator_measure", "Its own figures, such as a tree's accuracy.", measures);
+    let health = host.handle().health();
+    let losses = health.losses().into_iter().map(|(name, loss)| (label("operator", &name), loss.count));
+    text.family("dsm_lost_total", "Messages that a source could not take, or that a sink gave up on.", losses);
+    let parts = health.degraded().into_keys().map(|part| source::without_logins(&host.handle().redact(&part)));
+    let parts = parts.collect::<BTreeSet<_>>().into_iter().map(|part| (label("part", &part), 1));
+    text.family("dsm_degraded", "1 for each peer that is down, and each part that is not being kept safe.", parts);
     text.single("dsm_healthy", "1 if /healthz says ok.", u8::from(super::view::faults(host, &operators).is_empty()));
     text.single("dsm_last_reload_refused", "1 if the last reload was refused.", u8::from(is_outdated));
     text.family("dsm_build_info", "The version, as a label.", [(label("version", env!("CARGO_PKG_VERSION")), 1)]);

@@ -16,7 +16,6 @@ use guard::Guard;
 use hyper::header::{self, HeaderValue};
 use hyper::{Response, StatusCode};
 use parking_lot::Mutex;
-use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 use tokio::time::timeout;
@@ -85,7 +84,8 @@ enum Route {
 }
 
 impl Dashboard {
-    /// Listens at `HOST:PORT`, or at a port on loopback. Any other address needs a `token`. `hosts` are the names under which
+    /// Listens at `HOST:PORT`, or at a port on loopback. Any other address needs a `token`, and loopback gets a random one.
+    /// `hosts` are the names under which
     /// browsers reach it, besides localhost and addresses. `warn` is told of trouble with connections, at most once a minute.
     pub fn listen(
         address: &str,
@@ -114,8 +114,10 @@ impl Dashboard {
         Ok(Self { shared, listener: Listener::start(&address.to_string(), warn, serve).map_err(ListenError::Failed)? })
     }
 
-    pub fn address(&self) -> SocketAddr {
-        self.listener.address
+    /// Where to open the page. A random token is in the fragment, which a browser sends to no server.
+    pub fn url(&self) -> String {
+        let token = self.shared.guard.random_token().map(|token| format!("#token={token}"));
+        format!("http://{}/{}", self.listener.address, token.unwrap_or_default())
     }
 
     /// Shows a host whose network has started. Until then, requests for data are told to wait.

@@ -7,6 +7,10 @@ use dsm_runtime::{Network, OperatorInfo};
 use serde_json::{Map, Value as Json, json};
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
+
+/// How long a loss keeps the network from being healthy.
+const LOSS_SHOWN_FOR: Duration = Duration::from_secs(300);
 
 /// The sizes of a card: the usual one, and the one for a network that would not fit the screen.
 const CARDS: [Size; 2] = [Size { width: 204, height: 76 }, Size { width: 110, height: 80 }];
@@ -81,6 +85,9 @@ pub fn faults(host: &Host, operators: &[OperatorInfo]) -> Vec<String> {
     let degraded = host.handle().health().degraded().into_iter();
     let degraded =
         degraded.map(|(part, cause)| source::without_logins(&host.handle().redact(&format!("{part}: {cause}"))));
+    let losses = host.handle().health().losses().into_iter().filter(|(_, loss)| loss.last.elapsed() < LOSS_SHOWN_FOR);
+    let losses =
+        losses.map(|(name, loss)| format!("`{name}` has lost messages in the last 5 min: {} in all", loss.count));
     let stopping = host.handle().is_stopping().then(|| "the network is stopping".to_string());
-    failed.chain(degraded).chain(stopping).collect()
+    failed.chain(degraded).chain(losses).chain(stopping).collect()
 }

@@ -6,22 +6,26 @@
 use super::duplicates::Duplicates;
 use super::queue::{MEMORY_BYTES, Queue};
 use super::spool::{Spool, digest};
+use crate::live::PeerHealth;
 use dsm_runtime::Position;
 use dsm_runtime::tuple::Origin;
-use dsm_runtime::{Context, Error, Reporter, Result, SinkStart, time};
+use dsm_runtime::{Context, Error, Health, Reporter, Result, SinkStart, time};
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 /// How long a peer may take nothing before it no longer holds back the input, or a sink that is closing.
 pub const PEER_PATIENCE: Duration = Duration::from_secs(5);
+/// How long a stop waits for the delivery of messages that the state folder would keep anyway.
+const STOP_PATIENCE: Duration = Duration::from_secs(1);
 /// What a waiting message costs besides its bytes.
 const OVERHEAD: usize = 96;
 
 /// A message in a [`Backlog`].
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct QueuedMessage {
-    /// Its topic or URL; empty if the destination has only one.
+    /// What sets it apart from other messages, such as its topic; empty if the destination has only one.
     pub target: String,
     /// What is to be sent.
     pub payload: Vec<u8>,
@@ -34,15 +38,17 @@ pub struct QueuedMessage {
     pub(super) ts: i64,
     /// Where it is in the spool, if it is there.
     pub(super) position: Option<Position>,
+    /// A variable whose value it held in an earlier run, and that is no longer set.
+    pub(super) unset: Option<String>,
 }
 
 impl QueuedMessage {
-    pub(super) fn cost_of(target: &str, payload: &[u8]) -> usize {
+    pub(super) fn cost_of(target: &[u8], payload: &[u8]) -> usize {
         target.len() + payload.len() + OVERHEAD
     }
 
     pub(super) fn cost(&self) -> usize {
-        Self::cost_of(&self.target, &self.payload)
+        Self::cost_of(self.target.as_bytes(), &self.payload)
     }
 
     pub(super) fn age(&self) -> Duration {
@@ -54,11 +60,19 @@ impl QueuedMessage {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SinkId(u64);
 
+/// When the first sink began to close after a stop. All count from there, so a stop waits once and not for each in turn.
+#[derive(Default)]
+struct StopTime(OnceLock<Instant>);
+
+/// Gives the address that a message's target stands for.
+pub type Addresses = Arc<dyn Fn(&str) -> String + Send + Sync>;
+
 struct AttachedSink {
     context: Context,
     /// What marks its messages in the spool.
     sink: u32,
     duplicates: Duplicates,
+    is_dismissed: bool,
 }
 
 /// Messages, oldest first: at most 8 MiB, or more in the state folder. Whatever leaves it undelivered is a reject.
@@ -80,6 +94,16 @@ pub struct Backlog {
     /// The last sink to leave was taken away by a change.
     dismissed: bool,
     failure: Option<Error>,
+    /// For rejects. Without it, a target is an address.
+    pub(super) addresses: Option<Addresses>,
+    /// One of its sinks was on a live stream.
+    is_live: bool,
+    stopping: Arc<AtomicBool>,
+    stop_time: Arc<StopTime>,
+    health: Health,
+    peer_health: PeerHealth,
+    /// Why the peer is taking nothing.
+    peer_failure: Option<String>,
 }
 
 impl Backlog {
@@ -97,20 +121,31 @@ impl Backlog {
             arrears: 0,
             dismissed: false,
             failure: None,
+            addresses: None,
+            is_live: false,
+            stopping: context.stopping.clone(),
+            stop_time: context.services.get(),
+            health: context.health.clone(),
+            peer_health: PeerHealth::new(context),
+            peer_failure: None,
         }
     }
 
     /// Adds a sink, which is woken whenever the backlog stops being crowded.
     pub fn join(&mut self, context: &Context) -> SinkId {
         let sink_id = SinkId(self.sinks.last_key_value().map_or(0, |(last, _)| last.0 + 1));
+        self.is_live |= context.timeline.is_live;
         let sink = digest(&[context.reporter.name().as_bytes()]) as u32;
-        self.sinks.insert(sink_id, AttachedSink { context: context.clone(), sink, duplicates: Duplicates::default() });
+        self.sinks.insert(
+            sink_id,
+            AttachedSink { context: context.clone(), sink, duplicates: Duplicates::default(), is_dismissed: false },
+        );
         sink_id
     }
 
     /// Takes up what an earlier run left in the state folder, and learns what this sink will be given a second time.
     pub fn start(&mut self, sink_id: SinkId, start: SinkStart<'_>) -> Result<()> {
-        let Some(AttachedSink { context, sink, duplicates }) = self.sinks.get_mut(&sink_id) else { return Ok(()) };
+        let Some(AttachedSink { context, sink, duplicates, .. }) = self.sinks.get_mut(&sink_id) else { return Ok(()) };
         let Some(state) = &context.state else { return Ok(()) };
         let mut from = (state.newest() == 0).then_some(0);
         if let SinkStart::Recover(saved @ [_, ..]) = start {
@@ -193,9 +228,65 @@ impl Backlog {
         self.is_empty() && self.unconfirmed.0 == 0
     }
 
-    /// Whether a sink whose peer is merely slow should hold its input back. The other half of the room is for what was
-    /// already on its way.
-    pub fn is_crowded(&self) -> bool {
+    /// Whether this sink should hold its input back for a peer that is merely slow. One on a live stream never does, since
+    /// that would delay every other rule on the stream. Its messages wait here, up to the limit.
+    pub fn holds_back(&self, sink_id: SinkId) -> bool {
+        self.is_crowded() && self.sinks.get(&sink_id).is_some_and(|attached| !attached.context.timeline.is_live)
+    }
+
+    /// Until when the last sink waits as it closes, if its peer last took something at `progress`.
+    pub fn deadline(&self, progress: Instant) -> Instant {
+        self.stop_deadline().into_iter().fold(progress + PEER_PATIENCE, Instant::min)
+    }
+
+    /// Once the run has been told to stop, when to give up however well the peer is doing. What comes from files, and would
+    /// be lost, is waited for.
+    pub(super) fn stop_deadline(&self) -> Option<Instant> {
+        let patience = if self.is_kept() { Some(STOP_PATIENCE) } else { self.is_live.then_some(PEER_PATIENCE) };
+        let patience = patience.filter(|_| self.is_stopping())?;
+        Some(*self.stop_time.0.get_or_init(Instant::now) + patience)
+    }
+
+    pub(super) fn is_stopping(&self) -> bool {
+        self.stopping.load(SeqCst)
+    }
+
+    /// Says why the peer is taking nothing. Health shows it, and the rejects of messages that wait in vain give the cause.
+    pub fn peer_failed(&mut self, cause: &str) {
+        self.peer_health.set_down(&self.reporter);
+        self.peer_failure = Some(cause.into());
+    }
+
+    /// Ends what [`peer_failed`](Self::peer_failed) began.
+    pub fn peer_recovered(&mut self) {
+        self.peer_health.set_up();
+        self.peer_failure = None;
+    }
+
+    /// Counts messages that will never reach a peer.
+    pub fn note_loss(&self, count: usize) {
+        self.health.note_loss(self.reporter.name(), count as u64);
+    }
+
+    /// Takes all that waits in another backlog, with its folder. This one is empty, and neither has a message on its way.
+    pub(super) fn take_over(&mut self, other: &mut Self) {
+        other.record();
+        std::mem::swap(&mut self.id, &mut other.id);
+        std::mem::swap(&mut self.queue, &mut other.queue);
+        std::mem::swap(&mut self.arrears, &mut other.arrears);
+    }
+
+    /// Notes that a change is taking this sink away.
+    pub(super) fn dismiss(&mut self, sink_id: SinkId) {
+        self.sinks.entry(sink_id).and_modify(|attached| attached.is_dismissed = true);
+    }
+
+    pub(super) fn are_all_dismissed(&self) -> bool {
+        self.sinks.values().all(|attached| attached.is_dismissed)
+    }
+
+    /// The other half of the room is for what was already on its way.
+    fn is_crowded(&self) -> bool {
         self.queue.bytes >= self.arrears + MEMORY_BYTES.min(self.limit) / 2
     }
 
@@ -207,14 +298,24 @@ impl Backlog {
 
     /// Adds a message that may wait as long as `expire`, unless it was taken before a crash. `ts` is its tuple's.
     pub fn push(&mut self, sink_id: SinkId, ts: i64, target: String, payload: Vec<u8>, expire: Option<Duration>) {
-        let Some(AttachedSink { context, sink, duplicates }) = self.sinks.get_mut(&sink_id) else { return };
+        let Some(AttachedSink { context, sink, duplicates, .. }) = self.sinks.get_mut(&sink_id) else { return };
         if duplicates.take(ts, &target, &payload) {
             return context.reporter.count("not repeated", 1);
         }
         let since = Instant::now();
         // A message that the journal brings back has been waiting since its input first arrived.
         let aged = context.clock.replay_lag().min(expire.unwrap_or_default());
-        self.fresh.push(QueuedMessage { target, payload, since, aged, expire, sink: *sink, ts, position: None });
+        self.fresh.push(QueuedMessage {
+            target,
+            payload,
+            since,
+            aged,
+            expire,
+            sink: *sink,
+            ts,
+            position: None,
+            unset: None,
+        });
     }
 
     /// Queues what was pushed. Past the limit, the oldest messages are rejected.
@@ -234,13 +335,21 @@ impl Backlog {
 
     fn overflow(&mut self, message: &QueuedMessage, limit: usize) {
         self.reporter.count("overflowed", 1);
-        self.reject(message, &format!("not sent: the backlog is at its limit of {} MiB", limit >> 20));
+        self.give_up_on(message, &format!("not sent: the backlog is at its limit of {} MiB", limit >> 20));
     }
 
     /// Takes the oldest message that has not expired. It is on its way until [`finish`](Self::finish) or
     /// [`put_back`](Self::put_back).
     pub fn pop(&mut self) -> Option<QueuedMessage> {
         self.reject_stale();
+        while let Some(incomplete) = self.take_if(|_, oldest| oldest.unset.is_some()) {
+            let name = incomplete.unset.as_deref().unwrap_or_default();
+            self.reject(
+                &incomplete,
+                &format!("not sent: it needs the environment variable `{name}`, which is not set"),
+            );
+            self.reject_stale();
+        }
         let message = self.take_if(|_, _| true)?;
         self.unconfirmed = (self.unconfirmed.0 + 1, self.unconfirmed.1 + usize::from(message.position.is_none()));
         self.queue.spool.iter_mut().for_each(|spool| spool.unconfirmed.extend(message.position));
@@ -285,7 +394,7 @@ impl Backlog {
         while let Some(stale) = self.take_if(Self::has_expired) {
             self.reporter.count("expired", 1);
             let span = time::duration_text(stale.expire.unwrap_or_default().as_millis() as i64);
-            self.reject(&stale, &format!("not sent: it expired after waiting {span}"));
+            self.give_up_on(&stale, &format!("not sent: it expired after waiting {span}"));
         }
     }
 
@@ -295,8 +404,11 @@ impl Backlog {
         self.record();
         let keeps = self.queue.spool.is_some() && !self.dismissed;
         let mut lost = if keeps { self.unconfirmed.1 } else { self.unconfirmed.0 };
+        if lost > 0 {
+            self.note_loss(lost);
+        }
         while let Some(message) = if keeps { self.queue.pop_unsaved() } else { self.take_if(|_, _| true) } {
-            self.reject(&message, "not sent: the output closed before its peer took it");
+            self.give_up_on(&message, "not sent: the output closed before its peer took it");
             lost += 1;
         }
         let kept = self.queue.len() + self.unconfirmed.0 - self.unconfirmed.1;
@@ -305,12 +417,26 @@ impl Backlog {
         }
         self.queue.spool.iter_mut().filter(|_| !keeps).for_each(|spool| spool.ledger.clear());
         (self.queue, self.arrears) = (Queue::default(), 0);
+        self.peer_recovered();
         lost
+    }
+
+    /// Rejects a message that has waited in vain.
+    pub(super) fn give_up_on(&mut self, message: &QueuedMessage, reason: &str) {
+        match &self.peer_failure {
+            Some(cause) => self.reject(message, &format!("{reason} ({cause})")),
+            None => self.reject(message, reason),
+        }
     }
 
     /// Reports a message that will not be delivered.
     pub fn reject(&mut self, message: &QueuedMessage, reason: &str) {
-        let source = if message.target.is_empty() { self.location.clone() } else { message.target.as_str().into() };
+        self.note_loss(1);
+        let source = match &self.addresses {
+            Some(addresses) => addresses(&message.target).into(),
+            None if message.target.is_empty() => self.location.clone(),
+            None => message.target.as_str().into(),
+        };
         let raw = String::from_utf8_lossy(message.payload.trim_ascii_end()).into_owned();
         if let Err(error) = self.reporter.reject(&Origin { source, line: None, raw }, reason) {
             self.failure.get_or_insert(error);
@@ -318,7 +444,8 @@ impl Backlog {
     }
 
     fn take_if(&mut self, wanted: impl FnOnce(&Self, &QueuedMessage) -> bool) -> Option<QueuedMessage> {
-        while let Err(error) = self.queue.load() {
+        while let Err((lost, error)) = self.queue.load() {
+            self.note_loss(lost);
             self.reporter.warn("unreadable backlogs", || error.to_string());
         }
         self.queue.front().filter(|oldest| wanted(self, oldest))?;

@@ -29,7 +29,9 @@ fn sweep(folder: &Path, disk: &dyn Disk) -> Result<Option<String>> {
     let mut count = 0;
     let mut oldest = i64::MAX;
     let whole = Ledger::survey(disk, folder, &FORMAT, |position, record| {
-        if let (Record::Taken { at, .. }, true) = (postcard::from_bytes(record)?, position >= settled) {
+        if let (Record::Taken { at, .. } | Record::TakenWithSecret { at, .. }, true) =
+            (postcard::from_bytes(record)?, position >= settled)
+        {
             (count, oldest) = (count + 1, oldest.min(at));
         }
         Ok(())

@@ -2,7 +2,7 @@
 
 use super::QueuedMessage;
 use super::spool::{Run, Spool};
-use dsm_runtime::{Error, Result};
+use dsm_runtime::Error;
 use std::collections::VecDeque;
 
 /// The most bytes of messages in memory.
@@ -98,8 +98,8 @@ impl Queue {
         self.release(slot)
     }
 
-    /// Brings the oldest messages into memory. Those that cannot be read back are lost, and the error counts them.
-    pub fn load(&mut self) -> Result<()> {
+    /// Brings the oldest messages into memory. Those that cannot be read back are lost, and come as a count with the error.
+    pub fn load(&mut self) -> Result<(), (usize, Error)> {
         let (Some(&Slot::OnDisk(mut run)), Some(spool)) = (self.slots.front(), &self.spool) else { return Ok(()) };
         let mut loaded = Vec::new();
         let mut bytes = 0;
@@ -124,7 +124,7 @@ impl Queue {
             return Ok(());
         }
         let cause = outcome.err().unwrap_or_else(|| Error::new("its files are damaged"));
-        Err(cause.context(format_args!("{} messages of the backlog are lost", run.count)))
+        Err((run.count, cause.context(format_args!("{} messages of the backlog are lost", run.count))))
     }
 
     /// Records how far delivery has come.

@@ -1,73 +1,43 @@
-//! A sink whose messages go one at a time from another thread, which tries again until each is taken or expires.
+//! A sink whose messages wait in a backlog, from which a [`Sender`] takes them.
 
-use super::{Backlog, PEER_PATIENCE, QueuedMessage, SinkId};
+use super::sender::{Sender, SenderState};
+use super::{Backlog, Destination, SinkId};
 use crate::live::shared;
 use crate::message::MessageEncoder;
-use dsm_net::Backoff;
 use dsm_runtime::tuple::Batch;
-use dsm_runtime::{Context, Error, Reporter, Result, Sink, SinkStart};
-use parking_lot::{Condvar, Mutex, MutexGuard};
-use std::sync::Arc;
-use std::thread::JoinHandle;
+use dsm_runtime::{Context, Result, Sink, SinkStart};
+use parking_lot::Mutex;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-/// Why a message was not delivered.
-pub(crate) enum SendError {
-    /// A later attempt may succeed.
-    Transient(String),
-    Permanent(String),
+/// How often a sink that is closing looks whether the run has been told to stop.
+const TICK: Duration = Duration::from_millis(200);
+
+struct Newcomer {
+    change: usize,
+    place: String,
+    sender: Weak<Sender>,
 }
 
-pub(crate) type Transport = Box<dyn FnMut(&QueuedMessage) -> Result<(), SendError> + Send>;
+/// The senders that the latest change to start any has started.
+#[derive(Default)]
+struct Newcomers(Mutex<Vec<Newcomer>>);
 
-pub(crate) struct Destination {
-    pub location: String,
-    /// All else that its transport depends on. Sinks that agree in this and the location share a backlog and a thread.
-    pub identity: String,
-    /// Runs when the sink opens, which is when files such as certificates may be read.
-    pub transport: Box<dyn Fn() -> Result<Transport> + Send>,
-}
-
-struct SenderState {
-    backlog: Backlog,
-    /// The last attempt failed, so the input is not held back for this peer.
-    down: bool,
-    /// A sink is about to give up, so the next attempt should not wait.
-    hurry: bool,
-    /// How many messages have been dealt with.
-    finished: u64,
-    closing: bool,
-}
-
-/// The thread of one destination.
-struct SenderThread {
-    shared: Arc<(Mutex<SenderState>, Condvar)>,
-    thread: Option<JoinHandle<()>>,
-}
-
-impl SenderThread {
-    fn start(destination: &Destination, context: &Context) -> Result<Self> {
-        let state = SenderState {
-            backlog: Backlog::new(&destination.location, &destination.identity, context),
-            down: false,
-            hurry: false,
-            finished: 0,
-            closing: false,
-        };
-        let shared = Arc::new((Mutex::new(state), Condvar::new()));
-        let theirs = shared.clone();
-        let transport = (destination.transport)()?;
-        let run = move || deliver(&mut theirs.0.lock(), &theirs.1, transport);
-        let thread = std::thread::Builder::new().name("dsm-sender".into()).spawn(run);
-        Ok(Self { shared, thread: Some(thread.map_err(|error| Error::io("cannot start a thread", &error))?) })
+impl Newcomers {
+    fn add(&self, place: &str, sender: &Arc<Sender>, context: &Context) {
+        let change = context.changes.load(SeqCst);
+        let mut newcomers = self.0.lock();
+        newcomers.retain(|newcomer| newcomer.change == change);
+        newcomers.push(Newcomer { change, place: place.into(), sender: Arc::downgrade(sender) });
     }
-}
 
-impl Drop for SenderThread {
-    fn drop(&mut self) {
-        self.shared.0.lock().closing = true;
-        self.shared.1.notify_all();
-        drop(self.thread.take().map(JoinHandle::join));
+    /// The sender that the present change has started for this place, unless there are several.
+    fn only(&self, place: &str, context: &Context) -> Option<Arc<Sender>> {
+        let change = context.changes.load(SeqCst);
+        let newcomers = self.0.lock();
+        let mut found = newcomers.iter().filter(|newcomer| newcomer.change == change && newcomer.place == place);
+        found.next().filter(|_| found.next().is_none())?.sender.upgrade()
     }
 }
 
@@ -75,7 +45,7 @@ pub(crate) struct ForwardingSink {
     destination: Destination,
     encoder: MessageEncoder,
     expire: Option<Duration>,
-    open: Option<(Arc<SenderThread>, SinkId, Reporter)>,
+    open: Option<(Arc<Sender>, SinkId, Context)>,
     dismissed: bool,
 }
 
@@ -85,7 +55,22 @@ impl ForwardingSink {
     }
 
     fn with_backlog<T>(&self, work: impl FnOnce(&mut Backlog, SinkId) -> T) -> Option<T> {
-        self.open.as_ref().map(|(sender, sink_id, _)| work(&mut sender.shared.0.lock().backlog, *sink_id))
+        self.open.as_ref().map(|(sender, sink_id, _)| work(&mut sender.shared.state.lock().backlog, *sink_id))
+    }
+
+    /// If the change that dismisses it only gives the destination other credentials, what it cannot deliver goes with those.
+    fn hand_over(&self) {
+        let Some((sender, _, context)) = &self.open else { return };
+        let successor = context.services.get::<Newcomers>().only(&self.destination.place, context);
+        let Some(successor) = successor.filter(|successor| !Arc::ptr_eq(successor, sender)) else { return };
+        let mut ours = sender.shared.state.lock();
+        let mut theirs = successor.shared.state.lock();
+        if !ours.backlog.are_all_dismissed() || ours.backlog.is_done() || !theirs.backlog.is_done() {
+            return;
+        }
+        ours.put_back();
+        theirs.backlog.take_over(&mut ours.backlog);
+        successor.shared.changed.notify_all();
     }
 }
 
@@ -95,33 +80,39 @@ impl Sink for ForwardingSink {
     }
 
     fn open(&mut self, context: &Context) -> Result<()> {
-        let Destination { location, identity, .. } = &self.destination;
-        let sender =
-            shared(context, &format!("{location}\n{identity}"), || SenderThread::start(&self.destination, context))?;
-        let sink_id = sender.shared.0.lock().backlog.join(context);
-        self.open = Some((sender, sink_id, context.reporter.clone()));
+        let Destination { location, identity, place, .. } = &self.destination;
+        let mut is_new = false;
+        let sender = shared(context, &format!("{location}\n{identity}"), || {
+            is_new = true;
+            Sender::start(&self.destination, context)
+        })?;
+        if is_new {
+            context.services.get::<Newcomers>().add(place, &sender, context);
+        }
+        let sink_id = sender.shared.state.lock().backlog.join(context);
+        self.open = Some((sender, sink_id, context.clone()));
         Ok(())
     }
 
     fn start(&mut self, start: SinkStart<'_>) -> Result<()> {
         self.with_backlog(|backlog, sink_id| backlog.start(sink_id, start)).transpose()?;
-        self.open.iter().for_each(|(sender, ..)| _ = sender.shared.1.notify_all());
+        self.open.iter().for_each(|(sender, ..)| _ = sender.shared.changed.notify_all());
         Ok(())
     }
 
     fn ready(&mut self) -> bool {
-        self.open
-            .iter()
-            .map(|(sender, ..)| sender.shared.0.lock())
-            .all(|state| state.down || !state.backlog.is_crowded())
+        let Some((sender, sink_id, _)) = &self.open else { return true };
+        let state = sender.shared.state.lock();
+        let holds_up_a_stop = state.backlog.is_stopping() && (state.postponed.is_some() || state.backlog.is_kept());
+        state.gives_way || holds_up_a_stop || !state.backlog.holds_back(*sink_id)
     }
 
     fn write(&mut self, batch: &Batch) -> Result<()> {
-        let Some((sender, sink_id, reporter)) = &self.open else { return Ok(()) };
-        let mut state = sender.shared.0.lock();
-        sender.shared.1.notify_all();
+        let Some((sender, sink_id, context)) = &self.open else { return Ok(()) };
+        let mut state = sender.shared.state.lock();
+        sender.shared.changed.notify_all();
         for tuple in batch.iter() {
-            if let Some(message) = self.encoder.make(tuple, reporter)? {
+            if let Some(message) = self.encoder.make(tuple, &context.reporter)? {
                 state.backlog.push(*sink_id, tuple.ts(), message.address.into(), message.payload.into(), self.expire);
             }
         }
@@ -143,31 +134,40 @@ impl Sink for ForwardingSink {
 
     fn dismiss(&mut self) -> bool {
         self.dismissed = true;
+        self.with_backlog(Backlog::dismiss);
+        self.hand_over();
         self.with_backlog(|backlog, _| !backlog.is_done()).unwrap_or(false)
     }
 
     fn close(&mut self) -> Result<()> {
         let Some((sender, sink_id, _)) = self.open.take() else { return Ok(()) };
         let shared = sender.shared.clone();
-        let mut state = shared.0.lock();
+        let mut state = shared.state.lock();
         if state.backlog.leave(sink_id, self.dismissed) {
             state.hurry = true;
-            shared.1.notify_all();
+            shared.changed.notify_all();
             let mut finished = state.finished;
-            let mut deadline = Instant::now() + PEER_PATIENCE;
-            let waits = |SenderState { backlog, down, .. }: &SenderState| {
-                backlog.is_deserted() && !backlog.is_done() && !(*down && backlog.is_kept())
-            };
-            while waits(&state) && !shared.1.wait_until(&mut state, deadline).timed_out() {
-                if std::mem::replace(&mut finished, state.finished) != state.finished {
-                    deadline = Instant::now() + PEER_PATIENCE;
+            let mut progress = Instant::now();
+            while is_worth_waiting(&state) && Instant::now() < state.backlog.deadline(progress) {
+                shared.changed.wait_for(&mut state, TICK);
+                if std::mem::replace(&mut finished, state.finished) != state.finished || is_merely_slow(&state) {
+                    progress = Instant::now();
                 }
             }
         }
         drop(state);
         drop(sender);
-        shared.0.lock().backlog.check()
+        shared.state.lock().backlog.check()
     }
+}
+
+fn is_worth_waiting(SenderState { backlog, down_since, .. }: &SenderState) -> bool {
+    backlog.is_deserted() && !backlog.is_done() && !(down_since.is_some() && backlog.is_kept())
+}
+
+/// Whether the peer is working on a message, or has said when to come back, and no one has asked for a stop.
+fn is_merely_slow(state: &SenderState) -> bool {
+    (state.postponed.is_some() || (state.is_sending() && state.down_since.is_none())) && !state.backlog.is_stopping()
 }
 
 impl Drop for ForwardingSink {
@@ -175,39 +175,4 @@ impl Drop for ForwardingSink {
         // Only a refused change or a run that has already failed drops a sink without closing it.
         drop(self.close());
     }
-}
-
-fn deliver(state: &mut MutexGuard<'_, SenderState>, changed: &Condvar, mut send: Transport) {
-    let mut backoff = Backoff::default();
-    while !state.closing {
-        let Some(message) = state.backlog.pop() else {
-            state.backlog.record();
-            changed.notify_all();
-            changed.wait(state);
-            continue;
-        };
-        match MutexGuard::unlocked(state, || send(&message)) {
-            Ok(()) => {}
-            Err(SendError::Permanent(cause)) => state.backlog.reject(&message, &cause),
-            Err(SendError::Transient(cause)) => {
-                state.backlog.reporter().warn("disconnected", || format!("{cause}; trying again"));
-                state.backlog.put_back(message);
-                state.down = true;
-                state.backlog.wake();
-                changed.notify_all();
-                let retry = Instant::now() + backoff.pause();
-                while !state.closing
-                    && !std::mem::take(&mut state.hurry)
-                    && !changed.wait_until(state, retry).timed_out()
-                {}
-                continue;
-            }
-        }
-        state.backlog.finish(&message);
-        state.backlog.record();
-        backoff.reset();
-        (state.down, state.finished) = (false, state.finished + 1);
-        changed.notify_all();
-    }
-    state.backlog.abandon();
 }

@@ -1,6 +1,7 @@
 //! A backlog's copy in the state folder: each message that it took, and how far they have been dealt with.
 
 use super::QueuedMessage;
+use super::concealed::{Concealed, first_secret};
 use dsm_runtime::disk::Format;
 use dsm_runtime::{Context, Result};
 use dsm_runtime::{Ledger, Position};
@@ -32,6 +33,15 @@ pub(super) enum Record<'a> {
     Settled {
         at: i64,
         before: Position,
+    },
+    /// As `Taken`, for a message that holds a value from `env()`.
+    TakenWithSecret {
+        at: i64,
+        sink: u32,
+        ts: i64,
+        expire: Option<u64>,
+        target: Concealed,
+        payload: Concealed,
     },
 }
 
@@ -80,7 +90,7 @@ impl Spool {
         let limit = 2 * context.backlog_bytes as u64 + HISTORY_BYTES;
         let mut ledger = Ledger::open(context, &format!("{FOLDER}/{id:016x}"), FORMAT, &part, limit, |_, record| {
             Ok(match postcard::from_bytes(record)? {
-                Record::Taken { at, .. } => at,
+                Record::Taken { at, .. } | Record::TakenWithSecret { at, .. } => at,
                 Record::Settled { at, before } => {
                     settled = before;
                     at
@@ -91,11 +101,17 @@ impl Spool {
         let mut run = Run::default();
         let mut after_last = settled;
         ledger.read(settled, |position, record| {
-            if let Record::Taken { target, payload, .. } = postcard::from_bytes(record)? {
-                run.from = if run.count == 0 { position } else { run.from };
-                (run.count, run.bytes) = (run.count + 1, run.bytes + QueuedMessage::cost_of(target, payload));
-                after_last = position + 1;
-            }
+            let cost = match postcard::from_bytes(record)? {
+                Record::Taken { target, payload, .. } => QueuedMessage::cost_of(target.as_bytes(), payload),
+                Record::TakenWithSecret { target, payload, .. } => {
+                    QueuedMessage::cost_of(&target.reveal(&mut None), &payload.reveal(&mut None))
+                }
+                Record::Settled { .. } => return Ok(true),
+            };
+            run.from = if run.count == 0 { position } else { run.from };
+            run.count += 1;
+            run.bytes += cost;
+            after_last = position + 1;
             Ok(true)
         })?;
         in_use.insert(id);
@@ -109,10 +125,23 @@ impl Spool {
     /// Writes messages, and gives each its position if that worked.
     pub fn write(&mut self, messages: &mut [QueuedMessage]) {
         let now = self.context.clock.now();
+        let secrets = self.context.reporter.secrets();
         let record = |message: &QueuedMessage| {
             let QueuedMessage { target, payload, sink, ts, .. } = message;
             let at = now - message.age().as_millis() as i64;
             let expire = message.expire.map(|span| span.as_millis() as u64);
+            if [target.as_bytes(), payload].iter().any(|bytes| first_secret(bytes, &secrets).is_some()) {
+                let target = Concealed::new(target.as_bytes(), &secrets);
+                let payload = Concealed::new(payload, &secrets);
+                return postcard::to_stdvec(&Record::TakenWithSecret {
+                    at,
+                    sink: *sink,
+                    ts: *ts,
+                    expire,
+                    target,
+                    payload,
+                });
+            }
             postcard::to_stdvec(&Record::Taken { at, sink: *sink, ts: *ts, expire, target, payload })
         };
         let records = messages.iter().map(record).collect::<Result<Vec<_>, _>>();
@@ -126,8 +155,16 @@ impl Spool {
     pub fn read(&self, from: Position, mut visit: impl FnMut(Position, QueuedMessage) -> bool) -> Result<()> {
         let (now, since) = (self.context.clock.now(), Instant::now());
         self.ledger.read(from, |position, record| {
-            let Record::Taken { at, sink, ts, expire, target, payload } = postcard::from_bytes(record)? else {
-                return Ok(true);
+            let mut unset = None;
+            let (at, sink, ts, expire, target, payload) = match postcard::from_bytes(record)? {
+                Record::Taken { at, sink, ts, expire, target, payload } => {
+                    (at, sink, ts, expire, target.into(), payload.into())
+                }
+                Record::TakenWithSecret { at, sink, ts, expire, target, payload } => {
+                    let target = String::from_utf8_lossy(&target.reveal(&mut unset)).into_owned();
+                    (at, sink, ts, expire, target, payload.reveal(&mut unset))
+                }
+                Record::Settled { .. } => return Ok(true),
             };
             // A gateway without a clock of its own can start in the past. A command of unknown age is not sent.
             let aged = Duration::from_millis(if at > now + CLOCK_SLACK || self.is_of_unknown_age(position) {
@@ -135,12 +172,10 @@ impl Spool {
             } else {
                 now.saturating_sub(at).max(0) as u64
             });
-            let target = target.into();
-            let payload = payload.into();
             let expire = expire.map(Duration::from_millis);
             Ok(visit(
                 position,
-                QueuedMessage { target, payload, since, aged, expire, sink, ts, position: Some(position) },
+                QueuedMessage { target, payload, since, aged, expire, sink, ts, position: Some(position), unset },
             ))
         })
     }

@@ -3,11 +3,15 @@
 mod clock;
 mod endpoints;
 mod inbox;
+mod peer_health;
 mod pipe;
 pub(crate) mod tcp;
 pub(crate) mod tls;
+mod unseen_keys;
 
 pub(crate) use clock::{Pace, admission, is_on_arrival_clock};
 pub(crate) use endpoints::shared;
 pub(crate) use inbox::{Inbox, InboxReader, InboxSender};
+pub(crate) use peer_health::PeerHealth;
 pub(crate) use pipe::{Pipe, STANDARD_INPUT};
+pub(crate) use unseen_keys::UnseenKeys;

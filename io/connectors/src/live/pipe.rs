@@ -1,5 +1,6 @@
 //! Standard input, named pipes and devices: inputs that make their reader wait, and cannot be read twice.
 
+use super::UnseenKeys;
 use crate::{CHUNK, GZIP_MAGIC, STEPS_IN_A_POLL};
 use dsm_formats::{Ambiguity, Decoder, Reading, SharedHeader, Step};
 use dsm_runtime::{Context, Error, Intake, Poll, Result, Source, Waker};
@@ -42,6 +43,7 @@ pub(crate) struct Pipe {
     feed: Option<Feed>,
     ambiguity: Option<Ambiguity>,
     warned_of_ambiguity: bool,
+    unseen_keys: UnseenKeys,
     /// Once it has been stopped, how many more chunks may have been read by then.
     chunks_left: Option<usize>,
 }
@@ -63,6 +65,7 @@ impl Pipe {
             feed: None,
             ambiguity: None,
             warned_of_ambiguity: false,
+            unseen_keys: UnseenKeys::default(),
             chunks_left: None,
         }
     }
@@ -171,11 +174,15 @@ impl Source for Pipe {
                 Step::Tuple | Step::Flawed => {
                     intake.admit(self.decoder.tuple(), || self.decoder.origin())?;
                     self.decoder.admit_alike(intake, i64::MAX);
+                    self.unseen_keys.note(&self.decoder, &context.reporter);
                 }
                 Step::Ambiguity(ambiguity) => self.ambiguity = Some(ambiguity),
                 Step::Starved if !self.receive()? => return self.wait(&context),
                 Step::Starved | Step::Reject => {}
-                Step::End => return self.decoder.verdict().map(|()| Poll::Done),
+                Step::End => {
+                    self.unseen_keys = UnseenKeys::Settled;
+                    return self.decoder.verdict().map(|()| Poll::Done);
+                }
             }
             if intake.is_full() {
                 break;

@@ -1,8 +1,9 @@
 //! How TCP connections come about, for sources and sinks alike.
 
+use super::PeerHealth;
 use crate::location::Url;
 use dsm_net::Backoff;
-use dsm_net::tcp::tuned;
+use dsm_net::tcp::{Place, tuned};
 use dsm_runtime::Reporter;
 use std::io;
 use std::time::{Duration, Instant};
@@ -18,7 +19,7 @@ pub(crate) async fn accept<F: Future<Output = ()> + Send + 'static>(
     listener: TcpListener,
     reporter: Reporter,
     refusal: &'static [u8],
-    serve: impl FnMut(TcpStream, String) -> F,
+    serve: impl FnMut(TcpStream, String, Place) -> F,
 ) {
     dsm_net::tcp::accept(listener, move |warning| reporter.warn("turned away", || warning), refusal, serve).await;
 }
@@ -32,6 +33,7 @@ pub(crate) fn sender(stream: &TcpStream) -> String {
 pub(crate) async fn connect<F: Future<Output = ()>>(
     url: Url,
     reporter: Reporter,
+    mut health: PeerHealth,
     mut serve: impl FnMut(Option<TcpStream>) -> F,
 ) {
     let mut backoff = Backoff::default();
@@ -41,6 +43,7 @@ pub(crate) async fn connect<F: Future<Output = ()>>(
         match attempt.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into())) {
             Ok(stream) => {
                 let since = Instant::now();
+                health.set_up();
                 serve(Some(tuned(stream))).await;
                 reporter.warn("disconnected", || format!("lost the connection to {url}; trying again"));
                 if since.elapsed() >= SETTLED {
@@ -54,6 +57,7 @@ pub(crate) async fn connect<F: Future<Output = ()>>(
                 serve(None).await;
             }
         }
+        health.set_down(&reporter);
         warned = true;
         sleep(backoff.pause()).await;
     }

@@ -14,19 +14,21 @@ pub enum Addressing {
     Topic,
     /// A URL, or its path and query. Values are percent-encoded.
     Url,
+    /// The value of an HTTP header, in UTF-8.
+    Header,
 }
 
 /// Why a tuple has no address.
 #[derive(Debug, PartialEq)]
 pub enum AddressError {
-    Value { field: String, cause: &'static str },
+    Value { field: String, place: &'static str, cause: &'static str },
     TooLong,
 }
 
 impl fmt::Display for AddressError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Value { field, cause } => write!(f, "`{field}` cannot go in the address: {cause}"),
+            Self::Value { field, place, cause } => write!(f, "`{field}` cannot go in {place}: {cause}"),
             Self::TooLong => write!(f, "the address is longer than the limit of {MAX_ADDRESS} bytes"),
         }
     }
@@ -69,9 +71,9 @@ impl AddressTemplate {
                 if before.split_once("://").is_some_and(|(_, host)| !host.contains(['/', '?'])) {
                     return Err(Problem::new("a field cannot be part of the host"));
                 }
-                if has_levels {
-                    return Err(Problem::new(format!("`{{{name}}}` is for MQTT topics only")));
-                }
+            }
+            if has_levels && addressing != Addressing::Topic {
+                return Err(Problem::new(format!("`{{{name}}}` is for MQTT topics only")));
             }
             let index = schema.find(&name[usize::from(has_levels)..])?;
             pieces.extend([Piece::Text(std::mem::take(&mut literal)), Piece::Field { index, has_levels }]);
@@ -91,17 +93,62 @@ impl AddressTemplate {
         for piece in &self.pieces {
             match *piece {
                 Piece::Text(ref text) => address.push_str(text),
-                Piece::Field { index, has_levels } => {
-                    self.put(&tuple.get(&self.schema, index), has_levels, address).map_err(|cause| {
-                        AddressError::Value { field: self.schema.fields()[index].name.clone(), cause }
-                    })?;
-                }
+                Piece::Field { index, has_levels } => self.put_field(tuple, index, has_levels, address)?,
             }
         }
         if address.len() > MAX_ADDRESS {
             return Err(AddressError::TooLong);
         }
         Ok(())
+    }
+
+    /// The names of its fields, in order.
+    pub fn fields(&self) -> impl Iterator<Item = &str> {
+        self.pieces.iter().filter_map(|piece| match piece {
+            Piece::Text(_) => None,
+            Piece::Field { index, .. } => Some(self.schema.fields()[*index].name.as_str()),
+        })
+    }
+
+    /// Adds to `values` what this tuple puts in place of each field, and a line end after each. No value holds one.
+    pub fn take_values(&self, tuple: Tuple<'_>, values: &mut String) -> Result<(), AddressError> {
+        for piece in &self.pieces {
+            if let Piece::Field { index, has_levels } = *piece {
+                self.put_field(tuple, index, has_levels, values)?;
+                values.push('\n');
+            }
+        }
+        if values.len() > MAX_ADDRESS {
+            return Err(AddressError::TooLong);
+        }
+        Ok(())
+    }
+
+    /// Fills it with the lines that [`take_values`](Self::take_values) wrote, unless there are too few.
+    pub fn fill_with<'a>(&self, values: &mut impl Iterator<Item = &'a str>) -> Option<String> {
+        let mut address = String::new();
+        for piece in &self.pieces {
+            match piece {
+                Piece::Text(text) => address += text,
+                Piece::Field { .. } => address += values.next()?,
+            }
+        }
+        Some(address)
+    }
+
+    fn put_field(
+        &self,
+        tuple: Tuple<'_>,
+        index: usize,
+        has_levels: bool,
+        text: &mut String,
+    ) -> Result<(), AddressError> {
+        let put = self.put(&tuple.get(&self.schema, index), has_levels, text);
+        put.map_err(|cause| {
+            let field = self.schema.fields()[index].name.clone();
+            let place = if self.addressing == Addressing::Header { "a header" } else { "the address" };
+            AddressError::Value { field, place, cause }
+        })
     }
 
     /// Whether some tuple might give this address.
@@ -128,6 +175,8 @@ impl AddressTemplate {
         let text = value.to_string();
         match self.addressing {
             _ if matches!(value, Value::Null) => return Err("it is null"),
+            Addressing::Header if text.chars().any(char::is_control) => return Err("it holds a control character"),
+            Addressing::Header => address.push_str(&text),
             _ if text.is_empty() => return Err("it is empty"),
             Addressing::Url if text == "." || text == ".." => return Err("it would change the path"),
             Addressing::Url => text.bytes().for_each(|byte| match byte {

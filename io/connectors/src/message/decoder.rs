@@ -1,5 +1,6 @@
 //! Turns one message into tuples. No payload can fail the run, unless that is `--strict`.
 
+use crate::live::UnseenKeys;
 use dsm_formats::{Decoder, MAX_RECORD, Reading, Step};
 use dsm_runtime::tuple::{Origin, Tuple};
 use dsm_runtime::{Intake, Reporter, Result};
@@ -33,6 +34,7 @@ pub struct RecordCounts {
 pub struct MessageDecoder {
     decoder: Decoder,
     source: Arc<str>,
+    unseen_keys: UnseenKeys,
 }
 
 /// A record as the reader hands it on.
@@ -45,7 +47,7 @@ pub(crate) enum Record<'a> {
 impl MessageDecoder {
     /// `source` names the location in reports on messages without a topic. See [`Reading::from_args`] for the `$` names.
     pub fn new(reading: &Arc<Reading>, source: &str) -> Self {
-        Self { decoder: Decoder::new(reading, source), source: source.into() }
+        Self { decoder: Decoder::new(reading, source), source: source.into(), unseen_keys: UnseenKeys::default() }
     }
 
     /// Admits all the message's tuples, and reports its rejects. Its topic, if it has one, is named as their sender.
@@ -54,14 +56,18 @@ impl MessageDecoder {
         if let Some(topic) = message.topic {
             intake.sent_by(topic);
         }
-        self.records(message, |record, origin| match record {
+        let counts = self.records(message, |record, origin| match record {
             Record::Tuple(tuple) => intake.admit(tuple, origin),
             Record::Fault(reason) => reporter.reject(&origin(), reason),
             Record::Warning(warning) => {
                 reporter.warn("doubtful", || warning.into());
                 Ok(())
             }
-        })
+        })?;
+        if counts.tuples > 0 {
+            self.unseen_keys.note(&self.decoder, reporter);
+        }
+        Ok(counts)
     }
 
     /// Says when the next messages arrived.
@@ -74,7 +80,7 @@ impl MessageDecoder {
         message: Incoming<'_>,
         mut take: impl FnMut(Record<'_>, &dyn Fn() -> Origin) -> Result<()>,
     ) -> Result<RecordCounts> {
-        let Self { decoder, source } = self;
+        let Self { decoder, source, .. } = self;
         let place = |raw| Origin { source: message.topic.map_or_else(|| source.clone(), Arc::from), line: None, raw };
         let whole = || place(String::from_utf8_lossy(&message.payload[..message.payload.len().min(MAX_RECORD)]).into());
         let mut counts = RecordCounts::default();

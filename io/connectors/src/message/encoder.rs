@@ -8,7 +8,7 @@ use dsm_runtime::{Args, Problem, Reporter, Result, Schema};
 /// A message to send.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Outgoing<'a> {
-    /// The template, filled in.
+    /// The template, filled in; or only the values, after [`MessageEncoder::giving_values_of`].
     pub address: &'a str,
     /// Its bytes, with no final line end.
     pub payload: &'a [u8],
@@ -17,6 +17,8 @@ pub struct Outgoing<'a> {
 /// Makes the messages of one sink.
 pub struct MessageEncoder {
     template: AddressTemplate,
+    /// If there are any, a message has the values of their fields in place of an address.
+    open_templates: Vec<AddressTemplate>,
     encoder: Encoder,
     schema: Schema,
     address: String,
@@ -30,11 +32,18 @@ impl MessageEncoder {
         Ok(Self {
             template: AddressTemplate::new(template, addressing, &schema)
                 .map_err(|problem| problem.in_parameter("location"))?,
+            open_templates: Vec::new(),
             encoder: Encoder::from_args(args, None)?,
             schema,
             address: String::new(),
             bytes: Vec::new(),
         })
+    }
+
+    /// Gives each message only the values of these templates' fields, a line each. The transport fills them in as it sends,
+    /// so that the rest of their text, which can hold a key, is never in a backlog.
+    pub fn giving_values_of(self, open_templates: Vec<AddressTemplate>) -> Self {
+        Self { open_templates, ..self }
     }
 
     /// The media type of its messages.
@@ -47,7 +56,12 @@ impl MessageEncoder {
         if !self.encoder.encode_message(tuple, &mut self.bytes) {
             return Ok(None);
         }
-        if let Err(error) = self.template.fill(tuple, &mut self.address) {
+        self.address.clear();
+        let addressed = match &self.open_templates[..] {
+            [] => self.template.fill(tuple, &mut self.address),
+            templates => templates.iter().try_for_each(|template| template.take_values(tuple, &mut self.address)),
+        };
+        if let Err(error) = addressed {
             let raw = tuple.to_json(&self.schema).to_string();
             return reporter
                 .reject(&Origin { source: reporter.name().into(), line: None, raw }, &error.to_string())

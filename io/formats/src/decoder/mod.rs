@@ -238,6 +238,11 @@ impl Decoder {
         }
     }
 
+    /// The declared fields that every record so far has lacked.
+    pub fn unseen_fields(&self) -> Vec<&str> {
+        self.converter.unseen_fields()
+    }
+
     /// A warning about the declared keys that no record has had, which are likely to be misspelt.
     fn unseen_keys(&self) -> Option<String> {
         let names = Some(self.converter.unseen_fields()).filter(|names| !names.is_empty() && !self.in_glob)?;

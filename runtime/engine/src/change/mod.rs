@@ -97,6 +97,7 @@ impl Manager {
             return Err(Refusal::Invalid(checked.problems));
         }
         self.shared.report.add_secrets(&checked.secrets);
+        self.shared.changes.fetch_add(1, std::sync::atomic::Ordering::SeqCst);
         hidden::add_to(&mut checked.planned, &self.shared.options);
         crate::flow::turns::add_to(&mut checked.planned);
         crate::clock::timeline::assign(&mut checked.planned);

@@ -25,6 +25,10 @@ pub struct Context {
     pub services: Services,
     /// Set once the run is stopping or has failed. Whoever waits for a peer must then give up.
     pub leaving: Arc<std::sync::atomic::AtomicBool>,
+    /// Set once the run has been told to stop, as by a signal. It stays unset when the input ends by itself.
+    pub stopping: Arc<std::sync::atomic::AtomicBool>,
+    /// How many changes have begun. It tells whether a sink is dismissed by the change that opened another.
+    pub changes: Arc<std::sync::atomic::AtomicUsize>,
     /// The file system, for whatever must survive a crash.
     pub disk: Arc<dyn Disk>,
     /// The folder of `--state`, if there is one.

@@ -149,6 +149,8 @@ impl Node {
                 timeline,
                 services: services.clone(),
                 leaving: shared.leaving.clone(),
+                stopping: shared.stopping.clone(),
+                changes: shared.changes.clone(),
                 disk: shared.options.disk.clone(),
                 state: shared.options.state.clone(),
                 health: shared.health.clone(),

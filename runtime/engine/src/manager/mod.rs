@@ -284,7 +284,7 @@ impl Manager {
     }
 
     pub(crate) fn redacted(&self, error: Error) -> Error {
-        Error::of_kind(error.kind(), self.shared.report.redact(&error.to_string()))
+        Error::of_kind(error.kind(), self.shared.report.redact_message(&error.to_string()))
     }
 
     pub(crate) fn at_rest<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {

@@ -18,7 +18,9 @@ pub(crate) struct Shared {
     /// The sources are to send a barrier.
     pub pausing: AtomicBool,
     /// The sources are to end their input.
-    pub stopping: AtomicBool,
+    pub stopping: Arc<AtomicBool>,
+    /// See [`Context::changes`](crate::Context::changes).
+    pub changes: Arc<AtomicUsize>,
     /// See [`Context::leaving`](crate::Context::leaving).
     pub leaving: Arc<AtomicBool>,
     /// A stop leaves streams open, for the next start to go on with.
@@ -40,7 +42,8 @@ impl Shared {
             options,
             health: Health::default(),
             pausing: AtomicBool::new(false),
-            stopping: AtomicBool::new(false),
+            stopping: Arc::default(),
+            changes: Arc::default(),
             leaving: Arc::default(),
             suspends: AtomicBool::new(false),
             running: AtomicUsize::new(0),

@@ -1,6 +1,7 @@
 //! `http://` and `https://`: a server that accepts posts, and a client that sends them.
 
 mod options;
+mod request;
 mod sink;
 mod source;
 
@@ -66,6 +67,7 @@ impl Connector for Http {
     fn sink(&self, args: &Args<'_>, location: &Location) -> Result<Plan, Problem> {
         let encoder = MessageEncoder::from_args(args, args.text("location").unwrap_or_default(), Addressing::Url)?;
         let options = OutputOptions::from_args(args, location, encoder.media_type())?;
+        let encoder = encoder.giving_values_of(options.request.templates().cloned().collect());
         let expiry = Expiry::from_args(args, Purpose::Requests)?;
         Ok(expiry.plan(ForwardingSink::new(sink::destination(options), encoder, expiry.wait)))
     }

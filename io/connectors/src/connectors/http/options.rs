@@ -1,5 +1,6 @@
 //! The options of an HTTP source and of an HTTP sink.
 
+use super::request::RequestTemplate;
 use crate::delivery::Expiry;
 use crate::live::tls;
 use crate::location::{Location, Url};
@@ -34,8 +35,9 @@ impl InputOptions {
 pub(super) struct OutputOptions {
     pub url: Url,
     pub secure: bool,
-    /// Those of each request, with the token and the media type.
+    /// Those of each request, with the token and the media type, as they were written.
     pub headers: HeaderMap,
+    pub request: RequestTemplate,
     pub ca: Option<String>,
 }
 
@@ -43,17 +45,24 @@ impl OutputOptions {
     pub fn parameters() -> Vec<Parameter> {
         vec![
             Parameter::new("token", Kind::Text, "A bearer token to send with each HTTP request."),
-            Parameter::new("headers", Kind::Text, "HTTP headers to send, one `Name: value` a line."),
+            Parameter::new(
+                "headers",
+                Kind::Text,
+                "HTTP headers to send, one `Name: value` a line. `{field}` in a value is filled in.",
+            ),
             tls::ca_parameter(),
             Expiry::parameter(),
         ]
     }
 
     pub fn from_args(args: &Args<'_>, location: &Location, media_type: &'static str) -> Result<Self, Problem> {
+        let url = url(location)?;
+        let headers = headers(args, media_type)?;
         Ok(Self {
-            url: url(location)?,
+            url,
             secure: location.is_secure(),
-            headers: headers(args, media_type)?,
+            request: RequestTemplate::new(args, &headers)?,
+            headers,
             ca: tls::ca(args, location)?.map(String::from),
         })
     }
@@ -67,7 +76,7 @@ fn headers(args: &Args<'_>, media_type: &'static str) -> Result<HeaderMap, Probl
     let mut headers = HeaderMap::new();
     for line in args.text("headers").unwrap_or_default().lines().filter(|line| !line.trim().is_empty()) {
         let header = line.split_once(':').and_then(|(name, value)| {
-            HeaderName::try_from(name.trim()).ok().zip(HeaderValue::try_from(value.trim()).ok())
+            HeaderName::try_from(name.trim()).ok().zip(HeaderValue::from_bytes(value.trim().as_bytes()).ok())
         });
         let (name, value) =
             header.ok_or_else(|| Problem::new("each header is a line `Name: value`").in_parameter("headers"))?;

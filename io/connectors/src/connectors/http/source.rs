@@ -6,6 +6,7 @@ use crate::location::Url;
 use crate::message::{Incoming, MessageDecoder, RecordCounts};
 use dsm_net::Worker;
 use dsm_net::http::{self, CROWDED, Request, bears};
+use dsm_net::tcp::Place;
 use dsm_runtime::{Context, Intake, Poll, Reporter, Result, Source};
 use hyper::body::Bytes;
 use hyper::header::{ALLOW, CONTENT_TYPE, HeaderValue, RETRY_AFTER, WWW_AUTHENTICATE};
@@ -14,7 +15,7 @@ use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::sync::Arc;
 use tokio::net::TcpStream;
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
 
 const MAX_HEAD: usize = 16 << 10;
 
@@ -70,7 +71,7 @@ impl Source for HttpSource {
             let routes = Routes::default();
             let reporter = context.reporter.clone();
             let served = routes.clone();
-            let serve = move |stream, _| serve(stream, served.clone(), reporter.clone());
+            let serve = move |stream, _, place| serve(stream, place, served.clone(), reporter.clone());
             let worker = Worker::start(|| {
                 Ok(tcp::accept(dsm_net::tcp::bind(&self.url.authority())?, context.reporter.clone(), CROWDED, serve))
             })?;
@@ -120,9 +121,12 @@ impl Source for HttpSource {
     }
 }
 
-async fn serve(stream: TcpStream, routes: Routes, reporter: Reporter) {
+async fn serve(stream: TcpStream, place: Place, routes: Routes, reporter: Reporter) {
     let peer: Arc<str> = tcp::sender(&stream).into();
+    let requested = Notify::new();
+    let requested = &requested;
     let answer = move |request| {
+        requested.notify_one();
         let peer = peer.clone();
         let routes = routes.clone();
         let reporter = reporter.clone();
@@ -134,7 +138,19 @@ async fn serve(stream: TcpStream, routes: Routes, reporter: Reporter) {
             response(status, text)
         }
     };
-    http::converse(stream, MAX_HEAD, answer).await;
+    let displaced = async {
+        let mut has_spoken = false;
+        loop {
+            tokio::select! {
+                () = requested.notified() => has_spoken = true,
+                () = place.taken(has_spoken) => return,
+            }
+        }
+    };
+    tokio::select! {
+        () = http::converse(stream, MAX_HEAD, answer) => {}
+        () = displaced => {}
+    }
 }
 
 async fn admit(
@@ -150,6 +166,9 @@ async fn admit(
     }
     if token.lock().as_ref().is_some_and(|token| !bears(&request, token)) {
         return Err((StatusCode::UNAUTHORIZED, "the bearer token is missing or wrong"));
+    }
+    if token.lock().is_none() && http::is_cross_site(&request) {
+        return Err((StatusCode::FORBIDDEN, "a page of another site may post only to an input that has a token"));
     }
     let payload = http::body(request).await?;
     let (reply, counts) = oneshot::channel();

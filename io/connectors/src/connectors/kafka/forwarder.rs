@@ -205,7 +205,7 @@ impl Forwarder {
     pub fn has_room(&self) -> bool {
         let ProducerState { backlog, down, failure, .. } = &*self.shared.state.lock();
         let is_kept_for_later = *down && backlog.is_kept() && self.leaving.load(SeqCst);
-        failure.is_some() || is_kept_for_later || !(backlog.is_half_full() || !down && backlog.is_crowded())
+        failure.is_some() || is_kept_for_later || !(backlog.is_half_full() || !down && backlog.holds_back(self.sink_id))
     }
 
     pub fn push(&self, ts: i64, key: Option<&str>, value: &[u8]) {

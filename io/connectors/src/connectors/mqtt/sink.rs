@@ -74,14 +74,14 @@ impl Sink for Publisher {
         Ok(())
     }
 
-    /// A slow broker holds the network back. An absent or stalled one does not, so that other outputs go on.
+    /// A slow broker holds back a run over files. An absent or stalled one does not, so that other outputs go on.
     fn ready(&mut self) -> bool {
-        let Some((connection, ..)) = &self.open else { return true };
+        let Some((connection, sink_id, _)) = &self.open else { return true };
         let state = connection.shared.state.lock();
         state.outage.is_some()
             || state.stalled
             || state.waits
-            || state.outboxes.get(&self.outbox).is_none_or(|outbox| !outbox.backlog.is_crowded())
+            || state.outboxes.get(&self.outbox).is_none_or(|outbox| !outbox.backlog.holds_back(*sink_id))
     }
 
     fn write(&mut self, batch: &Batch) -> Result<()> {
@@ -142,11 +142,15 @@ impl Sink for Publisher {
         state.hurry |= state.outage.is_some() && busy(&state);
         shared.work.notify_one();
         let mut confirmed = 0;
-        let mut deadline = Instant::now() + PEER_PATIENCE;
-        while busy(&state) && !shared.progress.wait_until(&mut state, deadline).timed_out() {
+        let mut progress = Instant::now();
+        while busy(&state)
+            && let Some(deadline) = state.outboxes.get(name).map(|outbox| outbox.backlog.deadline(progress))
+            && Instant::now() < deadline
+        {
+            shared.progress.wait_until(&mut state, deadline);
             let now = state.outboxes.get(name).map_or(0, |outbox| outbox.confirmed);
             if std::mem::replace(&mut confirmed, now) != now {
-                deadline = Instant::now() + PEER_PATIENCE;
+                progress = Instant::now();
             }
         }
         if state.outboxes.get(name).is_some_and(|outbox| !outbox.backlog.is_deserted()) {

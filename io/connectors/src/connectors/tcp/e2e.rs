@@ -165,3 +165,18 @@ fn a_peer_that_reads_nothing_holds_up_no_other_output() {
     shows(&folder, "err", "the backlog is at its limit");
     assert!(peak_mib(&dsm) < before + 40);
 }
+
+#[test]
+fn idle_peers_make_room_for_one_that_has_something_to_say() {
+    let port = free_port();
+    let (folder, _dsm) =
+        start(&format!(r#"stream r {{ int v; }} r s = in("tcp://127.0.0.1:{port}", listen: true); out("-", s);"#));
+    let mut device = connect(port);
+    device.write_all(b"{\"v\":1}\n").unwrap();
+    shows(&folder, "out", "\"v\":1");
+    let _idle: Vec<_> = (0..300).map(|_| connect(port)).collect();
+    connect(port).write_all(b"{\"v\":2}\n").unwrap();
+    shows(&folder, "out", "\"v\":2");
+    device.write_all(b"{\"v\":3}\n").unwrap();
+    shows(&folder, "out", "\"v\":3");
+}

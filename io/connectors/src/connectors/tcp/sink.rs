@@ -1,8 +1,7 @@
 //! Writes records to TCP peers. The stage writes without waiting; a worker connects, and sends what had to wait.
 
 use crate::delivery::{Backlog, PEER_PATIENCE, QueuedMessage, SinkId};
-use crate::live::shared;
-use crate::live::tcp;
+use crate::live::{PeerHealth, shared, tcp};
 use crate::location::Url;
 use dsm_formats::Encoder;
 use dsm_net::Worker;
@@ -12,7 +11,7 @@ use parking_lot::{Condvar, Mutex};
 use std::collections::VecDeque;
 use std::io::{ErrorKind, IoSlice};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use tokio::net::{TcpStream, tcp::OwnedWriteHalf};
 use tokio::sync::{Notify, oneshot};
 
@@ -87,6 +86,7 @@ impl Fanout {
         loop {
             if state.peers.iter_mut().map(|peer| peer.write(&mut state.backlog)).filter(|wrote| *wrote).count() > 0 {
                 state.down = false;
+                state.backlog.peer_recovered();
                 self.progress.notify_all();
             }
             state.drop_lost_peers();
@@ -136,7 +136,7 @@ impl Fanout {
                 () = nudge.notified(), if !behind => {}
                 room = async { tokio::time::timeout(PEER_PATIENCE, output.writable()).await }, if behind => match room {
                     Ok(result) => gone = result.is_err(),
-                    Err(_) => self.state.lock().give_way(),
+                    Err(_) => self.state.lock().stall(),
                 },
             }
         }
@@ -148,6 +148,18 @@ impl FanoutState {
         self.down = true;
         self.backlog.expire();
         self.backlog.wake();
+    }
+
+    /// A peer has taken nothing for too long.
+    fn stall(&mut self) {
+        if self.peers.iter().all(Peer::is_behind) {
+            const CAUSE: &str = "the peer has stopped reading";
+            if !self.down {
+                self.backlog.reporter().warn("stalled", || CAUSE.into());
+            }
+            self.backlog.peer_failed(CAUSE);
+        }
+        self.give_way();
     }
 
     /// Wakes the tasks of the peers that have something waiting, other than the caller's own.
@@ -163,12 +175,14 @@ impl FanoutState {
             peer.nudge.notify_one();
             if self.peers.is_empty() {
                 peer.unsent.into_iter().rev().filter_map(Arc::into_inner).for_each(|it| self.backlog.put_back(it));
+                self.backlog.peer_recovered();
                 self.give_way();
             } else if !peer.unsent.is_empty() {
                 let missed = peer.unsent.len();
                 let message =
                     || format!("a peer that left or fell {} MiB behind missed {missed} records", MAX_LAG >> 20);
                 self.backlog.reporter().warn("peer dropped", message);
+                self.backlog.note_loss(missed);
                 peer.unsent.into_iter().for_each(|record| finish(record, &mut self.backlog));
             }
         }
@@ -211,6 +225,7 @@ impl TcpSink {
         let fanout = Arc::new(Fanout { state: Mutex::new(state), progress: Condvar::new() });
         let (go, accepted) = oneshot::channel();
         let served = fanout.clone();
+        let health = PeerHealth::new(context);
         self.go = Some(go);
         let worker = Worker::start(|| {
             let listener = self.listens.then(|| dsm_net::tcp::bind(&url.authority())).transpose()?;
@@ -218,8 +233,8 @@ impl TcpSink {
                 let serve = move |stream| served.clone().serve(stream);
                 match (accepted.await, listener) {
                     (Err(_), _) => {}
-                    (_, Some(listener)) => tcp::accept(listener, reporter, b"", move |it, _| serve(Some(it))).await,
-                    (_, None) => tcp::connect(url, reporter, serve).await,
+                    (_, Some(listener)) => tcp::accept(listener, reporter, b"", move |it, _, _| serve(Some(it))).await,
+                    (_, None) => tcp::connect(url, reporter, health, serve).await,
                 }
             })
         })?;
@@ -248,7 +263,9 @@ impl Sink for TcpSink {
     }
 
     fn ready(&mut self) -> bool {
-        self.open.iter().map(|(it, _)| it.fanout.state.lock()).all(|state| state.down || !state.backlog.is_crowded())
+        let Some((endpoint, sink_id)) = &self.open else { return true };
+        let state = endpoint.fanout.state.lock();
+        state.down || !state.backlog.holds_back(*sink_id)
     }
 
     fn write(&mut self, batch: &Batch) -> Result<()> {
@@ -299,8 +316,10 @@ impl Sink for TcpSink {
             return Ok(());
         }
         while !state.backlog.is_empty() || state.peers.iter().any(Peer::is_behind) {
+            let deadline = state.backlog.deadline(Instant::now());
             if (state.down && state.backlog.is_kept())
-                || endpoint.fanout.progress.wait_for(&mut state, PEER_PATIENCE).timed_out()
+                || Instant::now() >= deadline
+                || endpoint.fanout.progress.wait_until(&mut state, deadline).timed_out()
             {
                 break;
             }

@@ -1,10 +1,11 @@
 //! Reads records from TCP peers. Each has a decoder of its own, so none can garble another's records.
 
 use crate::live::tcp;
-use crate::live::{Inbox, InboxReader, InboxSender, shared};
+use crate::live::{Inbox, InboxReader, InboxSender, PeerHealth, UnseenKeys, shared};
 use crate::location::Url;
 use dsm_formats::{Ambiguity, DecodeError, Decoder, Reading, Step};
 use dsm_net::Worker;
+use dsm_net::tcp::Place;
 use dsm_runtime::tuple::Origin;
 use dsm_runtime::{Context, Intake, Poll, Reporter, Result, Source};
 use parking_lot::Mutex;
@@ -51,6 +52,7 @@ pub(crate) struct TcpSource {
     reading: Arc<Reading>,
     context: Option<Context>,
     inbox_reader: InboxReader,
+    unseen_keys: UnseenKeys,
     endpoint: Option<Arc<Endpoint>>,
     /// Tells the connection's task that the change has been accepted, so that a refused one connects to nobody.
     go: Option<oneshot::Sender<()>>,
@@ -66,6 +68,7 @@ impl TcpSource {
             reading,
             context: None,
             inbox_reader: InboxReader::default(),
+            unseen_keys: UnseenKeys::default(),
             endpoint: None,
             go: None,
         }
@@ -81,20 +84,22 @@ impl Source for TcpSource {
         self.endpoint = Some(shared(context, &key, || {
             let (sender, inbox) = Inbox::new();
             let mut id = 0;
-            let mut serve = move |stream, name| {
+            let mut serve = move |stream, name, place| {
                 id += 1;
-                receive(stream, id, name, sender.clone())
+                receive(stream, id, name, place, sender.clone())
             };
             let worker = if self.listens {
-                let serve = move |stream, name| serve(Some(stream), name);
+                let serve = move |stream, name, place| serve(Some(stream), name, place);
                 Worker::start(|| Ok(tcp::accept(dsm_net::tcp::bind(&url.authority())?, reporter, b"", serve)))
             } else {
                 let (go, accepted) = oneshot::channel();
                 self.go = Some(go);
+                let health = PeerHealth::new(context);
                 Worker::start(|| {
                     Ok(async move {
                         if accepted.await.is_ok() {
-                            tcp::connect(url, reporter, move |stream| serve(stream, name.clone())).await;
+                            let serve = move |stream| serve(stream, name.clone(), Place::default());
+                            tcp::connect(url, reporter, health, serve).await;
                         }
                     })
                 })
@@ -128,11 +133,11 @@ impl Source for TcpSource {
                 }
                 (Event::Bytes(bytes), Some(peer)) => {
                     peer.decoder.feed(&bytes);
-                    peer.decode(intake, reporter)?
+                    peer.decode(intake, &mut self.unseen_keys, reporter)?
                 }
                 (Event::Closed, Some(peer)) => {
                     peer.decoder.end();
-                    peer.decode(intake, reporter).map(|_| false)?
+                    peer.decode(intake, &mut self.unseen_keys, reporter).map(|_| false)?
                 }
                 (Event::Broken, Some(peer)) => peer.cut_off(reporter).map(|()| false)?,
                 (_, None) => false,
@@ -169,7 +174,7 @@ impl Peer {
     }
 
     /// Admits the whole records, and returns whether more can follow.
-    fn decode(&mut self, intake: &mut Intake, reporter: &Reporter) -> Result<bool> {
+    fn decode(&mut self, intake: &mut Intake, unseen_keys: &mut UnseenKeys, reporter: &Reporter) -> Result<bool> {
         intake.sent_by(&self.address);
         loop {
             let step = match self.step() {
@@ -178,7 +183,10 @@ impl Peer {
             };
             self.decoder.report(step, reporter)?;
             match step {
-                Step::Tuple | Step::Flawed => intake.admit(self.decoder.tuple(), || self.decoder.origin())?,
+                Step::Tuple | Step::Flawed => {
+                    intake.admit(self.decoder.tuple(), || self.decoder.origin())?;
+                    unseen_keys.note(&self.decoder, reporter);
+                }
                 Step::Ambiguity(ambiguity) => self.ambiguity = Some(ambiguity),
                 Step::Reject => {}
                 Step::Starved | Step::End => return Ok(step == Step::Starved),
@@ -206,10 +214,11 @@ impl Peer {
     }
 }
 
-async fn receive(stream: Option<TcpStream>, id: u64, name: String, sender: InboxSender<(u64, Event)>) {
+async fn receive(stream: Option<TcpStream>, id: u64, name: String, place: Place, sender: InboxSender<(u64, Event)>) {
     let Some(mut stream) = stream else { return sender.send((id, Event::Broken)).await };
     let ((connection, mut hung_up), mut chunk) = (oneshot::channel(), vec![0; CHUNK]);
     sender.send((id, Event::Opened { name, address: tcp::sender(&stream), connection })).await;
+    let mut has_spoken = false;
     let last = loop {
         tokio::select! {
             read = stream.read(&mut chunk) => match read {
@@ -218,7 +227,9 @@ async fn receive(stream: Option<TcpStream>, id: u64, name: String, sender: Inbox
                 Err(_) => break Event::Broken,
             },
             _ = &mut hung_up => return,
+            () = place.taken(has_spoken) => break Event::Broken,
         }
+        has_spoken = true;
     };
     sender.send((id, last)).await;
 }

@@ -9,11 +9,7 @@ use std::net::{SocketAddr, ToSocketAddrs, UdpSocket};
 const MAX_DATAGRAM: usize = 65_507;
 
 pub(crate) fn destination(url: Url) -> Destination {
-    Destination {
-        location: url.to_string(),
-        identity: String::new(),
-        transport: Box::new(move || Ok(transport(url.clone()))),
-    }
+    Destination::new(url.to_string(), move || Ok(transport(url.clone())))
 }
 
 /// The host is looked up again after a failure.
