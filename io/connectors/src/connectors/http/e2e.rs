@@ -197,7 +197,10 @@ fn gzip_and_influx_tokens_are_taken_and_other_sites_need_a_token() {
 #[test]
 fn idle_and_half_sent_requests_shut_no_one_out() {
     let port = free_port();
-    let (folder, _dsm) = start(&format!(r#"stream r {{ int v; }} r s = in("http://127.0.0.1:{port}"); out("-", s);"#));
+    let (folder, _dsm) = start(&format!(
+        r#"stream r {{ int v; }} r s = in("http://127.0.0.1:{port}"); link = status(s); out("-", link);"#
+    ));
+    shows(&folder, "out", "true");
     let half_sent = |_| {
         let mut stream = connect(port);
         let head = b"POST / HTTP/1.1\r\nhost: x\r\ncontent-length: 1000000\r\n\r\n";

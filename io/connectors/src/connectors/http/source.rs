@@ -159,6 +159,10 @@ async fn admit(
     routes: Routes,
 ) -> Result<(StatusCode, String), (StatusCode, &'static str)> {
     const BUSY: (StatusCode, &str) = (StatusCode::SERVICE_UNAVAILABLE, "the input has no room now");
+    if routes.lock().is_empty() {
+        // The server listens a moment before its first input has opened.
+        return Err(BUSY);
+    }
     let route = routes.lock().get(request.uri().path()).filter(|(sender, _)| !sender.is_closed()).cloned();
     let (sender, token) = route.ok_or((StatusCode::NOT_FOUND, "no input has this path"))?;
     if request.method() != Method::POST {
