@@ -1,10 +1,11 @@
 //! Syncs written files in the background, so that a slow card holds up no tuple.
 
 use super::{Disk, DiskFile};
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
+use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -16,15 +17,15 @@ struct Unsynced {
     files: Vec<SyncHandle>,
     /// A file was made, and its name is not safe yet.
     folder: bool,
-    since: Option<Instant>,
-    closing: bool,
+    /// The thread has been asked for a sync that it has not begun.
+    is_booked: bool,
 }
 
 struct Inner {
     disk: Arc<dyn Disk>,
     folder: PathBuf,
     unsynced: Mutex<Unsynced>,
-    changed: Condvar,
+    failed: Box<dyn Fn(&io::Error) + Send + Sync>,
     /// Held during a sync. It keeps the failure of one that nobody waited for.
     failure: Mutex<Option<io::Error>>,
 }
@@ -33,7 +34,6 @@ impl Inner {
     fn pay(&self) -> io::Result<()> {
         let (files, folder) = {
             let mut unsynced = self.unsynced.lock();
-            unsynced.since = None;
             (std::mem::take(&mut unsynced.files), std::mem::take(&mut unsynced.folder))
         };
         let synced = files.iter().map(|file| file.lock().sync()).fold(Ok(()), Result::and);
@@ -41,47 +41,104 @@ impl Inner {
         self.unsynced.lock().folder |= named.is_err();
         synced.and(named)
     }
+
+    fn pay_in_background(&self) {
+        let mut failure = self.failure.lock();
+        self.unsynced.lock().is_booked = false;
+        *failure = self.pay().inspect_err(&self.failed).err().or(failure.take());
+    }
 }
 
-/// Syncs the files of one folder at most `interval` after they were written, and does nothing while none is.
-pub struct Syncer {
-    inner: Arc<Inner>,
-    /// There is none if the interval is zero.
+#[derive(Default)]
+struct Bookings {
+    /// The folders to sync, by when each is due. The number keeps apart those of one instant.
+    due: BTreeMap<(Instant, u64), Weak<Inner>>,
+    count: u64,
+    closing: bool,
+}
+
+#[derive(Default)]
+struct Schedule {
+    bookings: Mutex<Bookings>,
+    changed: Condvar,
+}
+
+impl Schedule {
+    fn book(&self, folder: &Arc<Inner>, due: Instant) {
+        let mut bookings = self.bookings.lock();
+        bookings.count += 1;
+        let key = (due, bookings.count);
+        bookings.due.insert(key, Arc::downgrade(folder));
+        self.changed.notify_one();
+    }
+
+    fn run(&self) {
+        let mut bookings = self.bookings.lock();
+        while !bookings.closing {
+            match bookings.due.first_key_value().map(|((due, _), _)| *due) {
+                None => self.changed.wait(&mut bookings),
+                Some(due) if due > Instant::now() => drop(self.changed.wait_until(&mut bookings, due)),
+                Some(_) => {
+                    let folder = bookings.due.pop_first().and_then(|(_, folder)| folder.upgrade());
+                    MutexGuard::unlocked(&mut bookings, || folder.into_iter().for_each(|it| it.pay_in_background()));
+                }
+            }
+        }
+    }
+}
+
+/// The thread that syncs for all folders, since each backlog has its own. It ends with the last of them.
+struct SyncThread {
+    schedule: Arc<Schedule>,
     thread: Option<JoinHandle<()>>,
 }
 
+static THREAD: Mutex<Weak<SyncThread>> = Mutex::new(Weak::new());
+
+impl SyncThread {
+    fn shared() -> io::Result<Arc<Self>> {
+        let mut shared = THREAD.lock();
+        if let Some(thread) = shared.upgrade() {
+            return Ok(thread);
+        }
+        let schedule = Arc::new(Schedule::default());
+        let theirs = schedule.clone();
+        let thread =
+            std::thread::Builder::new().name("dsm-sync".into()).stack_size(256 << 10).spawn(move || theirs.run())?;
+        let thread = Arc::new(Self { schedule, thread: Some(thread) });
+        *shared = Arc::downgrade(&thread);
+        Ok(thread)
+    }
+}
+
+impl Drop for SyncThread {
+    fn drop(&mut self) {
+        self.schedule.bookings.lock().closing = true;
+        self.schedule.changed.notify_one();
+        drop(self.thread.take().map(JoinHandle::join));
+    }
+}
+
+/// Has the files of one folder synced `interval` after they were written, and does nothing while none is.
+pub struct Syncer {
+    inner: Arc<Inner>,
+    interval: Duration,
+    /// There is none if the interval is zero.
+    thread: Option<Arc<SyncThread>>,
+}
+
 impl Syncer {
-    /// Starts the thread. `failed` hears of each sync that fails.
+    /// Starts the thread, unless it runs. `failed` hears of each sync that fails there.
     pub fn start(
         disk: Arc<dyn Disk>,
         folder: PathBuf,
         interval: Duration,
-        failed: impl Fn(&io::Error) + Send + 'static,
+        failed: impl Fn(&io::Error) + Send + Sync + 'static,
     ) -> io::Result<Self> {
-        let inner = Arc::new(Inner {
-            disk,
-            folder,
-            unsynced: Mutex::default(),
-            changed: Condvar::new(),
-            failure: Mutex::default(),
-        });
-        let theirs = inner.clone();
-        let run = move || {
-            let mut unsynced = theirs.unsynced.lock();
-            while !unsynced.closing {
-                match unsynced.since.map(|since| interval.saturating_sub(since.elapsed())) {
-                    None => theirs.changed.wait(&mut unsynced),
-                    Some(Duration::ZERO) => parking_lot::MutexGuard::unlocked(&mut unsynced, || {
-                        let mut failure = theirs.failure.lock();
-                        *failure = theirs.pay().inspect_err(&failed).err().or(failure.take());
-                    }),
-                    Some(left) => drop(theirs.changed.wait_for(&mut unsynced, left)),
-                }
-            }
-        };
-        let thread = (!interval.is_zero())
-            .then(|| std::thread::Builder::new().name("dsm-sync".into()).stack_size(256 << 10).spawn(run));
-        Ok(Self { inner, thread: thread.transpose()? })
+        let thread = (!interval.is_zero()).then(SyncThread::shared).transpose()?;
+        let failed = Box::new(failed);
+        let inner = Arc::new(Inner { disk, folder, unsynced: Mutex::default(), failed, failure: Mutex::default() });
+        Ok(Self { inner, interval, thread })
     }
 
     /// A file has been written, and perhaps made. Fails if an earlier sync has, since that file can no longer be trusted.
@@ -92,9 +149,11 @@ impl Syncer {
             if !unsynced.files.last().is_some_and(|last| Arc::ptr_eq(last, file)) {
                 unsynced.files.push(file.clone());
             }
-            if unsynced.since.is_none() {
-                unsynced.since = Some(Instant::now());
-                self.inner.changed.notify_one();
+            if let Some(thread) = &self.thread
+                && !std::mem::replace(&mut unsynced.is_booked, true)
+                && let Some(due) = Instant::now().checked_add(self.interval)
+            {
+                thread.schedule.book(&self.inner, due);
             }
         }
         match self.thread {
@@ -112,9 +171,9 @@ impl Syncer {
 }
 
 impl Drop for Syncer {
+    /// Waits for a sync that has begun, and leaves nothing for another.
     fn drop(&mut self) {
-        self.inner.unsynced.lock().closing = true;
-        self.inner.changed.notify_one();
-        drop(self.thread.take().map(JoinHandle::join));
+        let _no_sync = self.inner.failure.lock();
+        *self.inner.unsynced.lock() = Unsynced::default();
     }
 }
