@@ -1,8 +1,10 @@
 //! Whom a TLS client trusts, and the ciphers that it uses.
 
 use dsm_model::{Error, Result};
+use rustls::CertificateError;
 use rustls::crypto::{CryptoProvider, ring};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
+use std::io;
 use std::sync::Arc;
 
 use ureq::tls::{Certificate, TlsConfig};
@@ -28,6 +30,37 @@ pub fn for_host(host: &str, ca: Option<&str>) -> Result<(TlsConnector, ServerNam
         .with_root_certificates(roots)
         .with_no_client_auth();
     Ok((Arc::new(config).into(), name))
+}
+
+/// Turns the refusal of a server's certificate into an error that says how to mend it. Any other error stays as it is.
+pub fn explain(error: io::Error) -> io::Error {
+    let refusal = error.get_ref().and_then(|cause| cause.downcast_ref::<rustls::Error>());
+    let Some(rustls::Error::InvalidCertificate(fault)) = refusal else { return error };
+    let sign_again = "sign it again with `openssl x509 -req … -extfile FILE`, where FILE holds \
+                      `subjectAltName=DNS:NAME` or `subjectAltName=IP:ADDRESS` for the host that dsm connects to";
+    let advice = match fault {
+        // rustls passes these two on as errors of another crate, which it does not export.
+        CertificateError::Other(other) => match format!("{:?}", other.0).as_str() {
+            "UnsupportedCertVersion" => {
+                format!("its certificate is of X.509 version 1, which has no subjectAltName; {sign_again}")
+            }
+            "CaUsedAsEndEntity" => "its certificate is marked as an authority; make a self-signed one with `openssl req -x509 … \
+                                    -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:NAME`, and give that in `ca:`"
+                .into(),
+            _ => return error,
+        },
+        CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. } => {
+            format!("{fault}; the common name (CN) does not count, so use one of its names, or {sign_again}")
+        }
+        CertificateError::UnknownIssuer | CertificateError::BadSignature => {
+            "its certificate is not signed by a trusted authority; give `ca:` the PEM file of the one that signed it".into()
+        }
+        CertificateError::ExpiredContext { .. } | CertificateError::NotValidYetContext { .. } => {
+            format!("{fault}; renew it, or set this machine's clock")
+        }
+        _ => return error,
+    };
+    io::Error::new(error.kind(), advice)
 }
 
 /// The certificates in the PEM file that `ca:` names, or else the system's.
