@@ -46,7 +46,7 @@ impl Broker {
         Ok(Self { port, settings, _process: process })
     }
 
-    /// Clients that publish to `NAME/in` and subscribe to `NAME/out`.
+    /// Clients that publish to `NAME/in` and subscribe to `NAME/out` and the topics below it.
     pub fn clients(&self, name: &str, qos: u8) -> Result<Clients> {
         let client = |program, topic| {
             let mut command = Command::new(program);
@@ -54,7 +54,7 @@ impl Broker {
             command.args(["-t", &format!("{name}/{topic}")]);
             command
         };
-        let mut subscriber = Subject::start(client("mosquitto_sub", "out").stdout(Stdio::piped()))?;
+        let mut subscriber = Subject::start(client("mosquitto_sub", "out/#").stdout(Stdio::piped()))?;
         let (lines, (sender, heard)) = (subscriber.0.stdout.take().ok_or("no pipe")?, channel());
         std::thread::spawn(move || {
             BufReader::new(lines).lines().map_while(|line| line.ok()).try_for_each(|line| sender.send(line))

@@ -8,6 +8,7 @@ pub mod gateway;
 mod json;
 mod knowledge;
 mod light;
+mod outputs;
 pub mod patterns;
 mod queries;
 mod rules;
@@ -31,6 +32,7 @@ pub const ALL: &[(&str, Workload)] = &[
     ("archive", archive::run),
     ("gateway", gateway::run),
     ("light", light::run),
+    ("mqtt-outputs", outputs::run),
     ("patterns", patterns::run),
     ("conjunction", rules::conjunction),
     ("actions", rules::actions),
