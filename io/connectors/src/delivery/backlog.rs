@@ -43,6 +43,11 @@ pub struct QueuedMessage {
 }
 
 impl QueuedMessage {
+    /// Where it is in the state folder, if it is there. No two messages of a backlog have the same position.
+    pub fn position(&self) -> Option<Position> {
+        self.position
+    }
+
     pub(super) fn cost_of(target: &[u8], payload: &[u8]) -> usize {
         target.len() + payload.len() + OVERHEAD
     }

@@ -107,6 +107,17 @@ pub trait Source: Send + 'static {
         Ok(())
     }
 
+    /// The position that is journalled with a poll. A source whose position is large gives only what has changed since it was last
+    /// asked for this one, and takes that in through [`replayed`](Self::replayed).
+    fn journal_position(&mut self) -> Result<Vec<u8>> {
+        self.position()
+    }
+
+    /// A poll with this position has been replayed from the journal. [`seek`](Self::seek) gets only the last of them.
+    fn replayed(&mut self, position: &[u8]) -> Result<()> {
+        Ok(())
+    }
+
     /// Asked after `seek` if its input had ended: whether there is more now, as when a file has grown.
     fn has_more(&self) -> bool {
         false

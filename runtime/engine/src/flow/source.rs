@@ -193,7 +193,7 @@ impl SourceDriver {
             return Ok(());
         }
         *written = elapsed;
-        let position = &self.source.position()?;
+        let position = &self.source.journal_position()?;
         let is_written = journal.lock().write(self.intake.now(), Entry::Poll { source: *key, clock, position, log });
         if !is_written && !log.is_empty() {
             self.miss_poll();
@@ -235,7 +235,7 @@ impl SourceDriver {
         }
         self.intake.tick(clock);
         self.journalled.iter_mut().for_each(|journalled| position.clone_into(&mut journalled.replayed));
-        Ok(())
+        self.source.replayed(position)
     }
 
     /// Moves a source that has a position of its own past what was replayed.

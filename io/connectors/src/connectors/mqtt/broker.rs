@@ -4,7 +4,7 @@ use crate::location::Url;
 use dsm_runtime::{Args, Problem};
 
 /// All that decides a connection. It holds a password, so it has no `Debug`.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub(super) struct Broker {
     pub host: String,
     pub port: u16,
@@ -42,6 +42,13 @@ impl Broker {
         let password = text("password")?;
         let client_id = text("client_id")?;
         Ok(Self { host, port: url.port, tls, ca, user, password, client_id })
+    }
+
+    /// Whether the two differ at most in the password, and so share a connection.
+    pub fn is_same_account(&self, other: &Self) -> bool {
+        let Self { host, port, tls, ca, user, password: _, client_id } = self;
+        (host, port, tls, ca, user, client_id)
+            == (&other.host, &other.port, &other.tls, &other.ca, &other.user, &other.client_id)
     }
 }
 

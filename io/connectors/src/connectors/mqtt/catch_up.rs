@@ -8,6 +8,8 @@
 use std::time::{Duration, Instant};
 
 const PAUSE: Duration = Duration::from_millis(20);
+/// Traffic that always fills the window looks like a queue with no end, so catching up stops after this long.
+pub(super) const LONGEST: Duration = Duration::from_secs(5 * 60);
 /// With more unacknowledged messages than this the broker has no window, and might run out of packet ids.
 const LARGEST_WINDOW: usize = 10_000;
 /// So many pauses in a row that overfill the window show heavy live traffic.
@@ -25,6 +27,7 @@ enum Phase {
 
 pub(super) struct CatchUp {
     phase: Phase,
+    started: Instant,
     /// The most messages that have been unacknowledged at the end of a round.
     window: usize,
     /// The count of the round that is being checked with a pause.
@@ -36,7 +39,7 @@ pub(super) struct CatchUp {
 
 impl CatchUp {
     pub fn new(now: Instant) -> Self {
-        Self { phase: Phase::Waiting(now), window: 0, doubted: None, is_prompt: false, overflows: 0 }
+        Self { phase: Phase::Waiting(now), started: now, window: 0, doubted: None, is_prompt: false, overflows: 0 }
     }
 
     /// Whether the oldest of the `unacknowledged` messages, which has this serial number, may be acknowledged.
@@ -63,6 +66,11 @@ impl CatchUp {
             self.phase = Phase::Counting { is_void: false };
         }
         is_due
+    }
+
+    /// Whether it has lasted so long that the rest must count as live.
+    pub fn is_overdue(&self, now: Instant) -> bool {
+        now >= self.started + LONGEST
     }
 
     /// When a pause ends.
@@ -128,6 +136,18 @@ mod tests {
         assert!(ends(&[20, 20, 7, 9]));
         assert!(ends(&[0, 5, 0, 4]));
         assert!(ends(&[20, 3, 20, 20, 6, 20, 11, 20]));
+    }
+
+    #[test]
+    fn a_window_that_is_always_full_ends_it_in_time() {
+        let start = Instant::now();
+        let mut catch_up = CatchUp::new(start);
+        let is_over = |seconds: &u64| {
+            let now = start + Duration::from_secs(*seconds);
+            catch_up.take_ping(None, now);
+            catch_up.end_round(20, 0, now) || catch_up.is_overdue(now)
+        };
+        assert_eq!((0..1000).find(is_over), Some(300));
     }
 
     #[test]

@@ -1,17 +1,18 @@
 //! One connection to a broker, shared by a network's sources and sinks, and the thread that keeps it up.
 
-use super::broker::Broker;
-use super::dialer::Dialer;
-use super::identity;
+use super::handover::Handover;
 use super::inbox::{Inbox, Notice, Subscription};
 use super::outbox::Outbox;
-use super::session::Session;
+use super::route::{Route, Routes};
+use super::session::{End, Session};
+use super::suspects::Suspects;
+use crate::live::PeerHealth;
 use dsm_net::Backoff;
-use dsm_runtime::{Context, Error, Result};
+use dsm_runtime::{Context, Error, Reporter, Result};
 use parking_lot::{Condvar, Mutex};
 use rumqttc::QoS;
-use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Weak};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 use tokio::sync::Notify;
@@ -43,6 +44,15 @@ pub(super) struct ConnectionState {
     pub waits: bool,
     /// The filters that the broker has been asked for.
     pub subscribed: BTreeMap<String, QoS>,
+    /// Filters that the broker may have from an earlier run, and must be told of if they are no longer wanted.
+    pub perhaps_subscribed: BTreeSet<String>,
+    /// The broker has granted a subscription in a session that it should keep.
+    pub has_session: bool,
+    /// There is one in a session that the broker keeps, once a sink at QoS 2 has started.
+    pub handover: Option<Handover>,
+    pub suspects: Suspects,
+    /// It lasts as long as the connection's thread.
+    health: Option<PeerHealth>,
     /// The serial number of the last message received.
     pub serial: u64,
     /// By inbox, the first message that its source has taken and not yet journalled.
@@ -73,13 +83,49 @@ impl ConnectionState {
     /// Tells the sources that all that the broker had kept is in their inboxes.
     pub fn end_catch_up(&mut self) {
         self.caught_up = true;
-        self.inboxes.values_mut().for_each(|inbox| inbox.notify(Notice::CaughtUp));
+        for inbox in self.inboxes.values_mut() {
+            inbox.notify(Notice::CaughtUp);
+            if inbox.lacks_retained_set() && inbox.subscription != Subscription::Refused {
+                inbox.subscription = Subscription::Wanted;
+                self.resubscribe = true;
+            }
+        }
+    }
+
+    /// Tells the sources that the connection has ended.
+    fn disconnect(&mut self) {
+        self.caught_up = false;
+        for inbox in self.inboxes.values_mut() {
+            inbox.has_retained_set = false;
+            inbox.set(Subscription::Wanted, false);
+        }
+    }
+
+    /// Shows in the network's health that the broker is down.
+    pub fn degrade(&mut self) {
+        if let (Some(reporter), Some(health)) = (self.reporter().cloned(), &mut self.health) {
+            health.set_down(&reporter);
+        }
+    }
+
+    pub fn mend(&mut self) {
+        self.health.iter_mut().for_each(PeerHealth::set_up);
+    }
+
+    /// Whether it has a source of this name.
+    pub fn has_source(&self, name: &str) -> bool {
+        self.inboxes.values().any(|inbox| inbox.context.reporter.name() == name)
+    }
+
+    /// That of the source or sink which speaks for the whole connection.
+    fn reporter(&self) -> Option<&Reporter> {
+        let sources = self.inboxes.values().map(|inbox| &inbox.context.reporter);
+        sources.chain(self.outboxes.values().map(|outbox| outbox.backlog.reporter())).next()
     }
 
     /// Warns once for the whole connection.
     pub fn warn(&self, kind: &'static str, message: &str) {
-        let sources = self.inboxes.values().map(|inbox| &inbox.context.reporter);
-        if let Some(reporter) = sources.chain(self.outboxes.values().map(|outbox| outbox.backlog.reporter())).next() {
+        if let Some(reporter) = self.reporter() {
             reporter.warn(kind, || message.into());
         }
     }
@@ -92,7 +138,9 @@ impl ConnectionState {
 }
 
 pub(super) struct Shared {
-    pub broker: Broker,
+    /// No other lock is taken while this one is held.
+    pub routes: Mutex<Routes>,
+    pub client_id: String,
     /// The broker keeps the session, and a message is acknowledged only once it is in the journal.
     pub persistent: bool,
     pub state: Mutex<ConnectionState>,
@@ -102,8 +150,12 @@ pub(super) struct Shared {
     pub progress: Condvar,
 }
 
-#[derive(Default)]
-struct Connections(Mutex<HashMap<Broker, Weak<Connection>>>);
+impl Shared {
+    /// The address and login that it should use now.
+    pub fn route(&self) -> Arc<Route> {
+        self.routes.lock().current()
+    }
+}
 
 /// Dropping the last handle says goodbye to the broker and ends the thread.
 pub(super) struct Connection {
@@ -112,40 +164,32 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    /// Joins the connection to this broker. `register` runs before a new one is tried, so its warnings have an owner.
-    pub fn join<T>(
-        broker: &Broker,
+    /// `register` runs before the broker is tried.
+    pub fn start<T>(
+        route: Arc<Route>,
+        client_id: String,
+        persistent: bool,
         context: &Context,
         register: impl FnOnce(&mut ConnectionState) -> T,
     ) -> Result<(Arc<Self>, T)> {
-        let connections = context.services.get::<Connections>();
-        let mut connections = connections.0.lock();
-        connections.retain(|_, connection| connection.strong_count() > 0);
-        if let Some(connection) = connections.get(broker).and_then(Weak::upgrade) {
-            let place = register(&mut connection.shared.state.lock());
-            connection.shared.work.notify_one();
-            return Ok((connection, place));
-        }
-        let dialer = Dialer::new(broker)?;
-        let mut state = ConnectionState::default();
-        let (id, persistent) = identity::client_id(broker, context)?;
-        state.waits = persistent;
+        let mut state =
+            ConnectionState { waits: persistent, health: Some(PeerHealth::new(context)), ..Default::default() };
         let place = register(&mut state);
         let state = Mutex::new(state);
+        let routes = Mutex::new(Routes::new(route));
         let work = Notify::new();
         let progress = Condvar::new();
-        let shared = Arc::new(Shared { broker: broker.clone(), persistent, state, work, progress });
+        let shared = Arc::new(Shared { routes, client_id, persistent, state, work, progress });
         let failed = |error| Error::io("cannot start the MQTT client", &error);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(failed)?;
         let theirs = shared.clone();
         let thread = std::thread::Builder::new().name("dsm-mqtt".into()).spawn(move || {
-            runtime.block_on(keep_up(&theirs, &dialer, &id));
+            runtime.block_on(keep_up(&theirs));
+            theirs.state.lock().health = None;
             // A name lookup that hangs must not hold up the end of a run.
             runtime.shutdown_background();
         });
-        let connection = Arc::new(Self { shared, thread: Some(thread.map_err(failed)?) });
-        connections.insert(broker.clone(), Arc::downgrade(&connection));
-        Ok((connection, place))
+        Ok((Arc::new(Self { shared, thread: Some(thread.map_err(failed)?) }), place))
     }
 }
 
@@ -157,18 +201,19 @@ impl Drop for Connection {
     }
 }
 
-async fn keep_up(shared: &Shared, dialer: &Dialer, id: &str) {
-    let broker = &shared.broker;
+async fn keep_up(shared: &Shared) {
+    // The address under which a session was last seen.
+    let mut last_seen = shared.route();
     tend(shared, |state| state.closing || !state.waits).await;
-    if shared.state.lock().closing {
-        return;
-    }
     let mut backoff = Backoff::default();
     let mut short_lived = 0;
-    loop {
+    while !shared.state.lock().closing {
+        let route = shared.route();
+        let broker = &route.broker;
+        let is_outdated = |state: &ConnectionState| state.closing || !Arc::ptr_eq(&route, &shared.route());
         let opened = tokio::select! {
-            opened = Session::open(shared, dialer, id) => opened,
-            () = tend(shared, |state| state.closing) => return,
+            opened = Session::open(shared, route.clone()) => opened,
+            () = tend(shared, |state| is_outdated(state)) => continue,
         };
         let problem = match opened {
             Err(cause) => {
@@ -177,15 +222,26 @@ async fn keep_up(shared: &Shared, dialer: &Dialer, id: &str) {
             }
             Ok(session) => {
                 let start = Instant::now();
-                if shared.state.lock().outage.take().is_some() {
-                    shared.state.lock().warn("reconnections", &format!("{broker} was away, and is connected now"));
+                end_outage(&mut shared.state.lock(), &route);
+                if !session.was_kept() {
+                    note_new_session(shared, &last_seen, &route);
                 }
-                let Err(cause) = session.run().await else { return };
+                last_seen = route.clone();
+                let (cause, message_is_to_blame) = match session.run().await {
+                    End::Closed => return,
+                    End::Moved => {
+                        shared.state.lock().disconnect();
+                        continue;
+                    }
+                    End::Lost { cause, message_is_to_blame } => (cause, message_is_to_blame),
+                };
                 short_lived += 1;
-                if start.elapsed() >= SOUND {
-                    (backoff, short_lived) = (Backoff::default(), 0);
+                if start.elapsed() >= SOUND || message_is_to_blame {
+                    backoff.reset();
+                    short_lived = 0;
                 }
                 if short_lived == 3 {
+                    let id = &shared.client_id;
                     let message =
                         format!("{broker} keeps hanging up: another client may be using the client id {id:?}");
                     shared.state.lock().warn("suspected client id clashes", &message);
@@ -196,7 +252,7 @@ async fn keep_up(shared: &Shared, dialer: &Dialer, id: &str) {
         begin_outage(&mut shared.state.lock(), problem);
         tokio::select! {
             () = tokio::time::sleep(backoff.pause()) => {}
-            () = tend(shared, |state| state.closing || std::mem::take(&mut state.hurry)) => {}
+            () = tend(shared, |state| is_outdated(state) || std::mem::take(&mut state.hurry)) => {}
         }
     }
 }
@@ -205,10 +261,40 @@ fn begin_outage(state: &mut ConnectionState, problem: String) {
     if state.outage.as_ref() != Some(&problem) {
         state.warn("connection failures", &format!("{problem}; trying again"));
     }
+    state.degrade();
     state.outage = Some(problem);
-    state.caught_up = false;
-    state.inboxes.values_mut().for_each(|inbox| inbox.set(Subscription::Wanted, false));
+    state.disconnect();
     state.outboxes.values().for_each(|outbox| outbox.backlog.wake());
+}
+
+fn end_outage(state: &mut ConnectionState, route: &Route) {
+    state.mend();
+    if state.outage.take().is_some() {
+        state.warn("reconnections", &format!("{} was away, and is connected now", route.broker));
+    }
+}
+
+/// The broker has no session for this client, so it has no subscriptions and will send nothing again.
+fn note_new_session(shared: &Shared, before: &Route, now: &Route) {
+    let mut state = shared.state.lock();
+    state.subscribed.clear();
+    state.inboxes.values_mut().for_each(|inbox| inbox.handled.forget(&(0..=u64::MAX)));
+    if !std::mem::take(&mut state.has_session) || state.inboxes.is_empty() {
+        return;
+    }
+    let id = &shared.client_id;
+    let before = before.broker.to_string();
+    let now = now.broker.to_string();
+    let message = if before == now {
+        format!(
+            "{now} has lost the session of client {id:?}, and any messages that it kept; Mosquitto needs `persistence true`"
+        )
+    } else {
+        format!(
+            "the session of client {id:?} stays behind at {before}, with any messages that it holds; {now} has none"
+        )
+    };
+    state.warn("lost sessions", &message);
 }
 
 /// Expires messages while there is no connection, until `done`.

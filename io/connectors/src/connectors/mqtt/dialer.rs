@@ -45,7 +45,8 @@ impl Dialer {
         let handle = Socket(socket.as_fd().try_clone_to_owned()?.into());
         #[cfg(feature = "tls")]
         if let Some((connector, name)) = &self.tls {
-            return Ok((Box::new(connector.connect(name.clone(), socket).await?), handle));
+            let stream = connector.connect(name.clone(), socket).await.map_err(dsm_net::tls::explain)?;
+            return Ok((Box::new(stream), handle));
         }
         Ok((Box::new(socket), handle))
     }

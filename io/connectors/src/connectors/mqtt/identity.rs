@@ -4,39 +4,100 @@ use super::broker::Broker;
 use crate::delivery::digest;
 use dsm_runtime::disk::{Disk, Entry, Format, RecordReader, RecordWriter, folder_of};
 use dsm_runtime::{Context, Error, Result};
+use std::collections::BTreeMap;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 const FORMAT: Format = Format { name: "MQTT identity", magic: *b"dsm-mqid", version: 1 };
+const SESSIONS: Format = Format { name: "list of MQTT sessions", magic: *b"dsm-mqss", version: 1 };
 const PART: &str = "the MQTT client id";
 
-/// The id to log in with, and whether the broker should keep its session.
-pub(super) fn client_id(broker: &Broker, context: &Context) -> Result<(String, bool)> {
+/// The id to log in with, and whether the broker should keep its session. `is_taken` says whether another connection has an id.
+pub(super) fn client_id(broker: &Broker, context: &Context, is_taken: impl Fn(&str) -> bool) -> Result<(String, bool)> {
     if let Some(id) = &broker.client_id {
         return Ok((id.clone(), context.state.is_some()));
     }
-    let seed = context.state.as_ref().map(|state| seed(&state.path().join("mqtt-id"), context)).transpose()?.flatten();
-    let Some(seed) = seed else { return Ok((format!("dsm{:016x}", fastrand::u64(..)), false)) };
-    let [user, ca] = [&broker.user, &broker.ca].map(|text| text.as_deref().unwrap_or_default().as_bytes());
-    Ok((format!("dsm{:016x}", digest(&[&seed, broker.to_string().as_bytes(), user, ca])), true))
+    let Some(mut account) = Account::read(broker, context)? else { return Ok((random_id(), false)) };
+    if is_taken(account.id()) {
+        account.set_id(&random_id(), context);
+    }
+    Ok((account.id().into(), true))
+}
+
+/// From now on this account logs in with the id of the one that it replaces.
+pub(super) fn inherit(broker: &Broker, id: &str, context: &Context) -> Result<()> {
+    if broker.client_id.is_none()
+        && let Some(mut account) = Account::read(broker, context)?
+        && account.id() != id
+    {
+        account.set_id(id, context);
+    }
+    Ok(())
+}
+
+fn random_id() -> String {
+    format!("dsm{:016x}", fastrand::u64(..))
+}
+
+/// An address, `user` and `ca`, as the state folder knows them.
+struct Account {
+    default_id: String,
+    /// The ids that are used in place of default ones, and their file.
+    replacements: BTreeMap<String, String>,
+    path: PathBuf,
+}
+
+impl Account {
+    fn read(broker: &Broker, context: &Context) -> Result<Option<Self>> {
+        let Some(state) = &context.state else { return Ok(None) };
+        let Some(seed) = seed(&state.path().join("mqtt-id"), context)? else { return Ok(None) };
+        let [user, ca] = [&broker.user, &broker.ca].map(|text| text.as_deref().unwrap_or_default().as_bytes());
+        let default_id = format!("dsm{:016x}", digest(&[&seed, broker.to_string().as_bytes(), user, ca]));
+        let path = state.path().join("mqtt-sessions");
+        let replacements = read(&path, &SESSIONS, context)?.map(|record| postcard::from_bytes(&record)).transpose()?;
+        Ok(Some(Self { default_id, replacements: replacements.unwrap_or_default(), path }))
+    }
+
+    fn id(&self) -> &str {
+        self.replacements.get(&self.default_id).unwrap_or(&self.default_id)
+    }
+
+    fn set_id(&mut self, id: &str, context: &Context) {
+        self.replacements.insert(self.default_id.clone(), id.into());
+        let record = postcard::to_stdvec(&self.replacements).map_err(io::Error::other);
+        if let Err(error) = record.and_then(|record| write(&*context.disk, &self.path, &SESSIONS, &record)) {
+            let cause = Error::io(format_args!("cannot write {}", self.path.display()), &error);
+            context.reporter.log(&format!("warning: {cause}; the next run will not find the session of client {id:?}"));
+            context.health.degrade(PART, cause);
+        }
+    }
+}
+
+/// The one record of a file. A damaged file is set aside.
+fn read(path: &Path, format: &Format, context: &Context) -> Result<Option<Vec<u8>>> {
+    let disk = &*context.disk;
+    if !path.exists() {
+        return Ok(None);
+    }
+    if let Entry::Record(_, record) = RecordReader::open(disk, path, format)?.read()? {
+        return Ok(Some(record.into()));
+    }
+    let aside = path.with_extension("damaged");
+    disk.rename(path, &aside).map_err(|error| Error::io(format_args!("cannot move {}", path.display()), &error))?;
+    let aside = aside.display();
+    context
+        .reporter
+        .log(&format!("warning: {PART} is damaged, and kept in {aside}; what a broker held for it is lost"));
+    Ok(None)
 }
 
 /// The folder's random bytes; none if they cannot be kept.
 fn seed(path: &Path, context: &Context) -> Result<Option<Vec<u8>>> {
-    let disk = &*context.disk;
-    if path.exists() {
-        if let Entry::Record(_, seed) = RecordReader::open(disk, path, &FORMAT)?.read()? {
-            return Ok(Some(seed.into()));
-        }
-        let aside = path.with_extension("damaged");
-        disk.rename(path, &aside).map_err(|error| Error::io(format_args!("cannot move {}", path.display()), &error))?;
-        context.reporter.log(&format!(
-            "warning: {PART} is damaged, and kept in {}; what a broker held for it is lost",
-            aside.display()
-        ));
+    if let Some(seed) = read(path, &FORMAT, context)? {
+        return Ok(Some(seed));
     }
     let seed = fastrand::u64(..).to_le_bytes();
-    if let Err(error) = write(disk, path, &seed) {
+    if let Err(error) = write(&*context.disk, path, &FORMAT, &seed) {
         let cause = Error::io(format_args!("cannot write {}", path.display()), &error);
         context.reporter.log(&format!("warning: {cause}; the broker will keep nothing while dsm is away"));
         context.health.degrade(PART, cause);
@@ -45,9 +106,9 @@ fn seed(path: &Path, context: &Context) -> Result<Option<Vec<u8>>> {
     Ok(Some(seed.into()))
 }
 
-fn write(disk: &dyn Disk, path: &Path, seed: &[u8]) -> io::Result<()> {
+fn write(disk: &dyn Disk, path: &Path, format: &Format, record: &[u8]) -> io::Result<()> {
     let draft = path.with_extension("new");
-    let mut writer = RecordWriter::create_private(disk, &draft, &FORMAT)?;
-    writer.push(seed).and_then(|_| writer.sync())?;
+    let mut writer = RecordWriter::create_private(disk, &draft, format)?;
+    writer.push(record).and_then(|_| writer.sync())?;
     disk.rename(&draft, path).and_then(|()| disk.sync_folder(folder_of(path)))
 }

@@ -1,7 +1,8 @@
 //! The messages that wait for one source.
 
+use super::handled::Handled;
 use super::{MESSAGE_LIMIT, filter};
-use dsm_runtime::Context;
+use dsm_runtime::{Context, Schema};
 use rumqttc::{Publish, QoS};
 use std::collections::VecDeque;
 
@@ -43,6 +44,10 @@ pub(super) struct Inbox {
     pub filter: String,
     pub qos: QoS,
     pub retained: bool,
+    /// The broker has been asked for the retained messages at QoS 0, so those at a higher QoS are copies.
+    pub has_retained_set: bool,
+    pub handled: Handled,
+    schema: Schema,
     pub context: Context,
     pub subscription: Subscription,
     /// Its source has been polled, so the change that opened it has taken effect.
@@ -54,20 +59,35 @@ pub(super) struct Inbox {
 }
 
 impl Inbox {
-    pub fn new(filter: String, qos: QoS, retained: bool, context: Context) -> Self {
-        let subscription = Subscription::Wanted;
-        let notices = VecDeque::new();
-        let messages = VecDeque::new();
-        Self { filter, qos, retained, context, subscription, running: false, notices, messages, bytes: 0 }
+    pub fn new(filter: String, qos: QoS, retained: bool, schema: Schema, context: Context) -> Self {
+        Self {
+            filter,
+            qos,
+            retained,
+            has_retained_set: false,
+            handled: Handled::default(),
+            schema,
+            context,
+            subscription: Subscription::Wanted,
+            running: false,
+            notices: VecDeque::new(),
+            messages: VecDeque::new(),
+            bytes: 0,
+        }
+    }
+
+    pub fn lacks_retained_set(&self) -> bool {
+        self.retained && !self.has_retained_set
     }
 
     /// A source that is being replaced has the subscription already. Asking again would repeat the retained messages.
     pub fn follow<'a>(&mut self, mut others: impl Iterator<Item = &'a Inbox>) {
         let name = self.context.reporter.name();
-        if others.any(|old| {
+        if let Some(old) = others.find(|old| {
             (old.context.reporter.name(), &old.filter, old.retained) == (name, &self.filter, self.retained)
                 && matches!(old.subscription, Subscription::Fresh | Subscription::Settled)
         }) {
+            self.has_retained_set = old.has_retained_set;
             self.set(Subscription::Settled, true);
         }
     }
@@ -95,23 +115,31 @@ impl Inbox {
     /// Takes a message if it is for this source. `oversized` is the size of one whose payload was passed over.
     pub fn offer(&mut self, serial: u64, topic: &str, message: &Publish, oversized: Option<usize>, was_kept: bool) {
         let asked = matches!(self.subscription, Subscription::Asked | Subscription::Fresh);
-        if !filter::matches(&self.filter, topic) || (message.retain && !asked) {
+        let is_copy = self.has_retained_set && message.qos != QoS::AtMostOnce;
+        if !filter::matches(&self.filter, topic) || (message.retain && (!asked || is_copy)) {
             return;
         }
         let reporter = &self.context.reporter;
         if message.retain && !self.retained {
             reporter.count("retained messages skipped", 1);
+        } else if self.handled.note_redelivery(serial, message) {
+            reporter.count("redeliveries skipped", 1);
         } else if let Some(size) = oversized {
+            self.context.health.note_loss(reporter.name(), 1);
             reporter.warn("oversized messages", || {
                 format!("dropped a message of {size} bytes on {topic:?}: the limit is {} MiB", MESSAGE_LIMIT >> 20)
             });
         } else if self.bytes > 2 * BUFFER_LIMIT {
+            self.context.health.note_loss(reporter.name(), 1);
             reporter
                 .warn("dropped messages", || format!("dropped a message on {topic:?}: the network is too far behind"));
         } else {
             // A slice would keep the whole read buffer alive, and the count of bytes would be wrong.
             let mut copy = Publish::new(topic, message.qos, &message.payload[..]);
             copy.retain = message.retain;
+            if message.qos != QoS::AtMostOnce && self.context.state.is_some() {
+                self.handled.add_receipt(serial, message);
+            }
             self.bytes += weight(&copy);
             self.messages.push_back(Received { serial, message: copy, was_kept });
             if self.messages.len() == 1 {
@@ -131,17 +159,30 @@ impl Inbox {
         self.notices.pop_front_if(|(after, _)| *after < first).map(|(_, notice)| notice)
     }
 
-    /// The oldest messages, up to the next notice.
+    /// The oldest messages, up to the next notice. A retained one that repeats its topic's last payload is left out.
     pub fn take(&mut self, most: usize) -> Vec<Received> {
         let last = self.notices.front().map_or(u64::MAX, |(after, _)| *after);
         let count = self.messages.partition_point(|received| received.serial <= last).min(most);
-        let taken: Vec<Received> = self.messages.drain(..count).collect();
+        let mut taken: Vec<Received> = self.messages.drain(..count).collect();
         self.bytes -= taken.iter().map(|received| weight(&received.message)).sum::<usize>();
+        if self.retained {
+            taken.retain(|Received { message, .. }| self.handled.note_value(message) || !message.retain);
+        }
+        if taken.len() < count {
+            self.context.reporter.count("retained messages skipped", (count - taken.len()) as u64);
+        }
         taken
     }
 
     /// Forgets what a source that is leaving has also received, and will hand over itself.
     pub fn succeed(&mut self, leaver: &Inbox) {
+        self.handled.inherit_receipts(&leaver.handled);
+        let is_same_stream =
+            self.context.reporter.name() == leaver.context.reporter.name() && self.schema == leaver.schema;
+        if is_same_stream && self.retained && leaver.retained {
+            self.handled.inherit_values(&leaver.handled);
+            leaver.messages.iter().for_each(|received| _ = self.handled.note_value(&received.message));
+        }
         self.messages.retain(|Received { message, .. }| {
             (message.retain && !leaver.retained)
                 || !filter::matches(&leaver.filter, &String::from_utf8_lossy(&message.topic))

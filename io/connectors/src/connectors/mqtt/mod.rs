@@ -7,16 +7,22 @@ mod broker;
 mod catch_up;
 mod connection;
 mod dialer;
+mod endpoint;
 mod filter;
 mod flood;
 mod frames;
+mod handled;
+mod handover;
 mod identity;
 mod inbox;
 mod options;
 mod outbox;
+mod publisher;
+mod route;
 mod session;
 mod sink;
 mod source;
+mod suspects;
 
 use crate::connector::{Connector, Description};
 use crate::guarantee::{Delivery, Guarantee, Recovery};
@@ -55,9 +61,9 @@ impl Connector for Mqtt {
             guarantees: vec![
                 Guarantee {
                     case: "MQTT at QoS 1 or 2",
-                    delivery: Delivery::AtLeastOnce,
+                    delivery: Delivery::ExactlyOnce,
                     recovery: Recovery::Journal,
-                    note: "What the broker kept follows. A message that was journalled and not yet acknowledged comes again.",
+                    note: "What the broker kept follows. A message that it sends again is known, and skipped.",
                 },
                 Guarantee::unacknowledged_source("MQTT at QoS 0"),
             ],
@@ -69,7 +75,13 @@ impl Connector for Mqtt {
             help: "`mqtt://host/topic` or `mqtts://…` publishes each tuple. `{field}` in the topic is filled in.",
             options: OutputOptions::parameters(),
             guarantees: vec![
-                Guarantee::confirmed_sink("MQTT at QoS 1 or 2"),
+                Guarantee {
+                    case: "MQTT at QoS 2",
+                    delivery: Delivery::ExactlyOnce,
+                    recovery: Recovery::Backlog,
+                    note: "The broker must keep the session.",
+                },
+                Guarantee::confirmed_sink("MQTT at QoS 1"),
                 Guarantee::unconfirmed_sink("MQTT at QoS 0"),
             ],
         })

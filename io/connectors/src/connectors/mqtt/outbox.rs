@@ -8,4 +8,6 @@ pub(super) struct Outbox {
     pub qos: QoS,
     pub retain: bool,
     pub confirmed: u64,
+    /// The backlog has what an earlier run left.
+    pub has_started: bool,
 }

@@ -4,22 +4,25 @@
 //! crowded source slows the broker by holding back acknowledgements instead. In a session that the broker keeps, each is
 //! also held back until its message is in the journal.
 //!
-//! Only while it catches up does a crowded source stop the reading, since a broker with no window sends its whole queue at
+//! Only while it catches up or subscribes does a crowded source stop the reading, since a whole queue or retained set can come at
 //! once. A sink that then misses its confirmations counts as stalled, and holds nothing back.
 
-use super::catch_up::CatchUp;
+use super::catch_up::{self, CatchUp};
 use super::connection::{ConnectionState, Shared};
-use super::dialer::{Dialer, Socket, Stream};
+use super::dialer::{Socket, Stream};
 use super::filter;
 use super::flood::Flood;
 use super::frames::{Frame, Frames};
 use super::inbox::{Notice, Subscription};
-use crate::delivery::{PEER_PATIENCE, QueuedMessage};
+use super::publisher::Publisher;
+use super::route::Route;
+use crate::delivery::PEER_PATIENCE;
 use bytes::BytesMut;
 use rumqttc::{Connect, ConnectReturnCode, Packet, PubAck, PubComp, PubRec, PubRel, Publish, QoS};
 use rumqttc::{SubAck, Subscribe, SubscribeFilter, SubscribeReasonCode, Unsubscribe};
 use std::collections::{HashSet, VecDeque};
 use std::io;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf};
 use tokio::time::timeout;
@@ -27,87 +30,95 @@ use tokio::time::timeout;
 const LOGIN_TIME: Duration = Duration::from_secs(10);
 const KEEP_ALIVE: Duration = Duration::from_secs(30);
 const GOODBYE_TIME: Duration = Duration::from_secs(1);
-/// The most unconfirmed messages. It is what Mosquitto takes by default.
-const IN_FLIGHT: usize = 20;
+/// After so many acknowledgements a ping makes sure that the broker has had them, so that their receipts can go.
+const RECEIPTS: usize = 4;
 const CHUNK: usize = 16 << 10;
 /// A broker that leaves this much unread has stopped working.
 const UNSENT_LIMIT: usize = 4 << 20;
 
-/// A message on its way.
-struct Sent {
-    outbox: String,
+/// Why a connection has ended.
+pub(super) enum End {
+    Closed,
+    /// An edit has given it another address or user.
+    Moved,
+    Lost {
+        cause: io::Error,
+        message_is_to_blame: bool,
+    },
+}
+
+/// A request to subscribe that awaits its answer.
+struct Request {
     pkid: u16,
-    waiting: QueuedMessage,
+    filters: Vec<SubscribeFilter>,
 }
 
 pub(super) struct Session<'a> {
     shared: &'a Shared,
+    route: Arc<Route>,
     reader: ReadHalf<Box<dyn Stream>>,
     writer: WriteHalf<Box<dyn Stream>>,
     socket: Socket,
     frames: Frames,
     unsent: BytesMut,
-    last_id: u16,
-    /// The filters of the one request that awaits its answer.
-    asked: Option<Vec<String>>,
-    in_flight: VecDeque<Sent>,
-    /// Messages at QoS 0, which count as delivered once they are written.
-    unwritten: Vec<Sent>,
+    asked: Option<Request>,
+    publisher: Publisher,
     /// Acknowledgements, each with the serial number of its message.
     held_back: VecDeque<(u64, Packet)>,
-    /// The broker may still hold the ids of QoS 2 messages from an earlier connection.
-    has_stale_ids: bool,
-    /// How many of those it has yet to let go.
-    releasing: usize,
+    /// The serial numbers of the last message before this connection, and of the last that was acknowledged.
+    began_after: u64,
+    acknowledged: u64,
+    /// How many have been acknowledged since the last ping.
+    unverified: usize,
     /// The QoS 2 messages that were taken and not yet released.
     taken: HashSet<u16>,
-    /// The outbox that was served last, so that each gets its turn.
-    turn: usize,
     /// When a message was last confirmed, or none was waiting to be.
     moved: Instant,
     /// Of messages at QoS 0. The others come only as fast as they are acknowledged.
     flood: Flood,
     /// Until the end of what the broker kept has been found.
     catch_up: Option<CatchUp>,
-    /// How many pings await their answer.
-    pings: usize,
+    /// The pings that await their answer, each with the last message that was acknowledged before it.
+    pings: VecDeque<u64>,
+    has_answered_ping: bool,
 }
 
 impl<'a> Session<'a> {
-    pub async fn open(shared: &'a Shared, dialer: &Dialer, id: &str) -> io::Result<Self> {
+    pub async fn open(shared: &'a Shared, route: Arc<Route>) -> io::Result<Self> {
+        let began_after = shared.state.lock().serial;
         let login = async {
-            let (stream, socket) = dialer.connect(&shared.broker).await?;
+            let (stream, socket) = route.dialer.connect(&route.broker).await?;
             let (reader, writer) = tokio::io::split(stream);
             let mut session = Self {
                 shared,
+                route,
                 reader,
                 writer,
                 socket,
                 frames: Frames::default(),
                 unsent: BytesMut::new(),
-                last_id: 0,
                 asked: None,
-                in_flight: VecDeque::new(),
-                unwritten: Vec::new(),
+                publisher: Publisher::default(),
                 held_back: VecDeque::new(),
-                has_stale_ids: false,
-                releasing: 0,
+                began_after,
+                acknowledged: began_after,
+                unverified: 0,
                 taken: HashSet::new(),
-                turn: 0,
                 moved: Instant::now(),
                 flood: Flood::new(Instant::now()),
                 catch_up: None,
-                pings: 0,
+                pings: VecDeque::new(),
+                has_answered_ping: false,
             };
-            session.log_in(id).await.map(|()| session)
+            session.log_in().await.map(|()| session)
         };
         timeout(LOGIN_TIME, login).await.map_err(|_| io::Error::other("it does not answer"))?
     }
 
-    async fn log_in(&mut self, id: &str) -> io::Result<()> {
-        let mut connect = Connect::new(id);
+    async fn log_in(&mut self) -> io::Result<()> {
+        let mut connect = Connect::new(self.shared.client_id.as_str());
         (connect.keep_alive, connect.clean_session) = (2 * KEEP_ALIVE.as_secs() as u16, !self.shared.persistent);
-        match (self.shared.broker.user.clone(), self.shared.broker.password.clone()) {
+        match (self.route.broker.user.clone(), self.route.broker.password.clone()) {
             (Some(user), Some(password)) => connect.set_credentials(user, password),
             (Some(user), None) => connect.set_username(user),
             (None, _) => connect.clear_auth(),
@@ -120,7 +131,7 @@ impl<'a> Session<'a> {
             match self.frames.next() {
                 Ok(None) => {}
                 Ok(Some(Frame::Packet(Packet::ConnAck(answer)))) => {
-                    self.has_stale_ids = answer.session_present;
+                    self.publisher.has_stale_ids = answer.session_present;
                     self.catch_up = answer.session_present.then(|| CatchUp::new(Instant::now()));
                     break answer.code;
                 }
@@ -136,12 +147,14 @@ impl<'a> Session<'a> {
         }))
     }
 
+    /// Whether the broker had a session for this client. Asked before it runs.
+    pub fn was_kept(&self) -> bool {
+        self.catch_up.is_some()
+    }
+
     /// Runs until the connection is lost or no longer needed. What was not confirmed goes back to its outbox.
-    pub async fn run(mut self) -> io::Result<()> {
+    pub async fn run(mut self) -> End {
         self.shared.state.lock().resubscribe = true;
-        if !self.shared.persistent {
-            self.shared.state.lock().subscribed.clear();
-        }
         if self.catch_up.is_none() {
             self.shared.state.lock().end_catch_up();
         }
@@ -150,12 +163,13 @@ impl<'a> Session<'a> {
             drop(timeout(GOODBYE_TIME, self.say_goodbye()).await);
         }
         let mut state = self.shared.state.lock();
-        for Sent { outbox, waiting, .. } in self.in_flight.into_iter().chain(self.unwritten).rev() {
-            if let Some(outbox) = state.outboxes.get_mut(&outbox) {
-                outbox.backlog.put_back(waiting);
-            }
+        let has_hung_up = result.is_err() && !std::mem::take(&mut state.stalled);
+        let message_is_to_blame = self.publisher.give_back(&mut state, has_hung_up);
+        match result {
+            Ok(()) if state.closing => End::Closed,
+            Ok(()) => End::Moved,
+            Err(cause) => End::Lost { cause, message_is_to_blame },
         }
-        result
     }
 
     /// Waits for the broker to hang up: closing with input unread would reset the stream, and could lose our last words.
@@ -182,12 +196,13 @@ impl<'a> Session<'a> {
             }
             let Some(wake) = self.exchange(now, flushed, next_ping)? else { return Ok(()) };
             flushed &= self.unsent.is_empty();
-            let is_settled = flushed && self.in_flight.is_empty();
+            let is_settled = flushed && !self.publisher.awaits_confirmation();
             if is_settled && let Some(pause) = self.flood.pause(now) {
                 // The thread has no other task, and in an asynchronous sleep each packet would still wake it.
                 std::thread::sleep(pause);
             }
-            let waits_for_room = self.catch_up.is_some() && shared.state.lock().is_crowded();
+            let expects_burst = self.catch_up.is_some() || self.asked.is_some();
+            let waits_for_room = expects_burst && shared.state.lock().is_crowded();
             heard |= waits_for_room;
             let listening = self.unsent.len() <= UNSENT_LIMIT && !waits_for_room;
             tokio::select! {
@@ -203,17 +218,24 @@ impl<'a> Session<'a> {
     fn exchange(&mut self, now: Instant, flushed: bool, latest: Instant) -> io::Result<Option<Instant>> {
         let shared = self.shared;
         let state = &mut *shared.state.lock();
-        let on_their_way = self.in_flight.len() + self.unwritten.len();
+        let on_their_way = self.publisher.count();
         if flushed {
-            self.unwritten.drain(..).for_each(|sent| confirm(state, &sent));
+            self.publisher.note_written(state);
         }
         while let Some(frame) = self.frames.next().map_err(io::Error::other)? {
             self.receive(state, frame)?;
         }
-        if on_their_way == 0 || self.in_flight.len() + self.unwritten.len() < on_their_way {
+        if on_their_way == 0 || self.publisher.count() < on_their_way {
             self.moved = now;
         }
         self.note_stall(state, now);
+        if self.catch_up.take_if(|catch_up| catch_up.is_overdue(now)).is_some() {
+            let minutes = catch_up::LONGEST.as_secs() / 60;
+            let message =
+                format!("the queue at {} has not ended in {minutes} min; the rest counts as live", self.route.broker);
+            state.warn("unfinished catch-ups", &message);
+            state.end_catch_up();
+        }
         if !state.is_crowded() {
             self.acknowledge(if shared.persistent { state.first_unsafe() } else { u64::MAX })?;
         }
@@ -222,17 +244,22 @@ impl<'a> Session<'a> {
             if catch_up.take_ping(self.held_back.front().map(|(serial, _)| *serial), now) {
                 self.ping()?;
             }
+        } else if shared.persistent && self.unverified >= RECEIPTS && self.pings.is_empty() {
+            self.ping()?;
         }
         if self.asked.is_none() && state.absent.is_empty() && std::mem::take(&mut state.resubscribe) {
             self.subscribe(state)?;
         }
-        self.publish(state)?;
+        let stays = shared.route().broker.is_same_account(&self.route.broker);
+        if stays {
+            self.publish(state)?;
+        }
         let wake = [state.expire(now), self.catch_up.as_ref().and_then(CatchUp::due)]
             .into_iter()
             .flatten()
             .fold(latest, Instant::min);
         shared.progress.notify_all();
-        Ok((!state.closing).then_some(wake))
+        Ok((stays && !state.closing).then_some(wake))
     }
 
     /// Acknowledges the messages before this serial number, as far as a catch-up allows.
@@ -241,35 +268,46 @@ impl<'a> Session<'a> {
             let count = self.held_back.len();
             let is_allowed = |serial| self.catch_up.as_ref().is_none_or(|it| it.may_acknowledge(serial, count));
             let next = self.held_back.pop_front_if(|(serial, _)| *serial < first_unsafe && is_allowed(*serial));
-            let Some((_, packet)) = next else { return Ok(()) };
+            let Some((serial, packet)) = next else { return Ok(()) };
+            self.acknowledged = serial;
+            self.unverified += 1;
             self.catch_up.iter_mut().for_each(CatchUp::note_freed);
             self.send(packet)?;
         }
     }
 
     fn ping(&mut self) -> io::Result<()> {
-        self.pings += 1;
+        self.pings.push_back(self.acknowledged);
+        self.unverified = 0;
         self.send(Packet::PingReq)
     }
 
     fn take_ping_answer(&mut self, state: &mut ConnectionState) {
-        self.pings = self.pings.saturating_sub(1);
-        if self.pings == 0
+        let Some(acknowledged) = self.pings.pop_front() else { return };
+        self.has_answered_ping = true;
+        if self.pings.is_empty()
             && let Some(catch_up) = &mut self.catch_up
             && catch_up.end_round(self.held_back.len(), state.serial, Instant::now())
         {
             self.catch_up = None;
             state.end_catch_up();
         }
+        // What came on an earlier connection can come again until the queue has ended.
+        let first = if state.caught_up { 0 } else { self.began_after + 1 };
+        state.inboxes.values_mut().for_each(|inbox| inbox.handled.forget(&(first..=acknowledged)));
+        self.socket.acknowledge_now();
     }
 
     /// The keep-alive takes a minute to find a broker that hangs, which is too long to hold other outputs back.
     fn note_stall(&self, state: &mut ConnectionState, now: Instant) {
         let was_stalled = std::mem::replace(&mut state.stalled, now >= self.moved + PEER_PATIENCE);
         if state.stalled && !was_stalled {
-            state
-                .warn("stalls", &format!("{} has taken nothing for {} s", self.shared.broker, PEER_PATIENCE.as_secs()));
+            let problem = format!("{} has taken nothing for {} s", self.route.broker, PEER_PATIENCE.as_secs());
+            state.warn("stalls", &problem);
+            state.degrade();
             state.outboxes.values().for_each(|outbox| outbox.backlog.wake());
+        } else if was_stalled && !state.stalled {
+            state.mend();
         }
     }
 
@@ -277,18 +315,18 @@ impl<'a> Session<'a> {
         match frame {
             Frame::Oversized(head, size) => self.deliver(state, &head, Some(size))?,
             Frame::Packet(Packet::Publish(message)) => self.deliver(state, &message, None)?,
-            Frame::Packet(Packet::PubComp(_)) if self.releasing > 0 => self.releasing -= 1,
-            Frame::Packet(Packet::PubAck(PubAck { pkid }) | Packet::PubComp(PubComp { pkid })) => {
-                let at = self.in_flight.iter().position(|sent| sent.pkid == pkid);
-                if let Some(sent) = at.and_then(|at| self.in_flight.remove(at)) {
-                    confirm(state, &sent);
-                }
-                // No packet answers a confirmation, so the next message could wait behind this one.
-                if self.in_flight.is_empty() {
-                    self.socket.acknowledge_now();
-                }
+            Frame::Packet(Packet::PubAck(PubAck { pkid })) => {
+                self.publisher.note_confirmed(state, pkid);
+                self.acknowledge_confirmation();
             }
-            Frame::Packet(Packet::PubRec(PubRec { pkid })) => self.send(Packet::PubRel(PubRel::new(pkid)))?,
+            Frame::Packet(Packet::PubRec(PubRec { pkid })) => {
+                self.publisher.note_received(state, pkid);
+                self.send(Packet::PubRel(PubRel::new(pkid)))?;
+            }
+            Frame::Packet(Packet::PubComp(PubComp { pkid })) => {
+                self.publisher.note_completed(state, pkid);
+                self.acknowledge_confirmation();
+            }
             Frame::Packet(Packet::PubRel(PubRel { pkid })) => {
                 self.taken.remove(&pkid);
                 self.catch_up.iter_mut().for_each(CatchUp::note_freed);
@@ -299,6 +337,13 @@ impl<'a> Session<'a> {
             Frame::Packet(_) => {}
         }
         Ok(())
+    }
+
+    /// No packet answers a confirmation, so the next message could wait behind the last one.
+    fn acknowledge_confirmation(&self) {
+        if !self.publisher.awaits_confirmation() {
+            self.socket.acknowledge_now();
+        }
     }
 
     fn deliver(&mut self, state: &mut ConnectionState, message: &Publish, oversized: Option<usize>) -> io::Result<()> {
@@ -322,26 +367,43 @@ impl<'a> Session<'a> {
     }
 
     /// Subscribes before it unsubscribes, so that a topic that stays wanted has no gap.
+    ///
+    /// At QoS 1 and 2 a broker cuts the retained set off at the limit of its queue. So a source that reads them first subscribes at
+    /// QoS 0, in the same write. That waits for the end of a catch-up, since those messages would overtake older ones.
     fn subscribe(&mut self, state: &mut ConnectionState) -> io::Result<()> {
         let cover = filter::cover(state.inboxes.values().map(|inbox| (inbox.filter.as_str(), inbox.qos)));
         let mut filters = Vec::new();
+        let mut for_retained = Vec::new();
         for (path, qos) in &cover {
             let mut needed = state.subscribed.get(path) != Some(qos);
+            let mut needs_retained = false;
             for inbox in state.inboxes.values_mut() {
                 if inbox.subscription == Subscription::Wanted && filter::overlap(&inbox.filter, path) {
-                    (inbox.subscription, needed) = (Subscription::Asked, true);
+                    inbox.subscription = Subscription::Asked;
+                    needed = true;
+                    if inbox.lacks_retained_set() && (state.caught_up || *qos == QoS::AtMostOnce) {
+                        inbox.has_retained_set = true;
+                        needs_retained = *qos != QoS::AtMostOnce;
+                    }
                 }
             }
+            for_retained.extend(needs_retained.then(|| SubscribeFilter::new(path.clone(), QoS::AtMostOnce)));
             filters.extend(needed.then(|| SubscribeFilter::new(path.clone(), *qos)));
         }
+        if !for_retained.is_empty() {
+            let pkid = self.publisher.next_id();
+            self.send(Packet::Subscribe(Subscribe { pkid, filters: for_retained }))?;
+        }
         if !filters.is_empty() {
-            self.asked = Some(filters.iter().map(|filter| filter.path.clone()).collect());
-            let pkid = self.next_id();
+            let pkid = self.publisher.next_id();
+            self.asked = Some(Request { pkid, filters: filters.clone() });
             self.send(Packet::Subscribe(Subscribe { pkid, filters }))?;
         }
-        let topics: Vec<String> = state.subscribed.keys().filter(|path| !cover.contains_key(*path)).cloned().collect();
+        let mut earlier = std::mem::take(&mut state.perhaps_subscribed);
+        earlier.extend(state.subscribed.keys().cloned());
+        let topics: Vec<String> = earlier.into_iter().filter(|path| !cover.contains_key(path)).collect();
         if !topics.is_empty() {
-            let pkid = self.next_id();
+            let pkid = self.publisher.next_id();
             self.send(Packet::Unsubscribe(Unsubscribe { pkid, topics }))?;
         }
         state.subscribed = cover;
@@ -349,20 +411,29 @@ impl<'a> Session<'a> {
     }
 
     fn settle(&mut self, state: &mut ConnectionState, answer: &SubAck) {
-        for (path, code) in self.asked.take().unwrap_or_default().iter().zip(&answer.return_codes) {
+        let Some(request) = self.asked.take_if(|request| request.pkid == answer.pkid) else { return };
+        let broker = &self.route.broker;
+        for (SubscribeFilter { path, .. }, code) in request.filters.iter().zip(&answer.return_codes) {
             for inbox in state.inboxes.values_mut().filter(|inbox| filter::overlap(&inbox.filter, path)) {
-                match (code, inbox.subscription) {
-                    (SubscribeReasonCode::Failure, _) => {
-                        let message = || format!("{} refused the subscription to {path:?}", self.shared.broker);
-                        inbox.context.reporter.warn("refused subscriptions", message);
-                        inbox.set(Subscription::Refused, false);
-                        // That was no outage, so the broker keeps nothing from it.
-                        if state.caught_up {
-                            inbox.notify(Notice::CaughtUp);
-                        }
+                let SubscribeReasonCode::Success(granted) = *code else {
+                    let message = || format!("{broker} refused the subscription to {path:?}");
+                    inbox.context.reporter.warn("refused subscriptions", message);
+                    inbox.set(Subscription::Refused, false);
+                    // That was no outage, so the broker keeps nothing from it.
+                    if state.caught_up {
+                        inbox.notify(Notice::CaughtUp);
                     }
-                    (_, Subscription::Wanted) => {}
-                    (_, Subscription::Asked) => inbox.set(Subscription::Fresh, true),
+                    continue;
+                };
+                state.has_session = self.shared.persistent;
+                let [granted, wanted] = [granted, inbox.qos].map(|qos| qos as u8);
+                if granted < wanted {
+                    let message = || format!("{broker} grants only QoS {granted} for {path:?}, and not {wanted}");
+                    inbox.context.reporter.warn("lowered subscriptions", message);
+                }
+                match inbox.subscription {
+                    Subscription::Wanted => {}
+                    Subscription::Asked => inbox.set(Subscription::Fresh, true),
                     _ => inbox.set(Subscription::Settled, true),
                 }
             }
@@ -370,66 +441,21 @@ impl<'a> Session<'a> {
     }
 
     fn publish(&mut self, state: &mut ConnectionState) -> io::Result<()> {
-        // Under an id that the broker still holds, a new message would be taken for a repeat.
-        if self.has_stale_ids && state.outboxes.values().any(|outbox| outbox.qos == QoS::ExactlyOnce) {
-            (self.has_stale_ids, self.releasing) = (false, IN_FLIGHT);
-            (1..=IN_FLIGHT as u16).try_for_each(|pkid| self.send(Packet::PubRel(PubRel::new(pkid))))?;
+        // A suspect must not be blamed for a connection that would have broken anyway.
+        if !state.suspects.is_empty() && !self.has_answered_ping {
+            return if self.pings.is_empty() { self.ping() } else { Ok(()) };
         }
-        let mut empty = 0;
-        while self.releasing == 0
-            && empty < state.outboxes.len()
-            && self.in_flight.len() < IN_FLIGHT
-            && self.unsent.len() < CHUNK
+        self.publisher.resume(state).into_iter().try_for_each(|packet| self.send(packet))?;
+        while self.unsent.len() < CHUNK
+            && let Some(packet) = self.publisher.next(state)
         {
-            self.turn = (self.turn + 1) % state.outboxes.len();
-            let outbox = state.outboxes.iter_mut().nth(self.turn);
-            let next = outbox
-                .and_then(|(name, outbox)| Some((outbox.backlog.pop()?, name.clone(), outbox.qos, outbox.retain)));
-            let Some((waiting, outbox, qos, retain)) = next else {
-                empty += 1;
-                continue;
-            };
-            empty = 0;
-            let pkid = match qos {
-                QoS::AtMostOnce => 0,
-                QoS::AtLeastOnce => self.next_id(),
-                QoS::ExactlyOnce => (1..IN_FLIGHT as u16).find(|id| self.is_free(*id)).unwrap_or(IN_FLIGHT as u16),
-            };
-            let message = Publish::new(&waiting.target, qos, &waiting.payload[..]);
-            let sent = Sent { outbox, pkid, waiting };
-            if pkid == 0 {
-                self.unwritten.push(sent);
-            } else {
-                self.in_flight.push_back(sent);
-            }
-            self.send(Packet::Publish(Publish { pkid, retain, ..message }))?;
+            self.send(packet)?;
         }
         Ok(())
     }
 
-    fn is_free(&self, id: u16) -> bool {
-        self.in_flight.iter().all(|sent| sent.pkid != id)
-    }
-
-    /// The lowest ids are kept for QoS 2.
-    fn next_id(&mut self) -> u16 {
-        loop {
-            self.last_id = (self.last_id % u16::MAX).max(IN_FLIGHT as u16) + 1;
-            if self.is_free(self.last_id) {
-                return self.last_id;
-            }
-        }
-    }
-
     fn send(&mut self, packet: Packet) -> io::Result<()> {
         packet.write(&mut self.unsent, usize::MAX).map(drop).map_err(io::Error::other)
-    }
-}
-
-fn confirm(state: &mut ConnectionState, sent: &Sent) {
-    if let Some(outbox) = state.outboxes.get_mut(&sent.outbox) {
-        outbox.backlog.finish(&sent.waiting);
-        outbox.confirmed += 1;
     }
 }
 

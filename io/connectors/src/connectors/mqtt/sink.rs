@@ -1,14 +1,16 @@
 //! Publishes tuples.
 
 use super::MESSAGE_LIMIT;
-use super::broker::{self, Broker};
-use super::connection::{Connection, ConnectionState};
+use super::broker;
+use super::connection::ConnectionState;
+use super::endpoint::{Endpoint, Member};
+use super::handover::Handover;
 use super::options::OutputOptions;
 use super::outbox::Outbox;
-use crate::delivery::{Backlog, PEER_PATIENCE, SinkId};
+use crate::delivery::{Backlog, PEER_PATIENCE, SinkId, digest};
 use crate::message::{Addressing, MessageEncoder, Outgoing};
 use dsm_runtime::tuple::{Batch, Origin};
-use dsm_runtime::{Args, Context, Plan, Problem, Reporter, Result, Sink, SinkStart};
+use dsm_runtime::{Args, Context, Plan, Problem, Result, Sink, SinkStart};
 use rumqttc::QoS;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -17,8 +19,8 @@ pub(super) fn plan(args: &Args<'_>, options: OutputOptions) -> Result<Plan, Prob
     let OutputOptions { url, broker, qos, retain, expiry } = options;
     let encoder = MessageEncoder::from_args(args, &url.path, Addressing::Topic)?;
     let outbox = format!("{} {qos:?} {retain}", url.path);
-    Ok(expiry.plan(Publisher {
-        broker,
+    Ok(expiry.plan(MqttSink {
+        endpoint: Endpoint::plan(args, broker),
         outbox,
         encoder,
         expire: expiry.wait,
@@ -29,55 +31,66 @@ pub(super) fn plan(args: &Args<'_>, options: OutputOptions) -> Result<Plan, Prob
     }))
 }
 
-struct Publisher {
-    broker: Broker,
+struct MqttSink {
+    endpoint: Arc<Endpoint>,
     /// The name of its outbox.
     outbox: String,
     encoder: MessageEncoder,
     expire: Option<Duration>,
     qos: QoS,
     retain: bool,
-    open: Option<(Arc<Connection>, SinkId, Reporter)>,
+    open: Option<(Member, SinkId, Context)>,
     dismissed: bool,
 }
 
-impl Publisher {
+impl MqttSink {
     fn with_backlog<T>(&self, work: impl FnOnce(&mut Backlog, SinkId) -> T) -> Option<T> {
         let (connection, sink_id, _) = self.open.as_ref()?;
-        Some(work(&mut connection.shared.state.lock().outboxes.get_mut(&self.outbox)?.backlog, *sink_id))
+        Some(work(&mut connection.shared().state.lock().outboxes.get_mut(&self.outbox)?.backlog, *sink_id))
     }
 }
 
-impl Sink for Publisher {
+impl Sink for MqttSink {
     fn blocks(&self) -> bool {
         false
     }
 
     fn open(&mut self, context: &Context) -> Result<()> {
-        let (connection, sink_id) = Connection::join(&self.broker, context, |state| {
+        let was_here = |state: &ConnectionState| state.outboxes.contains_key(&self.outbox);
+        let (connection, sink_id) = self.endpoint.join(context, was_here, |state| {
             let outbox = state.outboxes.entry(self.outbox.clone()).or_insert_with(|| {
-                let backlog = Backlog::new(&self.broker.to_string(), &self.outbox, context);
-                Outbox { backlog, qos: self.qos, retain: self.retain, confirmed: 0 }
+                let backlog = Backlog::new(&self.endpoint.broker.to_string(), &self.outbox, context);
+                Outbox { backlog, qos: self.qos, retain: self.retain, confirmed: 0, has_started: false }
             });
             outbox.backlog.join(context)
         })?;
-        self.open = Some((connection, sink_id, context.reporter.clone()));
+        self.open = Some((connection, sink_id, context.clone()));
         Ok(())
     }
 
     fn start(&mut self, start: SinkStart<'_>) -> Result<()> {
-        self.with_backlog(|backlog, sink_id| backlog.start(sink_id, start)).transpose()?;
-        if let Some((connection, ..)) = &self.open {
-            connection.shared.state.lock().begin();
-            connection.shared.work.notify_one();
+        let Some((connection, sink_id, context)) = &self.open else { return Ok(()) };
+        let shared = connection.shared();
+        let mut state = shared.state.lock();
+        if self.qos == QoS::ExactlyOnce && shared.persistent && state.handover.is_none() {
+            // Unlike a default id, one that the user chose may be in use at several brokers.
+            let broker = &self.endpoint.broker;
+            let address = if broker.client_id.is_some() { broker.to_string() } else { String::new() };
+            state.handover = Some(Handover::open(digest(&[shared.client_id.as_bytes(), address.as_bytes()]), context)?);
         }
+        if let Some(outbox) = state.outboxes.get_mut(&self.outbox) {
+            outbox.backlog.start(*sink_id, start)?;
+            outbox.has_started = true;
+        }
+        state.begin();
+        shared.work.notify_one();
         Ok(())
     }
 
     /// A slow broker holds back a run over files. An absent or stalled one does not, so that other outputs go on.
     fn ready(&mut self) -> bool {
         let Some((connection, sink_id, _)) = &self.open else { return true };
-        let state = connection.shared.state.lock();
+        let state = connection.shared().state.lock();
         state.outage.is_some()
             || state.stalled
             || state.waits
@@ -85,10 +98,10 @@ impl Sink for Publisher {
     }
 
     fn write(&mut self, batch: &Batch) -> Result<()> {
-        let Some((connection, sink_id, reporter)) = &self.open else { return Ok(()) };
-        let mut state = connection.shared.state.lock();
+        let Some((connection, sink_id, Context { reporter, .. })) = &self.open else { return Ok(()) };
+        let mut state = connection.shared().state.lock();
         let Some(outbox) = state.outboxes.get_mut(&self.outbox) else { return Ok(()) };
-        connection.shared.work.notify_one();
+        connection.shared().work.notify_one();
         for tuple in batch.iter() {
             let Some(Outgoing { address, payload }) = self.encoder.make(tuple, reporter)? else { continue };
             let reason = if address.is_empty() || !broker::is_sendable(address) {
@@ -115,18 +128,22 @@ impl Sink for Publisher {
 
     fn commit(&mut self) -> Result<()> {
         self.with_backlog(|backlog, _| backlog.commit());
+        if let Some((connection, ..)) = &self.open {
+            connection.shared().state.lock().handover.iter_mut().for_each(Handover::trim);
+        }
         Ok(())
     }
 
     /// Even with nothing to deliver, the goodbye to a broker that hangs takes time.
     fn dismiss(&mut self) -> bool {
         self.dismissed = true;
+        self.open.iter().for_each(|(connection, ..)| connection.resign());
         true
     }
 
     fn close(&mut self) -> Result<()> {
-        let Some((connection, sink_id, reporter)) = self.open.take() else { return Ok(()) };
-        let shared = &connection.shared;
+        let Some((connection, sink_id, Context { reporter, .. })) = self.open.take() else { return Ok(()) };
+        let shared = connection.shared();
         let name = &self.outbox;
         let mut state = shared.state.lock();
         if !state.outboxes.get_mut(name).is_some_and(|outbox| outbox.backlog.leave(sink_id, self.dismissed)) {
@@ -162,7 +179,7 @@ impl Sink for Publisher {
             reporter.warn_of("undelivered messages", lost as u64, || {
                 format!(
                     "gave up on {} after {} s; messages not delivered: {lost}",
-                    self.broker,
+                    self.endpoint.broker,
                     PEER_PATIENCE.as_secs()
                 )
             });
@@ -171,7 +188,7 @@ impl Sink for Publisher {
     }
 }
 
-impl Drop for Publisher {
+impl Drop for MqttSink {
     fn drop(&mut self) {
         // Only a refused change or a run that has already failed drops a sink without closing it.
         drop(self.close());

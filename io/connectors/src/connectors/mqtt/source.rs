@@ -1,14 +1,15 @@
 //! Subscribes to a topic filter.
 
-use super::broker::Broker;
-use super::connection::{Connection, ConnectionState};
+use super::connection::ConnectionState;
+use super::endpoint::{Endpoint, Member};
 use super::filter;
+use super::handled::Values;
 use super::inbox::{Inbox, Notice, Received};
 use super::options::InputOptions;
 use crate::live::{self, Pace};
 use crate::message::{Incoming, MessageDecoder};
 use dsm_formats::Reading;
-use dsm_runtime::{Args, Context, Intake, Plan, Poll, Problem, Reporter, Result, Source};
+use dsm_runtime::{Args, Context, Intake, Plan, Poll, Problem, Result, Schema, Source};
 use rumqttc::QoS;
 use std::sync::Arc;
 
@@ -19,18 +20,28 @@ pub(super) fn plan(args: &Args<'_>, options: InputOptions, reading: &Arc<Reading
     let InputOptions { url, broker, qos, retained } = options;
     let admission = live::admission(args, reading.is_stamped(), Pace::Live)?;
     let decoder = MessageDecoder::new(reading, &url.to_string());
-    let source =
-        Subscriber { broker, filter: url.path, qos, retained, decoder, open: None, last: None, dismissed: false };
+    let source = Subscriber {
+        endpoint: Endpoint::plan(args, broker),
+        filter: url.path,
+        qos,
+        retained,
+        schema: reading.schema.clone(),
+        decoder,
+        open: None,
+        last: None,
+        dismissed: false,
+    };
     Ok(Plan::source(source, reading.schema.clone(), admission))
 }
 
 struct Subscriber {
-    broker: Broker,
+    endpoint: Arc<Endpoint>,
     filter: String,
     qos: QoS,
     retained: bool,
+    schema: Schema,
     decoder: MessageDecoder,
-    open: Option<(Arc<Connection>, u64, Reporter)>,
+    open: Option<(Member, u64, Context)>,
     /// Its inbox, once it has stopped and taken that from the connection.
     last: Option<Inbox>,
     dismissed: bool,
@@ -39,31 +50,41 @@ struct Subscriber {
 impl Subscriber {
     fn leave(&self, stopped: bool, then: impl FnOnce(&mut ConnectionState, &Inbox)) -> Option<Inbox> {
         let (connection, id, _) = self.open.as_ref()?;
-        let mut state = connection.shared.state.lock();
-        if connection.shared.persistent {
-            // The broker may have these from an earlier run, and must be told if they are no longer wanted.
+        let mut state = connection.shared().state.lock();
+        if connection.shared().persistent {
             let cover = filter::cover(state.inboxes.values().map(|inbox| (inbox.filter.as_str(), inbox.qos)));
-            cover.into_iter().for_each(|(path, qos)| _ = state.subscribed.entry(path).or_insert(qos));
+            state.perhaps_subscribed.extend(cover.into_keys());
         }
         let inbox = state.inboxes.remove(id)?;
         if let Some(first) = inbox.first() {
             state.taken.entry(*id).or_insert(first);
         }
         // One that is dropped without having run belongs to a change that was refused.
-        if connection.shared.persistent && (stopped || inbox.running) && !self.dismissed {
+        if connection.shared().persistent && (stopped || inbox.running) && !self.dismissed {
             state.absent.push(self.filter.clone());
         }
         then(&mut state, &inbox);
         state.resubscribe = true;
-        connection.shared.work.notify_one();
+        connection.shared().work.notify_one();
         Some(inbox)
+    }
+
+    fn encode_position(&mut self, values: Values) -> Result<Vec<u8>> {
+        let Some((connection, id, _)) = &self.open else { return Ok(Vec::new()) };
+        let mut state = connection.shared().state.lock();
+        let has_session = state.has_session;
+        let Some(inbox) = self.last.as_mut().or(state.inboxes.get_mut(id)) else { return Ok(Vec::new()) };
+        let waiting = inbox.first().unwrap_or(u64::MAX);
+        inbox.handled.position(waiting, has_session, values)
     }
 }
 
 impl Source for Subscriber {
     fn open(&mut self, context: &Context) -> Result<()> {
-        let (connection, id) = Connection::join(&self.broker, context, |state| {
-            let mut inbox = Inbox::new(self.filter.clone(), self.qos, self.retained, context.clone());
+        let was_here = |state: &ConnectionState| state.has_source(context.reporter.name());
+        let (connection, id) = self.endpoint.join(context, was_here, |state| {
+            let mut inbox =
+                Inbox::new(self.filter.clone(), self.qos, self.retained, self.schema.clone(), context.clone());
             inbox.follow(state.inboxes.values());
             if state.outage.is_some() {
                 inbox.notify(Notice::Connected(false));
@@ -76,14 +97,14 @@ impl Source for Subscriber {
             state.resubscribe = true;
             state.last_id
         })?;
-        self.open = Some((connection, id, context.reporter.clone()));
+        self.open = Some((connection, id, context.clone()));
         Ok(())
     }
 
     fn poll(&mut self, intake: &mut Intake) -> Result<Poll> {
-        let Some((connection, id, reporter)) = &self.open else { return Ok(Poll::Done) };
-        let messages = {
-            let mut state = connection.shared.state.lock();
+        let Some((connection, id, context)) = &self.open else { return Ok(Poll::Done) };
+        let (messages, has_moved) = {
+            let mut state = connection.shared().state.lock();
             let Some(inbox) = self.last.as_mut().or(state.inboxes.get_mut(id)) else { return Ok(Poll::Done) };
             inbox.running = true;
             let first = inbox.first();
@@ -95,21 +116,46 @@ impl Source for Subscriber {
             }
             let was_crowded = inbox.is_crowded();
             let messages = inbox.take(MESSAGES_IN_A_POLL);
+            let has_moved = inbox.first() != first;
             let has_room_again = was_crowded && !inbox.is_crowded();
             if (state.waits && state.begin()) || has_room_again {
-                connection.shared.work.notify_one();
+                connection.shared().work.notify_one();
             }
-            state.taken.extend(first.map(|first| (*id, first)));
-            messages
+            if let Some(first) = first {
+                // An earlier poll may not have been confirmed.
+                state.taken.entry(*id).or_insert(first);
+            }
+            (messages, has_moved)
         };
         for Received { message, was_kept, .. } in &messages {
             intake.were_kept(*was_kept);
             let topic = String::from_utf8_lossy(&message.topic);
             let incoming =
                 Incoming { payload: &message.payload, topic: Some(&topic), key: &[], retained: message.retain };
-            self.decoder.read(incoming, intake, reporter)?;
+            self.decoder.read(incoming, intake, &context.reporter)?;
         }
-        Ok(if messages.is_empty() { Poll::Idle } else { Poll::More })
+        Ok(if has_moved { Poll::More } else { Poll::Idle })
+    }
+
+    fn position(&mut self) -> Result<Vec<u8>> {
+        self.encode_position(Values::All)
+    }
+
+    fn journal_position(&mut self) -> Result<Vec<u8>> {
+        self.encode_position(Values::Changed)
+    }
+
+    fn seek(&mut self, position: &[u8]) -> Result<()> {
+        let Some((connection, id, _)) = &self.open else { return Ok(()) };
+        let mut state = connection.shared().state.lock();
+        let Some(inbox) = self.last.as_mut().or(state.inboxes.get_mut(id)) else { return Ok(()) };
+        let has_session = inbox.handled.restore(position)?;
+        state.has_session |= has_session && connection.shared().persistent;
+        Ok(())
+    }
+
+    fn replayed(&mut self, position: &[u8]) -> Result<()> {
+        self.seek(position)
     }
 
     fn is_fleeting(&self) -> bool {
@@ -117,20 +163,32 @@ impl Source for Subscriber {
     }
 
     fn peer_keeps_input(&self) -> bool {
-        self.open.as_ref().is_some_and(|(connection, ..)| connection.shared.persistent)
+        self.open.as_ref().is_some_and(|(connection, ..)| connection.shared().persistent)
     }
 
     fn confirm(&mut self) {
-        let Some((connection, id, _)) = self.open.as_ref().filter(|(it, ..)| it.shared.persistent) else { return };
-        let mut state = connection.shared.state.lock();
+        let Some((connection, id, _)) = self.open.as_ref().filter(|(it, ..)| it.shared().persistent) else { return };
+        let mut state = connection.shared().state.lock();
         if state.taken.remove(id).is_some() {
             state.taken.extend(self.last.as_ref().and_then(Inbox::first).map(|first| (*id, first)));
-            connection.shared.work.notify_one();
+            connection.shared().work.notify_one();
         }
     }
 
     fn dismiss(&mut self) {
         self.dismissed = true;
+        let Some((connection, _, context)) = &self.open else { return };
+        connection.resign();
+        let has_session = connection.shared().state.lock().has_session;
+        if has_session && connection.is_elsewhere(context, |state| state.has_source(context.reporter.name())) {
+            let broker = &self.endpoint.broker;
+            let id = &connection.shared().client_id;
+            context.reporter.warn("lost sessions", || {
+                format!(
+                    "it leaves the session of client {id:?} at {broker}; what the broker still holds there is not read"
+                )
+            });
+        }
     }
 
     /// One lock covers leaving and telling the sources of the same change, so each message is the old one's or theirs.
@@ -151,10 +209,10 @@ impl Drop for Subscriber {
         let is_refused = self.leave(false, |_, _| {}).is_some_and(|inbox| !inbox.running);
         // Otherwise what it has not journalled stays unacknowledged, and so with the broker.
         if let Some((connection, id, _)) = &self.open
-            && (is_refused || self.dismissed || !connection.shared.persistent)
+            && (is_refused || self.dismissed || !connection.shared().persistent)
         {
-            connection.shared.state.lock().taken.remove(id);
-            connection.shared.work.notify_one();
+            connection.shared().state.lock().taken.remove(id);
+            connection.shared().work.notify_one();
         }
     }
 }

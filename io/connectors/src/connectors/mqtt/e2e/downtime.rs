@@ -15,12 +15,6 @@ const START: i64 = 1_801_641_600_000;
 const HOUR: i64 = 3_600_000;
 const LATER: i64 = START + 8 * HOUR;
 
-fn hub(settings: &str) -> Hub {
-    let mut hub = Hub::down(&format!("allow_anonymous true\n{settings}"));
-    hub.start();
-    hub
-}
-
 /// A source `s`, and `c` to collect its tuples.
 fn reader(hub: &Hub, qos: i64, fields: &[&str]) -> Vec<OperatorSpec> {
     let source = OperatorSpec::new("in", "s").param("location", format!("mqtt://{}/in/#", hub.address()));
@@ -50,7 +44,7 @@ fn stamps(live: &Live, count: usize) -> Vec<i64> {
 
 /// Queues messages with this much padding, and restarts. Each must count as kept, and so get the moment of the stop.
 fn catches_up(settings: &str, qos: i64, count: usize, padding: fn(usize) -> usize) {
-    let hub = hub(settings);
+    let hub = Hub::with(settings);
     let network = reader(&hub, qos, &["int n"]);
     let gateway = switched_off(&hub, &network);
     let line = |n| format!("{{\"n\":{n},\"pad\":\"{}\"}}\n", "x".repeat(padding(n)));
@@ -88,7 +82,7 @@ fn a_queue_larger_than_the_inbox_loses_nothing() {
 #[ignore = "needs Mosquitto"]
 fn catching_up_ends_under_live_traffic() {
     for settings in ["", "max_inflight_messages 1", "max_inflight_messages 0"] {
-        let hub = hub(settings);
+        let hub = Hub::with(settings);
         let network = reader(&hub, 1, &["int n from $payload"]);
         let gateway = switched_off(&hub, &network);
         hub.sh("seq 500 | PUB -q 1 -t in -l");
@@ -132,7 +126,7 @@ fn an_old_press_is_no_command_but_reaches_every_other_output() {
 #[test]
 #[ignore = "needs Mosquitto"]
 fn what_was_kept_during_an_outage_is_as_old_as_the_outage() {
-    let mut hub = hub("persistence true");
+    let mut hub = Hub::with("persistence true");
     let mut network = reader(&hub, 1, &["int n from $payload"]);
     network.push(command(&hub, "gate"));
     let gateway = Gateway::new();

@@ -1,6 +1,8 @@
 //! MQTT against Mosquitto, with its own clients as the peers.
 
+mod brokers;
 mod downtime;
+mod edits;
 mod recovery;
 
 use crate::support::{Folder, Running, connect, eventually, free_port, root};
@@ -28,7 +30,12 @@ impl Hub {
     }
 
     pub fn up() -> Self {
-        let mut hub = Self::down("allow_anonymous true");
+        Self::with("")
+    }
+
+    /// A running broker that is open to all.
+    fn with(settings: &str) -> Self {
+        let mut hub = Self::down(&format!("allow_anonymous true\n{settings}"));
         hub.start();
         hub
     }

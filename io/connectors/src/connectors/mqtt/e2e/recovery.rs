@@ -76,6 +76,69 @@ fn sigkill_at_any_moment_loses_no_message_and_repeats_only_what_was_in_flight() 
 
 #[test]
 #[ignore = "needs Mosquitto"]
+fn through_kills_each_message_counts_once_and_qos_2_output_arrives_once() {
+    const COUNT: usize = 600;
+    for (qos, settings) in [(1, ""), (2, ""), (1, "max_inflight_messages 1")] {
+        let hub = Hub::with(settings);
+        let mut random = fastrand::Rng::with_seed(16);
+        let _watcher = hub.watch("-t 'out/#'");
+        // Equal messages must not be taken for copies.
+        let network = format!(
+            r#"stream r {{ int n from $payload; }} r s = in("mqtt://HUB/in", qos: {qos}); out("all.txt", payload: n, s);
+               out("mqtt://HUB/out/n", payload: n, qos: 2, s); out("mqtt://HUB/out/same", payload: "TOGGLE", qos: 2, s);"#
+        );
+        let mut dsm = hub.run_with("n", "--state state", &network);
+        hub.subscribed();
+        dsm.signal(Signal::TERM);
+        assert_eq!(dsm.exit_status(), Some(0));
+        let sent: String = (0..COUNT).map(|n| format!("{}\n", n / 3)).collect();
+        hub.folder.write("queue", &sent);
+        hub.sh(&format!("PUB -q {qos} -t in -l <queue"));
+        for round in 0..12 {
+            let checkpoints = if round % 2 == 0 { "10ms" } else { "1h" };
+            let before = hub.count("broker.log", " as dsm");
+            let _killed = hub.run_with("n", &format!("--state state --checkpoint-every {checkpoints}"), &network);
+            eventually("the connection", || hub.count("broker.log", " as dsm") > before);
+            std::thread::sleep(Duration::from_micros(random.u64(..30_000)));
+        }
+        let mut dsm = hub.run_with("n", "--state state", &network);
+        hub.sh("PUB -q 1 -t in -m 9999");
+        eventually("the end", || hub.count("seen", "9999") > 0 && hub.count("seen", "TOGGLE") > COUNT);
+        dsm.signal(Signal::TERM);
+        assert_eq!(dsm.exit_status(), Some(0));
+        let sent = sent + "9999\n";
+        assert_eq!(hub.folder.read("all.txt"), sent, "QoS {qos}, {settings}");
+        assert_eq!(hub.folder.read("seen").replace("TOGGLE\n", ""), sent, "QoS {qos}, {settings}");
+        assert_eq!(hub.count("seen", "TOGGLE"), COUNT + 1);
+    }
+}
+
+#[test]
+#[ignore = "needs Mosquitto"]
+fn a_retained_value_is_handled_once_and_a_change_in_the_downtime_is_not_missed() {
+    let hub = Hub::up();
+    let network = r#"stream r { int n from $payload; } r s = in("mqtt://HUB/in/+", retained: true);
+        out("all.txt", payload: n, s);"#;
+    hub.sh("PUB -q 1 -r -t in/a -m 1");
+    let dsm = hub.run_with("n", "--state state", network);
+    hub.wait("all.txt", "1\n");
+    hub.sh("PUB -q 1 -r -t in/b -m 2");
+    hub.wait("all.txt", "2\n");
+    drop(dsm);
+    // The first is not queued, and the second comes both from the queue and as a retained message.
+    for (qos, n) in [(0, 3), (1, 5)] {
+        hub.sh(&format!("PUB -q {qos} -r -t in/c -m {n}"));
+        let before = hub.count("broker.log", "SUBACK to dsm");
+        let _killed = hub.run_with("n", "--state state", network);
+        eventually("the subscriptions", || hub.count("broker.log", "SUBACK to dsm") >= before + 3);
+        hub.sh(&format!("PUB -q 1 -t in/end -m {}", n + 1));
+        hub.wait("all.txt", &format!("{}\n", n + 1));
+    }
+    assert_eq!(hub.folder.read("all.txt"), "1\n2\n3\n4\n5\n6\n");
+}
+
+#[test]
+#[ignore = "needs Mosquitto"]
 fn a_confirmed_command_is_not_sent_again_at_any_qos() {
     for qos in 0..3 {
         let hub = Hub::up();
