@@ -120,3 +120,108 @@ fn a_script_that_exits_or_never_ends_is_a_broken_edit() {
     net.copies(1);
     net.stop();
 }
+
+#[test]
+fn a_dry_run_says_what_a_reload_would_do_and_touches_nothing() {
+    let network = |wait, by, more| {
+        format!("{COPY} a = kept |> hold(n > 0, for: {wait}); b = kept |> throttle(every: 1h {by}); {more}")
+    };
+    let mut net = Controlled::start(&[("net.mdsl", &network("1h", "", "c = kept |> filter(n > 1);"))], "");
+    let before = net.eval("dsm.list()").ok();
+    net.folder.write("net.mdsl", &network("2h", ", by: n", r#"kept |> out("new.jsonl");"#));
+    let preview = net.folder.dsm("reload --dry-run --control control").ok();
+    assert!(preview.contains(", a\n  reset: b\n  added: out_") && preview.ends_with("removed: c\n"), "{preview}");
+    assert_eq!(net.eval("dsm.list()").ok(), before);
+    assert!(!net.folder.path("new.jsonl").exists());
+    assert_eq!(net.reload().ok().split_once('\n').unwrap().1, preview.split_once('\n').unwrap().1);
+    net.stop();
+}
+
+const LOOKUP: &str = r#"stream Count { int n; } stream Name { int n; string name; }
+    Count numbers = in("-", format: "json");
+    Name rows = in("names.csv");
+    names = rows |> map(name = upper(name));
+    named = ejoin(numbers, names, by: n);
+    named |> out("all.jsonl");"#;
+
+/// Demands that a number gets this name, and that the output then has so many lines.
+#[track_caller]
+fn looks_up(net: &Controlled, n: u64, name: &str, lines: usize) {
+    net.feed(&format!("{{\"n\":{n}}}\n"));
+    crate::support::eventually("the line", || net.folder.read("all.jsonl").matches('\n').count() == lines);
+    let all = net.folder.read("all.jsonl");
+    assert!(all.ends_with(&format!("\"n\":{n},\"name\":{name}}}\n")), "{all}");
+}
+
+#[test]
+fn a_lookup_table_is_read_again_at_a_reload_and_a_start_and_is_watched() {
+    let mut net = Controlled::start(&[("net.mdsl", LOOKUP), ("names.csv", "n,name\n1,a\n2,b\n")], "--state st");
+    looks_up(&net, 2, "\"B\"", 1);
+    assert!(!net.reload().ok().contains("read again"));
+    net.folder.write("names.csv", "n,name\n1,c\n");
+    assert!(net.reload().ok().contains("read again: rows, names"));
+    looks_up(&net, 1, "\"C\"", 2);
+    looks_up(&net, 2, "null", 3);
+    net.stop();
+
+    net.folder.write("names.csv", "n,name\n2,d\n");
+    let mut net = Controlled::start_in(net.folder, "net.mdsl --state st --watch");
+    looks_up(&net, 1, "null", 4);
+    looks_up(&net, 2, "\"D\"", 5);
+    save(&net.folder, "names.csv", "n,name\n2,e\n");
+    net.sees("log", "reloaded");
+    looks_up(&net, 2, "\"E\"", 6);
+    net.stop();
+}
+
+#[test]
+fn a_new_operator_gets_a_table_that_has_been_read() {
+    let mut net = Controlled::start(&[("net.mdsl", LOOKUP), ("names.csv", "n,name\n1,a\n")], "");
+    looks_up(&net, 1, "\"A\"", 1);
+    net.folder.write("net.mdsl", &LOOKUP.replace("named", "renamed"));
+    net.reload().ok();
+    looks_up(&net, 1, "\"A\"", 2);
+    net.stop();
+}
+
+#[test]
+fn silent_expects_the_keys_of_the_table_as_it_is_now() {
+    let network = |wait| {
+        format!(
+            r#"stream Count {{ int n; }} Count numbers = in("-", format: "json"); Count known = in("known.csv");
+            lost = silent(for: {wait}, by: n, expect: known, numbers); lost |> out("all.jsonl");"#
+        )
+    };
+    let mut net = Controlled::start(&[("net.mdsl", &network("1h")), ("known.csv", "n\n1\n2\n")], "");
+    crate::support::eventually("the table", || net.eval("dsm.get('lost'):inspect().keys").ok() == "2\n");
+    net.folder.write("known.csv", "n\n2\n3\n");
+    net.folder.write("net.mdsl", &network("10ms"));
+    net.reload().ok();
+    net.sees("all.jsonl", "\"n\":3");
+    net.folder.write("known.csv", "n\n2\n3\n4\n");
+    net.reload().ok();
+    net.sees("all.jsonl", "\"n\":4");
+    net.stop();
+    let all = net.folder.read("all.jsonl");
+    assert_eq!([1, 2, 3].map(|n| all.matches(&format!("\"n\":{n}")).count()), [0, 1, 1], "{all}");
+}
+
+#[test]
+fn state_is_converted_even_if_the_saved_network_cannot_start() {
+    let network = |more, fields| {
+        format!(
+            r#"{COPY} {more} sum = kept |> map({fields} total = n + coalesce(prev.total, 0)); sum |> out("sum.jsonl");"#
+        )
+    };
+    let files = [("net.mdsl", &*network(r#"Count extra = in("extra.csv");"#, "")), ("extra.csv", "n\n")];
+    let mut net = Controlled::start(&files, "--state st");
+    net.copies(100);
+    net.stop();
+    std::fs::remove_file(net.folder.path("extra.csv")).unwrap();
+    net.folder.write("net.mdsl", &network("", "one = 1,"));
+    let mut net = Controlled::start_in(net.folder, "net.mdsl --state st");
+    net.sees("log", "the saved network cannot start");
+    net.copies(1);
+    net.sees("sum.jsonl", "\"total\":101");
+    net.stop();
+}

@@ -9,6 +9,8 @@ pub struct Reloaded {
     pub change: Change,
     /// Those of the new program.
     pub warnings: Diagnostics,
+    /// Nothing was changed: this is what a reload would do.
+    pub is_preview: bool,
 }
 
 impl fmt::Display for Reloaded {
@@ -16,7 +18,8 @@ impl fmt::Display for Reloaded {
         if !self.warnings.is_empty() {
             writeln!(f, "{}", self.warnings.to_string().trim_end())?;
         }
-        f.write_str(&summary("reloaded", &self.change))
+        let heading = if self.is_preview { "nothing was changed; after a reload these would be" } else { "reloaded" };
+        f.write_str(&summary(heading, &self.change))
     }
 }
 
@@ -27,6 +30,15 @@ impl Host {
         let outcome = self.read_again().and_then(|program| self.replace(program));
         self.record_reload(&outcome);
         outcome
+    }
+
+    /// Reads the program's file again, and says what a reload would do. It opens no input or output, and logs nothing.
+    pub fn preview_reload(&self) -> Result<Reloaded> {
+        let program = self.read_again()?;
+        let network = self.lock_to_edit()?;
+        let whole = network.with_queries(program.network());
+        let change = network.manager.preview(&whole).map_err(|refusal| program.refused(refusal))?;
+        Ok(Reloaded { change, warnings: program.warnings().clone(), is_preview: true })
     }
 
     pub(crate) fn record_reload(&self, outcome: &Result<Reloaded>) {
@@ -56,7 +68,7 @@ impl Host {
         network.forget_dropped_queries();
         let warnings = program.warnings().clone();
         network.adopt(program);
-        Ok(Reloaded { change, warnings })
+        Ok(Reloaded { change, warnings, is_preview: false })
     }
 }
 
@@ -67,8 +79,13 @@ pub(crate) fn refusal_report(error: &Error) -> String {
 
 /// Lists the operators that a change concerns, except those of clients' queries.
 pub(crate) fn summary(heading: &str, change: &Change) -> String {
-    let groups =
-        [("kept", &change.kept), ("reset", &change.reset), ("added", &change.added), ("removed", &change.removed)];
+    let groups = [
+        ("kept", &change.kept),
+        ("read again", &change.reread),
+        ("reset", &change.reset),
+        ("added", &change.added),
+        ("removed", &change.removed),
+    ];
     let mut text = heading.to_string();
     for (fate, names) in groups {
         let names: Vec<&str> = names.iter().map(String::as_str).filter(|name| !name.starts_with(GUEST)).collect();

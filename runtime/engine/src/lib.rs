@@ -29,7 +29,7 @@ pub use clock::intake::Intake;
 pub use clock::timeline::{CLOCK_SKEW, COMMAND_AGE, RECENT, Timeline};
 pub use contract::connector::{Admission, Poll, Sink, SinkStart, Source};
 pub use contract::context::{Context, Services, Waker};
-pub use contract::operator::{Operator, Timing};
+pub use contract::operator::{Edit, Operator, Timing};
 pub use contract::output::Output;
 pub use contract::plan::Plan;
 pub use contract::properties::{LatePolicy, Partitioning, Properties, StateScope};

@@ -125,6 +125,10 @@ impl Connection {
                 Ok(reloaded) => self.output(&self.redact(&format!("{reloaded}\n"))),
                 Err(error) => return Ok(self.failed(&reload::refusal_report(&error))),
             },
+            Request::PreviewReload => match self.host.preview_reload() {
+                Ok(preview) => self.output(&self.redact(&format!("{preview}\n"))),
+                Err(error) => return Ok(self.failed(&reload::refusal_report(&error))),
+            },
             Request::Interrupt => {}
         }
         Ok(Reply::Done)

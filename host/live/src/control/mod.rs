@@ -32,6 +32,8 @@ pub enum Request {
         table: bool,
     },
     Reload,
+    /// What a reload would do. It is no field of `Reload`, which an older dsm would ignore.
+    PreviewReload,
     Interrupt,
 }
 

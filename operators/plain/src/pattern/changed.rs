@@ -2,7 +2,9 @@
 
 use dsm_runtime::state::Table;
 use dsm_runtime::tuple::{Key, Reader, Tuple};
-use dsm_runtime::{Args, Declaration, Kind, Operator, Output, Parameter, Plan, Problem, Result, Timing, Value};
+use dsm_runtime::{
+    Args, Declaration, Edit, Kind, Operator, Output, Parameter, Plan, Problem, Result, Timing, Type, Value,
+};
 
 inventory::submit!(crate::Registration(declare));
 
@@ -22,13 +24,19 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     let input = args.input();
     let (watched, key) = (args.fields("fields", input)?, args.key(input)?);
     let reader = Reader::first(input, watched.iter().map(|index| index + 1).fold(key.reach(), usize::max));
-    Ok(Plan::operator(Changed { watched, key, reader }, [input.clone()]).keyed(&[]).named_fields_only())
+    Ok(Plan::operator(Changed { watched, key, reader }, [input.clone()]).keyed(&[]).named_fields_only().adapts())
 }
 
 struct Changed {
     watched: Vec<usize>,
     key: Key,
     reader: Reader,
+}
+
+impl Changed {
+    fn watched_fields(&self) -> impl Iterator<Item = (&str, Type)> {
+        self.watched.iter().map(|&index| &self.reader.schema().fields()[index]).map(|field| (&*field.name, field.ty))
+    }
 }
 
 /// Each watched field's last known value; empty before the key's first tuple.
@@ -56,8 +64,17 @@ impl Operator for Changed {
         Ok(())
     }
 
+    fn take_over(&mut self, old: &Self, table: &mut Table<Known>, _: &Edit<'_>) {
+        let places: Vec<Option<usize>> =
+            self.watched_fields().map(|field| old.watched_fields().position(|before| before == field)).collect();
+        for id in table.ids() {
+            let known = table.get_mut(id);
+            *known = places.iter().map(|place| place.map_or(Value::Null, |place| known[place].clone())).collect();
+        }
+    }
+
     fn describe(&self, key: &[u8], known: &Known) -> serde_json::Value {
-        let names = self.watched.iter().map(|&index| self.reader.schema().fields()[index].name.as_str());
+        let names = self.watched_fields().map(|(name, _)| name);
         serde_json::json!({ "key": self.key.to_json(key), "known": names.zip(known.iter().map(Value::to_json)).collect::<serde_json::Value>() })
     }
 }

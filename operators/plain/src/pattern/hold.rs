@@ -1,14 +1,14 @@
 //! `hold`: fires once a condition has been true for some time.
 
 use super::firings::FiringLimit;
-use super::packed::Packed;
+use super::packed::{Packed, unpack};
 use super::wait::Wait;
 use dsm_runtime::expr::Expr;
 use dsm_runtime::state::{Id, Table};
 use dsm_runtime::tuple::{Cell, Key, Reader, Tuple, key_cells};
 use dsm_runtime::{
-    Args, Clock, Declaration, Field, Kind, Operator, Output, Parameter, Plan, Problem, Result, Schema, Timing, Type,
-    Value, time,
+    Args, Clock, Declaration, Edit, Field, Kind, Operator, Output, Parameter, Plan, Problem, Result, Schema, Timing,
+    Type, Value, time,
 };
 use serde::{Deserialize, Serialize};
 
@@ -55,7 +55,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
             firing_since: None,
         },
     };
-    Ok(Plan::operator(hold, [output]).keyed(&["since", "held"]))
+    Ok(Plan::operator(hold, [output]).keyed(&["since", "held"]).adapts())
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -117,6 +117,37 @@ struct Hold {
     starts_armed: bool,
     emits_cleared: bool,
     emitter: Emitter,
+}
+
+impl Hold {
+    /// Converts the row of a key whose condition has been true `since` then.
+    fn take_over_key(&mut self, old: &Self, since: i64, id: Id, table: &mut Table<HoldState>, edit: &Edit<'_>) {
+        let timer = table.timer(id);
+        let state = table.get_mut(id);
+        let old_tuple = unpack(&state.latest.bytes, &old.emitter.kept, old.reader.schema(), since);
+        let mut tuple = Vec::new();
+        Tuple::new(&old_tuple).convert(old.reader.schema(), self.reader.schema(), &mut tuple);
+        let mut old_reader = old.reader.clone();
+        let old_row = old_reader.read(Tuple::new(&old_tuple));
+        let row = self.reader.read(Tuple::new(&tuple));
+        state.latest.bytes.clear();
+        self.emitter.kept.iter().for_each(|&index| state.latest.push(row.cell(index)));
+
+        if state.phase == Phase::Fired(since) {
+            let next = match (timer, old.emitter.repeat, self.emitter.repeat) {
+                (_, before, now) if before == now => return,
+                (_, _, None) => Clock::NEVER,
+                (Some(due), Some(before), Some(now)) => due.shifted(now - before),
+                (_, _, Some(now)) => Clock::before(edit.now + now),
+            };
+            table.set_timer(id, edit.deadline(next));
+        } else if old.condition.holds(&old_row) && self.condition.truth(&row) == Some(false) {
+            state.phase = Phase::Armed;
+            table.clear_timer(id);
+        } else if let Some(wait) = self.wait.length(&row).filter(|wait| Some(*wait) != old.wait.length(&old_row)) {
+            table.set_timer(id, edit.deadline(Clock::before(since + wait)));
+        }
+    }
 }
 
 impl Operator for Hold {
@@ -198,6 +229,15 @@ impl Operator for Hold {
     fn restore(&mut self, saved: &[u8]) -> Result<()> {
         self.emitter.firing_since = saved.try_into().ok().map(i64::from_le_bytes);
         Ok(())
+    }
+
+    fn take_over(&mut self, old: &Self, table: &mut Table<HoldState>, edit: &Edit<'_>) {
+        for id in table.ids() {
+            match table.get(id).phase {
+                Phase::Waiting(since) | Phase::Fired(since) => self.take_over_key(old, since, id, table, edit),
+                Phase::Unarmed | Phase::Armed => table.get_mut(id).latest.bytes.clear(),
+            }
+        }
     }
 
     fn describe(&self, key: &[u8], state: &HoldState) -> serde_json::Value {

@@ -1,6 +1,7 @@
 //! Fields without their names, for state that holds tuples.
 
-use dsm_runtime::tuple::Cell;
+use dsm_runtime::Schema;
+use dsm_runtime::tuple::{Cell, Writer, key_cells};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
@@ -16,4 +17,15 @@ impl Packed {
         self.bytes.push(cell.tag);
         self.bytes.extend_from_slice(cell.payload);
     }
+}
+
+/// A tuple that has these packed fields at these positions, and null elsewhere.
+pub(super) fn unpack(packed: &[u8], positions: &[usize], schema: &Schema, ts: i64) -> Vec<u8> {
+    let mut cells = vec![Cell::NULL; schema.fields().len()];
+    for (&position, cell) in positions.iter().zip(key_cells(packed)) {
+        cells[position] = cell;
+    }
+    let mut tuple = Vec::new();
+    cells[1..].iter().fold(&mut Writer::new(&mut tuple, schema, ts), |writer, cell| writer.cell(*cell));
+    tuple
 }

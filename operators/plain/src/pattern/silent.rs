@@ -5,11 +5,12 @@ use dsm_runtime::expr::{Ast, Syntax};
 use dsm_runtime::state::{Id, Table};
 use dsm_runtime::tuple::{Batch, Key, Reader, Tuple, key_cells};
 use dsm_runtime::{
-    Args, Clock, Declaration, Field, Kind, Operator, Output, Parameter, Plan, Problem, Result, Role, Schema, Snippet,
-    Timing, Type, Value, time,
+    Args, Clock, Declaration, Edit, Field, Kind, Operator, Output, Parameter, Plan, Problem, Result, Role, Schema,
+    Snippet, Timing, Type, Value, time,
 };
 use dsm_runtime::{LatePolicy, RECENT};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 inventory::submit!(crate::Registration(declare));
@@ -37,10 +38,11 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     let added =
         [Field::new("last", Type::Time)].into_iter().chain(reports_return.then(|| Field::new("silent", Type::Bool)));
     let output = Schema::new(main.key.fields().iter().cloned().chain(added))?;
-    let plan = Plan::operator(Silent { inputs, expected, reports_return }, [output])
+    let plan = Plan::operator(Silent { inputs, expected, reports_return, edited: time::MIN }, [output])
         .sides([1])
         .late_tuples(LatePolicy::NewestOfKey)
-        .named_fields_only();
+        .named_fields_only()
+        .adapts();
     if args.is_given("expect") || args.inputs().len() > 1 {
         return Ok(plan.unpartitioned("each partition would report the expected keys of all the others"));
     }
@@ -98,17 +100,31 @@ struct Silent {
     inputs: Vec<Input>,
     expected: Batch,
     reports_return: bool,
+    /// When its lookup table was last read again. A key that is new in it is watched from then.
+    edited: i64,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct SilenceState {
     last: Option<i64>,
     silent: bool,
-    /// The wait of a key from a lookup table, until the stream starts.
+    /// The wait of a key from a lookup table, until the stream starts. While a table is read again, what is left of it.
     pending: Option<i64>,
 }
 
 impl Silent {
+    /// The keys that `expect:` lists.
+    fn listed_keys(&self) -> BTreeSet<Vec<u8>> {
+        let mut reader = self.inputs[0].reader.clone();
+        let mut key = self.inputs[0].key.clone();
+        self.expected.iter().map(|tuple| key.of(&reader.read(tuple)).to_vec()).collect()
+    }
+
+    /// The wait of a key, if the key alone decides it.
+    fn wait_of(&self, key: &[u8]) -> Option<i64> {
+        self.inputs[0].wait.length_for_key(&self.inputs[0].key, key)
+    }
+
     fn emit(&self, key: &[u8], last: Option<i64>, silent: bool, out: &mut Output) {
         let mut writer = out.emit(0);
         key_cells(key).fold(&mut writer, |writer, cell| writer.cell(cell)).push(&last.map_or(Value::Null, Value::time));
@@ -119,16 +135,18 @@ impl Silent {
 }
 
 impl Input {
-    /// Starts to watch this tuple's key, unless it is watched already.
-    fn expect(&mut self, tuple: Tuple<'_>, table: &mut Table<SilenceState>, out: &Output) -> Result<()> {
+    /// Starts to watch this tuple's key, unless it is watched already. Its wait starts no earlier than `from`.
+    fn expect(&mut self, tuple: Tuple<'_>, from: i64, table: &mut Table<SilenceState>, out: &Output) -> Result<()> {
         let row = self.reader.read(tuple);
         let key = self.key.of(&row);
-        if let (None, Some(wait)) = (table.find(key), self.wait.of(&row, out)?) {
-            let id = table.entry(key);
-            match out.now() {
-                time::MIN => table.get_mut(id).pending = Some(wait),
-                _ => table.set_timer(id, Clock::before(out.present() + wait)),
-            }
+        let Some(whole) = self.wait.of(&row, out)? else { return Ok(()) };
+        let Some(wait) = table.find(key).map_or(Some(whole), |id| table.get_mut(id).pending.take()) else {
+            return Ok(());
+        };
+        let id = table.entry(key);
+        match out.clock().ms() {
+            time::MIN => table.get_mut(id).pending = Some(wait),
+            _ => table.set_timer(id, Clock::before(out.present().max(from) + wait)),
         }
         Ok(())
     }
@@ -136,6 +154,7 @@ impl Input {
 
 impl Operator for Silent {
     type State = SilenceState;
+    const TAKES_TABLES_AGAIN: bool = true;
 
     fn timing(&self) -> Timing {
         Timing::Deadlines
@@ -147,7 +166,7 @@ impl Operator for Silent {
                 table.set_timer(id, Clock::before(out.now() + wait));
             }
         }
-        self.expected.iter().try_for_each(|tuple| self.inputs[0].expect(tuple, table, out))
+        self.expected.iter().try_for_each(|tuple| self.inputs[0].expect(tuple, time::MIN, table, out))
     }
 
     fn tuple(
@@ -158,7 +177,7 @@ impl Operator for Silent {
         out: &mut Output,
     ) -> Result<()> {
         if input > 0 {
-            return self.inputs[input].expect(tuple, table, out);
+            return self.inputs[input].expect(tuple, self.edited, table, out);
         }
         let Input { reader, key, wait } = &mut self.inputs[0];
         let row = reader.read(tuple);
@@ -170,7 +189,7 @@ impl Operator for Silent {
         let is_buffered = out.clock().ms() - tuple.ts() > RECENT;
         let heard = if is_buffered || out.present() > out.clock().ms() { out.present() } else { tuple.ts() };
         table.set_timer(id, Clock::before(heard + wait));
-        if before.silent {
+        if before.silent && self.reports_return {
             self.emit(table.key(id), before.last, false, out);
         }
         Ok(())
@@ -178,7 +197,8 @@ impl Operator for Silent {
 
     fn timer(&mut self, id: Id, table: &mut Table<SilenceState>, out: &mut Output) -> Result<()> {
         self.emit(table.key(id), table.get(id).last, true, out);
-        if self.reports_return {
+        // With a lookup table the row stays, so that reading the table again does not report the key again.
+        if self.reports_return || self.inputs.len() > 1 {
             table.get_mut(id).silent = true;
         } else {
             table.remove(id);
@@ -194,6 +214,50 @@ impl Operator for Silent {
         table.shift_timers(delta);
         table.ids().into_iter().for_each(|id| table.get_mut(id).last.iter_mut().for_each(|last| *last += delta));
         Ok(())
+    }
+
+    fn take_over(&mut self, old: &Self, table: &mut Table<SilenceState>, edit: &Edit<'_>) {
+        let listed = self.listed_keys();
+        let was_listed = old.listed_keys();
+        for id in table.ids() {
+            let key = table.key(id);
+            let was_expected = was_listed.contains(key) || old.inputs.len() > 1;
+            let is_expected = listed.contains(key) || self.inputs.len() > 1;
+            if table.get(id).last.is_none() && was_expected && !is_expected {
+                table.remove(id);
+            } else if let Some((before, now)) = old.wait_of(key).zip(self.wait_of(key)).filter(|(a, b)| a != b) {
+                table.get_mut(id).pending.iter_mut().for_each(|wait| *wait += now - before);
+                if let Some(due) = table.timer(id) {
+                    table.set_timer(id, edit.deadline(due.shifted(now - before)));
+                }
+            }
+        }
+        if edit.out.clock() == Clock::START {
+            return;
+        }
+        for key in listed.difference(&was_listed) {
+            if let (None, Some(wait)) = (table.find(key), self.wait_of(key)) {
+                let id = table.entry(key);
+                table.set_timer(id, Clock::before(edit.now + wait));
+            }
+        }
+    }
+
+    /// The wait of a key that has never been seen is put aside, and goes on if the table still has that key.
+    fn forget_table(&mut self, _: usize, table: &mut Table<SilenceState>, edit: &Edit<'_>) {
+        self.edited = edit.now;
+        let listed = self.listed_keys();
+        for id in table.ids() {
+            if table.get(id).last.is_some() || listed.contains(table.key(id)) {
+                continue;
+            }
+            if let Some(due) = table.timer(id) {
+                table.get_mut(id).pending = Some(due.ms() - edit.now);
+                table.clear_timer(id);
+            } else if table.get(id).pending.is_some() {
+                table.remove(id);
+            }
+        }
     }
 
     fn describe(&self, key: &[u8], state: &SilenceState) -> serde_json::Value {

@@ -3,7 +3,7 @@
 use super::wait::Wait;
 use dsm_runtime::state::{Id, Part, Table};
 use dsm_runtime::tuple::{Key, Reader, Tuple};
-use dsm_runtime::{Args, Clock, Declaration, Kind, Operator, Output, Parameter, Plan, Problem, Result, Timing};
+use dsm_runtime::{Args, Clock, Declaration, Edit, Kind, Operator, Output, Parameter, Plan, Problem, Result, Timing};
 use serde::{Deserialize, Serialize};
 
 inventory::submit!(crate::Registration(declare));
@@ -25,7 +25,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     let input = args.input();
     let (wait, key) = (Wait::new(args, "every", 0, input)?, args.key(input)?);
     let reader = Reader::first(input, wait.expr().reach().max(key.reach()));
-    Ok(Plan::operator(Throttle { wait, key, reader }, [input.clone()]).keyed(&[]).named_fields_only())
+    Ok(Plan::operator(Throttle { wait, key, reader }, [input.clone()]).keyed(&[]).named_fields_only().adapts())
 }
 
 struct Throttle {
@@ -80,6 +80,19 @@ impl Operator for Throttle {
             table.get_mut(id).until.iter_mut().for_each(|until| *until += delta);
         }
         Ok(())
+    }
+
+    fn take_over(&mut self, old: &Self, table: &mut Table<Pause>, edit: &Edit<'_>) {
+        for id in table.ids() {
+            let before = old.wait.length_for_key(&old.key, table.key(id));
+            let now = self.wait.length_for_key(&self.key, table.key(id));
+            if let (Some(before), Some(now), Some(due)) = (before, now, table.timer(id))
+                && now != before
+            {
+                table.get_mut(id).until.iter_mut().for_each(|until| *until += now - before);
+                table.set_timer(id, edit.deadline(due.shifted(now - before)));
+            }
+        }
     }
 
     fn describe(&self, key: &[u8], pause: &Pause) -> serde_json::Value {

@@ -1,7 +1,8 @@
 //! A length of time that may depend on the tuple, such as `for:` or `every:`.
 
+use super::packed::unpack;
 use dsm_runtime::expr::Expr;
-use dsm_runtime::tuple::Row;
+use dsm_runtime::tuple::{Key, Reader, Row, Tuple};
 use dsm_runtime::{Args, Output, Problem, Result, Schema, Type, time};
 
 pub(super) struct Wait {
@@ -28,11 +29,26 @@ impl Wait {
         &self.expr
     }
 
-    /// Its milliseconds for this tuple, where less than nothing is nothing. A tuple for which it is null is rejected.
+    /// Its milliseconds for this tuple, where less than nothing is nothing.
+    #[inline]
+    pub fn length(&self, row: &Row<'_>) -> Option<i64> {
+        self.expr.eval(row).as_int().map(|ms| ms.clamp(0, time::MAX - time::MIN))
+    }
+
+    /// Its milliseconds for all tuples whose `key` has this value. None if it reads other fields too.
+    pub fn length_for_key(&self, key: &Key, value: &[u8]) -> Option<i64> {
+        if self.expr.slots().iter().any(|slot| !key.indexes().contains(&slot.index)) {
+            return None;
+        }
+        let tuple = unpack(value, key.indexes(), &self.schema, time::MIN);
+        self.length(&Reader::new(&self.schema).read(Tuple::new(&tuple)))
+    }
+
+    /// As [`length`](Self::length). A tuple for which it is null is rejected.
     #[inline]
     pub fn of(&self, row: &Row<'_>, out: &Output) -> Result<Option<i64>> {
-        match self.expr.eval(row).as_int() {
-            Some(ms) => Ok(Some(ms.clamp(0, time::MAX - time::MIN))),
+        match self.length(row) {
+            Some(ms) => Ok(Some(ms)),
             None => out
                 .reject(
                     row.tuple(),

@@ -3,7 +3,8 @@
 use dsm_runtime::state::{Id, Table};
 use dsm_runtime::tuple::{Key, Reader, Tuple, key_cells, restamp};
 use dsm_runtime::{
-    Args, Clock, Declaration, Kind, Operator, Output, Parameter, Place, Plan, Problem, Result, Schema, Timing, time,
+    Args, Clock, Declaration, Edit, Kind, Operator, Output, Parameter, Place, Plan, Problem, Result, Schema, Timing,
+    time,
 };
 use dsm_runtime::{LatePolicy, RECENT};
 
@@ -45,6 +46,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     Ok(Plan::operator(Ejoin { inputs, within: args.duration("within", 1)? }, [Schema::new(fields)?])
         .sides(sides)
         .lookup()
+        .adapts()
         .late_tuples(LatePolicy::Asks))
 }
 
@@ -72,8 +74,22 @@ fn expiry(tuple: &[u8], within: Option<i64>) -> Clock {
     }
 }
 
+fn is_table_row(tuple: &[u8]) -> bool {
+    !tuple.is_empty() && Tuple::new(tuple).ts() == time::MIN
+}
+
+/// Sets a key's timer for when the last of its tuples is too old, or removes a key that has none.
+fn await_expiry(id: Id, within: Option<i64>, table: &mut Table<Latest>, out: &Output) {
+    let tuples = table.get(id).iter().filter(|tuple| !tuple.is_empty());
+    match tuples.map(|tuple| expiry(tuple, within)).max() {
+        Some(last) => table.set_timer(id, last.shifted(crate::kept_for_late_tuples(out))),
+        None => drop(table.remove(id)),
+    }
+}
+
 impl Operator for Ejoin {
     type State = Latest;
+    const TAKES_TABLES_AGAIN: bool = true;
 
     fn timing(&self) -> Timing {
         Timing::Deadlines
@@ -90,9 +106,12 @@ impl Operator for Ejoin {
             };
             let latest = table.get_mut(id);
             latest.resize(sides, Vec::new());
-            tuple.bytes().clone_into(&mut latest[input - 1]);
-            let last_to_expire = latest.iter().map(|tuple| expiry(tuple, within)).max().unwrap_or(Clock::NEVER);
-            table.set_timer(id, last_to_expire.shifted(crate::kept_for_late_tuples(out)));
+            let side = &mut latest[input - 1];
+            // A row of a table that is read again is older than all else.
+            if tuple.ts() != time::MIN || side.is_empty() || is_table_row(side) {
+                tuple.bytes().clone_into(side);
+            }
+            await_expiry(id, within, table, out);
             return Ok(());
         }
         let latest = key.and_then(|key| table.find(key)).map_or(&[][..], |id| table.get(id));
@@ -138,6 +157,31 @@ impl Operator for Ejoin {
             }
         }
         Ok(())
+    }
+
+    fn take_over(&mut self, old: &Self, table: &mut Table<Latest>, edit: &Edit<'_>) {
+        for id in table.ids() {
+            let latest = table.get_mut(id);
+            let convert = |(side, before): (&Input, &Option<usize>)| {
+                let mut converted = Vec::new();
+                if let Some(before) = before.filter(|&before| before > 0 && !latest[before - 1].is_empty()) {
+                    let from = old.inputs[before].reader.schema();
+                    Tuple::new(&latest[before - 1]).convert(from, side.reader.schema(), &mut converted);
+                }
+                converted
+            };
+            *latest = self.inputs.iter().zip(edit.inputs).skip(1).map(convert).collect();
+            await_expiry(id, self.within, table, edit.out);
+        }
+    }
+
+    fn forget_table(&mut self, input: usize, table: &mut Table<Latest>, edit: &Edit<'_>) {
+        for id in table.ids() {
+            if is_table_row(&table.get(id)[input - 1]) {
+                table.get_mut(id)[input - 1].clear();
+                await_expiry(id, self.within, table, edit.out);
+            }
+        }
     }
 
     fn describe(&self, key: &[u8], latest: &Latest) -> serde_json::Value {

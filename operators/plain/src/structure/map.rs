@@ -4,7 +4,8 @@ use dsm_runtime::expr::{Ast, Env, Expr, Scope, Slot, Syntax};
 use dsm_runtime::state::Table;
 use dsm_runtime::tuple::{Key, Reader, Row, Tuple, Writer, restamp};
 use dsm_runtime::{
-    Args, Declaration, Field, Kind, Operator, Output, Parameter, Plan, Problem, Result, Schema, Timing, Type, Value,
+    Args, Declaration, Edit, Field, Kind, Operator, Output, Parameter, Plan, Problem, Result, Schema, Timing, Type,
+    Value,
 };
 use std::ops::Range;
 
@@ -130,7 +131,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     let output = Schema::new(fields)?;
     let memory = Memory { key: args.key(input)?, reader: Reader::new(&output), scratch: Vec::new() };
     let plan = Plan::operator(Map { steps, reader: Reader::new(input), memory: remembers.then_some(memory) }, [output]);
-    Ok(if remembers { plan.keyed(&[]) } else { plan.stateless().named_fields_only() })
+    Ok(if remembers { plan.keyed(&[]).adapts() } else { plan.stateless().named_fields_only() })
 }
 
 enum Step {
@@ -206,6 +207,15 @@ impl Operator for Map {
             restamp(last, ts + delta);
         }
         Ok(())
+    }
+
+    fn take_over(&mut self, old: &Self, table: &mut Table<Vec<u8>>, _: &Edit<'_>) {
+        let (Some(from), Some(to)) = (&old.memory, &self.memory) else { return };
+        for id in table.ids() {
+            let last = table.get_mut(id);
+            let before = std::mem::take(last);
+            Tuple::new(&before).convert(from.reader.schema(), to.reader.schema(), last);
+        }
     }
 
     fn describe(&self, key: &[u8], last: &Vec<u8>) -> serde_json::Value {

@@ -1,6 +1,7 @@
 //! The operators on a live clock: late stamps, downtime and wrong clocks, as `docs/time.md` describes them.
 
 mod downtime;
+mod edits;
 mod late;
 mod properties;
 

@@ -48,6 +48,8 @@ impl Shift {
 /// The calls of one operator, and how their accumulators behave.
 pub(super) struct Functions {
     pub calls: Vec<Call>,
+    /// The [meaning](Call::meaning) of each call.
+    pub meanings: Vec<String>,
     /// Whether a tuple can stay for the next window, so that accumulators must tell panes apart.
     pub overlaps: bool,
     /// How long a value holds at most.
@@ -60,6 +62,11 @@ impl Functions {
     /// Whether a key must be remembered between its windows.
     pub fn carries(&self) -> bool {
         self.calls.iter().any(|call| call.function.is_carried())
+    }
+
+    /// For each call, its position among those of `old`.
+    pub fn places_in(&self, old: &Self) -> Vec<Option<usize>> {
+        self.meanings.iter().map(|meaning| old.meanings.iter().position(|other| other == meaning)).collect()
     }
 
     /// Makes `first` and `last` go by stamps, and not by the order of arrival.
@@ -119,6 +126,36 @@ enum Accumulator {
     SlidingBag(Box<SlidingBag>),
     Signal(Box<Signal>),
     Counter(Box<Counter>),
+    Partial(Box<Partial>),
+}
+
+/// The accumulator of a call that an edit has added. Its result is null while the window holds tuples that it has missed.
+#[derive(Serialize, Deserialize)]
+struct Partial {
+    accumulator: Accumulator,
+    /// The last pane of which it does not know all. A call that carries a value into a window lacks that until it has had one,
+    /// and so long this is none.
+    last_missed: Option<i64>,
+}
+
+impl Partial {
+    #[cold]
+    #[inline(never)]
+    fn add(&mut self, functions: &Functions, call: &Call, row: &Row<'_>, at: Moment, out: &Output) -> bool {
+        if self.last_missed.is_none() && !call.argument.eval(row).is_null() {
+            self.last_missed = Some(at.pane);
+        }
+        self.accumulator.add(functions, call, row, at, out)
+    }
+
+    /// Gives the accumulator, once it is whole.
+    #[cold]
+    #[inline(never)]
+    fn evict_before(&mut self, call: &Call, pane: i64) -> Option<Accumulator> {
+        self.accumulator.evict_before(call, pane);
+        let is_whole = self.last_missed.is_some_and(|missed| missed < pane);
+        is_whole.then(|| std::mem::replace(&mut self.accumulator, Accumulator::Bag(None)))
+    }
 }
 
 impl Accumulator {
@@ -142,6 +179,7 @@ impl Accumulator {
                 call.argument.float(row).into_iter().for_each(|x| floats.add(x));
                 true
             }
+            (Self::Partial(partial), _) => partial.add(functions, call, row, at, out),
             (accumulator, Function::Fold(fold)) => accumulator.fold(fold, call, row, at, functions.limit),
             (accumulator, _) => accumulator.keep(functions, call, call.argument.eval(row), at, out),
         }
@@ -157,6 +195,39 @@ impl Accumulator {
             Self::SlidingBag(sliding) => while sliding.pop_if(call, |oldest| oldest < pane) {},
             Self::Signal(signal) => signal.evict_before(pane),
             Self::Counter(counter) => counter.evict_before(pane),
+            Self::Partial(partial) => {
+                if let Some(whole) = partial.evict_before(call, pane) {
+                    *self = whole;
+                }
+            }
+        }
+    }
+
+    fn insert(&mut self, functions: &Functions, call: &Call, row: &Row<'_>, at: Moment, out: &Output) {
+        match (self, call.function) {
+            (Self::Floats(fifo), _) => {
+                call.argument.float(row).into_iter().for_each(|x| fifo.insert(at.pane, Floats::of(x)));
+            }
+            (Self::Summaries(fifo), Function::Fold(fold)) => fifo.insert(at.pane, Summary::of(fold, call, row, at.ts)),
+            (Self::SlidingBag(sliding), _) => sliding.insert(call, at.pane, call.argument.eval(row)),
+            (Self::Partial(partial), _) => partial.accumulator.insert(functions, call, row, at, out),
+            (accumulator, _) => _ = accumulator.add(functions, call, row, at, out),
+        }
+    }
+
+    fn shift(&mut self, shift: Shift) {
+        match self {
+            Self::Summary(summary) => summary.shift(shift.delta),
+            Self::Summaries(fifo) => fifo.shift(shift.panes, |summary| summary.shift(shift.delta)),
+            Self::Floats(fifo) => fifo.shift(shift.panes, |_| {}),
+            Self::Bag(_) => {}
+            Self::SlidingBag(sliding) => sliding.values.iter_mut().for_each(|(pane, _)| *pane += shift.panes),
+            Self::Signal(signal) => signal.shift(shift),
+            Self::Counter(counter) => counter.shift(shift.panes),
+            Self::Partial(partial) => {
+                partial.last_missed.iter_mut().for_each(|pane| *pane += shift.panes);
+                partial.accumulator.shift(shift);
+            }
         }
     }
 
@@ -249,16 +320,29 @@ impl Accumulators {
     /// As [`add`](Self::add), for a tuple that is older than the newest. See [`Functions::take_any_order`].
     pub fn insert(&mut self, functions: &Functions, row: &Row<'_>, at: Moment, out: &Output) {
         for (accumulator, call) in self.0.iter_mut().zip(&functions.calls) {
-            match (accumulator, call.function) {
-                (Accumulator::Floats(fifo), _) => {
-                    call.argument.float(row).into_iter().for_each(|x| fifo.insert(at.pane, Floats::of(x)));
+            accumulator.insert(functions, call, row, at, out);
+        }
+    }
+
+    /// Follows an edit of the calls. `places` has the old position of each, and `newest` is the pane of the newest tuple that
+    /// the window may hold.
+    pub fn take_over(&mut self, functions: &Functions, places: &[Option<usize>], newest: Option<i64>) {
+        if self.0.is_empty() && newest.is_none() {
+            return;
+        }
+        let mut old: Vec<Option<Accumulator>> = self.0.drain(..).map(Some).collect();
+        for (call, place) in functions.calls.iter().zip(places) {
+            let kept = place.and_then(|place| old.get_mut(place)?.take());
+            self.0.push(kept.unwrap_or_else(|| {
+                let accumulator = Accumulator::new(call, functions.overlaps);
+                match newest {
+                    _ if call.function.is_carried() => {
+                        Accumulator::Partial(Partial { accumulator, last_missed: None }.into())
+                    }
+                    Some(_) => Accumulator::Partial(Partial { accumulator, last_missed: newest }.into()),
+                    None => accumulator,
                 }
-                (Accumulator::Summaries(fifo), Function::Fold(fold)) => {
-                    fifo.insert(at.pane, Summary::of(fold, call, row, at.ts));
-                }
-                (Accumulator::SlidingBag(sliding), _) => sliding.insert(call, at.pane, call.argument.eval(row)),
-                (accumulator, _) => _ = accumulator.add(functions, call, row, at, out),
-            }
+            }));
         }
     }
 
@@ -345,18 +429,6 @@ impl Accumulators {
     }
 
     pub fn shift(&mut self, shift: Shift) {
-        for accumulator in &mut self.0 {
-            match accumulator {
-                Accumulator::Summary(summary) => summary.shift(shift.delta),
-                Accumulator::Summaries(fifo) => fifo.shift(shift.panes, |summary| summary.shift(shift.delta)),
-                Accumulator::Floats(fifo) => fifo.shift(shift.panes, |_| {}),
-                Accumulator::Bag(_) => {}
-                Accumulator::SlidingBag(sliding) => {
-                    sliding.values.iter_mut().for_each(|(pane, _)| *pane += shift.panes)
-                }
-                Accumulator::Signal(signal) => signal.shift(shift),
-                Accumulator::Counter(counter) => counter.shift(shift.panes),
-            }
-        }
+        self.0.iter_mut().for_each(|accumulator| accumulator.shift(shift));
     }
 }

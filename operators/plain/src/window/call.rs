@@ -1,7 +1,7 @@
 //! The functions that sum up many tuples: their names, arguments and types.
 
 use dsm_runtime::expr::{Ast, Compiler, Expr, Scope};
-use dsm_runtime::{Problem, Type};
+use dsm_runtime::{Problem, Schema, Type};
 
 /// The names of the functions.
 pub(crate) const FUNCTIONS: [&str; 16] = [
@@ -129,6 +129,14 @@ impl Call {
     /// Calls with one signature always give the same result. Compiled expressions have no equality, but their dumps are complete.
     pub fn signature(&self) -> String {
         format!("{self:?}")
+    }
+
+    /// Its signature with the fields of `input` by name, so that it stays the same when they move.
+    pub fn meaning(&self, input: &Schema) -> String {
+        self.argument.slots().iter().fold(self.signature(), |text, slot| {
+            let field = &input.fields()[slot.index];
+            text.replace(&format!("{slot:?}"), &format!("{:?}", (&field.name, field.ty)))
+        })
     }
 }
 

@@ -45,6 +45,11 @@ impl Grid {
         Self { size, step, zone, around: Default::default(), edges: Default::default() }
     }
 
+    /// Grids with one signature have the same windows.
+    pub fn signature(&self) -> String {
+        format!("{:?}", (self.size, self.step, self.zone.iana_name()))
+    }
+
     /// Whether each window is one pane.
     pub fn tumbles(&self) -> bool {
         self.size == self.step

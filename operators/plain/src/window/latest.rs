@@ -11,9 +11,9 @@ use super::fifo::Merge;
 use super::summary::Summary;
 use dsm_runtime::state::Table;
 use dsm_runtime::tuple::{Key, Row, Tuple};
-use dsm_runtime::{Operator, Output, Result, Timing, Value};
+use dsm_runtime::{Edit, Operator, Output, Result, Timing, Value};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 
 pub(super) struct Latest {
@@ -27,6 +27,8 @@ enum Column {
     /// Node 1 is the root, node `n` merges `2n` and `2n + 1`, and the second half are the places.
     Tree(Vec<Summary>),
     Bag(Bag, Vec<Value<'static>>),
+    /// That of a call which an edit has added, and the places whose tuples it has missed. Its result is null.
+    Partial(Box<Column>, BTreeSet<usize>),
 }
 
 impl Column {
@@ -39,7 +41,14 @@ impl Column {
 
     /// Puts a tuple in a place, or empties it.
     fn set(&mut self, call: &Call, place: usize, row: Option<&Row<'_>>) {
-        match (self, call.function) {
+        match (&mut *self, call.function) {
+            (Self::Partial(column, missed), _) => {
+                column.set(call, place, row);
+                missed.remove(&place);
+                if missed.is_empty() {
+                    *self = std::mem::replace(column, Self::Tree(Vec::new()));
+                }
+            }
             (Self::Tree(nodes), Function::Fold(fold)) => {
                 let mut node = nodes.len() / 2 + place;
                 nodes[node] = row.map_or(Summary::Empty, |row| Summary::of(fold, call, row, row.tuple().ts()));
@@ -73,6 +82,18 @@ impl Column {
                 *nodes = packed;
             }
             Self::Bag(_, values) => *values = packed(values, places, size),
+            Self::Partial(column, missed) => {
+                column.pack(places, size);
+                *missed = missed.iter().map(|place| places.partition_point(|other| other < place)).collect();
+            }
+        }
+    }
+
+    fn shift(&mut self, delta: i64) {
+        match self {
+            Self::Tree(nodes) => nodes.iter_mut().for_each(|summary| summary.shift(delta)),
+            Self::Bag(..) => {}
+            Self::Partial(column, _) => column.shift(delta),
         }
     }
 
@@ -80,7 +101,7 @@ impl Column {
         match (self, call.function) {
             (Self::Tree(nodes), Function::Fold(fold)) => nodes[1].result(fold, call.ty),
             (Self::Bag(bag, _), _) => bag.result(call),
-            (Self::Tree(_), _) => Value::Null,
+            (Self::Tree(_) | Self::Partial(..), _) => Value::Null,
         }
     }
 }
@@ -150,6 +171,18 @@ impl Group {
         (self.oldest, self.next) = (0, used.len());
     }
 
+    /// Follows an edit of the calls. `places` has the old position of each.
+    fn take_over(&mut self, calls: &[Call], places: &[Option<usize>]) {
+        let mut old: Vec<Option<Column>> = self.columns.drain(..).map(Some).collect();
+        for (call, place) in calls.iter().zip(places) {
+            self.columns.push(place.and_then(|place| old[place].take()).unwrap_or_else(|| {
+                let mut column = Column::new(call);
+                column.pack(&[], self.members.len());
+                Column::Partial(column.into(), self.places.values().copied().collect())
+            }));
+        }
+    }
+
     fn results(&self, calls: &[Call]) -> impl Iterator<Item = Value<'static>> {
         self.columns.iter().zip(calls).map(|(column, call)| column.result(call))
     }
@@ -180,13 +213,16 @@ impl Operator for Latest {
 
     fn step(&mut self, delta: i64, table: &mut Table<Group>, _: &mut Output) -> Result<()> {
         for id in table.ids() {
-            for column in &mut table.get_mut(id).columns {
-                if let Column::Tree(nodes) = column {
-                    nodes.iter_mut().for_each(|summary| summary.shift(delta));
-                }
-            }
+            table.get_mut(id).columns.iter_mut().for_each(|column| column.shift(delta));
         }
         Ok(())
+    }
+
+    fn take_over(&mut self, old: &Self, table: &mut Table<Group>, _: &Edit<'_>) {
+        let places = self.parts.functions.places_in(&old.parts.functions);
+        for id in table.ids() {
+            table.get_mut(id).take_over(&self.parts.functions.calls, &places);
+        }
     }
 
     fn describe(&self, key: &[u8], group: &Group) -> serde_json::Value {

@@ -96,10 +96,12 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     let reach = calls.iter().map(|call| call.argument.reach()).fold(members.max(key.reach()), usize::max);
     let reader = Reader::first(args.input(), reach.max(layout.reach()));
     let stale = args.duration("stale", 1)?.unwrap_or(time::MAX - time::MIN);
-    let functions = Functions { calls, overlaps: shape.overlaps(), stale, limit: max_values };
+    let meanings = calls.iter().map(|call| call.meaning(args.input())).collect();
+    let functions = Functions { calls, meanings, overlaps: shape.overlaps(), stale, limit: max_values };
     let fills_from_start = fill && key.fields().is_empty();
     let (parts, outputs) = (Parts { reader, key, functions, layout }, [schema]);
     let closes_by_time = matches!(shape, Shape::Periodic(_) | Shape::Session(_));
+    let signature = shape.signature();
     let plan = match shape {
         Shape::Periodic(grid) => {
             let max_fill = if fill || weighs_time { max_fill } else { 0 };
@@ -114,7 +116,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
             Plan::operator(Latest { parts, member }, outputs).newest_of(of_member)
         }
     };
-    let plan = plan.keyed(&["start", "end"]).named_fields_only();
+    let plan = plan.keyed(&["start", "end"]).named_fields_only().adapts_if_same(signature);
     Ok(if closes_by_time { plan.late_tuples(LatePolicy::SortsThenAsks).keeps_dates() } else { plan })
 }
 

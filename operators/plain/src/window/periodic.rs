@@ -5,7 +5,7 @@ use super::grid::Grid;
 use super::{Parts, closing, horizon};
 use dsm_runtime::state::{Id, Table};
 use dsm_runtime::tuple::Tuple;
-use dsm_runtime::{Context, FIRST_PLAUSIBLE_TIME, Operator, Output, Result, Timing, time};
+use dsm_runtime::{Clock, Context, Edit, FIRST_PLAUSIBLE_TIME, Operator, Output, Result, Timing, time};
 use serde::{Deserialize, Serialize};
 
 pub(super) struct Periodic {
@@ -224,6 +224,22 @@ impl Operator for Periodic {
             self.close(how, id, table, out);
         }
         Ok(())
+    }
+
+    fn take_over(&mut self, old: &Self, table: &mut Table<OpenWindows>, edit: &Edit<'_>) {
+        let places = self.parts.functions.places_in(&old.parts.functions);
+        for id in table.ids() {
+            let open = table.get_mut(id);
+            open.accumulators.take_over(&self.parts.functions, &places, open.newest.map(|(pane, _)| pane));
+        }
+        let clock = edit.out.clock();
+        if self.fills_from_start && !old.fills_from_start && clock > Clock::START {
+            let id = table.entry(&[]);
+            if table.get(id).window.is_none() {
+                let first = self.grid.around(clock.next_stamp() - edit.out.timeline().grace()).first;
+                self.await_window(first, id, table);
+            }
+        }
     }
 
     fn describe(&self, key: &[u8], open: &OpenWindows) -> serde_json::Value {

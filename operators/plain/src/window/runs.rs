@@ -4,7 +4,7 @@ use super::accumulator::{Accumulators, Moment, Shift};
 use super::{Parts, closing, horizon};
 use dsm_runtime::state::{Id, Table};
 use dsm_runtime::tuple::Tuple;
-use dsm_runtime::{Operator, Output, Result, Timing};
+use dsm_runtime::{Edit, Operator, Output, Result, Timing};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
@@ -122,6 +122,14 @@ impl Operator for Runs {
             run.accumulators.shift(Shift::of_stamps(delta, out.now()));
         }
         Ok(())
+    }
+
+    fn take_over(&mut self, old: &Self, table: &mut Table<Run>, _: &Edit<'_>) {
+        let places = self.parts.functions.places_in(&old.parts.functions);
+        for id in table.ids() {
+            let run = table.get_mut(id);
+            run.accumulators.take_over(&self.parts.functions, &places, (run.count > 0).then_some(PANE));
+        }
     }
 
     fn describe(&self, key: &[u8], run: &Run) -> serde_json::Value {

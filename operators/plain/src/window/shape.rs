@@ -88,6 +88,20 @@ impl Shape {
         }
     }
 
+    /// Shapes with one signature have the same windows.
+    pub fn signature(&self) -> String {
+        match self {
+            Self::Periodic(grid) => grid.signature(),
+            Self::Session(gap) => format!("session {gap}"),
+            Self::Batch(count) => format!("batch {count}"),
+            Self::SlidingTime(size) => format!("sliding {size} ms"),
+            Self::SlidingCount(size) => format!("sliding {size}"),
+            Self::Latest(member) => {
+                format!("latest {:?}", member.fields().iter().map(|field| (&field.name, field.ty)).collect::<Vec<_>>())
+            }
+        }
+    }
+
     /// Whether it emits every tuple with the results added, rather than a tuple for each window.
     pub fn extends_tuples(&self) -> bool {
         matches!(self, Self::SlidingTime(_) | Self::SlidingCount(_) | Self::Latest(_))

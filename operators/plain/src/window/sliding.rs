@@ -4,7 +4,7 @@ use super::accumulator::{Accumulators, Moment, Shift};
 use super::{Parts, closing, horizon};
 use dsm_runtime::state::{Id, Table};
 use dsm_runtime::tuple::Tuple;
-use dsm_runtime::{Operator, Output, Result, Timing};
+use dsm_runtime::{Edit, Operator, Output, Result, Timing};
 use serde::{Deserialize, Serialize};
 
 /// A window of `size` panes. By time a pane is a millisecond; by count, a tuple.
@@ -81,6 +81,14 @@ impl Operator for Sliding {
             recent.accumulators.shift(Shift { pane: out.now(), panes, ..Shift::of_stamps(delta, out.now()) });
         }
         Ok(())
+    }
+
+    fn take_over(&mut self, old: &Self, table: &mut Table<Recent>, _: &Edit<'_>) {
+        let places = self.parts.functions.places_in(&old.parts.functions);
+        for id in table.ids() {
+            let recent = table.get_mut(id);
+            recent.accumulators.take_over(&self.parts.functions, &places, Some(recent.newest));
+        }
     }
 
     fn describe(&self, key: &[u8], recent: &Recent) -> serde_json::Value {

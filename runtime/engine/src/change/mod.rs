@@ -4,21 +4,23 @@
 
 pub(crate) mod files;
 pub(crate) mod outputs;
+mod succession;
+mod tables;
 
 use crate::durability::saving::{Head, Restored};
 use crate::flow::hidden;
 use crate::flow::layout::single_stage;
-use crate::flow::merge::{Lane, Merge};
 use crate::flow::node::{Node, NodeInfo, Work};
 use crate::flow::outlet::Downstream;
 use crate::manager::Manager;
 use crate::manager::shared::guarded;
 use crate::state::Saved;
-use crate::{CheckOptions, Error, Network, Problem, Result, SinkStart, check};
+use crate::{CheckOptions, Checked, Error, Network, Problem, Result, SinkStart, check};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::SeqCst;
+use succession::{Transition, carried_lanes, transition};
 
 /// What a change did to each operator.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -27,6 +29,8 @@ pub struct Change {
     pub kept: Vec<String>,
     /// They were changed, and start afresh.
     pub reset: Vec<String>,
+    /// They are lookup tables, or are fed only by such, and give their rows again.
+    pub reread: Vec<String>,
     /// They are new.
     pub added: Vec<String>,
     /// They have gone.
@@ -61,13 +65,21 @@ impl fmt::Display for Refusal {
 
 impl std::error::Error for Refusal {}
 
-#[derive(Clone, Copy, PartialEq)]
-enum Transition {
-    /// The running node goes on.
-    Keep,
-    /// The new node takes the running one's state, since it adapts, or only fields that it does not read have changed.
-    Inherit,
-    Fresh,
+/// Why a network is changed.
+#[derive(Clone, Copy)]
+pub(crate) enum Occasion<'a> {
+    /// A first start, or an edit by a console or a query.
+    Edit,
+    /// Its files have been read again.
+    Reload,
+    /// A start with this saved state.
+    Recovery(&'a BTreeMap<String, Saved>),
+}
+
+impl<'a> Occasion<'a> {
+    fn saved(self) -> Option<&'a BTreeMap<String, Saved>> {
+        if let Self::Recovery(saved) = self { Some(saved) } else { None }
+    }
 }
 
 /// A node of the new network. If it is to be kept, this one is never opened, and only its links are used.
@@ -78,17 +90,36 @@ struct Built {
     waits_for_file: bool,
     /// If it has a saved state, whether it took it.
     restored: Option<bool>,
+    /// It belongs to a lookup table that is read again, so it starts afresh.
+    is_reread: bool,
+    reread_inputs: Vec<tables::RereadInput>,
 }
 
 impl Manager {
-    pub(crate) fn change(
-        &mut self,
+    /// What [`apply_from`](Self::apply_from) would do to each operator. It opens and changes nothing, so it cannot tell
+    /// whether the inputs and outputs would open.
+    pub fn preview(&self, network: &Network) -> Result<Change, Refusal> {
+        let old = self.running();
+        let (checked, built) = self.build(network, Occasion::Reload, &old)?;
+        Ok(self.describe_change(network, &checked, &built, &old))
+    }
+
+    /// The nodes of the present network, by name.
+    fn running(&self) -> HashMap<String, NodeInfo> {
+        let infos = self.infos.iter().chain(self.dormant.values().map(Node::info));
+        infos.map(|info| (info.name.clone(), info.clone())).collect()
+    }
+
+    /// Checks a network, makes its nodes, and decides what each takes from the `old` ones.
+    fn build(
+        &self,
         network: &Network,
-        saved: Option<&BTreeMap<String, Saved>>,
-    ) -> Result<Change, Refusal> {
+        occasion: Occasion<'_>,
+        old: &HashMap<String, NodeInfo>,
+    ) -> Result<(Checked, Vec<Built>), Refusal> {
         let options = CheckOptions {
             starting: self.reads_env,
-            allow_dormant: self.shared.options.interactive || saved.is_some(),
+            allow_dormant: self.shared.options.interactive || occasion.saved().is_some(),
             services: self.services.clone(),
             ..CheckOptions::default()
         };
@@ -96,28 +127,58 @@ impl Manager {
         if !checked.is_ok() {
             return Err(Refusal::Invalid(checked.problems));
         }
-        self.shared.report.add_secrets(&checked.secrets);
-        self.shared.changes.fetch_add(1, std::sync::atomic::Ordering::SeqCst);
         hidden::add_to(&mut checked.planned, &self.shared.options);
         crate::flow::turns::add_to(&mut checked.planned);
         crate::clock::timeline::assign(&mut checked.planned);
-        let old: HashMap<String, NodeInfo> = self
-            .infos
-            .iter()
-            .chain(self.dormant.values().map(Node::info))
-            .map(|info| (info.name.clone(), info.clone()))
-            .collect();
-        let mut built: Vec<Built> = checked
-            .planned
+        let mut built: Vec<Built> = std::mem::take(&mut checked.planned)
             .into_iter()
             .map(|planned| Node::new(planned, &self.shared, &self.services))
             .map(|node| Built {
-                transition: transition(node.info(), &old),
+                transition: transition(node.info(), old.get(&node.info().name)),
                 node,
                 waits_for_file: false,
                 restored: None,
+                is_reread: false,
+                reread_inputs: Vec::new(),
             })
             .collect();
+        self.choose_tables(&mut built, occasion, old);
+        Ok((checked, built))
+    }
+
+    fn describe_change(
+        &self,
+        network: &Network,
+        checked: &Checked,
+        built: &[Built],
+        old: &HashMap<String, NodeInfo>,
+    ) -> Change {
+        let mut change = Change { warnings: checked.problems.clone(), ..Change::default() };
+        for Built { node, transition, restored, is_reread, .. } in built {
+            let name = node.info().name.clone();
+            let is_known = old.contains_key(&name) || restored.is_some();
+            match transition {
+                _ if hidden::is_hidden(&name) => {}
+                Transition::Keep | Transition::Inherit => change.kept.push(name),
+                Transition::Fresh if *restored == Some(true) => change.kept.push(name),
+                Transition::Fresh if is_known && *is_reread => change.reread.push(name),
+                Transition::Fresh if is_known => change.reset.push(name),
+                Transition::Fresh => change.added.push(name),
+            }
+        }
+        let names = |network: &Network| network.operators.iter().map(|spec| spec.name.clone()).collect::<Vec<_>>();
+        let remaining: HashSet<String> = names(network).into_iter().collect();
+        change.removed = names(&self.network).into_iter().filter(|name| !remaining.contains(name)).collect();
+        change.dormant = names(network).into_iter().filter(|name| checked.dormant.contains(name)).collect();
+        change
+    }
+
+    pub(crate) fn change(&mut self, network: &Network, occasion: Occasion<'_>) -> Result<Change, Refusal> {
+        let saved = occasion.saved();
+        let old = self.running();
+        let (checked, mut built) = self.build(network, occasion, &old)?;
+        self.shared.report.add_secrets(&checked.secrets);
+        self.shared.changes.fetch_add(1, SeqCst);
         for (name, resource) in &checked.resources.0 {
             if let Some(saved) = saved.and_then(|saved| saved.get(&hidden::resource(name))) {
                 resource.restore(&self.services, saved).map_err(Refusal::Failed)?;
@@ -129,32 +190,7 @@ impl Manager {
         }
         self.open(&mut built, &old, saved, &checked.files).map_err(|error| Refusal::Failed(self.redacted(error)))?;
 
-        let mut change = Change { warnings: checked.problems, ..Change::default() };
-        for Built { node, transition, restored, .. } in
-            built.iter().filter(|built| !hidden::is_hidden(&built.node.info().name))
-        {
-            let name = node.info().name.clone();
-            match transition {
-                Transition::Keep | Transition::Inherit => change.kept.push(name),
-                Transition::Fresh if *restored == Some(true) => change.kept.push(name),
-                Transition::Fresh if old.contains_key(&name) || restored.is_some() => change.reset.push(name),
-                Transition::Fresh => change.added.push(name),
-            }
-        }
-        let names: HashSet<&str> = network.operators.iter().map(|spec| spec.name.as_str()).collect();
-        change.removed = self
-            .network
-            .operators
-            .iter()
-            .map(|spec| spec.name.clone())
-            .filter(|name| !names.contains(name.as_str()))
-            .collect();
-        change.dormant = network
-            .operators
-            .iter()
-            .map(|spec| spec.name.clone())
-            .filter(|name| checked.dormant.contains(name))
-            .collect();
+        let change = self.describe_change(network, &checked, &built, &old);
 
         self.pause();
         // A dormant operator is in no checkpoint, so one that wakes has no rows there.
@@ -164,6 +200,9 @@ impl Manager {
         self.resources.0.iter().for_each(|(_, resource)| resource.install(&self.services));
         self.network = network.clone();
         self.plugins = checked.plugins;
+        if saved.is_some() && !change.reread.is_empty() {
+            self.read_tables();
+        }
         self.replay();
         self.checkpoint_change();
         self.resume();
@@ -179,12 +218,14 @@ impl Manager {
         read: &[PathBuf],
     ) -> Result<()> {
         let mut positions = HashMap::new();
-        for Built { node, restored, .. } in built.iter_mut().filter(|built| built.transition != Transition::Keep) {
+        for Built { node, restored, is_reread, .. } in
+            built.iter_mut().filter(|built| built.transition != Transition::Keep)
+        {
             if !node.is_sink() {
                 node.open()?;
             }
             let name = node.info().name.clone();
-            if let Some(saved) = saved.and_then(|saved| saved.get(&name)) {
+            if let Some(saved) = saved.and_then(|saved| saved.get(&name)).filter(|_| !*is_reread) {
                 let restore = Head::decode(&saved.head)
                     .and_then(|head| node.restore(head, saved, self.shared.options.tuning.merge_bytes));
                 *restored = match restore.map_err(|error| error.context(format_args!("`{name}`")))? {
@@ -311,7 +352,7 @@ impl Manager {
         let mut old: HashMap<String, Node> =
             self.nodes.drain(..).map(|node| (node.info().name.clone(), node)).chain(self.dormant.drain()).collect();
         let (mut open, mut waiting, mut replaced) = (HashSet::new(), Vec::new(), Vec::new());
-        for Built { mut node, transition, waits_for_file, .. } in built {
+        for Built { mut node, transition, waits_for_file, reread_inputs, .. } in built {
             let name = node.info().name.clone();
             if let Some(mut before) = old.remove(&name) {
                 if let Err(error) = self.succeed(&mut before, &mut node, transition) {
@@ -327,6 +368,7 @@ impl Manager {
                 out.timeline = node.core.info.context.timeline;
                 runner.prepare(node.core.info.max_keys, out);
             }
+            self.forget_tables(&mut node, &reread_inputs);
             open.extend((!node.is_closed()).then_some(name));
             waiting.extend(waits_for_file.then_some(self.nodes.len()));
             self.nodes.push(node);
@@ -351,51 +393,6 @@ impl Manager {
         self.nodes = nodes;
     }
 
-    /// Gives `node` what is due to it from the one that had its name: always the tuples that wait in its merge, and its state
-    /// as `transition` says.
-    fn succeed(&mut self, before: &mut Node, node: &mut Node, transition: Transition) -> Result<()> {
-        let (memory, carried) = (self.shared.options.tuning.merge_bytes, carried_lanes(before.info(), node.info()));
-        let first = before.merge.as_ref().map(|merge| merge.first).filter(|_| transition != Transition::Fresh);
-        let mut old_lanes: Vec<Option<Lane>> =
-            before.merge.take().into_iter().flat_map(|merge| merge.lanes).map(Some).collect();
-        let mut lanes = Vec::new();
-        for (carried, to) in carried.into_iter().zip(&node.info().input_schemas) {
-            let mut lane = carried
-                .and_then(|lane| old_lanes.get_mut(lane)?.take())
-                .map_or_else(|| Lane::new(memory), Lane::relinked);
-            if let Some(from) = carried.map(|lane| &before.info().input_schemas[lane]).filter(|from| *from != to) {
-                lane.rewrite(0, memory, |tuple, buffer| tuple.convert(from, to, buffer))?;
-            }
-            lanes.push(lane);
-        }
-        match transition {
-            Transition::Keep => {
-                std::mem::swap(&mut before.core, &mut node.core);
-                let (kept, new) = (&mut node.core.info, &before.core.info);
-                (kept.inputs, kept.input_schemas, kept.max_keys) =
-                    (new.inputs.clone(), new.input_schemas.clone(), new.max_keys);
-                kept.context.timeline = new.context.timeline;
-                kept.live_inputs.clone_from(&new.live_inputs);
-                kept.command_age = new.command_age;
-            }
-            Transition::Inherit => {
-                let (head, saved) = before.save(true)?;
-                node.restore(head, &saved, memory)?;
-                if let Work::Operator(runner, _) = &mut node.core.work {
-                    runner.convert(&before.info().input_schemas, &node.core.info.input_schemas);
-                }
-                self.save_whole = true;
-            }
-            Transition::Fresh => {}
-        }
-        node.merge = (lanes.len() > 1 || lanes.iter().any(|lane| !lane.is_empty()))
-            .then(|| Merge::new(lanes, &node.info().sides, &node.info().live_inputs));
-        if let (Some(merge), Some(first)) = (&mut node.merge, first) {
-            merge.first = first;
-        }
-        Ok(())
-    }
-
     /// Lets a node go. A sink is closed; the manager waits for that at once only if it writes a file.
     pub(crate) fn dispose(&mut self, node: Node) {
         let info = node.core.info;
@@ -409,42 +406,4 @@ impl Manager {
             Err(error) => drop(self.shared.fail(&info.name, error)),
         }
     }
-}
-
-fn transition(new: &NodeInfo, old: &HashMap<String, NodeInfo>) -> Transition {
-    match old.get(&new.name).filter(|old| !old.failed.load(SeqCst)) {
-        Some(old) if old.fingerprint != new.fingerprint => {
-            if new.adapts.is_some() && old.adapts == new.adapts {
-                Transition::Inherit
-            } else {
-                Transition::Fresh
-            }
-        }
-        Some(old)
-            if hidden::is_hidden(&new.name)
-                || (&old.input_schemas, &old.outputs) == (&new.input_schemas, &new.outputs) =>
-        {
-            Transition::Keep
-        }
-        Some(_) => Transition::Inherit,
-        None => Transition::Fresh,
-    }
-}
-
-/// For each new input, the old one whose waiting tuples it takes: that from the same output, or else that in the same position.
-fn carried_lanes(old: &NodeInfo, new: &NodeInfo) -> Vec<Option<usize>> {
-    let mut free = vec![true; old.inputs.len()];
-    let mut by_name = |input: &crate::Input| {
-        let lane = (0..free.len()).find(|&lane| {
-            free[lane] && (&old.inputs[lane].from, old.inputs[lane].output) == (&input.from, input.output)
-        })?;
-        free[lane] = false;
-        Some(lane)
-    };
-    let named: Vec<Option<usize>> = new.inputs.iter().map(&mut by_name).collect();
-    named
-        .into_iter()
-        .enumerate()
-        .map(|(lane, named)| named.or((free.get(lane) == Some(&true)).then_some(lane)))
-        .collect()
 }

@@ -392,6 +392,12 @@ impl<'a> Args<'a> {
         self.files.borrow_mut().push(path.into());
     }
 
+    /// Its parameters, with the variables and the types of the fields that have been read so far. It may hold secrets. It is
+    /// for [`Plan::adapts_if_same`](crate::Plan::adapts_if_same).
+    pub fn settings(&self) -> String {
+        self.fingerprint(true)
+    }
+
     pub(super) fn take_problems(&self) -> Vec<Problem> {
         self.problems.take()
     }

@@ -63,7 +63,7 @@ pub(crate) struct Planned {
 pub struct Checked {
     /// Errors and warnings. An operator whose input is in error is not checked, so none is an echo of another.
     pub problems: Vec<Problem>,
-    /// The files that plans read, or tried to. They are part of the program.
+    /// The files that plans read, or tried to, and those of lookup tables. They are part of the program.
     pub files: Vec<std::path::PathBuf>,
     /// What the network's plugins declare.
     pub plugins: Vec<crate::Declaration>,
@@ -154,6 +154,11 @@ pub fn check(network: &Network, catalogue: &Catalogue, options: &CheckOptions) -
             .extend(problems.into_iter().map(|problem| problem.about(Subject::Operator(spec.name.clone()))));
     }
     mark_lookup_tables(&mut checked.planned);
+    for node in checked.planned.iter().filter(|node| node.lookup_table) {
+        if let Body::Source(source, _) = &node.plan.body {
+            checked.files.extend(source.files().into_iter().filter(|path| path.is_file()));
+        }
+    }
     checked.secrets = variables.into_secrets();
     for problem in &mut checked.problems {
         problem.message = crate::report::redact(&problem.message, &checked.secrets);
@@ -233,6 +238,11 @@ fn check_operator(
     fingerprint += &format!("{:?}", plan.outputs.iter().filter(|_| !named_fields_only).collect::<Vec<_>>());
     if plan.properties.late_policy == crate::LatePolicy::NewestOfKey && plan.keys.is_empty() {
         plan.keys = args.keys()?;
+    }
+    if let Some(basis) = &mut plan.properties.adapts {
+        let keys = args.keys()?;
+        let key: Vec<_> = keys.iter().take(1).flat_map(|key| key.fields()).map(|it| (&it.name, it.ty)).collect();
+        *basis = format!("{} {key:?} {basis}", declaration.name);
     }
     let outside = args.outside.get();
     if of_source {

@@ -120,6 +120,23 @@ impl KeyTimes {
         }
     }
 
+    /// Returns the overdue deadlines to the operator for the time of `work`. Those that are still overdue then wait as before.
+    pub fn with_all_timers(&mut self, task: &mut dyn Task, clock: Clock, work: impl FnOnce(&mut dyn Task)) {
+        let waiting: Vec<(Id, Clock)> =
+            self.times.ids().into_iter().filter_map(|id| Some((id, self.times.timer(id)?))).collect();
+        for &(id, _) in &waiting {
+            self.times.key(id).clone_into(&mut self.key);
+            self.put_back(id, task);
+        }
+        work(task);
+        for (id, until) in waiting {
+            self.times.key(id).clone_into(&mut self.key);
+            if let Some(due) = task.timer_of(&self.key).filter(|due| *due <= clock) {
+                self.put_off(due, until, id, task);
+            }
+        }
+    }
+
     /// Fires the deadlines of the key in hand, each under its own stamp.
     fn fire_through(&mut self, last: Clock, id: Id, task: &mut dyn Task, out: &mut Output) -> Result<()> {
         while let Some(due) = task.timer_of(&self.key).filter(|due| *due <= last) {

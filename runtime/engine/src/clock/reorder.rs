@@ -77,12 +77,15 @@ impl Reorder {
         timer.into_iter().chain(tuple.map(Clock::after)).min()
     }
 
-    /// An edit has given the inputs other fields.
-    pub fn convert(&mut self, from: &[Schema], to: &[Schema]) {
-        for Waiting { input, bytes, .. } in self.waiting.values_mut() {
+    /// An edit has changed the inputs or their fields. `inputs` has the old position of each.
+    pub fn convert(&mut self, from: &[Schema], to: &[Schema], inputs: &[Option<usize>]) {
+        self.waiting.retain(|_, Waiting { input, bytes, .. }| {
+            let Some(now) = inputs.iter().position(|before| *before == Some(*input)) else { return false };
             let old = std::mem::take(bytes);
-            Tuple::new(&old).convert(&from[*input], &to[*input], bytes);
-        }
+            Tuple::new(&old).convert(&from[*input], &to[now], bytes);
+            *input = now;
+            true
+        });
         self.bytes = self.waiting.values().map(|waiting| waiting.bytes.len()).sum();
     }
 

@@ -8,7 +8,7 @@ use crate::clock::timeline::{CLOCK_SKEW, COMMAND_AGE};
 use crate::flow::driver::{Task, reject_late};
 use crate::state::Saved;
 use crate::tuple::{Freshness, Key, Late, Tuple, Tuples, restamp};
-use crate::{Clock, LatePolicy, Output, Result, Schema, Timing, time};
+use crate::{Clock, Edit, LatePolicy, Output, Result, Schema, Timing, time};
 use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -95,11 +95,29 @@ impl Runner {
         }
     }
 
-    /// An edit has given the inputs other fields.
-    pub fn convert(&mut self, from: &[Schema], to: &[Schema]) {
+    /// Converts what was restored from `old`. Its inputs had the fields `from`, and now have `to`.
+    pub fn take_over(&mut self, old: &Runner, from: &[Schema], to: &[Schema], edit: &Edit<'_>) {
         if let Some(LateHandling::SortsThenAsks(reorder)) = &mut self.late {
-            reorder.convert(from, to);
+            reorder.convert(from, to, edit.inputs);
         }
+        self.with_all_timers(edit, |task| task.take_over(&*old.task, edit));
+    }
+
+    pub fn forget_table(&mut self, input: usize, edit: &Edit<'_>) {
+        self.with_all_timers(edit, |task| task.forget_table(input, edit));
+    }
+
+    /// Lets the operator work on a table that has all its timers, also those that wait for late tuples.
+    fn with_all_timers(&mut self, edit: &Edit<'_>, work: impl FnOnce(&mut dyn Task)) {
+        match &mut self.late {
+            Some(LateHandling::NewestOfKey(times)) => times.with_all_timers(&mut *self.task, edit.out.clock, work),
+            _ => work(&mut *self.task),
+        }
+    }
+
+    /// Whether its clock has yet to go through a downtime.
+    pub fn awaits_downtime(&self) -> bool {
+        !self.downtimes.is_empty()
     }
 
     /// Being told of the same downtime again changes nothing.
@@ -137,6 +155,9 @@ impl Runner {
         mut mark: Late,
         out: &mut Output,
     ) -> Result<()> {
+        if tuple.ts() == time::MIN && self.task.is_reread(input, tuple, out) {
+            return self.task.late(input, schema, tuple, mark, out);
+        }
         mark.clock = mark.clock.max(out.clock.ms());
         let arrival = Arrival { input, tuple, mark };
         let task = &mut *self.task;

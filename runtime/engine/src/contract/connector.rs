@@ -128,7 +128,7 @@ pub trait Source: Send + 'static {
         Ok(())
     }
 
-    /// The files that it reads, once open, so that no output can be one of them.
+    /// The files that it reads, so that no output can be one of them. One that can be a lookup table is also asked before it is open.
     fn files(&self) -> Vec<PathBuf> {
         Vec::new()
     }

@@ -2,7 +2,7 @@
 
 use crate::state::{Id, Table};
 use crate::tuple::Tuple;
-use crate::{Context, Output, Reporter, Result};
+use crate::{Clock, Context, Output, Reporter, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::ops::Range;
@@ -16,6 +16,23 @@ pub enum Timing {
     Deadlines,
     /// As `Deadlines`, but its timers close windows: when the input ends, they all fire.
     Windows,
+}
+
+/// A change of the network, as an operator that outlasts it sees it.
+pub struct Edit<'a> {
+    /// For each input, the one that it was before.
+    pub inputs: &'a [Option<usize>],
+    /// When it happens. An idle live stream's clock may be well behind this.
+    pub now: i64,
+    /// The operator's clock and timeline.
+    pub out: &'a Output,
+}
+
+impl Edit<'_> {
+    /// When a deadline fires that the edit has moved: at once, if it has passed.
+    pub fn deadline(&self, due: Clock) -> Clock {
+        due.max(self.out.clock())
+    }
 }
 
 /// A plain state machine: it takes tuples and timers, and emits tuples.
@@ -34,6 +51,9 @@ pub trait Operator: Send + 'static {
     /// It has no state or timers, and [`tuple`](Self::tuple) does nothing but pass on to its first output what it
     /// [`selects`](Self::selects). The runtime then copies whole runs of tuples for it.
     const ONLY_SELECTS: bool = false;
+
+    /// It can take a lookup table while it runs; see [`forget_table`](Self::forget_table).
+    const TAKES_TABLES_AGAIN: bool = false;
 
     /// How it depends on time. Asked once.
     fn timing(&self) -> Timing;
@@ -115,6 +135,14 @@ pub trait Operator: Send + 'static {
 
     /// Called once its table and its own state have both been restored. See [`Plan::adapts`](crate::Plan::adapts).
     fn restored(&mut self, table: &mut Table<Self::State>) {}
+
+    /// Goes on from `old`, which had its name and kind before an edit. Its table and its own state have been restored from
+    /// what `old` saved, and here it converts them. See [`Plan::adapts`](crate::Plan::adapts).
+    fn take_over(&mut self, old: &Self, table: &mut Table<Self::State>, edit: &Edit<'_>) {}
+
+    /// The lookup table of this side is read again, so the rows that it gave are to go. The new ones come before any other
+    /// tuple. Called only if it [`TAKES_TABLES_AGAIN`](Self::TAKES_TABLES_AGAIN).
+    fn forget_table(&mut self, input: usize, table: &mut Table<Self::State>, edit: &Edit<'_>) {}
 
     /// Brings its [measures](Reporter::measure) up to date. It is called between batches, which pool each tuple a lock.
     fn report(&self, reporter: &Reporter) {}

@@ -115,6 +115,9 @@ impl Plan {
     /// tuples have [`time::MIN`](crate::time::MIN) as their `ts`.
     pub fn sides(mut self, inputs: impl IntoIterator<Item = usize>) -> Self {
         self.properties.sides = inputs.into_iter().collect();
+        if let Body::Operator(task) = &mut self.body {
+            task.set_sides(&self.properties.sides);
+        }
         self
     }
 
@@ -156,9 +159,15 @@ impl Plan {
         self
     }
 
-    /// Promises that it can take the state that it saved under any other parameters and inputs, and keep what still applies.
-    pub fn adapts(mut self) -> Self {
-        self.properties.adapts = true;
+    /// Promises that it can [take over](Operator::take_over) its state after any edit that leaves its `by:` as it is, and keep
+    /// what still applies.
+    pub fn adapts(self) -> Self {
+        self.adapts_if_same(String::new())
+    }
+
+    /// As [`adapts`](Self::adapts), for the edits that also leave this as it is, such as a description of its window.
+    pub fn adapts_if_same(mut self, basis: String) -> Self {
+        self.properties.adapts = Some(basis);
         self
     }
 

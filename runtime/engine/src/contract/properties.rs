@@ -71,8 +71,9 @@ pub struct Properties {
     pub follows: Option<String>,
     /// Which edits its state outlasts.
     pub state_scope: StateScope,
-    /// It takes its state back after any edit, and keeps what still applies.
-    pub adapts: bool,
+    /// If it takes its state over after an edit: what must stay the same for that, besides its kind and its key. This may hold
+    /// secrets, so it is compared and never shown.
+    pub adapts: Option<String>,
     /// It writes to standard output.
     pub prints: bool,
     /// It asks for a thread of its own.
@@ -96,7 +97,7 @@ impl Default for Properties {
             stores: None,
             follows: None,
             state_scope: StateScope::WholeTuples,
-            adapts: false,
+            adapts: None,
             prints: false,
             own_thread: false,
         }

@@ -2,6 +2,7 @@
 
 use crate::Change;
 use crate::Refusal;
+use crate::change::Occasion;
 use crate::check::Planned;
 use crate::contract::plan::Body;
 use crate::flow::hidden;
@@ -25,7 +26,7 @@ impl Manager {
         if !self.infos.is_empty() {
             return Err(Refusal::Failed(Error::new("a checkpoint can only be restored into an empty network")));
         }
-        self.change(&checkpoint.network, Some(&checkpoint.operators))
+        self.change(&checkpoint.network, Occasion::Recovery(&checkpoint.operators))
     }
 
     /// Starts a network whose state is kept in a store: it goes on from the last checkpoint, if there is one. The
@@ -88,11 +89,12 @@ impl Manager {
         let mut change = self.apply(today)?;
         downtime.into_iter().for_each(|span| self.tell_of_downtime(span, true));
         change.reset.extend(change.kept.extract_if(.., |name| recovered.reset.contains(name)));
+        change.reread.extend(change.kept.extract_if(.., |name| recovered.reread.contains(name)));
         Ok(change)
     }
 
     /// The saved description no longer starts, as when a file that it names has gone. Today's may not need that file, so it
-    /// takes the state of the operators that are the same in both.
+    /// takes the state of the operators that are the same in both, or that adapt.
     fn salvage(&mut self, mut saved: Checkpoint, today: &Network, why: &Refusal) -> Result<Change, Refusal> {
         let options = CheckOptions {
             starting: self.reads_env,
@@ -102,8 +104,12 @@ impl Manager {
         };
         let [before, now] = [&saved.network, today].map(|network| check(network, &self.catalogue, &options).planned);
         let is_same = |old: &Planned, new: &Planned| {
-            (&old.name, &old.fingerprint, &old.input_schemas) == (&new.name, &new.fingerprint, &new.input_schemas)
+            // A lookup table is read again, since other operators may need it now.
+            !new.lookup_table
+                && (&old.name, &old.fingerprint, &old.input_schemas)
+                    == (&new.name, &new.fingerprint, &new.input_schemas)
         };
+        let converted = self.convert_saved(&saved, today, &options);
         saved.operators.retain(|name, _| {
             name == hidden::WRITTEN
                 || self.catalogue.loaders.iter().any(|loader| *name == hidden::resource(loader.name()))
@@ -112,6 +118,7 @@ impl Manager {
                     .find(|old| old.name == *name)
                     .is_some_and(|old| now.iter().any(|new| is_same(old, new)))
         });
+        saved.operators.extend(converted);
         // A sink that is reset goes on after what its file holds, as it would in a reload.
         for planned in now.iter().filter(|new| saved.network.operator(&new.name).is_some()).chain(&before) {
             if let Body::Sink(sink) = &planned.plan.body {
@@ -119,7 +126,7 @@ impl Manager {
             }
         }
         drop((before, now));
-        let mut change = self.change(today, Some(&saved.operators))?;
+        let mut change = self.change(today, Occasion::Recovery(&saved.operators))?;
         if let Some(from) = self.find_last_moment() {
             self.begin_after_downtime(from, true);
         }
@@ -127,6 +134,7 @@ impl Manager {
             .report
             .log(&format!("warning: the saved network cannot start, so today's takes over at once: {why}"));
         change.reset.extend(change.added.extract_if(.., |name| saved.network.operator(name).is_some()));
+        change.reread.extend(change.reset.extract_if(.., |name| self.is_lookup_table(name)));
         let names = saved.network.operators.into_iter().map(|spec| spec.name);
         change.removed = names.filter(|name| today.operator(name).is_none()).collect();
         Ok(change)

@@ -19,7 +19,7 @@ pub(crate) struct Head {
     /// The version of its kind's state.
     version: u32,
     /// A checksum of what it depends on outside the description.
-    outside: u32,
+    pub outside: u32,
     progress: Progress,
     merge: Option<SavedMerge>,
     pub work: SavedWork,
@@ -49,7 +49,7 @@ pub(crate) enum Restored {
     Kept,
     /// A sink is to be started with this position.
     Position(Vec<u8>),
-    /// Its script or its plugin has changed, so it starts afresh.
+    /// Its plugin, or a file of rules that it reads, has changed, so it starts afresh.
     Reset,
 }
 
@@ -118,7 +118,7 @@ impl Node {
             saved.restore_freshness(std::mem::take(&mut head.live.freshness));
             self.merge.get_or_insert_with(|| Merge::new(vec![Lane::new(merge_bytes)], &[], &[])).restore(saved)?;
         }
-        if head.outside != self.info().outside {
+        if head.outside != self.info().outside && self.info().adapts.is_none() {
             return Ok(Restored::Reset);
         }
         self.core.outlets.progress = head.progress;

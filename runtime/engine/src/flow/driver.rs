@@ -4,8 +4,9 @@
 
 use crate::state::{NO_ROW, Saved, Table};
 use crate::tuple::{Late, Tuple, Tuples};
-use crate::{Clock, Context, Operator, Output, Result, Schema, Timing, time};
+use crate::{Clock, Context, Edit, Operator, Output, Result, Schema, Timing, time};
 use serde_json::json;
+use std::any::Any;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -15,10 +16,13 @@ const INSPECTED_KEYS: usize = 1000;
 const FORESEEN: u64 = 32;
 
 /// An operator with its table. The methods that return early when the output is full are called again once it has been sent.
-pub(crate) trait Task: Send {
+pub(crate) trait Task: Any + Send {
     fn open(&mut self, context: &Context) -> Result<()>;
     fn timing(&self) -> Timing;
     fn set_limit(&mut self, keys: usize);
+    fn set_sides(&mut self, inputs: &[usize]);
+    /// Whether this is a row of a lookup table that is being read again.
+    fn is_reread(&self, input: usize, tuple: Tuple<'_>, out: &Output) -> bool;
     /// Takes tuples from the front of a run, and gives how many.
     fn run(&mut self, input: usize, schema: &Schema, tuples: &mut Tuples<'_>, out: &mut Output) -> Result<u64>;
     /// Takes a marked tuple where late ones are not expected. The clock has been moved to its mark.
@@ -48,6 +52,9 @@ pub(crate) trait Task: Send {
     /// Its table, with the operator's own bytes as the head.
     fn save(&mut self, whole: bool) -> Result<Saved>;
     fn restore(&mut self, own: &[u8], saved: &Saved) -> Result<()>;
+    /// Converts the state that was restored from `old`.
+    fn take_over(&mut self, old: &dyn Task, edit: &Edit<'_>);
+    fn forget_table(&mut self, input: usize, edit: &Edit<'_>);
     fn inspect(&mut self) -> serde_json::Value;
 }
 
@@ -75,11 +82,12 @@ pub(crate) struct Driver<O: Operator> {
     operator: O,
     table: Table<O::State>,
     timing: Timing,
+    sides: Vec<usize>,
 }
 
 impl<O: Operator> Driver<O> {
     pub fn new(operator: O) -> Self {
-        Self { timing: operator.timing(), operator, table: Table::default() }
+        Self { timing: operator.timing(), operator, table: Table::default(), sides: Vec::new() }
     }
 
     #[inline(never)]
@@ -106,6 +114,14 @@ impl<O: Operator> Task for Driver<O> {
 
     fn set_limit(&mut self, keys: usize) {
         self.table.set_limit(keys);
+    }
+
+    fn set_sides(&mut self, inputs: &[usize]) {
+        self.sides = inputs.into();
+    }
+
+    fn is_reread(&self, input: usize, tuple: Tuple<'_>, out: &Output) -> bool {
+        tuple.ts() == time::MIN && out.clock.ms() > time::MIN && self.sides.contains(&input)
     }
 
     fn run(&mut self, input: usize, schema: &Schema, tuples: &mut Tuples<'_>, out: &mut Output) -> Result<u64> {
@@ -156,7 +172,13 @@ impl<O: Operator> Task for Driver<O> {
         out: &mut Output,
     ) -> Result<()> {
         late.clock = late.clock.max(out.clock.ms());
-        if self.timing == Timing::Ignores || tuple.ts() >= late.clock {
+        let is_reread = self.is_reread(input, tuple, out);
+        if is_reread && !O::TAKES_TABLES_AGAIN {
+            let message = || "its lookup table was read again, but it takes one only when it starts afresh".into();
+            out.reporter.warn("changed", message);
+            return Ok(());
+        }
+        if is_reread || self.timing == Timing::Ignores || tuple.ts() >= late.clock {
             self.handle(input, tuple, Some(late), out)
         } else {
             reject_late(tuple, schema, late, out)
@@ -265,6 +287,18 @@ impl<O: Operator> Task for Driver<O> {
     fn restore(&mut self, own: &[u8], saved: &Saved) -> Result<()> {
         self.table.restore(saved)?;
         self.operator.restore(own).map(|()| self.operator.restored(&mut self.table))
+    }
+
+    fn take_over(&mut self, old: &dyn Task, edit: &Edit<'_>) {
+        if let Some(old) = (old as &dyn Any).downcast_ref::<Self>() {
+            self.operator.take_over(&old.operator, &mut self.table, edit);
+        }
+    }
+
+    fn forget_table(&mut self, input: usize, edit: &Edit<'_>) {
+        if O::TAKES_TABLES_AGAIN {
+            self.operator.forget_table(input, &mut self.table, edit);
+        }
     }
 
     fn inspect(&mut self) -> serde_json::Value {

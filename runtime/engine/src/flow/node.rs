@@ -25,7 +25,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed, Ordering::SeqCst};
 pub(crate) struct NodeInfo {
     pub name: String,
     pub fingerprint: String,
-    /// Its kind, if it takes that kind's state whatever the fingerprint.
+    /// If it takes over state whatever the fingerprint: its kind, its key and whatever else must stay the same.
     pub adapts: Option<String>,
     pub outside: u32,
     pub version: Version,
@@ -125,7 +125,7 @@ impl Node {
         });
         let info = NodeInfo {
             name,
-            adapts: fingerprint.split(' ').next().filter(|_| properties.adapts).map(String::from),
+            adapts: properties.adapts,
             fingerprint,
             outside,
             version,

@@ -311,11 +311,11 @@ impl SourceDriver {
         self.source.seek(&saved.position)?;
         self.start = saved.position;
         let has_more = had_ended && if self.intake.sorts() { is_resized } else { self.source.has_more() };
-        if has_more && (self.intake.sorts() || self.intake.lookup_table) {
-            let message = "its input has changed, but a sorted input or a lookup table is read only once";
+        if has_more && self.intake.sorts() {
+            let message = "its input has changed, but a sorted input is read only once";
             info.context.reporter.warn("changed", || message.into());
             return Ok(false);
         }
-        Ok(has_more)
+        Ok(has_more && !self.intake.lookup_table)
     }
 }

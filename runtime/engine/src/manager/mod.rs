@@ -11,6 +11,7 @@ use crate::Change;
 use crate::Handle;
 use crate::Options;
 use crate::Refusal;
+use crate::change::Occasion;
 use crate::change::files::Written;
 use crate::contract::resource::Resources;
 use crate::durability::checkpointer::Checkpointer;
@@ -147,13 +148,14 @@ impl Manager {
 
     /// Makes this the running network, between two tuples. Operators that have not changed keep their state.
     pub fn apply(&mut self, network: &Network) -> Result<Change, Refusal> {
-        self.change(network, None)
+        self.change(network, Occasion::Edit)
     }
 
     /// As [`apply`](Self::apply), for a network that was read from these files. They replace [`Options::protected`].
+    /// Lookup tables whose files have changed are read again.
     pub fn apply_from(&mut self, network: &Network, files: &[PathBuf]) -> Result<Change, Refusal> {
         let before = std::mem::replace(&mut self.protected, files.into());
-        self.apply(network).inspect_err(|_| self.protected = before)
+        self.change(network, Occasion::Reload).inspect_err(|_| self.protected = before)
     }
 
     /// Sees how the run stands, follows a step of the wall clock, and takes a checkpoint that is due. Call it about once a

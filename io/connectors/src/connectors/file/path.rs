@@ -76,7 +76,11 @@ impl Source for PathSource {
     }
 
     fn files(&self) -> Vec<PathBuf> {
-        self.opened.as_ref().map(|source| source.files()).unwrap_or_default()
+        match (&self.opened, pattern(&self.path).filter(|_| !self.path.exists())) {
+            (Some(source), _) => source.files(),
+            (None, Some(pattern)) => matches(&pattern, &self.path).unwrap_or_default(),
+            (None, None) => vec![self.path.clone()],
+        }
     }
 
     fn progress(&self) -> Option<(u64, u64)> {

@@ -13,11 +13,11 @@ mod store;
 use dsm_runtime::state::{Id, Table};
 use dsm_runtime::tuple::{Key, Reader, Tuple};
 use dsm_runtime::{
-    Args, Clock, Declaration, Field, Kind, Operator, Output, Parameter, Plan, Problem, Result, Role, Schema, Timing,
-    Type, time,
+    Args, Clock, Declaration, Edit, Field, Kind, Operator, Output, Parameter, Plan, Problem, Result, Role, Schema,
+    Timing, Type, time,
 };
 use matcher::{Matcher, Mode};
-use pattern::{Pattern, StepFilter};
+use pattern::{Pattern, Stage, StepFilter};
 use runs::{Run, Runs};
 use serde_json::json;
 
@@ -73,7 +73,9 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
         max_runs,
         nothing: Default::default(),
     };
-    Ok(Plan::operator(Seq { inputs, matcher }, [output]).keyed(&["start", "end"]))
+    let reads: Vec<_> = matcher.pattern.stages.iter().flat_map(Stage::tests).map(|test| &test.reads).collect();
+    let basis = format!("{} {reads:?}", args.settings());
+    Ok(Plan::operator(Seq { inputs, matcher }, [output]).keyed(&["start", "end"]).adapts_if_same(basis))
 }
 
 struct Input {
@@ -162,6 +164,14 @@ impl Operator for Seq {
         table.shift_timers(delta);
         table.ids().into_iter().for_each(|id| table.get_mut(id).shift(&self.matcher.pattern, delta));
         Ok(())
+    }
+
+    /// It reads the same fields as `old`, but they may lie in another order.
+    fn take_over(&mut self, old: &Self, table: &mut Table<Runs>, _: &Edit<'_>) {
+        let before = &old.matcher.pattern;
+        for id in table.ids() {
+            table.get_mut(id).store.reorder(before, &self.matcher.pattern);
+        }
     }
 
     fn describe(&self, key: &[u8], runs: &Runs) -> serde_json::Value {

@@ -28,7 +28,7 @@ pub(super) struct Stage {
 }
 
 impl Stage {
-    fn tests(&self) -> impl Iterator<Item = &Test> {
+    pub fn tests(&self) -> impl Iterator<Item = &Test> {
         self.forbidden.iter().chain([&self.test])
     }
 }
@@ -117,6 +117,11 @@ impl Pattern {
     #[inline(always)]
     pub fn value<'a>(&self, column: usize, input: usize, cell: Cell<'a>) -> Value<'a> {
         self.columns[column].positions[input].map_or(Value::Null, |at| cell.value(self.inputs[input].fields()[at].ty))
+    }
+
+    /// The names of the fields of a stored tuple.
+    pub fn kept_names(&self) -> impl Iterator<Item = &str> {
+        self.kept.iter().map(|&column| self.columns[column].name.as_str())
     }
 
     /// Whether a run that has taken all its tuples must still wait for its deadline.

@@ -65,6 +65,19 @@ impl TupleStore {
         self.0.truncate(end);
     }
 
+    /// Puts each tuple's fields in the order of another pattern that keeps the same ones. No tuple moves.
+    pub fn reorder(&mut self, from: &Pattern, to: &Pattern) {
+        let mut reordered = Vec::with_capacity(self.size());
+        while reordered.len() < self.size() {
+            let (input, cells) = self.get(reordered.len() as Stored);
+            let mut cells: Vec<_> = from.kept_names().zip(cells).collect();
+            cells.sort_by_key(|(name, _)| to.kept_names().position(|other| other == *name));
+            reordered.push(input as u8);
+            cells.iter().for_each(|(_, cell)| cell.pack(&mut reordered));
+        }
+        self.0 = reordered;
+    }
+
     /// Moves every `ts` by `delta` milliseconds.
     pub fn shift(&mut self, pattern: &Pattern, delta: i64) {
         let mut at = 0;
