@@ -170,10 +170,10 @@ fn a_project_can_move_and_lose_a_file_that_it_no_longer_needs() {
     folder.dsm("run new/n.mdsl --state new/st").says(0, &["the saved network cannot start", "removed: extra"]);
     folder.write("new/c.lua", &script.replace("+ 1", "+ 10"));
     folder.append("new/air.csv", &readings(3..4));
-    folder.dsm("run new/n.mdsl --state new/st").says(0, &["reset: c"]);
+    folder.dsm("run new/n.mdsl --state new/st").ok();
     let counts: Vec<String> =
         folder.read("new/n.csv").lines().map(|line| line.rsplit(',').next().unwrap().into()).collect();
-    assert_eq!(counts, ["n", "1", "2", "3", "10"]);
+    assert_eq!(counts, ["n", "1", "2", "3", "13"]);
 }
 
 #[test]

@@ -85,7 +85,7 @@ fn the_example_starts_and_stops_fans() {
 }
 
 #[test]
-fn timers_outlast_a_clock_step_and_a_reload_but_not_an_edit() {
+fn timers_outlast_a_clock_step_and_a_reload_and_an_edit() {
     let script = "function on_tuple() set_timer('a', 600) set_timer('b', 1200) end function on_timer() return {} end";
     let folder = folder(script);
     let mut catalogue = dsm_catalogue::catalogue();
@@ -109,7 +109,31 @@ fn timers_outlast_a_clock_step_and_a_reload_but_not_an_edit() {
     folder.write("f.lua", &script.replace("1200", "1100"));
     live.apply(&network).unwrap();
     live.advance(2_000_000);
-    assert_eq!(live.rows("c").len(), 2);
+    assert_eq!(live.rows("c").len(), 4);
+}
+
+#[test]
+fn the_memory_limit_covers_the_state_of_all_keys() {
+    let folder = folder("function on_tuple(t, state) state.text = ('x'):rep(400000) return t end");
+    folder.write(
+        "s.csv",
+        "ts,n\n2027-01-01,1\n2027-01-02,2\n2027-01-03,3\n2027-01-04,4\n2027-01-05,5\n2027-01-06,6\n2027-01-07,1\n",
+    );
+    let network = folder.read("n.mdsl");
+    folder.write("n.mdsl", &network.replace("timeout: 500ms", "by: n, max_memory: 2"));
+    let ran =
+        folder.dsm("run n.mdsl").says(0, &["the state of all keys needs more than `max_memory`", "1 reject in all"]);
+    assert!(ran.stdout.contains("2027-01-07"), "{}", ran.stdout);
+    // A key that is evicted gives its part back.
+    folder.write("n.mdsl", &network.replace("timeout: 500ms", "by: n, max_memory: 2, max_keys: 2"));
+    assert!(!folder.dsm("run n.mdsl").stderr.contains("max_memory"));
+}
+
+#[test]
+fn after_a_call_that_never_ends_the_next_have_a_short_limit() {
+    let folder = folder("function on_tuple() while true do end end");
+    folder.dsm("run n.mdsl --rejects rejects.jsonl").says(0, &["longer than `timeout`"]);
+    assert!(folder.read("rejects.jsonl").contains("longer than 5ms"), "{}", folder.read("rejects.jsonl"));
 }
 
 #[test]

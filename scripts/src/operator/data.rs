@@ -27,6 +27,16 @@ pub fn capture(state: &Table) -> Result<Entries> {
     entries(state, 0, &mut 0)
 }
 
+/// What these entries count towards a limit in bytes.
+pub fn size(entries: &Entries) -> usize {
+    let of = |data: &Data| match data {
+        Data::Text(text) => VALUE_BYTES + text.len(),
+        Data::Table(entries) => VALUE_BYTES + size(entries),
+        _ => VALUE_BYTES,
+    };
+    entries.iter().map(|(key, value)| of(key) + of(value)).sum()
+}
+
 fn entries(table: &Table, depth: usize, size: &mut usize) -> Result<Entries> {
     if depth > MAX_DEPTH {
         return Err(Error::runtime(format!("the state has a cycle, or nests more than {MAX_DEPTH} deep")));

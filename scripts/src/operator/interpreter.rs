@@ -1,6 +1,7 @@
 //! One sandboxed Lua interpreter with a script loaded, and the functions that the script can call.
 
 use super::data::{self, Entries, VALUE_BYTES};
+use super::stopwatch::Stopwatch;
 use dsm_runtime::{Schema, Value, time};
 use mlua::chunk::ChunkMode;
 use mlua::{
@@ -8,7 +9,7 @@ use mlua::{
 };
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 const MAX_EMITTED: usize = 10_000;
 const MAX_TIMERS: usize = 64;
@@ -57,7 +58,9 @@ pub struct Call {
 
 struct CallContext {
     call: RefCell<Call>,
-    deadline: Cell<Option<Instant>>,
+    stopwatch: Cell<Stopwatch>,
+    /// The CPU time that this call may take.
+    limit: Cell<Duration>,
     timeout: Duration,
     output: Schema,
     names: Vec<LuaString>,
@@ -66,11 +69,16 @@ struct CallContext {
 
 impl CallContext {
     fn check_time(&self) -> Result<()> {
-        // The clock starts at the first check, so a short call does not read it.
-        let now = Instant::now();
-        let deadline = self.deadline.get().unwrap_or(now + self.timeout);
-        self.deadline.set(Some(deadline));
-        if now > deadline { Err(Error::runtime("it ran for longer than `timeout`")) } else { Ok(()) }
+        let mut stopwatch = self.stopwatch.get();
+        stopwatch.look();
+        self.stopwatch.set(stopwatch);
+        match self.limit.get() {
+            limit if stopwatch.used() <= limit => Ok(()),
+            limit if limit == self.timeout => Err(Error::runtime("it ran for longer than `timeout`")),
+            limit => Err(Error::runtime(format!(
+                "it ran for longer than {limit:.0?}, which is its limit since an earlier call used up its `timeout`"
+            ))),
+        }
     }
 
     fn emit(&self, value: &LuaValue) -> Result<()> {
@@ -166,7 +174,8 @@ impl Interpreter {
         let lua = Lua::new_with(StdLib::STRING | StdLib::TABLE | StdLib::MATH | StdLib::UTF8, LuaOptions::default())?;
         let shared = Rc::new(CallContext {
             call: RefCell::new(Call::default()),
-            deadline: Cell::new(None),
+            stopwatch: Cell::default(),
+            limit: Cell::new(script.timeout),
             timeout: script.timeout,
             output: script.output.clone(),
             names: script.output.names().map(|name| lua.create_string(name)).collect::<Result<_>>()?,
@@ -212,11 +221,17 @@ impl Interpreter {
         self.shared.call.borrow_mut()
     }
 
+    /// The CPU time that the last call took.
+    pub fn time_used(&self) -> Duration {
+        self.shared.stopwatch.get().used()
+    }
+
     /// Calls `on_timer` if a timer is named, or else `on_tuple`, and gives the new state.
-    pub fn run(&self, timer: Option<&str>, state: &Entries) -> Result<Entries> {
+    pub fn run(&self, timer: Option<&str>, state: &Entries, limit: Duration) -> Result<Entries> {
         let lua = &self.lua;
         let shared = &self.shared;
-        shared.deadline.set(None);
+        shared.stopwatch.take();
+        shared.limit.set(limit);
         let fields = lua.create_table_with_capacity(0, shared.names.len())?;
         {
             let mut call = self.call();

@@ -2,8 +2,11 @@
 
 mod data;
 mod interpreter;
+mod memory;
 mod overdue;
+mod overruns;
 mod run;
+mod stopwatch;
 
 use dsm_runtime::{Args, Declaration, Field, Kind, Parameter, Plan, Problem, Schema};
 use interpreter::{Interpreter, Script};
@@ -21,8 +24,8 @@ pub fn declare() -> Declaration {
         .keyed()
         // Version 2 adds its own bytes, which may be empty.
         .state_version(2, |_, _, bytes| Ok(bytes.into()))
-        .with(Parameter::new("timeout", Kind::Duration, "The longest that one call may run.").default("1s"))
-        .with(Parameter::new("max_memory", Kind::Int, "The most memory that Lua may use, in MiB.").default("16"))
+        .with(Parameter::new("timeout", Kind::Duration, "The most CPU time that one call may take.").default("1s"))
+        .with(Parameter::new("max_memory", Kind::Int, "The most memory that Lua may use, and that the state of all keys may take, in MiB.").default("16"))
         .example("stream advice { string action; }\nadvice fan = lua(\"fan.lua\", by: room, air);")
 }
 
@@ -46,6 +49,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     }
     Ok(Plan::operator(run::LuaOperator::new(script, input, key), [output])
         .own_thread()
+        .adapts()
         .late_tuples(dsm_runtime::LatePolicy::NewestOfKey)
         .unpartitioned("a script can share state between keys"))
 }

@@ -2,7 +2,9 @@
 
 use super::data::{self, Entries};
 use super::interpreter::{Interpreter, Script, Timers};
+use super::memory::{Share, StateMemory};
 use super::overdue::OverdueTimers;
+use super::overruns::Overruns;
 use dsm_runtime::state::{Id, Table};
 use dsm_runtime::tuple::{Key, Origin, Reader, Tuple, key_cells};
 use dsm_runtime::{Clock, Error, Operator, Output, Result, Schema, Timing, Value, time};
@@ -11,6 +13,7 @@ use serde_json::Value as Json;
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::{Arc, Weak};
+use std::time::Instant;
 
 /// Between two tuples of a key, its timers can fire once in this many milliseconds of the stream's time, and
 /// [`TIMER_BURST`] times more. Otherwise a short timer that sets itself again would take days to cross a gap in the data.
@@ -30,6 +33,13 @@ pub struct KeyState {
     timers: Timers,
     /// When the timers that have fired since the key's last tuple would have ended, had they kept their spacing.
     paced: Option<i64>,
+    #[serde(skip)]
+    share: Share,
+}
+
+/// What a key's state and timers count towards `max_memory`.
+fn size(data: &Entries, timers: &Timers) -> usize {
+    data::size(data) + timers.iter().map(|(name, _)| data::VALUE_BYTES + name.len()).sum::<usize>()
 }
 
 pub struct LuaOperator {
@@ -37,11 +47,20 @@ pub struct LuaOperator {
     reader: Reader,
     key: Key,
     overdue: OverdueTimers,
+    overruns: Overruns,
+    memory: StateMemory,
 }
 
 impl LuaOperator {
     pub fn new(script: Script, input: Schema, key: Key) -> Self {
-        Self { script: Arc::new(script), reader: Reader::new(&input), key, overdue: OverdueTimers::default() }
+        Self {
+            overruns: Overruns::new(script.timeout),
+            memory: StateMemory::default(),
+            script: Arc::new(script),
+            reader: Reader::new(&input),
+            key,
+            overdue: OverdueTimers::default(),
+        }
     }
 
     fn interpreter(&self) -> Result<Rc<Interpreter>> {
@@ -61,7 +80,7 @@ impl LuaOperator {
 
     /// Makes one call. If the script fails, the state stays as it was and the reason is given.
     fn call<'a>(
-        &self,
+        &mut self,
         timer: Option<&str>,
         fields: impl Iterator<Item = (usize, Value<'a>)>,
         state: &mut KeyState,
@@ -78,15 +97,27 @@ impl LuaOperator {
             call.base[0] = Value::time(out.now());
             fields.for_each(|(index, value)| call.base[index] = value.into_owned());
         }
-        let result = interpreter.run(timer, &state.data);
+        let limit = self.overruns.limit(Instant::now);
+        let result = interpreter.run(timer, &state.data, limit);
+        self.overruns.note(interpreter.time_used(), limit, Instant::now);
         let mut call = interpreter.call();
         for line in call.printed.drain(..) {
             out.reporter().log(&format!("{}: {line}", self.script.name));
         }
-        match result {
-            Ok(data) => state.data = data,
+        let data = match result {
+            Ok(data) => data,
             Err(error) => return Ok(Some(self.script.explain(&error))),
+        };
+        let bytes = size(&data, &call.timers);
+        if !self.memory.has_room(&state.share, bytes, self.script.memory) {
+            let Script { name, memory, .. } = &*self.script;
+            return Ok(Some(format!(
+                "{name}: the state of all keys needs more than `max_memory`, {} MiB",
+                memory >> 20
+            )));
         }
+        self.memory.resize(&mut state.share, bytes);
+        state.data = data;
         std::mem::swap(&mut state.timers, &mut call.timers);
         for row in call.emitted.drain(..) {
             let mut writer = out.emit(0);
@@ -116,8 +147,12 @@ impl Operator for LuaOperator {
     }
 
     fn tuple(&mut self, _: usize, tuple: Tuple<'_>, table: &mut Table<KeyState>, out: &mut Output) -> Result<()> {
+        let input = &self.reader.schema().clone();
+        if self.overruns.is_suspended(Instant::now) {
+            let reason = format!("{}: not called, since its calls keep running out of time", self.script.name);
+            return out.reject(tuple, input, &reason);
+        }
         let id = table.entry(self.key.of(&self.reader.read(tuple)));
-        let input = self.reader.schema();
         table.get_mut(id).paced = None;
         self.overdue.forget(table.key(id));
         let failure = self.call(None, tuple.values(input).enumerate(), table.get_mut(id), out)?;
@@ -139,7 +174,8 @@ impl Operator for LuaOperator {
             ))
         } else {
             let values = key_cells(key).zip(self.key.fields()).map(|(cell, field)| cell.value(field.ty));
-            self.call(Some(&name), self.key.indexes().iter().copied().zip(values), state, out)?
+            let fields: Vec<_> = self.key.indexes().iter().copied().zip(values).collect();
+            self.call(Some(&name), fields.into_iter(), state, out)?
         };
         self.overdue.skip_repeats(key, &name, &before, &mut state.timers, out);
         if let Some(reason) = failure {
@@ -169,6 +205,13 @@ impl Operator for LuaOperator {
             self.overdue = postcard::from_bytes(saved)?;
         }
         Ok(())
+    }
+
+    fn restored(&mut self, table: &mut Table<KeyState>) {
+        for id in table.ids() {
+            let KeyState { data, timers, share, .. } = table.get_mut(id);
+            self.memory.resize(share, size(data, timers));
+        }
     }
 
     fn describe(&self, key: &[u8], state: &KeyState) -> Json {
