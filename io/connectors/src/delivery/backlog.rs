@@ -234,9 +234,9 @@ impl Backlog {
     }
 
     /// Whether this sink should hold its input back for a peer that is merely slow. One on a live stream never does, since
-    /// that would delay every other rule on the stream. Its messages wait here, up to the limit.
+    /// that would delay every other rule on the stream. Its messages wait here, up to the limit. A pipe can wait, and does.
     pub fn holds_back(&self, sink_id: SinkId) -> bool {
-        self.is_crowded() && self.sinks.get(&sink_id).is_some_and(|attached| !attached.context.timeline.is_live)
+        self.is_crowded() && self.sinks.get(&sink_id).is_some_and(|attached| !attached.context.timeline.must_flow)
     }
 
     /// Until when the last sink waits as it closes, if its peer last took something at `progress`.

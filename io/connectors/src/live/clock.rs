@@ -38,5 +38,14 @@ pub fn admission(args: &Args<'_>, stamped: bool, pace: Pace) -> Result<Admission
     }
     let lateness = args.duration("lateness", 0)?;
     let grace = if live && stamped && lateness.is_none() { CLOCK_SKEW } else { 0 };
-    Ok(Admission { stamped, live, lateness: lateness.unwrap_or(0), grace, sort, idle, file: pace == Pace::File })
+    Ok(Admission {
+        stamped,
+        live,
+        lateness: lateness.unwrap_or(0),
+        grace,
+        can_wait: pace != Pace::Live,
+        sort,
+        idle,
+        file: pace == Pace::File,
+    })
 }

@@ -19,6 +19,8 @@ pub const COMMAND_AGE: i64 = 5 * 60_000;
 pub struct Timeline {
     /// One of them is the arrival clock.
     pub is_live: bool,
+    /// One of them is live and [cannot wait](crate::Admission::can_wait), so a slow output must not hold it back.
+    pub must_flow: bool,
     /// One of them gives what a later run could not read again: it is live, a pipe or a followed file.
     pub is_fleeting: bool,
     /// After a crash, one of them reads its input again from the checkpoint, where others are replayed from the journal.
@@ -51,6 +53,7 @@ impl Timeline {
     fn merged(self, other: Self) -> Self {
         Self {
             is_live: self.is_live || other.is_live,
+            must_flow: self.must_flow || other.must_flow,
             is_fleeting: self.is_fleeting || other.is_fleeting,
             is_read_again: self.is_read_again || other.is_read_again,
             has_stamps: self.has_stamps || other.has_stamps,
@@ -82,6 +85,7 @@ pub(crate) fn assign(nodes: &mut [Planned]) {
             }
             (Body::Source(_, admission), None) => Timeline {
                 is_live: admission.live,
+                must_flow: admission.live && !admission.can_wait,
                 is_fleeting: admission.live || !admission.file,
                 is_read_again: !admission.live && !node.lookup_table,
                 has_stamps: admission.live && admission.stamped,

@@ -15,6 +15,8 @@ pub struct Admission {
     pub lateness: i64,
     /// On the arrival clock: windows close this many milliseconds after their end.
     pub grace: i64,
+    /// Its input waits without harm while it is not read, as that of a pipe does.
+    pub can_wait: bool,
     /// The whole input is sorted, stably and in bounded memory.
     pub sort: bool,
     /// A clock that follows the data runs on after this many milliseconds of silence.
