@@ -64,6 +64,9 @@ pub trait Source: Send + 'static {
         false
     }
 
+    /// A restart has added or reset an operator below it. If its peer holds current values, it should deliver them again.
+    fn repeat_current_values(&mut self) {}
+
     /// What the last poll handed over is in the journal, if there is one, so its senders can be told.
     /// After a poll that could not be journalled, this is not called until a checkpoint holds that poll.
     fn confirm(&mut self) {}

@@ -6,9 +6,11 @@ use crate::change::Occasion;
 use crate::check::Planned;
 use crate::contract::plan::Body;
 use crate::flow::hidden;
+use crate::flow::node::Work;
 use crate::manager::Manager;
 use crate::state::{Checkpoint, StateStore};
 use crate::{CheckOptions, Error, Network, check};
+use std::collections::HashSet;
 use std::time::Duration;
 
 /// How a network went on from a checkpoint.
@@ -90,7 +92,21 @@ impl Manager {
         downtime.into_iter().for_each(|span| self.tell_of_downtime(span, true));
         change.reset.extend(change.kept.extract_if(.., |name| recovered.reset.contains(name)));
         change.reread.extend(change.kept.extract_if(.., |name| recovered.reread.contains(name)));
+        self.repeat_current_values(&change);
         Ok(change)
+    }
+
+    /// An operator that starts afresh lacks the values that its sources have already delivered.
+    fn repeat_current_values(&mut self, change: &Change) {
+        let mut above: HashSet<String> = change.added.iter().chain(&change.reset).cloned().collect();
+        for node in self.nodes.iter_mut().rev() {
+            if above.contains(&node.info().name) {
+                above.extend(node.info().inputs.iter().map(|input| input.from.clone()));
+                if let Work::Source(driver) = &mut node.core.work {
+                    driver.source.repeat_current_values();
+                }
+            }
+        }
     }
 
     /// The saved description no longer starts, as when a file that it names has gone. Today's may not need that file, so it

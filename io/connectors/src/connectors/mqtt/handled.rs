@@ -93,6 +93,10 @@ impl Handled {
         self.receipts.extend(leaver.receipts.iter().map(|receipt| Receipt { first: 0, ..*receipt }));
     }
 
+    pub fn forget_values(&mut self) {
+        self.values.clear();
+    }
+
     pub fn inherit_values(&mut self, leaver: &Self) {
         self.values.extend(&leaver.values);
     }

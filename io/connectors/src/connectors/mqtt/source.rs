@@ -158,6 +158,13 @@ impl Source for Subscriber {
         self.seek(position)
     }
 
+    fn repeat_current_values(&mut self) {
+        let Some((connection, id, _)) = &self.open else { return };
+        if let Some(inbox) = connection.shared().state.lock().inboxes.get_mut(id) {
+            inbox.handled.forget_values();
+        }
+    }
+
     fn is_fleeting(&self) -> bool {
         true
     }

@@ -139,6 +139,21 @@ fn a_retained_value_is_handled_once_and_a_change_in_the_downtime_is_not_missed()
 
 #[test]
 #[ignore = "needs Mosquitto"]
+fn an_operator_that_a_restart_adds_gets_the_retained_values() {
+    let hub = Hub::up();
+    let network = r#"stream r { int n from $payload; } r s = in("mqtt://HUB/in/+", retained: true);
+        out("all.txt", payload: n, s);"#;
+    hub.sh("PUB -q 1 -r -t in/a -m 1");
+    let mut dsm = hub.run_with("n", "--state state", network);
+    hub.wait("all.txt", "1\n");
+    dsm.signal(Signal::TERM);
+    assert_eq!(dsm.exit_status(), Some(0));
+    let _dsm = hub.run_with("n", "--state state", &format!(r#"{network} out("new.txt", payload: n + 1, s);"#));
+    hub.wait("new.txt", "2\n");
+}
+
+#[test]
+#[ignore = "needs Mosquitto"]
 fn a_confirmed_command_is_not_sent_again_at_any_qos() {
     for qos in 0..3 {
         let hub = Hub::up();
