@@ -128,11 +128,13 @@ fn what_waits_goes_with_a_new_token_and_not_with_that_of_another_output() {
 #[test]
 fn a_stuck_peer_holds_up_neither_another_rule_nor_a_stop() {
     let (_stuck, port) = listener();
+    let from = free_port();
     let (folder, mut dsm) = start(&format!(
-        r#"stream r {{ int v; string text; }} r s = in("-"); out("http://127.0.0.1:{port}", s); out("-", payload: v, s);"#
+        r#"stream r {{ int v; string text; }} r s = in("tcp://127.0.0.1:{from}", listen: true);
+           out("http://127.0.0.1:{port}", s); out("-", payload: v, s);"#
     ));
     let text = "x".repeat(100_000);
-    let feed = dsm.0.stdin.as_mut().unwrap();
+    let mut feed = connect(from);
     (1..=70).for_each(|v| writeln!(feed, "{{\"v\":{v},\"text\":\"{text}\"}}").unwrap());
     shows(&folder, "out", "\n70\n");
     // The first post has not yet run out of time.
@@ -140,6 +142,23 @@ fn a_stuck_peer_holds_up_neither_another_rule_nor_a_stop() {
     dsm.signal(Signal::TERM);
     assert_eq!(dsm.exit_status(), Some(0));
     shows(&folder, "err", "70 rejects in all");
+}
+
+#[test]
+fn a_pipe_waits_for_a_slow_peer_and_loses_nothing() {
+    let (slow, port) = listener();
+    let requests = serve(slow, |_, _| {
+        std::thread::sleep(Duration::from_millis(20));
+        (200, "", String::new())
+    });
+    let network = format!(r#"stream r {{ string text; }} r s = in("-"); out("http://127.0.0.1:{port}", s);"#);
+    let (folder, mut dsm) = start(&network);
+    let text = "x".repeat(200_000);
+    let mut feed = dsm.0.stdin.take().unwrap();
+    (0..80).for_each(|_| writeln!(feed, "{{\"text\":\"{text}\"}}").unwrap());
+    drop(feed);
+    assert_eq!(dsm.exit_status(), Some(0));
+    assert_eq!(taken(&requests).len(), 80, "{}", folder.read("err"));
 }
 
 #[test]
