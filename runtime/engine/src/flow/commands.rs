@@ -3,12 +3,16 @@
 use crate::tuple::{Freshness, Late, Origin, Tuple};
 use crate::{Reporter, Result, Schema, time};
 
+const MINUTE: i64 = 60_000;
+
 /// Whether a marked tuple may cause a command. If not, that has been reported. `limit` is the greatest age of its cause.
 pub(crate) fn admits(tuple: Tuple<'_>, mark: &Late, limit: i64, schema: &Schema, reporter: &Reporter) -> Result<bool> {
     let cause = match mark.freshness {
         Freshness::Age(age) if age <= limit => return Ok(true),
         Freshness::Age(age) => {
-            let (age, limit) = (time::duration_text(age), time::duration_text(limit));
+            let unit = if age >= 10 * MINUTE { MINUTE } else { 1000 };
+            let age = time::duration_text(age.saturating_add(unit - 1) / unit * unit);
+            let limit = time::duration_text(limit);
             format!("the input that caused it was {age} old when it was read, and the limit is {limit}")
         }
         Freshness::UnknownAge => "the input that caused it had waited for an unknown time".into(),
