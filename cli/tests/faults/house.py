@@ -148,6 +148,12 @@ class Clock:
         self.environment = dict(os.environ, LD_PRELOAD=library, FAKETIME_TIMESTAMP_FILE=str(file),
                                 FAKETIME_NO_CACHE="1", FAKETIME_DONT_FAKE_MONOTONIC="1")
 
+    @staticmethod
+    def release(pid: int) -> None:
+        """Removes what libfaketime leaves of a process that has ended. It would stop a later one with the same id."""
+        for name in (f"sem.faketime_sem_{pid}", f"faketime_shm_{pid}"):
+            Path("/dev/shm", name).unlink(missing_ok=True)
+
     def step(self, seconds: int) -> None:
         self.offset += seconds
         draft = self.file.with_suffix(".new")

@@ -74,6 +74,7 @@ class Round:
             process = self.process
             process.send_signal(how)
             assert wait_until(lambda: process.poll() is not None, 30), "dsm does not stop"
+            self.clock.release(process.pid)
             self.process = None
 
     def numbers(self, most: int) -> list[int]:
