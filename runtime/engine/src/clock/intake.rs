@@ -32,6 +32,14 @@ pub(crate) struct Order {
     sorted: u64,
 }
 
+/// How an intake that holds tuples stood before a poll's records came.
+struct PollStart {
+    arrivals: u64,
+    held: usize,
+    /// What the clock had released.
+    batch: Batch,
+}
+
 /// Where a [`Source`](crate::Source) puts its records.
 pub struct Intake {
     pub(crate) admission: Admission,
@@ -60,6 +68,7 @@ pub struct Intake {
     clocks: Option<(i64, i64)>,
     /// How many of the sorted tuples were delivered before a restore.
     skip: u64,
+    poll_start: Option<PollStart>,
     connected: Option<bool>,
     pub(crate) live: LiveState,
     pub(crate) delivery: Delivery,
@@ -94,6 +103,7 @@ impl Intake {
             sorter: (admission.sort && admission.stamped).then(|| Sorter::new(tuning.sort_bytes)),
             clocks: None,
             skip: 0,
+            poll_start: None,
             connected: None,
             live: LiveState::default(),
             delivery: Delivery::default(),
@@ -314,7 +324,32 @@ impl Intake {
             if !self.is_catching_up() {
                 self.tick(now - self.admission.lateness);
             }
+            if self.admission.lateness > 0 && self.log.is_some() {
+                let (arrivals, held) = (self.order.arrivals, self.order.held.len());
+                self.poll_start = Some(PollStart { arrivals, held, batch: self.batch.clone() });
+            }
         }
+    }
+
+    /// Drops the records of this poll, since their senders will send them again. Where they have already been mixed with
+    /// earlier ones, as on a clock that follows the data under `lateness:`, they go on.
+    pub(crate) fn withdraw_poll(&mut self) {
+        if self.admission.lateness == 0 {
+            self.batch = Batch::default();
+            self.ready.clear();
+            self.admitted = 0;
+            return;
+        }
+        let Some(start) = self.poll_start.take() else { return };
+        let is_earlier = |Reverse((_, number, _)): &Reverse<(i64, u64, Vec<u8>)>| *number <= start.arrivals;
+        if self.order.held.iter().filter(|held| is_earlier(held)).count() < start.held {
+            return;
+        }
+        self.order.held.retain(is_earlier);
+        self.order.held_bytes = self.order.held.iter().map(|Reverse((.., bytes))| bytes.len() + HELD_OVERHEAD).sum();
+        self.live.freshness.retain(|number, _| *number <= start.arrivals);
+        self.batch = start.batch;
+        self.admitted = 0;
     }
 
     pub(crate) fn end_poll(&mut self) {

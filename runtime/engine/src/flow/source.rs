@@ -203,13 +203,10 @@ impl SourceDriver {
 
     /// The journal has not taken the last poll.
     fn miss_poll(&mut self) {
-        if !self.source.refuse() {
+        if self.source.refuse() {
+            self.intake.withdraw_poll();
+        } else {
             self.gap = Gap::Open;
-        } else if self.intake.admission.lateness == 0 {
-            // Under `lateness:` its tuples are mixed with earlier ones, so they go on and may come twice.
-            self.intake.batch = Default::default();
-            self.intake.ready.clear();
-            self.intake.admitted = 0;
         }
     }
 

@@ -214,11 +214,17 @@ fn a_followed_file_that_was_rotated_twice_before_a_crash_is_read_whole() {
 
 #[test]
 fn a_post_that_cannot_be_journalled_gets_503_and_has_no_effect() {
+    refuses_a_post("0s");
+    refuses_a_post("30s");
+}
+
+fn refuses_a_post(lateness: &str) {
     use std::io::{Read, Write};
     let gateway = Gateway::new();
     let port = crate::support::free_port();
     let input = OperatorSpec::new("in", "s").param("location", format!("http://127.0.0.1:{port}/in"));
-    let network = [input.declare(&["int n"]), OperatorSpec::new("collect", "all").input("s")];
+    let network =
+        [input.param("lateness", lateness).declare(&["int n"]), OperatorSpec::new("collect", "all").input("s")];
     let mut live = gateway.start(&network, 0).unwrap();
     let post = |n: u8| {
         let mut stream = std::net::TcpStream::connect(("127.0.0.1", port)).unwrap();
@@ -233,6 +239,7 @@ fn a_post_that_cannot_be_journalled_gets_503_and_has_no_effect() {
     gateway.disk.mend();
     live.advance(2000);
     assert_eq!(post(3), "204");
+    live.advance(30_000);
     eventually("the last post", || live.rows("all").last().is_some_and(|row| row["n"] == 3));
     assert_eq!(live.rows("all").len(), 2);
 }
