@@ -1,5 +1,6 @@
 //! `dsm help`: the catalogue's declarations, put in words.
 
+use super::function_help;
 use crate::failure::Failure;
 use crate::packaging::{self, Shell};
 use crate::terminal;
@@ -10,11 +11,14 @@ const WIDTH: usize = 100;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// An operator or a command
+    /// An operator, a function or a command
     topic: Option<String>,
     /// Print the reference of all operators, as Markdown
     #[arg(long, conflicts_with = "topic")]
     markdown: bool,
+    /// Print the reference of all functions, as Markdown
+    #[arg(long, conflicts_with_all = ["topic", "markdown", "man", "completions"])]
+    functions: bool,
     /// Print the manual page, as roff
     #[arg(long, conflicts_with_all = ["topic", "markdown"])]
     man: bool,
@@ -33,6 +37,7 @@ pub fn help(arguments: &Arguments) -> Result<(), Failure> {
     let text = match arguments.topic.as_deref() {
         None if let Some(shell) = arguments.completions => packaging::completions(shell, &mut cli),
         None if arguments.man => packaging::manual(&cli, &catalogue),
+        None if arguments.functions => function_help::reference(),
         None if arguments.markdown => reference(&catalogue),
         None => format!(
             "{}\nOperators (dsm help OPERATOR):\n{}",
@@ -43,12 +48,14 @@ pub fn help(arguments: &Arguments) -> Result<(), Failure> {
             (Some(declaration), _) => page(declaration),
             (None, Some(command)) => command.render_long_help().to_string(),
             (None, None) if let Some(problem) = catalogue.lacks(topic) => return Err(Failure::usage(problem)),
+            (None, None) if let Some(page) = function_help::page(topic) => page,
             (None, None) => {
                 let topics = catalogue
                     .iter()
                     .map(|known| known.name.as_str())
-                    .chain(cli.get_subcommands().map(clap::Command::get_name));
-                return Err(Failure::usage(Problem::unknown("operator or command", topic, topics)));
+                    .chain(cli.get_subcommands().map(clap::Command::get_name))
+                    .chain(dsm_runtime::expr::function_names().map(|name| -> &str { name }));
+                return Err(Failure::usage(Problem::unknown("operator, function or command", topic, topics)));
             }
         },
     };

@@ -13,7 +13,7 @@ fn pages() -> Vec<(PathBuf, String)> {
     let docs = root().join("docs").read_dir().unwrap().map(|file| file.unwrap().path());
     let pages = docs.chain([root().join("README.md")]).filter(|path| path.extension().is_some_and(|it| it == "md"));
     pages
-        .filter(|path| !path.ends_with("operators.md"))
+        .filter(|path| !path.ends_with("operators.md") && !path.ends_with("functions.md"))
         .map(|path| (path.clone(), read_to_string(path).unwrap()))
         .collect()
 }
@@ -104,6 +104,15 @@ fn the_operator_reference_is_current() {
     assert!(
         Folder::with(&[]).dsm("help --markdown").ok() == written,
         "run: cargo run -q --bin dsm -- help --markdown > docs/operators.md"
+    );
+}
+
+#[test]
+fn the_function_reference_is_current() {
+    let written = read_to_string(root().join("docs/functions.md")).unwrap();
+    assert!(
+        Folder::with(&[]).dsm("help --functions").ok() == written,
+        "run: cargo run -q --bin dsm -- help --functions > docs/functions.md"
     );
 }
 

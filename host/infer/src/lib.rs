@@ -53,9 +53,9 @@ pub fn render(streams: &[Stream], with: Option<&str>) -> String {
     streams.iter().map(render).collect::<Vec<_>>().join("\n")
 }
 
-fn declaration(Declared { name, ty, from }: &Declared) -> String {
+fn declaration(Declared { name, ty, from, .. }: &Declared) -> String {
     let from = match from {
-        Selector::OwnName => return format!("{ty} {name};"),
+        Selector::OwnName | Selector::Computed(_) => return format!("{ty} {name};"),
         Selector::Names(names) => names.iter().map(|name| quoted(name)).collect::<Vec<_>>().join(" "),
         Selector::Column(number) => number.to_string(),
         Selector::Special(part, None) => format!("${part}"),

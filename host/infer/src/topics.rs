@@ -98,7 +98,7 @@ fn stream(broker: &str, topics: &[&str], is_bare: bool, messages: &Messages, ear
         let seen: BTreeSet<&str> = topics.iter().filter_map(|topic| topic.split('/').nth(level)).collect();
         let seen = seen.iter().copied().take(3).chain((seen.len() > 3).then_some("…")).collect::<Vec<_>>().join(", ");
         let from = Selector::Special("topic".into(), Some(level + 1));
-        inferred.fields.insert(at, (Declared { name, ty: Type::String, from }, seen));
+        inferred.fields.insert(at, (Declared { name, ty: Type::String, from, members: Vec::new() }, seen));
     }
     inferred.notes.insert(0, format!("Inferred from {} messages. `ts` is the time of arrival.", inferred.records));
     let word =

@@ -5,7 +5,7 @@ use crate::lines::end_line;
 use crate::{Direction, Format};
 use dsm_runtime::expr::{Expr, Syntax};
 use dsm_runtime::tuple::{Reader, Row, Tuple};
-use dsm_runtime::{Args, Problem, Snippet, Value, time};
+use dsm_runtime::{Args, Problem, Snippet};
 use serde_json::Value as Json;
 
 enum Shape {
@@ -81,15 +81,7 @@ impl Shape {
         match self {
             Self::List(items) => items.iter().map(|item| item.json(row)).collect(),
             Self::Object(members) => members.iter().map(|(key, value)| (key.clone(), value.json(row))).collect(),
-            Self::Value(expr) => match expr.eval(row) {
-                Value::Null => Json::Null,
-                Value::Bool(b) => b.into(),
-                Value::Int(n) => n.into(),
-                Value::Float(x) => x.into(),
-                Value::Text(text) => text.into(),
-                Value::Time(at) => time::to_iso(at).into(),
-                Value::Duration(ms) => (ms as f64 / 1000.0).into(),
-            },
+            Self::Value(expr) => expr.eval(row).to_json(),
         }
     }
 }

@@ -133,6 +133,7 @@ impl Reading {
                     Ok(part) => Supply::Envelope(part),
                     Err(problem) => return refuse(problem),
                 },
+                Selector::Computed(_) => return refuse(Problem::new("this source cannot compute a field")),
                 Selector::Column(_) | Selector::OwnName => return refuse(Problem::new("columns are counted from 1")),
             };
         }

@@ -56,6 +56,6 @@ pub(crate) fn scalar(cell: Cell<'_>, ty: Type, out: &mut Vec<u8>) {
         Value::Duration(ms) => float(ms as f64 / 1000.0),
         Value::Int(n) => short::append(out, itoa::Buffer::new().format(n).as_bytes()),
         Value::Bool(b) => out.extend_from_slice(if b { b"true" } else { b"false" }),
-        Value::Null | Value::Text(_) | Value::Time(_) => {}
+        Value::Null | Value::Text(_) | Value::Time(_) | Value::Bytes(_) | Value::List(_) | Value::Record(_) => {}
     }
 }

@@ -51,6 +51,8 @@ enum Values<'a> {
     Flags(Vec<bool>),
     /// The distinct texts, and an index for each value.
     Texts(#[serde(borrow)] Vec<Cow<'a, str>>, Vec<u32>),
+    /// The contents of each `bytes`, or the BSON of each list or record.
+    Blobs(#[serde(borrow)] Vec<&'a [u8]>),
 }
 
 pub(super) fn pack(rows: &Rows) -> postcard::Result<Vec<u8>> {
@@ -95,6 +97,8 @@ fn column<'a>(cells: &[Cell<'a>], ty: Type) -> Column<'a> {
             let indices = present.map(index).collect();
             Values::Texts(texts, indices)
         }
+        Type::Bytes => Values::Blobs(present.map(|cell| cell.bytes()).collect()),
+        Type::List(_) | Type::Record(_) => Values::Blobs(present.map(|cell| cell.payload).collect()),
     };
     Column { nulls, values }
 }
@@ -186,6 +190,10 @@ fn values_of<'a>(values: &'a Values<'_>, ty: Type) -> Option<Vec<Value<'a>>> {
         (Values::Texts(texts, indices), Type::String | Type::Iri) => {
             let text = |&index: &u32| texts.get(index as usize).map(|text| Value::Text(Cow::Borrowed(text)));
             indices.iter().map(text).collect::<Option<_>>()?
+        }
+        (Values::Blobs(blobs), Type::Bytes) => blobs.iter().map(|blob| Value::bytes(blob)).collect(),
+        (Values::Blobs(blobs), Type::List(_) | Type::Record(_)) => {
+            blobs.iter().map(|blob| Some(Cell::checked(blob, ty)?.value(ty))).collect::<Option<_>>()?
         }
         _ => return None,
     })

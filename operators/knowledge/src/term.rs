@@ -25,6 +25,8 @@ pub fn from_value(value: &Value<'_>, ty: Type) -> Option<Term> {
         Value::Int(n) => Literal::from(*n).into(),
         Value::Float(x) => Literal::from(*x).into(),
         Value::Time(t) => Literal::new_typed_literal(time::to_iso(*t), xsd::DATE_TIME).into(),
+        Value::Bytes(_) => Literal::new_typed_literal(value.to_string(), xsd::BASE_64_BINARY).into(),
+        Value::List(_) | Value::Record(_) => Literal::new_simple_literal(value.to_string()).into(),
         Value::Duration(ms) => {
             let sign = if *ms < 0 { "-" } else { "" };
             let ms = ms.unsigned_abs();
@@ -47,6 +49,8 @@ pub fn to_value(term: &Term, ty: Type) -> Option<Value<'static>> {
         Type::Float => Value::float(text.trim().parse().ok()?),
         Type::Bool => Value::Bool(matches!(text, "true" | "1") || matches!(text, "false" | "0").then_some(false)?),
         Type::Time => Value::time(instant(text)?),
+        Type::Bytes => Value::from_base64(text)?,
+        Type::List(_) | Type::Record(_) => return None,
         Type::Duration => {
             let span: jiff::Span = text.parse().ok()?;
             let length = span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?;

@@ -46,7 +46,7 @@ impl Listed {
                 Type::Float => (number as f64).to_le_bytes().to_vec(),
                 Type::Bool if words.iter().any(|word| is_true(word)) => vec![is_true(word).into()],
                 Type::Bool => vec![(position > 0).into()],
-                Type::Time | Type::Duration => return None,
+                Type::Time | Type::Duration | Type::Bytes | Type::List(_) | Type::Record(_) => return None,
             };
             names.find(&name).is_none().then(|| names.add(&name))?;
         }

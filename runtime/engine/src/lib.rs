@@ -19,6 +19,7 @@ mod manager;
 mod plugin;
 mod rejects;
 mod report;
+mod secret;
 pub mod simulation;
 
 pub use catalogue::{Catalogue, Declaration, Kind, PER_PARTITION, Parameter, ParameterGroup, Role, needs_feature};
@@ -44,3 +45,4 @@ pub use manager::options::{Options, Threads, Tuning};
 pub use manager::shared::Handle;
 pub use manager::{Manager, OperatorInfo, Status};
 pub use report::{GUEST, Log, Reporter, Stats};
+pub use secret::Secret;

@@ -1,5 +1,6 @@
 //! Rejects, warnings and counters: nothing is dropped without a count and a reason.
 
+use crate::Secret;
 use crate::rejects::RejectsFile;
 use crate::tuple::Origin;
 use crate::{Error, Result};
@@ -29,7 +30,7 @@ pub(crate) struct Report {
     rejects: Mutex<Option<RejectsFile>>,
     pub total: AtomicU64,
     /// Values from `env()`, each with its variable's name.
-    secrets: Mutex<BTreeMap<String, String>>,
+    secrets: Mutex<BTreeMap<String, Secret>>,
     listeners: Mutex<Vec<Listener>>,
 }
 
@@ -61,7 +62,7 @@ impl Report {
         *self.rejects.lock() = Some(RejectsFile::new(file));
     }
 
-    pub fn add_secrets(&self, secrets: &BTreeMap<String, String>) {
+    pub fn add_secrets(&self, secrets: &BTreeMap<String, Secret>) {
         self.secrets.lock().extend(secrets.clone());
     }
 
@@ -121,7 +122,7 @@ pub(crate) fn pieces(secret: &str) -> impl Iterator<Item = &str> {
 fn without_queries(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for word in text.split_inclusive(char::is_whitespace) {
-        let is_url = |before: &str| before.contains("://") || before.contains("env(\"");
+        let is_url = |before: &str| before.contains("://") || before.contains("env(\"") || before.contains("secret(\"");
         let Some((before, after)) = word.split_once('?').filter(|(before, _)| is_url(before)) else {
             shown += word;
             continue;
@@ -132,14 +133,12 @@ fn without_queries(text: &str) -> String {
     shown
 }
 
-/// Replaces each value that came from `env()` with that call.
-pub(crate) fn redact(text: &str, secrets: &BTreeMap<String, String>) -> String {
+/// Replaces each value that came from `env()` or `secret()` with that call.
+pub(crate) fn redact(text: &str, secrets: &BTreeMap<String, Secret>) -> String {
     let mut secrets: Vec<_> =
         secrets.iter().filter(|(value, _)| value.len() >= SHORTEST_SECRET && text.contains(*value)).collect();
     secrets.sort_by_key(|(value, _)| std::cmp::Reverse(value.len()));
-    secrets
-        .into_iter()
-        .fold(text.into(), |text: String, (value, name)| text.replace(value, &format!("env(\"{name}\")")))
+    secrets.into_iter().fold(text.into(), |text: String, (value, secret)| text.replace(value, &secret.to_string()))
 }
 
 /// One operator's counters.
@@ -211,12 +210,13 @@ impl Reporter {
         &self.0.name
     }
 
-    /// The name and the value of each variable that the network has read with `env()`, for whoever must keep them off the disk.
-    pub fn secrets(&self) -> Vec<(String, String)> {
+    /// Each secret that the network has read, with its value, for whoever must keep them off the disk.
+    pub fn secrets(&self) -> Vec<(Secret, String)> {
         let secrets = self.0.report.secrets.lock();
-        let is_whole = |value: &String, name: &String| std::env::var(name).is_ok_and(|whole| whole == *value);
-        let whole = secrets.iter().filter(|(value, name)| value.len() >= SHORTEST_SECRET && is_whole(value, name));
-        whole.map(|(value, name)| (name.clone(), value.clone())).collect()
+        let whole = secrets
+            .iter()
+            .filter(|(value, secret)| value.len() >= SHORTEST_SECRET && secret.read().as_ref() == Ok(value));
+        whole.map(|(value, secret)| (secret.clone(), value.clone())).collect()
     }
 
     /// Reports a record that was set aside or that lost a value, and keeps it for `--rejects`. It fails under `--strict`.

@@ -8,9 +8,11 @@ mod network;
 mod problem;
 pub mod rdf;
 mod schema;
+pub mod sun;
 pub mod text;
 pub mod time;
 pub mod tuple;
+mod types;
 mod value;
 
 pub use error::{Error, ErrorKind, Result};
@@ -18,4 +20,5 @@ pub use network::{Annotation, Input, Network, OperatorSpec, Package, Param, Stor
 pub use problem::{Details, Place, Problem, ProblemKind, Span, Subject, nearest};
 pub use schema::{Field, MAX_FIELDS, Schema};
 pub use time::Clock;
-pub use value::{Type, Value};
+pub use types::{Item, MAX_TYPE_DEPTH, Member, Members, Type};
+pub use value::{MAX_VALUE_SIZE, Record, Value};

@@ -73,6 +73,9 @@ impl Network {
 pub struct Package {
     /// The zone's IANA name, or `local`. The default is UTC.
     pub zone: Option<String>,
+    /// Where on earth it is, for the functions of the sun.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub location: Option<crate::sun::Location>,
     /// What relative paths are relative to. Empty for the working directory.
     pub directory: PathBuf,
     /// Its variables. They may use each other, in any order, and another package's as `package.name`.

@@ -1,85 +1,16 @@
-//! The types of fields, and their values.
+//! The values of fields.
 
-use crate::time;
+use crate::{Members, Type, time};
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD as BASE64, STANDARD_NO_PAD};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::fmt;
+use std::sync::Arc;
 
-/// The type of a field. Every field may also be null.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Type {
-    /// 64 bits, exact.
-    Int,
-    /// A finite 64-bit float.
-    Float,
-    /// True or false.
-    Bool,
-    /// UTF-8 text.
-    String,
-    /// Milliseconds since the epoch, within the years 1 to 9999.
-    Time,
-    /// Milliseconds.
-    Duration,
-    /// Text that names a resource.
-    Iri,
-}
-
-impl Type {
-    /// Every type.
-    pub const ALL: [Type; 7] =
-        [Self::Int, Self::Float, Self::Bool, Self::String, Self::Time, Self::Duration, Self::Iri];
-
-    /// The type that mDSL calls `name`.
-    pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|ty| ty.name() == name)
-    }
-
-    /// Its name in mDSL.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Int => "int",
-            Self::Float => "float",
-            Self::Bool => "bool",
-            Self::String => "string",
-            Self::Time => "time",
-            Self::Duration => "duration",
-            Self::Iri => "iri",
-        }
-    }
-
-    /// Its name after "a" or "an", for messages.
-    pub fn with_article(self) -> String {
-        let article = if matches!(self, Self::Int | Self::Iri) { "an" } else { "a" };
-        format!("{article} {self}")
-    }
-
-    /// Whether it is `int` or `float`.
-    pub fn is_number(self) -> bool {
-        matches!(self, Self::Int | Self::Float)
-    }
-
-    /// Whether it is `string` or `iri`.
-    pub fn is_text(self) -> bool {
-        matches!(self, Self::String | Self::Iri)
-    }
-
-    /// The type that holds the values of both, if there is one.
-    pub fn unify(self, other: Self) -> Option<Self> {
-        match (self, other) {
-            _ if self == other => Some(self),
-            _ if self.is_number() && other.is_number() => Some(Self::Float),
-            _ if self.is_text() && other.is_text() => Some(Self::String),
-            _ => None,
-        }
-    }
-}
-
-impl fmt::Display for Type {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
-}
+/// The most bytes in a list, a record or a `bytes` that an expression makes, so that none can double without end.
+pub const MAX_VALUE_SIZE: usize = 16 << 20;
 
 /// A value of some [`Type`], or null. Text is borrowed from its tuple where it can be.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -99,6 +30,38 @@ pub enum Value<'a> {
     Time(i64),
     /// A `duration`.
     Duration(i64),
+    /// A `bytes`.
+    Bytes(Arc<[u8]>),
+    /// A list, whose items have one type or are null; see [`Value::list`].
+    List(Arc<[Value<'static>]>),
+    /// A record; see [`Value::record`].
+    Record(Arc<Record>),
+}
+
+/// The value of a record type.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    /// The names and types of its members.
+    pub members: Members,
+    /// A value for each member, in that order.
+    pub values: Vec<Value<'static>>,
+}
+
+impl Record {
+    /// Each member's name, with its value.
+    pub fn entries(&self) -> impl Iterator<Item = (&'static str, &Value<'static>)> {
+        self.members.all().iter().map(|member| member.name.as_str()).zip(&self.values)
+    }
+}
+
+/// Collects values until they pass [`MAX_VALUE_SIZE`].
+fn collect_within_limit(values: impl IntoIterator<Item = Value<'static>>) -> Option<Vec<Value<'static>>> {
+    let mut size = 0;
+    let fitting = |value: Value<'static>| {
+        size += value.size();
+        (size <= MAX_VALUE_SIZE).then_some(value)
+    };
+    values.into_iter().map(fitting).collect()
 }
 
 impl<'a> Value<'a> {
@@ -118,6 +81,40 @@ impl<'a> Value<'a> {
     #[inline]
     pub fn text(text: impl Into<Cow<'a, str>>) -> Self {
         Self::Text(text.into())
+    }
+
+    /// These bytes, or null if there are more than [`MAX_VALUE_SIZE`].
+    pub fn bytes(bytes: &[u8]) -> Self {
+        if bytes.len() <= MAX_VALUE_SIZE { Self::Bytes(bytes.into()) } else { Self::Null }
+    }
+
+    /// The bytes that Base64 stands for, with or without its padding, in the standard alphabet or that for URLs.
+    pub fn from_base64(text: &str) -> Option<Self> {
+        let standard = text.trim().trim_end_matches('=').replace('-', "+").replace('_', "/");
+        Some(Self::bytes(&STANDARD_NO_PAD.decode(standard).ok()?))
+    }
+
+    /// A list of these items, or null if they take more than [`MAX_VALUE_SIZE`].
+    pub fn list(items: impl IntoIterator<Item = Value<'static>>) -> Self {
+        collect_within_limit(items).map_or(Self::Null, |items| Self::List(items.into()))
+    }
+
+    /// A record with a value for each member, or null if they take more than [`MAX_VALUE_SIZE`].
+    pub fn record(members: Members, values: impl IntoIterator<Item = Value<'static>>) -> Self {
+        collect_within_limit(values).map_or(Self::Null, |values| Self::Record(Arc::new(Record { members, values })))
+    }
+
+    /// About how many bytes it takes in a tuple.
+    pub fn size(&self) -> usize {
+        const ELEMENT: usize = 16;
+        ELEMENT
+            + match self {
+                Self::Text(text) => text.len(),
+                Self::Bytes(bytes) => bytes.len(),
+                Self::List(items) => items.iter().map(Value::size).sum(),
+                Self::Record(record) => record.entries().map(|(name, value)| name.len() + value.size()).sum(),
+                _ => 0,
+            }
     }
 
     /// Whether it is null.
@@ -154,6 +151,34 @@ impl<'a> Value<'a> {
         if let Self::Text(text) = self { Some(text) } else { None }
     }
 
+    /// Its bytes, if it is a `bytes`.
+    pub fn as_bytes(&self) -> Option<&[u8]> {
+        if let Self::Bytes(bytes) = self { Some(bytes) } else { None }
+    }
+
+    /// Its items, if it is a list.
+    pub fn as_list(&self) -> Option<&[Value<'static>]> {
+        if let Self::List(items) = self { Some(items) } else { None }
+    }
+
+    /// Its members, if it is a record.
+    pub fn as_record(&self) -> Option<&Record> {
+        if let Self::Record(record) = self { Some(record) } else { None }
+    }
+
+    /// The same value in a type that [`Type::unify`] gave for its own: each int that should be a float becomes one.
+    pub fn widened(&self, ty: Type) -> Value<'static> {
+        match (self, ty) {
+            (Self::Int(n), Type::Float) => Value::Float(*n as f64),
+            (Self::List(items), Type::List(item)) => Value::list(items.iter().map(|value| value.widened(item.ty()))),
+            (Self::Record(record), Type::Record(members)) => {
+                let typed = record.values.iter().zip(members.all());
+                Value::record(members, typed.map(|(value, member)| value.widened(member.ty)))
+            }
+            _ => self.clone().into_owned(),
+        }
+    }
+
     /// The same value, borrowing this one's text.
     #[inline]
     pub fn borrowed(&self) -> Value<'_> {
@@ -174,6 +199,9 @@ impl<'a> Value<'a> {
             Self::Text(text) => Value::Text(Cow::Owned(text.into_owned())),
             Self::Time(t) => Value::Time(t),
             Self::Duration(d) => Value::Duration(d),
+            Self::Bytes(bytes) => Value::Bytes(bytes),
+            Self::List(items) => Value::List(items),
+            Self::Record(record) => Value::Record(record),
         }
     }
 
@@ -189,11 +217,24 @@ impl<'a> Value<'a> {
             (Self::Float(a), Value::Int(b)) => compare_exactly(*b, *a).map(Ordering::reverse),
             (Self::Text(a), Value::Text(b)) => Some(a.as_ref().cmp(b.as_ref())),
             (Self::Bool(a), Value::Bool(b)) => Some(a.cmp(b)),
-            _ => None,
+            _ => self.compare_compound(other),
         }
     }
 
-    /// The value as JSON output shows it: a time in ISO 8601, a duration in seconds.
+    /// Lists and records compare item by item. In them, null equals null and comes first.
+    #[inline(never)]
+    fn compare_compound(&self, other: &Value<'_>) -> Option<Ordering> {
+        let (left, right) = match (self, other) {
+            (Self::Bytes(a), Value::Bytes(b)) => return Some(a.cmp(b)),
+            (Self::List(a), Value::List(b)) => (&a[..], &b[..]),
+            (Self::Record(a), Value::Record(b)) => (&a.values[..], &b.values[..]),
+            _ => return None,
+        };
+        let mut orders = left.iter().zip(right).map(|(a, b)| a.compare(b).unwrap_or(b.is_null().cmp(&a.is_null())));
+        Some(orders.find(|order| order.is_ne()).unwrap_or(left.len().cmp(&right.len())))
+    }
+
+    /// The value as JSON output shows it: a time in ISO 8601, a duration in seconds, bytes in Base64.
     pub fn to_json(&self) -> serde_json::Value {
         match self {
             Self::Null => serde_json::Value::Null,
@@ -203,6 +244,9 @@ impl<'a> Value<'a> {
             Self::Text(text) => text.as_ref().into(),
             Self::Time(t) => time::to_iso(*t).into(),
             Self::Duration(d) => (*d as f64 / 1000.0).into(),
+            Self::Bytes(bytes) => BASE64.encode(bytes).into(),
+            Self::List(items) => items.iter().map(Value::to_json).collect(),
+            Self::Record(record) => record.entries().map(|(name, value)| (name, value.to_json())).collect(),
         }
     }
 }
@@ -225,6 +269,8 @@ impl fmt::Display for Value<'_> {
             Self::Text(text) => f.write_str(text),
             Self::Time(t) => f.write_str(&time::to_iso(*t)),
             Self::Duration(d) => f.write_str(&time::duration_text(*d)),
+            Self::Bytes(bytes) => f.write_str(&BASE64.encode(bytes)),
+            Self::List(_) | Self::Record(_) => write!(f, "{}", self.to_json()),
         }
     }
 }

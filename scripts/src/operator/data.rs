@@ -103,7 +103,7 @@ pub fn to_json(entries: &Entries) -> Json {
     Json::Object(entries.iter().map(|(key, value)| (name(json(key)), json(value))).collect())
 }
 
-/// Times and durations are seconds in Lua.
+/// Times and durations are seconds in Lua, bytes are a string, and lists and records are tables.
 pub fn to_lua(lua: &Lua, value: &Value<'_>, ty: Type) -> Result<LuaValue> {
     let converted = match ty {
         Type::Bool => value.as_bool().map(LuaValue::Boolean),
@@ -112,6 +112,22 @@ pub fn to_lua(lua: &Lua, value: &Value<'_>, ty: Type) -> Result<LuaValue> {
         Type::Time | Type::Duration => value.as_int().map(|ms| LuaValue::Number(ms as f64 / 1000.0)),
         Type::String | Type::Iri => {
             value.as_text().map(|text| lua.create_string(text)).transpose()?.map(LuaValue::String)
+        }
+        Type::Bytes => value.as_bytes().map(|bytes| lua.create_string(bytes)).transpose()?.map(LuaValue::String),
+        Type::List(item) => {
+            let items = value.as_list().map(|items| items.iter().map(|value| to_lua(lua, value, item.ty())));
+            items
+                .map(|items| lua.create_sequence_from(items.collect::<Result<Vec<_>>>()?))
+                .transpose()?
+                .map(LuaValue::Table)
+        }
+        Type::Record(members) => {
+            let Some(record) = value.as_record() else { return Ok(LuaValue::Nil) };
+            let table = lua.create_table()?;
+            for (member, value) in members.all().iter().zip(&record.values) {
+                table.raw_set(member.name.as_str(), to_lua(lua, value, member.ty)?)?;
+            }
+            Some(LuaValue::Table(table))
         }
     };
     Ok(converted.unwrap_or(LuaValue::Nil))

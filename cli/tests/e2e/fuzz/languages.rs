@@ -84,6 +84,7 @@ fn value(ty: Type, round: usize) -> Value<'static> {
         Type::Bool => Value::Bool(round == 1),
         Type::Time => Value::Time(START),
         Type::Duration => Value::Duration(1000),
+        Type::Bytes | Type::List(_) | Type::Record(_) => Value::Null,
         Type::String => Value::text("s1"),
         Type::Iri => Value::text("http://example.org/home#s1"),
     }

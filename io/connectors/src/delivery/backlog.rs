@@ -38,8 +38,8 @@ pub struct QueuedMessage {
     pub(super) ts: i64,
     /// Where it is in the spool, if it is there.
     pub(super) position: Option<Position>,
-    /// A variable whose value it held in an earlier run, and that is no longer set.
-    pub(super) unset: Option<String>,
+    /// Why a secret that it held in an earlier run can no longer be read.
+    pub(super) unreadable: Option<String>,
 }
 
 impl QueuedMessage {
@@ -319,7 +319,7 @@ impl Backlog {
             sink: *sink,
             ts,
             position: None,
-            unset: None,
+            unreadable: None,
         });
     }
 
@@ -347,12 +347,9 @@ impl Backlog {
     /// [`put_back`](Self::put_back).
     pub fn pop(&mut self) -> Option<QueuedMessage> {
         self.reject_stale();
-        while let Some(incomplete) = self.take_if(|_, oldest| oldest.unset.is_some()) {
-            let name = incomplete.unset.as_deref().unwrap_or_default();
-            self.reject(
-                &incomplete,
-                &format!("not sent: it needs the environment variable `{name}`, which is not set"),
-            );
+        while let Some(incomplete) = self.take_if(|_, oldest| oldest.unreadable.is_some()) {
+            let reason = incomplete.unreadable.as_deref().unwrap_or_default();
+            self.reject(&incomplete, &format!("not sent: {reason}"));
             self.reject_stale();
         }
         let message = self.take_if(|_, _| true)?;

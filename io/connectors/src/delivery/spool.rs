@@ -155,14 +155,14 @@ impl Spool {
     pub fn read(&self, from: Position, mut visit: impl FnMut(Position, QueuedMessage) -> bool) -> Result<()> {
         let (now, since) = (self.context.clock.now(), Instant::now());
         self.ledger.read(from, |position, record| {
-            let mut unset = None;
+            let mut unreadable = None;
             let (at, sink, ts, expire, target, payload) = match postcard::from_bytes(record)? {
                 Record::Taken { at, sink, ts, expire, target, payload } => {
                     (at, sink, ts, expire, target.into(), payload.into())
                 }
                 Record::TakenWithSecret { at, sink, ts, expire, target, payload } => {
-                    let target = String::from_utf8_lossy(&target.reveal(&mut unset)).into_owned();
-                    (at, sink, ts, expire, target, payload.reveal(&mut unset))
+                    let target = String::from_utf8_lossy(&target.reveal(&mut unreadable)).into_owned();
+                    (at, sink, ts, expire, target, payload.reveal(&mut unreadable))
                 }
                 Record::Settled { .. } => return Ok(true),
             };
@@ -175,7 +175,7 @@ impl Spool {
             let expire = expire.map(Duration::from_millis);
             Ok(visit(
                 position,
-                QueuedMessage { target, payload, since, aged, expire, sink, ts, position: Some(position), unset },
+                QueuedMessage { target, payload, since, aged, expire, sink, ts, position: Some(position), unreadable },
             ))
         })
     }

@@ -173,7 +173,9 @@ fn write(tuple: Tuple<'_>, schema: &Schema, out: &mut Vec<u8>) {
                 measurement = escape(&text, ", ");
             }
             Value::Text(text) if has_field && is_tag(&text) => tags += &format!(",{key}={}", escape(&text, ", =")),
-            Value::Text(_) | Value::Time(_) => fields.push(format!("{key}=\"{}\"", escape(&value.to_string(), "\""))),
+            Value::Text(_) | Value::Time(_) | Value::Bytes(_) | Value::List(_) | Value::Record(_) => {
+                fields.push(format!("{key}=\"{}\"", escape(&value.to_string(), "\"")))
+            }
             Value::Int(n) => fields.push(format!("{key}={n}i")),
             Value::Duration(ms) => fields.push(format!("{key}={}", ms as f64 / 1000.0)),
             Value::Float(_) | Value::Bool(_) => fields.push(format!("{key}={value}")),

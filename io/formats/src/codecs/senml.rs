@@ -181,7 +181,9 @@ fn write(tuple: Tuple<'_>, schema: &Schema, out: &mut Vec<u8>) {
             Value::Int(n) => (name, "v", json!(n)),
             Value::Float(x) => (name, "v", json!(x)),
             Value::Duration(ms) => (name, "v", json!(ms as f64 / 1000.0)),
-            Value::Text(_) | Value::Time(_) => (name, "vs", json!(value.to_string())),
+            Value::Text(_) | Value::Time(_) | Value::Bytes(_) | Value::List(_) | Value::Record(_) => {
+                (name, "vs", json!(value.to_string()))
+            }
         })
     });
     let pack: Json = if schema.index_of("n").is_some() {

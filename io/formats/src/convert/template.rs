@@ -273,6 +273,7 @@ fn choose(converter: &Converter, ty: Option<Type>, spelling: Spelling, sample: &
         (Some(Type::Time), _) if date::parse_common(sample).is_some() => Read::Iso(sample.len() as u8),
         (Some(Type::Time), _) if converter.memory.checked_epoch => Read::Epoch,
         (Some(Type::Time | Type::Duration), _) | (_, Spelling::JsonNumber) => return None,
+        (Some(Type::Bytes | Type::List(_) | Type::Record(_)), _) => return None,
         (Some(Type::Bool), _) => Read::Truth(stop),
         (Some(Type::String | Type::Iri), Spelling::JsonText) => Read::JsonText,
         (Some(Type::String | Type::Iri), _) => Read::Cell(stop),

@@ -132,6 +132,8 @@ impl Values<'_> {
                 Err(other) => return Err(other),
             },
             Type::Time => return self.time(text, field),
+            Type::Bytes => Value::from_base64(text),
+            Type::List(_) | Type::Record(_) => None,
         };
         value.ok_or(Fault::Unreadable)
     }

@@ -59,7 +59,7 @@ pub fn infer(sample: Sample<'_>) -> std::result::Result<Inferred, DecodeError> {
             Selector::Names(names) if *names == [name.as_str()] => Selector::OwnName,
             from => from.clone(),
         };
-        (Declared { name, ty: profile.ty, from }, profile.summary())
+        (Declared { name, ty: profile.ty, from, members: Vec::new() }, profile.summary())
     };
     let fields: Vec<_> = profiles.iter().map(declare).collect();
     let read = trial.read(&fields.iter().map(|(field, _)| field.clone()).collect::<Vec<_>>())?;
@@ -103,5 +103,5 @@ fn no_records(sample: Sample<'_>) -> DecodeError {
 
 /// A field with a name that no other has.
 fn numbered(index: usize, ty: Type, from: &Selector) -> Declared {
-    Declared { name: format!("f{index}"), ty, from: from.clone() }
+    Declared { name: format!("f{index}"), ty, from: from.clone(), members: Vec::new() }
 }

@@ -17,6 +17,7 @@ fn random_value(ty: Type, random: &mut fastrand::Rng) -> Value<'static> {
         Type::Bool => Value::Bool(random.bool()),
         Type::Time => Value::Time(random.i64(time::MIN..=time::MAX)),
         Type::Duration => Value::Duration(random.i64(-time::MAX..time::MAX) >> random.u8(..48)),
+        Type::Bytes | Type::List(_) | Type::Record(_) => unreachable!("the stream has no such field"),
         Type::String | Type::Iri => {
             Value::text((0..random.usize(1..5)).map(|_| PIECES[random.usize(..PIECES.len())]).collect::<String>())
         }

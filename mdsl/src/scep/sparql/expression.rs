@@ -26,6 +26,7 @@ fn literal(value: &Value<'_>) -> String {
         Value::Null => NULL.into(),
         Value::Bool(value) => value.to_string(),
         Value::Text(text) => sparql_string(text),
+        Value::Bytes(_) | Value::List(_) | Value::Record(_) => sparql_string(&value.to_string()),
         Value::Float(x) if x.is_sign_negative() => format!("({x:e})"),
         Value::Float(x) => format!("{x:e}"),
         Value::Int(n) | Value::Time(n) | Value::Duration(n) if *n < 0 => format!("({n})"),

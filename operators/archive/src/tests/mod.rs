@@ -30,6 +30,11 @@ fn random_value(random: &mut fastrand::Rng, ty: Type, wild: bool) -> Value<'stat
         Type::Bool => Value::Bool(random.bool()),
         Type::Time => Value::Time(random.i64(time::MIN..=time::MAX)),
         Type::String | Type::Iri => Value::text(["", "hall", "ü\0\n"][random.usize(..3)]),
+        Type::Bytes => Value::bytes(&random.u64(..).to_le_bytes()[random.usize(..=8)..]),
+        Type::List(item) => Value::list((0..random.usize(..4)).map(|_| random_value(random, item.ty(), wild))),
+        Type::Record(members) => {
+            Value::record(members, members.all().iter().map(|member| random_value(random, member.ty, wild)))
+        }
     }
 }
 
@@ -37,7 +42,10 @@ fn random_value(random: &mut fastrand::Rng, ty: Type, wild: bool) -> Value<'stat
 fn columns_give_back_the_same_bytes_and_never_panic() {
     for seed in 0..300 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let fields = (0..random.usize(..6)).map(|index| Field::new(format!("f{index}"), Type::ALL[random.usize(..7)]));
+        let nested = ["[float]", "[{ time at; [string] notes; }]"].map(|ty| dsm_runtime::expr::parse_type(ty).unwrap());
+        let types = [&Type::ALL[..], &nested].concat();
+        let fields =
+            (0..random.usize(..6)).map(|index| Field::new(format!("f{index}"), types[random.usize(..types.len())]));
         let schema = Schema::new(fields).unwrap();
         let mut rows = Rows::new(seed, &schema);
         for _ in 0..random.usize(1..40) {

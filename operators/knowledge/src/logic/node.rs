@@ -75,6 +75,7 @@ impl Node {
             Value::Text(text) => Some(Self::text(&**text)),
             Value::Time(ms) => Some(Self::Time(*ms)),
             Value::Duration(ms) => Self::number(*ms as f64 / 1000.0),
+            Value::Bytes(_) | Value::List(_) | Value::Record(_) => Some(Self::text(value.to_string())),
         }
     }
 

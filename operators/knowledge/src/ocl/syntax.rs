@@ -118,7 +118,7 @@ impl Ty {
         match ty {
             Type::Bool => Self::Boolean,
             Type::Int | Type::Float | Type::Duration => Self::Number,
-            Type::String => Self::String,
+            Type::String | Type::Bytes | Type::List(_) | Type::Record(_) => Self::String,
             Type::Time => Self::Time,
             Type::Iri => Self::Individual,
         }

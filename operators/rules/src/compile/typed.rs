@@ -1,11 +1,11 @@
 //! One alternative with its patterns resolved: each field a cell, and each variable a typed slot.
 
 use super::kinds::{SymbolTable, fits, unknown};
-use crate::engine::pack;
 use crate::logic::{Alternative, ConditionReader, Environment, Formula};
 use crate::program::{Column, Operand, Program};
 use crate::syntax::{Expr, Form, Name, Result};
 use dsm_runtime::expr::{self, Scope, Slot, Syntax};
+use dsm_runtime::tuple::pack;
 use dsm_runtime::{Type, Value};
 
 /// The group of slots that are variables.
@@ -247,7 +247,7 @@ impl<'a> TypedAlternative<'a> {
 
 pub fn packed(value: &Value<'_>) -> Vec<u8> {
     let mut bytes = Vec::new();
-    pack(value, &mut bytes);
+    pack(&mut bytes, value);
     bytes
 }
 

@@ -42,7 +42,7 @@ impl Evaluation<'_> {
         let serial = self.memory.counters.actions + 1;
         let now = self.now;
         let mut id = Vec::new();
-        pack(&Value::text(self.id(serial)), &mut id);
+        pack(&mut id, &Value::text(self.id(serial)));
         let mut cells = id.clone();
         self.memory.frame.append(branch, &start.values, &mut cells);
         let parameters = id.len()..cells.len();
@@ -59,7 +59,7 @@ impl Evaluation<'_> {
             let name = action.name.clone();
             steps.push(SubAction { label, action: name, id: id.clone(), started: now, outcome: None });
             cells.extend_from_slice(parent);
-            pack(&Value::text(start.label.as_str()), &mut cells);
+            pack(&mut cells, &Value::text(start.label.as_str()));
         }
         self.memory.counters.actions = serial;
         self.announce(action, Phase::Initiated, &cells, NULL);
@@ -91,7 +91,7 @@ impl Evaluation<'_> {
 
     pub(super) fn fail(&mut self, action: &Action, id: &[u8], reason: &str) {
         let mut because = Vec::new();
-        pack(&Value::text(reason), &mut because);
+        pack(&mut because, &Value::text(reason));
         self.out
             .reporter()
             .warn("action failed", || format!("`{}` failed: {reason}", crate::syntax::spelled(&action.name)));

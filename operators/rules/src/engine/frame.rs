@@ -5,27 +5,8 @@ use crate::compile::VARIABLES;
 use crate::logic::Formula;
 use crate::program::{Branch, CellTest, Extent, Filter, Index, Operand};
 use dsm_runtime::expr::{Env, Expr, Slot};
-use dsm_runtime::tuple::{Cell, key_cells, short, tag};
+use dsm_runtime::tuple::{Cell, key_cells, pack, short, tag};
 use dsm_runtime::{Type, Value, time};
-
-/// Appends a value as a cell.
-pub fn pack(value: &Value<'_>, bytes: &mut Vec<u8>) {
-    let mut word = |tag, payload: [u8; 8]| Cell { tag, payload: &payload }.pack(bytes);
-    match value {
-        Value::Null => bytes.push(tag::NULL),
-        Value::Bool(truth) => bytes.extend([tag::BOOL, u8::from(*truth)]),
-        Value::Int(n) | Value::Duration(n) => word(tag::INT64, n.to_le_bytes()),
-        // Adding zero turns minus zero into zero.
-        Value::Float(x) => word(tag::DOUBLE, (x + 0.0).to_le_bytes()),
-        Value::Time(ms) => word(tag::DATETIME, ms.to_le_bytes()),
-        Value::Text(text) => {
-            bytes.push(tag::STRING);
-            bytes.extend_from_slice(&(text.len() as u32 + 1).to_le_bytes());
-            bytes.extend_from_slice(text.as_bytes());
-            bytes.push(0);
-        }
-    }
-}
 
 /// Appends a cell to a field that may be a float, so that equal values have equal bytes.
 #[inline(always)]
@@ -132,7 +113,7 @@ impl Frame {
             match source {
                 Operand::Slot(slot) => only_cell(&self.slots[*slot]).pack(bytes),
                 Operand::Constant(constant) => bytes.extend_from_slice(constant),
-                Operand::Computed(expr) => pack(&expr.eval(&View(self, &branch.slots)), bytes),
+                Operand::Computed(expr) => pack(bytes, &expr.eval(&View(self, &branch.slots))),
             }
         }
     }

@@ -15,7 +15,7 @@ mod rows;
 mod search;
 mod storing;
 
-pub use frame::pack;
+use dsm_runtime::tuple::pack;
 
 use crate::program::{EventOrigin, Implied, Input, Program};
 use dsm_runtime::state::{Id, Table};
@@ -154,8 +154,8 @@ impl Evaluation<'_> {
             tuple.cells(&input.schema).for_each(|cell| cell.pack(&mut cells));
             for implied in &input.implied {
                 match implied {
-                    Implied::Id => pack(&Value::text(self.id(times.turn())), &mut cells),
-                    Implied::ReceptionTime => pack(&Value::Time(tuple.ts()), &mut cells),
+                    Implied::Id => pack(&mut cells, &Value::text(self.id(times.turn()))),
+                    Implied::ReceptionTime => pack(&mut cells, &Value::Time(tuple.ts())),
                 }
             }
             triggers.iter().for_each(|trigger| self.offer(trigger, times, key_cells(&cells)));

@@ -429,10 +429,12 @@ impl<'a> Args<'a> {
 }
 
 fn shape(ast: &Ast) -> String {
-    use crate::expr::Syntax::{Binary, Call, Duration, Literal, Name, Object};
+    use crate::expr::Syntax::{Binary, Call, Duration, Lambda, Literal, Member, Name, Object};
     let head = match &ast.syntax {
         Literal(_) | Duration(_) | Name(_) => format!("{:?}", ast.syntax),
         Call(name, _) => name.clone(),
+        Member(_, name) => format!(".{name}"),
+        Lambda(names, _) => format!("{names:?} =>"),
         Binary(op, ..) => op.symbol().into(),
         Object(members) => format!("{:?}", members.iter().map(|(key, _)| key).collect::<Vec<_>>()),
         other => format!("{:?}", std::mem::discriminant(other)),

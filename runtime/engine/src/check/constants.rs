@@ -1,7 +1,9 @@
 //! Packages' zones and variables, `--set`, and `env()`.
 
 use super::params::source_text;
+use crate::Secret;
 use crate::expr::{self, Ast, Compiler, Constants, Length, Syntax};
+use crate::sun::Location;
 use crate::{Network, Param, Problem, ProblemKind, Span, Subject, Type, Value, Variable, VariableType, time};
 use jiff::tz::TimeZone;
 use std::cell::{Cell, RefCell};
@@ -31,7 +33,7 @@ pub(super) struct Variables<'a> {
     resolved: RefCell<BTreeMap<Name, Option<Resolved>>>,
     depth: Cell<usize>,
     problems: RefCell<Vec<Problem>>,
-    secrets: RefCell<BTreeMap<String, String>>,
+    secrets: RefCell<BTreeMap<String, Secret>>,
 }
 
 impl<'a> Variables<'a> {
@@ -81,7 +83,7 @@ impl<'a> Variables<'a> {
         }
     }
 
-    pub fn into_secrets(self) -> BTreeMap<String, String> {
+    pub fn into_secrets(self) -> BTreeMap<String, Secret> {
         self.secrets.into_inner()
     }
 
@@ -192,6 +194,19 @@ impl PackageConstants<'_> {
         }
     }
 
+    /// Null while the network is only being checked.
+    fn read_secret(&self, secret: Secret) -> Result<Value<'static>, Problem> {
+        if !self.variables.starting {
+            self.unknown.set(true);
+            return Ok(Value::Null);
+        }
+        let value = secret.read().map_err(Problem::new)?;
+        self.used.borrow_mut().insert(format!("{secret} = {value:?}"));
+        let pieces = crate::report::pieces(&value).map(|piece| (piece.into(), secret.clone()));
+        self.variables.secrets.borrow_mut().extend(pieces);
+        Ok(Value::text(value))
+    }
+
     pub fn prefixes(&self) -> BTreeMap<String, String> {
         self.variables.network.packages.get(self.package).map(|package| package.prefixes.clone()).unwrap_or_default()
     }
@@ -281,17 +296,23 @@ impl Constants for PackageConstants<'_> {
         packages.flat_map(|(package, contents)| contents.variables.keys().map(|name| visible(package, name))).collect()
     }
 
-    fn env(&self, name: &str) -> Result<Value<'static>, Problem> {
-        if !self.variables.starting {
-            self.unknown.set(true);
-            return Ok(Value::Null);
+    fn location(&self) -> Option<Location> {
+        let location = self.variables.network.packages.get(self.package)?.location?;
+        self.used.borrow_mut().insert(format!("{location:?}"));
+        Some(location)
+    }
+
+    fn env(&self, name: &str, default: Option<&str>) -> Result<Value<'static>, Problem> {
+        match default {
+            Some(default) if self.variables.starting && std::env::var_os(name).is_none() => {
+                Ok(Value::text(default.to_string()))
+            }
+            _ => self.read_secret(Secret::Variable(name.into())),
         }
-        let value =
-            std::env::var(name).map_err(|_| Problem::new(format!("the environment variable `{name}` is not set")))?;
-        self.used.borrow_mut().insert(format!("env {name} = {value:?}"));
-        let pieces = crate::report::pieces(&value).map(|piece| (piece.into(), name.into()));
-        self.variables.secrets.borrow_mut().extend(pieces);
-        Ok(Value::text(value))
+    }
+
+    fn secret(&self, file: &str) -> Result<Value<'static>, Problem> {
+        self.read_secret(Secret::File(self.resolve_path(file)))
     }
 
     fn note_field(&self, path: &[String], ty: Type, span: &Span) {

@@ -72,7 +72,7 @@ pub struct Checked {
     pub(crate) dormant: HashSet<String>,
     pub(crate) resources: Resources,
     /// The values that `env()` gave, each with its variable's name.
-    pub(crate) secrets: BTreeMap<String, String>,
+    pub(crate) secrets: BTreeMap<String, crate::Secret>,
     outputs: HashMap<String, Outputs>,
 }
 

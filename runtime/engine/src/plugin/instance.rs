@@ -169,7 +169,8 @@ unsafe extern "C" fn argument(call: *const abi::Call, name: *const c_char) -> ab
         Some(&Value::Bool(b)) => abi::Value { r#type: abi::BOOL, integer: b.into(), ..null },
         Some(&Value::Float(real)) => abi::Value { r#type: abi::FLOAT, real, ..null },
         Some(Value::Text(text)) => abi::Value { r#type: abi::STRING, text: text.as_bytes().into(), ..null },
-        Some(Value::Null) => null,
+        // A plugin can declare no parameter of the other types.
+        Some(Value::Null | Value::Bytes(_) | Value::List(_) | Value::Record(_)) => null,
         None => {
             host.reply.fail(format!("it asked for `{name}`, which is not one of its parameters"));
             null

@@ -10,6 +10,8 @@ pub(super) fn result_type(op: BinaryOp, left: Type, right: Type) -> Option<Type>
         (Int, Add | Subtract | Multiply | Remainder, Int) => Int,
         (Int | Float, _, Int | Float) | (Duration, Divide, Duration) => Float,
         (_, Add, _) if left.is_text() && right.is_text() => Type::String,
+        (Type::Bytes, Add, Type::Bytes) => Type::Bytes,
+        (Type::List(_), Add, Type::List(_)) => left.unify(right)?,
         (Time, Add | Subtract, Duration) | (Duration, Add, Time) => Time,
         (Time, Subtract, Time) | (Duration, Add | Subtract | Remainder, Duration) => Duration,
         (Duration, Multiply | Divide, Int | Float) | (Int | Float, Multiply, Duration) => Duration,
@@ -57,6 +59,8 @@ pub(super) fn apply<'a>(op: BinaryOp, left: Value<'a>, right: Value<'a>) -> Valu
         (Time(a), Time(b)) | (Duration(a), Duration(b)) => ints(op, a, b).map(Duration),
         (Duration(a), Int(b)) | (Int(a), Duration(b)) if op == Multiply => ints(op, a, b).map(Duration),
         (Duration(ms), factor) | (factor, Duration(ms)) => scaled(ms, &factor).map(Duration),
+        (Value::Bytes(a), Value::Bytes(b)) => Some(Value::bytes(&[&a[..], &b[..]].concat())),
+        (Value::List(a), Value::List(b)) => Some(Value::list(a.iter().chain(b.iter()).cloned())),
         (a, b) => a.as_float().zip(b.as_float()).and_then(|(a, b)| floats(op, a, b)).map(Float),
     };
     result.unwrap_or_default()

@@ -25,8 +25,12 @@ impl Ast {
         match &self.syntax {
             Syntax::Literal(_) | Syntax::Duration(_) | Syntax::Name(_) => Vec::new(),
             Syntax::Call(_, items) | Syntax::List(items) => items.iter().collect(),
-            Syntax::Not(inner) | Syntax::Negate(inner) | Syntax::IsNull(inner) => vec![inner],
-            Syntax::Binary(_, left, right) => vec![left, right],
+            Syntax::Not(inner)
+            | Syntax::Negate(inner)
+            | Syntax::IsNull(inner)
+            | Syntax::Member(inner, _)
+            | Syntax::Lambda(_, inner) => vec![inner],
+            Syntax::Binary(_, left, right) | Syntax::Index(left, right) => vec![left, right],
             Syntax::In(item, list) => std::iter::once(&**item).chain(list).collect(),
             Syntax::Object(members) => members.iter().map(|(_, value)| value).collect(),
         }
@@ -37,8 +41,12 @@ impl Ast {
         match &mut self.syntax {
             Syntax::Literal(_) | Syntax::Duration(_) | Syntax::Name(_) => Vec::new(),
             Syntax::Call(_, items) | Syntax::List(items) => items.iter_mut().collect(),
-            Syntax::Not(inner) | Syntax::Negate(inner) | Syntax::IsNull(inner) => vec![inner],
-            Syntax::Binary(_, left, right) => vec![left, right],
+            Syntax::Not(inner)
+            | Syntax::Negate(inner)
+            | Syntax::IsNull(inner)
+            | Syntax::Member(inner, _)
+            | Syntax::Lambda(_, inner) => vec![inner],
+            Syntax::Binary(_, left, right) | Syntax::Index(left, right) => vec![left, right],
             Syntax::In(item, list) => list.iter_mut().chain([&mut **item]).collect(),
             Syntax::Object(members) => members.iter_mut().map(|(_, value)| value).collect(),
         }
@@ -66,10 +74,16 @@ pub enum Syntax {
     IsNull(Box<Ast>),
     /// `a in [b, c]`.
     In(Box<Ast>, Vec<Ast>),
-    /// `[a, b]`, which some parameters take.
+    /// `[a, b]`.
     List(Vec<Ast>),
-    /// `{name: a}`, which some parameters take.
+    /// `{name: a}`.
     Object(Vec<(String, Ast)>),
+    /// `xs[i]`.
+    Index(Box<Ast>, Box<Ast>),
+    /// `.name` after anything but a name.
+    Member(Box<Ast>, String),
+    /// `x => a` or `(x, i) => a`, as an argument.
+    Lambda(Vec<String>, Box<Ast>),
 }
 
 /// The operators with two operands.
@@ -151,6 +165,8 @@ pub struct Declared {
     pub ty: Type,
     /// Where a source reads it from.
     pub from: Selector,
+    /// The declarations of the members, if its type is a record or a list of records.
+    pub members: Vec<Declared>,
 }
 
 /// Where in a record a field is read from.
@@ -164,4 +180,6 @@ pub enum Selector {
     Column(usize),
     /// `$file`, `$topic[2]` and the like: the name without its `$`, and the level counted from 1.
     Special(String, Option<usize>),
+    /// It is not read, but worked out from the other fields.
+    Computed(Ast),
 }

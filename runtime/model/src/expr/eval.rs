@@ -2,7 +2,8 @@
 
 use super::BinaryOp;
 use super::arithmetic;
-use super::functions::Function;
+use super::functions::Callable;
+use super::lambda::Loop;
 use crate::tuple::Row;
 use crate::{Type, Value};
 use smallvec::SmallVec;
@@ -97,7 +98,8 @@ pub(super) enum Node {
     Widen(Box<Node>),
     If(Box<[Node; 3]>),
     Coalesce(Vec<Node>),
-    Call(Function, Vec<Node>),
+    Call(Callable, Vec<Node>),
+    Loop(Box<Loop>),
 }
 
 impl Node {
@@ -123,6 +125,7 @@ impl Node {
                 let values: SmallVec<[Value; 3]> = arguments.iter().map(|argument| argument.value(env)).collect();
                 function.apply(&values)
             }
+            Self::Loop(over) => over.run(env),
             Self::Not(_)
             | Self::And(_)
             | Self::Or(_)

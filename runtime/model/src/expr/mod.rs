@@ -5,12 +5,18 @@ mod ast;
 mod compile;
 mod eval;
 mod functions;
+mod lambda;
+mod nested;
 mod parse;
+mod scope;
 #[cfg(test)]
 mod tests;
 
 pub use ast::{Ast, BinaryOp, Calendar, Declared, Length, Selector, Syntax};
-pub use compile::{Compiler, Constants, Scope};
+pub use compile::Compiler;
 pub use eval::{Env, Expr, Slot};
-pub use functions::function_names;
-pub use parse::{MAX_NESTING, parse, parse_at, parse_declaration, parse_definition, quote_name};
+pub use functions::{Example, Family, Function, families, function_names};
+pub use parse::{
+    MAX_NESTING, parse, parse_at, parse_declaration, parse_definition, parse_leading, parse_type, quote_name,
+};
+pub use scope::{Constants, Scope};

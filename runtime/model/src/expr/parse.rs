@@ -33,6 +33,12 @@ pub fn parse_at(text: &str, offset: usize) -> Parsed<Ast> {
     builder.expression(first(builder.pairs(Rule::lone_expression, text)?)?, 0)
 }
 
+/// Parses the expression that starts at `offset` in a body, as far as it goes. Its span says where the body goes on.
+pub fn parse_leading(body: &str, offset: usize) -> Parsed<Ast> {
+    let builder = Builder::new(offset);
+    builder.expression(first(builder.pairs(Rule::leading, &body[offset..])?)?, 0)
+}
+
 /// Parses `name = expression`, or a bare expression.
 pub fn parse_definition(text: &str) -> Parsed<(Option<(String, Span)>, Ast)> {
     let builder = Builder::new(0);
@@ -44,29 +50,13 @@ pub fn parse_definition(text: &str) -> Parsed<(Option<(String, Span)>, Ast)> {
 /// Parses one field of a stream declaration.
 pub fn parse_declaration(text: &str) -> Parsed<Declared> {
     let builder = Builder::new(0);
-    let mut pairs = builder.pairs(Rule::lone_declaration, text)?;
-    let (ty, field) = (first(&mut pairs)?, first(&mut pairs)?);
-    let unknown = || Problem::unknown("type", ty.as_str(), Type::ALL.map(Type::name)).at(&builder.span(&ty));
-    let mut declared =
-        Declared { name: name(&field), ty: Type::named(ty.as_str()).ok_or_else(unknown)?, from: Selector::OwnName };
-    let position = |pair: Pair<Rule>| {
-        let number = pair.as_str().parse().ok().filter(|&number: &usize| number > 0);
-        number.ok_or_else(|| Problem::new("columns and levels are counted from 1").at(&builder.span(&pair)))
-    };
-    for pair in pairs {
-        match (pair.as_rule(), &mut declared.from) {
-            (Rule::string, Selector::Names(names)) => names.push(builder.string(&pair)?),
-            (Rule::string, from) => *from = Selector::Names(vec![builder.string(&pair)?]),
-            (Rule::column, from) => *from = Selector::Column(position(pair)?),
-            (Rule::special, from) => {
-                let mut parts = pair.into_inner();
-                *from =
-                    Selector::Special(first(&mut parts)?.as_str()[1..].into(), parts.next().map(position).transpose()?);
-            }
-            _ => {}
-        }
-    }
-    Ok(declared)
+    builder.field(first(builder.pairs(Rule::lone_declaration, text)?)?)
+}
+
+/// Parses a type, as it displays itself.
+pub fn parse_type(text: &str) -> Parsed<Type> {
+    let builder = Builder::new(0);
+    Ok(builder.type_name(first(builder.pairs(Rule::lone_type, text)?)?)?.0)
 }
 
 /// A name as it must be written: in backticks unless it is a plain word.
@@ -165,7 +155,8 @@ impl Builder {
             .op(Op::postfix(Rule::is_null) | Op::postfix(Rule::among))
             .op(left(Rule::add) | left(Rule::subtract))
             .op(left(Rule::multiply) | left(Rule::divide) | left(Rule::remainder))
-            .op(Op::prefix(Rule::negate));
+            .op(Op::prefix(Rule::negate))
+            .op(Op::postfix(Rule::index) | Op::postfix(Rule::dot));
         Self { offset, pratt }
     }
 
@@ -191,6 +182,51 @@ impl Builder {
     fn span(&self, pair: &Pair<Rule>) -> Span {
         let start = pair.as_span().start() + self.offset;
         start..start + pair.as_str().trim_end().len()
+    }
+
+    fn field(&self, pair: Pair<Rule>) -> Parsed<Declared> {
+        let mut pairs = pair.into_inner();
+        let (ty, members) = self.type_name(first(&mut pairs)?)?;
+        let mut declared = Declared { name: name(&first(&mut pairs)?), ty, from: Selector::OwnName, members };
+        let position = |pair: Pair<Rule>| {
+            let number = pair.as_str().parse().ok().filter(|&number: &usize| number > 0);
+            number.ok_or_else(|| Problem::new("columns and levels are counted from 1").at(&self.span(&pair)))
+        };
+        for pair in pairs {
+            match (pair.as_rule(), &mut declared.from) {
+                (Rule::string, Selector::Names(names)) => names.push(self.string(&pair)?),
+                (Rule::string, from) => *from = Selector::Names(vec![self.string(&pair)?]),
+                (Rule::column, from) => *from = Selector::Column(position(pair)?),
+                (Rule::expression, from) => *from = Selector::Computed(self.expression(pair, 0)?),
+                (Rule::special, from) => {
+                    let mut parts = pair.into_inner();
+                    let special = first(&mut parts)?.as_str()[1..].into();
+                    *from = Selector::Special(special, parts.next().map(position).transpose()?);
+                }
+                _ => {}
+            }
+        }
+        Ok(declared)
+    }
+
+    /// A type, with the declarations of its record's members.
+    fn type_name(&self, pair: Pair<Rule>) -> Parsed<(Type, Vec<Declared>)> {
+        let span = self.span(&pair);
+        let (ty, members) = match pair.as_rule() {
+            Rule::list_type => {
+                let (item, members) = self.type_name(first(pair.into_inner())?)?;
+                (Type::list(item), members)
+            }
+            Rule::record_type => {
+                let members: Vec<Declared> = pair.into_inner().map(|field| self.field(field)).collect::<Parsed<_>>()?;
+                (Type::record(members.iter().map(|member| (member.name.clone(), member.ty))), members)
+            }
+            _ => {
+                let unknown = || Problem::unknown("type", pair.as_str(), Type::ALL.map(Type::name));
+                (Type::named(pair.as_str()).ok_or_else(unknown), Vec::new())
+            }
+        };
+        Ok((ty.map_err(|problem| problem.at(&span))?, members))
     }
 
     /// `above` counts the operators of the expressions around this one.
@@ -234,6 +270,13 @@ impl Builder {
 
     fn postfix(&self, operand: Ast, op: Pair<Rule>, above: usize) -> Parsed<Ast> {
         let span = operand.span.start..self.span(&op).end;
+        if op.as_rule() == Rule::index {
+            let index = self.expression(first(op.into_inner())?, above)?;
+            return Ok(Ast { syntax: Syntax::Index(Box::new(operand), Box::new(index)), span });
+        }
+        if op.as_rule() == Rule::dot {
+            return Ok(Ast { syntax: Syntax::Member(Box::new(operand), name(&first(op.into_inner())?)), span });
+        }
         let negated = op.clone().into_inner().any(|part| part.as_rule() == Rule::not);
         let syntax = match op.into_inner().find(|part| part.as_rule() == Rule::list) {
             Some(list) => Syntax::In(Box::new(operand), self.items(list, above)?),
@@ -244,7 +287,21 @@ impl Builder {
     }
 
     fn items(&self, pair: Pair<Rule>, above: usize) -> Parsed<Vec<Ast>> {
-        pair.into_inner().map(|item| self.expression(item, above)).collect()
+        pair.into_inner()
+            .map(
+                |item| {
+                    if item.as_rule() == Rule::lambda { self.lambda(item, above) } else { self.expression(item, above) }
+                },
+            )
+            .collect()
+    }
+
+    fn lambda(&self, pair: Pair<Rule>, above: usize) -> Parsed<Ast> {
+        let start = self.span(&pair).start;
+        let mut parts = pair.into_inner();
+        let body = self.expression(first(parts.next_back())?, above)?;
+        let span = start..body.span.end;
+        Ok(Ast { syntax: Syntax::Lambda(parts.map(|part| name(&part)).collect(), Box::new(body)), span })
     }
 
     fn primary(&self, pair: Pair<Rule>, above: usize) -> Parsed<Ast> {
@@ -325,16 +382,22 @@ fn length(count: &str, unit: &str) -> Parsed<Length> {
         "d" | "day" | "days" => (crate::time::DAY, Some(Calendar::Days)),
         "w" | "week" | "weeks" => (7 * crate::time::DAY, Some(Calendar::Weeks)),
         "mo" | "month" | "months" => (31 * crate::time::DAY, Some(Calendar::Months)),
+        "y" | "year" | "years" => (365 * crate::time::DAY, Some(Calendar::Months)),
         _ => {
-            return Err(Problem::new(format!("unknown unit `{unit}`")).hint("the units are ms, s, min, h, d, w and mo"));
+            return Err(
+                Problem::new(format!("unknown unit `{unit}`")).hint("the units are ms, s, min, h, d, w, mo and y")
+            );
         }
     };
     let count: f64 = count.parse().unwrap_or(f64::INFINITY);
     let ms = count * size as f64;
     match calendar {
         _ if ms > LONGEST => Err(Problem::new("a duration can be at most 9,999 years")),
+        Some(months) if count.fract() == 0.0 && unit.starts_with('y') => {
+            Ok(Length::Calendar(12 * count as i64, months))
+        }
         Some(unit) if count.fract() == 0.0 => Ok(Length::Calendar(count as i64, unit)),
-        Some(Calendar::Months) => Err(Problem::new("months are counted in whole numbers")),
+        Some(Calendar::Months) => Err(Problem::new("months and years are counted in whole numbers")),
         _ if (ms - ms.round()).abs() > 1e-3 => Err(Problem::new("a duration is a whole number of milliseconds")),
         _ => Ok(Length::Fixed(ms.round() as i64)),
     }

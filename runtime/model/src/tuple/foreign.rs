@@ -1,7 +1,7 @@
 //! BSON from outside: checked in full before the lean reader sees it.
 
-use super::{Cell, Tuple, length_at, tag};
-use crate::{Schema, Type, Value, time};
+use super::{Cell, Tuple, length_at, nested};
+use crate::{Schema, Type};
 use bson::{RawBsonRef, RawDocument};
 use std::fmt;
 
@@ -97,6 +97,14 @@ fn any_payload_size(tag: u8, bytes: &[u8]) -> Option<usize> {
     }
 }
 
+impl<'a> Cell<'a> {
+    /// The cell of a list or a record whose payload came from outside, if that holds a value of this type.
+    pub fn checked(payload: &'a [u8], ty: Type) -> Option<Self> {
+        let cell = Cell { tag: if ty.item().is_some() { super::tag::ARRAY } else { super::tag::DOCUMENT }, payload };
+        (validate(payload).is_ok() && nested::fits(cell, ty)).then_some(cell)
+    }
+}
+
 impl<'a> Tuple<'a> {
     /// The tuple in bytes from outside, if they are a BSON document with exactly this schema's fields, in order.
     pub fn checked(bytes: &'a [u8], schema: &Schema) -> Result<Self, BsonError> {
@@ -106,16 +114,7 @@ impl<'a> Tuple<'a> {
             let Some((_, cell)) = found.next().filter(|(name, _)| *name == field.name.as_bytes()) else {
                 return Err(BsonError::MissingField(index, field.name.to_string()));
             };
-            let fits = match (field.ty, cell.tag) {
-                (_, tag::NULL) => index > 0,
-                (Type::Float, tag::DOUBLE) => cell.float().is_some_and(f64::is_finite),
-                (Type::Time, tag::DATETIME) => matches!(cell.value(Type::Time), Value::Time(time::MIN..=time::MAX)),
-                (Type::Int | Type::Duration, tag::INT64)
-                | (Type::Bool, tag::BOOL)
-                | (Type::String | Type::Iri, tag::STRING) => true,
-                _ => false,
-            };
-            if !fits {
+            if !nested::fits(cell, field.ty) || index == 0 && cell.is_null() {
                 return Err(BsonError::WrongType(field.name.to_string(), field.ty));
             }
         }

@@ -6,6 +6,7 @@
 mod batch;
 mod foreign;
 mod key;
+mod nested;
 mod reader;
 pub mod short;
 #[cfg(test)]
@@ -16,6 +17,7 @@ pub use batch::{Batch, Freshness, Late, Origin, Tuples};
 pub use batch::{Cursor, Segment};
 pub use foreign::{BsonError, MAX_DEPTH, elements, validate};
 pub use key::{Key, key_cells};
+pub use nested::pack;
 pub use reader::{Cell, Reader, Row};
 pub(crate) use writer::Head;
 pub use writer::Writer;
@@ -28,7 +30,11 @@ pub mod tag {
     pub const DOUBLE: u8 = 0x01;
     /// A `string` or an `iri`.
     pub const STRING: u8 = 0x02;
-    /// Bytes on their way to standard output.
+    /// A record.
+    pub const DOCUMENT: u8 = 0x03;
+    /// A list.
+    pub const ARRAY: u8 = 0x04;
+    /// A `bytes`.
     pub const BINARY: u8 = 0x05;
     /// A `bool`.
     pub const BOOL: u8 = 0x08;
@@ -87,7 +93,7 @@ impl<'a> Tuple<'a> {
         let values: Vec<Value> = self.values(from).collect();
         let mut writer = Writer::new(buffer, to, self.ts());
         for field in to.payload() {
-            let fits = |&index: &usize| from.fields()[index].ty.unify(field.ty) == field.ty.unify(field.ty);
+            let fits = |&index: &usize| from.fields()[index].ty.unify(field.ty) == Some(field.ty);
             writer.push(from.index_of(&field.name).filter(fits).map_or(&Value::Null, |index| &values[index]));
         }
     }

@@ -1,6 +1,6 @@
 //! Reads the fields of a tuple by position.
 
-use super::{TS, Tuple, array, length_at, tag};
+use super::{TS, Tuple, array, length_at, nested, tag};
 use crate::{Field, Schema, Type, Value};
 use std::ops::Range;
 
@@ -27,6 +27,7 @@ impl<'a> Cell<'a> {
             tag::DATETIME => Value::Time(i64::from_le_bytes(array(self.payload, 0))),
             tag::BOOL => Value::Bool(self.payload[0] != 0),
             tag::STRING => std::str::from_utf8(self.bytes()).map_or(Value::Null, Value::text),
+            tag::DOCUMENT | tag::ARRAY | tag::BINARY => nested::read(self, ty),
             _ => Value::Null,
         }
     }
@@ -68,14 +69,15 @@ impl<'a> Cell<'a> {
 /// The size of the payload at `at`, of one of the types that tuples use.
 #[inline(always)]
 pub(super) fn payload_size(tag: u8, bytes: &[u8], at: usize) -> usize {
-    // One `match` on all five would become an indirect jump, which costs more than these tests.
+    // One `match` on all of them would become an indirect jump, which costs more than these tests.
     const WORDS: u32 = 1 << tag::DOUBLE | 1 << tag::DATETIME | 1 << tag::INT64;
     if tag == tag::STRING {
         4 + length_at(bytes, at)
     } else if WORDS >> (tag & 31) & 1 == 1 {
         8
-    } else if tag == tag::BINARY {
-        5 + length_at(bytes, at)
+    } else if tag <= tag::BINARY {
+        // The length of a document or an array counts itself.
+        length_at(bytes, at) + if tag == tag::BINARY { 5 } else { 0 }
     } else {
         usize::from(tag == tag::BOOL)
     }

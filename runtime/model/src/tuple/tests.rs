@@ -15,6 +15,11 @@ fn random_value(random: &mut fastrand::Rng, ty: Type) -> Value<'static> {
         }
         Type::Time => Value::Time(random.i64(time::MIN..=time::MAX)),
         Type::Duration => Value::Duration(random.i64(..)),
+        Type::Bytes => Value::bytes(&random.u64(..).to_le_bytes()[random.usize(..=8)..]),
+        Type::List(item) => Value::list((0..random.usize(..12)).map(|_| random_value(random, item.ty()))),
+        Type::Record(members) => {
+            Value::record(members, members.all().iter().map(|member| random_value(random, member.ty)))
+        }
     }
 }
 
@@ -26,15 +31,25 @@ fn to_bson(value: &Value) -> Bson {
         Value::Float(x) => Bson::Double(*x),
         Value::Text(text) => Bson::String(text.to_string()),
         Value::Time(t) => Bson::DateTime(bson::DateTime::from_millis(*t)),
+        Value::Bytes(bytes) => {
+            Bson::Binary(bson::Binary { subtype: bson::spec::BinarySubtype::Generic, bytes: bytes.to_vec() })
+        }
+        Value::List(items) => Bson::Array(items.iter().map(to_bson).collect()),
+        Value::Record(record) => {
+            Bson::Document(record.entries().map(|(name, value)| (name.into(), to_bson(value))).collect())
+        }
     }
 }
 
 #[test]
 fn random_tuples_have_the_bytes_and_values_of_the_bson_crate() {
     let mut random = fastrand::Rng::with_seed(7);
+    let nested =
+        ["[[duration]]", "{ string s; [{ float x; bytes b; }] rows; }"].map(|ty| crate::expr::parse_type(ty).unwrap());
+    let types = [&Type::ALL[..], &nested].concat();
     for _ in 0..500 {
         let fields = (0..random.usize(..9))
-            .map(|i| Field::new(format!("{}{i}", "é".repeat(i % 3)), Type::ALL[random.usize(..7)]));
+            .map(|i| Field::new(format!("{}{i}", "é".repeat(i % 3)), types[random.usize(..types.len())]));
         let schema = Schema::new(fields.collect::<Vec<_>>()).unwrap();
         let ts = random.i64(time::MIN..=time::MAX);
         let mut values = vec![Value::Time(ts)];

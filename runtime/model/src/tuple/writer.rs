@@ -1,6 +1,6 @@
 //! Writes a tuple field by field.
 
-use super::{Cell, Row, TS, Tuple, short, tag};
+use super::{Cell, Row, TS, Tuple, nested, short, tag};
 use crate::{Field, Schema, Type, Value};
 use std::ops::Range;
 
@@ -10,14 +10,14 @@ pub(crate) struct Head {
     /// The first sixteen bytes, which are written in one go.
     start: u128,
     bytes: Box<[u8]>,
-    is_float: bool,
+    ty: Type,
 }
 
 impl Head {
     pub fn of(field: &Field) -> Self {
         let bytes: Box<[u8]> = [&[0], field.name.as_bytes(), &[0]].concat().into();
         let start = u128::from_le_bytes(std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0)));
-        Self { start, bytes, is_float: field.ty == Type::Float }
+        Self { start, bytes, ty: field.ty }
     }
 }
 
@@ -67,12 +67,22 @@ impl<'a> Writer<'a> {
         match value {
             Value::Null => self.null(),
             Value::Bool(b) => self.cell(Cell { tag: tag::BOOL, payload: &[u8::from(*b)] }),
-            Value::Int(n) if self.fields[0].is_float => self.float(*n as f64),
+            Value::Int(n) if matches!(self.fields[0].ty, Type::Float) => self.float(*n as f64),
             Value::Int(n) | Value::Duration(n) => self.word(tag::INT64, n.to_le_bytes()),
             Value::Float(x) => self.float(*x),
             Value::Text(text) => self.text(text),
             Value::Time(t) => self.word(tag::DATETIME, t.to_le_bytes()),
+            Value::Bytes(_) | Value::List(_) | Value::Record(_) => self.nested(value),
         }
+    }
+
+    #[inline(never)]
+    fn nested(&mut self, value: &Value<'_>) -> &mut Self {
+        let ty = self.fields[0].ty;
+        let tag_at = self.buffer.len();
+        self.name(tag::NULL);
+        self.buffer[tag_at] = nested::write(self.buffer, value, Some(ty));
+        self
     }
 
     /// Writes null.
