@@ -14,6 +14,7 @@ mod durability;
 #[cfg(feature = "knowledge")]
 mod endpoint;
 mod field_faults;
+mod file_order;
 mod fuzz;
 mod graph;
 mod infer;

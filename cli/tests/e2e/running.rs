@@ -17,7 +17,7 @@ fn rows(count: usize) -> String {
 #[test]
 fn rejects_are_named_kept_whole_and_summed_up() {
     let data = format!("{}{}{{\"ts\":1801641500, \"v\":7}}\n", rows(2), "not json\n".repeat(30));
-    let text = network("\"in.jsonl\"", "out(\"-\", aggregate(n = count(), window: batch(1h), s));");
+    let text = network("\"in.jsonl\", sort: false", "out(\"-\", aggregate(n = count(), window: batch(1h), s));");
     let folder = Folder::with(&[("in.jsonl", &data), ("n.mdsl", &text)]);
     let ran = folder
         .dsm("run n.mdsl --rejects r.jsonl")

@@ -6,12 +6,14 @@ use crate::location::Location;
 use crate::{registry, stand_in};
 use dsm_formats::{Direction, Reading};
 use dsm_runtime::simulation::StandIn;
-use dsm_runtime::{Args, Declaration, Kind, Parameter, Plan, Problem};
+use dsm_runtime::{Args, Declaration, Kind, Parameter, Plan, Problem, Value};
 use std::sync::Arc;
 
 pub(crate) fn declare() -> Declaration {
     let option = Parameter::new;
     let location = "A file, `-` for standard input, or a URL. It chooses one of the connectors below.";
+    let sort = "Whether to sort the whole input by `ts`. By default a file is sorted if it is out of order and its \
+                network depends on time.";
     let declaration = Declaration::new("in", "Reads records from files, standard input, a socket or a broker.", plan)
         .details(
             "The stream must be declared: its fields say what to read, and as what type. \
@@ -31,11 +33,12 @@ pub(crate) fn declare() -> Declaration {
         ))
         .with(option("clock", Kind::Word(&["data", "arrival"]), "What the clock of a pipe or a live source follows."))
         .with(option("idle", Kind::Duration, "Lets a clock that follows the data run on after this much silence."))
-        .with(option("sort", Kind::Bool, "Sorts the whole input by `ts`, in bounded memory.").default("false"));
+        .with(option("sort", Kind::Bool, sort));
     registry::with_groups(declaration, Direction::In)
 }
 
 fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
+    args.same_state_as("sort", Value::Bool(false));
     match Location::from_args(args, Direction::In)? {
         Some(location) => location.connector.source(args, &location),
         None => file::placeholder_source(args, reading_of_any_connector(args)?),

@@ -54,7 +54,7 @@ fn a_new_option_changes_no_fingerprint_and_no_position() {
         all.sort();
         all
     };
-    assert_eq!(defaults(Direction::In), ["header: true", "listen: false", "retained: false", "sort: false"]);
+    assert_eq!(defaults(Direction::In), ["header: true", "listen: false", "retained: false"]);
     assert_eq!(defaults(Direction::Out), ["append: false", "header: true", "listen: false", "retain: false"]);
     let positions = |direction| -> Vec<String> {
         declaration(direction).parameters.into_iter().filter(|it| it.positional).map(|it| it.name).collect()

@@ -5,7 +5,7 @@ use crate::rejects::RejectsFile;
 use crate::tuple::Origin;
 use crate::{Error, Result};
 use parking_lot::Mutex;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
@@ -17,6 +17,8 @@ const ALWAYS_SHOWN: u64 = 10;
 const INTERVAL: Duration = Duration::from_secs(10);
 /// The most characters of a message that are shown.
 const LONGEST_MESSAGE: usize = 600;
+/// How many different lines are remembered for a run that may start over.
+const MAX_TRACKED: usize = 1000;
 /// A shorter value from `env()` would match too much innocent text.
 const SHORTEST_SECRET: usize = 4;
 
@@ -32,6 +34,31 @@ pub(crate) struct Report {
     /// Values from `env()`, each with its variable's name.
     secrets: Mutex<BTreeMap<String, Secret>>,
     listeners: Mutex<Vec<Listener>>,
+    shown: Mutex<Shown>,
+}
+
+/// Keeps a run that starts over from saying the same twice.
+#[derive(Default)]
+enum Shown {
+    #[default]
+    Untracked,
+    /// How often each line has been shown.
+    Counting(HashMap<String, usize>),
+    /// How often each line is still to be left out.
+    Skipping(HashMap<String, usize>),
+}
+
+impl Shown {
+    fn is_repeat(&mut self, line: &str) -> bool {
+        match self {
+            Self::Counting(lines) if lines.len() < MAX_TRACKED => *lines.entry(line.into()).or_default() += 1,
+            Self::Skipping(lines) => {
+                return lines.get_mut(line).filter(|left| **left > 0).map(|left| *left -= 1).is_some();
+            }
+            _ => {}
+        }
+        false
+    }
 }
 
 /// What an operator's name starts with if a client has added it for itself. Its rejects are not the network's, so they are only shown.
@@ -49,6 +76,22 @@ impl Report {
             total: AtomicU64::new(0),
             secrets: Mutex::default(),
             listeners: Mutex::default(),
+            shown: Mutex::default(),
+        }
+    }
+
+    /// The run may [start over](Self::start_over).
+    pub fn track_lines(&self) {
+        *self.shown.lock() = Shown::Counting(HashMap::new());
+    }
+
+    /// Forgets the rejects so far, and closes their file.
+    pub fn start_over(&self) {
+        self.total.store(0, Relaxed);
+        *self.rejects.lock() = None;
+        let mut shown = self.shown.lock();
+        if let Shown::Counting(lines) = std::mem::take(&mut *shown) {
+            *shown = Shown::Skipping(lines);
         }
     }
 
@@ -77,7 +120,10 @@ impl Report {
 
     /// Shows a line. Control characters from the data are escaped, so that they cannot drive a terminal or forge a line.
     pub fn log(&self, line: &str) {
-        (self.log)(&self.presentable(line));
+        let line = self.presentable(line);
+        if !self.shown.lock().is_repeat(&line) {
+            (self.log)(&line);
+        }
     }
 
     fn presentable(&self, line: &str) -> String {

@@ -45,6 +45,7 @@ pub fn admission(args: &Args<'_>, stamped: bool, pace: Pace) -> Result<Admission
         grace,
         can_wait: pace != Pace::Live,
         sort,
+        sort_if_needed: stamped && pace == Pace::File && lateness.is_none() && !args.is_given("sort"),
         idle,
         file: pace == Pace::File,
     })

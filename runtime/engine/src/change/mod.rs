@@ -4,9 +4,11 @@
 
 pub(crate) mod files;
 pub(crate) mod outputs;
+mod start_over;
 mod succession;
 mod tables;
 
+use crate::clock::order_check::{self, OrderCheck};
 use crate::durability::saving::{Head, Restored};
 use crate::flow::hidden;
 use crate::flow::layout::single_stage;
@@ -93,6 +95,7 @@ struct Built {
     /// It belongs to a lookup table that is read again, so it starts afresh.
     is_reread: bool,
     reread_inputs: Vec<tables::RereadInput>,
+    order_check: OrderCheck,
 }
 
 impl Manager {
@@ -130,16 +133,20 @@ impl Manager {
         hidden::add_to(&mut checked.planned, &self.shared.options);
         crate::flow::turns::add_to(&mut checked.planned);
         crate::clock::timeline::assign(&mut checked.planned);
+        let may_start_over = old.is_empty() && occasion.saved().is_none() && self.may_start_over();
+        let order_checks = order_check::choose(&checked.planned, may_start_over, self.unordered.as_deref());
         let mut built: Vec<Built> = std::mem::take(&mut checked.planned)
             .into_iter()
             .map(|planned| Node::new(planned, &self.shared, &self.services))
-            .map(|node| Built {
+            .zip(order_checks)
+            .map(|(node, order_check)| Built {
                 transition: transition(node.info(), old.get(&node.info().name)),
                 node,
                 waits_for_file: false,
                 restored: None,
                 is_reread: false,
                 reread_inputs: Vec::new(),
+                order_check,
             })
             .collect();
         self.choose_tables(&mut built, occasion, old);
@@ -178,6 +185,9 @@ impl Manager {
         let old = self.running();
         let (checked, mut built) = self.build(network, occasion, &old)?;
         self.shared.report.add_secrets(&checked.secrets);
+        if built.iter().any(|built| built.order_check == OrderCheck::WhileReading) {
+            self.shared.report.track_lines();
+        }
         self.shared.changes.fetch_add(1, SeqCst);
         for (name, resource) in &checked.resources.0 {
             if let Some(saved) = saved.and_then(|saved| saved.get(&hidden::resource(name))) {
@@ -352,7 +362,7 @@ impl Manager {
         let mut old: HashMap<String, Node> =
             self.nodes.drain(..).map(|node| (node.info().name.clone(), node)).chain(self.dormant.drain()).collect();
         let (mut open, mut waiting, mut replaced) = (HashSet::new(), Vec::new(), Vec::new());
-        for Built { mut node, transition, waits_for_file, reread_inputs, .. } in built {
+        for Built { mut node, transition, waits_for_file, reread_inputs, order_check, .. } in built {
             let name = node.info().name.clone();
             if let Some(mut before) = old.remove(&name) {
                 if let Err(error) = self.succeed(&mut before, &mut node, transition) {
@@ -367,6 +377,9 @@ impl Manager {
             if let Work::Operator(runner, out) = &mut node.core.work {
                 out.timeline = node.core.info.context.timeline;
                 runner.prepare(node.core.info.max_keys, out);
+            }
+            if let Work::Source(driver) = &mut node.core.work {
+                driver.check_order(order_check);
             }
             self.forget_tables(&mut node, &reread_inputs);
             open.extend((!node.is_closed()).then_some(name));
@@ -395,8 +408,12 @@ impl Manager {
 
     /// Lets a node go. A sink is closed; the manager waits for that at once only if it writes a file.
     pub(crate) fn dispose(&mut self, node: Node) {
+        node.info().context.reporter.totals().iter().for_each(|line| self.shared.report.log(line));
+        self.close_if_sink(node);
+    }
+
+    fn close_if_sink(&mut self, node: Node) {
         let info = node.core.info;
-        info.context.reporter.totals().iter().for_each(|line| self.shared.report.log(line));
         let Work::Sink(sink, ..) = node.core.work else { return };
         self.closing.retain(|thread| !thread.is_finished());
         match sink.close() {

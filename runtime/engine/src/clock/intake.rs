@@ -29,7 +29,7 @@ pub(crate) struct Order {
     held_bytes: usize,
     arrivals: u64,
     /// How many tuples a sort has delivered.
-    sorted: u64,
+    pub sorted: u64,
 }
 
 /// How an intake that holds tuples stood before a poll's records came.
@@ -56,6 +56,10 @@ pub struct Intake {
     pub(crate) log: Option<PollLog>,
     /// The source has called [`give_way`](Self::give_way) in this poll.
     pub(crate) gives_way: bool,
+    /// A tuple that is out of order is not delivered, and ends the poll.
+    pub(crate) expects_order: bool,
+    /// There has been such a tuple.
+    pub(crate) is_unordered: bool,
     /// The arrival time of this poll.
     now: i64,
     last_arrival: i64,
@@ -95,6 +99,8 @@ impl Intake {
             admitted: 0,
             log: None,
             gives_way: false,
+            expects_order: false,
+            is_unordered: false,
             now: time::MIN,
             last_arrival: time::MIN,
             taken: 0,
@@ -144,9 +150,12 @@ impl Intake {
         } else if let Some(sorter) = &mut self.sorter {
             return sorter.push(tuple);
         } else if ts < self.order.clock {
-            self.batch.mark_next(Late { origin: Some(Arc::new(origin())), ..Late::at(self.order.clock) });
-            self.batch.push(tuple);
-            self.reporter.count("late", 1);
+            if self.expects_order {
+                self.is_unordered = true;
+                self.taken = self.taken.max(self.batch_bytes);
+            } else {
+                self.deliver_late(tuple, Some(Arc::new(origin())));
+            }
             return Ok(());
         }
         self.order.newest = self.order.newest.max(ts);
@@ -264,6 +273,12 @@ impl Intake {
         self.first.get_or_insert(ts);
         self.order.clock = ts;
         self.batch.push_at(tuple, ts);
+    }
+
+    fn deliver_late(&mut self, tuple: Tuple<'_>, origin: Option<Arc<Origin>>) {
+        self.batch.mark_next(Late { origin, ..Late::at(self.order.clock) });
+        self.batch.push(tuple);
+        self.reporter.count("late", 1);
     }
 
     pub(crate) fn deliver_marked(&mut self, tuple: Tuple<'_>, ts: i64, mark: Late) {
@@ -403,7 +418,12 @@ impl Intake {
                     if let (None, Some((least, _))) = (self.first, self.clocks) {
                         self.tick(least.min(tuple.ts()));
                     }
-                    self.deliver(tuple, tuple.ts());
+                    // The clock may come from an earlier part of the input, which was not sorted with this one.
+                    if tuple.ts() < self.order.clock {
+                        self.deliver_late(tuple, None);
+                    } else {
+                        self.deliver(tuple, tuple.ts());
+                    }
                 }
                 None => done = true,
             }
@@ -415,9 +435,15 @@ impl Intake {
         Ok(done)
     }
 
-    /// Sorts the whole input, none of which has been admitted yet.
+    /// Sorts all that is admitted from now on.
     pub(crate) fn sort(&mut self) {
         self.sorter = Some(Sorter::new(self.sort_bytes));
+    }
+
+    /// The sort has delivered all. Whatever the input gains later is read as if there had been none.
+    pub(crate) fn end_sort(&mut self) {
+        self.sorter = None;
+        self.order.sorted = 0;
     }
 
     /// Whether a restore reads the input again from its start.

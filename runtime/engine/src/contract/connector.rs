@@ -19,6 +19,9 @@ pub struct Admission {
     pub can_wait: bool,
     /// The whole input is sorted, stably and in bounded memory.
     pub sort: bool,
+    /// It is sorted if it turns out not to be in order, and something below it depends on time. The source must be able to
+    /// [`duplicate`](Source::duplicate) itself.
+    pub sort_if_needed: bool,
     /// A clock that follows the data runs on after this many milliseconds of silence.
     pub idle: Option<i64>,
     /// It reads files that are all there. So it can be a lookup table, and its parsing is worth a thread.
@@ -57,6 +60,14 @@ pub trait Source: Send + 'static {
     fn needs_sorting(&self) -> bool {
         false
     }
+
+    /// A second source of the same input, not yet open, through which the runtime looks at the order. Asked after `open`.
+    fn duplicate(&self) -> Option<Box<dyn Source>> {
+        None
+    }
+
+    /// The rest of its input will be sorted, so it need not merge its parts.
+    fn stop_merging(&mut self) {}
 
     /// Whether its peer keeps the input while it is not listening. After a restart, its clock then stands still until it has
     /// [caught up](Intake::caught_up). Asked after `open`.
@@ -166,6 +177,11 @@ pub trait Sink: Send + 'static {
     /// The file that it writes, so that no input or other output can be the same.
     fn file(&self) -> Option<PathBuf> {
         None
+    }
+
+    /// Whether a new sink that starts afresh undoes all that this one has written. Asked before `open`.
+    fn can_start_over(&self) -> bool {
+        false
     }
 
     /// Checks that it can write, and destroys nothing. Every source is open by now.

@@ -1,7 +1,7 @@
 //! A stable sort by `ts` of any number of tuples, in bounded memory.
 
-use crate::Result;
-use crate::flow::spill::spill_error;
+use crate::{Error, Result};
+use crate::flow::spill::{spill_error, temporary_file};
 use crate::tuple::{Tuple, Tuples};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -27,13 +27,14 @@ impl Sorter {
 
     pub fn push(&mut self, tuple: Tuple<'_>) -> Result<()> {
         self.memory.extend_from_slice(tuple.bytes());
-        if self.memory.len() >= self.limit { self.spill().map_err(spill_error) } else { Ok(()) }
+        if self.memory.len() >= self.limit { self.spill().map_err(sort_error) } else { Ok(()) }
     }
 
     fn write_sorted(&mut self, to: &mut impl Write) -> io::Result<()> {
-        let mut tuples: Vec<Tuple> = Tuples::new(&self.memory).collect();
-        tuples.sort_by_key(|tuple| tuple.ts());
-        tuples.iter().try_for_each(|tuple| to.write_all(tuple.bytes()))?;
+        // With the stamps beside them, comparing two tuples reads neither.
+        let mut tuples: Vec<(i64, Tuple)> = Tuples::new(&self.memory).map(|tuple| (tuple.ts(), tuple)).collect();
+        tuples.sort_by_key(|(ts, _)| *ts);
+        tuples.iter().try_for_each(|(_, tuple)| to.write_all(tuple.bytes()))?;
         self.memory.clear();
         Ok(())
     }
@@ -61,18 +62,22 @@ impl Sorter {
     pub fn next(&mut self) -> Result<Option<Tuple<'_>>> {
         if self.output.is_none() {
             let mut last = Vec::with_capacity(self.memory.len());
-            self.write_sorted(&mut last).map_err(spill_error)?;
+            self.write_sorted(&mut last).map_err(sort_error)?;
             self.memory = Vec::new();
             let mut runs: Vec<_> = self.runs.drain(..).map(|(file, _)| reader(file)).collect();
             runs.push(Box::new(io::Cursor::new(last)));
-            self.output = Some(RunMerge::new(runs).map_err(spill_error)?);
+            self.output = Some(RunMerge::new(runs).map_err(sort_error)?);
         }
-        self.output.as_mut().map_or(Ok(None), |output| output.next().map_err(spill_error))
+        self.output.as_mut().map_or(Ok(None), |output| output.next().map_err(sort_error))
     }
 }
 
+fn sort_error(error: io::Error) -> Error {
+    spill_error(error).context("while sorting by `ts`")
+}
+
 fn write_run(write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>) -> io::Result<File> {
-    let mut writer = BufWriter::with_capacity(64 << 10, tempfile::tempfile()?);
+    let mut writer = BufWriter::with_capacity(64 << 10, temporary_file()?);
     write(&mut writer)?;
     let mut file = writer.into_inner()?;
     file.rewind()?;

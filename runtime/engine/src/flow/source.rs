@@ -4,6 +4,7 @@ use crate::Intake;
 use crate::Position;
 use crate::clock::intake::Order;
 use crate::clock::live::LiveState;
+use crate::clock::order_check::{Lookahead, OrderCheck};
 use crate::durability::journal::{Entry, Journal, JournalSlot, PollLog, source_key};
 use crate::flow::node::NodeInfo;
 use crate::flow::outlet::{Downstream, Outlets};
@@ -27,6 +28,16 @@ enum Phase {
     Draining,
     /// Stopped, with its stream left open and what the intake holds left for a checkpoint.
     Suspended,
+}
+
+/// How far a source is in finding out whether it must sort.
+enum OrderState {
+    Unchecked,
+    ToLookAhead,
+    LookingAhead(Box<Lookahead>),
+    ToSort,
+    /// The rest of its input is in order, or is being sorted.
+    Settled,
 }
 
 /// A source in a checkpoint.
@@ -69,6 +80,9 @@ pub(crate) struct SourceDriver {
     gap: Gap,
     /// Where it started, for a sort, which can only be done again from there.
     start: Vec<u8>,
+    order_state: OrderState,
+    /// If it sorts, that is because of what it found, and only for the part of its input that it had not yet read.
+    sorts_on_demand: bool,
 }
 
 impl SourceDriver {
@@ -81,6 +95,8 @@ impl SourceDriver {
             phase: Phase::Reading,
             gap: Gap::None,
             start: Vec::new(),
+            order_state: OrderState::Unchecked,
+            sorts_on_demand: false,
         }
     }
 
@@ -92,6 +108,7 @@ impl SourceDriver {
         if self.intake.sorts() {
             self.start = self.source.position()?;
         }
+        self.sorts_on_demand = !self.intake.sorts() && self.source.duplicate().is_some();
         let is_wanted = context.state.is_some()
             && !self.intake.sorts()
             && (self.intake.admission.live || self.source.is_fleeting());
@@ -104,9 +121,47 @@ impl SourceDriver {
         Ok(())
     }
 
+    /// Says what the network now needs of its order. Called after each change.
+    pub fn check_order(&mut self, check: OrderCheck) {
+        self.intake.expects_order = false;
+        match (check, &self.order_state) {
+            (_, OrderState::Settled) | (OrderCheck::Ahead, OrderState::LookingAhead(_)) => {}
+            (OrderCheck::None, _) => self.order_state = OrderState::Unchecked,
+            (OrderCheck::WhileReading, _) => self.intake.expects_order = true,
+            (OrderCheck::Ahead, _) => self.order_state = OrderState::ToLookAhead,
+            (OrderCheck::Sort, _) => self.order_state = OrderState::ToSort,
+        }
+    }
+
+    /// Takes one step towards knowing whether to sort. Gives false if there was none to take.
+    fn settle_order(&mut self, context: &Context) -> Result<bool> {
+        self.order_state = match &mut self.order_state {
+            OrderState::Unchecked | OrderState::Settled => return Ok(false),
+            OrderState::ToLookAhead => match Lookahead::of(&mut *self.source, self.intake.admission, context)? {
+                Some(lookahead) => OrderState::LookingAhead(lookahead.into()),
+                None => OrderState::Settled,
+            },
+            OrderState::LookingAhead(lookahead) => match lookahead.poll(context.clock.now()) {
+                None => return Ok(true),
+                Some(true) => OrderState::Settled,
+                Some(false) => OrderState::ToSort,
+            },
+            OrderState::ToSort => {
+                self.start = self.source.position()?;
+                self.source.stop_merging();
+                self.intake.sort();
+                OrderState::Settled
+            }
+        };
+        Ok(true)
+    }
+
     /// Polls once and sends on what came. Gives whether there may be more at once.
     pub fn turn(&mut self, context: &Context, outlets: &mut Outlets, down: &mut Downstream<'_>) -> Result<bool> {
         let shared = &down.stage.shared;
+        if self.intake.is_unordered {
+            return Ok(false);
+        }
         if shared.stopping.load(SeqCst) && (shared.suspends.load(SeqCst) || !self.source.ends_with_network()) {
             self.stop();
             if shared.suspends.load(SeqCst) && self.phase != Phase::Stopping {
@@ -114,8 +169,18 @@ impl SourceDriver {
                 return Ok(false);
             }
         }
+        if self.phase == Phase::Reading && self.settle_order(context)? {
+            return Ok(true);
+        }
         let poll = self.poll(context, outlets, down)?;
+        if self.intake.is_unordered {
+            down.stage.shared.request_start_over(context.reporter.name());
+            return Ok(false);
+        }
         if poll == Poll::Done {
+            if self.sorts_on_demand {
+                self.intake.end_sort();
+            }
             let Intake { admission, order, lookup_table, .. } = &self.intake;
             let arrived = (admission.live).then(|| self.intake.now());
             let last = [arrived, down.stage.shared.options.until].into_iter().flatten().fold(order.clock, i64::max);
@@ -137,7 +202,7 @@ impl SourceDriver {
     }
 
     pub fn is_suspended(&self) -> bool {
-        self.phase == Phase::Suspended
+        self.phase == Phase::Suspended || self.intake.is_unordered
     }
 
     fn stop(&mut self) {
@@ -279,7 +344,9 @@ impl SourceDriver {
         }
         let mut position = if self.intake.sorts() { self.start.clone() } else { self.source.position()? };
         position.extend(self.journalled.iter().flat_map(|journalled| journalled.journal.lock().cut().to_le_bytes()));
-        Ok(SavedSource { position, order: self.intake.order.clone(), sorted_bytes: self.sorted_bytes() })
+        // Until such a sort has delivered something, a restart can as well decide anew.
+        let sorted_bytes = self.sorted_bytes().filter(|_| !self.sorts_on_demand || self.intake.order.sorted > 0);
+        Ok(SavedSource { position, order: self.intake.order.clone(), sorted_bytes })
     }
 
     fn sorted_bytes(&self) -> Option<u64> {
@@ -300,12 +367,20 @@ impl SourceDriver {
             journal.lock().ledger.reach(*from.insert(Position::from_le_bytes(*cut)));
             saved.position = own.into();
         }
+        let resumes_sort = self.sorts_on_demand && saved.sorted_bytes.is_some();
+        if resumes_sort {
+            self.intake.sort();
+            self.order_state = OrderState::Settled;
+        }
         let is_resized = saved.sorted_bytes != self.sorted_bytes();
         if is_resized && !had_ended && saved.order.clock > time::MIN {
             return Err(Error::new("its input was half sorted when the state was saved, and has changed since"));
         }
         self.intake.restore(saved.order, live, &info.outputs[0])?;
         self.source.seek(&saved.position)?;
+        if resumes_sort {
+            self.source.stop_merging();
+        }
         self.start = saved.position;
         let has_more = had_ended && if self.intake.sorts() { is_resized } else { self.source.has_more() };
         if has_more && self.intake.sorts() {

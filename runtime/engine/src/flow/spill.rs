@@ -2,9 +2,11 @@
 
 use crate::tuple::{Batch, Freshness};
 use crate::{Error, Result};
+use rustix::fs::Access;
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 /// A checkpoint copies what has spilled through memory, and so takes no more than this.
@@ -51,9 +53,24 @@ impl Disk {
     }
 }
 
+/// `$TMPDIR` or `/tmp`. Where `/tmp` is kept in memory, a file there would save none, so `/var/tmp` stands in.
+fn temporary_folder() -> PathBuf {
+    const TMPFS_MAGIC: u32 = 0x0102_1994;
+    const ON_DISK: &str = "/var/tmp";
+    let folder = std::env::temp_dir();
+    let is_in_memory = rustix::fs::statfs(&folder).is_ok_and(|found| found.f_type as u32 == TMPFS_MAGIC);
+    let may_move = std::env::var_os("TMPDIR").is_none() && rustix::fs::access(ON_DISK, Access::WRITE_OK).is_ok();
+    if is_in_memory && may_move { ON_DISK.into() } else { folder }
+}
+
+/// A file without a name, which goes with the process.
+pub(crate) fn temporary_file() -> std::io::Result<File> {
+    tempfile::tempfile_in(temporary_folder())
+}
+
 pub(crate) fn spill_error(error: std::io::Error) -> Error {
     Error::io(
-        format_args!("cannot use a temporary file in {} (set TMPDIR to move it)", std::env::temp_dir().display()),
+        format_args!("cannot use a temporary file in {} (set TMPDIR to move it)", temporary_folder().display()),
         &error,
     )
 }
@@ -87,7 +104,7 @@ impl SpillBuffer {
         }
         let disk = match &mut self.disk {
             Some(disk) => disk,
-            none => none.insert(Disk { file: tempfile::tempfile().map_err(spill_error)?, read: 0, written: 0 }),
+            none => none.insert(Disk { file: temporary_file().map_err(spill_error)?, read: 0, written: 0 }),
         };
         let freshness: Vec<Freshness> = batch.freshness().collect();
         disk.push(&postcard::to_stdvec(&(&*batch, freshness))?).map_err(spill_error)?;

@@ -88,6 +88,8 @@ pub struct Manager {
     pub(crate) save_whole: bool,
     /// There is one if it takes checkpoints by itself.
     pub(crate) checkpointer: Option<Checkpointer>,
+    /// The source for which the run has started over.
+    pub(crate) unordered: Option<String>,
     /// Tuples do not flow, even after a change.
     held: bool,
     /// If not, `env()` is null, as when a network is only checked.
@@ -115,6 +117,7 @@ impl Manager {
             rejects_open: false,
             save_whole: true,
             checkpointer: None,
+            unordered: None,
             held: false,
             reads_env: true,
             cores: std::thread::available_parallelism().map_or(1, usize::from),
@@ -165,6 +168,7 @@ impl Manager {
         self.infos.iter().for_each(|info| info.taps.expire());
         self.shared.report.flush();
         if self.status() != Status::Failed {
+            self.start_over_if_asked();
             self.publish_early();
             self.checkpoint_if_due();
         }
@@ -173,7 +177,7 @@ impl Manager {
 
     pub(crate) fn status(&self) -> Status {
         // A stage reports a failure before it stops, so this is the order to look in.
-        let running = self.shared.running.load(SeqCst) > 0;
+        let running = self.shared.running.load(SeqCst) > 0 || self.shared.awaits_manager();
         match () {
             () if self.shared.failure.lock().is_some() => Status::Failed,
             () if running => Status::Running,

@@ -30,6 +30,8 @@ pub(crate) struct Shared {
     pub stages: Mutex<Vec<Waker>>,
     /// The failure that ends the run.
     pub failure: Mutex<Option<Error>>,
+    /// A source that has found its input out of order, and waits for the run to start over.
+    pub unordered: Mutex<Option<String>>,
     news: Mutex<bool>,
     news_came: Condvar,
 }
@@ -49,6 +51,7 @@ impl Shared {
             running: AtomicUsize::new(0),
             stages: Mutex::default(),
             failure: Mutex::default(),
+            unordered: Mutex::default(),
             news: Mutex::new(false),
             news_came: Condvar::new(),
         }
@@ -66,6 +69,17 @@ impl Shared {
     pub fn request_pause(&self) {
         self.pausing.store(true, SeqCst);
         self.wake_stages();
+    }
+
+    pub fn request_start_over(&self, source: &str) {
+        self.unordered.lock().get_or_insert_with(|| source.into());
+        self.request_pause();
+        self.notify();
+    }
+
+    /// Whether the stages have stopped only so that the manager can do something for them.
+    pub fn awaits_manager(&self) -> bool {
+        self.unordered.lock().is_some()
     }
 
     /// An operator has failed. Returns whether the rest of the network goes on.

@@ -308,6 +308,16 @@ impl Source for MergedFiles {
         Ok(Poll::More)
     }
 
+    fn duplicate(&self) -> Option<Box<dyn Source>> {
+        Some(Box::new(Self::new(self.name.clone(), self.files(), self.reading.clone(), self.merges)))
+    }
+
+    /// The files are then read one after the other, which settles the order of tuples with one stamp.
+    fn stop_merging(&mut self) {
+        self.merges = false;
+        self.queue = self.queue.drain().map(|Reverse((_, file))| Reverse((i64::MIN, file))).collect();
+    }
+
     fn position(&mut self) -> Result<Vec<u8>> {
         let started = self.entries.iter().zip(self.name_hashes()).enumerate().filter_map(|(file, (entry, name))| {
             let place = match self.active.get(&file) {

@@ -59,6 +59,16 @@ impl Source for PathSource {
         self.opened.as_ref().is_some_and(|source| source.is_fleeting())
     }
 
+    fn duplicate(&self) -> Option<Box<dyn Source>> {
+        self.opened.as_ref()?.duplicate()
+    }
+
+    fn stop_merging(&mut self) {
+        if let Some(source) = &mut self.opened {
+            source.stop_merging();
+        }
+    }
+
     fn stop(&mut self) -> bool {
         self.source().is_ok_and(|source| source.stop())
     }

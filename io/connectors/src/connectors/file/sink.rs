@@ -430,6 +430,10 @@ impl Sink for FileSink {
         self.path.metadata().map_or(true, |found| found.is_file()).then(|| self.path.clone())
     }
 
+    fn can_start_over(&self) -> bool {
+        !self.appends && (self.file().is_some() || self.path == Path::new("/dev/null"))
+    }
+
     fn open(&mut self, context: &Context) -> Result<()> {
         self.context = Some(context.clone());
         let tried = match self.path.metadata() {
