@@ -6,8 +6,10 @@ pub mod dtree;
 pub mod filter;
 pub mod gateway;
 mod json;
+mod keys;
 mod knowledge;
 mod light;
+mod order;
 mod outputs;
 pub mod patterns;
 mod queries;
@@ -29,6 +31,9 @@ pub const ALL: &[(&str, Workload)] = &[
     ("filter", filter::run),
     ("windows", windows::run),
     ("json", json::run),
+    ("ordered", order::ordered),
+    ("unordered", order::unordered),
+    ("many-keys", keys::run),
     ("archive", archive::run),
     ("gateway", gateway::run),
     ("light", light::run),

@@ -28,6 +28,9 @@ pub struct Arguments {
     /// When the input ends, move the clock on to this time (ISO 8601; in the network's zone if it has no offset)
     #[arg(long, value_name = "TIME")]
     until: Option<String>,
+    /// The most memory to use, such as 500MB or 2GiB [default: half of what the machine or cgroup has]
+    #[arg(long, value_name = "SIZE", value_parser = memory)]
+    memory: Option<u64>,
     /// How operators are laid out on threads; the results are the same
     #[arg(long, value_enum, default_value_t)]
     threads: ThreadPlan,
@@ -114,6 +117,7 @@ fn options(arguments: &Arguments, program: &Program, progress: &Progress) -> Res
             ThreadPlan::One => Threads::One,
         },
         until: arguments.until.as_deref().map(|text| until(text, program.network())).transpose()?,
+        memory: arguments.memory,
         strict: arguments.strict,
         interactive: arguments.is_interactive(),
         rejects: arguments.rejects.clone(),
@@ -122,6 +126,12 @@ fn options(arguments: &Arguments, program: &Program, progress: &Progress) -> Res
         stdout: std::io::stdout().is_terminal().then(|| Arc::new(Mutex::new(progress.clone())) as _),
         ..Options::default()
     })
+}
+
+fn memory(text: &str) -> Result<u64, &'static str> {
+    dsm_runtime::parse_size(text)
+        .filter(|bytes| *bytes >= 1_000_000)
+        .ok_or("expected a size of at least 1MB, such as 500MB or 2GiB")
 }
 
 fn until(text: &str, network: &Network) -> Result<i64, Failure> {

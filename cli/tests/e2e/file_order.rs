@@ -110,7 +110,8 @@ fn the_order_of_the_file_stays_where_time_does_not_matter_or_the_user_has_chosen
 #[test]
 fn a_sort_that_has_no_room_says_so_and_leaves_the_output() {
     let text = r#"stream r { time ts; string n; } r s = in("a.csv"); out("o.jsonl", map(before = prev.n, s));"#;
-    let data = csv(&shuffled(6000)).replace('\n', &format!("{}\n", "0".repeat(1000))).replacen(&"0".repeat(1000), "", 1);
+    let data =
+        csv(&shuffled(6000)).replace('\n', &format!("{}\n", "0".repeat(1000))).replacen(&"0".repeat(1000), "", 1);
     let folder = Folder::with(&[("a.csv", &data), ("n.mdsl", text), ("o.jsonl", "old\n")]);
     let ran = Ran::from(folder.command("run n.mdsl").env("TMPDIR", folder.path("gone")).output().unwrap());
     ran.says(1, &["`s`: while sorting", "gone", "TMPDIR"]);

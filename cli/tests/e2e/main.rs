@@ -27,6 +27,7 @@ mod live_clock;
 #[cfg(feature = "knowledge")]
 mod logic;
 mod lua_operator;
+mod memory;
 mod overdue_timers;
 mod patterns;
 mod plugin_abi;

@@ -50,13 +50,7 @@ fn plan(args: &Args<'_>, disk: &Arc<dyn Disk>) -> Result<Plan, Problem> {
 
 fn size(text: &str) -> Result<u64, Problem> {
     let refuse = |cause: String| Problem::new(cause).hint(r#"such as "500MB" or "2GiB""#).in_parameter("max_size");
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let unit = unit.trim().to_ascii_lowercase();
-    let power = ["b", "kb", "mb", "gb", "tb"].iter().position(|name| *name == unit.replace("ib", "b"));
-    let (Ok(number), Some(power)) = (number.trim().parse::<f64>(), power) else {
-        return Err(refuse(format!("{text:?} is not a size")));
-    };
-    let bytes = (number * if unit.ends_with("ib") { 1024f64 } else { 1000f64 }.powi(power as i32)) as u64;
+    let bytes = dsm_runtime::parse_size(text).ok_or_else(|| refuse(format!("{text:?} is not a size")))?;
     if bytes < LEAST_SIZE { Err(refuse("an archive needs at least 64 kB".into())) } else { Ok(bytes) }
 }
 

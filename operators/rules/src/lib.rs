@@ -19,7 +19,6 @@ mod tests;
 pub use interface::{Interface, interface};
 
 use dsm_runtime::expr::{Compiler, Syntax};
-use dsm_runtime::state::DEFAULT_MAX_KEYS;
 use dsm_runtime::{Args, Declaration, Kind, Parameter, Place, Plan, Problem, Role};
 use logic::Environment;
 
@@ -36,9 +35,10 @@ const MAX_INPUTS: usize = 256;
 pub fn declare() -> Declaration {
     let streams = "What the rules call the inputs, if not by their operators' names. mDSL fills it in.";
     let keys = "The most keys to keep: objects, actions in flight, deadlines, and the values that queries join on. \
-                The last fifth is for the actions in flight; other new keys are then refused, counted and warned about.";
-    let events =
-        "The most events or versions to keep for one key. Past it, the oldest is dropped, counted and warned about.";
+                The last fifth is for the actions in flight; other new keys are then refused, counted and warned about. \
+                By default only `--memory` limits them.";
+    let events = "The most events or versions to keep for one key. Past it, the oldest is dropped, counted and warned about. \
+         By default only `--memory` limits them.";
     Declaration::new(KIND, "Detects complex events, keeps stateful objects, and runs actions until it knows their outcome.", plan)
         .details(
             "In mDSL it is a statement, `rules { … }`, or an imported `.dura` file, and finds its streams by their names. Its \
@@ -49,8 +49,8 @@ pub fn declare() -> Declaration {
         // Version 2 may add the chains of its waiting matches.
         .state_version(2, |_, _, bytes| Ok(bytes.into()))
         .with(Parameter::new(TEXT, Kind::Body, "The rules, in Dura.").positional().required())
-        .with(Parameter::new("max_keys", Kind::Int, keys).default(&DEFAULT_MAX_KEYS.to_string()))
-        .with(Parameter::new("max_events", Kind::Int, events).default("100000"))
+        .with(Parameter::new("max_keys", Kind::Int, keys))
+        .with(Parameter::new("max_events", Kind::Int, events))
         .with(Parameter::new(STREAMS, Kind::Exprs, streams).role(Role::InputNames))
         .example(
             "rules {\n  DETECT aired{ room{var R} }\n  ON and{ event a: air{ room{var R}, co2{var C} }, event d: doors{ room{var R}, \
@@ -73,15 +73,14 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     let inputs: Vec<_> = names.iter().map(String::as_str).zip(args.inputs()).collect();
     let report = |problem| args.report(in_text(problem));
     let program = compile::compile(&plain, &interface, &inputs, &environment, &report).map_err(in_text)?;
-    let limits = engine::Limits {
-        keys: args.count("max_keys", 5..=1 << 30)?.unwrap_or(DEFAULT_MAX_KEYS),
-        events: args.count("max_events", 1..=1 << 24)?.unwrap_or(1),
-    };
+    // The runtime gives this limit to the table.
+    args.count("max_keys", 5..=1 << 30)?;
+    let max_events = args.count("max_events", 1..=1 << 24)?.unwrap_or(usize::MAX);
     let feeds: Vec<usize> = (0..inputs.len()).filter(|&input| !program.inputs[input].feeds.is_empty()).collect();
     let commands: Vec<usize> =
         program.actions.iter().filter_map(|action| program.kinds[action.kinds[0]].output).collect();
     let outputs = program.outputs.clone();
-    Ok(Plan::operator(engine::Engine::new(program, args.name(), limits), outputs)
+    Ok(Plan::operator(engine::Engine::new(program, args.name(), max_events), outputs)
         .sides(feeds)
         .actions(commands)
         .adapts())

@@ -286,9 +286,10 @@ impl Declaration {
 
     /// Adds `by:`, which [`Args::key`] reads, and `max_keys:`, which the runtime enforces.
     pub fn keyed(self) -> Self {
-        let limit = "The most keys to keep. Past it, the key unused for longest is dropped, counted and warned about.";
+        let limit = "The most keys to keep. Past it, the key unused for longest is dropped, counted and warned about. \
+                     By default only `--memory` limits them.";
         self.with(Parameter::new("by", Kind::Names, "Keeps separate state for each value of these fields."))
-            .with(Parameter::new("max_keys", Kind::Int, limit).default(&crate::state::DEFAULT_MAX_KEYS.to_string()))
+            .with(Parameter::new("max_keys", Kind::Int, limit))
     }
 
     /// The parameter of this name, which may be [`PER_PARTITION`].

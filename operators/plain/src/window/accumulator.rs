@@ -346,6 +346,12 @@ impl Accumulators {
         }
     }
 
+    /// The key has lost its state, with tuples up to this pane. Its results are null until those have left the window.
+    #[cold]
+    pub fn miss_up_to(&mut self, functions: &Functions, pane: i64) {
+        self.take_over(functions, &vec![None; functions.calls.len()], Some(pane));
+    }
+
     /// Adds a tuple to a window of the last `size` panes, and puts the value of each call in its place.
     #[inline(always)]
     pub fn slide(

@@ -21,6 +21,9 @@ pub(super) struct Latest {
     pub member: Key,
 }
 
+/// Stands for the members of a group that has lost its state. Nothing tells when all of them have come again.
+const LOST_PLACE: usize = u32::MAX as usize;
+
 /// What one call keeps for each place.
 #[derive(Serialize, Deserialize)]
 enum Column {
@@ -84,7 +87,11 @@ impl Column {
             Self::Bag(_, values) => *values = packed(values, places, size),
             Self::Partial(column, missed) => {
                 column.pack(places, size);
-                *missed = missed.iter().map(|place| places.partition_point(|other| other < place)).collect();
+                let moved = |&place: &usize| match place {
+                    LOST_PLACE => LOST_PLACE,
+                    _ => places.partition_point(|other| *other < place),
+                };
+                *missed = missed.iter().map(moved).collect();
             }
         }
     }
@@ -183,6 +190,12 @@ impl Group {
         }
     }
 
+    #[cold]
+    fn miss_members(&mut self) {
+        self.columns =
+            self.columns.drain(..).map(|column| Column::Partial(column.into(), [LOST_PLACE].into())).collect();
+    }
+
     fn results(&self, calls: &[Call]) -> impl Iterator<Item = Value<'static>> {
         self.columns.iter().zip(calls).map(|(column, call)| column.result(call))
     }
@@ -190,6 +203,7 @@ impl Group {
 
 impl Operator for Latest {
     type State = Group;
+    const ASKS_FOR_LOSSES: bool = true;
 
     fn timing(&self) -> Timing {
         Timing::Windows
@@ -199,8 +213,12 @@ impl Operator for Latest {
         let Parts { reader, key, functions, layout } = &mut self.parts;
         let row = reader.read(tuple);
         let id = table.entry(key.of(&row));
+        let has_lost = table.may_have_lost(id) && table.last_loss(id, out.clock().ms(), i64::MIN).is_some();
         let group = table.get_mut(id);
         group.put(&functions.calls, self.member.of(&row), &row);
+        if has_lost {
+            group.miss_members();
+        }
         if group.places.len() > functions.limit {
             group.drop_oldest(&functions.calls);
             functions.warn_of_limit(out, "the oldest leave it early");

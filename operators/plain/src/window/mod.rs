@@ -49,7 +49,8 @@ They skip nulls.";
 inventory::submit!(crate::Registration(declare));
 
 fn declare() -> Declaration {
-    let max_values = "The most values that a function keeps for one key's window. Past it, a warning is given.";
+    let max_values = "The most values that a function keeps for one key's window. Past it, a warning is given. \
+                      By default only `--memory` limits them.";
     let max_fill = "The most empty windows in a row that are emitted for a key. Past it, a warning is given.";
     Declaration::new("aggregate", "Sums up the tuples in windows of time or of a count.", plan)
         .details(DETAILS)
@@ -63,7 +64,7 @@ fn declare() -> Declaration {
         .keyed()
         .with(Parameter::new("fill", Kind::Bool, "Also emits the windows that have no tuples."))
         .with(Parameter::new("stale", Kind::Duration, "How long a value holds at most, for `twavg` and `integral`."))
-        .with(Parameter::new("max_values", Kind::Int, max_values).default("1000000"))
+        .with(Parameter::new("max_values", Kind::Int, max_values))
         .with(Parameter::new("max_fill", Kind::Int, max_fill).default("100000"))
 }
 

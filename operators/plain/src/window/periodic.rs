@@ -1,6 +1,6 @@
 //! `batch` and `hopping` by time.
 
-use super::accumulator::{Accumulators, Moment, Shift};
+use super::accumulator::{Accumulators, Functions, Moment, Shift};
 use super::grid::Grid;
 use super::{Parts, closing, horizon};
 use dsm_runtime::state::{Id, Table};
@@ -59,6 +59,9 @@ impl Periodic {
         let first_open = self.grid.around(out.clock().next_stamp()).first;
         let at = Moment { ts, pane: self.grid.around(ts).pane, horizon: horizon(out) };
         let id = table.entry(self.parts.key.of(&row));
+        if table.may_have_lost(id) {
+            note_loss(&mut self.grid, &self.parts.functions, id, table, out);
+        }
         let open = table.get_mut(id);
         open.filled = 0;
         if open.newest.is_some_and(|(_, newest)| ts < newest) {
@@ -119,6 +122,17 @@ impl Periodic {
     }
 }
 
+/// Makes the results of a new row null in the windows for which its key has lost state.
+#[cold]
+fn note_loss(grid: &mut Grid, functions: &Functions, id: Id, table: &mut Table<OpenWindows>, out: &Output) {
+    let now = out.clock().ms();
+    let first_open = grid.around(now).first;
+    let since = if functions.carries() { time::MIN } else { grid.edges(first_open).start };
+    if let Some(lost) = table.last_loss(id, now, since) {
+        table.get_mut(id).accumulators.miss_up_to(functions, grid.around(lost).pane);
+    }
+}
+
 #[cold]
 fn warn_of_gap(limit: usize, start: i64, out: &Output) {
     out.reporter().warn("unfilled", || {
@@ -129,6 +143,7 @@ fn warn_of_gap(limit: usize, start: i64, out: &Output) {
 
 impl Operator for Periodic {
     type State = OpenWindows;
+    const ASKS_FOR_LOSSES: bool = true;
 
     fn timing(&self) -> Timing {
         Timing::Windows
@@ -175,6 +190,9 @@ impl Operator for Periodic {
         let (ts, row) = (tuple.ts(), self.parts.reader.read(tuple));
         let around = self.grid.around(ts);
         let id = table.entry(self.parts.key.of(&row));
+        if table.may_have_lost(id) {
+            note_loss(&mut self.grid, &self.parts.functions, id, table, out);
+        }
         let open = table.get_mut(id);
         (open.newest, open.filled) = (Some((around.pane, ts)), 0);
         open.accumulators.add(

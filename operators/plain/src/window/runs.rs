@@ -63,6 +63,7 @@ fn open_runs(table: &Table<Run>) -> Vec<Id> {
 
 impl Operator for Runs {
     type State = Run;
+    const ASKS_FOR_LOSSES: bool = true;
 
     fn timing(&self) -> Timing {
         Timing::Windows
@@ -71,6 +72,17 @@ impl Operator for Runs {
     fn tuple(&mut self, _: usize, tuple: Tuple<'_>, table: &mut Table<Run>, out: &mut Output) -> Result<()> {
         let (ts, row) = (tuple.ts(), self.parts.reader.read(tuple));
         let id = table.entry(self.parts.key.of(&row));
+        if table.may_have_lost(id) {
+            let since = match self.until {
+                _ if self.parts.functions.carries() => i64::MIN,
+                Until::Gap(gap) => ts - gap,
+                // A batch that starts afresh still has its full count, so its result is right.
+                Until::Count(_) => i64::MAX,
+            };
+            if table.last_loss(id, out.clock().ms(), since).is_some() {
+                table.get_mut(id).accumulators.miss_up_to(&self.parts.functions, PANE);
+            }
+        }
         let run = table.get_mut(id);
         if run.count == 0 {
             run.first = ts;

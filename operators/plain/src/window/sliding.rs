@@ -25,6 +25,7 @@ pub(super) struct Recent {
 
 impl Operator for Sliding {
     type State = Recent;
+    const ASKS_FOR_LOSSES: bool = true;
     /// A key holds an entry for each of its tuples.
     const CACHED_KEYS: usize = 400;
 
@@ -37,6 +38,12 @@ impl Operator for Sliding {
         let Parts { reader, key, functions, layout } = &mut self.parts;
         let (ts, row) = (tuple.ts(), reader.read(tuple));
         let id = table.entry(key.of(&row));
+        if table.may_have_lost(id) {
+            let since = if self.by_time && !functions.carries() { ts - self.size } else { i64::MIN };
+            if let Some(lost) = table.last_loss(id, out.clock().ms(), since) {
+                table.get_mut(id).accumulators.miss_up_to(functions, if self.by_time { lost } else { 0 });
+            }
+        }
         let recent = table.get_mut(id);
         recent.newest = if self.by_time { ts } else { recent.newest + 1 };
         let at = Moment { ts, pane: recent.newest, horizon: horizon(out) };

@@ -4,11 +4,12 @@ use super::Evaluation;
 use super::rows::{DUE, INSTANCE, Row, Times, Waiting, split_key, write_key};
 use super::search::Search;
 use crate::program::{Branch, CompiledHead, Hold, JoinStep, Trigger};
+use dsm_runtime::Error;
 use dsm_runtime::state::Id;
 use dsm_runtime::tuple::{Cell, Freshness};
 use std::ops::Range;
 
-/// The most candidates that one join can try, and the most matches that it can find.
+/// The most candidates that one join can try, and the most matches that it can find, besides one of each for every row.
 const MAX_TRIES: usize = 20_000_000;
 const MAX_MATCHES: usize = 250_000;
 
@@ -53,11 +54,12 @@ impl Evaluation<'_> {
     fn search(&mut self, index: usize, join: Option<&[JoinStep]>, turn: u64, stored: Option<(u64, Id)>) {
         let program = self.program;
         let now = self.now;
+        let rows = self.table.len();
         let out = &mut *self.out;
         let memory = &mut *self.memory;
         let branch = &program.branches[index];
-        let mut fuel = MAX_TRIES;
-        let mut room = MAX_MATCHES;
+        let mut fuel = MAX_TRIES + rows;
+        let mut room = MAX_MATCHES + rows;
         let mut collect = |search: &mut Search<'_>, due: Option<i64>| {
             match (&branch.head, due, branch.overlap) {
                 (CompiledHead::Derive(kind, values), None, None) => {
@@ -100,15 +102,22 @@ impl Evaluation<'_> {
     }
 
     #[cold]
-    fn cut_short(&self) {
-        self.out.reporter().warn("cut short", || {
-            format!("a join was cut short at {MAX_MATCHES} matches or {MAX_TRIES} candidates for one event; join on a variable, or tighten its time bound")
-        });
+    fn cut_short(&mut self) {
+        let message = format!(
+            "a join was cut short at {MAX_MATCHES} matches or {MAX_TRIES} candidates for one event; join on a variable, or tighten its time bound"
+        );
+        // A run over files can be made again, so it must not end well with a part of its results.
+        if self.out.timeline().is_fleeting {
+            self.out.reporter().warn("cut short", || message);
+        } else {
+            self.memory.failure = Some(Error::new(message));
+        }
     }
 
     fn hold(&mut self, branch: &Branch, steps: &[JoinStep], hold: &Hold, turn: u64) {
         let memory = &mut *self.memory;
-        let mut fuel = MAX_TRIES;
+        let rows = self.table.len();
+        let mut fuel = MAX_TRIES + rows;
         let mut found = Vec::new();
         let mut search = Search {
             table: self.table,
@@ -123,7 +132,7 @@ impl Evaluation<'_> {
             let mut cells = Vec::new();
             frame.append_slots(&hold.slots, &mut cells);
             found.extend(branch.anchor.map(|anchor| (frame.slots[anchor.slot].clone(), frame.times[hold.atom], cells)));
-            found.len() < MAX_MATCHES
+            found.len() < MAX_MATCHES + rows
         });
         if !is_whole {
             self.cut_short();
@@ -131,7 +140,7 @@ impl Evaluation<'_> {
         // Only partners that are alike find the same event for the same action, and they follow each other.
         found.dedup_by(|a, b| a.0 == b.0 && a.1.turn() == b.1.turn());
         for (id, times, cells) in found {
-            let limit = self.memory.limits.events;
+            let limit = self.memory.max_events;
             let Some(queue) = self.instance_mut(&id).map(|instance| instance.facts_mut(hold.digest)) else { continue };
             if times.turn() == turn || queue.iter().all(|(held, _)| held.turn() != times.turn()) {
                 queue.push(times, &cells);

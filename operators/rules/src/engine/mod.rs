@@ -31,12 +31,6 @@ const MAX_DEPTH: u32 = 1000;
 /// The most events that one tuple or deadline can cause.
 const MAX_CAUSED: usize = 10_000_000;
 
-pub struct Limits {
-    pub keys: usize,
-    /// For one key.
-    pub events: usize,
-}
-
 /// What is saved besides the table.
 #[derive(Default, Serialize, Deserialize)]
 struct Counters {
@@ -54,7 +48,10 @@ struct WorkingMemory {
     counters: Counters,
     /// The rules that the table was filled under, until it has been fitted to today's.
     earlier: Option<edit::ProgramSummary>,
-    limits: Limits,
+    /// For one key.
+    max_events: usize,
+    /// Why the run must end, once the tuple or timer in hand has been handled.
+    failure: Option<Error>,
     /// Starts the ids of this operator's actions.
     tag: u16,
     frame: Frame,
@@ -77,11 +74,12 @@ struct Evaluation<'a> {
 }
 
 impl Engine {
-    pub fn new(program: Program, name: &str, limits: Limits) -> Self {
+    pub fn new(program: Program, name: &str, max_events: usize) -> Self {
         let memory = WorkingMemory {
             counters: Counters::default(),
             earlier: None,
-            limits,
+            max_events,
+            failure: None,
             tag: (crate::digest(name) >> 24) as u16,
             frame: Frame::new(&program.branches),
             outbox: Outbox::default(),
@@ -128,7 +126,7 @@ impl Evaluation<'_> {
     /// Whether the table is less than so many tenths full. If not, the caller refuses something.
     #[inline]
     fn is_below(&self, tenths: u64) -> bool {
-        let limit = self.memory.limits.keys;
+        let limit = self.table.limit();
         let has_room = 10 * (self.table.len() as u64) < tenths * limit as u64;
         if !has_room {
             let message = || {
@@ -220,7 +218,8 @@ impl Operator for Engine {
     #[inline]
     fn tuple(&mut self, input: usize, tuple: Tuple<'_>, table: &mut Table<Row>, out: &mut Output) -> Result<()> {
         let mut run = self.run(table, out);
-        run.input(&run.program.inputs[input], tuple)
+        run.input(&run.program.inputs[input], tuple)?;
+        self.memory.failure.take().map_or(Ok(()), Err)
     }
 
     fn timer(&mut self, id: Id, table: &mut Table<Row>, out: &mut Output) -> Result<()> {
@@ -236,7 +235,12 @@ impl Operator for Engine {
         let result = run.settle();
         run.memory.outbox.chains.end();
         run.out.set_freshness(Freshness::NEW);
-        result
+        result.and(self.memory.failure.take().map_or(Ok(()), Err))
+    }
+
+    /// An action in flight must reach its outcome, so it keeps its row and its deadlines.
+    fn can_lose(row: &Row) -> bool {
+        matches!(row, Row::Events(_) | Row::Object(_))
     }
 
     fn step(&mut self, delta: i64, table: &mut Table<Row>, _: &mut Output) -> Result<()> {

@@ -62,7 +62,7 @@ impl Evaluation<'_> {
             );
         }
         let id = match self.table.find(key) {
-            Some(id) => id,
+            Some(id) => self.table.mark_used(id),
             None if change == Change::Terminate => return Ok(()),
             None if self.has_room() => self.table.entry(&self.memory.key),
             None => return Err(ChangeError::NoRoom),
@@ -148,7 +148,7 @@ impl Evaluation<'_> {
     pub(super) fn forget_versions(&mut self, id: Id) {
         let Some(state) = self.program.state(split_key(self.table.key(id)).0) else { return };
         let (horizon, wait) = self.horizon(state);
-        let limit = self.memory.limits.events;
+        let limit = self.memory.max_events;
         let Row::Object(Object { serial, past, current }) = self.table.get_mut(id) else { return };
         let serial = *serial;
         let mut unlisted = Vec::new();

@@ -78,10 +78,13 @@ impl<'a> Search<'a> {
                 self.branch.anchor.iter().for_each(|anchor| self.frame.slots[anchor.slot].clone_from(id));
                 self.join(rest, found)
             }),
-            (_, Some(Row::Members(keys))) => keys.values().all(|key| match table.find(key).map(|id| table.get(id)) {
-                Some(Row::Object(object)) => self.versions(object, step, rest, found),
-                _ => true,
-            }),
+            (_, Some(Row::Members(keys))) => {
+                keys.iter().all(|(serial, key)| match table.find(key).map(|id| table.get(id)) {
+                    // An object that was dropped for want of memory is still listed, and its key may have a new one.
+                    Some(Row::Object(object)) if object.serial == *serial => self.versions(object, step, rest, found),
+                    _ => true,
+                })
+            }
             _ => true,
         }
     }

@@ -29,7 +29,7 @@ impl Evaluation<'_> {
         };
         let memory = &mut *self.memory;
         let id = match self.table.find(memory.frame.key(branch, index, &mut memory.key)) {
-            Some(id) => id,
+            Some(id) => self.table.mark_used(id),
             None => self.new_events(keep)?,
         };
         let memory = &mut *self.memory;
@@ -44,9 +44,9 @@ impl Evaluation<'_> {
         {
             queue.push(times, &memory.cells);
         }
-        if queue.len() > memory.limits.events {
+        if queue.len() > memory.max_events {
             queue.pop();
-            overflow(self.out, memory.limits.events);
+            overflow(self.out, memory.max_events);
         }
         Some((index.digest, id))
     }

@@ -15,6 +15,9 @@ use serde::{Deserialize, Serialize};
 /// In a checkpoint, this byte sets these rows apart from the operator's. No key of `by:` starts with it.
 const ROW_PREFIX: u8 = 0xFF;
 
+/// How many keys have a time besides those for which the operator holds state, unless it has `max_keys:`.
+const IDLE_KEYS: usize = 250_000;
+
 /// A row's timer is when its `overdue` deadline stops waiting.
 #[derive(Default, Serialize, Deserialize)]
 struct KeyTime {
@@ -36,6 +39,8 @@ pub(crate) struct KeyTimes {
     #[serde(skip)]
     times: Table<KeyTime>,
     #[serde(skip)]
+    max_keys: Option<usize>,
+    #[serde(skip)]
     inputs: Vec<(Reader, Key)>,
     /// The key in hand.
     #[serde(skip)]
@@ -45,12 +50,12 @@ pub(crate) struct KeyTimes {
 impl KeyTimes {
     /// For an operator whose clock is at `now`.
     pub fn new(now: i64) -> Self {
-        Self { forgotten: now, times: Table::default(), inputs: Vec::new(), key: Vec::new() }
+        Self { forgotten: now, times: Table::default(), max_keys: None, inputs: Vec::new(), key: Vec::new() }
     }
 
-    pub fn prepare(&mut self, keys: &[(Schema, Key)], limit: usize) {
+    pub fn prepare(&mut self, keys: &[(Schema, Key)], max_keys: Option<usize>) {
         self.inputs = keys.iter().map(|(schema, key)| (Reader::first(schema, key.reach()), key.clone())).collect();
-        self.times.set_limit(limit);
+        self.max_keys = max_keys;
     }
 
     /// Hands over a tuple whose time is `ts`, unless its key has had a newer one. Gives whether it did.
@@ -63,7 +68,7 @@ impl KeyTimes {
             // A row of a lookup table is outside time.
             return arrival.handle_at(ts, task, out).map(|()| true);
         }
-        let id = self.row(out);
+        let id = self.row(task, out);
         let known = self.times.get(id).newest.or_else(|| task.timer_of(&self.key).map(|_| self.forgotten));
         let newest = known.unwrap_or(ts);
         let is_buffered = arrival.lag() > RECENT;
@@ -87,7 +92,8 @@ impl KeyTimes {
         Ok(true)
     }
 
-    fn row(&mut self, out: &Output) -> Id {
+    fn row(&mut self, task: &dyn Task, out: &Output) -> Id {
+        self.times.set_limit(self.max_keys.unwrap_or(task.keys() + IDLE_KEYS));
         let id = self.times.entry(&self.key);
         if self.times.take_evicted() > 0 {
             self.forgotten = out.clock.ms();
@@ -175,7 +181,7 @@ impl KeyTimes {
                     out.clock = out.clock.max(due.min(Clock::after(time::MAX)));
                     let is_put_off = self.times.find(&self.key).is_some_and(|id| self.wait_for_lag(due, id, task, out));
                     if !is_put_off && self.fire(due, task, out)? {
-                        let id = self.row(out);
+                        let id = self.row(task, out);
                         self.times.get_mut(id).fired = Some(due.ms());
                     }
                 }

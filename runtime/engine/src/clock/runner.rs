@@ -6,7 +6,7 @@ use crate::clock::key_times::{self, KeyTimes};
 use crate::clock::reorder::Reorder;
 use crate::clock::timeline::{CLOCK_SKEW, COMMAND_AGE};
 use crate::flow::driver::{Task, reject_late};
-use crate::state::Saved;
+use crate::state::{NO_LIMIT, Saved};
 use crate::tuple::{Freshness, Key, Late, Tuple, Tuples, restamp};
 use crate::{Clock, Edit, LatePolicy, Output, Result, Schema, Timing, time};
 use serde::{Deserialize, Serialize};
@@ -62,7 +62,6 @@ pub(crate) struct Runner {
     pub task: Box<dyn Task>,
     policy: LatePolicy,
     keys: Vec<(Schema, Key)>,
-    max_keys: usize,
     /// There is one from the moment that late tuples are expected.
     late: Option<LateHandling>,
     /// The times in which the network was down, and that the clock has yet to reach.
@@ -72,16 +71,12 @@ pub(crate) struct Runner {
 impl Runner {
     /// `keys` has the schema and the key of each input, under [`LatePolicy::NewestOfKey`].
     pub fn new(task: Box<dyn Task>, policy: LatePolicy, keys: Vec<(Schema, Key)>) -> Self {
-        let max_keys = crate::state::DEFAULT_MAX_KEYS;
-        Self { task, policy, keys, max_keys, late: None, downtimes: VecDeque::new() }
+        Self { task, policy, keys, late: None, downtimes: VecDeque::new() }
     }
 
     /// Gets ready for late tuples, if its timeline has them. Called after each change.
     pub fn prepare(&mut self, max_keys: Option<usize>, out: &Output) {
-        if let Some(limit) = max_keys {
-            self.task.set_limit(limit);
-            self.max_keys = limit;
-        }
+        self.task.set_limit(max_keys.unwrap_or(NO_LIMIT));
         if self.late.is_none() && out.timeline.expects_late_tuples() && self.task.timing() != Timing::Ignores {
             self.late = Some(match self.policy {
                 LatePolicy::AsIfRecent => LateHandling::AsIfRecent(out.clock.ms()),
@@ -91,7 +86,7 @@ impl Runner {
             });
         }
         if let Some(LateHandling::NewestOfKey(times)) = &mut self.late {
-            times.prepare(&self.keys, self.max_keys);
+            times.prepare(&self.keys, max_keys);
         }
     }
 

@@ -55,6 +55,9 @@ pub trait Operator: Send + 'static {
     /// It can take a lookup table while it runs; see [`forget_table`](Self::forget_table).
     const TAKES_TABLES_AGAIN: bool = false;
 
+    /// It asks [`Table::may_have_lost`] after each [`Table::entry`], so that no result is wrong for state that was dropped.
+    const ASKS_FOR_LOSSES: bool = false;
+
     /// How it depends on time. Asked once.
     fn timing(&self) -> Timing;
 
@@ -81,6 +84,11 @@ pub trait Operator: Send + 'static {
     /// Reads something of each allocation of a foreseen key's state that the next tuple is likely to need.
     fn touch(state: &Self::State) -> u64 {
         0
+    }
+
+    /// Whether it can go on without this row, when memory is short.
+    fn can_lose(state: &Self::State) -> bool {
+        true
     }
 
     /// Gets what it needs from outside, once the network has been checked. A failure leaves a running network untouched.

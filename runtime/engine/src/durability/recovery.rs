@@ -61,6 +61,7 @@ impl Manager {
                 let was_held = self.is_held();
                 self.hold();
                 let change = self.go_on(saved, network);
+                self.shared.memory.accept_present_use();
                 if !was_held {
                     self.release();
                 }

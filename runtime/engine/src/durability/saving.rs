@@ -7,7 +7,7 @@ use crate::flow::node::{Node, Work};
 use crate::flow::outlet::Progress;
 use crate::flow::source::SavedSource;
 use crate::manager::shared::guarded;
-use crate::state::{Part, Saved, Version};
+use crate::state::{Losses, Part, Saved, Version};
 use crate::tuple::Freshness;
 use crate::{Clock, Error, Result};
 use serde::{Deserialize, Serialize};
@@ -25,6 +25,9 @@ pub(crate) struct Head {
     pub work: SavedWork,
     #[serde(skip)]
     live: LivePart,
+    /// They follow the live part, and are left out if there are none.
+    #[serde(skip)]
+    losses: Losses,
 }
 
 /// What a node on the arrival clock adds. It follows the head's other bytes, and is left out if it is empty, as it always is in
@@ -58,13 +61,19 @@ impl Head {
         let bytes = postcard::to_stdvec(self)?;
         let LivePart { freshness, runner, source } = &self.live;
         let is_empty = freshness.iter().all(|it| *it == Freshness::NEW) && runner.is_none() && source.is_none();
+        if !self.losses.is_empty() {
+            return Ok(postcard::to_extend(&(&self.live, &self.losses), bytes)?);
+        }
         Ok(if is_empty { bytes } else { postcard::to_extend(&self.live, bytes)? })
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self> {
-        let (mut head, rest): (Self, _) = postcard::take_from_bytes(bytes)?;
+        let (mut head, mut rest): (Self, _) = postcard::take_from_bytes(bytes)?;
         if !rest.is_empty() {
-            head.live = postcard::from_bytes(rest)?;
+            (head.live, rest) = postcard::take_from_bytes(rest)?;
+        }
+        if !rest.is_empty() {
+            head.losses = postcard::from_bytes(rest)?;
         }
         Ok(head)
     }
@@ -94,10 +103,12 @@ impl Node {
     pub fn save(&mut self, whole: bool) -> Result<(Head, Saved)> {
         let no_table = Saved { whole, ..Saved::default() };
         let mut live = LivePart::default();
+        let mut losses = Losses::default();
         let (work, saved) = guarded(|| match &mut self.core.work {
             Work::Operator(runner, out) => {
                 let (mut saved, part) = runner.save(whole, out)?;
                 live.runner = part;
+                losses = runner.task.losses().cloned().unwrap_or_default();
                 Ok((SavedWork::Operator(out.clock, std::mem::take(&mut saved.head)), saved))
             }
             Work::Source(driver) => {
@@ -109,7 +120,7 @@ impl Node {
         let (merge, info) = (self.merge.as_mut().map(Merge::save).transpose()?, &self.core.info);
         live.freshness = merge.iter().flat_map(SavedMerge::freshness).collect();
         let progress = self.core.outlets.progress;
-        Ok((Head { version: info.version.number, outside: info.outside, progress, merge, work, live }, saved))
+        Ok((Head { version: info.version.number, outside: info.outside, progress, merge, work, live, losses }, saved))
     }
 
     /// Takes a saved state back.
@@ -132,6 +143,9 @@ impl Node {
                 (Work::Operator(runner, out), SavedWork::Operator(clock, own)) => {
                     (out.clock, out.final_clock) = (clock, head.progress.end);
                     runner.task.restore(&own, &saved)?;
+                    if let Some(losses) = runner.task.losses() {
+                        *losses = head.losses;
+                    }
                     runner.task.report(out);
                 }
                 (Work::Source(driver), SavedWork::Source(source)) => {

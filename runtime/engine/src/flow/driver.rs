@@ -2,8 +2,8 @@
 //!
 //! This is the only code that is compiled once for each operator, which lets the operator be inlined into the loop.
 
-use crate::state::{NO_ROW, Saved, Table};
-use crate::tuple::{Late, Tuple, Tuples};
+use crate::state::{Losses, NO_ROW, Saved, Table};
+use crate::tuple::{Late, Origin, Tuple, Tuples};
 use crate::{Clock, Context, Edit, Operator, Output, Result, Schema, Timing, time};
 use serde_json::json;
 use std::any::Any;
@@ -20,6 +20,14 @@ pub(crate) trait Task: Any + Send {
     fn open(&mut self, context: &Context) -> Result<()>;
     fn timing(&self) -> Timing;
     fn set_limit(&mut self, keys: usize);
+    fn keys(&self) -> usize;
+    /// About how many bytes of memory its table takes. It walks through all of it.
+    fn weight(&self) -> usize;
+    /// Drops the rows unused for longest, each as a reject, until they weigh this much. Gives what they weighed.
+    fn drop_unused(&mut self, wanted: usize, out: &Output) -> Result<usize>;
+    /// Frees the table of an operator that has failed.
+    fn clear(&mut self);
+    fn losses(&mut self) -> Option<&mut Losses>;
     fn set_sides(&mut self, inputs: &[usize]);
     /// Whether this is a row of a lookup table that is being read again.
     fn is_reread(&self, input: usize, tuple: Tuple<'_>, out: &Output) -> bool;
@@ -87,7 +95,9 @@ pub(crate) struct Driver<O: Operator> {
 
 impl<O: Operator> Driver<O> {
     pub fn new(operator: O) -> Self {
-        Self { timing: operator.timing(), operator, table: Table::default(), sides: Vec::new() }
+        let mut table = Table::default();
+        table.losses = O::ASKS_FOR_LOSSES.then(Losses::default);
+        Self { timing: operator.timing(), operator, table, sides: Vec::new() }
     }
 
     #[inline(never)]
@@ -114,6 +124,44 @@ impl<O: Operator> Task for Driver<O> {
 
     fn set_limit(&mut self, keys: usize) {
         self.table.set_limit(keys);
+    }
+
+    fn keys(&self) -> usize {
+        self.table.len()
+    }
+
+    fn weight(&self) -> usize {
+        self.table.weight()
+    }
+
+    fn drop_unused(&mut self, wanted: usize, out: &Output) -> Result<usize> {
+        const REASON: &str =
+            "memory is short, so the state of a key that was unused for long is dropped; see `--memory`";
+        let source: std::sync::Arc<str> = out.reporter.name().into();
+        let mut dropped = 0;
+        for id in self.table.ids_by_use() {
+            if dropped >= wanted {
+                break;
+            }
+            if O::can_lose(self.table.get(id)) {
+                let raw = self.operator.describe(self.table.key(id), self.table.get(id)).to_string();
+                out.reporter.reject(&Origin { source: source.clone(), line: None, raw }, REASON)?;
+                dropped += self.table.row_weight(id);
+                self.table.lose(id);
+            }
+        }
+        if let Some(losses) = &mut self.table.losses {
+            losses.date(out.clock.ms());
+        }
+        Ok(dropped)
+    }
+
+    fn clear(&mut self) {
+        self.table = Table::default();
+    }
+
+    fn losses(&mut self) -> Option<&mut Losses> {
+        self.table.losses.as_mut()
     }
 
     fn set_sides(&mut self, inputs: &[usize]) {
@@ -259,6 +307,9 @@ impl<O: Operator> Task for Driver<O> {
 
     fn step(&mut self, delta: i64, out: &mut Output) -> Result<()> {
         out.now = out.clock.ms();
+        if let Some(losses) = &mut self.table.losses {
+            losses.shift(delta);
+        }
         self.operator.step(delta, &mut self.table, out)
     }
 

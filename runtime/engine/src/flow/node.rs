@@ -421,6 +421,9 @@ impl Core {
                 }
                 runner.task.settled(out);
                 runner.task.report(out);
+                if runner.task.keys() > 0 && down.stage.shared.memory.is_short() {
+                    down.stage.shared.request_room();
+                }
                 send_all(out, &mut self.outlets, down);
                 if self.info.name == turns::GATE {
                     turns::lead_clock(out.clock, &mut self.outlets, down);

@@ -1,8 +1,8 @@
 //! A stable sort by `ts` of any number of tuples, in bounded memory.
 
-use crate::{Error, Result};
 use crate::flow::spill::{spill_error, temporary_file};
 use crate::tuple::{Tuple, Tuples};
+use crate::{Error, Result};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::fs::File;

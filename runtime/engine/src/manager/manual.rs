@@ -51,7 +51,7 @@ impl Manager {
         });
     }
 
-    fn by_hand(&mut self, work: impl FnOnce(&mut Stage)) {
+    pub(crate) fn by_hand(&mut self, work: impl FnOnce(&mut Stage)) {
         if let Some(mut stage) = single_stage(std::mem::take(&mut self.nodes), &self.shared) {
             work(&mut stage);
             self.nodes = stage.nodes;

@@ -169,6 +169,7 @@ impl Manager {
         self.shared.report.flush();
         if self.status() != Status::Failed {
             self.start_over_if_asked();
+            self.make_room_if_asked();
             self.publish_early();
             self.checkpoint_if_due();
         }

@@ -50,6 +50,8 @@ pub struct Options {
     pub tuning: Tuning,
     /// Moves the final clock on to this time.
     pub until: Option<i64>,
+    /// The most bytes of memory that the process may use. By default, half of what the machine or its cgroup has.
+    pub memory: Option<u64>,
     /// The first reject ends the run.
     pub strict: bool,
     /// The file that keeps each reject.
@@ -80,6 +82,7 @@ impl Default for Options {
             threads: Threads::Auto,
             tuning: Tuning::default(),
             until: None,
+            memory: None,
             strict: false,
             rejects: None,
             protected: Vec::new(),

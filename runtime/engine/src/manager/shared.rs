@@ -2,6 +2,7 @@
 
 use crate::ArrivalClock;
 use crate::Options;
+use crate::memory::MemoryWatch;
 use crate::report::Report;
 use crate::{Error, Health, Waker};
 use parking_lot::{Condvar, Mutex};
@@ -30,6 +31,9 @@ pub(crate) struct Shared {
     pub stages: Mutex<Vec<Waker>>,
     /// The failure that ends the run.
     pub failure: Mutex<Option<Error>>,
+    pub memory: MemoryWatch,
+    /// Memory is short, and the stages wait for the manager to make room.
+    pub needs_room: AtomicBool,
     /// A source that has found its input out of order, and waits for the run to start over.
     pub unordered: Mutex<Option<String>>,
     news: Mutex<bool>,
@@ -41,6 +45,8 @@ impl Shared {
         Self {
             report: Arc::new(Report::new(options.log.clone(), options.strict)),
             clock: Arc::new(ArrivalClock::new(options.time.clone())),
+            memory: MemoryWatch::new(options.memory),
+            needs_room: AtomicBool::new(false),
             options,
             health: Health::default(),
             pausing: AtomicBool::new(false),
@@ -77,9 +83,15 @@ impl Shared {
         self.notify();
     }
 
+    pub fn request_room(&self) {
+        self.needs_room.store(true, SeqCst);
+        self.request_pause();
+        self.notify();
+    }
+
     /// Whether the stages have stopped only so that the manager can do something for them.
     pub fn awaits_manager(&self) -> bool {
-        self.unordered.lock().is_some()
+        self.needs_room.load(SeqCst) || self.unordered.lock().is_some()
     }
 
     /// An operator has failed. Returns whether the rest of the network goes on.

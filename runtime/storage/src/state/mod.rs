@@ -3,15 +3,18 @@
 mod disk_store;
 mod folder;
 mod log;
+mod losses;
 mod store;
 mod table;
 mod timers;
 mod version;
+mod weight;
 
 pub use disk_store::DiskStore;
 pub use folder::StateFolder;
+pub use losses::Losses;
 pub use store::{Checkpoint, MemoryStore, Saved, StateStore};
 pub use table::NO_ROW;
-pub use table::{DEFAULT_MAX_KEYS, Id, Table};
+pub use table::{Id, NO_LIMIT, Table};
 pub use version::Version;
 pub use version::{Part, Upgrade};

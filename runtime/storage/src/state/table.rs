@@ -1,7 +1,7 @@
 //! An operator's state for each key.
 
-use super::Saved;
 use super::timers::{Due, Timers};
+use super::{Losses, Saved, weight};
 use dsm_model::tuple::short;
 use dsm_model::{Clock, Result};
 use hashbrown::HashTable;
@@ -11,8 +11,11 @@ use smallvec::SmallVec;
 use std::hash::BuildHasher;
 use std::hint::black_box;
 
-/// How many keys a table holds unless `max_keys:` says otherwise.
-pub const DEFAULT_MAX_KEYS: usize = 250_000;
+/// The limit of a table without `max_keys:`: as many rows as it can number.
+pub const NO_LIMIT: usize = NO_ROW as usize;
+
+/// About what the index and the timers take for a row.
+const ROW_OVERHEAD: usize = 48;
 
 /// The [`Table::hint`] that names no row.
 pub const NO_ROW: u32 = u32::MAX;
@@ -48,6 +51,8 @@ pub struct Table<S> {
     /// Candidates for eviction with their `used` ticks, the oldest last.
     oldest: Vec<(u64, u32)>,
     evicted: u64,
+    /// There are some if the operator asks for them.
+    pub losses: Option<Losses>,
     /// The tick of the last save; none before the first.
     saved_at: Option<u64>,
     changed: Vec<u32>,
@@ -66,9 +71,10 @@ impl<S> Default for Table<S> {
             hasher: Default::default(),
             timers: Timers::default(),
             tick: 0,
-            limit: DEFAULT_MAX_KEYS,
+            limit: NO_LIMIT,
             oldest: Vec::new(),
             evicted: 0,
+            losses: None,
             saved_at: None,
             changed: Vec::new(),
             removed: Vec::new(),
@@ -141,7 +147,7 @@ impl<S: Default> Table<S> {
             match self.oldest.pop() {
                 Some((used, at)) if self.rows[at as usize].used == used => {
                     self.evicted += 1;
-                    self.remove(Id(at));
+                    self.lose(Id(at));
                     return;
                 }
                 Some(_) => {}
@@ -153,6 +159,44 @@ impl<S: Default> Table<S> {
                 }
             }
         }
+    }
+
+    /// Removes a row whose state was still needed.
+    pub fn lose(&mut self, id: Id) {
+        if let Some(losses) = &mut self.losses {
+            losses.add(&self.rows[id.0 as usize].key);
+        }
+        self.remove(id);
+    }
+
+    /// Whether [`entry`](Self::entry) has just made this row, and [`last_loss`](Self::last_loss) is worth asking.
+    #[inline]
+    pub fn may_have_lost(&self, id: Id) -> bool {
+        let is_new = |row: &Row<S>| row.created == row.used;
+        self.losses.as_ref().is_some_and(|losses| !losses.is_empty()) && is_new(&self.rows[id.0 as usize])
+    }
+
+    /// When this row's key may last have lost its state, unless that was before `since`.
+    #[cold]
+    pub fn last_loss(&mut self, id: Id, now: i64, since: i64) -> Option<i64> {
+        let losses = self.losses.as_mut()?;
+        losses.date(now);
+        losses.last(&self.rows[id.0 as usize].key, since)
+    }
+
+    /// Counts a row that was [found](Self::find) as used, as [`entry`](Self::entry) does.
+    #[inline]
+    pub fn mark_used(&mut self, id: Id) -> Id {
+        self.tick += 1;
+        self.row_mut(id).used = self.tick;
+        id
+    }
+
+    /// All rows, the one unused for longest first.
+    pub fn ids_by_use(&self) -> Vec<Id> {
+        let mut ids: Vec<Id> = self.index.iter().copied().map(Id).collect();
+        ids.sort_unstable_by_key(|id| self.rows[id.0 as usize].used);
+        ids
     }
 
     #[inline]
@@ -328,6 +372,18 @@ impl<S: Default + Serialize + DeserializeOwned> Table<S> {
         }
         (self.limit, self.tick, self.saved_at) = (limit, tick, Some(tick));
         Ok(())
+    }
+
+    /// About how many bytes of memory a row takes, with what it holds on the heap.
+    pub fn row_weight(&self, id: Id) -> usize {
+        let row = &self.rows[id.0 as usize];
+        size_of::<Row<S>>() + ROW_OVERHEAD + row.key.len() + weight::of(&row.state)
+    }
+
+    /// The same for all rows. It walks through all that they hold.
+    pub fn weight(&self) -> usize {
+        let used = (0..).zip(&self.rows).filter(|(_, row)| row.created != 0);
+        used.map(|(at, _)| self.row_weight(Id(at))).sum()
     }
 
     /// The size of its keys and states when saved.

@@ -146,6 +146,25 @@ fn a_window_past_its_limit_warns() {
 }
 
 #[test]
+fn a_result_that_lost_state_is_null_until_it_is_whole_again() {
+    // Key 3 pushes out key 1, which then comes again.
+    let rows = [(0, 1), (1, 2), (2, 3), (3, 1), (4, 1), (21, 1)].map(|(ts, k)| json!({ "ts": ts, "k": k, "n": 1 }));
+    for (window, expected) in [
+        ("batch(10ms)", json!([null, 1])),
+        ("hopping(20ms, 10ms)", json!([null, null, 1, 1])),
+        ("session(5ms)", json!([null, 1])),
+        ("sliding(5ms)", json!([1, null, null, 1])),
+        ("sliding(2)", json!([1, null, 2, 2])),
+        ("batch(3)", json!([3])),
+        ("latest(member)", json!([1, null, null, null])),
+    ] {
+        let mut found = Case::new(&["r = sum(n)"], window).with("by", "k").with("max_keys", "2").run(&rows);
+        found.retain(|row| row["k"] == 1);
+        assert_eq!(column(&found, "r"), expected, "{window}");
+    }
+}
+
+#[test]
 fn idle_keys_are_forgotten() {
     for window in ["batch(5ms)", "hopping(5ms, 2ms)", "session(5ms)", "sliding(5ms)", "batch(1)"] {
         let case = Case::new(&["r = count()"], window).with("by", "k").with("max_keys", "8");
@@ -205,7 +224,7 @@ fn mistakes_are_explained() {
         ("r = count()", "hopping(1h, 1ms)", "100000 steps"),
         ("r = count()", "session(10)", "expected a duration"),
         ("r = count()", "sliding(1mo)", "no fixed length"),
-        ("r = count()", "sliding(2000000)", "max_values"),
+        ("r = count()", "sliding(3000000000)", "at most"),
         ("r = count()", "latest(membr)", "did you mean `member`"),
     ] {
         let error = Case::new(&[field], window).harness(&[]).try_run().unwrap_err();
