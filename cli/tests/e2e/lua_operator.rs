@@ -54,6 +54,14 @@ fn a_call_that_breaks_a_rule_is_rejected_and_the_run_goes_on() {
 }
 
 #[test]
+fn a_timer_fires_before_a_tuple_of_the_same_stamp() {
+    let script = "function on_tuple(t) set_timer('quiet', 86400) return t end function on_timer() emit { n = 0 } end";
+    let output = folder(script).dsm("run n.mdsl").ok();
+    let numbers: Vec<&str> = output.lines().filter_map(|line| line.rsplit(':').next()).collect();
+    assert_eq!(numbers, ["1}", "0}", "777}"]);
+}
+
+#[test]
 fn a_script_is_part_of_the_program() {
     assert!(folder("\nfunction (").dsm("check n.mdsl").stderr.contains("f.lua:2:"));
     let folder = folder("return print");

@@ -183,6 +183,8 @@ pub struct JoinStep {
     pub access: Access,
     pub age: Age,
     pub filter: Filter,
+    /// The atoms found before it whose events it must not take again.
+    pub distinct_from: Vec<usize>,
     /// For a negation, the atoms whose events are of its kind, and so do not count against their own match.
     pub negation: Option<Vec<usize>>,
 }

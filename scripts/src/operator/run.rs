@@ -133,7 +133,7 @@ impl LuaOperator {
 fn settle(id: Id, table: &mut Table<KeyState>) {
     let state = table.get(id);
     match state.timers.first() {
-        Some(&(_, due)) => table.set_timer(id, Clock::after(due)),
+        Some(&(_, due)) => table.set_timer(id, Clock::before(due)),
         None if state.data.is_empty() => drop(table.remove(id)),
         None => table.clear_timer(id),
     }
@@ -211,6 +211,10 @@ impl Operator for LuaOperator {
         for id in table.ids() {
             let KeyState { data, timers, share, .. } = table.get_mut(id);
             self.memory.resize(share, size(data, timers));
+            // In the state of 0.1.0, a timer waits until after the tuples of its millisecond.
+            if let Some(due) = table.timer(id).filter(|due| *due == Clock::after(due.ms())) {
+                table.set_timer(id, Clock::before(due.ms()));
+            }
         }
     }
 

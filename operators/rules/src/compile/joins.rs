@@ -190,6 +190,16 @@ impl<'a> Planner<'a> {
         (0..self.typed.kinds.len()).filter(is_twin).collect()
     }
 
+    /// Two events of an `and` are two different events. But the rules of an action are given its own events, such as its start,
+    /// whether or not the query names them too.
+    fn must_differ(&self, atom: usize, other: usize) -> bool {
+        let is_own_rule = self.lifetimes.anchor.is_some_and(|anchor| anchor.linger.is_none());
+        let counts = |atom: usize| {
+            self.typed.branch.atoms[atom].is_awaited() && !(is_own_rule && self.lifetimes.lives[atom] == Lifetime::Fact)
+        };
+        self.typed.kinds[atom] == self.typed.kinds[other] && counts(atom) && counts(other)
+    }
+
     /// Whether an event can be held to this condition as it comes.
     fn is_local(&self, condition: &Condition, atom: usize) -> bool {
         let own = &self.typed.branch.atoms[atom];
@@ -267,7 +277,8 @@ impl<'a> Planner<'a> {
             (_, Lifetime::Fact) => {
                 if let Some(anchor) = self.lifetimes.anchor.filter(|anchor| !known.slots.contains(&anchor.slot)) {
                     let access = Access::Instances(self.list(atom, &key));
-                    steps.push(JoinStep { atom, access, age, filter: Filter::default(), negation: None });
+                    let filter = Filter::default();
+                    steps.push(JoinStep { atom, access, age, filter, distinct_from: Vec::new(), negation: None });
                     known.slots.insert(anchor.slot);
                 }
                 (Access::Facts(self.program.kinds[kind].digest), None)
@@ -285,12 +296,13 @@ impl<'a> Planner<'a> {
             None if age == Age::Same => Vec::new(),
             None => self.tests(atom, &known.slots),
         };
+        let distinct_from = known.atoms.iter().copied().filter(|&other| self.must_differ(atom, other)).collect();
         known.atoms.insert(atom);
         known.slots.extend(self.typed.slots(atom));
         open.retain(|condition| kept.is_none() || !self.is_local(condition, atom));
         let conditions =
             open.extract_if(.., |condition| condition.is_decided_by(known)).map(|one| one.formula).collect();
-        steps.push(JoinStep { atom, access, age, filter: Filter { tests, conditions }, negation: None });
+        steps.push(JoinStep { atom, access, age, filter: Filter { tests, conditions }, distinct_from, negation: None });
     }
 
     fn index(&self, name: &str, key: &Set) -> Index {

@@ -108,6 +108,7 @@ impl<'a> Search<'a> {
             }
             *self.fuel -= 1;
             let fits = (oldest..=newest).contains(&times.turn())
+                && step.distinct_from.iter().all(|&other| self.frame.times[other].turn() != times.turn())
                 && self.frame.admits(self.branch, step.atom, &step.filter, times, key_cells(cells));
             if fits && !self.join(rest, found) {
                 return false;

@@ -59,6 +59,13 @@ fn an_event_does_not_forbid_its_own_match() {
 }
 
 #[test]
+fn two_events_of_an_and_are_two_different_events() {
+    let text = "DETECT fire{ area{var A} } ON and{ event e: smoke{ area{var A} }, event f: smoke{ area{var A} } }
+        where { {e,f} within 1 min } END";
+    expect(text, "0 smoke 1; 1 smoke 2; 2 smoke 2; 70 smoke 1", "fire", "2 fire 2; 2 fire 2");
+}
+
+#[test]
 fn a_negation_needs_no_lower_bound() {
     let text = "DETECT first{ area{var A} } ON and{ event e: a{ area{var A} }, not event f: a{ area{var A} } } where { f before e } END";
     expect(text, "0 a 1; 1 a 1; 2 a 2; 3 a 1; 3000 a 1; 3000 a 2", "first", "0 first 1; 2 first 2");

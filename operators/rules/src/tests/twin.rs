@@ -175,6 +175,9 @@ impl Query {
                 .iter()
                 .filter(|event| if is_first { atom.0.contains(&event.stream.as_str()) } else { fits(atom, event) })
             {
+                if chosen.iter().any(|other| other.name == event.name) {
+                    continue;
+                }
                 chosen.push(event);
                 self.naive(events, chosen, found);
                 chosen.pop();
