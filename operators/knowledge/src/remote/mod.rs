@@ -3,6 +3,7 @@
 //! [`protocol`] makes one request. This decides what an outage means.
 
 pub(crate) mod endpoint;
+mod print;
 mod protocol;
 
 use super::{Answer, Backend, Store};

@@ -1,6 +1,7 @@
 //! One request of the SPARQL 1.1 protocol.
 
 use super::endpoint::Endpoint;
+use super::print;
 use crate::Answer;
 use dsm_net::http;
 use dsm_runtime::Problem;
@@ -21,11 +22,11 @@ pub struct Request {
 
 impl Request {
     pub fn query(query: &Query) -> Self {
-        Self::new(false, &query.to_string())
+        Self::new(false, &print::query(query))
     }
 
     pub fn update(update: &Update) -> Self {
-        Self::new(true, &update.to_string())
+        Self::new(true, &print::update(update))
     }
 
     fn new(is_update: bool, text: &str) -> Self {
