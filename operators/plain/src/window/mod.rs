@@ -102,6 +102,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     let fills_from_start = fill && key.fields().is_empty();
     let (parts, outputs) = (Parts { reader, key, functions, layout }, [schema]);
     let closes_by_time = matches!(shape, Shape::Periodic(_) | Shape::Session(_));
+    let goes_by_time = closes_by_time || matches!(shape, Shape::SlidingTime(_));
     let signature = shape.signature();
     let plan = match shape {
         Shape::Periodic(grid) => {
@@ -117,7 +118,8 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
             Plan::operator(Latest { parts, member }, outputs).newest_of(of_member)
         }
     };
-    let plan = plan.keyed(&["start", "end"]).named_fields_only().adapts_if_same(signature);
+    let plan =
+        plan.keyed(&["start", "end"]).named_fields_only().adapts_if_same(signature).windows_by_time(goes_by_time);
     Ok(if closes_by_time { plan.late_tuples(LatePolicy::SortsThenAsks).keeps_dates() } else { plan })
 }
 

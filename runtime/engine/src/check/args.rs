@@ -71,6 +71,7 @@ pub struct Args<'a> {
     pub(super) outside: Cell<u32>,
     pub(super) resources: Resources,
     pub(super) input_store: Option<PathBuf>,
+    pub(super) input_keys: Vec<String>,
     pub(super) takes_actions: bool,
 }
 
@@ -96,6 +97,7 @@ impl<'a> Args<'a> {
             outside: Cell::new(0),
             resources: Resources::default(),
             input_store: None,
+            input_keys: Vec::new(),
             takes_actions: false,
         }
     }
@@ -145,6 +147,12 @@ impl<'a> Args<'a> {
         let hint =
             "declare the fields, as in `stream reading { time ts; float value; }`, and write `reading s = in(…);`";
         declared_schema(self.declared(0).ok_or_else(|| Problem::new("a source needs a stream type").hint(hint))?)
+    }
+
+    /// The fields of the first input that say whose tuple it is: those of a `by:` above it, and those that its source takes
+    /// from a topic, a key or a file's name.
+    pub fn input_keys(&self) -> &[String] {
+        &self.input_keys
     }
 
     /// The package's zone.

@@ -3,6 +3,7 @@
 
 mod args;
 mod constants;
+mod lineage;
 mod order;
 mod params;
 mod resources;
@@ -17,6 +18,7 @@ use crate::state::Version;
 use crate::{Catalogue, Declaration, Input, Network, OperatorSpec, Place, Plan, Problem, Schema, Services, Subject};
 use crate::{Properties, StateScope};
 use constants::Variables;
+use lineage::Lineage;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 /// The most operators in a network.
@@ -80,6 +82,7 @@ struct Outputs {
     schemas: Vec<Schema>,
     of_source: bool,
     properties: Properties,
+    lineage: Lineage,
 }
 
 impl Checked {
@@ -194,6 +197,7 @@ fn check_operator(
                 schemas: vec![args::declared_schema(fields)?],
                 of_source: true,
                 properties: Properties::default(),
+                lineage: Lineage::default(),
             },
         );
     }
@@ -210,6 +214,8 @@ fn check_operator(
 
     let mut args = Args::new(spec, &input_schemas, values, &declared, &constants, &options.services);
     let producer = |input: &Input| &checked.outputs[&input.from].properties;
+    let lineages: Vec<&Lineage> = inputs.iter().map(|input| &checked.outputs[&input.from].lineage).collect();
+    args.input_keys = lineages.first().map(|lineage| lineage.keys.clone()).unwrap_or_default();
     args.resources = checked.resources.clone();
     args.input_store = inputs.first().and_then(|input| producer(input).stores.clone());
     args.takes_actions =
@@ -228,7 +234,10 @@ fn check_operator(
         plan.properties.actions = (0..plan.outputs.len()).collect();
     }
     plan.properties.key = args.snippets("by").iter().filter_map(|by| by.ast.as_name()).map(String::from).collect();
-    let outputs = Outputs { schemas: plan.outputs.clone(), of_source, properties: plan.properties.clone() };
+    let own_fields = declared.get(&0).map_or(&[][..], Vec::as_slice);
+    let lineage = Lineage::of(&spec.name, &plan, own_fields, &lineages, args.awaits_env());
+    problems.extend(Lineage::warning(&plan, &lineages));
+    let outputs = Outputs { schemas: plan.outputs.clone(), of_source, properties: plan.properties.clone(), lineage };
     checked.outputs.insert(spec.name.clone(), outputs);
     let named_fields_only = plan.properties.state_scope == StateScope::NamedFields;
     let mut fingerprint = format!("{} {}", declaration.name, args.fingerprint(named_fields_only));

@@ -83,6 +83,13 @@ pub(crate) fn assign(nodes: &mut [Planned]) {
             (_, Some(followed)) => {
                 Timeline { is_read_again: true, can_go_quiet: false, keeps_dates: false, ..of(followed) }
             }
+            (Body::Source(..), None) if node.plan.properties.replays_live_stream => Timeline {
+                is_live: true,
+                is_read_again: true,
+                has_stamps: true,
+                grace: CLOCK_SKEW,
+                ..Timeline::default()
+            },
             (Body::Source(_, admission), None) => Timeline {
                 is_live: admission.live,
                 must_flow: admission.live && !admission.can_wait,

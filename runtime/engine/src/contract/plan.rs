@@ -78,6 +78,19 @@ impl Plan {
         self
     }
 
+    /// Says whether it groups tuples by how far apart their stamps are, which makes no sense for a file without `ts`.
+    pub fn windows_by_time(mut self, does: bool) -> Self {
+        self.properties.windows_by_time = does;
+        self
+    }
+
+    /// Says whether this source gives the stored tuples of a live stream with stamps, so that the operators below it treat late
+    /// tuples as those below that stream did.
+    pub fn replays_live_stream(mut self, does: bool) -> Self {
+        self.properties.replays_live_stream = does;
+        self
+    }
+
     /// Under [`LatePolicy::NewestOfKey`], gives each value of a finer key than `by:` its own line of time. It is for an
     /// operator with one input and no timers.
     pub fn newest_of(mut self, key: Key) -> Self {

@@ -51,6 +51,10 @@ pub struct Properties {
     pub late_policy: LatePolicy,
     /// It emits only at times of the calendar, or when a window closes.
     pub keeps_dates: bool,
+    /// It groups tuples by how far apart their stamps are.
+    pub windows_by_time: bool,
+    /// It is a source of the stored tuples of a live stream with stamps, each at its place on that stream's clock.
+    pub replays_live_stream: bool,
     /// For a sink of commands: the greatest age in milliseconds of the input that may cause one.
     pub command_age: Option<i64>,
     /// The fields of its `by:`.
@@ -87,6 +91,8 @@ impl Default for Properties {
             timing: Timing::Ignores,
             late_policy: LatePolicy::AsIfRecent,
             keeps_dates: false,
+            windows_by_time: false,
+            replays_live_stream: false,
             command_age: None,
             key: Vec::new(),
             partitioning: Partitioning::Whole("dsm does not know it to treat each key apart"),
