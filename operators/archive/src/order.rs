@@ -1,8 +1,9 @@
 //! Finds out whether a replay would have late tuples, from the stamps and the marks alone.
 
-use super::Span;
 use super::rows::Mark;
-use dsm_runtime::time;
+use super::scan::Step;
+use super::{Folder, Span};
+use dsm_runtime::{Result, time};
 
 /// Follows the clock of a replay, block by block.
 pub(super) struct OrderCheck {
@@ -29,5 +30,21 @@ impl OrderCheck {
                 self.clock = self.clock.max(ts);
             }
         }
+    }
+}
+
+impl Folder {
+    /// Whether a span has late tuples, and comes from a live stream. Only those store their tuples' places.
+    pub fn has_late_live_tuples(&self, span: Span) -> Result<bool> {
+        if self.scan(span)?.check_order()? {
+            return Ok(false);
+        }
+        let mut scan = self.scan(span)?;
+        while let Some(step) = scan.step()? {
+            if matches!(step, Step::Rows(rows) if !rows.placements.is_empty()) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 }

@@ -22,6 +22,7 @@ pub(crate) fn declare() -> Declaration {
         .with(Parameter::new("folder", Kind::Path, "The archive's folder.").positional().required())
         .with_all(playback::options())
         .with(Parameter::new("sort", Kind::Bool, "Whether to sort by `ts`, so that no tuple is late. By default it sorts if the range is out of order."))
+        .with(Parameter::new("live", Kind::Bool, "Plays the archive of a live stream as that stream came, so that a late tuple is treated as it was then."))
 }
 
 fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
@@ -38,13 +39,18 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
         fields = dsm_runtime::Schema::new(stored.cloned())?;
     }
     args.same_state_as("sort", Value::Bool(false));
-    let sort = args.is_given("sort").then(|| args.flag("sort"));
+    let is_live = args.flag("live");
+    if is_live && args.flag("sort") {
+        return Err(Problem::new("`live` keeps the order in which tuples came, so it cannot sort").in_parameter("sort"));
+    }
+    let sort = (is_live || args.is_given("sort")).then(|| args.flag("sort"));
     let mut playback = Playback::new(args, &fields)?;
     playback.moves_clock = sort != Some(true);
     let schema = playback.schema.clone();
     let source = folder.path.display().to_string().into();
     let replay = Replay { folder, source, playback, sort, end: 0, reporter: None };
-    Ok(Plan::source(replay, schema, Admission { stamped: true, file: true, ..Admission::default() }))
+    Ok(Plan::source(replay, schema, Admission { stamped: true, file: true, ..Admission::default() })
+        .replays_live_stream(is_live))
 }
 
 struct Replay {
@@ -60,6 +66,7 @@ struct Replay {
 
 impl Source for Replay {
     fn open(&mut self, context: &Context) -> Result<()> {
+        self.playback.timeline = context.timeline;
         let numbers = self.folder.numbers()?;
         (self.playback.place.next, self.end) = (numbers.start, numbers.end);
         if self.sort.is_none() {

@@ -121,8 +121,11 @@ fn bad_queries_are_told_why_and_harm_nothing() {
     // The late tuple is a reject of the query alone.
     told("SELECT COUNT(*) FROM ?e a WINDOW(time, 1s, batch) RANGE[, 1970-01-01T00:01]").says(0, &["late"]);
     assert_eq!(columns(&told("SELECT ?e.n FROM ?e a RANGE[, 1970-01-01T00:01]").ok(), &["n"]), "5 2");
+    let windows = "SELECT COUNT(*) FROM ?e a WINDOW(time, 1s, batch) RANGE[, 1970-01-01T00:01]";
+    let in_network = told(windows).ok();
     net.stop();
     assert_eq!(net.folder.read("rejects"), "");
+    assert_eq!(ask(&net.folder, "query --archive a=a", windows).says(0, &["late"]).stdout, in_network);
 }
 
 #[test]

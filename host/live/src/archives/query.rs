@@ -21,7 +21,6 @@ pub enum QueryTarget {
 /// An archive that the query reads.
 pub(super) struct Archive {
     pub stream: String,
-    #[cfg_attr(not(feature = "knowledge"), expect(dead_code))]
     pub folder: Folder,
     /// What the rewriting to SPARQL calls it.
     #[cfg(feature = "knowledge")]
@@ -35,7 +34,6 @@ pub struct Query {
     warnings: Diagnostics,
     pub(super) network: Network,
     pub(super) archives: Vec<Archive>,
-    #[cfg_attr(not(feature = "knowledge"), expect(dead_code))]
     pub(super) span: Span,
     /// Of its rows.
     pub(super) schema: Schema,
@@ -100,13 +98,16 @@ impl Query {
 
     /// Runs its operators, and hands over the rows as they come. `log` takes what the operators report.
     pub fn run(mut self, format: RowFormat, log: Log, recipient: &mut dyn Recipient) -> Result<()> {
-        for Archive { stream, .. } in &self.archives {
+        for Archive { stream, folder, .. } in &self.archives {
             let ends = ["from", "to"]
                 .into_iter()
                 .zip(self.outline.range)
                 .filter_map(|(name, end)| Some((name.into(), time::to_iso(end?).into())));
             if let Some(replay) = self.network.operator_mut(stream) {
                 replay.params.extend(ends);
+                // A query in the network gets late events as they came, and so must this one.
+                replay.params.insert("sort".into(), false.into());
+                replay.params.insert("live".into(), folder.has_late_live_tuples(self.span)?.into());
             }
         }
         let mut writer = RowWriter::new(&self.schema, &self.network, format);

@@ -107,6 +107,24 @@ fn history_gives_its_consumers_what_the_live_stream_gives_them_also_later_from_d
 }
 
 #[test]
+fn a_live_replay_gives_its_windows_what_the_live_stream_gave_them() {
+    for seed in 0..6 {
+        let scratch = tempfile::tempdir().unwrap();
+        let mut live = new_live();
+        live.apply(&network(scratch.path(), "0s", &[sums("sums", "stored"), collect("seen", "sums")])).unwrap();
+        send_randomly(&mut live, &mut fastrand::Rng::with_seed(seed));
+        live.advance(MINUTE);
+        let expected = live.rows("seen");
+        live.end(Ending::Stop);
+        assert!(Folder::new(scratch.path()).has_late_live_tuples(Span::ALL).unwrap());
+        let replay =
+            OperatorSpec::new("replay", "old").param("folder", text(scratch.path().display())).param("live", true);
+        let replayed = harness().with(replay).with(sums("sums", "old")).collect("sums").run().rows("sums");
+        assert_eq!(replayed, expected, "seed {seed}");
+    }
+}
+
+#[test]
 fn history_follows_a_restart_and_steps_of_the_wall_clock_without_a_false_alarm() {
     for (ending, step) in [(Ending::Stop, HOUR), (Ending::Crash, -HOUR)] {
         let scratch = tempfile::tempdir().unwrap();
