@@ -104,7 +104,7 @@ impl Compilation {
         let Some(main) = self.files.first() else { return Vec::new() };
         let path = main.with_extension(&BESIDE[1..]);
         let decode = |bytes: Vec<u8>| match bytes.len() {
-            ..=MAX_SOURCE => text::decode(&bytes).map(String::from).map_err(io::Error::other),
+            ..=MAX_SOURCE => text::decode(&bytes).map_err(io::Error::other),
             _ => Err(io::Error::other(format!("it is larger than {} MiB", MAX_SOURCE >> 20))),
         };
         let problem = match host.read(&path).and_then(decode) {

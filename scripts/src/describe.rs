@@ -56,8 +56,8 @@ impl Described {
 /// Why a script failed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ScriptError {
-    /// This file is in UTF-16, which Lua does not read.
-    Utf16(PathBuf),
+    /// This file is not text.
+    NotText(PathBuf, dsm_runtime::text::DecodeError),
     /// It needs more memory than a script can have.
     OutOfMemory,
     /// Lua's message for a syntax error or for an error that was raised, as a rule `file:line: cause`.
@@ -67,7 +67,7 @@ pub enum ScriptError {
 impl fmt::Display for ScriptError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Utf16(path) => write!(f, "{}: this file is UTF-16; save it as UTF-8", path.display()),
+            Self::NotText(path, error) => write!(f, "{}: {error}", path.display()),
             Self::OutOfMemory => write!(f, "a script can use at most {} MiB", MAX_MEMORY >> 20),
             Self::Lua(message) => f.write_str(message),
         }
@@ -106,9 +106,7 @@ pub fn describe_within(
     catalogue: &Catalogue,
     limit: Option<Duration>,
 ) -> Result<Described, ScriptError> {
-    if let [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] = source {
-        return Err(ScriptError::Utf16(path.into()));
-    }
+    let source = dsm_runtime::text::decode(source).map_err(|error| ScriptError::NotText(path.into(), error))?;
     let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let directory = parent.canonicalize().unwrap_or_else(|_| parent.into());
     let lua = Lua::new();
@@ -123,14 +121,12 @@ pub fn describe_within(
         )?;
     }
     module::install(&lua, Session::new(catalogue.clone(), directory))?;
-    lua.load(code(source)).set_name(format!("@{}", path.display())).set_mode(ChunkMode::Text).exec()?;
+    lua.load(code(&source)).set_name(format!("@{}", path.display())).set_mode(ChunkMode::Text).exec()?;
     let Draft { network, lines, .. } = Session::read(&lua, |session| session.draft.clone());
     Ok(Described { network, modules: modules.sequence_values().collect::<mlua::Result<_>>()?, lines })
 }
 
-/// Drops a byte order mark and a `#!` line, as the `lua` program does.
-fn code(source: &[u8]) -> &[u8] {
-    let source = source.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(source);
-    let first_line = source.iter().take_while(|&&byte| byte != b'\n').count();
-    if source.starts_with(b"#") { &source[first_line..] } else { source }
+/// Drops a `#!` line, as the `lua` program does.
+fn code(source: &str) -> &str {
+    if source.starts_with('#') { source.trim_start_matches(|c| c != '\n') } else { source }
 }

@@ -2,7 +2,7 @@
 
 use crate::failure::Failure;
 use crate::terminal;
-use dsm_infer::Error;
+use dsm_infer::{Error, Settings};
 use std::io::IsTerminal;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,11 +11,17 @@ const DATE_ADVICE: &str = r#"say which with an option, as in `--time-format "%d/
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A file, gzipped or not; `-` for standard input; or mqtt://host/topic, with + and #
+    /// A file, gzipped or not; a glob, in quotes; `-` for standard input; or mqtt://host/topic, with + and #
     sample: String,
     /// How the file writes times, such as "%d/%m/%Y %H:%M"
     #[arg(long, value_name = "PATTERN")]
     time_format: Option<String>,
+    /// The zone of the file's times, such as Europe/Oslo or -08:00
+    #[arg(long, allow_hyphen_values = true)]
+    zone: Option<String>,
+    /// The file's encoding, such as windows-1252, if it is not UTF-8
+    #[arg(long)]
+    encoding: Option<String>,
     /// How many seconds to listen to a topic
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     seconds: u32,
@@ -33,7 +39,15 @@ pub fn infer(arguments: &Arguments) -> Result<(), Failure> {
             dsm_infer::of_topic(location, with, span, Arc::new(terminal::say))?
         }
         Some(_) => return Err(Failure::usage("`dsm infer` reads a file, `-` or an `mqtt://` topic")),
-        None => vec![dsm_infer::of_file(location, arguments.time_format.as_deref(), DATE_ADVICE)?],
+        None => {
+            let settings = Settings {
+                time_format: arguments.time_format.as_deref(),
+                zone: arguments.zone.as_deref(),
+                encoding: arguments.encoding.as_deref(),
+                date_advice: Some(DATE_ADVICE),
+            };
+            vec![dsm_infer::of_file(location, settings)?]
+        }
     };
     // The notes are comments, which nobody sees on their way into a file.
     if !std::io::stdout().is_terminal() {

@@ -72,12 +72,84 @@ fn a_total_or_a_comment_does_not_hide_the_time_and_surprises_are_told() {
     let folder = Folder::with(&[
         ("a.csv", "day,v\n2027-02-03,1\n2027-02-04,(2)\n2027-02-05,3\nTotal,2\n"),
         ("a.jsonl", "// exported\n{\"ts\":1801641600,\"v\":1}\n"),
-        ("b.csv", "date,v\n46431.25,1\n"),
     ]);
     let network = folder.dsm("infer a.csv").says(0, &["`v` is text, since only 3 of its 4", "line 5"]).stdout;
     assert!(network.contains("time ts from \"day\";"), "{network}");
     assert!(folder.dsm("infer a.jsonl").ok().contains("int v;"));
-    folder.dsm("infer b.csv").says(0, &["No column holds a time", "day numbers"]);
+}
+
+#[test]
+fn exports_with_numeric_dates_units_groups_and_several_tables_are_read() {
+    let ts = "2027-02-03T06:00:00.000Z";
+    assert_eq!(rows("a.csv", "date,v\n46421.25,1\n"), json!([{"ts": ts, "v": 1}]));
+    assert_eq!(rows("a.txt", "id;MESS_DATUM\n  7;2027020306\n"), json!([{"ts": ts, "id": 7}]));
+    assert_eq!(
+        rows("a.csv", "time,t,wh,flat\n2027-02-03 06:00,12.5 °C,\"1,250\",3B\n"),
+        json!([{"ts": ts, "t": 12.5, "wh": 1250, "flat": "3B"}])
+    );
+    assert_eq!(
+        rows("a.json", "{\"t\":1801634400,\"a\":nan,\"b\":\"nan\\\" inf\"}\0"),
+        json!([{"ts": ts, "a": "nan", "b": "nan\" inf"}])
+    );
+    let tables = "#group,false,false,false,false\n,result,table,_time,_value\n,,0,2027-02-03T06:00:00Z,1.5\n\n\
+                  #group,false,false,false,true,false\n,result,table,_time,tank,_value\n,,1,2027-02-03T07:00:00Z,west,2\n";
+    let tables = rows("a.csv", tables);
+    assert_eq!(
+        [&tables[0]["_value"], &tables[1]["_value"], &tables[1]["tank"]],
+        [&json!(1.5), &json!(2.0), &json!("west")]
+    );
+}
+
+#[test]
+fn a_row_of_units_does_not_turn_numbers_into_times() {
+    let folder = Folder::with(&[("a.csv", "time,t\n,Celsius deg\n2027-02-03,21.5\n2027-02-04,3\n2027-02-05,4\n")]);
+    assert!(folder.dsm("infer a.csv").says(0, &["line 2"]).stdout.contains("float t;"));
+}
+
+#[test]
+fn the_encoding_and_the_zone_are_options_of_the_network() {
+    let folder = Folder::with(&[]);
+    std::fs::write(folder.path("a.csv"), b"time,room\n2027-02-03 06:00 EST,K\xFCche\n").unwrap();
+    folder.dsm("infer a.csv").says(0, &["--encoding", "--zone"]);
+    folder.write("n.mdsl", &folder.dsm("infer a.csv --encoding windows-1252 --zone America/New_York").ok());
+    assert_eq!(folder.dsm("run n.mdsl --strict").ok(), "{\"ts\":\"2027-02-03T11:00:00.000Z\",\"room\":\"Küche\"}\n");
+    folder.dsm("infer a.csv --encoding ansi").says(1, &["unknown encoding `ansi`"]);
+}
+
+#[test]
+fn a_glob_gets_the_columns_of_all_its_files() {
+    let folder = Folder::with(&[
+        ("a.csv", "day,v,w\n2027-02-03,1,\n"),
+        ("b.csv", "day,V,w,x\n2027-02-04,1.5,7,on\n"),
+        ("c.csv", "day,v,w\n"),
+    ]);
+    folder.write("n.mdsl", &folder.dsm("infer *.csv").says(0, &["2 of 3 files"]).stdout);
+    let expected = concat!(
+        r#"{"ts":"2027-02-03T00:00:00.000Z","v":1.0,"w":null,"x":null,"file":"a.csv"}"#,
+        "\n",
+        r#"{"ts":"2027-02-04T00:00:00.000Z","v":1.5,"w":7,"x":true,"file":"b.csv"}"#,
+        "\n",
+    );
+    assert_eq!(folder.dsm("run n.mdsl --strict").ok(), expected);
+    folder.dsm("infer *.tsv").says(1, &["no file matches *.tsv"]);
+}
+
+#[test]
+#[ignore = "needs Mosquitto"]
+fn eighty_devices_of_four_shapes_below_one_topic_become_four_streams() {
+    let hub = Hub::up();
+    let shapes =
+        [r#"{"t":20.5}"#, r#"{"t":20.5,"hpa":990}"#, r#"{"state":"ON","watts":5}"#, r#"{"state":"ajar","cell":80}"#];
+    let publish: Vec<_> = (0..80).map(|n| format!("PUB -r -t radio/d{n} -m '{}'", shapes[n % 4])).collect();
+    hub.sh(&publish.join("\n"));
+    let network = hub.folder.dsm(&format!("infer mqtt://{}/# --seconds 2", hub.address())).ok();
+    assert_eq!(network.matches("stream ").count(), 4, "{network}");
+    let _running = hub.run("n", &network.replace("/+\");", "/+\", retained: true);"));
+    for n in 0..80 {
+        hub.wait("n.out", &format!("\"device\":\"d{n}\""));
+    }
+    let printed = hub.folder.read("n.out");
+    assert!(printed.lines().count() == 80 && !printed.contains("null"), "{network}\n{printed}");
 }
 
 #[test]

@@ -80,8 +80,17 @@ fn each_syntax_loads_and_a_broken_file_gives_its_line() {
         folder.dsm("check n.mdsl").says(2, &[&format!("{name}:3:"), "n.mdsl:3:8"]);
     }
     let folder = home("import \"x.owl\";");
-    folder.write("x.owl", "<?xml version=\"1.0\"?>\n<Ontology xmlns=\"http://www.w3.org/2002/07/owl#\"></Ontology>");
-    folder.dsm("check n.mdsl").says(2, &["OWL/XML", "robot convert"]);
+    for text in [
+        "<?xml version=\"1.0\"?>\n<Ontology xmlns=\"http://www.w3.org/2002/07/owl#\">\n<Prefix name=\"\" IRI=\"urn:home:\"/></Ontology>",
+        "<Ontology xmlns=\"http://www.w3.org/2002/07/owl#\"><Declaration><Class IRI=\"#A\"/></Declaration></Ontology>",
+        "Prefix(:=<urn:home:>)\nOntology()",
+        "@prefix h: <urn:home:> .\nh:c h:id \"c\" .\n",
+        "<urn:home:c> <urn:home:id> \"c\" .\n",
+        "{\"@id\": \"urn:home:c\"}",
+    ] {
+        folder.write("x.owl", text);
+        folder.dsm("check n.mdsl").says(2, &["x.owl:", "says RDF/XML", "`.ttl`", "OWL/XML", "robot convert"]);
+    }
 }
 
 #[test]

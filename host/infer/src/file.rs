@@ -1,24 +1,74 @@
-//! Infers a stream from the start of a file.
+//! Infers a stream from the start of a file, or of some of a glob's files.
 
-use crate::{Error, Stream};
-use dsm_formats::Sample;
+use crate::{Error, Stream, topics::free};
+use dsm_formats::{Inferred, Sample, Settings};
+use dsm_runtime::Type;
+use dsm_runtime::expr::{Declared, Selector};
 use flate2::read::MultiGzDecoder;
 use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
 
 /// How much of a file is read.
 const MAX_SAMPLE: u64 = 4 << 20;
+/// How many of a glob's files are read.
+const MAX_FILES: usize = 12;
 
-/// The file may be gzipped, and `-` is standard input. `time_format` is how it writes times, if the user has said, and
-/// `date_advice` tells the user how to say so.
-pub fn of_file(path: &str, time_format: Option<&str>, date_advice: &'static str) -> Result<Stream, Error> {
-    let bytes = read(path).map_err(|error| dsm_runtime::Error::io(format_args!("cannot read {path}"), &error))?;
-    let is_whole = (bytes.len() as u64) < MAX_SAMPLE;
-    let sample =
-        Sample { name: path, bytes: &bytes, is_whole, is_live: false, time_format, date_advice: Some(date_advice) };
-    let mut inferred = dsm_formats::infer(sample).map_err(dsm_runtime::Error::from)?;
+/// The location is a file, gzipped or not, a glob, or `-` for standard input.
+pub fn of_file(location: &str, settings: Settings<'_>) -> Result<Stream, Error> {
+    let is_glob = location.contains(['*', '?', '[']) && !Path::new(location).exists();
+    let inferred = if is_glob { of_glob(location, settings)? } else { of_one_file(location, settings)? };
+    Ok(Stream { name: "readings".into(), location: location.into(), inferred, condition: None })
+}
+
+fn of_one_file(path: &str, settings: Settings<'_>) -> dsm_runtime::Result<Inferred> {
+    let (mut inferred, is_whole) = sample(path, settings, false)?;
     let extent = if is_whole { "the file's" } else { "the first" };
     inferred.notes.insert(0, format!("Inferred from {extent} {} records.", inferred.records));
-    Ok(Stream { name: "readings".into(), location: path.into(), inferred })
+    Ok(inferred)
+}
+
+/// A file that shows nothing by itself is passed over: it may be empty, or need the others to tell day from month.
+fn of_glob(pattern: &str, settings: Settings<'_>) -> dsm_runtime::Result<Inferred> {
+    let paths = matches(pattern)?;
+    let count = paths.len().min(MAX_FILES);
+    let spread = (0..count).map(|step| &paths[step * (paths.len() - 1) / (count - 1).max(1)]);
+    let mut samples = Vec::new();
+    let mut failures = Vec::new();
+    for path in spread {
+        match sample(&path.to_string_lossy(), settings, count < paths.len()) {
+            Ok((inferred, _)) => samples.push(inferred),
+            Err(error) => failures.push(error),
+        }
+    }
+    let files = samples.len();
+    let Some(mut inferred) = samples.into_iter().reduce(Inferred::merged) else {
+        let no_match = || dsm_runtime::Error::new(format!("no file matches {pattern}"));
+        return Err(failures.into_iter().next().unwrap_or_else(no_match));
+    };
+    let name = free("file", |name| inferred.fields.iter().any(|(field, _)| field.name == name));
+    let field = Declared { name, ty: Type::String, from: Selector::Special("file".into(), None), members: Vec::new() };
+    inferred.fields.push((field, "the file's name".into()));
+    let extent = format!("Inferred from {} records in {files} of {} files.", inferred.records, paths.len());
+    inferred.notes.insert(0, extent + " A field's comment is about the first file that has it.");
+    inferred.notes.extend(failures.first().map(|error| format!("Nothing was learned from {error}")));
+    Ok(inferred)
+}
+
+/// In order of their names. As in a shell, only a dot matches the dot of a hidden file.
+fn matches(pattern: &str) -> dsm_runtime::Result<Vec<PathBuf>> {
+    let is_hidden = |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    let found = glob::glob(pattern)
+        .map_err(|error| dsm_runtime::Error::new(format!("{pattern} is neither a file nor a glob: {}", error.msg)))?;
+    Ok(found.flatten().filter(|path| path.is_file() && (is_hidden(pattern.as_ref()) || !is_hidden(path))).collect())
+}
+
+/// Also gives whether the file was read whole.
+fn sample(path: &str, settings: Settings<'_>, has_unread_files: bool) -> dsm_runtime::Result<(Inferred, bool)> {
+    let bytes = read(path).map_err(|error| dsm_runtime::Error::io(format_args!("cannot read {path}"), &error))?;
+    let is_whole = (bytes.len() as u64) < MAX_SAMPLE;
+    let is_all = is_whole && !has_unread_files;
+    let sample = Sample { name: path, bytes: &bytes, is_whole, is_all, is_live: false, settings };
+    Ok((dsm_formats::infer(sample)?, is_whole))
 }
 
 fn read(path: &str) -> io::Result<Vec<u8>> {

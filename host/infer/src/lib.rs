@@ -4,6 +4,7 @@ mod file;
 mod listen;
 mod topics;
 
+pub use dsm_formats::Settings;
 pub use file::of_file;
 pub use listen::of_topic;
 
@@ -34,11 +35,13 @@ pub struct Stream {
     pub name: String,
     pub location: String,
     pub inferred: Inferred,
+    /// What picks its messages out, if others come from the same location.
+    pub condition: Option<String>,
 }
 
 /// A network that prints these streams. `with` is more options for each `in`.
 pub fn render(streams: &[Stream], with: Option<&str>) -> String {
-    let render = |Stream { name, location, inferred }: &Stream| {
+    let render = |Stream { name, location, inferred, condition }: &Stream| {
         let mut text: String = inferred.notes.iter().map(|note| format!("// {}\n", one_line(note))).collect();
         let lines: Vec<String> = inferred.fields.iter().map(|(field, _)| declaration(field)).collect();
         let width = lines.iter().map(|line| line.chars().count()).filter(|&width| width <= MAX_ALIGNED).max();
@@ -48,7 +51,14 @@ pub fn render(streams: &[Stream], with: Option<&str>) -> String {
         }
         let options = inferred.options.iter().map(String::as_str).chain(with);
         let options: String = options.map(|option| format!(", {option}")).collect();
-        text + &format!("}}\n\n{name}_record {name} = in({}{options});\n{name} |> out(\"-\");\n", quoted(location))
+        let source = format!("in({}{options})", quoted(location));
+        let definition = match condition {
+            None => format!("{name}_record {name} = {source};"),
+            Some(condition) => {
+                format!("{name}_record all_{name} = {source};\n{name} = filter({condition}, all_{name});")
+            }
+        };
+        text + &format!("}}\n\n{definition}\n{name} |> out(\"-\");\n")
     };
     streams.iter().map(render).collect::<Vec<_>>().join("\n")
 }

@@ -1,8 +1,8 @@
 //! Sorts a broker's topics into streams: those whose messages are alike share one.
 
-use super::Stream;
 use super::listen::Messages;
-use dsm_formats::{Sample, infer};
+use super::{Stream, quoted};
+use dsm_formats::{Inferred, Sample, Settings, infer};
 use dsm_runtime::Type;
 use dsm_runtime::expr::{Declared, Selector};
 use serde_json::{Map, Value as Json, json};
@@ -35,8 +35,8 @@ pub(crate) fn by_topic(location: &str, messages: &Messages) -> Vec<Stream> {
     let mut groups = Vec::new();
     for ((_, shape), topics) in alike {
         let (filter, is_bare) = (filter(&topics), matches!(shape, Shape::Values(_)));
-        // A filter that would also take in topics of another shape is no use.
-        if messages.keys().filter(|topic| matches(&filter, topic)).count() == topics.len() {
+        // A bare value has no key to tell it from the other messages that its filter would take in.
+        if !is_bare || messages.keys().filter(|topic| matches(&filter, topic)).count() == topics.len() {
             groups.push((is_bare, topics));
         } else {
             groups.extend(topics.into_iter().map(|topic| (is_bare, vec![topic])));
@@ -77,19 +77,58 @@ fn matches(filter: &[&str], topic: &str) -> bool {
         && filter.iter().zip(levels()).all(|(&wanted, level)| wanted == "+" || wanted == level)
 }
 
-fn stream(broker: &str, topics: &[&str], is_bare: bool, messages: &Messages, earlier: &[Stream]) -> Option<Stream> {
+/// The fields of these topics' messages.
+fn sample(topics: &[&str], is_bare: bool, messages: &Messages) -> Option<Inferred> {
     let record = |text: &String| if is_bare { Some(json!({ "value": text })) } else { object(text).map(Json::Object) };
     let records = topics.iter().flat_map(|&topic| &messages[topic]).filter_map(record);
     let lines: String = records.map(|record| format!("{record}\n")).collect();
-    let sample = Sample {
-        name: "",
-        bytes: lines.as_bytes(),
-        is_whole: true,
-        is_live: true,
-        time_format: None,
-        date_advice: None,
+    let settings = Settings::default();
+    infer(Sample { name: "", bytes: lines.as_bytes(), is_whole: true, is_all: false, is_live: true, settings }).ok()
+}
+
+/// The key or pointer that a field reads.
+fn key(field: &Declared) -> Option<&str> {
+    match &field.from {
+        Selector::OwnName => Some(&field.name),
+        Selector::Names(names) => names.first().map(String::as_str),
+        _ => None,
+    }
+}
+
+/// Makes a stream fit a filter that also takes in the `others`, and gives the condition that keeps those out. That is a key
+/// which only its own messages have, so that a new device of its kind is let in too, or else a list of its topics.
+fn set_apart(inferred: &mut Inferred, topics: &[&str], others: &[&str], messages: &Messages) -> String {
+    // The others' values are read too, so a key that both have needs a type that holds both.
+    let together = sample(&[topics, others].concat(), false, messages).unwrap_or_default();
+    for (field, _) in &mut inferred.fields {
+        let shared = together.fields.iter().find(|(other, _)| key(other).is_some() && key(other) == key(field));
+        field.ty = shared.map_or(field.ty, |(other, _)| other.ty);
+    }
+    let objects = |topics: &[&str]| -> Vec<Map<String, Json>> {
+        topics.iter().flat_map(|&topic| &messages[topic]).filter_map(|text| object(text)).collect()
     };
-    let (mut inferred, filter) = (infer(sample).ok()?, filter(topics));
+    let own = objects(topics);
+    let foreign = objects(others);
+    let is_telling = |key: &str| {
+        own.iter().all(|object| object.get(key).is_some_and(|value| !value.is_null()))
+            && !foreign.iter().flat_map(Map::keys).any(|other| other.eq_ignore_ascii_case(key))
+    };
+    if let Some((field, _)) = inferred.fields.iter().find(|(field, _)| key(field).is_some_and(is_telling)) {
+        return format!("{} is not null", field.name);
+    }
+    let name = free("topic", |name| inferred.fields.iter().any(|(field, _)| field.name == name));
+    let condition = format!("{name} in [{}]", topics.iter().map(|topic| quoted(topic)).collect::<Vec<_>>().join(", "));
+    let field = Declared { name, ty: Type::String, from: Selector::Special("topic".into(), None), members: Vec::new() };
+    inferred.fields.push((field, "no key tells these devices from the others".into()));
+    condition
+}
+
+fn stream(broker: &str, topics: &[&str], is_bare: bool, messages: &Messages, earlier: &[Stream]) -> Option<Stream> {
+    let mut inferred = sample(topics, is_bare, messages)?;
+    let filter = filter(topics);
+    let taken_in = messages.keys().map(String::as_str).filter(|topic| matches(&filter, topic));
+    let others: Vec<&str> = taken_in.filter(|topic| !topics.contains(topic)).collect();
+    let condition = (!others.is_empty()).then(|| set_apart(&mut inferred, topics, &others, messages));
     if is_bare {
         inferred.fields[0].0.from = Selector::Special("payload".into(), None);
     }
@@ -105,11 +144,11 @@ fn stream(broker: &str, topics: &[&str], is_bare: bool, messages: &Messages, ear
         filter.iter().rev().find(|level| level.starts_with(|c: char| c.is_ascii_alphabetic())).unwrap_or(&"topic");
     let base = format!("{}_messages", word.to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_"));
     let name = free(&base, |name| earlier.iter().any(|stream| stream.name == name));
-    Some(Stream { name, location: format!("{broker}/{}", filter.join("/")), inferred })
+    Some(Stream { name, location: format!("{broker}/{}", filter.join("/")), inferred, condition })
 }
 
 /// This name, with a number if it is taken.
-fn free(base: &str, is_taken: impl Fn(&str) -> bool) -> String {
+pub(crate) fn free(base: &str, is_taken: impl Fn(&str) -> bool) -> String {
     let mut names = std::iter::once(base.into()).chain((2..).map(|number| format!("{base}_{number}")));
     names.find(|name: &String| !is_taken(name)).unwrap_or_default()
 }

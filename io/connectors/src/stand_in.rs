@@ -1,7 +1,7 @@
 //! The parts from which connectors make their stand-ins: formats, mappings and addresses, with no I/O.
 
 use crate::message::{AddressTemplate, Addressing, Incoming, MessageDecoder, MessageEncoder};
-use dsm_formats::{Encoder, Reading};
+use dsm_formats::{Encoder, Reading, Unwritable};
 use dsm_runtime::simulation::{Message, Receiver, Sender, StandIn};
 use dsm_runtime::tuple::Tuple;
 use dsm_runtime::{Args, Intake, Problem, Reporter, Result};
@@ -130,9 +130,11 @@ impl Sender for Lines {
             .then(|| self.location.clone())
     }
 
-    fn make(&mut self, tuple: Tuple<'_>, _: &Reporter) -> Result<Option<Message>> {
+    fn make(&mut self, tuple: Tuple<'_>, reporter: &Reporter) -> Result<Option<Message>> {
         let mut payload = Vec::new();
-        self.encoder.encode(tuple, &mut payload);
+        if let Err(Unwritable(reason)) = self.encoder.encode(tuple, &mut payload) {
+            return self.encoder.reject(tuple, reason, reporter).map(|()| None);
+        }
         let is_sent = self.encoder.format().is_binary() || payload.pop().is_some();
         Ok(is_sent.then(|| Message { address: Some(self.location.clone()), payload, retained: false }))
     }

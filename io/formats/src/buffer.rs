@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
-/// A point in the input. For UTF-16, `offset` counts the bytes of the same text in UTF-8.
+/// A point in the input. For another encoding, `offset` counts the bytes of the same text in UTF-8.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Point {
     pub offset: u64,
@@ -95,6 +95,12 @@ impl Buffer {
         self.point.offset += 1;
         self.start += 1;
     }
+}
+
+/// Firmware may send a C string's NUL after its line end, and a power cut leaves NULs in a log.
+#[inline]
+pub(super) fn is_between_lines(byte: u8) -> bool {
+    is_line_end(byte) || byte == 0
 }
 
 #[inline]

@@ -86,6 +86,8 @@ pub(crate) enum Found {
     Record(Outcome),
     /// Bytes that are no record, which it has taken.
     Broken(Cow<'static, str>),
+    /// The header of a further table, which it has taken. What follows is laid out anew.
+    Header,
     /// Less than a record.
     Nothing,
 }
@@ -102,36 +104,45 @@ pub(crate) trait RecordParser: Send {
     fn restore(&mut self, saved: &[u8]) -> Result<()>;
 }
 
+/// Why a format cannot hold a tuple.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Unwritable(pub &'static str);
+
 /// Appends tuples of one schema to a buffer.
 pub(crate) trait RecordWriter: Send {
     /// Appends what goes before the first tuple.
     fn header(&self, _out: &mut Vec<u8>) {}
 
-    /// Appends one tuple, with its line end.
-    fn write(&mut self, tuple: Tuple<'_>, out: &mut Vec<u8>);
+    /// Appends one tuple, with its line end, or else nothing.
+    fn write(&mut self, tuple: Tuple<'_>, out: &mut Vec<u8>) -> Result<(), Unwritable>;
 
-    /// Appends many tuples, for the price of one dynamic call.
-    fn write_batch(&mut self, batch: &Batch, out: &mut Vec<u8>) {
+    /// Appends many tuples, for the price of one dynamic call. Gives those that it could not write.
+    fn write_batch<'b>(&mut self, batch: &'b Batch, out: &mut Vec<u8>) -> Vec<(Tuple<'b>, Unwritable)> {
+        let mut refused = Vec::new();
         for tuple in batch.iter() {
-            self.write(tuple, out);
+            if let Err(why) = self.write(tuple, out) {
+                refused.push((tuple, why));
+            }
         }
+        refused
     }
 
     /// Fills an empty buffer with the header and one tuple, with no final line end. Returns whether that is a message.
-    fn write_message(&mut self, tuple: Tuple<'_>, out: &mut Vec<u8>, is_binary: bool) -> bool {
+    fn write_message(&mut self, tuple: Tuple<'_>, out: &mut Vec<u8>, is_binary: bool) -> Result<bool, Unwritable> {
         self.header(out);
-        self.write(tuple, out);
-        is_binary || out.pop().is_some()
+        self.write(tuple, out)?;
+        Ok(is_binary || out.pop().is_some())
     }
 }
 
 impl<F: FnMut(Tuple<'_>, &mut Vec<u8>) + Send> RecordWriter for F {
-    fn write(&mut self, tuple: Tuple<'_>, out: &mut Vec<u8>) {
+    fn write(&mut self, tuple: Tuple<'_>, out: &mut Vec<u8>) -> Result<(), Unwritable> {
         self(tuple, out);
+        Ok(())
     }
 }
 
-/// The writer of a format that needs nothing but the schema.
+/// The writer of a format that holds any tuple, and needs nothing but the schema.
 pub(crate) fn plain_writer(schema: &Schema, write: fn(Tuple<'_>, &Schema, &mut Vec<u8>)) -> Box<dyn RecordWriter> {
     let schema = schema.clone();
     Box::new(move |tuple: Tuple<'_>, out: &mut Vec<u8>| write(tuple, &schema, out))

@@ -1,11 +1,13 @@
 //! Turns tuples into bytes, through their format's writer.
 
-use crate::codec::{FormatOptions, RecordWriter};
+use crate::codec::{FormatOptions, RecordWriter, Unwritable};
+use crate::convert::SPREADSHEET;
+use crate::format::foreign_extension;
 use crate::payload::Payload;
 use crate::{Direction, Format};
 use dsm_runtime::time;
-use dsm_runtime::tuple::{Batch, Tuple};
-use dsm_runtime::{Args, Parameter, Problem, Schema};
+use dsm_runtime::tuple::{Batch, Origin, Tuple};
+use dsm_runtime::{Args, Parameter, Problem, Reporter, Result, Schema};
 use jiff::fmt::strtime;
 use jiff::tz::TimeZone;
 use std::path::Path;
@@ -41,6 +43,16 @@ impl Writing {
 
     /// Reads a sink's options. The name of its file, if it has one, gives the defaults.
     fn from_args(args: &Args<'_>, file: Option<&Path>) -> Result<Self, Problem> {
+        if let Some(extension) = file.and_then(foreign_extension).filter(|_| !args.is_given("format")) {
+            let problem = Problem::new(format!("dsm cannot write `.{extension}` files"));
+            let hint =
+                "write `.csv`, which a spreadsheet opens, or `.jsonl`; `format:` writes that format under any name";
+            return Err(problem.hint(hint).in_parameter("location"));
+        }
+        if args.text("time_format") == Some(SPREADSHEET) {
+            let problem = Problem::new("day numbers are only read");
+            return Err(problem.hint(r#"a spreadsheet understands "%Y-%m-%d %H:%M:%S""#).in_parameter("time_format"));
+        }
         let format = Format::given(args, Direction::Out)?.or(file.and_then(Format::of_file)).unwrap_or(Format::JSON);
         let pattern = args.text("time_format").or(args.is_given("zone").then_some(WITH_OFFSET));
         let zone = args.zone_from("zone")?;
@@ -63,6 +75,7 @@ pub struct Encoder {
     media_type: &'static str,
     is_binary: bool,
     has_payload: bool,
+    schema: Schema,
     writer: Box<dyn RecordWriter>,
 }
 
@@ -75,6 +88,7 @@ impl Encoder {
             media_type: format.media_type(),
             is_binary: format.is_binary(),
             has_payload: false,
+            schema: schema.clone(),
             writer: format.0.writer(&writing, schema),
         }
     }
@@ -86,7 +100,8 @@ impl Encoder {
         };
         let format = Writing::from_args(args, None)?.format;
         let media_type = if payload.is_json() { Format::JSON } else { Format::TEXT }.media_type();
-        Ok(Self { format, media_type, is_binary: false, has_payload: true, writer: Box::new(payload) })
+        let schema = args.input().clone();
+        Ok(Self { format, media_type, is_binary: false, has_payload: true, schema, writer: Box::new(payload) })
     }
 
     /// Its format.
@@ -109,21 +124,34 @@ impl Encoder {
         self.writer.header(out);
     }
 
-    /// Appends one tuple, with its line end.
-    #[inline]
-    pub fn encode(&mut self, tuple: Tuple<'_>, out: &mut Vec<u8>) {
-        self.writer.write(tuple, out);
+    /// The schema of its tuples.
+    pub fn schema(&self) -> &Schema {
+        &self.schema
     }
 
-    /// Appends each tuple of a batch.
-    pub fn encode_batch(&mut self, batch: &Batch, out: &mut Vec<u8>) {
-        self.writer.write_batch(batch, out);
+    /// Appends one tuple, with its line end. CSV, JSON and BSON hold any tuple.
+    #[inline]
+    pub fn encode(&mut self, tuple: Tuple<'_>, out: &mut Vec<u8>) -> Result<(), Unwritable> {
+        self.writer.write(tuple, out)
+    }
+
+    /// Appends each tuple of a batch, and rejects those that the format cannot hold.
+    pub fn encode_batch(&mut self, batch: &Batch, out: &mut Vec<u8>, reporter: &Reporter) -> Result<()> {
+        let refused = self.writer.write_batch(batch, out);
+        refused.into_iter().try_for_each(|(tuple, Unwritable(reason))| self.reject(tuple, reason, reporter))
     }
 
     /// Replaces `out` with a message that holds this tuple alone, with no final line end. Returns whether there is one.
     #[inline]
-    pub fn encode_message(&mut self, tuple: Tuple<'_>, out: &mut Vec<u8>) -> bool {
+    pub fn encode_message(&mut self, tuple: Tuple<'_>, out: &mut Vec<u8>) -> Result<bool, Unwritable> {
         out.clear();
         self.writer.write_message(tuple, out, self.is_binary)
+    }
+
+    /// Reports a tuple that is not written.
+    #[cold]
+    pub fn reject(&self, tuple: Tuple<'_>, reason: &str, reporter: &Reporter) -> Result<()> {
+        let raw = tuple.to_json(&self.schema).to_string();
+        reporter.reject(&Origin { source: reporter.name().into(), line: None, raw }, reason)
     }
 }

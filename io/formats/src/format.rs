@@ -110,6 +110,14 @@ impl fmt::Debug for Format {
     }
 }
 
+/// The extension of a file that other programs would expect to be in a format that dsm does not write.
+pub(crate) fn foreign_extension(path: &Path) -> Option<String> {
+    const FOREIGN: &str = "xlsx xlsm xlsb xls ods numbers doc docx odt pdf png jpg svg parquet arrow feather orc avro h5 hdf5 \
+        nc mat npy pkl rds msgpack cbor db sqlite sqlite3 duckdb sql xml html htm yaml yml toml ttl nt rdf zip tar tgz 7z zst \
+        bz2 xz lz4";
+    extension(path).filter(|extension| FOREIGN.split(' ').any(|foreign| foreign == extension))
+}
+
 /// The extension in lower case, looking past `.gz`.
 pub(crate) fn extension(path: &Path) -> Option<String> {
     let name = path.file_name()?.to_string_lossy().to_ascii_lowercase();

@@ -1,7 +1,6 @@
 //! The keys that are read from JSON and BSON records, as a tree.
 
 use super::Reading;
-use super::convert::decode_text;
 use super::reading::Slot;
 use dsm_runtime::tuple::MAX_DEPTH;
 use dsm_runtime::{Error, Result};
@@ -60,7 +59,7 @@ impl Keys {
                 .filter(|(_, key)| key.lower.as_bytes().eq_ignore_ascii_case(name))
                 .for_each(|(at, _)| found(at, false));
         } else if keys().any(|(_, key)| !key.name.is_ascii()) {
-            let name = decode_text(name);
+            let name = String::from_utf8_lossy(name);
             let lower = name.to_lowercase();
             keys().filter(|(_, key)| key.lower == lower).for_each(|(at, key)| found(at, key.name == name));
         }

@@ -20,12 +20,13 @@ mod scalars;
 #[cfg(test)]
 mod tests;
 
+pub use codec::Unwritable;
 pub use codecs::csv::{Columns, SharedHeader};
 pub use convert::{Ambiguity, Conventions};
 pub use decoder::{Bookmark, Cause, DecodeError, Decoder, Step};
 pub use encoder::{Encoder, Writing};
 pub use format::{Direction, Format};
-pub use infer::{Inferred, Sample, infer};
+pub use infer::{Inferred, Sample, Settings, infer};
 pub use reading::Reading;
 
 use codec::Found;

@@ -1,6 +1,6 @@
 //! What the formats share in which each line is a record.
 
-use crate::buffer::{Buffer, is_line_end};
+use crate::buffer::{Buffer, is_between_lines, is_line_end};
 use crate::codec::RecordParser;
 use crate::convert::{Converter, Outcome};
 use crate::{Found, MAX_RECORD, TOO_LONG};
@@ -43,7 +43,7 @@ impl LineParser {
             if self.discarding {
                 self.discarding = buffer.pass_while(|byte| !is_line_end(byte)).is_none();
             }
-            if buffer.pass_while(is_line_end).is_none() {
+            if buffer.pass_while(is_between_lines).is_none() {
                 return Found::Nothing;
             }
             let rest = buffer.rest();

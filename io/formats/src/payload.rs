@@ -1,6 +1,6 @@
 //! `payload:`, which is sent in place of the tuple.
 
-use crate::codec::RecordWriter;
+use crate::codec::{RecordWriter, Unwritable};
 use crate::lines::end_line;
 use crate::{Direction, Format};
 use dsm_runtime::expr::{Expr, Syntax};
@@ -52,16 +52,17 @@ impl Payload {
 }
 
 impl RecordWriter for Payload {
-    fn write(&mut self, tuple: Tuple<'_>, out: &mut Vec<u8>) {
+    fn write(&mut self, tuple: Tuple<'_>, out: &mut Vec<u8>) -> Result<(), Unwritable> {
         let start = out.len();
         if self.append(tuple, out) {
             end_line(out, start);
         }
+        Ok(())
     }
 
     /// A message can hold line ends, and can be empty.
-    fn write_message(&mut self, tuple: Tuple<'_>, out: &mut Vec<u8>, _: bool) -> bool {
-        self.append(tuple, out)
+    fn write_message(&mut self, tuple: Tuple<'_>, out: &mut Vec<u8>, _: bool) -> Result<bool, Unwritable> {
+        Ok(self.append(tuple, out))
     }
 }
 

@@ -6,6 +6,7 @@ use super::{Direction, Format, convert};
 use crate::codec::FormatOptions;
 use crate::codecs::csv::CsvOptions;
 use dsm_runtime::expr::{Declared, Selector};
+use dsm_runtime::text::{self, Encoding, UTF_8};
 use dsm_runtime::{Args, Kind, Parameter, Place, Problem, Schema, Type};
 use jiff::tz::TimeZone;
 
@@ -38,6 +39,8 @@ pub struct Reading {
     /// The format, if the user chose one.
     pub format: Option<Format>,
     pub(super) options: FormatOptions,
+    /// The encoding of text that has no byte order mark.
+    pub(super) encoding: &'static Encoding,
     /// The zone of times without an offset.
     pub zone: TimeZone,
     /// The `strptime` pattern of times, if the user gave one.
@@ -56,12 +59,16 @@ pub struct Reading {
 
 impl Reading {
     /// The options of `in` that no single format owns.
-    pub fn parameters() -> [Parameter; 4] {
+    pub fn parameters() -> [Parameter; 5] {
+        let encoding =
+            "The encoding of text without a byte order mark, such as `\"windows-1252\"`. By default it is UTF-8.";
+        let time_format = "How times are written, such as `\"%d/%m/%Y %H:%M\"`, or `\"spreadsheet\"` for day numbers.";
         let each = "Makes a tuple, with `$key` and `$value`, for every key or column that matches.";
         [
             Parameter::new("format", Format::choice(), "By default the extension decides, or else the content."),
+            Parameter::new("encoding", Kind::Text, encoding),
             Parameter::new("zone", Kind::Text, "The zone of times without an offset. By default it is the package's."),
-            Parameter::new("time_format", Kind::Text, "How times are written, such as `\"%d/%m/%Y %H:%M\"`."),
+            Parameter::new("time_format", Kind::Text, time_format),
             Parameter::new("each", Kind::Text, each),
         ]
     }
@@ -90,7 +97,8 @@ impl Reading {
         if let Some(format) = format {
             format.0.check(&plain)?;
         }
-        Ok(Self { format, options, each, zone: args.zone_from("zone")?, time_format, ..plain })
+        let encoding = encoding_named(args.text("encoding")).map_err(|problem| problem.in_parameter("encoding"))?;
+        Ok(Self { format, options, each, encoding, zone: args.zone_from("zone")?, time_format, ..plain })
     }
 
     /// Reads these fields, which make up `schema`, with no options. `header` says whether a CSV names its columns.
@@ -141,6 +149,7 @@ impl Reading {
             schema,
             format: None,
             options: FormatOptions::default(),
+            encoding: UTF_8,
             zone: TimeZone::UTC,
             time_format: None,
             is_live: false,
@@ -179,4 +188,13 @@ impl Reading {
             Supply::Envelope(_) | Supply::Arrival => &[],
         }
     }
+}
+
+/// The encoding that the user has named, or else UTF-8.
+pub(crate) fn encoding_named(name: Option<&str>) -> Result<&'static Encoding, Problem> {
+    let Some(name) = name else { return Ok(UTF_8) };
+    text::encoding_named(name).ok_or_else(|| {
+        Problem::new(format!("unknown encoding `{name}`"))
+            .hint(r#"encodings have names such as "windows-1252", "iso-8859-2", "utf-16le" and "shift_jis""#)
+    })
 }

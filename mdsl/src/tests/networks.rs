@@ -146,10 +146,8 @@ fn files_are_read_as_editors_save_them() {
     for bytes in [
         utf16(&windows, u16::to_le_bytes),
         utf16(&windows, u16::to_be_bytes),
-        utf16(&text, u16::to_le_bytes),
         windows.clone().into_bytes(),
         text.replace('\n', "\r").into_bytes(),
-        text.chars().map(|c| c as u8).collect(),
     ] {
         assert_eq!(sound(compile_files(&[("net.mdsl", &bytes)])), sound(compile(&text)));
     }

@@ -22,7 +22,7 @@ pub fn read(path: &Path) -> Result<String, Problem> {
         ..=MAX_BYTES => std::fs::read(path),
         _ => Err(io::Error::other(format!("an ontology can be at most {} MiB", MAX_BYTES >> 20))),
     });
-    let text = bytes.and_then(|bytes| dsm_runtime::text::decode(&bytes).map(String::from).map_err(io::Error::other));
+    let text = bytes.and_then(|bytes| dsm_runtime::text::decode(&bytes).map_err(io::Error::other));
     text.map_err(|error| Problem::new(format!("cannot read {}: {error}", shown(path).display())))
 }
 
@@ -32,42 +32,25 @@ pub fn shown(path: &Path) -> &Path {
     relative.unwrap_or(path)
 }
 
-/// The name of a document's first element, without its prefix.
-fn root_element(text: &str) -> Option<&str> {
-    let mut rest = text;
-    loop {
-        rest = rest.split_once('<')?.1;
-        if rest.starts_with("!--") {
-            rest = rest.split_once("-->")?.1;
-        } else if !rest.starts_with(['?', '!']) {
-            return rest.split(|c: char| c.is_whitespace() || c == '>').next()?.rsplit(':').next();
-        }
+/// The syntax that a file's extension stands for.
+fn syntax(path: &Path) -> RdfFormat {
+    match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
+        "rdf" | "rdfs" | "owl" | "xml" => RdfFormat::RdfXml,
+        "nt" => RdfFormat::NTriples,
+        "nq" => RdfFormat::NQuads,
+        "trig" => RdfFormat::TriG,
+        "jsonld" | "json" => RdfFormat::JsonLd { profile: Default::default() },
+        _ => RdfFormat::Turtle,
     }
 }
 
-/// `.owl` stands for any syntax, so the content decides where it can.
-fn syntax(path: &Path, text: &str) -> Result<RdfFormat, Problem> {
-    let unsupported = |name: &str| {
-        let hint = "save it as Turtle or RDF/XML in Protégé, or run `robot convert --input FILE --output FILE.ttl`";
-        Err(Problem::new(format!("{} is in {name}, which dsm does not read", path.display())).hint(hint))
-    };
-    let head = &text[..text.floor_char_boundary(1 << 16)];
-    let first = head.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#')).unwrap_or("");
-    let starts = |words: &[&str]| words.iter().any(|word| first.starts_with(word));
-    let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-    let is_xml =
-        starts(&["<?xml", "<!", "<rdf:RDF", "<RDF", "<Ontology"]) || starts(&["<"]) && first.contains(" xmlns");
-    match extension.as_str() {
-        _ if is_xml && root_element(head) == Some("Ontology") && !head.contains("rdf:about") => unsupported("OWL/XML"),
-        _ if is_xml => Ok(RdfFormat::RdfXml),
-        _ if starts(&["Prefix(", "Ontology("]) => unsupported("OWL's functional syntax"),
-        _ if starts(&["Prefix: ", "Ontology:"]) => unsupported("OWL's Manchester syntax"),
-        "nt" => Ok(RdfFormat::NTriples),
-        "nq" => Ok(RdfFormat::NQuads),
-        "trig" => Ok(RdfFormat::TriG),
-        _ if extension.starts_with("json") || starts(&["{"]) => Ok(RdfFormat::JsonLd { profile: Default::default() }),
-        _ => Ok(RdfFormat::Turtle),
-    }
+/// For an error so early in a file that it may be in another syntax altogether.
+fn other_syntax_hint(path: &Path) -> String {
+    format!(
+        "its extension says {}; Turtle needs `.ttl`, and RDF/XML `.rdf` or `.owl`. Convert OWL/XML and OWL's other syntaxes \
+         with Protégé, or with `robot convert --input FILE --output FILE.ttl`",
+        syntax(path).name()
+    )
 }
 
 /// The first bracket that nests too deep.
@@ -110,7 +93,7 @@ impl Read for LineReader<'_> {
 /// the same on every run.
 pub fn parse(path: &Path, text: &str, number: usize, graph: &mut Graph) -> Result<(), Problem> {
     let path = shown(path);
-    let format = syntax(path, text)?;
+    let format = syntax(path);
     if matches!(format, RdfFormat::JsonLd { .. })
         && let Some(span) = too_deep(text)
     {
@@ -143,10 +126,17 @@ fn add_triples(parser: RdfParser, path: &Path, text: &str, number: usize, graph:
         let next = blanks.len();
         BlankNode::new_unchecked(format!("file{number}n{}", blanks.entry(blank).or_insert(next)))
     };
-    for quad in parser.for_reader(LineReader { bytes: text.as_bytes(), given: &given }) {
+    for (count, quad) in parser.for_reader(LineReader { bytes: text.as_bytes(), given: &given }).enumerate() {
         let quad = quad.map_err(|error| {
             let location = span_of(&error).map_or_else(last_line_given, |span| Location::of_span(path, text, &span));
-            explain(&error, location)
+            // The root of OWL/XML reads as one triple of RDF/XML.
+            let is_early = count <= usize::from(syntax(path) == RdfFormat::RdfXml);
+            match explain(&error, location) {
+                LoadError::Other(problem) if is_early && problem.hint.is_none() => {
+                    LoadError::Other(problem.hint(other_syntax_hint(path)))
+                }
+                error => error,
+            }
         })?;
         let subject = match quad.subject {
             NamedOrBlankNode::BlankNode(blank) => rename(blank).into(),

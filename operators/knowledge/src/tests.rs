@@ -120,7 +120,10 @@ fn the_corpus_of_ontologies_loads() {
             }
             Err(problem) => {
                 let text = std::fs::read_to_string(&file).unwrap();
-                assert!(problem.message.contains("OWL/XML") && !text.contains("<rdf:RDF"), "{problem}");
+                assert!(
+                    problem.hint.as_ref().is_some_and(|hint| hint.contains("OWL/XML")) && !text.contains("<rdf:RDF"),
+                    "{problem}"
+                );
             }
         }
     }

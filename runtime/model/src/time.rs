@@ -79,11 +79,12 @@ impl Default for Clock {
     }
 }
 
-/// The zone of this IANA name; `local` is the machine's.
+/// The zone of this IANA name, or of an offset such as `-08:00`; `local` is the machine's.
 pub fn zone(name: &str) -> Option<TimeZone> {
     match name {
         "local" => Some(TimeZone::system()),
         "UTC" => Some(TimeZone::UTC),
+        _ if name.starts_with(['+', '-']) => jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name).ok(),
         _ => TimeZone::get(name).ok(),
     }
 }

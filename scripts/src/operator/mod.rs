@@ -64,6 +64,5 @@ fn read(path: &Path) -> io::Result<String> {
     if bytes.len() > MAX_SCRIPT {
         return Err(io::Error::other("a script can be at most 1 MiB"));
     }
-    let text = String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8 text"))?;
-    Ok(text.trim_start_matches('\u{feff}').into())
+    dsm_runtime::text::decode_verbatim(&bytes).map_err(io::Error::other)
 }

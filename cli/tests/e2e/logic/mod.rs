@@ -99,7 +99,7 @@ fn results_follow_a_reload_of_rules_invariants_and_facts() {
 }
 
 #[test]
-fn imports_are_read_in_any_encoding_and_with_any_line_ends() {
+fn imports_are_read_by_their_byte_order_mark_and_with_any_line_ends() {
     let folder = home(r#"import "r.swrl"; import "i.ocl"; ok, broken = ocl(swrl(air)); out("-", broken);"#);
     let files = [
         ("home.ttl", format!("{PREFIXES}# Names\n:hall :name 'Küche' .")),
@@ -108,10 +108,12 @@ fn imports_are_read_in_any_encoding_and_with_any_line_ends() {
     ];
     let saved: [fn(&str) -> Vec<u8>; 2] = [
         |text| format!("\u{feff}{text}").replace('\n', "\r\n").encode_utf16().flat_map(u16::to_le_bytes).collect(),
-        |text| text.replace('\n', "\r").chars().map(|c| c as u8).collect(),
+        |text| text.replace('\n', "\r").into_bytes(),
     ];
     for save in saved {
         files.iter().for_each(|(name, text)| std::fs::write(folder.path(name), save(text)).unwrap());
         assert_eq!(columns(folder.dsm("run n.mdsl"), &["n", "invariant"])[0], serde_json::json!(["Küche", "b"]));
     }
+    std::fs::write(folder.path("home.ttl"), b"# Names\n# K\xFCche").unwrap();
+    folder.dsm("check n.mdsl").says(2, &["home.ttl: line 2 is not UTF-8", "save the file as UTF-8"]);
 }

@@ -3,7 +3,7 @@
 use super::check_none_lost;
 use crate::{Error, Recipient, Result};
 use dsm_archive::{Folder, Span, Step};
-use dsm_formats::{Encoder, Format, Writing};
+use dsm_formats::{Encoder, Format, Unwritable, Writing};
 use dsm_runtime::{Field, Schema, Type};
 
 /// Writes the tuples of a span in the order in which they were stored. `sequence` names a field to add, for each tuple's
@@ -43,7 +43,9 @@ pub fn export(
                 }
                 let mut encoder = Encoder::new(Writing::new(format), &schema);
                 for (_, tuple) in rows.iter().filter(|(_, tuple)| span.contains(tuple.ts())) {
-                    encoder.encode(tuple, &mut bytes);
+                    if let Err(Unwritable(reason)) = encoder.encode(tuple, &mut bytes) {
+                        recipient.warn(&format!("warning: {} is left out: {reason}", tuple.to_json(&schema)));
+                    }
                 }
             }
             Step::Lost(loss) => {

@@ -37,7 +37,8 @@ impl RowWriter {
         match self {
             Self::Json(encoder) => {
                 let mut text = Vec::new();
-                Tuples::new(rows).for_each(|tuple| encoder.encode(tuple, &mut text));
+                // JSON holds any tuple.
+                Tuples::new(rows).for_each(|tuple| _ = encoder.encode(tuple, &mut text));
                 String::from_utf8(text).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
             }
             Self::Table { .. } if rows.is_empty() => String::new(),

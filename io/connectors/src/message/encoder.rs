@@ -1,9 +1,9 @@
 //! Turns a tuple into a message.
 
 use super::{AddressTemplate, Addressing};
-use dsm_formats::Encoder;
-use dsm_runtime::tuple::{Origin, Tuple};
-use dsm_runtime::{Args, Problem, Reporter, Result, Schema};
+use dsm_formats::{Encoder, Unwritable};
+use dsm_runtime::tuple::Tuple;
+use dsm_runtime::{Args, Problem, Reporter, Result};
 
 /// A message to send.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,7 +20,6 @@ pub struct MessageEncoder {
     /// If there are any, a message has the values of their fields in place of an address.
     open_templates: Vec<AddressTemplate>,
     encoder: Encoder,
-    schema: Schema,
     address: String,
     bytes: Vec<u8>,
 }
@@ -28,13 +27,11 @@ pub struct MessageEncoder {
 impl MessageEncoder {
     /// Reads the options of `out`. `template` is the part of the location that tuples fill in, and may be empty.
     pub fn from_args(args: &Args<'_>, template: &str, addressing: Addressing) -> Result<Self, Problem> {
-        let schema = args.input().clone();
         Ok(Self {
-            template: AddressTemplate::new(template, addressing, &schema)
+            template: AddressTemplate::new(template, addressing, args.input())
                 .map_err(|problem| problem.in_parameter("location"))?,
             open_templates: Vec::new(),
             encoder: Encoder::from_args(args, None)?,
-            schema,
             address: String::new(),
             bytes: Vec::new(),
         })
@@ -51,10 +48,13 @@ impl MessageEncoder {
         self.encoder.media_type()
     }
 
-    /// This tuple's message. There is none if its payload is null, or if it has no address, which is reported as a reject.
+    /// This tuple's message. There is none if its payload is null, or if it is a reject: it has no address, or its format
+    /// cannot hold it.
     pub fn make(&mut self, tuple: Tuple<'_>, reporter: &Reporter) -> Result<Option<Outgoing<'_>>> {
-        if !self.encoder.encode_message(tuple, &mut self.bytes) {
-            return Ok(None);
+        match self.encoder.encode_message(tuple, &mut self.bytes) {
+            Ok(true) => {}
+            Ok(false) => return Ok(None),
+            Err(Unwritable(reason)) => return self.encoder.reject(tuple, reason, reporter).map(|()| None),
         }
         self.address.clear();
         let addressed = match &self.open_templates[..] {
@@ -62,10 +62,7 @@ impl MessageEncoder {
             templates => templates.iter().try_for_each(|template| template.take_values(tuple, &mut self.address)),
         };
         if let Err(error) = addressed {
-            let raw = tuple.to_json(&self.schema).to_string();
-            return reporter
-                .reject(&Origin { source: reporter.name().into(), line: None, raw }, &error.to_string())
-                .map(|()| None);
+            return self.encoder.reject(tuple, &error.to_string(), reporter).map(|()| None);
         }
         Ok(Some(Outgoing { address: &self.address, payload: &self.bytes }))
     }

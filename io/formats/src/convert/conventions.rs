@@ -60,11 +60,14 @@ impl Conventions {
         }
     }
 
-    /// Whether a lone mark before three digits is the decimal mark; none if that cannot be told.
-    pub(super) fn is_decimal(&self, mark: u8, settled: DecimalMark) -> Option<bool> {
+    /// Whether a lone mark before these three digits is the decimal mark; none if that cannot be told.
+    pub(super) fn is_decimal(&self, mark: u8, digits: &str, settled: DecimalMark, is_int: bool) -> Option<bool> {
         match if settled == DecimalMark::Unknown { self.likely_mark() } else { settled } {
             DecimalMark::Point => Some(mark == b'.'),
             DecimalMark::Comma => Some(mark == b','),
+            // An int has no decimals other than zeros. Between semicolons, those may follow either mark.
+            DecimalMark::Unknown if is_int && self.has_semicolons => (digits != "000").then_some(false),
+            DecimalMark::Unknown if is_int && mark == b',' => Some(false),
             DecimalMark::Unknown => (mark == b'.' || self.has_semicolons).then_some(true),
         }
     }

@@ -2,9 +2,7 @@
 
 use super::Fault;
 use super::conventions::{Ambiguity, Conventions};
-use dsm_runtime::Problem;
 use dsm_runtime::time::{self, DAY};
-use jiff::fmt::strtime::{self, BrokenDownTime};
 use jiff::tz::TimeZone;
 
 const MONTHS: [&str; 12] = [
@@ -71,10 +69,12 @@ pub(super) fn parse_common(text: &[u8]) -> Option<Stamp> {
 }
 
 /// Reads any spelling that needs no pattern.
-pub(super) fn parse(text: &str, conventions: &mut Conventions) -> Result<Stamp, Fault> {
+pub(super) fn parse(text: &str, conventions: &mut Conventions, zone: &TimeZone) -> Result<Stamp, Fault> {
     let mut cursor = Cursor(text);
     let parts = (|| Some((cursor.date()?, cursor.time_of_day()?, cursor.offset()?)))();
-    let Some((date, time_of_day, offset)) = parts.filter(|_| cursor.0.is_empty()) else {
+    let abbreviation = cursor.take(|c| c.is_ascii_uppercase());
+    let is_whole = |offset: Option<i64>| cursor.0.is_empty() && (abbreviation.is_empty() || offset.is_none());
+    let Some((date, time_of_day, offset)) = parts.filter(|&(.., offset)| is_whole(offset)) else {
         return parse_with_offset(text).ok_or(Fault::Unreadable);
     };
     let start = match date {
@@ -97,40 +97,36 @@ pub(super) fn parse(text: &str, conventions: &mut Conventions) -> Result<Stamp, 
             }
         }
     };
+    if !abbreviation.is_empty() {
+        return by_abbreviation(start + time_of_day, abbreviation, zone);
+    }
     Ok(offset.map_or(Stamp::Local(start + time_of_day), |offset| Stamp::Utc(start + time_of_day - offset)))
 }
 
 /// Any ISO 8601 time that says its offset.
-fn parse_with_offset(text: &str) -> Option<Stamp> {
+pub(super) fn parse_with_offset(text: &str) -> Option<Stamp> {
     text.parse().ok().map(|stamp| Stamp::Utc(milliseconds(stamp)))
 }
 
-fn milliseconds(stamp: jiff::Timestamp) -> i64 {
+pub(super) fn milliseconds(stamp: jiff::Timestamp) -> i64 {
     stamp.as_nanosecond().div_euclid(1_000_000) as i64
 }
 
-/// Reads a time by a `strptime` pattern. One in ISO 8601 with an offset can mean only one thing, so it needs none.
-pub(super) fn parse_by(pattern: &str, text: &str) -> Option<Stamp> {
-    let Ok(parts) = BrokenDownTime::parse(pattern, text) else { return parse_with_offset(text) };
-    if parts.iana_time_zone().is_some() {
-        Some(Stamp::Utc(milliseconds(parts.to_zoned_datetime().ok()?.timestamp())))
-    } else if parts.offset().is_some() || parts.timestamp().is_some() {
-        Some(Stamp::Utc(milliseconds(parts.to_timestamp().ok()?)))
-    } else {
-        Some(Stamp::Local(milliseconds(TimeZone::UTC.to_timestamp(parts.to_datetime().ok()?).ok()?)))
+/// The instant of a local time that is followed by an abbreviation such as `EST`. Those mean different offsets around the
+/// world, so it must be one that the zone has, or has had just before or after.
+pub(super) fn by_abbreviation(local: i64, abbreviation: &str, zone: &TimeZone) -> Result<Stamp, Fault> {
+    let is_meant = |name: &str| name.eq_ignore_ascii_case(abbreviation);
+    if ["Z", "UTC", "GMT"].into_iter().any(is_meant) {
+        return Ok(Stamp::Utc(local));
     }
-}
-
-/// Checks that a pattern can read the times that it writes.
-pub fn check_pattern(pattern: &str) -> Result<(), Problem> {
-    const SAMPLE: i64 = 1_802_542_500_000;
-    let refuse = |cause: String| Problem::new(cause).hint(r#"a pattern looks like "%d/%m/%Y %H:%M""#);
-    let text = strtime::format(pattern, &time::timestamp(SAMPLE).to_zoned_datetime(TimeZone::UTC))
-        .map_err(|error| refuse(error.to_string()))?;
-    BrokenDownTime::parse(pattern, &text).map_err(|error| refuse(error.to_string()))?;
-    parse_by(pattern, &text)
-        .map(drop)
-        .ok_or_else(|| refuse("this pattern does not give a year, a month and a day".into()))
+    let about = time::timestamp(local);
+    let current = zone.to_offset_info(about);
+    let offset = is_meant(current.abbreviation()).then(|| current.offset()).or_else(|| {
+        let mut changes = zone.preceding(about).take(2).chain(zone.following(about).take(2));
+        changes.find(|change| is_meant(change.abbreviation())).map(|change| change.offset())
+    });
+    let foreign = Fault::Because("its abbreviation is not one of the zone's own; name the zone with `zone:`");
+    Ok(Stamp::Utc(local - i64::from(offset.ok_or(foreign)?.seconds()) * 1000))
 }
 
 enum Date {

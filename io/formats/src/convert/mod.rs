@@ -5,26 +5,32 @@ mod date;
 mod live;
 mod local;
 mod number;
+mod pattern;
 mod queue;
 mod template;
 mod text;
+mod unit;
 mod value;
 mod words;
 
 pub use conventions::{Ambiguity, Conventions};
-pub(super) use date::check_pattern;
+pub(super) use number::NumericDate;
+pub(super) use pattern::{SPREADSHEET, check_pattern};
 pub(super) use template::{Filling, Outline, RecordTemplate, Spelling};
-pub(super) use text::{Quoting, decode_text, excerpt, is_formula, unquote};
+pub(super) use text::{Quoting, excerpt, is_formula, unquote};
+pub(super) use unit::split_unit;
 pub(super) use value::is_null_word;
 
 use super::envelope::Envelope;
 use super::reading::{Slot, Supply};
 use super::{Cause, Reading};
+use crate::decoder::ENCODING_ADVICE;
 use dsm_runtime::tuple::Writer;
 use dsm_runtime::{Type, Value};
 use local::Trail;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
+use unit::Units;
 use value::Values;
 
 /// A value as its format holds it.
@@ -50,6 +56,10 @@ pub(super) enum Raw<'a> {
 enum Fault {
     Unreadable,
     Because(&'static str),
+    /// Its bytes are not valid in the input's encoding.
+    NotText,
+    /// Its unit is not that of the field's first number.
+    OtherUnit,
     Ambiguity(Ambiguity),
 }
 
@@ -70,16 +80,17 @@ pub(super) enum Outcome {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Memory {
     pub conventions: Conventions,
-    /// The input is known to be UTF-8, so other bytes are damage and not Windows-1252.
-    pub is_unicode: bool,
+    /// Checkpoints have a byte here.
+    reserved: bool,
     records: u64,
     queue: queue::Queue,
     /// One for each field.
     trails: Vec<Trail>,
     /// How many records have lacked each field.
     absences: Vec<u64>,
+    /// A `ts` has shown that numbers there count from 1970.
     checked_epoch: bool,
-    warned_of_encoding: bool,
+    units: Units,
 }
 
 pub(super) struct Converter {
@@ -104,6 +115,7 @@ impl Converter {
             memory: Memory {
                 trails: vec![Trail::default(); times],
                 absences: vec![0; reading.supplies.len()],
+                units: Units::new(&reading.schema),
                 ..Memory::default()
             },
             looking_ahead: false,
@@ -125,8 +137,8 @@ impl Converter {
 
     #[inline]
     fn convert_match<'a>(&mut self, key: &str, matched: Raw<'a>, get: impl Fn(usize) -> Raw<'a>) -> Outcome {
-        let Self { reading, memory, tuple, reason, warning, envelope, scratch: [joined, text, digits], .. } = self;
-        let mut values = Values { reading, memory, warning, fixed_offset: self.fixed_offset, digits };
+        let Self { reading, memory, tuple, reason, envelope, scratch: [joined, text, digits], .. } = self;
+        let mut values = Values { reading, memory, fixed_offset: self.fixed_offset, digits };
         tuple.clear();
         reason.clear();
         let mut writer = Writer::new(tuple, &reading.schema, 0);
@@ -162,13 +174,22 @@ impl Converter {
                 *reason = value::show(raw);
                 return Outcome::Ambiguity(ambiguity);
             }
-            explain(reason, reading, index, raw, fault);
+            explain(reason, reading, &values.memory.units, index, raw, fault);
             outcome = if index == 0 || outcome == Outcome::Unstamped { Outcome::Unstamped } else { Outcome::Flawed };
         }
         drop(writer);
         dsm_runtime::tuple::restamp(tuple, ts);
         memory.records += 1;
         outcome
+    }
+
+    /// Keeps the units of the fields that an earlier declaration of the same input had too.
+    pub fn adopt_units(&mut self, old: &Self) {
+        for (field, name) in self.reading.schema.names().enumerate() {
+            if let Some(known) = old.reading.schema.index_of(name).filter(|&known| old.memory.units.is_settled(known)) {
+                let _ = self.memory.units.note(field, old.memory.units.name(known));
+            }
+        }
     }
 
     /// The fields that every record has lacked.
@@ -199,7 +220,7 @@ impl Converter {
 
 /// Adds one field's fault to the reason. With no fault, it is a `ts` that is null.
 #[cold]
-fn explain(reason: &mut String, reading: &Reading, index: usize, raw: Raw<'_>, fault: Option<Fault>) {
+fn explain(reason: &mut String, reading: &Reading, units: &Units, index: usize, raw: Raw<'_>, fault: Option<Fault>) {
     let field = &reading.schema.fields()[index];
     let cause = match (fault, raw, reading.stamp_slots()) {
         (None, Raw::Absent, &[slot]) => match &reading.slots[slot] {
@@ -210,7 +231,12 @@ fn explain(reason: &mut String, reading: &Reading, index: usize, raw: Raw<'_>, f
         (Some(Fault::Because(cause)), ..) => {
             format!("{} is not read as {}: {cause}", value::show(raw), field.ty.with_article())
         }
-        (Some(_), Raw::Text(..), _) if field.ty == Type::Time => match &reading.time_format {
+        (Some(Fault::NotText), ..) => format!("{} is not valid text; {ENCODING_ADVICE}", value::show(raw)),
+        (Some(Fault::OtherUnit), ..) => match units.name(index) {
+            Some(first) => format!("{} has another unit than the first value, which is in {first}", value::show(raw)),
+            None => format!("{} is not {}: the first value has no unit", value::show(raw), field.ty.with_article()),
+        },
+        (Some(_), Raw::Text(..) | Raw::Number(_), _) if field.ty == Type::Time => match &reading.time_format {
             Some(pattern) => format!("{} is not a time in the `time_format` {pattern:?}", value::show(raw)),
             None => format!("{} is not a time (`time_format` reads other spellings)", value::show(raw)),
         },

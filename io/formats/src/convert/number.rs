@@ -74,7 +74,12 @@ impl Plain {
 }
 
 /// Rewrites a number as a program would: no grouping, and a decimal point. The result may still be no number.
-pub(super) fn normalize(text: &str, conventions: &mut Conventions, plain: &mut String) -> Result<(), Fault> {
+pub(super) fn normalize(
+    text: &str,
+    is_int: bool,
+    conventions: &mut Conventions,
+    plain: &mut String,
+) -> Result<(), Fault> {
     let is_group_mark = |c: char| matches!(c, ' ' | '\u{a0}' | '\u{202f}' | '\u{2009}' | '\'' | '’');
     let body = text.strip_prefix(['-', '−', '+']).unwrap_or(text);
     let (body, exponent) = body.split_at(body.find(['e', 'E']).unwrap_or(body.len()));
@@ -101,8 +106,8 @@ pub(super) fn normalize(text: &str, conventions: &mut Conventions, plain: &mut S
         } else {
             let settled = conventions.decimal_mark.ok_or(Fault::Ambiguity(Ambiguity::DecimalMark))?;
             conventions
-                .is_decimal(mark, settled)
-                .ok_or(Fault::Because("its comma may mark either decimals or thousands"))?
+                .is_decimal(mark, after, settled, is_int)
+                .ok_or(Fault::Because("its mark may stand before either decimals or thousands"))?
         };
         if is_decimal {
             (whole, fraction) = (before, Some(after));
@@ -207,5 +212,45 @@ pub(super) fn epoch(count: i64) -> i64 {
         0 => count,
         -3 => count.div_euclid(1000),
         _ => count.div_euclid(1_000_000),
+    }
+}
+
+/// A date that is written as a number, and so would be misread as a count since 1970.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct NumericDate {
+    /// The `time_format` that reads it.
+    pub format: &'static str,
+    pub advice: &'static str,
+}
+
+impl NumericDate {
+    /// The kind of date that a number with this whole part looks like, in the years 1970 to 2099.
+    #[inline]
+    pub fn like(whole: i64) -> Option<Self> {
+        macro_rules! date {
+            ($what:literal, $format:literal) => {
+                Self {
+                    format: $format,
+                    advice: concat!(
+                        "it looks like ",
+                        $what,
+                        "; say `time_format: \"",
+                        $format,
+                        "\"`, or `\"%s\"` if it counts seconds from 1970"
+                    ),
+                }
+            };
+        }
+        let (day, hour, date) = match whole {
+            36_526..55_000 => return Some(date!("a spreadsheet's day number", "spreadsheet")),
+            19_700_101..21_000_000 => (whole, 0, date!("a date", "%Y%m%d")),
+            1_970_010_100..2_100_000_000 => (whole / 100, whole % 100, date!("a date and an hour", "%Y%m%d%H")),
+            197_001_010_000..210_000_000_000 => (whole / 10_000, 0, date!("a date and a time", "%Y%m%d%H%M")),
+            19_700_101_000_000..21_000_000_000_000 => {
+                (whole / 1_000_000, 0, date!("a date and a time", "%Y%m%d%H%M%S"))
+            }
+            _ => return None,
+        };
+        ((1..=12).contains(&(day / 100 % 100)) && (1..=31).contains(&(day % 100)) && hour <= 24).then_some(date)
     }
 }

@@ -1,6 +1,7 @@
 //! The tuples of a record that gives several. All are converted at once, so a record is scanned only once.
 
 use super::{Converter, Outcome, Raw};
+use crate::decoder::ENCODING_ADVICE;
 use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
 
@@ -38,6 +39,11 @@ impl Converter {
         (self.tuple, self.reason) = self.memory.queue.tuples.pop_front()?;
         self.memory.queue.bytes = 0;
         Some(!self.reason.is_empty())
+    }
+
+    /// Rejects a record whose bytes are not valid in the input's encoding.
+    pub fn refuse_as_no_text(&mut self) -> Outcome {
+        self.refuse(format!("the record is not valid text; {ENCODING_ADVICE}"))
     }
 
     /// Rejects the record.

@@ -2,7 +2,7 @@
 //! only a check of the bytes between their values. A record that differs in any way is left to the parser, untouched.
 
 use super::date::{self, Stamp};
-use super::number::{self, Plain};
+use super::number::{self, NumericDate, Plain};
 use super::value::{Values, truth};
 use super::{Conventions, Converter, words};
 use crate::buffer::is_line_end;
@@ -69,7 +69,8 @@ enum Read {
     /// Whether it is text that may group thousands.
     Float(bool),
     Int,
-    Epoch,
+    /// Whether it may be a date that is written as a number.
+    Epoch(bool),
     /// With its length.
     Iso(u8),
     JsonBool,
@@ -129,7 +130,7 @@ impl RecordTemplate {
         let mut end = 0;
         for ((span, spelling), field) in outline.values.iter().zip(filled) {
             let gap = [if holes.is_empty() { lead } else { &[] }, &record[end..span.start]].concat();
-            let read = choose(converter, fields.get(field).map(|field| field.ty), *spelling, &record[span.clone()])?;
+            let read = choose(converter, field, *spelling, &record[span.clone()])?;
             holes.push((Gap::new(&gap), read, field));
             end = span.end;
         }
@@ -146,16 +147,16 @@ impl RecordTemplate {
         (batch, room): (&mut Batch, usize),
         stamps: RangeInclusive<i64>,
     ) -> (usize, i64) {
-        let Converter { reading, memory, warning, fixed_offset, scratch: [.., digits], .. } = converter;
+        let Converter { reading, memory, fixed_offset, scratch: [.., digits], .. } = converter;
         let schema = &reading.schema;
         let first = memory.records;
-        let mut values = Values { reading, memory, warning, fixed_offset: *fixed_offset, digits };
+        let mut values = Values { reading, memory, fixed_offset: *fixed_offset, digits };
         let mut at = 0;
         let mut clock = *stamps.start();
         let full = batch.bytes().len() + room;
         while batch.bytes().len() < full {
             let mut conventions = values.memory.conventions;
-            let Some((end, has_local)) = self.fill(bytes, at, &mut conventions, values.memory.is_unicode) else {
+            let Some((end, has_local)) = self.fill(bytes, at, &mut conventions) else {
                 break;
             };
             if has_local && self.apply_zone(&mut values).is_none() {
@@ -183,20 +184,14 @@ impl RecordTemplate {
 
     /// Finds the fields of the record at `at`. Gives where it ends, and whether a time is local.
     #[inline(always)]
-    fn fill(
-        &mut self,
-        bytes: &[u8],
-        mut at: usize,
-        conventions: &mut Conventions,
-        is_unicode: bool,
-    ) -> Option<(usize, bool)> {
+    fn fill(&mut self, bytes: &[u8], mut at: usize, conventions: &mut Conventions) -> Option<(usize, bool)> {
         let mut has_local = false;
         let time = |ms: i64| (time::MIN..=time::MAX).contains(&ms).then(|| Found::new(tag::DATETIME, ms));
         for (gap, read, field) in &self.holes {
             let start = gap.pass(bytes, at)?;
             let text = |stop| {
                 let (end, is_ascii) = words::text_end(bytes, start, stop)?;
-                let is_sound = is_ascii || is_unicode && std::str::from_utf8(&bytes[start..end]).is_ok();
+                let is_sound = is_ascii || std::str::from_utf8(&bytes[start..end]).is_ok();
                 is_sound.then_some((Found { tag: tag::STRING, word: start as u64, end }, end))
             };
             (self.found[*field], at) = match *read {
@@ -210,9 +205,10 @@ impl RecordTemplate {
                     let (plain, end) = Plain::scan(bytes, start)?;
                     (Found::new(tag::INT64, plain.int()?), end)
                 }
-                Read::Epoch => {
+                Read::Epoch(may_be_date) => {
                     let (plain, end) = Plain::scan(bytes, start)?;
-                    (time(number::epoch(plain.int()?))?, end)
+                    let count = plain.int().filter(|&count| !may_be_date || NumericDate::like(count).is_none())?;
+                    (time(number::epoch(count))?, end)
                 }
                 Read::Iso(size) => {
                     let end = start + usize::from(size);
@@ -255,8 +251,9 @@ impl RecordTemplate {
     }
 }
 
-/// How to read values that are spelt like this one, for a field of this type or for none.
-fn choose(converter: &Converter, ty: Option<Type>, spelling: Spelling, sample: &[u8]) -> Option<Read> {
+/// How to read values that are spelt like this one, for this field. One past the last stands for none.
+fn choose(converter: &Converter, field: usize, spelling: Spelling, sample: &[u8]) -> Option<Read> {
+    let ty = converter.reading.schema.fields().get(field).map(|field| field.ty);
     let stop = match spelling {
         Spelling::BareCell(separator) => separator,
         Spelling::QuotedCell => b'"',
@@ -267,11 +264,12 @@ fn choose(converter: &Converter, ty: Option<Type>, spelling: Spelling, sample: &
         (None, Spelling::JsonNumber) => Read::UnusedNumber,
         (None, _) => Read::UnusedText(stop),
         (_, Spelling::JsonBool) => return None,
+        _ if !converter.memory.units.is_settled(field) => return None,
         (Some(Type::Float), _) => Read::Float(spelling != Spelling::JsonNumber),
         (Some(Type::Int), _) => Read::Int,
         (Some(Type::Time), _) if converter.reading.time_format.is_some() => return None,
         (Some(Type::Time), _) if date::parse_common(sample).is_some() => Read::Iso(sample.len() as u8),
-        (Some(Type::Time), _) if converter.memory.checked_epoch => Read::Epoch,
+        (Some(Type::Time), _) if field > 0 || converter.memory.checked_epoch => Read::Epoch(field > 0),
         (Some(Type::Time | Type::Duration), _) | (_, Spelling::JsonNumber) => return None,
         (Some(Type::Bytes | Type::List(_) | Type::Record(_)), _) => return None,
         (Some(Type::Bool), _) => Read::Truth(stop),

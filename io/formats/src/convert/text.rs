@@ -1,7 +1,4 @@
-//! Text: its encoding, and the quoting of each format.
-
-use encoding_rs::WINDOWS_1252;
-use std::borrow::Cow;
+//! The quoting of text in each format.
 
 /// What must be undone to get a value's text.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,15 +24,10 @@ impl Quoting {
     }
 }
 
-/// UTF-8 if it is valid, else Windows-1252.
-pub fn decode_text(bytes: &[u8]) -> Cow<'_, str> {
-    std::str::from_utf8(bytes).map_or_else(|_| WINDOWS_1252.decode_without_bom_handling(bytes).0, Cow::Borrowed)
-}
-
 /// The start of some text, fit for a message.
 pub fn excerpt(bytes: &[u8]) -> String {
     const LONGEST: usize = 60;
-    let text = decode_text(bytes);
+    let text = String::from_utf8_lossy(bytes);
     let shown =
         text.chars().take(LONGEST).flat_map(|c| if c.is_control() { c.escape_default().collect() } else { vec![c] });
     shown.chain(text.chars().nth(LONGEST).map(|_| '…')).collect()

@@ -1,13 +1,12 @@
 //! Converts one value to one type: quickly for the common spellings, and in full for the rest.
 
 use super::date::{self, Stamp};
-use super::number::{self, Exact, Plain};
-use super::{Fault, Memory, Quoting, Raw, decode_text, excerpt, unquote};
+use super::number::{self, Exact, NumericDate, Plain};
+use super::{Fault, Memory, Quoting, Raw, excerpt, pattern, split_unit, unquote};
 use crate::Reading;
 use dsm_runtime::expr::{self, Syntax};
 use dsm_runtime::tuple::Writer;
 use dsm_runtime::{Type, Value, time};
-use std::borrow::Cow;
 use std::fmt::Write;
 
 /// Whether this stands for null in a field that is not text.
@@ -19,7 +18,6 @@ pub fn is_null_word(text: &str) -> bool {
 pub(super) struct Values<'a> {
     pub reading: &'a Reading,
     pub memory: &'a mut Memory,
-    pub warning: &'a mut Option<String>,
     pub fixed_offset: Option<i64>,
     /// Scratch space for a number.
     pub digits: &'a mut String,
@@ -42,20 +40,20 @@ impl Values<'_> {
                     && (matches!(raw, Raw::Number(_)) || plain.is_certain(&mut self.memory.conventions))
                     && let Some(x) = plain.float().or_else(|| fast_float2::parse(text).ok())
                 {
+                    self.memory.units.note_bare(field);
                     writer.float(x);
                     return Ok(());
                 }
             }
             (Type::Int, Raw::Number(text) | Raw::Text(text, _)) => {
                 if let Some(n) = Plain::parse(text).and_then(Plain::int) {
+                    self.memory.units.note_bare(field);
                     writer.push(&Value::Int(n));
                     return Ok(());
                 }
             }
             (Type::String | Type::Iri, Raw::Text(bytes, quoting)) if !quoting.changes(bytes) => {
-                if let Ok(text) = std::str::from_utf8(bytes)
-                    && (self.memory.is_unicode || text.is_ascii())
-                {
+                if let Ok(text) = std::str::from_utf8(bytes) {
                     writer.text(text);
                     return Ok(());
                 }
@@ -121,12 +119,9 @@ impl Values<'_> {
         let is_typed = !matches!(raw, Raw::Text(..));
         let value = match ty {
             Type::String | Type::Iri => Some(Value::text(text)),
-            Type::Float => {
-                fast_float2::parse(self.number(text, is_typed)?).ok().filter(|x: &f64| x.is_finite()).map(Value::Float)
-            }
-            Type::Int => Exact::parse(self.number(text, is_typed)?).and_then(Exact::int).map(Value::Int),
+            Type::Float | Type::Int => return self.quantity(text, ty, is_typed, field),
             Type::Bool => truth(text.as_bytes()).map(Value::Bool),
-            Type::Duration => match self.number(text, is_typed) {
+            Type::Duration => match self.number(text, ty, is_typed) {
                 Ok(seconds) => Exact::parse(seconds).and_then(Exact::milliseconds).map(Value::Duration),
                 Err(Fault::Unreadable) => duration(text).map(Value::Duration),
                 Err(other) => return Err(other),
@@ -138,56 +133,67 @@ impl Values<'_> {
         value.ok_or(Fault::Unreadable)
     }
 
-    fn number<'s>(&'s mut self, text: &'s str, is_typed: bool) -> Result<&'s str, Fault> {
+    /// A float or an int, which may have a unit.
+    fn quantity(&mut self, text: &str, ty: Type, is_typed: bool, field: usize) -> Result<Value<'static>, Fault> {
+        let (number, unit) = split_unit(text);
+        let number = self.number(number, ty, is_typed)?;
+        let value = match ty {
+            Type::Int => Exact::parse(number).and_then(Exact::int).map(Value::Int),
+            _ => fast_float2::parse(number).ok().filter(|x: &f64| x.is_finite()).map(Value::Float),
+        };
+        let value = value.ok_or(Fault::Unreadable)?;
+        self.memory.units.note(field, unit)?;
+        Ok(value)
+    }
+
+    fn number<'s>(&'s mut self, text: &'s str, ty: Type, is_typed: bool) -> Result<&'s str, Fault> {
         if is_typed {
             Ok(text)
         } else {
-            number::normalize(text, &mut self.memory.conventions, self.digits).map(|()| self.digits.as_str())
+            number::normalize(text, ty == Type::Int, &mut self.memory.conventions, self.digits)
+                .map(|()| self.digits.as_str())
         }
     }
 
     fn time(&mut self, text: &str, field: usize) -> Result<Value<'static>, Fault> {
         let stamp = if let Some(pattern) = &self.reading.time_format {
-            date::parse_by(pattern, text).ok_or(Fault::Unreadable)?
+            pattern::parse(pattern, text, &self.reading.zone)?
         } else if let Some(stamp) = date::parse_common(text.as_bytes()) {
             stamp
         } else if let Some(count) = Exact::parse(text).or_else(|| self.count_with_comma(text)) {
-            self.check_epoch(text, count);
+            self.check_epoch(count, field)?;
             Stamp::Utc(count.epoch().ok_or(Fault::Unreadable)?)
         } else {
-            date::parse(text, &mut self.memory.conventions)?
+            date::parse(text, &mut self.memory.conventions, &self.reading.zone)?
         };
         in_range(self.instant(stamp, field))
     }
 
     fn count_with_comma(&mut self, text: &str) -> Option<Exact> {
-        text.contains(',').then(|| Exact::parse(self.number(text, false).ok()?))?
+        text.contains(',').then(|| Exact::parse(self.number(text, Type::Time, false).ok()?))?
     }
 
-    /// Warns if the first numeric time looks as if it counts something else.
-    fn check_epoch(&mut self, text: &str, count: Exact) {
-        if std::mem::replace(&mut self.memory.checked_epoch, true) {
-            return;
+    /// Refuses a number that looks like a date. Once a `ts` has counted from 1970, all later ones do.
+    fn check_epoch(&mut self, count: Exact, field: usize) -> Result<(), Fault> {
+        let is_stamp = field == 0;
+        if is_stamp && self.memory.checked_epoch {
+            return Ok(());
         }
-        let advice = match count.scaled(0).map_or(0, |(whole, _)| whole) {
-            36_526..55_000 => "if it is a spreadsheet's day number, format that column as a date",
-            19_700_101..21_000_000 | 197_001_010_000..210_000_000_000 | 19_700_101_000_000..21_000_000_000_000 => {
-                "if it is a date without separators, give a `time_format` such as \"%Y%m%d%H%M%S\""
-            }
-            _ => return,
-        };
-        let read = time::to_iso(count.epoch().unwrap_or_default());
-        *self.warning = Some(format!("the time {text} counts from 1970, which makes it {read}; {advice}"));
+        if let Some(date) = count.scaled(0).and_then(|(whole, _)| NumericDate::like(whole)) {
+            return Err(Fault::Because(date.advice));
+        }
+        self.memory.checked_epoch |= is_stamp;
+        Ok(())
     }
 
     fn append_text(&mut self, raw: Raw<'_>, text: &mut String) -> Result<(), Fault> {
         let _ = match raw {
             Raw::Absent | Raw::Null => Ok(()),
             Raw::Text(bytes, quoting) => {
-                return unquote(&self.decode(bytes)?, quoting, text)
+                return unquote(std::str::from_utf8(bytes).map_err(|_| Fault::NotText)?, quoting, text)
                     .ok_or(Fault::Because("it holds half a surrogate pair"));
             }
-            Raw::Number(bytes) => text.write_str(&decode_text(bytes)),
+            Raw::Number(bytes) => text.write_str(&String::from_utf8_lossy(bytes)),
             Raw::Bool(b) => write!(text, "{b}"),
             Raw::Int(n) => write!(text, "{n}"),
             Raw::Float(x) => text.write_str(zmij::Buffer::new().format(x)),
@@ -198,26 +204,13 @@ impl Values<'_> {
         Ok(())
     }
 
-    fn decode<'b>(&mut self, bytes: &'b [u8]) -> Result<Cow<'b, str>, Fault> {
-        let text = decode_text(bytes);
-        if matches!(text, Cow::Borrowed(_)) {
-            self.memory.is_unicode |= !bytes.is_ascii();
-        } else if self.memory.is_unicode {
-            return Err(Fault::Because("it is not UTF-8, as the text before it is"));
-        } else if bytes.windows(3).any(|run| !run.iter().any(u8::is_ascii))
-            && !std::mem::replace(&mut self.memory.warned_of_encoding, true)
-        {
-            // Western text seldom has three such letters in a row, but other scripts do.
-            *self.warning = Some(format!(
-                "\"{}\" is read as Windows-1252; if that is wrong, save the file as UTF-8",
-                excerpt(bytes)
-            ));
-        }
-        Ok(text)
-    }
-
     /// Joins several values with spaces. Only text can do without some of its parts.
-    pub fn join<'s, 'r>(&mut self, parts: impl Iterator<Item = Raw<'r>>, ty: Type, joined: &'s mut String) -> Raw<'s> {
+    pub fn join<'s, 'r: 's>(
+        &mut self,
+        parts: impl Iterator<Item = Raw<'r>>,
+        ty: Type,
+        joined: &'s mut String,
+    ) -> Raw<'s> {
         joined.clear();
         let mut lacks_part = false;
         for part in parts {
@@ -226,8 +219,11 @@ impl Values<'_> {
                 continue;
             }
             joined.extend((!joined.is_empty()).then_some(' '));
-            if self.append_text(part, joined).is_err() {
-                return Raw::Other("a value with an unreadable part");
+            match self.append_text(part, joined) {
+                Ok(()) => {}
+                // It fails again when it is converted, and the report then shows it.
+                Err(Fault::NotText) => return part,
+                Err(_) => return Raw::Other("a value with an unreadable part"),
             }
         }
         match lacks_part {

@@ -1,6 +1,6 @@
 //! Settles values that can be read in two ways, by what the rest of the input shows.
 
-use super::{DecodeError, Decoder, Encoding, Parser, Step};
+use super::{Content, DecodeError, Decoder, Parser, Step};
 use crate::convert::{Ambiguity, Conventions};
 use dsm_runtime::Result;
 
@@ -47,7 +47,8 @@ impl Decoder {
                 let parser = self.parser.save().restore(reading);
                 let mut lookahead = Box::new(Self::new(reading, &self.source).looking_ahead());
                 lookahead.parser = parser.map_err(|error| DecodeError::unreadable(&self.source, error))?;
-                lookahead.encoding = Encoding::Bytes;
+                // It is fed from the buffer, whose bytes need nothing more done to them.
+                lookahead.content = Some(Content::Binary);
                 lookahead
             }
         };

@@ -1,6 +1,7 @@
 //! Turns bytes, cut anywhere, into tuples. What comes out never depends on where the cuts are.
 
 mod ambiguity;
+mod content;
 mod error;
 mod message;
 mod parser;
@@ -8,19 +9,19 @@ mod repeat;
 mod resume;
 mod sniff;
 
+pub(crate) use content::{ENCODING_ADVICE, text_of};
 pub use error::{Cause, DecodeError};
 pub(crate) use parser::Parser;
 pub use resume::Bookmark;
-pub(super) use sniff::text_of;
 
 use super::buffer::Buffer;
-use super::convert::{Ambiguity, Converter, Outcome, Raw, decode_text};
+use super::convert::{Ambiguity, Converter, Outcome, Raw};
 use super::{Format, Found, MAX_RECORD, Reading, TOO_LONG};
 use crate::codecs::csv::Columns;
 use crate::codecs::json::Json;
+use content::Content;
 use dsm_runtime::tuple::{Origin, Tuple};
 use dsm_runtime::{Error, Reporter, Result};
-use sniff::Encoding;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -46,10 +47,9 @@ pub enum Step {
 pub struct Decoder {
     source: Arc<str>,
     format: Option<Format>,
-    /// The first bytes, until they show the encoding.
+    /// The first bytes, until they show whether the input is text, and has a byte order mark.
     opening: Vec<u8>,
-    encoding: Encoding,
-    utf16: Option<encoding_rs::Decoder>,
+    content: Option<Content>,
     buffer: Buffer,
     parser: Parser,
     /// The last message's parser, whose keys need not be worked out again.
@@ -71,8 +71,7 @@ impl Decoder {
             source: source.into(),
             format: reading.format.or_else(|| Format::of_file(path)),
             opening: Vec::new(),
-            encoding: Encoding::Unknown,
-            utf16: None,
+            content: None,
             buffer: Buffer::default(),
             parser: Parser::Unknown,
             converter: Converter::new(reading.clone(), path.file_name().unwrap_or_default().to_string_lossy().into()),
@@ -92,7 +91,7 @@ impl Decoder {
 
     /// Takes more bytes. The last record's [`origin`](Self::origin) is gone after this.
     pub fn feed(&mut self, bytes: &[u8]) {
-        if self.encoding == Encoding::Unknown {
+        if self.content.is_none() {
             self.opening.extend_from_slice(bytes);
         } else {
             self.push(bytes, false);
@@ -103,14 +102,6 @@ impl Decoder {
     pub fn end(&mut self) {
         self.push(&[], true);
         self.buffer.ended = true;
-    }
-
-    fn push(&mut self, bytes: &[u8], last: bool) {
-        let Some(utf16) = &mut self.utf16 else { return self.buffer.push(bytes) };
-        let mut text = String::with_capacity(utf16.max_utf8_buffer_length(bytes.len()).unwrap_or_default());
-        let _ = utf16.decode_to_string(bytes, &mut text, last);
-        self.buffer.push(text.as_bytes());
-        self.utf16.take_if(|_| last);
     }
 
     /// Decodes the next record. An error means that the rest of the input cannot be read.
@@ -126,7 +117,7 @@ impl Decoder {
         }
     }
 
-    /// None if the record's tuples have been queued.
+    /// None if the record's tuples have been queued, or it was a header.
     #[inline]
     fn next_record(&mut self) -> Result<Option<Step>, DecodeError> {
         let buffer = &mut self.buffer;
@@ -152,6 +143,10 @@ impl Decoder {
         };
         Ok(Some(match found.map_err(|error| DecodeError::unreadable(&self.source, error))? {
             Found::Record(Outcome::Queued) => return Ok(None),
+            Found::Header => {
+                self.repeater = repeat::Repeater::default();
+                return Ok(None);
+            }
             Found::Record(Outcome::Clean) => self.count(Step::Tuple),
             Found::Record(Outcome::Flawed) => self.count(Step::Flawed),
             Found::Record(Outcome::Ambiguity(ambiguity)) => Step::Ambiguity(ambiguity),
@@ -204,7 +199,7 @@ impl Decoder {
     pub fn origin(&self) -> Origin {
         let raw = match self.parser {
             Parser::Bson(_) => crate::codecs::bson::hex(self.buffer.record()),
-            _ => decode_text(self.buffer.record()).into_owned(),
+            _ => String::from_utf8_lossy(self.buffer.record()).into_owned(),
         };
         Origin { source: self.source.clone(), line: Some(self.buffer.record_line), raw }
     }

@@ -1,28 +1,69 @@
 //! Goes on from where another decoder was: after a change, or from a checkpoint.
 
 use super::parser::SavedParser;
-use super::{Decoder, Encoding, Parser};
+use super::{Content, Decoder, Parser};
 use crate::codecs::bson::Bson;
 use crate::{Format, SharedHeader, buffer::Point, convert::Memory};
-use dsm_runtime::Result;
+use dsm_runtime::text::{self, UTF_8, UTF_16BE, UTF_16LE};
+use dsm_runtime::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 /// All that a [`Decoder`] needs to go on from between two records.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Bookmark {
     point: Point,
-    encoding: Encoding,
+    encoding: SavedEncoding,
     parser: SavedParser,
     memory: Memory,
     tuples: u64,
+}
+
+/// Checkpoints hold the number of the variant, so the order must not change.
+#[derive(Clone, Serialize, Deserialize)]
+enum SavedEncoding {
+    Unknown,
+    /// UTF-8 or a binary format, which go into the buffer as they are.
+    Bytes,
+    /// How version 0.1 saved UTF-16.
+    Utf16 {
+        big_endian: bool,
+    },
+    Named(String),
+}
+
+impl SavedEncoding {
+    fn of(content: Option<&Content>) -> Self {
+        match content.map(Content::transcoded_from) {
+            None => Self::Unknown,
+            Some(None) => Self::Bytes,
+            Some(Some(encoding)) => Self::Named(encoding.name().into()),
+        }
+    }
+
+    fn restore(self, parser: &Parser) -> Result<Option<Content>> {
+        Ok(Some(match self {
+            Self::Unknown => return Ok(None),
+            Self::Bytes if matches!(parser, Parser::Bson(_)) => Content::Binary,
+            Self::Bytes => Content::text(UTF_8),
+            Self::Utf16 { big_endian } => Content::text(if big_endian { UTF_16BE } else { UTF_16LE }),
+            Self::Named(name) => {
+                let unknown = || Error::new(format!("the saved state is for the unknown encoding `{name}`"));
+                Content::text(text::encoding_named(&name).ok_or_else(unknown)?)
+            }
+        }))
+    }
 }
 
 impl Decoder {
     /// Goes on where a starved decoder of the same input stopped, with its header and its half record.
     pub fn succeed(&mut self, old: Self) -> Result<()> {
         self.adopt(old.conventions());
-        self.converter.memory.is_unicode = old.converter.memory.is_unicode;
-        (self.opening, self.encoding, self.utf16, self.buffer) = (old.opening, old.encoding, old.utf16, old.buffer);
+        self.converter.adopt_units(&old.converter);
+        let changes_encoding =
+            old.content.is_some() && old.converter.reading.encoding != self.converter.reading.encoding;
+        self.opening = old.opening;
+        self.content = old.content;
+        self.buffer = old.buffer;
         let is_still = |format| self.format.is_none_or(|given| given == format);
         let parser = match old.parser {
             Parser::Csv(csv) if is_still(Format::CSV) => csv.rebound(&mut self.converter).map(Parser::Csv),
@@ -33,6 +74,9 @@ impl Decoder {
             _ => Ok(Parser::Unknown),
         };
         self.parser = parser.map_err(|error| error.context(&self.source))?;
+        if changes_encoding {
+            self.converter.warning = Some("the new `encoding` does not apply to what is already being read".into());
+        }
         Ok(())
     }
 
@@ -54,16 +98,18 @@ impl Decoder {
     pub fn bookmark(&self) -> Bookmark {
         let parser = self.parser.save();
         let memory = self.converter.memory.clone();
-        Bookmark { point: self.buffer.point, encoding: self.encoding, parser, memory, tuples: self.tuples }
+        let encoding = SavedEncoding::of(self.content.as_ref());
+        Bookmark { point: self.buffer.point, encoding, parser, memory, tuples: self.tuples }
     }
 
     /// Takes a new decoder to a bookmark, and gives the offset in the input from which it must be fed. That is 0 for
-    /// UTF-16, or unless `can_seek`; it then passes over what it had read.
+    /// another encoding than UTF-8, or unless `can_seek`; it then passes over what it had read.
     pub fn resume(&mut self, bookmark: Bookmark, can_seek: bool) -> Result<u64> {
         self.parser = bookmark.parser.restore(&self.converter.reading)?;
-        self.use_encoding(bookmark.encoding);
+        self.content = bookmark.encoding.restore(&self.parser)?;
         (self.buffer.point, self.converter.memory, self.tuples) = (bookmark.point, bookmark.memory, bookmark.tuples);
-        let from = if can_seek && self.utf16.is_none() { bookmark.point.offset } else { 0 };
+        let is_transcoded = self.content.as_ref().and_then(Content::transcoded_from).is_some();
+        let from = if can_seek && !is_transcoded { bookmark.point.offset } else { 0 };
         self.buffer.to_skip = bookmark.point.offset - from;
         Ok(from)
     }

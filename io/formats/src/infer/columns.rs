@@ -6,6 +6,7 @@ use crate::Format;
 use crate::codecs::{csv, influx, json};
 use crate::decoder::text_of;
 use dsm_runtime::expr::Selector;
+use dsm_runtime::text::Encoding;
 use dsm_runtime::tuple::{elements, validate};
 use serde_json::Value as Json;
 use std::collections::HashSet;
@@ -31,6 +32,8 @@ pub(super) struct Layout {
     pub header: bool,
     pub columns: Vec<Column>,
     pub left_out: usize,
+    /// All its text is valid in its encoding.
+    pub is_text: bool,
 }
 
 /// Keys in the order in which they were first seen.
@@ -77,20 +80,22 @@ impl Keys {
 }
 
 impl Layout {
-    pub fn of(sample: Sample<'_>) -> Result<Self> {
+    pub fn of(sample: Sample<'_>, encoding: &'static Encoding) -> Result<Self> {
         let named = Format::of_file(sample.name.as_ref());
         let mut keys = Keys::default();
         let mut header = true;
+        let mut is_text = true;
         let format = if named == Some(Format::BSON) || bson_documents(sample.bytes).next().is_some() {
             bson_documents(sample.bytes).for_each(|document| keys.add_bson(&mut Vec::new(), document));
             Format::BSON
         } else {
-            let text = text_of(sample.bytes).map_err(|error| DecodeError::unreadable(sample.name, error))?;
+            let text = text_of(sample.bytes, encoding).map_err(|error| DecodeError::unreadable(sample.name, error))?;
+            is_text = !text.contains(char::REPLACEMENT_CHARACTER);
             let lines = || text.split(['\n', '\r']).filter(|line| !line.trim().is_empty());
             let points = || lines().filter(|line| !line.starts_with('#')).map(|line| influx::keys(line.as_bytes()));
             // A comment may stand above the first record.
-            let is_named_json =
-                (named == Some(Format::JSON) || named == Some(Format::SENML)) && json_records(&text).next().is_some();
+            let is_named_json = (named == Some(Format::JSON) || named == Some(Format::SENML))
+                && json_records(&json::with_null_for_words(&text)).next().is_some();
             if is_named_json || json::is_at_start(text.trim_start().as_bytes(), true) == Some(true) {
                 let is_entry = |record: Json| {
                     record.get("bn").is_some() || ["n", "v"].map(|key| record.get(key).is_some()) == [true; 2]
@@ -101,7 +106,8 @@ impl Layout {
                     keys.0.iter_mut().for_each(|column| column.is_optional = true);
                     Format::SENML
                 } else {
-                    json_records(&text).for_each(|record| keys.add_json(&mut Vec::new(), &record));
+                    json_records(&json::with_null_for_words(&text))
+                        .for_each(|record| keys.add_json(&mut Vec::new(), &record));
                     Format::JSON
                 }
             } else if named == Some(Format::INFLUX) || points().take(3).map(|keys| keys.is_some()).min() == Some(true) {
@@ -118,7 +124,7 @@ impl Layout {
             return Err(no_records(sample));
         }
         let left_out = keys.0.drain(keys.0.len().min(MAX_COLUMNS)..).len();
-        Ok(Self { format, header, columns: keys.0, left_out })
+        Ok(Self { format, header, columns: keys.0, left_out, is_text })
     }
 }
 

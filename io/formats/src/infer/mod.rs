@@ -1,14 +1,18 @@
 //! Works out a stream's declaration from a sample. Every guess is tried with the real [`Decoder`](super::Decoder).
 
 mod columns;
+mod merge;
 mod names;
 mod trial;
 mod types;
 
 use super::{DecodeError, Format};
+use crate::convert::check_pattern;
+use crate::reading::encoding_named;
 use columns::Layout;
 use dsm_runtime::expr::{Declared, Selector};
-use dsm_runtime::{Error, Type, Value};
+use dsm_runtime::{Error, Problem, Type, Value, time};
+use jiff::tz::TimeZone;
 use trial::Trial;
 use types::Profile;
 
@@ -23,10 +27,23 @@ pub struct Sample<'a> {
     pub bytes: &'a [u8],
     /// Nothing follows them.
     pub is_whole: bool,
+    /// Nor does the input have any other file or message.
+    pub is_all: bool,
     /// Its records are stamped as they arrive, so none of its times is `ts`.
     pub is_live: bool,
-    /// How times are written, if the user has said.
+    /// What the user has said about it.
+    pub settings: Settings<'a>,
+}
+
+/// Options of `in` that the user has given for a sample.
+#[derive(Clone, Copy, Default)]
+pub struct Settings<'a> {
+    /// How times are written.
     pub time_format: Option<&'a str>,
+    /// The zone of times without an offset.
+    pub zone: Option<&'a str>,
+    /// The encoding of text without a byte order mark.
+    pub encoding: Option<&'a str>,
     /// What the user is told to do when day and month cannot be told apart, if not to give `in` a `time_format`.
     pub date_advice: Option<&'static str>,
 }
@@ -46,11 +63,28 @@ pub struct Inferred {
 
 /// The declaration and the options that read this sample.
 pub fn infer(sample: Sample<'_>) -> std::result::Result<Inferred, DecodeError> {
-    let Layout { format, header, columns, left_out } = Layout::of(sample)?;
-    let trial = Trial { sample, format, header };
+    let Settings { time_format, zone: zone_name, encoding: encoding_name, .. } = sample.settings;
+    let invalid = |problem: Problem| DecodeError::unreadable(sample.name, Error::new(problem.to_string()));
+    time_format.map(check_pattern).transpose().map_err(invalid)?;
+    let encoding = encoding_named(encoding_name).map_err(invalid)?;
+    let zone = match zone_name {
+        Some(name) => time::zone(name).ok_or_else(|| invalid(Problem::new(format!("unknown zone `{name}`"))))?,
+        None => TimeZone::UTC,
+    };
+    let Layout { format, header, columns, left_out, is_text } = Layout::of(sample, encoding)?;
+    let trial = Trial { sample, format, header, encoding, zone };
     let mut profiles = Profile::all(&trial, columns)?;
     if !sample.is_live {
         types::choose_stamp(&trial, &mut profiles)?;
+    }
+    if !sample.is_live
+        && time_format.is_none()
+        && let Some(format) = types::numeric_date_format(&profiles)
+    {
+        let settings = Settings { time_format: Some(format), ..sample.settings };
+        let mut inferred = infer(Sample { settings, ..sample })?;
+        inferred.notes.push(format!("The times are numbers, which `time_format: \"{format}\"` reads as dates."));
+        return Ok(inferred);
     }
     let mut names = names::Names::default();
     let declare = |profile: &Profile| {
@@ -69,7 +103,12 @@ pub fn infer(sample: Sample<'_>) -> std::result::Result<Inferred, DecodeError> {
     let needs_format = named.map_or([Format::SENML, Format::INFLUX].contains(&format), |named| named != format);
     options.extend(needs_format.then(|| format!("format: {}", format.name())));
     options.extend((!header).then(|| "header: false".into()));
-    options.extend(sample.time_format.map(|pattern| format!("time_format: {}", serde_json::Value::from(pattern))));
+    for (name, value) in [("encoding", encoding_name), ("zone", zone_name), ("time_format", time_format)] {
+        options.extend(value.map(|value| format!("{name}: {}", serde_json::Value::from(value))));
+    }
+    if !is_text {
+        notes.push("Some bytes are not valid text. Name the encoding, as in `--encoding windows-1252`.".into());
+    }
     match profiles.first().filter(|profile| profile.is_stamp) {
         Some(stamp) => {
             let stamps =
@@ -78,13 +117,14 @@ pub fn infer(sample: Sample<'_>) -> std::result::Result<Inferred, DecodeError> {
                 options.push("sort: true".into());
                 notes.push("Some records are out of order, so `sort: true` puts them in order of `ts`.".into());
             }
-            if stamp.is_local_time() {
+            if zone_name.is_none() && stamp.is_local_time(time_format) {
                 notes
                     .push("The times have no offset, and are read as UTC. For local time, add: zone \"local\";".into());
             }
         }
         None if sample.is_live => {}
-        None => notes.push("No column holds a time, so `ts` is the time of reading. See `--time-format`.".into()),
+        None => notes
+            .push("No column holds a time, so `ts` is the time of reading. See `--time-format` and `--zone`.".into()),
     }
     notes.extend(profiles.iter().zip(&fields).filter_map(|(profile, (field, _))| profile.surprise(&field.name)));
     notes.extend((left_out > 0).then(|| format!("{left_out} more columns are left out.")));

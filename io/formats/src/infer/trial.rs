@@ -3,13 +3,17 @@
 use super::{Result, Sample};
 use crate::{DecodeError, Decoder, Format, Reading, Step};
 use dsm_runtime::expr::Declared;
+use dsm_runtime::text::Encoding;
 use dsm_runtime::{Error, Field, Problem, Schema, Value};
+use jiff::tz::TimeZone;
 use std::sync::Arc;
 
 pub(super) struct Trial<'a> {
     pub sample: Sample<'a>,
     pub format: Format,
     pub header: bool,
+    pub encoding: &'static Encoding,
+    pub zone: TimeZone,
 }
 
 #[derive(Default)]
@@ -28,8 +32,10 @@ impl Trial<'_> {
         let reading = reading.map_err(unreadable)?;
         let reading = Arc::new(Reading {
             format: Some(self.format),
-            time_format: self.sample.time_format.map(String::from),
-            date_advice: self.sample.date_advice.unwrap_or(reading.date_advice),
+            encoding: self.encoding,
+            zone: self.zone.clone(),
+            time_format: self.sample.settings.time_format.map(String::from),
+            date_advice: self.sample.settings.date_advice.unwrap_or(reading.date_advice),
             ..reading
         });
         let start = || {

@@ -4,7 +4,7 @@ use super::columns::Column;
 use super::trial::Trial;
 use super::{Result, numbered};
 use crate::codecs::csv::names_time;
-use crate::convert::{excerpt, is_null_word};
+use crate::convert::{NumericDate, excerpt, is_null_word, split_unit};
 use dsm_runtime::expr::Selector;
 use dsm_runtime::{Type, Value};
 use std::collections::HashSet;
@@ -15,6 +15,9 @@ const ENOUGH: f64 = 0.9;
 const ODD_ROWS: usize = 2;
 /// The years 2000 to 2099. A number that counts to any other time is more likely a measurement.
 const LIKELY_TIMES: std::ops::Range<i64> = 946_684_800_000..4_102_444_800_000;
+
+/// The summary of a column that has no values.
+pub(super) const ALWAYS_EMPTY: &str = "always empty";
 
 pub(super) struct Profile {
     pub column: Column,
@@ -58,15 +61,27 @@ impl Profile {
             is_digits(text)
                 && (text.len() > 1 && text.starts_with('0') || text.len() > 18 && text.parse::<i64>().is_err())
         };
+        // `3B` is more likely a name than a number with a unit.
+        let is_name = |text: &String| {
+            let (number, unit) = split_unit(text);
+            unit.is_some_and(|unit| {
+                unit.starts_with(|c: char| c.is_ascii_alphabetic()) && number.len() + unit.len() == text.len()
+            })
+        };
+        let is_grouped = |text: &String| text.split([',', ' ', '\u{a0}', '\u{202f}', '\'']).all(is_digits);
+        let is_whole = |value: &Value<'_>| !matches!(value, Value::Float(x) if x.fract() != 0.0);
         match ty {
             _ if self.texts.is_empty() => false,
-            Type::Float => !self.texts.iter().any(is_code),
+            Type::Float => !self.texts.iter().any(is_code) && !self.texts.iter().all(is_name),
             // More of the input may bring fractions, so a part shows an int only where a float would lose digits.
             Type::Int if self.ty == Type::Float && self.texts.iter().all(|text| is_digits(text)) => {
-                trial.sample.is_whole && !trial.sample.is_live || self.texts.iter().any(|text| text.len() > 15)
+                trial.sample.is_all || self.texts.iter().any(|text| text.len() > 15)
             }
-            Type::Int => false,
-            Type::Time if self.is_number() => self.texts[0].len() >= 8,
+            Type::Int => {
+                let are_whole = self.texts.iter().all(is_grouped) && self.values.iter().all(is_whole);
+                trial.sample.is_all && are_whole && !self.texts.iter().any(is_code)
+            }
+            Type::Time if self.is_number() => self.texts[0].len() >= 8 || trial.sample.settings.time_format.is_some(),
             _ => self.ty == Type::String,
         }
     }
@@ -75,6 +90,8 @@ impl Profile {
         let read = values.iter().filter(|value| !value.is_null()).count();
         let is_enough = |all: usize| match ty {
             Type::Int => read >= all,
+            // The row below a header may hold units.
+            Type::Float if read + 1 == all && read > 1 && values[0].is_null() => true,
             Type::Time if read + ODD_ROWS >= all && 2 * read > all => true,
             _ => read as f64 >= all as f64 * ENOUGH,
         };
@@ -95,7 +112,7 @@ impl Profile {
 
     /// Also a code such as `007`.
     fn is_number(&self) -> bool {
-        matches!(self.ty, Type::Int | Type::Float) || self.texts[0].parse::<f64>().is_ok()
+        matches!(self.ty, Type::Int | Type::Float) || self.texts.iter().take(2).any(|text| text.parse::<f64>().is_ok())
     }
 
     fn is_named_like_time(&self) -> bool {
@@ -103,7 +120,10 @@ impl Profile {
     }
 
     /// Whether it is written as a date, with nothing that says its zone.
-    pub fn is_local_time(&self) -> bool {
+    pub fn is_local_time(&self, time_format: Option<&str>) -> bool {
+        if let Some(pattern) = time_format {
+            return !["%s", "%z", "%:z", "%Z", "%Q"].iter().any(|zone| pattern.contains(zone));
+        }
         self.texts.first().is_some_and(|text| {
             let after_clock = text.split_once(':').map_or("", |(_, rest)| rest);
             text.parse::<f64>().is_err() && !after_clock.contains(['Z', 'z', '+', '-', 'U', 'G'])
@@ -112,16 +132,8 @@ impl Profile {
 
     /// Why it has not the type that a user would expect.
     pub fn surprise(&self, name: &str) -> Option<String> {
-        let is_day =
-            |text: &String| text.replace(',', ".").parse().is_ok_and(|day| (36_526.0..55_000.0).contains(&day));
-        if let Some(numbers) = self.numbers.filter(|_| self.ty == Type::String) {
-            return Some(format!(
-                "`{name}` is text, since only {numbers} of its {} values are numbers.",
-                self.texts.len()
-            ));
-        }
-        (self.ty != Type::Time && self.is_named_like_time() && !self.texts.is_empty() && self.texts.iter().all(is_day))
-            .then(|| format!("If `{name}` holds a spreadsheet's day numbers, format that column as a date."))
+        let numbers = self.numbers.filter(|_| self.ty == Type::String)?;
+        Some(format!("`{name}` is text, since only {numbers} of its {} values are numbers.", self.texts.len()))
     }
 
     /// A few words on its values.
@@ -129,7 +141,7 @@ impl Profile {
         let values = || self.values.iter().filter(|value| !value.is_null());
         let order = |a: &&Value<'_>, b: &&Value<'_>| a.compare(b).unwrap_or(std::cmp::Ordering::Equal);
         let (Some(least), Some(most)) = (values().min_by(order), values().max_by(order)) else {
-            return "always empty".into();
+            return ALWAYS_EMPTY.into();
         };
         let shown = match self.ty {
             Type::String | Type::Bool => {
@@ -150,6 +162,19 @@ impl Profile {
 
 fn times(values: &[Value<'_>]) -> Vec<i64> {
     values.iter().filter_map(|value| if let Value::Time(at) = value { Some(*at) } else { None }).collect()
+}
+
+/// The `time_format` of a column that is named like a time and holds dates written as numbers, if no column is `ts`.
+pub(super) fn numeric_date_format(profiles: &[Profile]) -> Option<&'static str> {
+    if profiles.iter().any(|profile| profile.is_stamp) {
+        return None;
+    }
+    let format = |text: &String| Some(NumericDate::like(text.split(['.', ',']).next()?.trim().parse().ok()?)?.format);
+    profiles.iter().filter(|profile| profile.is_named_like_time()).find_map(|profile| {
+        let first = format(profile.texts.first()?)?;
+        let alike = profile.texts.iter().filter(|text| format(text) == Some(first)).count();
+        (alike as f64 >= profile.texts.len() as f64 * ENOUGH).then_some(first)
+    })
 }
 
 /// Marks the column that tells the records' times best, and moves it to the front. A date takes the time of day beside it.

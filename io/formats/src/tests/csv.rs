@@ -12,6 +12,11 @@ fn a_file_as_people_save_it_gives_the_clean_tuples() {
         format!("\u{feff}{}", clean.replace('\n', "\r\n")),
         clean.replace('\n', "\r"),
         clean.trim_end().into(),
+        format!("{clean}\0\0"),
+        format!("{}\0", clean.trim_end()),
+        clean.replace("3.5\n", "3.5\n\0\0\0"),
+        clean.replace("5\n", "5 m\n"),
+        clean.replace("3.5\n", "3.5\n\u{feff}When,Place,Level\n"),
         clean.replace(',', " ,  "),
         clean.replace(',', "\t").replace('.', ","),
         clean.replace(',', ";").replace("3.5", "3,5").replace("-1200.25", "-1.200,25"),
@@ -26,12 +31,8 @@ fn a_file_as_people_save_it_gives_the_clean_tuples() {
             .replace("2027-03-14 07:00:00", "3/14/2027 7:00 AM")
             .replace("2027-03-14 19:30:00", "3/14/2027 7:30:00 pm"),
     ];
-    let encoded = [
-        encoding_rs::WINDOWS_1252.encode(clean).0.to_vec(),
-        utf16(&format!("\u{feff}{clean}"), u16::to_le_bytes),
-        utf16(&format!("\u{feff}{clean}"), u16::to_be_bytes),
-        utf16(clean, u16::to_le_bytes),
-    ];
+    let encoded =
+        [utf16(&format!("\u{feff}{clean}"), u16::to_le_bytes), utf16(&format!("\u{feff}{clean}"), u16::to_be_bytes)];
     for bytes in texts.map(String::into_bytes).into_iter().chain(encoded) {
         let expected = ["2027-03-14T07:00:00|Écurie|3.5", "2027-03-14T19:30:00|Loft|-1200.25"];
         assert_eq!(decode(FIELDS, &bytes), expected, "{}", bytes.escape_ascii());
@@ -101,11 +102,35 @@ fn without_a_header_no_row_is_lost() {
 }
 
 #[test]
-fn other_encodings_are_named_and_not_misread() {
-    assert_lines(
-        decode("string s", b"s\n\xC3\xA9\n\xE9\n"),
-        &["é", "3: `s`: \"é\" is not read as a string: it is not UTF-8…", "null"],
-    );
-    assert_lines(decode("string s", b"s\n\xE4\xEE\xEC\n"), &["warning in: \"äîì\" is read as Windows-1252…", "äîì"]);
-    assert_lines(decode("string s", b"PK\x03\x04\x14\0"), &["failed in: this is a ZIP archive…"]);
+fn each_header_applies_to_the_rows_below_it() {
+    let text = "When,Place,Level\n2027-03-14,Loft,1\n\nlevel,Extra,when,place\n2,x,2027-03-15,Yard\nWhen,Level\n2027-03-16,3\n";
+    let expected = [
+        "2027-03-14T00:00:00|Loft|1.0",
+        "2027-03-15T00:00:00|Yard|2.0",
+        "warning in: the table at line 6 has no column `place`, so that is null",
+        "2027-03-16T00:00:00|null|3.0",
+    ];
+    assert_lines(decode(FIELDS, text), &expected);
+    assert_lines(decode("string a; string b", "a,b\n1,2\na,b\n3,4\n"), &["1|2", "3|4"]);
+    assert_lines(decode("string name", "name\nname\n"), &["name"]);
+}
+
+#[test]
+fn a_template_ends_with_its_table() {
+    let rows = |start: i64| (start..start + 40).map(|ts| format!("{ts},1,2\n")).collect::<String>();
+    let text = format!("ts,a,b\n{}ts,b,a\n{}", rows(100), rows(140));
+    let reading = std::sync::Arc::new(super::reading("time ts; int a; int b"));
+    let ((batch, _), repeated) = super::templates::decode(&reading, text.as_bytes(), true);
+    let values: Vec<_> = batch.iter().map(|tuple| tuple.to_json(&reading.schema)["a"].as_i64().unwrap()).collect();
+    assert_eq!(values, [[1; 40], [2; 40]].concat());
+    assert!(repeated > 60, "{repeated}");
+}
+
+#[test]
+fn the_tables_of_influxdb_may_each_have_other_tags() {
+    let text = "#group,false,false,false,false\n#datatype,string,long,dateTime:RFC3339,double\n#default,_result,,,\n\
+        ,result,table,_time,_value\n,,0,2027-03-14T07:00:00Z,1.5\n\n#group,false,false,false,true,false\n\
+        ,result,table,_time,tank,_value\n,,1,2027-03-14T08:00:00Z,west,2\n";
+    let lines = decode(r#"time ts from "_time"; string tank; float level from "_value""#, text);
+    assert_lines(lines, &["2027-03-14T07:00:00|null|1.5", "2027-03-14T08:00:00|west|2.0"]);
 }

@@ -1,14 +1,14 @@
 //! Fuzz targets. No input may panic, or decode differently for being cut, resumed or read through a template.
 
 use super::{decode_with, reading, templates};
-use crate::{Format, Reading, Sample, infer};
+use crate::{Format, Reading, Sample, Settings, infer};
 use dsm_harness::{Fuzzer, literals};
 use dsm_runtime::expr::parse_declaration;
 use std::sync::Arc;
 
 const FIELDS: &str = r#"time ts; string s; float x; int n; bool b; duration d"#;
 const WORDS: &str = r#", ; | : = . e - + \u \ud83d \r\n "" NA null true sep=; 1,234 1.234 04/05/2027 13.02.2027 PM Z +01:00
-    2027-10-31T02:30 1:30:00 5min "bn" "bt" "bver" "t" "v" 1i #"#;
+    2027-10-31T02:30 1:30:00 5min "bn" "bt" "bver" "t" "v" 1i # nan -inf °C kW EST 24:00 #group, ts,s,x"#;
 const CSV: [&str; 3] = [
     "title\nts;s;x;n;d;b\r\n13/02/2027 6:15 PM;\"a\"\"\nb\";1.234,5;7;1:00:00;on\n2027-10-31T02:30:00.5+01:00;é;1,5;1e3;2;0\n",
     "ts,s,x,n,b,d,z\n1,a,1.5,2,true,,q\n2,b,2.5,3,true,,q\n3,c,3.5,4,false,,q\n4,d,4.5,5,true,,q\n5,e,5.5,6,true,,q\n",
@@ -81,9 +81,9 @@ fn fuzz_infer() {
             name: "in",
             bytes,
             is_whole: bytes.len() % 4 > 0,
+            is_all: bytes.len() % 4 > 1,
             is_live: false,
-            time_format: None,
-            date_advice: None,
+            settings: Settings::default(),
         };
         let Ok(inferred) = infer(sample) else { return false };
         for (field, _) in inferred.fields {

@@ -54,6 +54,15 @@ fn a_bad_record_costs_only_itself() {
 }
 
 #[test]
+fn what_firmware_writes_for_no_number_costs_one_value() {
+    let text = "{\"x\":nan,\"n\":1}\0{\"x\":-NAN,\"n\":2}\0\n{\"x\":-inf,\"n\":3}{\"z\":[Inf],\"x\":1,\"n\":4}\0";
+    assert_lines(
+        decode("float x; int n", text),
+        &["null|1", "null|2", "2: `x`: \"-inf\" is not a float", "null|3", "1.0|4"],
+    );
+}
+
+#[test]
 fn size_and_nesting_have_limits() {
     let nested = |depth: usize| format!("{{\"n\":1,\"a\":{}{}}}\n", "[".repeat(depth - 1), "]".repeat(depth - 1));
     assert_lines(

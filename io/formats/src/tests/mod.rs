@@ -1,6 +1,7 @@
 //! Every example here is decoded whole, in seeded random cuts, and from a bookmark after each record.
 
 mod csv;
+mod encodings;
 mod fuzz;
 mod json;
 mod others;
@@ -111,7 +112,7 @@ fn damaged_input_never_panics_and_decodes_the_same_however_it_is_cut() {
     let csv = "title\nts;s;x;/a/0;d;b\r\n13/02/2027 6:15 PM;\"a\"\"\nb\";1.234,5;7;1:00:00;on\n2027-10-31T02:30:00.5+01:00;é;1,5;1e3;2;0\n";
     let samples = [
         csv.as_bytes().to_vec(),
-        csv.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        format!("\u{feff}{csv}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
         br#"{"ts":1e9,"s":"\ud83d\ude00\n","x":-0.5,"a":[7,{"b":[]}],"d":1.5,"b":null}
             [{"ts":"1 Feb 2027"},
 {

@@ -28,7 +28,7 @@ fn encode(writing: Writing, reading: &Reading, batch: &Batch) -> Vec<u8> {
     let mut encoder = Encoder::new(writing, &reading.schema);
     let mut bytes = Vec::new();
     encoder.header(&mut bytes);
-    batch.iter().for_each(|tuple| encoder.encode(tuple, &mut bytes));
+    batch.iter().for_each(|tuple| encoder.encode(tuple, &mut bytes).unwrap());
     bytes
 }
 

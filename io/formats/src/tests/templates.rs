@@ -64,7 +64,7 @@ fn value(kind: char, row: i64, random: &mut Rng) -> String {
 
 #[test]
 fn templates_give_what_the_parsers_give() {
-    const ODD: [&str; 20] = [
+    const ODD: [&str; 24] = [
         "",
         " ",
         "null",
@@ -83,6 +83,10 @@ fn templates_give_what_the_parsers_give() {
         "\"",
         "\"\"",
         "NaN",
+        "-inf",
+        "nan",
+        "5 kW",
+        "2027020322",
         "99999999999999999999",
         "[1]",
     ];

@@ -26,7 +26,7 @@ fn numbers() {
     assert_cells("float", &good);
     assert_cells(
         "float",
-        &["1,234", "1.2.3", "12,34,5", "1 2", "inf", "1e999", "5 kW", "-", "(5)", "0x10", "--1", "."]
+        &["1,234", "1.2.3", "12,34,5", "1 2", "inf", "1e999", "1.2k", "3 of 5", "kW", "-", "(5)", "0x10", "--1", "."]
             .map(|cell| (cell, "bad")),
     );
     assert_cells(
@@ -124,10 +124,77 @@ fn times() {
         &["2027-02-29", "2027-03-14 25:00", "3/14/27", "19:05", "2027-03-14 13:00 PM", "2027-03-14 19:05 EST", "1e30"]
             .map(|cell| (cell, "bad")),
     );
+}
+
+#[test]
+fn a_fields_first_number_settles_its_unit() {
+    let cells =
+        [("12.5 °C", "12.5"), ("45%", "45.0"), ("1,234.5 kWh", "1234.5"), ("3e2\u{a0}m3/h", "300.0"), ("2 eV", "2.0")];
+    assert_cells("float", &cells);
     assert_lines(
-        decode("time ts", "ts\n46460.5\n"),
-        &["warning in: the time 46460.5 counts from 1970…", "1970-01-01T12:54:20.500Z"],
+        decode("int v", "v\nNA\n950 W\n0\n2 kW\n7W\n"),
+        &["null", "950", "0", "5: `v`: \"2 kW\" has another unit than the first value, which is in W", "null", "7"],
     );
+    assert_lines(
+        decode("float v", "v\n950\n2 kW\n"),
+        &["950.0", "3: `v`: \"2 kW\" is not a float: the first…", "null"],
+    );
+}
+
+#[test]
+fn an_int_has_no_decimals_so_its_mark_groups_thousands() {
+    assert_cells("int", &[("1,250", "1250"), ("12,000", "12000"), ("12.000", "12"), ("1.250", "bad")]);
+    assert_lines(decode("int v", "k;v\n1;1.250\n1;1.000\n"), &["1250", "3: `v`: \"1.000\" is not read…", "null"]);
+    assert_lines(decode("float x; int v", "x;v\n2,5;1,250\n"), &["2: `v`: \"1,250\" is not an int", "2.5|null"]);
+}
+
+fn read_time(pattern: Option<&str>, zone: &str, cell: &str) -> String {
+    let zone = time::zone(zone).unwrap();
+    let reading = Reading { time_format: pattern.map(String::from), zone, ..reading("time ts") };
+    decode_with(&reading, format!("k,ts\n1,\"{cell}\"\n")).remove(0)
+}
+
+#[test]
+fn a_date_that_is_written_as_a_number_names_the_format_that_reads_it() {
+    for (cell, pattern, expected) in [
+        ("46421.25", "spreadsheet", "2027-02-03T06:00:00"),
+        ("46460,2916666667", "spreadsheet", "2027-03-14T07:00:00"),
+        ("20270203", "%Y%m%d", "2027-02-03T00:00:00"),
+        ("2027020322", "%Y%m%d%H", "2027-02-03T22:00:00"),
+        ("2027020324", "%Y%m%d%H", "2027-02-04T00:00:00"),
+        ("202702032215", "%Y%m%d%H%M", "2027-02-03T22:15:00"),
+        ("20270203221530", "%Y%m%d%H%M%S", "2027-02-03T22:15:30"),
+    ] {
+        let report = read_time(None, "UTC", cell);
+        assert!(report.contains(&format!("`time_format: \"{pattern}\"`")), "{report}");
+        assert_eq!(read_time(Some(pattern), "UTC", cell), expected);
+    }
+    assert_eq!(read_time(Some("%s"), "UTC", "2027020322"), "2034-03-26T21:12:02");
+    assert_eq!(decode("time ts", "ts\n2027020299\n2027020322\n")[1], "2034-03-26T21:12:02");
+    assert!(decode("time ts; time due", "ts,due\n1800000000,20270203\n")[0].contains("time_format"));
+}
+
+#[test]
+fn patterns_read_the_end_of_a_day_and_refuse_a_short_year() {
+    assert_eq!(read_time(Some("%Y/%m/%d %H:%M"), "Europe/Madrid", "2024/12/24 24:00"), "2024-12-24T23:00:00");
+    assert_eq!(read_time(Some("%Y/%m/%d %H:%M"), "-08:00", "2027/12/31 24:00"), "2028-01-01T08:00:00");
+    assert!(read_time(Some("%Y/%m/%d %H:%M"), "UTC", "2027/12/31 24:30").contains("is not a time"));
+    assert!(read_time(Some("%d.%m.%Y"), "UTC", "03.02.27").contains("`%y` one of two"));
+    assert_eq!(read_time(Some("spreadsheet"), "+05:30", "46421.25"), "2027-02-03T00:30:00");
+}
+
+#[test]
+fn an_abbreviation_must_be_one_of_the_zones_own() {
+    for (pattern, cell, expected) in [
+        (None, "2027-11-07 01:30 EDT", "2027-11-07T05:30:00"),
+        (None, "2027-11-07 01:30 EST", "2027-11-07T06:30:00"),
+        (None, "2027-07-01 12:00 EST", "2027-07-01T17:00:00"),
+        (Some("%a %b %d %T %Z %Y"), "Sun Nov 07 01:30:00 EST 2027", "2027-11-07T06:30:00"),
+        (Some("%d-%b-%y %I:%M %p %Z"), "07-Nov-27 01:30 AM UTC", "2027-11-07T01:30:00"),
+    ] {
+        assert_eq!(read_time(pattern, "America/New_York", cell), expected);
+    }
+    assert!(read_time(None, "America/New_York", "2027-11-07 01:30 CST").contains("not one of the zone's own"));
 }
 
 #[test]

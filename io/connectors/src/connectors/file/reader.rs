@@ -106,7 +106,7 @@ impl FileReader {
         Ok(size > 0)
     }
 
-    /// Takes a reader that has read nothing to a bookmark. Gzip and UTF-16 are read again up to there, but not parsed.
+    /// Takes a reader that has read nothing to a bookmark. Gzip and other encodings are read again up to there, but not parsed.
     pub fn resume(&mut self, bookmark: Bookmark, chunk: &mut Vec<u8>) -> Result<()> {
         let offset = self.decoder.resume(bookmark, matches!(self.bytes, Bytes::Plain(_)))?;
         if let Bytes::Plain(handle) = &mut self.bytes {

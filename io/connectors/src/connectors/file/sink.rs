@@ -478,7 +478,8 @@ impl Sink for FileSink {
 
     fn write(&mut self, batch: &Batch) -> Result<()> {
         let start = self.pending.len();
-        self.encoder.encode_batch(batch, &mut self.pending);
+        let Some(context) = &self.context else { return Ok(()) };
+        self.encoder.encode_batch(batch, &mut self.pending, &context.reporter)?;
         if let Some(repeats) = &mut self.repeats {
             let lines = self.pending.split_off(start);
             repeats.add_new(&lines, &mut self.pending).map_err(|error| self.give_up(&error))?;

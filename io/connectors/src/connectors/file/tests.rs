@@ -215,7 +215,8 @@ fn a_run_that_crashes_after_each_checkpoint_writes_the_same_files() {
     let rows = |step: usize| (0..30).fold("ts,n\n".to_string(), |text, n| text + &format!("{},{n}\n", n * step));
     folder.write("a.txt", rows(2).as_bytes());
     folder.write("b.txt.gz", rows(3).as_bytes());
-    folder.write("c.txt", &rows(5).encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    folder
+        .write("c.txt", &format!("\u{feff}{}", rows(5)).encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
     folder.copy("?.txt*", "unbroken.csv").unwrap();
 
     let polls = Arc::new(AtomicUsize::new(0));

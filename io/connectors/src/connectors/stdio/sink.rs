@@ -1,6 +1,6 @@
 //! Standard output. It is an operator that prints, so that the runtime orders its lines by time among other writers'.
 
-use dsm_formats::Encoder;
+use dsm_formats::{Encoder, Unwritable};
 use dsm_runtime::state::Table;
 use dsm_runtime::tuple::Tuple;
 use dsm_runtime::{Operator, Output, Result, Timing};
@@ -36,8 +36,9 @@ impl Operator for StandardOutput {
     #[inline]
     fn tuple(&mut self, _: usize, tuple: Tuple<'_>, _: &mut Table<()>, out: &mut Output) -> Result<()> {
         self.print_header(out);
-        out.print(|buffer| self.encoder.encode(tuple, buffer));
-        Ok(())
+        let mut written = Ok(());
+        out.print(|buffer| written = self.encoder.encode(tuple, buffer));
+        written.or_else(|Unwritable(reason)| out.reject(tuple, self.encoder.schema(), reason))
     }
 
     fn finish(&mut self, _: &mut Table<()>, out: &mut Output) -> Result<()> {

@@ -3,10 +3,10 @@
 use crate::delivery::{Backlog, PEER_PATIENCE, QueuedMessage, SinkId};
 use crate::live::{PeerHealth, shared, tcp};
 use crate::location::Url;
-use dsm_formats::Encoder;
+use dsm_formats::{Encoder, Unwritable};
 use dsm_net::Worker;
 use dsm_runtime::tuple::Batch;
-use dsm_runtime::{Context, Result, Sink, SinkStart, time};
+use dsm_runtime::{Context, Reporter, Result, Sink, SinkStart, time};
 use parking_lot::{Condvar, Mutex};
 use std::collections::VecDeque;
 use std::io::{ErrorKind, IoSlice};
@@ -201,6 +201,7 @@ pub(crate) struct TcpSink {
     header: Vec<u8>,
     expire: Option<Duration>,
     open: Option<(Arc<Endpoint>, SinkId)>,
+    reporter: Option<Reporter>,
     dismissed: bool,
     /// Tells the worker that the change has been accepted, so that a refused one meets no peer.
     go: Option<oneshot::Sender<()>>,
@@ -210,7 +211,7 @@ impl TcpSink {
     pub fn new(url: Url, listens: bool, encoder: Encoder, expire: Option<Duration>) -> Self {
         let mut header = Vec::new();
         encoder.header(&mut header);
-        Self { url, listens, encoder, header, expire, open: None, dismissed: false, go: None }
+        Self { url, listens, encoder, header, expire, open: None, reporter: None, dismissed: false, go: None }
     }
 
     fn with_backlog<T>(&self, work: impl FnOnce(&mut Backlog, SinkId) -> T) -> Option<T> {
@@ -253,6 +254,7 @@ impl Sink for TcpSink {
         let endpoint = shared(context, &format!("{} {kind:?}", self.url), || self.endpoint(context))?;
         let sink_id = endpoint.fanout.state.lock().backlog.join(context);
         self.open = Some((endpoint, sink_id));
+        self.reporter = Some(context.reporter.clone());
         Ok(())
     }
 
@@ -280,7 +282,10 @@ impl Sink for TcpSink {
         }
         for tuple in batch.iter() {
             let mut record = Vec::with_capacity(2 * tuple.bytes().len());
-            self.encoder.encode(tuple, &mut record);
+            if let (Err(Unwritable(reason)), Some(reporter)) = (self.encoder.encode(tuple, &mut record), &self.reporter)
+            {
+                self.encoder.reject(tuple, reason, reporter)?;
+            }
             if !record.is_empty() {
                 state.backlog.push(*sink_id, tuple.ts(), String::new(), record, self.expire);
             }

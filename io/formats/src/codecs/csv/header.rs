@@ -3,7 +3,7 @@
 use super::row::{Cell, Extent, Frame, split};
 use super::{SEPARATORS, can_separate, looks_like_time};
 use crate::buffer::{Buffer, is_line_end};
-use crate::convert::{Quoting, decode_text, unquote};
+use crate::convert::{Quoting, unquote};
 use crate::reading::Slot;
 use crate::{MAX_RECORD, Reading, TOO_LONG};
 use dsm_runtime::{Error, Result, nearest};
@@ -67,7 +67,11 @@ impl Header {
     fn new(line: (usize, usize), row: &[u8], separator: u8, cells: &[Cell], reading: &Reading) -> Self {
         let name = |cell: &Cell| {
             let mut name = String::new();
-            unquote(&decode_text(cell.text(row)), if cell.is_quoted { Quoting::Csv } else { Quoting::Cell }, &mut name);
+            unquote(
+                &String::from_utf8_lossy(cell.text(row)),
+                if cell.is_quoted { Quoting::Csv } else { Quoting::Cell },
+                &mut name,
+            );
             name
         };
         let names: Vec<String> = cells.iter().map(name).collect();
@@ -89,6 +93,29 @@ impl Header {
         });
         let places = places.collect();
         Self { separator, columns: Columns { names, missing }, places, repeated, line }
+    }
+
+    /// The header of a further table, if this row is one: it names the columns of `ts`, or without those all that are declared.
+    pub fn of_further_table(row: &[u8], separator: u8, reading: &Reading) -> Option<Self> {
+        let is_named = |slot: &usize| matches!(reading.slots[*slot], Slot::Name(_));
+        let mut needed: Vec<usize> = reading.stamp_slots().iter().copied().filter(is_named).collect();
+        if needed.is_empty() {
+            needed = (0..reading.slots.len()).filter(is_named).collect();
+        }
+        // Files that are joined end to end may each bring a byte order mark.
+        let text = row.strip_prefix("\u{feff}".as_bytes()).unwrap_or(row);
+        let mut cells = Vec::new();
+        split(text, separator, &mut cells)?;
+        // Most rows that come here are data with a bad value, and are turned away before any name is copied.
+        let Slot::Name(first) = &reading.slots[*needed.first()?] else { return None };
+        cells.iter().find(|cell| cell.text(text).trim_ascii().eq_ignore_ascii_case(first.trim().as_bytes()))?;
+        let header = Self::new((row.len() - text.len(), row.len()), text, separator, &cells, reading);
+        needed.iter().all(|&slot| header.places[slot].is_some()).then_some(header)
+    }
+
+    /// Whether it heads one of the tables that InfluxDB exports. Each of those has its own tags as columns.
+    pub fn is_of_influx(&self) -> bool {
+        matches!(&self.columns.names[..], [first, result, table, ..] if first.is_empty() && result == "result" && table == "table")
     }
 
     fn named(&self) -> usize {
@@ -155,7 +182,7 @@ impl Search {
                 given.get_or_insert(separator);
                 continue;
             }
-            if row.iter().all(|byte| byte.is_ascii_whitespace() || separators.contains(byte)) {
+            if is_annotation(row) || row.iter().all(|byte| byte.is_ascii_whitespace() || separators.contains(byte)) {
                 continue;
             }
             let by_name = reading.slots.iter().any(|slot| matches!(slot, Slot::Name(_)));
@@ -170,7 +197,7 @@ impl Search {
                 }
             };
             let Some(header) = headers.by_ref().reduce(better) else { continue };
-            if header.is_complete(reading) {
+            if header.is_complete(reading) || header.is_of_influx() {
                 return Ok(Some(header));
             }
             if self.best.as_ref().is_none_or(|best| {
@@ -200,4 +227,11 @@ pub(super) fn declared_separator(row: &[u8]) -> Option<u8> {
     let (&separator, padding) = rest.split_first()?;
     let is_alone = padding.iter().all(|&byte| byte == separator || byte == b' ');
     (word.eq_ignore_ascii_case(b"sep=") && is_alone && can_separate(separator)).then_some(separator)
+}
+
+/// Whether this is one of the lines that InfluxDB writes above each header.
+#[inline]
+pub(super) fn is_annotation(row: &[u8]) -> bool {
+    let Some(rest) = row.strip_prefix(b"#") else { return false };
+    ["group,", "datatype,", "default,"].iter().any(|word| rest.starts_with(word.as_bytes()))
 }

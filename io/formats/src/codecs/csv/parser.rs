@@ -1,10 +1,11 @@
 //! Reads CSV as people save it.
 
-use super::header::{Header, Search, declared_separator};
+use super::header::{Header, Search, declared_separator, is_annotation};
 use super::row::{Cell, Extent, Frame, split, split_plain};
 use super::{Columns, CsvOptions, SEPARATORS};
-use crate::buffer::{Buffer, is_line_end};
+use crate::buffer::{Buffer, is_between_lines, is_line_end};
 use crate::convert::{Converter, Filling, Outcome, Outline, Raw, Spelling};
+use crate::decoder::ENCODING_ADVICE;
 use crate::reading::Slot;
 use crate::{Found, MAX_RECORD, Reading, TOO_LONG};
 use dsm_runtime::{Error, Result};
@@ -39,6 +40,9 @@ pub(crate) struct Csv {
     discarding: bool,
     #[serde(skip)]
     cells: Vec<Cell>,
+    /// What is doubtful about the header. It is told with the first row below that.
+    #[serde(skip)]
+    warning: Option<String>,
 }
 
 impl Csv {
@@ -57,6 +61,7 @@ impl Csv {
             frame: Frame::default(),
             discarding: false,
             cells: Vec::new(),
+            warning: None,
         }
     }
 
@@ -79,6 +84,15 @@ impl Csv {
 
     #[inline]
     pub fn next(&mut self, buffer: &mut Buffer, converter: &mut Converter, in_glob: bool) -> Result<Found> {
+        let found = self.next_row(buffer, converter, in_glob);
+        if self.warning.is_some() && matches!(found, Ok(Found::Record(_) | Found::Broken(_))) {
+            converter.warning = self.warning.take();
+        }
+        found
+    }
+
+    #[inline]
+    fn next_row(&mut self, buffer: &mut Buffer, converter: &mut Converter, in_glob: bool) -> Result<Found> {
         if matches!(self.stage, Stage::Header(_)) && !self.read_header(buffer, converter, in_glob)? {
             return Ok(Found::Nothing);
         }
@@ -86,7 +100,7 @@ impl Csv {
             if self.discarding {
                 self.discarding = buffer.pass_while(|byte| !is_line_end(byte)).is_none();
             }
-            buffer.pass_while(is_line_end);
+            buffer.pass_while(is_between_lines);
             let separators = if self.separator.is_some() { self.separator.as_slice() } else { SEPARATORS };
             let (size, is_plain) = match self.frame.find(buffer.rest(), buffer.ended, separators) {
                 None => return Ok(Found::Nothing),
@@ -98,6 +112,10 @@ impl Csv {
                     return Ok(reject_line(buffer, MAX_RECORD, TOO_LONG.into()));
                 }
             };
+            if is_annotation(&buffer.rest()[..size]) {
+                buffer.pass(size);
+                continue;
+            }
             if matches!(self.stage, Stage::FirstRow) {
                 if self.columns.is_none()
                     && let Some(separator) = declared_separator(&buffer.rest()[..size])
@@ -122,8 +140,15 @@ impl Csv {
                 continue;
             }
             if self.cells.len() < self.least || !are_empty(self.cells.get(self.most..).unwrap_or_default(), row) {
+                if self.read_further_header(buffer, size, converter)? {
+                    return Ok(Found::Header);
+                }
                 return Ok(reject_line(buffer, size, self.misfit()));
             }
+            if self.cells.len() > 1 && row == self.heading && self.read_further_header(buffer, size, converter)? {
+                return Ok(Found::Header);
+            }
+            let row = &buffer.rest()[..size];
             let get = |slot: usize| self.places[slot].map_or(Raw::Absent, |place| self.cells[place].raw(row));
             let outcome = match &self.columns {
                 Some(Columns { names, .. }) if !self.matched.is_empty() => {
@@ -135,6 +160,11 @@ impl Csv {
                 }
                 _ => converter.convert(get),
             };
+            if matches!(outcome, Outcome::Flawed | Outcome::Unstamped)
+                && self.read_further_header(buffer, size, converter)?
+            {
+                return Ok(Found::Header);
+            }
             buffer.mark(size);
             match outcome {
                 Outcome::Ambiguity(_) => {}
@@ -172,16 +202,52 @@ impl Csv {
     #[cold]
     fn read_header(&mut self, buffer: &mut Buffer, converter: &mut Converter, in_glob: bool) -> Result<bool> {
         let (Stage::Header(search), reading) = (&mut self.stage, &converter.reading) else { return Ok(true) };
-        let Some(Header { separator, columns, places, repeated, line }) =
-            search.run(buffer, reading, &mut self.separator)?
-        else {
+        let Some(mut header) = search.run(buffer, reading, &mut self.separator)? else {
             let is_broken = buffer.ended && search.saw_only_broken_lines(buffer);
             return if is_broken { Err(Error::new(format!("there is no header: {BROKEN_QUOTE}"))) } else { Ok(false) };
         };
-        if !columns.missing.is_empty() && (!in_glob || reading.stamp_slots().iter().any(|&slot| places[slot].is_none()))
-        {
-            return Err(columns.error());
+        let has_stamp = reading.stamp_slots().iter().all(|&slot| header.places[slot].is_some());
+        if has_stamp && header.is_of_influx() {
+            header.columns.missing.clear();
         }
+        let lacks_column = !header.columns.missing.is_empty();
+        let is_text = str::from_utf8(&buffer.rest()[header.line.0..header.line.1]).is_ok();
+        let no_text = (!is_text).then(|| {
+            let mut at_header = buffer.clone();
+            at_header.pass(header.line.0);
+            format!("the header, in line {}, is not valid text; {ENCODING_ADVICE}", at_header.point.lines + 1)
+        });
+        if let Some(message) = no_text.as_ref().filter(|_| lacks_column || reading.each.is_some()) {
+            return Err(Error::new(message.clone()));
+        }
+        if lacks_column && !(in_glob && has_stamp) {
+            return Err(header.columns.error());
+        }
+        self.use_header(header, buffer, converter)?;
+        self.warning = self.warning.take().or(no_text);
+        Ok(true)
+    }
+
+    /// Takes the row at the front of the buffer as the header of those below it, if it is one. Returns whether it is.
+    #[cold]
+    fn read_further_header(&mut self, buffer: &mut Buffer, size: usize, converter: &mut Converter) -> Result<bool> {
+        let (Some(separator), Some(_)) = (self.separator, &self.columns) else { return Ok(false) };
+        let Some(header) = Header::of_further_table(&buffer.rest()[..size], separator, &converter.reading) else {
+            return Ok(false);
+        };
+        let line = buffer.point.lines + 1;
+        let lacking = header.columns.missing.first().filter(|_| !header.is_of_influx());
+        let lacking = lacking.map(|name| format!("the table at line {line} has no column `{name}`, so that is null"));
+        *self = Self::new(&converter.reading);
+        self.use_header(header, buffer, converter)?;
+        self.warning = self.warning.take().or(lacking);
+        Ok(true)
+    }
+
+    /// Lays the rows out by a header in the buffer, and moves past it.
+    fn use_header(&mut self, header: Header, buffer: &mut Buffer, converter: &mut Converter) -> Result<()> {
+        let Header { separator, columns, places, repeated, line } = header;
+        let reading = &converter.reading;
         let stamp = reading.stamp_slots().first().filter(|&&slot| matches!(reading.slots[slot], Slot::Column(_)));
         let is_data = stamp
             .and_then(|&slot| columns.names.get(places[slot]?))
@@ -200,12 +266,12 @@ impl Csv {
                 self.least.max(columns.names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1));
         }
         self.least = places.iter().flatten().fold(self.least, |least, place| least.max(place + 1));
-        converter.warning = repeated.map(|name| format!("several columns are named `{name}`, and the first is read"));
+        self.warning = repeated.map(|name| format!("several columns are named `{name}`, and the first is read"));
         // A lone name shows no separator, and so says nothing about points in numbers.
         converter.memory.conventions.separated_by(if columns.names.len() > 1 { separator } else { b',' });
         (self.stage, self.separator, self.places) = (Stage::FirstRow, Some(separator), places);
         self.columns = Some(columns);
-        Ok(true)
+        Ok(())
     }
 
     /// Moves on to [`Stage::Rows`] if this row shows how rows are laid out. None if that takes more input.

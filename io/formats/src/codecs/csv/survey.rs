@@ -1,9 +1,9 @@
 //! Finds the header of a CSV whose names nobody has declared.
 
-use super::header::declared_separator;
+use super::header::{declared_separator, is_annotation};
 use super::row::split;
 use super::{SEPARATORS, looks_like_time};
-use crate::convert::{Quoting, decode_text, unquote};
+use crate::convert::{Quoting, unquote};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
@@ -14,7 +14,7 @@ const LINES: usize = 300;
 pub(crate) fn survey<'a>(lines: impl Iterator<Item = &'a str>) -> (Option<Vec<String>>, usize) {
     let mut lines: Vec<&str> = lines.take(LINES).collect();
     let given = lines.iter().find_map(|line| declared_separator(line.as_bytes()));
-    lines.retain(|line| declared_separator(line.as_bytes()).is_none());
+    lines.retain(|line| declared_separator(line.as_bytes()).is_none() && !is_annotation(line.as_bytes()));
     let separators = given.map_or(SEPARATORS.to_vec(), |separator| vec![separator]);
     let tables = separators.iter().rev().map(|&separator| {
         let rows: Vec<Vec<String>> = lines.iter().filter_map(|line| cells(line.as_bytes(), separator)).collect();
@@ -46,7 +46,8 @@ pub(crate) fn survey<'a>(lines: impl Iterator<Item = &'a str>) -> (Option<Vec<St
 /// Whether a column of this name is likely to hold times.
 pub(crate) fn names_time(label: &str) -> bool {
     let label = label.to_lowercase();
-    matches!(&*label, "ts" | "t") || ["time", "date", "epoch", "stamp"].iter().any(|word| label.contains(word))
+    matches!(&*label, "ts" | "t")
+        || ["time", "date", "epoch", "stamp", "datum", "zeit"].iter().any(|word| label.contains(word))
 }
 
 fn cells(row: &[u8], separator: u8) -> Option<Vec<String>> {
@@ -55,7 +56,7 @@ fn cells(row: &[u8], separator: u8) -> Option<Vec<String>> {
     let text = |cell: &super::row::Cell| {
         let mut text = String::new();
         let quoting = if cell.is_quoted { Quoting::Csv } else { Quoting::Cell };
-        unquote(&decode_text(cell.text(row)), quoting, &mut text);
+        unquote(&String::from_utf8_lossy(cell.text(row)), quoting, &mut text);
         text
     };
     Some(cells.iter().map(text).collect())

@@ -2,7 +2,7 @@
 
 use super::CsvOptions;
 use crate::Writing;
-use crate::codec::RecordWriter;
+use crate::codec::{RecordWriter, Unwritable};
 use crate::convert::is_formula;
 use crate::scalars::{TimeFormatter, scalar};
 use dsm_runtime::Schema;
@@ -43,7 +43,7 @@ impl RecordWriter for CsvWriter {
     }
 
     #[inline]
-    fn write(&mut self, tuple: Tuple<'_>, out: &mut Vec<u8>) {
+    fn write(&mut self, tuple: Tuple<'_>, out: &mut Vec<u8>) -> Result<(), Unwritable> {
         for (cell, field) in tuple.cells(&self.schema).zip(self.schema.fields()) {
             match cell.tag {
                 tag::STRING => csv_text(cell.bytes(), self.separator, out),
@@ -65,6 +65,7 @@ impl RecordWriter for CsvWriter {
             out.push(self.separator);
         }
         end_row(out);
+        Ok(())
     }
 }
 

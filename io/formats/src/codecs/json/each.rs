@@ -2,13 +2,16 @@
 
 use super::scan::{Kind, Scanner, Token};
 use super::{Json, raw};
-use crate::convert::{Converter, Outcome, Quoting, decode_text, unquote};
+use crate::convert::{Converter, Outcome, Quoting, unquote};
 use crate::each::Each;
 use std::rc::Rc;
 
 impl Json {
     /// A field is looked for in the matched value first, and then in the record.
     pub(super) fn convert_each(&mut self, each: &Each, bytes: &[u8], converter: &mut Converter) -> Outcome {
+        if str::from_utf8(bytes).is_err() {
+            return converter.refuse_as_no_text();
+        }
         let outer = self.tokens.clone();
         for (key, value) in matches(each, bytes) {
             self.tokens.fill(Token::default());
@@ -42,7 +45,7 @@ fn matches(each: &Each, bytes: &[u8]) -> Vec<(Rc<str>, Token)> {
             match parent.kind {
                 Kind::Object => scanner.object(1, |name, value| {
                     let mut text = String::new();
-                    unquote(&decode_text(name.of(bytes)), Quoting::Json, &mut text);
+                    unquote(&String::from_utf8_lossy(name.of(bytes)), Quoting::Json, &mut text);
                     offer(&text, value);
                 }),
                 Kind::Array => scanner.array(1, |item| offer(&indices.next().unwrap_or_default().to_string(), item)),

@@ -35,6 +35,9 @@ pub(crate) struct Json {
     /// The value of each key.
     #[serde(skip)]
     tokens: Vec<Token>,
+    /// A key of the last record is not valid text, so it may be one that is declared.
+    #[serde(skip)]
+    has_invalid_key: bool,
 }
 
 /// Whether this text starts as JSON records do; none if it is too soon to say.
@@ -46,6 +49,26 @@ pub(crate) fn is_at_start(text: &[u8], ended: bool) -> Option<bool> {
         (None | Some(b'['), None) if !ended && seen.len() < LOOKAHEAD => None,
         _ => Some(false),
     }
+}
+
+/// The text with `null` in place of each `nan` and `inf`, so that a strict parser reads it.
+pub(crate) fn with_null_for_words(text: &str) -> String {
+    let mut strict = String::with_capacity(text.len());
+    let mut in_string = false;
+    let mut rest = text;
+    while let Some(first) = rest.chars().next() {
+        let mut scanner = Scanner::new(rest.as_bytes(), 0);
+        if !in_string && scanner.word().is_some() {
+            strict.push_str("null");
+            rest = &rest[scanner.at..];
+            continue;
+        }
+        in_string = in_string != (first == '"') && !matches!(first, '\n' | '\r');
+        let size = if first == '\\' { rest.ceil_char_boundary(2.min(rest.len())) } else { first.len_utf8() };
+        strict.push_str(&rest[..size]);
+        rest = &rest[size..];
+    }
+    strict
 }
 
 impl Json {
@@ -154,6 +177,7 @@ impl Json {
     #[inline(always)]
     fn scan(&mut self, scanner: &mut Scanner<'_>, bytes: &[u8]) -> Option<()> {
         self.tokens.fill(Token::default());
+        self.has_invalid_key = false;
         self.members(scanner, bytes, self.keys.tree[0].children.clone())
     }
 
@@ -161,6 +185,7 @@ impl Json {
     fn members(&mut self, scanner: &mut Scanner<'_>, bytes: &[u8], among: Range<usize>) -> Option<()> {
         let keys = &self.keys;
         let tokens = &mut self.tokens;
+        let has_invalid_key = &mut self.has_invalid_key;
         // Keys mostly come in the order of their declaration.
         let mut likely = among.start;
         scanner.object(1, |key, value| {
@@ -170,6 +195,7 @@ impl Json {
                 likely += 1;
                 return;
             }
+            *has_invalid_key |= !name.is_ascii() && str::from_utf8(name).is_err();
             let mut scratch = String::new();
             let name = match key.kind {
                 Kind::Escaped => unquote(&String::from_utf8_lossy(name), Quoting::Json, &mut scratch)
@@ -212,6 +238,9 @@ impl Json {
         if self.keys.tree[0].children.end < self.tokens.len() {
             self.descend(bytes);
         }
+        if self.has_invalid_key {
+            return converter.refuse_as_no_text();
+        }
         if converter.reading.each.is_some() {
             let reading = converter.reading.clone();
             return reading.each.as_ref().map_or(Outcome::Queued, |each| self.convert_each(each, bytes, converter));
@@ -235,7 +264,7 @@ fn raw(token: Token, bytes: &[u8]) -> Raw<'_> {
 
 #[inline]
 pub(crate) fn is_between_records(byte: u8) -> bool {
-    matches!(byte, b'\n' | b'\r' | b' ' | b'\t' | b',')
+    matches!(byte, b'\n' | b'\r' | b' ' | b'\t' | b',' | 0)
 }
 
 /// Keys are short, so this is quicker than a call to `memcmp`.

@@ -18,8 +18,8 @@ impl Json {
                 b'"' => (at + 1..at + 1 + plain_run(&record[at + 1..]), Some(Spelling::JsonText)),
                 b'-' | b'0'..=b'9' => (run(|byte| b"+-.eE0123456789".contains(byte)), Some(Spelling::JsonNumber)),
                 b't' | b'f' => (run(u8::is_ascii_alphabetic), Some(Spelling::JsonBool)),
-                b'n' => (run(u8::is_ascii_alphabetic), None),
-                b'N' | b'I' => return None,
+                b'n' if record[at..].starts_with(b"null") => (run(u8::is_ascii_alphabetic), None),
+                b'n' | b'N' | b'i' | b'I' => return None,
                 _ => (at..at + 1, None),
             };
             at = span.end + usize::from(byte == b'"');

@@ -14,7 +14,7 @@ pub(super) enum Kind {
     Text,
     /// A string with a backslash in it.
     Escaped,
-    /// `NaN` or an infinity, as Python writes them.
+    /// `NaN` or an infinity, as Python and C write them.
     Word,
     Object,
     Array,
@@ -121,18 +121,27 @@ impl<'a> Scanner<'a> {
             }
             b'{' => return self.object(depth + 1, |_, _| {}).map(|()| Kind::Object),
             b'[' => return self.array(depth + 1, |_| {}).map(|()| Kind::Array),
-            b'-' if self.bytes.get(self.at + 1) != Some(&b'I') => {
+            b'-' if !self.bytes.get(self.at + 1).is_some_and(u8::is_ascii_alphabetic) => {
                 self.at += 1;
                 return self.number();
             }
             b't' => ("true", Kind::True),
             b'f' => ("false", Kind::False),
-            b'N' => ("NaN", Kind::Word),
-            b'I' => ("Infinity", Kind::Word),
-            b'-' => ("-Infinity", Kind::Word),
-            _ => ("null", Kind::Null),
+            b'n' if self.bytes.get(self.at + 1) == Some(&b'u') => ("null", Kind::Null),
+            _ => return self.word(),
         };
         self.bytes[self.at..].starts_with(word.as_bytes()).then(|| self.at += word.len()).map(|()| kind)
+    }
+
+    /// Scans `nan` or an infinity, in any letter case.
+    #[cold]
+    pub fn word(&mut self) -> Option<Kind> {
+        let start = self.at + usize::from(self.bytes[self.at] == b'-');
+        let is_here = |word: &&str| {
+            self.bytes.get(start..start + word.len()).is_some_and(|found| found.eq_ignore_ascii_case(word.as_bytes()))
+        };
+        self.at = start + ["nan", "infinity", "inf"].into_iter().find(is_here)?.len();
+        Some(Kind::Word)
     }
 
     #[inline(always)]

@@ -2,7 +2,7 @@
 
 use super::scan::plain_run;
 use crate::Writing;
-use crate::codec::RecordWriter;
+use crate::codec::{RecordWriter, Unwritable};
 use crate::scalars::{TimeFormatter, scalar};
 use dsm_runtime::Schema;
 use dsm_runtime::tuple::{Tuple, short, tag};
@@ -29,7 +29,7 @@ impl JsonWriter {
 
 impl RecordWriter for JsonWriter {
     #[inline]
-    fn write(&mut self, tuple: Tuple<'_>, out: &mut Vec<u8>) {
+    fn write(&mut self, tuple: Tuple<'_>, out: &mut Vec<u8>) -> Result<(), Unwritable> {
         // A zip of the cells is not inlined, which costs a tenth of the speed.
         let mut cells = tuple.cells(&self.schema);
         for (field, prefix) in self.schema.fields().iter().zip(&self.prefixes) {
@@ -48,6 +48,7 @@ impl RecordWriter for JsonWriter {
             }
         }
         out.extend_from_slice(b"}\n");
+        Ok(())
     }
 }
 

@@ -1,14 +1,17 @@
 //! InfluxDB's line protocol: `measurement,tag=value field=value timestamp`.
 
-use crate::codec::{Codec, RecordWriter, plain_writer};
+mod writer;
+
+use crate::codec::{Codec, FormatOptions, RecordWriter};
 use crate::convert::{Converter, Outcome, Quoting, Raw, excerpt};
 use crate::decoder::Parser;
 use crate::lines::LineParser;
 use crate::reading::Slot;
-use crate::{Format, Reading, Writing};
-use dsm_runtime::tuple::Tuple;
-use dsm_runtime::{Result, Schema, Type, Value};
+use crate::{Direction, Format, Reading, Writing};
+use dsm_runtime::{Args, Kind, Parameter, Problem, Result, Schema};
 use std::borrow::Cow;
+use std::path::Path;
+use writer::{PointWriter, Tags};
 
 type Bytes<'a> = Cow<'a, [u8]>;
 
@@ -41,12 +44,22 @@ impl Codec for InfluxCodec {
         "text/plain; charset=utf-8"
     }
 
+    fn parameters(&self, direction: Direction) -> Vec<Parameter> {
+        let help = "The fields that are tags in line protocol. By default they are the stream's keys, and its text.";
+        if direction == Direction::Out { vec![Parameter::new("tags", Kind::Names, help)] } else { Vec::new() }
+    }
+
+    fn options(&self, args: &Args<'_>, _: Option<&Path>) -> Result<FormatOptions, Problem> {
+        let is_output = !args.inputs().is_empty();
+        Ok(if is_output { FormatOptions::new(Tags::from_args(args)?) } else { FormatOptions::default() })
+    }
+
     fn parser(&self, _: &Reading) -> Result<Parser> {
         Ok(Parser::dynamic(Format::INFLUX, LineParser::new(convert)))
     }
 
-    fn writer(&self, _: &Writing, schema: &Schema) -> Box<dyn RecordWriter> {
-        plain_writer(schema, write)
+    fn writer(&self, writing: &Writing, schema: &Schema) -> Box<dyn RecordWriter> {
+        Box::new(PointWriter::new(&writing.options.get(), schema))
     }
 }
 
@@ -151,38 +164,4 @@ fn field<'a>(rest: &mut &'a [u8]) -> Option<Item<'a>> {
     };
     *rest = after;
     Some((value.as_bytes().into(), false))
-}
-
-/// Appends a point. Text is a tag, unless no tag can hold it or the stream has nothing but text.
-fn write(tuple: Tuple<'_>, schema: &Schema, out: &mut Vec<u8>) {
-    let escape = |text: &str, special: &str| -> String {
-        let spaced = text.chars().map(|c| if matches!(c, '\n' | '\r') { ' ' } else { c });
-        spaced.flat_map(|c| (c == '\\' || special.contains(c)).then_some('\\').into_iter().chain([c])).collect()
-    };
-    let is_tag = |text: &str| !text.is_empty() && !text.contains('\\');
-    let values = || schema.names().zip(tuple.values(schema)).skip(1);
-    let has_field = schema.payload().iter().any(|field| !matches!(field.ty, Type::String | Type::Iri));
-    let mut measurement = "dsm".into();
-    let mut tags = String::new();
-    let mut fields = Vec::new();
-    for (name, value) in values() {
-        let key = escape(name, ", =");
-        match value {
-            Value::Null => {}
-            Value::Text(text) if name == "measurement" && is_tag(&text) && !text.starts_with('#') => {
-                measurement = escape(&text, ", ");
-            }
-            Value::Text(text) if has_field && is_tag(&text) => tags += &format!(",{key}={}", escape(&text, ", =")),
-            Value::Text(_) | Value::Time(_) | Value::Bytes(_) | Value::List(_) | Value::Record(_) => {
-                fields.push(format!("{key}=\"{}\"", escape(&value.to_string(), "\"")))
-            }
-            Value::Int(n) => fields.push(format!("{key}={n}i")),
-            Value::Duration(ms) => fields.push(format!("{key}={}", ms as f64 / 1000.0)),
-            Value::Float(_) | Value::Bool(_) => fields.push(format!("{key}={value}")),
-        }
-    }
-    if !fields.is_empty() {
-        let nanoseconds = i128::from(tuple.ts()) * 1_000_000;
-        out.extend_from_slice(format!("{measurement}{tags} {} {nanoseconds}\n", fields.join(",")).as_bytes());
-    }
 }

@@ -1,15 +1,17 @@
 //! Resolves the entries of a SenML pack (RFC 8428), and writes tuples as packs.
 
-use crate::codec::{Codec, RecordWriter, plain_writer};
+mod writer;
+
+use crate::codec::{Codec, RecordWriter};
 use crate::convert::{Converter, Outcome, Quoting, Raw};
 use crate::decoder::Parser;
 use crate::reading::Slot;
 use crate::{Format, Reading, Writing};
-use dsm_runtime::tuple::Tuple;
-use dsm_runtime::{Result, Schema, Value};
+use dsm_runtime::{Result, Schema};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value as Json, json};
+use serde_json::{Map, Value as Json};
 use std::fmt;
+use writer::PackWriter;
 
 /// Times below this many seconds count from now.
 const FIRST_ABSOLUTE: f64 = (1 << 28) as f64;
@@ -48,7 +50,7 @@ impl Codec for SenmlCodec {
     }
 
     fn writer(&self, _: &Writing, schema: &Schema) -> Box<dyn RecordWriter> {
-        plain_writer(schema, write)
+        Box::new(PackWriter::new(schema))
     }
 }
 
@@ -93,7 +95,8 @@ pub(crate) struct Pack {
 
 impl Pack {
     pub fn convert(&mut self, bytes: &[u8], converter: &mut Converter) -> Outcome {
-        let entry = serde_json::from_slice(bytes).map_err(EntryError::NotJson);
+        let Ok(text) = str::from_utf8(bytes) else { return converter.refuse_as_no_text() };
+        let entry = serde_json::from_str(text).map_err(EntryError::NotJson);
         let (entry, ts) = match entry.and_then(|entry| self.resolve(entry, converter.envelope.now)) {
             Ok(Some(resolved)) => resolved,
             Ok(None) => return Outcome::Queued,
@@ -169,27 +172,4 @@ fn number(entry: &Entry, key: &'static str) -> Result<Option<f64>, EntryError> {
 
 fn text(entry: &Entry, key: &'static str) -> Result<Option<String>, EntryError> {
     entry.get(key).map(|value| value.as_str().map(String::from).ok_or(EntryError::NotText(key))).transpose()
-}
-
-/// Appends a pack on one line. A stream with a field `n` holds entries already; in any other, each field is an entry.
-fn write(tuple: Tuple<'_>, schema: &Schema, out: &mut Vec<u8>) {
-    let t = tuple.ts() as f64 / 1000.0;
-    let values = schema.names().zip(tuple.values(schema)).skip(1).filter_map(|(name, value)| {
-        Some(match value {
-            Value::Null => return None,
-            Value::Bool(b) => (name, "vb", json!(b)),
-            Value::Int(n) => (name, "v", json!(n)),
-            Value::Float(x) => (name, "v", json!(x)),
-            Value::Duration(ms) => (name, "v", json!(ms as f64 / 1000.0)),
-            Value::Text(_) | Value::Time(_) | Value::Bytes(_) | Value::List(_) | Value::Record(_) => {
-                (name, "vs", json!(value.to_string()))
-            }
-        })
-    });
-    let pack: Json = if schema.index_of("n").is_some() {
-        json!([values.map(|(name, _, value)| (name, value)).chain([("t", json!(t))]).collect::<Json>()])
-    } else {
-        values.map(|(name, kind, value)| json!({"n": name, "t": t, kind: value})).collect()
-    };
-    out.extend_from_slice(format!("{pack}\n").as_bytes());
 }
