@@ -79,10 +79,10 @@ impl Default for Clock {
     }
 }
 
-/// The zone of this IANA name, or of an offset such as `-08:00`; `local` is the machine's.
+/// The zone of this IANA name, or of an offset such as `-08:00`; `local` is the machine's, if it has one.
 pub fn zone(name: &str) -> Option<TimeZone> {
     match name {
-        "local" => Some(TimeZone::system()),
+        "local" => TimeZone::try_system().ok(),
         "UTC" => Some(TimeZone::UTC),
         _ if name.starts_with(['+', '-']) => jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name).ok(),
         _ => TimeZone::get(name).ok(),

@@ -9,6 +9,7 @@ use dsm_runtime::{
 };
 use jiff::civil::DateTime;
 use jiff::tz::{AmbiguousOffset, TimeZone};
+use jiff::{SignedDuration, Timestamp};
 
 /// A shorter step of the wall clock corrects one that was about right, so the next firing keeps its time.
 const CORRECTION: i64 = 5 * 60_000;
@@ -25,7 +26,7 @@ fn declare() -> Declaration {
     Declaration::new("schedule", "Emits a tuple with only `ts` at each time of a cron pattern.", plan)
         .details(
             "It follows its input's clock or, with no input, the wall clock. Times are in the package's zone. One that the clocks \
-             skip in spring fires when the gap ends, and one that comes twice in autumn fires the first time. The times that pass while dsm is \
+             skip in spring fires when the gap ends, and one that comes twice in autumn fires the first time, or both times if the pattern has every hour. The times that pass while dsm is \
              down are skipped and counted, but for the last if that is under five minutes old.",
         )
         .inputs(0..=1)
@@ -45,6 +46,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     };
     let cron: Cron = args.text("cron").unwrap_or("* * * * *").parse().map_err(|error| bad(&error))?;
     let schedule = Schedule {
+        has_every_hour: (0..24).all(|hour| cron.pattern.hour_match(hour).unwrap_or(false)),
         cron,
         zone: args.zone(),
         pattern: args.text("cron").unwrap_or_default().into(),
@@ -64,6 +66,8 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
 
 struct Schedule {
     cron: Cron,
+    /// Then it keeps an interval rather than a time of day, so it also runs through an hour that is repeated.
+    has_every_hour: bool,
     zone: TimeZone,
     pattern: String,
     runs_last_missed: bool,
@@ -85,13 +89,37 @@ impl Schedule {
 
     /// The first firing at or after `from`. The search starts just before, in case a gap ends right there.
     fn next(&self, from: i64) -> Option<i64> {
-        let mut local = self.zone.to_datetime(time::timestamp((from - 1).div_euclid(1000) * 1000));
+        let after = time::timestamp((from - 1).div_euclid(1000) * 1000);
+        if self.has_every_hour {
+            return self.next_shown(after);
+        }
+        let mut local = self.zone.to_datetime(after);
         loop {
             local = self.cron.find_next_occurrence(&local, false).ok()?;
             match self.instant(local)? {
                 instant if instant >= from => return Some(instant),
                 _ => {}
             }
+        }
+    }
+
+    /// The first time after this one at which the local clock shows a match, or jumps over one.
+    fn next_shown(&self, after: Timestamp) -> Option<i64> {
+        let mut offset = self.zone.to_offset(after);
+        let mut local = offset.to_datetime(after);
+        let mut changes = self.zone.following(after);
+        loop {
+            let matching = self.cron.find_next_occurrence(&local, false).ok()?;
+            let at = offset.to_timestamp(matching).ok()?;
+            let Some(change) = changes.next().filter(|change| change.timestamp() <= at) else {
+                return Some(at.as_millisecond());
+            };
+            offset = change.offset();
+            let shown = offset.to_datetime(change.timestamp());
+            if matching < shown {
+                return Some(change.timestamp().as_millisecond());
+            }
+            local = shown.checked_sub(SignedDuration::from_secs(1)).ok()?;
         }
     }
 

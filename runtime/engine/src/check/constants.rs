@@ -149,6 +149,14 @@ fn qualified(package: &str, name: &str) -> String {
 }
 
 pub(super) fn unknown_zone(name: &str) -> Problem {
+    if name == "local" {
+        let cause = match std::env::var("TZ") {
+            Ok(value) => format!("`TZ` is `{value}`, which names no zone that it has"),
+            Err(_) => "`TZ` is not set, and `/etc/localtime` cannot be read".into(),
+        };
+        return Problem::new(format!("this machine's zone is not known: {cause}"))
+            .hint("name the zone, as in \"Europe/Oslo\", or set `TZ` and install `tzdata`");
+    }
     let known: Vec<String> = jiff::tz::db().available().map(|zone| zone.to_string()).collect();
     let by_city = known.iter().find(|zone| zone.rsplit('/').next().is_some_and(|city| city.eq_ignore_ascii_case(name)));
     match by_city {

@@ -6,16 +6,18 @@ use jiff::{Timestamp, ToSpan, tz::TimeZone};
 
 const MINUTE: i64 = 60_000;
 
-/// A minute fires if the local clock has just reached, or jumped over, a matching time that it had never reached.
+/// A minute fires if the local clock has just reached, or jumped over, a matching time that it had never reached. A pattern
+/// that has every hour also fires whenever the clock shows a match.
 fn twin(zone: &str, from: i64, to: i64, matches: fn(DateTime) -> bool) -> Vec<i64> {
     let zone = TimeZone::get(zone).unwrap();
     let local = |minute: i64| zone.to_datetime(Timestamp::from_millisecond(minute * MINUTE).unwrap());
     let minutes = from / MINUTE - 200..=to / MINUTE;
     let mut reached = local(*minutes.start());
+    let has_every_hour = |time: DateTime| (0..24).all(|hour| matches(time.with().hour(hour).build().unwrap()));
     let mut fires = |minute: &i64| {
         let passed = reached.series(1.minute()).skip(1).take_while(|time| *time <= local(*minute)).any(matches);
         reached = reached.max(local(*minute));
-        passed
+        passed || has_every_hour(local(*minute))
     };
     minutes.filter(&mut fires).map(|minute| minute * MINUTE).filter(|ts| *ts >= from).collect()
 }
@@ -23,7 +25,8 @@ fn twin(zone: &str, from: i64, to: i64, matches: fn(DateTime) -> bool) -> Vec<i6
 #[test]
 fn agrees_with_its_twin_around_changes_of_the_clocks() {
     type Matches = fn(DateTime) -> bool;
-    let patterns: [(&str, Matches); 5] = [
+    let patterns: [(&str, Matches); 6] = [
+        ("45 * * * *", |time| time.minute() == 45),
         ("30 2 * * *", |time| (time.hour(), time.minute()) == (2, 30)),
         ("0 2,3 * * *", |time| matches!((time.hour(), time.minute()), (2 | 3, 0))),
         ("*/20 * * * *", |time| time.minute() % 20 == 0),
