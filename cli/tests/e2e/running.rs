@@ -141,3 +141,11 @@ fn a_run_that_takes_long_shows_progress_on_a_terminal() {
     eventually("the bar", || shown.is_finished());
     assert!(shown.join().unwrap());
 }
+
+#[test]
+fn a_local_zone_that_cannot_be_found_is_an_error() {
+    let folder = Folder::with(&[("n.mdsl", r#"zone "local"; schedule("0 0 * * *") |> out("-");"#)]);
+    let output = folder.command("check n.mdsl").env("TZ", "Nowhere/Land").output().unwrap();
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert!(!output.status.success() && said.contains("`TZ` is `Nowhere/Land`"), "{said}");
+}

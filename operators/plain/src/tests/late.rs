@@ -201,3 +201,27 @@ fn a_wrong_clock_stays_known_over_a_step_and_a_slow_meter_is_none() {
     }
     assert_eq!(gateway.count("s", "restamped"), 2);
 }
+
+#[test]
+fn a_live_reading_on_the_hour_counts_for_the_hour_and_the_day_before() {
+    for lateness in [None, Some("1s")] {
+        let days = OperatorSpec::new("aggregate", "days").param("fields", vec!["used = sum(used)"]);
+        let operators = [
+            aggregate("hours", "batch(1h)", &["used = increase(v)"]),
+            days.param("window", "batch(1d)").input("hours"),
+        ];
+        let mut gateway = Gateway::new(STAMPED, &operators);
+        if let Some(lateness) = lateness {
+            gateway.operators[0] = gateway.operators[0].clone().param("lateness", lateness);
+            gateway.restart(dsm_harness::Ending::Stop, 0, &[]);
+        }
+        for hour in 1..=12 {
+            gateway.live.advance(NOON + hour * HOUR + 300 - gateway.now());
+            gateway.send(&[reading(NOON + hour * HOUR, "a", hour), reading(NOON + hour * HOUR + 100, "b", hour)]);
+            // One step for each millisecond at which something may close.
+            [699, 1, 1, 998, 1, 1].into_iter().for_each(|ms| gateway.live.advance(ms));
+        }
+        gateway.live.advance(MINUTE);
+        assert_eq!(gateway.column("days", "used"), json!([11.0 + 10.0]), "{:?}", gateway.live.log());
+    }
+}

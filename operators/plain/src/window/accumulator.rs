@@ -2,12 +2,13 @@
 
 use super::bag::Bag;
 use super::call::{Call, Fold, Function};
-use super::carried::{Counter, Signal};
+use super::carried::Signal;
+use super::counter::{Counter, CounterV1, When};
 use super::fifo::Fifo;
 use super::summary::{Floats, Summary};
 use dsm_runtime::tuple::Row;
 use dsm_runtime::{Output, Value};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use smallvec::SmallVec;
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -54,6 +55,8 @@ pub(super) struct Functions {
     pub overlaps: bool,
     /// How long a value holds at most.
     pub stale: i64,
+    /// The modulus of the counters, if it is known.
+    pub wrap: Option<f64>,
     /// The most entries in an accumulator.
     pub limit: usize,
 }
@@ -62,6 +65,11 @@ impl Functions {
     /// Whether a key must be remembered between its windows.
     pub fn carries(&self) -> bool {
         self.calls.iter().any(|call| call.function.is_carried())
+    }
+
+    /// Whether one of them is `increase`.
+    pub fn has_counters(&self) -> bool {
+        self.calls.iter().any(|call| call.function == Function::Increase)
     }
 
     /// For each call, its position among those of `old`.
@@ -125,8 +133,10 @@ enum Accumulator {
     Bag(Option<Bag>),
     SlidingBag(Box<SlidingBag>),
     Signal(Box<Signal>),
-    Counter(Box<Counter>),
+    /// It becomes a `Counter` as it is read.
+    CounterV1(Box<CounterV1>),
     Partial(Box<Partial>),
+    Counter(Box<Counter>),
 }
 
 /// The accumulator of a call that an edit has added. Its result is null while the window holds tuples that it has missed.
@@ -189,7 +199,7 @@ impl Accumulator {
     #[inline]
     fn evict_before(&mut self, call: &Call, pane: i64) {
         match self {
-            Self::Summary(_) | Self::Bag(_) => {}
+            Self::Summary(_) | Self::Bag(_) | Self::CounterV1(_) => {}
             Self::Summaries(fifo) => while fifo.pop_before(pane).is_some() {},
             Self::Floats(fifo) => fifo.drop_before(pane),
             Self::SlidingBag(sliding) => while sliding.pop_if(call, |oldest| oldest < pane) {},
@@ -220,10 +230,10 @@ impl Accumulator {
             Self::Summary(summary) => summary.shift(shift.delta),
             Self::Summaries(fifo) => fifo.shift(shift.panes, |summary| summary.shift(shift.delta)),
             Self::Floats(fifo) => fifo.shift(shift.panes, |_| {}),
-            Self::Bag(_) => {}
+            Self::Bag(_) | Self::CounterV1(_) => {}
             Self::SlidingBag(sliding) => sliding.values.iter_mut().for_each(|(pane, _)| *pane += shift.panes),
             Self::Signal(signal) => signal.shift(shift),
-            Self::Counter(counter) => counter.shift(shift.panes),
+            Self::Counter(counter) => counter.shift(shift),
             Self::Partial(partial) => {
                 partial.last_missed.iter_mut().for_each(|pane| *pane += shift.panes);
                 partial.accumulator.shift(shift);
@@ -274,8 +284,18 @@ impl Accumulator {
                 !sliding.pop_if(call, |_| over)
             }
             (Self::Signal(signal), Some(x)) => signal.add(x, at, functions.stale, functions.limit),
-            (Self::Counter(counter), Some(x)) => counter.add(x, at.pane, functions.limit),
+            (Self::Counter(counter), _) => {
+                counter.add(&value, When { ts: at.ts, pane: at.pane }, functions.wrap, functions.limit, out)
+            }
             _ => true,
+        }
+    }
+
+    fn counter(&mut self) -> Option<&mut Counter> {
+        match self {
+            Self::Counter(counter) => Some(counter),
+            Self::Partial(partial) => partial.accumulator.counter(),
+            _ => None,
         }
     }
 
@@ -287,7 +307,7 @@ impl Accumulator {
             (Self::Bag(Some(bag)), _) => bag.result(call),
             (Self::SlidingBag(sliding), _) => sliding.bag.result(call),
             (Self::Signal(signal), function) => signal.result(span.clone(), function == Function::Twavg),
-            (Self::Counter(counter), _) => counter.result(),
+            (Self::Counter(counter), _) => counter.total().map_or(Value::Null, Value::float),
             _ => Value::Null,
         }
     }
@@ -295,7 +315,17 @@ impl Accumulator {
 
 /// One accumulator for each call of a [`Functions`], or none before the first tuple.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Accumulators(SmallVec<[Accumulator; 1]>);
+pub(super) struct Accumulators(#[serde(deserialize_with = "read_any_version")] SmallVec<[Accumulator; 1]>);
+
+fn read_any_version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SmallVec<[Accumulator; 1]>, D::Error> {
+    let mut accumulators = SmallVec::<[Accumulator; 1]>::deserialize(deserializer)?;
+    for accumulator in &mut accumulators {
+        if let Accumulator::CounterV1(old) = accumulator {
+            *accumulator = Accumulator::Counter(Box::new(std::mem::take(&mut **old).into()));
+        }
+    }
+    Ok(accumulators)
+}
 
 impl Accumulators {
     #[cold]
@@ -305,12 +335,27 @@ impl Accumulators {
 
     #[inline(always)]
     pub fn add(&mut self, functions: &Functions, row: &Row<'_>, at: Moment, out: &Output) {
+        self.add_to(|_| true, functions, row, at, out);
+    }
+
+    /// As [`add`](Self::add), for the chosen calls only.
+    #[inline(always)]
+    pub fn add_to(
+        &mut self,
+        is_chosen: impl Fn(&Call) -> bool,
+        functions: &Functions,
+        row: &Row<'_>,
+        at: Moment,
+        out: &Output,
+    ) {
         if self.0.is_empty() {
             *self = Self::new(functions);
         }
         let mut fits = true;
         for (accumulator, call) in self.0.iter_mut().zip(&functions.calls) {
-            fits &= accumulator.add(functions, call, row, at, out);
+            if is_chosen(call) {
+                fits &= accumulator.add(functions, call, row, at, out);
+            }
         }
         if !fits {
             functions.warn_of_limit(out, LEAVE_EARLY);
@@ -421,6 +466,11 @@ impl Accumulators {
         for ((accumulator, call), result) in self.0.iter().zip(&functions.calls).zip(results) {
             *result = accumulator.result(call, &span);
         }
+    }
+
+    /// Those of `increase`.
+    pub fn counters(&mut self) -> impl Iterator<Item = &mut Counter> {
+        self.0.iter_mut().filter_map(Accumulator::counter)
     }
 
     /// Reads what the next tuple will, so that it is in the cache by then.

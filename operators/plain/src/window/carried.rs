@@ -1,4 +1,4 @@
-//! The functions that carry a value across the edges of windows: `twavg`, `integral` and `increase`.
+//! `twavg` and `integral`, which carry a value across the edges of windows.
 
 use super::accumulator::{Moment, Shift};
 use super::fifo::{Fifo, Merge};
@@ -6,9 +6,6 @@ use super::summary::Total;
 use dsm_runtime::Value;
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
-
-/// A fall to less than this share of a counter's reading may be a restart. A smaller one is noise.
-const RESTART_BELOW: f64 = 0.9;
 
 /// A value, and when it stopped or will stop holding.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -101,62 +98,5 @@ impl Signal {
         let follow_edges = |level: &mut Option<Level>| level.iter_mut().for_each(|level| level.until += shift.edges);
         follow_edges(&mut self.before);
         self.ended.shift(shift.panes, |area| follow_edges(&mut area.last));
-    }
-}
-
-/// The growth of a counter that may restart, glitch or jitter.
-#[derive(Default, Serialize, Deserialize)]
-pub(super) struct Counter {
-    /// The greatest reading since the last restart.
-    high: Option<f64>,
-    /// A deep fall and its pane. It counts as a restart, unless the next different reading shows it to be a glitch.
-    dip: Option<(i64, f64)>,
-    growth: Fifo<Total>,
-    /// The pane of the newest reading, while that is in the window.
-    newest: Option<i64>,
-}
-
-impl Counter {
-    /// Takes a reading. False if the oldest had to go to keep within `limit`.
-    pub fn add(&mut self, reading: f64, pane: i64, limit: usize) -> bool {
-        self.newest = Some(pane);
-        match self.dip {
-            Some((_, low)) if reading == low => return true,
-            Some(_) if Some(reading) >= self.high => self.dip = None,
-            _ => self.restart(),
-        }
-        let high = *self.high.get_or_insert(reading);
-        if reading > high {
-            self.growth.push(pane, Total::of(reading - high));
-            self.high = Some(reading);
-        } else if reading < high && reading < high * RESTART_BELOW {
-            self.dip = Some((pane, reading));
-        }
-        std::iter::from_fn(|| self.growth.pop_over(limit)).count() == 0
-    }
-
-    fn restart(&mut self) {
-        if let Some((pane, low)) = self.dip.take() {
-            self.growth.push(pane, Total::of(low.max(0.0)));
-            self.high = Some(low);
-        }
-    }
-
-    pub fn evict_before(&mut self, pane: i64) {
-        if self.dip.is_some_and(|(fell, _)| fell < pane) {
-            self.restart();
-        }
-        while self.growth.pop_before(pane).is_some() {}
-        self.newest.take_if(|newest| *newest < pane);
-    }
-
-    pub fn result(&self) -> Value<'static> {
-        let since_restart = self.dip.map_or(0.0, |(_, low)| low.max(0.0));
-        self.newest.map_or(Value::Null, |_| Value::float(self.growth.total().value() + since_restart))
-    }
-
-    pub fn shift(&mut self, panes: i64) {
-        self.growth.shift(panes, |_| {});
-        self.newest.iter_mut().chain(self.dip.as_mut().map(|(pane, _)| pane)).for_each(|pane| *pane += panes);
     }
 }

@@ -29,12 +29,46 @@ pub(super) struct Around {
     pub pane: i64,
     /// The first window that has not ended.
     pub first: i64,
+    /// When a window last started or ended.
+    pub since: i64,
+}
+
+/// From this time on, a zone's offsets decide how its windows are [`Aligned`]: 1 January 2000.
+const OFFSETS_FROM: i64 = 946_684_800_000;
+/// How many of its changes of offset are looked at. Later ones repeat those.
+const OFFSET_CHANGES: usize = 200;
+
+/// Where windows with a fixed step start. Either way, window `k` starts at or shortly before `k` steps from the epoch.
+#[derive(Clone, Copy)]
+enum Aligned {
+    /// At even distances, this many milliseconds before each whole step.
+    Evenly(i64),
+    /// At whole steps of local time, less this many, since a change of the clocks moves them.
+    Locally(i64),
+}
+
+impl Aligned {
+    /// A step that divides a day starts at local midnight.
+    fn of(step: Length, zone: &TimeZone) -> Self {
+        let step = match step {
+            Length::Fixed(ms) if DAY % ms == 0 => ms,
+            _ => return Self::Evenly(0),
+        };
+        let from = time::timestamp(OFFSETS_FROM);
+        let first = milliseconds(zone.to_offset(from));
+        let later = || zone.following(from).take(OFFSET_CHANGES).map(|change| milliseconds(change.offset()));
+        if later().all(|offset| (offset - first) % step == 0) {
+            return Self::Evenly(first.rem_euclid(step));
+        }
+        Self::Locally(later().fold(first, i64::min).div_euclid(step))
+    }
 }
 
 pub(super) struct Grid {
     size: Length,
     step: Length,
     zone: TimeZone,
+    aligned: Aligned,
     /// All keys ask for the same few answers in a row, and the calendar is slow.
     around: (Range<i64>, Around),
     edges: [Option<(i64, Range<i64>)>; 2],
@@ -42,7 +76,8 @@ pub(super) struct Grid {
 
 impl Grid {
     pub fn new(size: Length, step: Length, zone: TimeZone) -> Self {
-        Self { size, step, zone, around: Default::default(), edges: Default::default() }
+        let aligned = Aligned::of(step, &zone);
+        Self { size, step, zone, aligned, around: Default::default(), edges: Default::default() }
     }
 
     /// Grids with one signature have the same windows.
@@ -71,7 +106,9 @@ impl Grid {
     fn move_around(&mut self, ts: i64) {
         let pane = self.pane(ts);
         let first = if self.tumbles() { pane } else { self.first_open(ts, pane) };
-        self.around = (ts..self.edges(pane + 1).start.min(self.edges(first).end), Around { pane, first });
+        let since = self.edges(first - 1).end.max(self.edges(pane).start);
+        let until = self.edges(pane + 1).start.min(self.edges(first).end);
+        self.around = (since..until, Around { pane, first, since });
     }
 
     /// As [`work_out_edges`](Self::work_out_edges), from a cache.
@@ -86,24 +123,35 @@ impl Grid {
     /// The start and end of a window. They are equal for a day that the zone skipped.
     pub fn work_out_edges(&self, window: i64) -> Range<i64> {
         let local_start = match self.step {
-            Length::Fixed(_) => None,
+            Length::Fixed(step) => match self.aligned {
+                Aligned::Evenly(_) => None,
+                Aligned::Locally(steps) => Some((window + steps) * step),
+            },
             Length::Calendar(count, Calendar::Days) => Some(window * count * DAY),
             Length::Calendar(count, Calendar::Weeks) => Some(MONDAY + window * count * 7 * DAY),
             Length::Calendar(count, Calendar::Months) => Some(month_start(window * count)),
         };
-        let start = local_start.map_or_else(|| window * self.nominal_step(), |local| self.instant(local));
+        let start = local_start.map_or_else(|| window * self.nominal_step() - self.lead(), |local| self.instant(local));
         let local_start = || local_start.unwrap_or_else(|| self.local(start));
         let end = match self.size {
-            Length::Fixed(ms) => start + ms,
+            Length::Fixed(ms) if matches!(self.aligned, Aligned::Evenly(_)) => start + ms,
             Length::Calendar(count, Calendar::Months) => self.instant(add_months(local_start(), count)),
-            days => self.instant(local_start() + nominal_ms(days)),
+            length => self.instant(local_start() + nominal_ms(length)),
         };
         start..end
     }
 
+    /// How many milliseconds before a whole step an evenly aligned window starts.
+    fn lead(&self) -> i64 {
+        if let Aligned::Evenly(lead) = self.aligned { lead } else { 0 }
+    }
+
     fn pane(&self, ts: i64) -> i64 {
         match self.step {
-            Length::Fixed(ms) => ts.div_euclid(ms),
+            Length::Fixed(step) => match self.aligned {
+                Aligned::Evenly(lead) => (ts + lead).div_euclid(step),
+                Aligned::Locally(steps) => self.local(ts).div_euclid(step) - steps,
+            },
             Length::Calendar(_, Calendar::Days) => self.local(ts).div_euclid(self.nominal_step()),
             Length::Calendar(_, Calendar::Weeks) => (self.local(ts) - MONDAY).div_euclid(self.nominal_step()),
             Length::Calendar(count, Calendar::Months) => month_of(self.local(ts)).div_euclid(count),
@@ -111,8 +159,9 @@ impl Grid {
     }
 
     fn first_open(&self, ts: i64, pane: i64) -> i64 {
-        if let (Length::Fixed(size), Length::Fixed(step)) = (self.size, self.step) {
-            return (ts - size).div_euclid(step) + 1;
+        if let (Length::Fixed(size), Length::Fixed(step), Aligned::Evenly(lead)) = (self.size, self.step, self.aligned)
+        {
+            return (ts + lead - size).div_euclid(step) + 1;
         }
         // No calendar stretches a length by more than a tenth and a day.
         let longest = nominal_ms(self.size) + nominal_ms(self.size) / 10 + DAY;

@@ -7,6 +7,7 @@ mod accumulator;
 pub(crate) mod bag;
 pub(crate) mod call;
 mod carried;
+mod counter;
 mod fifo;
 mod grid;
 mod latest;
@@ -51,9 +52,12 @@ inventory::submit!(crate::Registration(declare));
 fn declare() -> Declaration {
     let max_values = "The most values that a function keeps for one key's window. Past it, a warning is given. \
                       By default only `--memory` limits them.";
+    let stale = "How long a value holds at most, for `twavg` and `integral`.";
     let max_fill = "The most empty windows in a row that are emitted for a key. Past it, a warning is given.";
     Declaration::new("aggregate", "Sums up the tuples in windows of time or of a count.", plan)
         .details(DETAILS)
+        // Version 2 adds kinds of accumulator, and still reads the others.
+        .state_version(2, |_, _, bytes| Ok(bytes.into()))
         .example("hourly = aggregate(mean = avg(co2), peak = max(co2), by: room, window: batch(1h), air);")
         .with(
             Parameter::new("fields", Kind::Definitions, "The results, as in `mean = avg(co2)`.")
@@ -63,7 +67,8 @@ fn declare() -> Declaration {
         .with(Parameter::new("window", Kind::Expr, "Which tuples belong together, as in `batch(1h)`.").required())
         .keyed()
         .with(Parameter::new("fill", Kind::Bool, "Also emits the windows that have no tuples."))
-        .with(Parameter::new("stale", Kind::Duration, "How long a value holds at most, for `twavg` and `integral`."))
+        .with(Parameter::new("stale", Kind::DurationOrNever, stale).default("1d"))
+        .with(Parameter::new("wrap", Kind::Float, "For `increase`: the value at which the counter rolls over to 0."))
         .with(Parameter::new("max_values", Kind::Int, max_values))
         .with(Parameter::new("max_fill", Kind::Int, max_fill).default("100000"))
 }
@@ -96,9 +101,17 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     let members = if let Shape::Latest(member) = &shape { member.reach() } else { 0 };
     let reach = calls.iter().map(|call| call.argument.reach()).fold(members.max(key.reach()), usize::max);
     let reader = Reader::first(args.input(), reach.max(layout.reach()));
-    let stale = args.duration("stale", 1)?.unwrap_or(time::MAX - time::MIN);
+    let stale = args.duration_or_never("stale", 1)?.unwrap_or(time::DAY).min(time::MAX - time::MIN);
+    let wrap = args.float("wrap");
+    if wrap.is_some_and(|modulus| modulus <= 0.0) {
+        let problem = Problem::new("`wrap` must be above 0").hint("a counter of 16 bits has `wrap: 65536`");
+        return Err(problem.in_parameter("wrap"));
+    }
     let meanings = calls.iter().map(|call| call.meaning(args.input())).collect();
-    let functions = Functions { calls, meanings, overlaps: shape.overlaps(), stale, limit: max_values };
+    let functions = Functions { calls, meanings, overlaps: shape.overlaps(), stale, wrap, limit: max_values };
+    if args.is_given("wrap") && !functions.has_counters() {
+        args.report(Problem::new("`wrap` affects only `increase`").in_parameter("wrap").as_warning());
+    }
     let fills_from_start = fill && key.fields().is_empty();
     let (parts, outputs) = (Parts { reader, key, functions, layout }, [schema]);
     let closes_by_time = matches!(shape, Shape::Periodic(_) | Shape::Session(_));
@@ -107,7 +120,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     let plan = match shape {
         Shape::Periodic(grid) => {
             let max_fill = if fill || weighs_time { max_fill } else { 0 };
-            Plan::operator(Periodic { parts, grid: *grid, max_fill, fills_from_start }, outputs)
+            Plan::operator(Periodic { parts, grid: *grid, max_fill, fills_from_start, waits_at_end: false }, outputs)
         }
         Shape::Session(gap) => Plan::operator(Runs { parts, until: Until::Gap(gap) }, outputs),
         Shape::Batch(count) => Plan::operator(Runs { parts, until: Until::Count(count) }, outputs),

@@ -1,6 +1,8 @@
 //! `batch` and `hopping` by time.
 
 use super::accumulator::{Accumulators, Functions, Moment, Shift};
+use super::call::{Call, Function};
+use super::counter::When;
 use super::grid::Grid;
 use super::{Parts, closing, horizon};
 use dsm_runtime::state::{Id, Table};
@@ -15,6 +17,9 @@ pub(super) struct Periodic {
     pub max_fill: usize,
     /// Whether to fill before the first tuple, which is possible only without keys.
     pub fills_from_start: bool,
+    /// Whether a window stays open for the tuples that are stamped with its end, since `increase` takes those. It then emits
+    /// a millisecond behind its clock.
+    pub waits_at_end: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -48,7 +53,44 @@ enum Closing {
 impl Periodic {
     fn await_window(&mut self, window: i64, id: Id, table: &mut Table<OpenWindows>) {
         table.get_mut(id).window = Some(window);
-        table.set_timer(id, closing(self.grid.edges(window).end));
+        let end = self.grid.edges(window).end;
+        table.set_timer(id, closing(end + i64::from(self.waits_at_end)));
+    }
+
+    /// Takes a tuple that lies on an edge. The growth that it shows goes to the windows before the edge, of which those that end
+    /// there then close. The other functions take it after that, as usual.
+    #[cold]
+    fn add_on_edge(&mut self, tuple: Tuple<'_>, table: &mut Table<OpenWindows>, out: &mut Output) {
+        let ts = tuple.ts();
+        let before = self.grid.around(ts - 1);
+        let row = self.parts.reader.read(tuple);
+        let id = table.entry(self.parts.key.of(&row));
+        let open = table.get_mut(id);
+        // For a second tuple with this stamp, those windows have closed.
+        let is_first = open.newest.is_none_or(|(_, newest)| newest < ts);
+        let goes_before = |call: &Call| is_first && call.function == Function::Increase;
+        let growth = |open: &mut OpenWindows| -> f64 {
+            open.accumulators.counters().filter_map(|counter| counter.total()).sum()
+        };
+        let so_far = growth(open);
+        let at = Moment { ts, pane: before.pane, horizon: horizon(out) };
+        open.accumulators.add_to(goes_before, &self.parts.functions, &row, at, out);
+        if growth(open) > so_far {
+            open.newest = Some((before.pane, ts));
+            open.window.get_or_insert(before.first);
+        }
+        out.one_ms_earlier(|out| self.close(Closing::Through(ts - 1), id, table, out));
+
+        let after = self.grid.around(ts);
+        let row = self.parts.reader.read(tuple);
+        let open = table.get_mut(id);
+        open.newest = Some((after.pane, ts));
+        open.filled = 0;
+        let at = Moment { pane: after.pane, ..at };
+        open.accumulators.add_to(|call| !goes_before(call), &self.parts.functions, &row, at, out);
+        if open.window.is_none() {
+            self.await_window(after.first, id, table);
+        }
     }
 
     /// Adds a tuple that is behind the clock to the windows that hold it and are still open.
@@ -107,6 +149,10 @@ impl Periodic {
             }
             if !edges.is_empty() {
                 open.accumulators.evict_before(functions, window);
+                for counter in open.accumulators.counters() {
+                    let when = When { ts: edges.end.min(horizon(out)), pane: self.grid.around(edges.end - 1).pane };
+                    counter.end_window(when, horizon(out) < edges.end || matches!(how, Closing::CutAt(_)));
+                }
                 open.accumulators.results(functions, edges.start..edges.end.min(horizon(out)), &mut layout.results);
                 let writer = if open.has_tuples_in(window) { out.emit(0) } else { out.emit_missed(0) };
                 layout.write_window(writer, key, edges);
@@ -153,6 +199,20 @@ impl Operator for Periodic {
         if context.timeline.expects_late_tuples() {
             self.parts.functions.keep_stamps();
         }
+        self.waits_at_end = self.parts.functions.has_counters() && context.timeline.can_wait_for_ties();
+        Ok(())
+    }
+
+    fn emits_before(&mut self, ts: i64) -> bool {
+        self.waits_at_end && self.grid.around(ts).since == ts
+    }
+
+    fn finish(&mut self, table: &mut Table<OpenWindows>, out: &mut Output) -> Result<()> {
+        if self.parts.functions.has_counters() {
+            for id in table.ids() {
+                table.get_mut(id).accumulators.counters().for_each(|counter| counter.finish(out));
+            }
+        }
         Ok(())
     }
 
@@ -187,6 +247,10 @@ impl Operator for Periodic {
             self.add_late(tuple, table, out);
             return Ok(());
         }
+        if self.emits_before(tuple.ts()) {
+            self.add_on_edge(tuple, table, out);
+            return Ok(());
+        }
         let (ts, row) = (tuple.ts(), self.parts.reader.read(tuple));
         let around = self.grid.around(ts);
         let id = table.entry(self.parts.key.of(&row));
@@ -218,7 +282,11 @@ impl Operator for Periodic {
     }
 
     fn timer(&mut self, id: Id, table: &mut Table<OpenWindows>, out: &mut Output) -> Result<()> {
-        self.close(Closing::Through(out.now()), id, table, out);
+        if self.waits_at_end {
+            out.one_ms_earlier(|out| self.close(Closing::Through(out.now()), id, table, out));
+        } else {
+            self.close(Closing::Through(out.now()), id, table, out);
+        }
         Ok(())
     }
 
@@ -249,6 +317,9 @@ impl Operator for Periodic {
         for id in table.ids() {
             let open = table.get_mut(id);
             open.accumulators.take_over(&self.parts.functions, &places, open.newest.map(|(pane, _)| pane));
+            if let Some(window) = open.window.filter(|_| self.waits_at_end != old.waits_at_end) {
+                self.await_window(window, id, table);
+            }
         }
         let clock = edit.out.clock();
         if self.fills_from_start && !old.fills_from_start && clock > Clock::START {

@@ -1,6 +1,7 @@
 //! `session`, and `batch` by count: windows that open with a tuple, and follow one another.
 
 use super::accumulator::{Accumulators, Moment, Shift};
+use super::counter::When;
 use super::{Parts, closing, horizon};
 use dsm_runtime::state::{Id, Table};
 use dsm_runtime::tuple::Tuple;
@@ -37,6 +38,12 @@ const PANE: i64 = 0;
 impl Runs {
     fn edges(&self, run: &Run) -> Range<i64> {
         run.first..run.last + if let Until::Gap(gap) = self.until { gap } else { 0 }
+    }
+
+    /// The input ends in this run of a key.
+    fn end_counters(run: &mut Run) {
+        let when = When { ts: run.last, pane: PANE };
+        run.accumulators.counters().for_each(|counter| counter.end_window(when, true));
     }
 
     fn close(&mut self, edges: Range<i64>, ts: i64, id: Id, table: &mut Table<Run>, out: &mut Output) {
@@ -98,7 +105,11 @@ impl Operator for Runs {
     }
 
     fn timer(&mut self, id: Id, table: &mut Table<Run>, out: &mut Output) -> Result<()> {
-        self.close(self.edges(table.get(id)), out.now(), id, table, out);
+        let edges = self.edges(table.get(id));
+        let when = When { ts: edges.end, pane: PANE };
+        let is_last = horizon(out) < edges.end;
+        table.get_mut(id).accumulators.counters().for_each(|counter| counter.end_window(when, is_last));
+        self.close(edges, out.now(), id, table, out);
         Ok(())
     }
 
@@ -113,6 +124,7 @@ impl Operator for Runs {
         let now = out.now();
         for id in open_runs(table) {
             table.clear_timer(id);
+            Self::end_counters(table.get_mut(id));
             self.close(table.get(id).first..now, now, id, table, out);
         }
         Ok(())
@@ -121,7 +133,13 @@ impl Operator for Runs {
     /// Sessions have closed by now, so this finds only batches that are short of their count.
     fn finish(&mut self, table: &mut Table<Run>, out: &mut Output) -> Result<()> {
         for id in open_runs(table) {
+            Self::end_counters(table.get_mut(id));
             self.close(self.edges(table.get(id)), table.get(id).last, id, table, out);
+        }
+        if self.parts.functions.has_counters() {
+            for id in table.ids() {
+                table.get_mut(id).accumulators.counters().for_each(|counter| counter.finish(out));
+            }
         }
         Ok(())
     }

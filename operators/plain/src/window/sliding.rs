@@ -79,6 +79,15 @@ impl Operator for Sliding {
         Ok(())
     }
 
+    fn finish(&mut self, table: &mut Table<Recent>, out: &mut Output) -> Result<()> {
+        if self.parts.functions.has_counters() {
+            for id in table.ids() {
+                table.get_mut(id).accumulators.counters().for_each(|counter| counter.finish(out));
+            }
+        }
+        Ok(())
+    }
+
     fn step(&mut self, delta: i64, table: &mut Table<Recent>, out: &mut Output) -> Result<()> {
         table.shift_timers(delta);
         let panes = if self.by_time { delta } else { 0 };

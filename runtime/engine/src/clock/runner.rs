@@ -208,6 +208,15 @@ impl Runner {
         }
     }
 
+    /// The next stamp, if the operator [emits before](crate::Operator::emits_before) it. The clock that is passed on must then
+    /// stay a millisecond behind that stamp.
+    pub fn awaited_tie(&mut self, out: &Output) -> Option<i64> {
+        let is_behind = matches!(self.late, Some(LateHandling::SortsThenAsks(_))) && out.final_clock.is_none();
+        let stamp = out.clock.next_stamp();
+        let own = if is_behind { stamp - out.timeline.grace } else { stamp };
+        (own > time::MIN && own <= time::MAX && self.task.emits_before(own)).then_some(stamp)
+    }
+
     /// The clock at which it next has something to do.
     pub fn next_timer(&mut self, out: &Output) -> Option<Clock> {
         let own = self.task.next_timer();

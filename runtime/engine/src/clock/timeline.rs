@@ -33,6 +33,8 @@ pub struct Timeline {
     pub(crate) keeps_dates: bool,
     /// It merges such tuples with others, which move on at that moment and so leave them behind.
     pub(crate) is_mixed: bool,
+    /// One of them is live and has `lateness:`.
+    pub(crate) has_lateness: bool,
     /// How many milliseconds a window stays open after its end.
     pub(crate) grace: i64,
 }
@@ -50,6 +52,12 @@ impl Timeline {
         self.grace
     }
 
+    /// Whether a window can wait for the tuples that are stamped with its very end. On a live stream that waits for no late
+    /// tuples, it must close as the clock gets there.
+    pub fn can_wait_for_ties(&self) -> bool {
+        !self.is_live || self.grace > 0 || self.has_lateness
+    }
+
     fn merged(self, other: Self) -> Self {
         Self {
             is_live: self.is_live || other.is_live,
@@ -60,6 +68,7 @@ impl Timeline {
             can_go_quiet: self.can_go_quiet || other.can_go_quiet,
             keeps_dates: false,
             is_mixed: self.is_mixed || other.is_mixed,
+            has_lateness: self.has_lateness || other.has_lateness,
             grace: self.grace.max(other.grace),
         }
     }
@@ -97,6 +106,7 @@ pub(crate) fn assign(nodes: &mut [Planned]) {
                 is_read_again: !admission.live && !node.lookup_table,
                 has_stamps: admission.live && admission.stamped,
                 can_go_quiet: !admission.live && !admission.file,
+                has_lateness: admission.live && admission.lateness > 0,
                 grace: admission.grace,
                 ..Timeline::default()
             },

@@ -75,6 +75,12 @@ pub trait Operator: Send + 'static {
         Ok(())
     }
 
+    /// Whether it may still emit for the millisecond before `ts` until all tuples stamped `ts` have come; see
+    /// [`Output::one_ms_earlier`]. The clock that it passes on then waits for that.
+    fn emits_before(&mut self, ts: i64) -> bool {
+        false
+    }
+
     /// The key that [`tuple`](Self::tuple) will look for. When the table has outgrown the processor's caches, the runtime asks
     /// this for many tuples ahead, so that it waits for their rows together. It changes no result.
     fn foresee<'a>(&'a mut self, input: usize, tuple: Tuple<'a>) -> Option<&'a [u8]> {

@@ -178,6 +178,17 @@ impl Output {
         batch.write(schema, ts)
     }
 
+    /// Does some work as a timer of the millisecond before [`now`](Self::now) would. It is for an operator that
+    /// [`emits_before`](crate::Operator::emits_before) that time.
+    pub fn one_ms_earlier(&mut self, work: impl FnOnce(&mut Self)) {
+        let mark = self.late.take();
+        self.late = mark.as_ref().map(|mark| Late::at(mark.clock - 1));
+        self.now -= 1;
+        work(self);
+        self.now += 1;
+        self.late = mark;
+    }
+
     /// Writes what `fill` appends to standard output, in time order with the other writers. See [`Plan::prints`](crate::Plan::prints).
     #[inline]
     pub fn print(&mut self, fill: impl FnOnce(&mut Vec<u8>)) {

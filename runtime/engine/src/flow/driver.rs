@@ -40,6 +40,7 @@ pub(crate) trait Task: Any + Send {
     /// Hands a tuple to the operator as it is, with this mark on all that it emits. No timer fires, and the clock stays.
     fn handle(&mut self, input: usize, tuple: Tuple<'_>, mark: Option<Late>, out: &mut Output) -> Result<()>;
     fn takes_late(&mut self, input: usize, tuple: Tuple<'_>, out: &Output) -> bool;
+    fn emits_before(&mut self, ts: i64) -> bool;
     /// A key's timer, which is [`Clock::NEVER`] if it is not set. None if the key has no row.
     fn timer_of(&self, key: &[u8]) -> Option<Clock>;
     fn set_timer_of(&mut self, key: &[u8], at: Clock);
@@ -244,6 +245,10 @@ impl<O: Operator> Task for Driver<O> {
 
     fn takes_late(&mut self, input: usize, tuple: Tuple<'_>, out: &Output) -> bool {
         self.operator.takes_late(input, tuple, &self.table, out)
+    }
+
+    fn emits_before(&mut self, ts: i64) -> bool {
+        self.operator.emits_before(ts)
     }
 
     fn timer_of(&self, key: &[u8]) -> Option<Clock> {

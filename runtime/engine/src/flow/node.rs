@@ -190,7 +190,10 @@ impl Node {
     /// The stamp that its inputs' clocks must reach for it to have something to do.
     pub fn awaited(&mut self) -> Option<i64> {
         let own = match &mut self.core.work {
-            Work::Operator(runner, out) => runner.next_timer(out).map(Clock::next_stamp),
+            Work::Operator(runner, out) => {
+                let tie = runner.awaited_tie(out).map(Clock::after);
+                runner.next_timer(out).into_iter().chain(tie).min().map(Clock::next_stamp)
+            }
             Work::Source(driver) => driver.source.awaited(),
             Work::Sink(..) => None,
         };
@@ -363,6 +366,11 @@ impl Core {
             Signal::Quiet(_) => self.settle(down)?,
             Signal::End(last) => {
                 self.advance(Clock::before(last), down)?;
+                if let Work::Operator(runner, out) = &mut self.work
+                    && runner.awaited_tie(out) == Some(last)
+                {
+                    self.advance(Clock::after(last), down)?;
+                }
                 self.settle(down)?;
                 if let Work::Operator(_, out) = &mut self.work {
                     out.final_clock = Some(last);
@@ -428,7 +436,10 @@ impl Core {
                 if self.info.name == turns::GATE {
                     turns::lead_clock(out.clock, &mut self.outlets, down);
                 }
-                self.outlets.signal(Signal::Clock(out.clock), down);
+                // The first clock is the start of the stream, before which there is nothing to emit.
+                let tie = runner.awaited_tie(out).filter(|_| self.outlets.progress.clock > Clock::START);
+                let clock = tie.map_or(out.clock, |stamp| Clock::before(stamp - 1));
+                self.outlets.signal(Signal::Clock(clock), down);
             }
             Work::Sink(driver, pending, pool) if !pending.is_empty() => {
                 write(driver, &pool.share(pending), &self.info, down.stage)?

@@ -81,14 +81,14 @@ fn results_read_keys_and_edges_or_else_the_tuple() {
 }
 
 #[test]
-fn a_day_follows_the_calendar_and_24_hours_do_not() {
+fn a_day_follows_the_calendar_and_so_do_24_hours() {
     let edges = |window| {
         let row =
             &Case::new(&["r = count()"], window).zone("Europe/Brussels").run(&stamps(&[at("2027-03-28T12:00")]))[0];
         json!([row["start"], row["end"]])
     };
     assert_eq!(edges("batch(1d)"), json!([at("2027-03-27T23:00"), at("2027-03-28T22:00")]));
-    assert_eq!(edges("batch(24h)"), json!([at("2027-03-28"), at("2027-03-29")]));
+    assert_eq!(edges("batch(24h)"), edges("batch(1d)"));
     assert_eq!(edges("batch(3mo)"), json!([at("2026-12-31T23:00"), at("2027-03-31T22:00")]));
 }
 
@@ -173,23 +173,6 @@ fn idle_keys_are_forgotten() {
 }
 
 #[test]
-fn a_counter_survives_noise_restarts_and_glitches() {
-    let cases: [(&[f64], f64); 5] = [
-        (&[500.0, 499.8, 502.0], 2.0),
-        (&[500.0, 0.0, 4.0, 9.0], 9.0),
-        (&[500.0, 0.0, 0.0, 506.0], 6.0),
-        (&[500.0, 100.0, 2.0], 102.0),
-        (&[500.0], 0.0),
-    ];
-    for (readings, growth) in cases {
-        assert_eq!(results("increase(x)", "batch(1s)", &series("x", readings.to_vec())), json!([growth]));
-    }
-    let glitch = series("x", [500.0, 0.0, 506.0, 507.0]);
-    assert_eq!(results("increase(x)", "batch(2ms)", &glitch), json!([0.0, 507.0]));
-    assert_eq!(results("increase(x)", "sliding(1s)", &glitch), json!([0.0, 0.0, 6.0, 7.0]));
-}
-
-#[test]
 fn a_value_holds_across_windows_until_it_is_stale() {
     let case = Case::new(&["mean = twavg(x)", "area = integral(x)"], "batch(10s)").with("stale", "15s");
     let rows = [json!({ "ts": 2000, "x": 1.0 }), json!({ "ts": 8000, "x": 5.0 })];
@@ -232,4 +215,6 @@ fn mistakes_are_explained() {
     }
     let error = Case::new(&["r = count()"], "session(1h)").with("fill", "true").harness(&[]).try_run().unwrap_err();
     assert!(error.contains("nothing to fill"), "{error}");
+    let error = Case::new(&["r = increase(n)"], "batch(1h)").with("wrap", "0").harness(&[]).try_run().unwrap_err();
+    assert!(error.contains("`wrap` must be above 0"), "{error}");
 }

@@ -1,6 +1,8 @@
 mod clock;
+mod counters;
 mod examples;
 mod properties;
+mod simulator;
 mod twin;
 
 use dsm_harness::Harness;

@@ -11,7 +11,7 @@ use std::ops::Range;
 
 const SEEDS: u64 = 12;
 const KEYS: [Option<i64>; 3] = [None, Some(1), Some(2)];
-const INCREASE: [&str; 1] = ["grown = increase(abs(n))"];
+const INCREASE: [&str; 1] = ["grown = increase(n)"];
 
 /// Stamps are whole units apart, so that many tie or lie on an edge.
 fn readings(random: &mut Rng, mut ts: i64, unit: i64) -> Vec<Reading> {
@@ -142,25 +142,16 @@ fn a_calendar_day_that_starts_every_half_hour_holds_the_tuples_between_its_edges
 #[test]
 fn sessions_and_counted_batches() {
     for (mut random, input) in seeded() {
-        let (size, fields) = (random.i64(1..9), [&PLAIN[..], &INCREASE].concat());
-        let result = |run: &[&Reading], high: &mut Option<i64>, gap: i64| {
-            let mut results = twin::plain(run);
-            results["grown"] = twin::increase(run, high)["grown"].take();
+        let size = random.i64(1..9);
+        let result = |run: &[&Reading], gap: i64| {
             let end = run[run.len() - 1].ts + gap;
-            closed(results, end - gap.signum(), run[0].ts..end)
+            closed(twin::plain(run), end - gap.signum(), run[0].ts..end)
         };
-        let fields = if random.bool() { &fields[..] } else { &PLAIN };
-        let trim = |mut row: Json| {
-            row.as_object_mut().unwrap().retain(|name, _| name != "grown" || fields.len() > PLAIN.len());
-            row
-        };
-        check(Case::new(fields, &format!("session({size}ms)")), &input, |own| {
-            let mut high = None;
-            own.chunk_by(|a, b| b.ts - a.ts < size).map(|run| trim(result(run, &mut high, size))).collect()
+        check(Case::new(&PLAIN, &format!("session({size}ms)")), &input, |own| {
+            own.chunk_by(|a, b| b.ts - a.ts < size).map(|run| result(run, size)).collect()
         });
-        check(Case::new(fields, &format!("batch({size})")), &input, |own| {
-            let mut high = None;
-            own.chunks(size as usize).map(|run| trim(result(run, &mut high, 0))).collect()
+        check(Case::new(&PLAIN, &format!("batch({size})")), &input, |own| {
+            own.chunks(size as usize).map(|run| result(run, 0)).collect()
         });
     }
 }
@@ -217,35 +208,98 @@ fn time_weighted_functions() {
     }
 }
 
+/// Makes `n` a counter for each key, whose steps are all plausible.
+fn rising(mut input: Vec<Reading>) -> Vec<Reading> {
+    for key in KEYS {
+        let own = input.iter_mut().filter(|one| one.k == key);
+        own.zip(1000..).for_each(|(one, count)| one.n = one.n.map(|_| count));
+    }
+    input
+}
+
 #[test]
-fn increase_in_batches() {
+fn increase_in_batch_and_hopping_takes_the_first_reading_on_the_end() {
     for (mut random, input) in seeded() {
-        let size = random.i64(1..60);
-        let (window, all) = fixed_windows(size, size);
-        check(Case::new(&INCREASE, &window), &input, |own| {
-            let mut high = None;
-            let result = |span: Range<i64>| closed(twin::increase(&within(own, &span), &mut high), span.end - 1, span);
-            emitted(own, &all, None).into_iter().map(result).collect()
+        let input = rising(input);
+        let size = random.i64(1..30);
+        for step in [size, random.i64(1..=size), size + 2] {
+            let (window, all) = fixed_windows(size, step);
+            check(Case::new(&[INCREASE[0], "tuples = count()"], &window), &input, |own| {
+                let until = |edge: i64| {
+                    let before = own.partition_point(|one| one.ts < edge);
+                    &own[..before + usize::from(own.get(before).is_some_and(|one| one.ts == edge))]
+                };
+                let result = |span: &Range<i64>| {
+                    let mut results = twin::increase(until(span.start), until(span.end));
+                    let tuples = within(own, span).len();
+                    results["tuples"] = tuples.into();
+                    let is_emitted = tuples > 0 || results["grown"].as_i64() > Some(0);
+                    is_emitted.then(|| closed(results, span.end - 1, span.clone()))
+                };
+                all.iter().filter_map(result).collect()
+            });
+        }
+    }
+}
+
+#[test]
+fn increase_in_the_other_windows() {
+    for (mut random, input) in seeded() {
+        let input = rising(input);
+        let size = random.i64(1..12);
+        let of_runs = |own: &[&Reading], lengths: Vec<usize>| {
+            let mut end = 0;
+            let result = |length: usize| {
+                end += length;
+                twin::increase(&own[..end - length], &own[..end])
+            };
+            lengths.into_iter().map(result).collect()
+        };
+        check(Case::new(&INCREASE, &format!("session({size}ms)")), &input, |own| {
+            of_runs(own, own.chunk_by(|a, b| b.ts - a.ts < size).map(<[_]>::len).collect())
+        });
+        check(Case::new(&INCREASE, &format!("batch({size})")), &input, |own| {
+            of_runs(own, own.chunks(size as usize).map(<[_]>::len).collect())
+        });
+        check_each(Case::new(&INCREASE, &format!("sliding({size}ms)")), &input, |so_far, one| {
+            twin::increase(&within(so_far, &(i64::MIN..one.ts - size + 1)), so_far)
+        });
+        check_each(Case::new(&INCREASE, &format!("sliding({size})")), &input, |so_far, _| {
+            twin::increase(&so_far[..so_far.len().saturating_sub(size as usize)], so_far)
         });
     }
 }
 
 #[test]
-fn increase_of_a_rising_counter_in_overlapping_windows() {
-    for (mut random, mut input) in seeded() {
-        input.iter_mut().zip(0..).for_each(|(one, count)| one.n = one.n.map(|_| count));
-        let growth = |own: &[&Reading], span: Range<i64>| {
-            let mut high = within(own, &(i64::MIN..span.start)).iter().rev().find_map(|one| one.n);
-            twin::increase(&within(own, &span), &mut high)
+fn windows_that_divide_a_day_follow_the_local_clock() {
+    const MINUTE: i64 = 60_000;
+    let changes = [
+        ("Asia/Kathmandu", "2027-02-03T00:00"),
+        ("Australia/Adelaide", "2027-04-03T16:30"),
+        ("Australia/Lord_Howe", "2027-10-02T15:30"),
+        ("Europe/Brussels", "2027-03-28T01:00"),
+        ("America/St_Johns", "2027-11-07T04:30"),
+    ];
+    for (seed, (name, change)) in changes.into_iter().enumerate() {
+        let zone = time::zone(name).unwrap();
+        let minute_of_day = |ts: i64| {
+            let local = zone.to_datetime(time::timestamp(ts));
+            i64::from(local.hour()) * 60 + i64::from(local.minute())
         };
-        let size = random.i64(5..30);
-        let (window, all) = fixed_windows(size, 4);
-        check(Case::new(&INCREASE, &window), &input, |own| {
-            let result = |span: Range<i64>| closed(growth(own, span.clone()), span.end - 1, span);
-            emitted(own, &all, None).into_iter().map(result).collect()
-        });
-        check_each(Case::new(&INCREASE, &format!("sliding({size}ms)")), &input, |so_far, one| {
-            growth(so_far, one.ts - size + 1..one.ts + 1)
-        });
+        let input = readings(&mut Rng::with_seed(seed as u64), at(change) - time::DAY, 15 * MINUTE);
+        for step in [15, 60, 360, 1440] {
+            let minutes = (-5000..7000).map(|minute| at(change) + minute * MINUTE);
+            let starts_step = |&ts: &i64| {
+                let jumps_over = minute_of_day(ts) / step > minute_of_day(ts - MINUTE) / step;
+                minute_of_day(ts) % step == 0 || jumps_over
+            };
+            let starts: Vec<i64> = minutes.filter(starts_step).collect();
+            for steps in [1, 3].into_iter().filter(|steps| steps * step <= 1440) {
+                let all: Vec<_> =
+                    starts.windows(steps as usize + 1).map(|edges| edges[0]..edges[steps as usize]).collect();
+                let window = format!("hopping({}min, {step}min)", steps * step);
+                check_periodic(Case::new(&PLAIN, &window).zone(name), &input, &all, false);
+            }
+        }
     }
 }

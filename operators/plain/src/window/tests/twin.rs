@@ -106,18 +106,9 @@ pub fn weighted(so_far: &[&Reading], span: Range<i64>, stale: i64) -> Json {
     }
 }
 
-/// The growth of `n` in a window, looking ahead in it. `high` is carried from the window before.
-pub fn increase(window: &[&Reading], high: &mut Option<i64>) -> Json {
-    let mut readings: Vec<i64> = window.iter().filter_map(|one| one.n).map(i64::abs).collect();
-    readings.dedup();
-    let mut growth = 0;
-    for (at, &reading) in readings.iter().enumerate() {
-        let old = *high.get_or_insert(reading);
-        if reading >= old {
-            (growth, *high) = (growth + reading - old, Some(reading));
-        } else if reading * 10 < old * 9 && readings.get(at + 1).is_none_or(|&next| next < old) {
-            (growth, *high) = (growth + reading, Some(reading));
-        }
-    }
-    json!({ "grown": (!readings.is_empty()).then_some(growth) })
+/// The growth of a counter `n` that only rises, from the last of the tuples `before` a window to the last of those `so_far`.
+pub fn increase(before: &[&Reading], so_far: &[&Reading]) -> Json {
+    let last = |readings: &[&Reading]| readings.iter().rev().find_map(|one| one.n);
+    let from = last(before).or(so_far.iter().find_map(|one| one.n));
+    json!({ "grown": last(so_far).zip(from).map(|(to, from)| to - from) })
 }
