@@ -45,6 +45,7 @@ mod running;
 mod stamped_streams;
 mod state_versions;
 mod support;
+mod unknown;
 mod user_tests;
 
 // The tests of a connector lie in its folder.

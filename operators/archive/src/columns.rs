@@ -4,8 +4,9 @@
 
 use super::placement::{Cause, Placement};
 use super::rows::{Mark, Rows};
-use dsm_runtime::tuple::Cell;
+use dsm_runtime::tuple::{Cell, tag};
 use dsm_runtime::{Schema, Type, Value, time};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 
@@ -23,13 +24,16 @@ struct ColumnTable<'a> {
     columns: Vec<Column<'a>>,
 }
 
-/// It follows the table, for tuples of a live stream.
+/// It follows the table, for tuples of a live stream, and if [`Unknowns`] follow it.
 #[derive(Default, Serialize, Deserialize)]
 struct Placements {
     lags: Vec<i64>,
     /// Empty if each is at its stamp.
     causes: Vec<Cause>,
 }
+
+/// For each column, a bit for each tuple, set where its null is an unknown value. It ends a block that has any.
+type Unknowns = Vec<Vec<u8>>;
 
 #[derive(Serialize, Deserialize)]
 struct Column<'a> {
@@ -67,18 +71,32 @@ pub(super) fn pack(rows: &Rows) -> postcard::Result<Vec<u8>> {
         columns: cells.iter().zip(fields).map(|(cells, field)| column(cells, field.ty)).collect(),
     };
     let mut bytes = postcard::to_stdvec(&table)?;
-    if !rows.placements.is_empty() {
+    let unknowns: Unknowns = cells.iter().map(|cells| bitmap(cells, |cell| cell.tag == tag::UNKNOWN)).collect();
+    let has_unknowns = unknowns.iter().any(|bitmap| !bitmap.is_empty());
+    if !rows.placements.is_empty() || has_unknowns {
         let lags = rows.placements.iter().map(|placement| placement.lag).collect();
         let causes = rows.placements.iter().map(|placement| placement.cause);
         let causes = if causes.clone().all(|cause| cause == Cause::AtStamp) { Vec::new() } else { causes.collect() };
         bytes = postcard::to_extend(&Placements { lags, causes }, bytes)?;
     }
+    if has_unknowns {
+        bytes = postcard::to_extend(&unknowns, bytes)?;
+    }
     Ok(lz4_flex::block::compress_prepend_size(&bytes))
 }
 
+/// A bit for each cell, or nothing if none would be set.
+fn bitmap(cells: &[Cell<'_>], is_set: impl Fn(&Cell<'_>) -> bool) -> Vec<u8> {
+    let bits = |cells: &[Cell]| cells.iter().rev().fold(0, |bits, cell| bits << 1 | u8::from(is_set(cell)));
+    if cells.iter().any(&is_set) { cells.chunks(8).map(bits).collect() } else { Vec::new() }
+}
+
+fn has_bit(bitmap: &[u8], index: usize) -> bool {
+    bitmap.get(index / 8).is_some_and(|bits| bits >> (index % 8) & 1 == 1)
+}
+
 fn column<'a>(cells: &[Cell<'a>], ty: Type) -> Column<'a> {
-    let bits = |cells: &[Cell]| cells.iter().rev().fold(0, |bits, cell| bits << 1 | u8::from(cell.is_null()));
-    let nulls = if cells.iter().any(|cell| cell.is_null()) { cells.chunks(8).map(bits).collect() } else { Vec::new() };
+    let nulls = bitmap(cells, |cell| cell.is_null());
     let present = cells.iter().filter(|cell| !cell.is_null());
     let values = match ty {
         Type::Int | Type::Time | Type::Duration => {
@@ -137,9 +155,12 @@ pub(super) fn unpack_times(packed: &[u8]) -> Option<(Vec<Mark>, Vec<i64>)> {
     Some((marks, sums(&stamps).collect()))
 }
 
-fn unpack_placements(bytes: &[u8]) -> Option<Vec<Placement>> {
-    let Placements { lags, causes } =
-        if bytes.is_empty() { Placements::default() } else { postcard::from_bytes(bytes).ok()? };
+/// A part that the bytes may end before, and the bytes after it.
+fn optional_part<T: DeserializeOwned + Default>(bytes: &[u8]) -> Option<(T, &[u8])> {
+    if bytes.is_empty() { Some((T::default(), bytes)) } else { postcard::take_from_bytes(bytes).ok() }
+}
+
+fn unpack_placements(Placements { lags, causes }: Placements) -> Option<Vec<Placement>> {
     let causes = causes.into_iter().chain(std::iter::repeat(Cause::AtStamp));
     let placements = lags.into_iter().zip(causes).map(|(lag, cause)| Placement { lag, cause });
     placements.map(|placement| placement.is_plausible().then_some(placement)).collect()
@@ -160,14 +181,19 @@ pub(super) fn unpack(packed: &[u8], first: u64, schema: &Schema) -> Option<Rows>
     }
     let mut rows = Rows::new(first, schema);
     rows.marks = marks;
-    rows.placements = unpack_placements(rest).filter(|placements| placements.len() <= stamps.len())?;
+    let (placements, rest) = optional_part(rest)?;
+    let (unknowns, _): (Unknowns, _) = optional_part(rest)?;
+    rows.placements = unpack_placements(placements).filter(|placements| placements.len() <= stamps.len())?;
     for (index, ts) in sums(&stamps).enumerate() {
         let mut writer = rows.write(ts);
-        for (nulls, values) in &mut values {
-            match nulls.get(index / 8) {
-                Some(bits) if bits >> (index % 8) & 1 == 1 => writer.null(),
-                _ => writer.push(&values.next()?),
-            };
+        for (column, (nulls, values)) in values.iter_mut().enumerate() {
+            if !has_bit(nulls, index) {
+                writer.push(&values.next()?);
+            } else if unknowns.get(column).is_some_and(|bitmap| has_bit(bitmap, index)) {
+                writer.unknown();
+            } else {
+                writer.null();
+            }
         }
     }
     Some(rows)

@@ -83,6 +83,7 @@ impl LuaOperator {
         &mut self,
         timer: Option<&str>,
         fields: impl Iterator<Item = (usize, Value<'a>)>,
+        given: Option<Tuple<'_>>,
         state: &mut KeyState,
         out: &mut Output,
     ) -> Result<Option<String>> {
@@ -121,8 +122,13 @@ impl LuaOperator {
         std::mem::swap(&mut state.timers, &mut call.timers);
         for row in call.emitted.drain(..) {
             let mut writer = out.emit(0);
-            for value in &row[1..] {
-                writer.push(value);
+            let input = self.reader.schema();
+            for (index, value) in row.iter().enumerate().skip(1) {
+                // A script sees what is unknown as nil. If it leaves that so, the field stays unknown.
+                match given.filter(|_| value.is_null() && index < input.fields().len()) {
+                    Some(tuple) => writer.null_like(tuple.cell(input, index)),
+                    None => writer.push(value),
+                };
             }
         }
         Ok(None)
@@ -155,7 +161,7 @@ impl Operator for LuaOperator {
         let id = table.entry(self.key.of(&self.reader.read(tuple)));
         table.get_mut(id).paced = None;
         self.overdue.forget(table.key(id));
-        let failure = self.call(None, tuple.values(input).enumerate(), table.get_mut(id), out)?;
+        let failure = self.call(None, tuple.values(input).enumerate(), Some(tuple), table.get_mut(id), out)?;
         settle(id, table);
         failure.map_or(Ok(()), |reason| out.reject(tuple, input, &reason))
     }
@@ -175,7 +181,7 @@ impl Operator for LuaOperator {
         } else {
             let values = key_cells(key).zip(self.key.fields()).map(|(cell, field)| cell.value(field.ty));
             let fields: Vec<_> = self.key.indexes().iter().copied().zip(values).collect();
-            self.call(Some(&name), fields.into_iter(), state, out)?
+            self.call(Some(&name), fields.into_iter(), None, state, out)?
         };
         self.overdue.skip_repeats(key, &name, &before, &mut state.timers, out);
         if let Some(reason) = failure {

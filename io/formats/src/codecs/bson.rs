@@ -60,7 +60,7 @@ impl Codec for BsonCodec {
         if schema.fields().iter().any(|field| field.ty == Type::Duration) {
             return plain_writer(schema, write_with_seconds);
         }
-        Box::new(|tuple: Tuple<'_>, out: &mut Vec<u8>| out.extend_from_slice(tuple.bytes()))
+        Box::new(|tuple: Tuple<'_>, out: &mut Vec<u8>| tuple.export(out))
     }
 }
 
@@ -70,7 +70,7 @@ fn write_with_seconds(tuple: Tuple<'_>, schema: &Schema, out: &mut Vec<u8>) {
     for (cell, field) in tuple.cells(schema).zip(schema.fields()).skip(1) {
         match (field.ty, cell.tag) {
             (Type::Duration, tag::INT64) => writer.float(word(cell) as f64 / 1000.0),
-            _ => writer.cell(cell),
+            _ => writer.cell(cell.plain()),
         };
     }
 }

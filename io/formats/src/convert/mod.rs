@@ -153,7 +153,7 @@ impl Converter {
             };
             let fault = if index > 0 {
                 let Err(fault) = values.write(raw, field.ty, index, text, &mut writer) else { continue };
-                writer.null();
+                writer.unknown();
                 Some(fault)
             } else if reading.is_live {
                 ts = values.live_stamp(raw, envelope.now, text);

@@ -5,14 +5,22 @@ use super::number::{self, Exact, NumericDate, Plain};
 use super::{Fault, Memory, Quoting, Raw, excerpt, pattern, split_unit, unquote};
 use crate::Reading;
 use dsm_runtime::expr::{self, Syntax};
-use dsm_runtime::tuple::Writer;
+use dsm_runtime::tuple::{Writer, is_unknown_word};
 use dsm_runtime::{Type, Value, time};
 use std::fmt::Write;
 
 /// Whether this stands for null in a field that is not text.
 pub fn is_null_word(text: &str) -> bool {
-    const WORDS: [&str; 9] = ["", "na", "n/a", "nan", "-nan", "null", "none", "unknown", "unavailable"];
-    WORDS.iter().any(|word| word.eq_ignore_ascii_case(text))
+    text.is_empty() || text.eq_ignore_ascii_case("null") || is_unknown_word(text.as_bytes())
+}
+
+/// Whether a value that was read as null says that it is now unknown. One that is missing or empty says nothing.
+fn says_unknown(raw: Raw<'_>) -> bool {
+    match raw {
+        Raw::Text(text, _) | Raw::Number(text) => is_unknown_word(text),
+        Raw::Float(x) => x.is_nan(),
+        _ => false,
+    }
 }
 
 pub(super) struct Values<'a> {
@@ -61,7 +69,10 @@ impl Values<'_> {
             (_, Raw::Absent) => self.memory.absences[field] += 1,
             _ => {}
         }
-        writer.push(&self.convert(raw, ty, field, scratch)?);
+        match self.convert(raw, ty, field, scratch)? {
+            Value::Null if says_unknown(raw) => writer.unknown(),
+            value => writer.push(&value),
+        };
         Ok(())
     }
 

@@ -18,7 +18,8 @@ fn declare() -> Declaration {
     Declaration::new("hold", "Fires once a condition has been true for some time.", plan)
         .details(
             "It emits the latest tuple for which the condition was known, with `since`, when it became true, and `held = true`. \
-             False restarts the wait, and null changes nothing. Having fired, it waits for `clear:` before it can fire again.",
+             False restarts the wait, and so does a value that is now unknown, such as `unavailable`. Any other null changes nothing. \
+             Having fired, it waits for `clear:` before it can fire again.",
         )
         .with(Parameter::new("where", Kind::Expr, "The condition.").positional().required())
         .with(Parameter::new("for", Kind::Expr, "How long it must be true; worked out from the tuple that starts the wait.").required())
@@ -26,6 +27,7 @@ fn declare() -> Declaration {
         .with(Parameter::new("clear", Kind::Expr, "Arms it again. By default that happens when the condition is false."))
         .with(Parameter::new("armed", Kind::Bool, "Whether it starts armed, or first waits for `clear:`.").default("true"))
         .with(Parameter::new("repeat", Kind::Duration, "Fires again at this interval until it is cleared; once for all that a downtime has missed."))
+        .with(Parameter::new("stale", Kind::DurationOrNever, "Ends a wait when no tuple has shown the condition to be true for this long."))
         .with(FiringLimit::parameter())
         .with(Parameter::new("cleared", Kind::Bool, "Also emits the tuple that clears it, with `held = false`.").default("false"))
         // Version 2 adds its own bytes, which may be empty.
@@ -44,6 +46,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
         condition: args.snippet("where").map_or_else(Expr::null, |snippet| args.condition(snippet)),
         clear: args.snippet("clear").map(|snippet| args.condition(snippet)),
         wait: Wait::new(args, "for", 0, input)?,
+        stale: args.duration_or_never("stale", 1)?.filter(|ms| *ms < i64::MAX),
         key: args.key(input)?,
         reader: Reader::new(input),
         starts_armed: args.flag("armed"),
@@ -67,6 +70,27 @@ enum Phase {
     /// The condition has been true since this time.
     Waiting(i64),
     Fired(i64),
+    /// As `Waiting`, under `stale:`. The key's timer is for the wait's end or for when it goes stale, whichever is first.
+    WaitingWhileFresh {
+        since: i64,
+        due: i64,
+        /// When the condition was last shown to be true.
+        shown: i64,
+    },
+}
+
+impl Phase {
+    /// Since when the condition has been true.
+    fn since(self) -> Option<i64> {
+        match self {
+            Self::Unarmed | Self::Armed => None,
+            Self::Waiting(since) | Self::Fired(since) | Self::WaitingWhileFresh { since, .. } => Some(since),
+        }
+    }
+
+    fn is_waiting(self) -> bool {
+        matches!(self, Self::Waiting(_) | Self::WaitingWhileFresh { .. })
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -93,7 +117,7 @@ impl Emitter {
 
     fn fire(&mut self, id: Id, table: &mut Table<HoldState>, out: &mut Output) {
         let state = table.get_mut(id);
-        let (Phase::Waiting(since) | Phase::Fired(since)) = state.phase else { return };
+        let Some(since) = state.phase.since() else { return };
         state.phase = Phase::Fired(since);
         Self::emit(key_cells(&state.latest.bytes), since, true, out);
         let next = self.repeat.and_then(|interval| self.next_repeat(interval, out));
@@ -112,6 +136,7 @@ struct Hold {
     condition: Expr,
     clear: Option<Expr>,
     wait: Wait,
+    stale: Option<i64>,
     key: Key,
     reader: Reader,
     starts_armed: bool,
@@ -120,6 +145,18 @@ struct Hold {
 }
 
 impl Hold {
+    /// Under `stale:`, notes that a waiting key's condition was true at this time. Gives when its timer must then fire.
+    fn refresh(&self, shown: i64, id: Id, table: &mut Table<HoldState>) -> Option<Clock> {
+        let stale = self.stale?;
+        let (since, due) = match table.get(id).phase {
+            Phase::Waiting(since) => (since, table.timer(id)?.ms()),
+            Phase::WaitingWhileFresh { since, due, .. } => (since, due),
+            _ => return None,
+        };
+        table.get_mut(id).phase = Phase::WaitingWhileFresh { since, due, shown };
+        Some(Clock::before(due.min(shown + stale)))
+    }
+
     /// Converts the row of a key whose condition has been true `since` then.
     fn take_over_key(&mut self, old: &Self, since: i64, id: Id, table: &mut Table<HoldState>, edit: &Edit<'_>) {
         let timer = table.timer(id);
@@ -178,7 +215,8 @@ impl Operator for Hold {
             (Phase::Armed, Some(true)) => {
                 wait = self.wait.of(&row, out)?.inspect(|_| phase = Phase::Waiting(tuple.ts()))
             }
-            (Phase::Waiting(_), Some(false)) => phase = Phase::Armed,
+            (_, Some(false)) if phase.is_waiting() => phase = Phase::Armed,
+            (_, None) if phase.is_waiting() && self.condition.reads_unknown(&row) => phase = Phase::Armed,
             _ => {}
         }
         if phase == first {
@@ -203,19 +241,38 @@ impl Operator for Hold {
                 }
             }
         }
+        if truth == Some(true)
+            && let Some(timer) = self.refresh(tuple.ts(), id, table)
+        {
+            table.set_timer(id, timer);
+        }
         Ok(())
     }
 
     fn timer(&mut self, id: Id, table: &mut Table<HoldState>, out: &mut Output) -> Result<()> {
-        self.emitter.fire(id, table, out);
+        let is_stale = match (table.get(id).phase, self.stale) {
+            (Phase::WaitingWhileFresh { due, shown, .. }, Some(stale)) => shown + stale < due,
+            _ => false,
+        };
+        if !is_stale {
+            self.emitter.fire(id, table, out);
+        } else if self.starts_armed {
+            table.remove(id);
+        } else {
+            table.get_mut(id).phase = Phase::Armed;
+        }
         Ok(())
     }
 
     fn step(&mut self, delta: i64, table: &mut Table<HoldState>, _: &mut Output) -> Result<()> {
         table.shift_timers(delta);
         for id in table.ids() {
-            if let Phase::Waiting(since) | Phase::Fired(since) = &mut table.get_mut(id).phase {
-                *since += delta;
+            match &mut table.get_mut(id).phase {
+                Phase::Unarmed | Phase::Armed => {}
+                Phase::Waiting(since) | Phase::Fired(since) => *since += delta,
+                Phase::WaitingWhileFresh { since, due, shown } => {
+                    [since, due, shown].into_iter().for_each(|time| *time += delta);
+                }
             }
         }
         Ok(())
@@ -233,9 +290,18 @@ impl Operator for Hold {
 
     fn take_over(&mut self, old: &Self, table: &mut Table<HoldState>, edit: &Edit<'_>) {
         for id in table.ids() {
-            match table.get(id).phase {
-                Phase::Waiting(since) | Phase::Fired(since) => self.take_over_key(old, since, id, table, edit),
-                Phase::Unarmed | Phase::Armed => table.get_mut(id).latest.bytes.clear(),
+            let mut last_shown = edit.now;
+            if let Phase::WaitingWhileFresh { since, due, shown } = table.get(id).phase {
+                last_shown = shown;
+                table.get_mut(id).phase = Phase::Waiting(since);
+                table.set_timer(id, Clock::before(due));
+            }
+            match table.get(id).phase.since() {
+                Some(since) => self.take_over_key(old, since, id, table, edit),
+                None => table.get_mut(id).latest.bytes.clear(),
+            }
+            if let Some(timer) = self.refresh(last_shown, id, table) {
+                table.set_timer(id, edit.deadline(timer));
             }
         }
     }
@@ -243,7 +309,9 @@ impl Operator for Hold {
     fn describe(&self, key: &[u8], state: &HoldState) -> serde_json::Value {
         let (phase, since) = match state.phase {
             Phase::Unarmed | Phase::Armed => ("armed; the condition is not true", None),
-            Phase::Waiting(since) => ("true, but not yet for long enough", Some(since)),
+            Phase::Waiting(since) | Phase::WaitingWhileFresh { since, .. } => {
+                ("true, but not yet for long enough", Some(since))
+            }
             Phase::Fired(since) => ("fired; waiting to be cleared", Some(since)),
         };
         let fields = self

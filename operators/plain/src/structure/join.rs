@@ -71,6 +71,7 @@ impl Operator for Join {
         for source in sources {
             match *source {
                 Some((index, true)) => writer.cell(row.cell(index)),
+                Some((index, false)) if row.cell(index).is_null() => writer.cell(row.cell(index)),
                 Some((index, false)) => writer.push(&row.get(index)),
                 None => writer.null(),
             };

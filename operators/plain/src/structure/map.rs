@@ -163,15 +163,20 @@ impl Env for Rows<'_> {
         let row = if slot.group == PREVIOUS { self.previous } else { Some(self.input) };
         row.map_or(Value::Null, |row| row.get(slot.index))
     }
+
+    /// An earlier value that was unknown says nothing about the present.
+    fn says_unknown(&self, slot: Slot) -> bool {
+        slot.group != PREVIOUS && self.input.says_unknown(slot)
+    }
 }
 
 #[inline]
 fn write(steps: &[Step], mut writer: Writer<'_>, input: &Row<'_>, env: &impl Env) {
     for step in steps {
         match step {
-            Step::Copy(range) => writer.copy(input, range.clone()),
-            Step::Compute(value) => writer.push(&value.eval(env)),
-        };
+            Step::Copy(range) => _ = writer.copy(input, range.clone()),
+            Step::Compute(value) => value.write(env, &mut writer),
+        }
     }
 }
 

@@ -37,9 +37,9 @@ impl Operator for Select {
         let (row, mut writer) = (self.reader.read(tuple), out.emit(0));
         for value in &self.values {
             match value.as_slot() {
-                Some(slot) => writer.cell(row.cell(slot.index)),
-                None => writer.push(&value.eval(&row)),
-            };
+                Some(slot) => _ = writer.cell(row.cell(slot.index)),
+                None => value.write(&row, &mut writer),
+            }
         }
         Ok(())
     }

@@ -191,6 +191,12 @@ impl Accumulator {
             }
             (Self::Partial(partial), _) => partial.add(functions, call, row, at, out),
             (accumulator, Function::Fold(fold)) => accumulator.fold(fold, call, row, at, functions.limit),
+            (Self::Signal(signal), _) if call.argument.float(row).is_none() => {
+                if call.argument.reads_unknown(row) {
+                    signal.lose(at.ts);
+                }
+                true
+            }
             (accumulator, _) => accumulator.keep(functions, call, call.argument.eval(row), at, out),
         }
     }

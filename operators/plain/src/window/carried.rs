@@ -57,6 +57,13 @@ impl Signal {
         self.ended.pop_over(limit).is_none()
     }
 
+    /// The value is unknown from this time on.
+    pub fn lose(&mut self, ts: i64) {
+        if let Some((_, _, level)) = &mut self.current {
+            level.until = level.until.min(ts);
+        }
+    }
+
     fn end_current(&mut self, now: i64) {
         if let Some((pane, from, Level { value, until })) = self.current {
             let until = until.min(now);

@@ -119,15 +119,22 @@ impl Env for Values<'_> {
     fn float(&self, slot: Slot) -> Option<f64> {
         if slot.group == CALLS { self.calls[slot.index].as_float() } else { self.value(slot).as_float() }
     }
+
+    fn says_unknown(&self, slot: Slot) -> bool {
+        slot.group == TUPLE && self.row.is_some_and(|row| row.says_unknown(slot))
+    }
 }
 
 impl Values<'_> {
     #[inline(always)]
     fn write(&self, expr: &Expr, writer: &mut Writer<'_>) {
-        match expr.ty() {
-            Some(Type::Float) => writer.float(expr.float(self).unwrap_or(f64::NAN)),
-            _ => writer.push(&expr.eval(self)),
-        };
+        if expr.ty() == Some(Type::Float)
+            && let Some(x) = expr.float(self)
+        {
+            writer.float(x);
+        } else {
+            expr.write(self, writer);
+        }
     }
 }
 

@@ -65,6 +65,9 @@ impl Periodic {
         let before = self.grid.around(ts - 1);
         let row = self.parts.reader.read(tuple);
         let id = table.entry(self.parts.key.of(&row));
+        if table.may_have_lost(id) {
+            note_loss(&mut self.grid, &self.parts.functions, id, table, out);
+        }
         let open = table.get_mut(id);
         // For a second tuple with this stamp, those windows have closed.
         let is_first = open.newest.is_none_or(|(_, newest)| newest < ts);

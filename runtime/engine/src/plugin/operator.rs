@@ -10,6 +10,7 @@ pub(super) struct PluginOperator {
     instance: Instance,
     inputs: Vec<(Schema, Reader, Key)>,
     outputs: Vec<Schema>,
+    scratch: Vec<u8>,
 }
 
 impl PluginOperator {
@@ -22,7 +23,7 @@ impl PluginOperator {
             }
             Ok((schema.clone(), Reader::new(schema), key))
         }))?;
-        Ok(Self { instance, inputs, outputs })
+        Ok(Self { instance, inputs, outputs, scratch: Vec::new() })
     }
 
     fn call(&mut self, event: Event<'_>, id: Id, table: &mut Table<Vec<u8>>, out: &mut Output) -> Result<()> {
@@ -78,7 +79,12 @@ impl Operator for PluginOperator {
     fn tuple(&mut self, input: usize, tuple: Tuple<'_>, table: &mut Table<Vec<u8>>, out: &mut Output) -> Result<()> {
         let (_, reader, key) = &mut self.inputs[input];
         let id = table.entry(key.of(&reader.read(tuple)));
-        self.call(Event::Input(input, tuple.bytes()), id, table, out)
+        let mut document = std::mem::take(&mut self.scratch);
+        document.clear();
+        tuple.export(&mut document);
+        let result = self.call(Event::Input(input, &document), id, table, out);
+        self.scratch = document;
+        result
     }
 
     fn timer(&mut self, id: Id, table: &mut Table<Vec<u8>>, out: &mut Output) -> Result<()> {

@@ -50,7 +50,9 @@ impl Sink for PluginSink {
     }
 
     fn write(&mut self, batch: &Batch) -> Result<()> {
-        self.call(Event::Input(0, batch.bytes()))
+        let mut documents = Vec::with_capacity(batch.bytes().len());
+        batch.iter().for_each(|tuple| tuple.export(&mut documents));
+        self.call(Event::Input(0, &documents))
     }
 
     fn flush(&mut self) -> Result<()> {

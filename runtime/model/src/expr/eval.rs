@@ -4,7 +4,7 @@ use super::BinaryOp;
 use super::arithmetic;
 use super::functions::Callable;
 use super::lambda::Loop;
-use crate::tuple::Row;
+use crate::tuple::{Row, Writer};
 use crate::{Type, Value};
 use smallvec::SmallVec;
 use std::cmp::Ordering;
@@ -28,6 +28,11 @@ pub trait Env {
     fn float(&self, slot: Slot) -> Option<f64> {
         self.value(slot).as_float()
     }
+
+    /// Whether this slot [says that a value is now unknown](crate::tuple::Cell::says_unknown).
+    fn says_unknown(&self, _: Slot) -> bool {
+        false
+    }
 }
 
 impl Env for Row<'_> {
@@ -39,6 +44,10 @@ impl Env for Row<'_> {
     #[inline(always)]
     fn float(&self, slot: Slot) -> Option<f64> {
         self.cell(slot.index).float()
+    }
+
+    fn says_unknown(&self, slot: Slot) -> bool {
+        self.cell(slot.index).says_unknown()
     }
 }
 
@@ -244,13 +253,28 @@ impl Expr {
         self.node.value(env)
     }
 
-    /// The value of a condition: true, false or unknown.
+    /// Whether it reads a value that is now unknown. If its own value is null, that is then unknown too, and not just absent.
+    #[cold]
+    pub fn reads_unknown(&self, env: &impl Env) -> bool {
+        self.slots.iter().any(|slot| env.says_unknown(*slot))
+    }
+
+    /// Writes its value as the next field of a tuple.
+    #[inline]
+    pub fn write(&self, env: &impl Env, writer: &mut Writer<'_>) {
+        match self.eval(env) {
+            Value::Null if self.reads_unknown(env) => writer.unknown(),
+            value => writer.push(&value),
+        };
+    }
+
+    /// The value of a condition: true, false or null.
     #[inline(always)]
     pub fn truth(&self, env: &impl Env) -> Option<bool> {
         self.node.truth(env)
     }
 
-    /// Whether a condition is true, rather than false or unknown.
+    /// Whether a condition is true, rather than false or null.
     #[inline(always)]
     pub fn holds(&self, env: &impl Env) -> bool {
         self.node.truth(env) == Some(true)

@@ -114,7 +114,7 @@ impl<'a> Tuple<'a> {
             let Some((_, cell)) = found.next().filter(|(name, _)| *name == field.name.as_bytes()) else {
                 return Err(BsonError::MissingField(index, field.name.to_string()));
             };
-            if !nested::fits(cell, field.ty) || index == 0 && cell.is_null() {
+            if !nested::fits(cell.plain(), field.ty) || index == 0 && cell.is_null() {
                 return Err(BsonError::WrongType(field.name.to_string(), field.ty));
             }
         }

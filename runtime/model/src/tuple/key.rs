@@ -63,7 +63,7 @@ impl Key {
         const MINUS_ZERO: [u8; 8] = (-0.0f64).to_le_bytes();
         self.buffer.clear();
         for &index in &self.indexes {
-            let cell = row.cell(index);
+            let cell = row.cell(index).plain();
             let minus_zero = cell.tag == tag::DOUBLE && cell.payload == MINUS_ZERO;
             self.buffer.push(cell.tag);
             short::append(&mut self.buffer, if minus_zero { &[0; 8] } else { cell.payload });

@@ -18,7 +18,7 @@ pub use batch::{Cursor, Segment};
 pub use foreign::{BsonError, MAX_DEPTH, elements, validate};
 pub use key::{Key, key_cells};
 pub use nested::pack;
-pub use reader::{Cell, Reader, Row};
+pub use reader::{Cell, Reader, Row, is_unknown_word};
 pub(crate) use writer::Head;
 pub use writer::Writer;
 
@@ -36,6 +36,8 @@ pub mod tag {
     pub const ARRAY: u8 = 0x04;
     /// A `bytes`.
     pub const BINARY: u8 = 0x05;
+    /// A null that says that the value is now unknown, where [`NULL`] says nothing. BSON calls it undefined. It never leaves dsm.
+    pub const UNKNOWN: u8 = 0x06;
     /// A `bool`.
     pub const BOOL: u8 = 0x08;
     /// A `time`.
@@ -94,7 +96,24 @@ impl<'a> Tuple<'a> {
         let mut writer = Writer::new(buffer, to, self.ts());
         for field in to.payload() {
             let fits = |&index: &usize| from.fields()[index].ty.unify(field.ty) == Some(field.ty);
-            writer.push(from.index_of(&field.name).filter(fits).map_or(&Value::Null, |index| &values[index]));
+            match from.index_of(&field.name).filter(fits) {
+                Some(index) if values[index].is_null() => writer.null_like(self.cell(from, index)),
+                Some(index) => writer.push(&values[index]),
+                None => writer.null(),
+            };
+        }
+    }
+
+    /// Appends its document to `buffer` as others may see it, with null in place of what is [unknown](tag::UNKNOWN).
+    pub fn export(self, buffer: &mut Vec<u8>) {
+        let mut at = buffer.len() + 4;
+        buffer.extend_from_slice(self.0);
+        if !self.0[TS.end..].contains(&tag::UNKNOWN) {
+            return;
+        }
+        for (name, cell) in elements(self.0) {
+            buffer[at] = cell.plain().tag;
+            at += name.len() + 2 + cell.payload.len();
         }
     }
 }

@@ -52,18 +52,35 @@ impl<'a> Cell<'a> {
         }
     }
 
-    /// Appends it without a name, as [`key_cells`](super::key_cells) reads it.
+    /// Appends it without a name, as [`key_cells`](super::key_cells) reads it. What is unknown becomes plain null.
     #[inline(always)]
     pub fn pack(self, buffer: &mut Vec<u8>) {
-        buffer.push(self.tag);
+        buffer.push(self.plain().tag);
         super::short::append(buffer, self.payload);
     }
 
-    /// Whether it is null.
+    /// Whether it is null, of either kind.
     #[inline]
     pub fn is_null(self) -> bool {
-        self.tag == tag::NULL
+        matches!(self.tag, tag::NULL | tag::UNKNOWN)
     }
+
+    /// Whether it says that a value is now unknown: by its [tag](tag::UNKNOWN), or as text such as `unavailable`.
+    pub fn says_unknown(self) -> bool {
+        self.tag == tag::UNKNOWN || (self.tag == tag::STRING && is_unknown_word(self.bytes()))
+    }
+
+    /// The same, with plain null for what is unknown.
+    #[inline(always)]
+    pub fn plain(self) -> Self {
+        Self { tag: if self.tag == tag::UNKNOWN { tag::NULL } else { self.tag }, ..self }
+    }
+}
+
+/// Whether devices and exports write this for a value that they do not know.
+pub fn is_unknown_word(text: &[u8]) -> bool {
+    const WORDS: [&str; 7] = ["na", "n/a", "nan", "-nan", "none", "unknown", "unavailable"];
+    WORDS.iter().any(|word| word.as_bytes().eq_ignore_ascii_case(text.trim_ascii()))
 }
 
 /// The size of the payload at `at`, of one of the types that tuples use.

@@ -92,6 +92,19 @@ impl<'a> Writer<'a> {
         self
     }
 
+    /// Writes a null that says that the value is now [unknown](tag::UNKNOWN).
+    #[inline]
+    pub fn unknown(&mut self) -> &mut Self {
+        self.name(tag::UNKNOWN);
+        self
+    }
+
+    /// Writes null, which is unknown if this cell is.
+    #[inline]
+    pub fn null_like(&mut self, cell: Cell<'_>) -> &mut Self {
+        if cell.tag == tag::UNKNOWN { self.unknown() } else { self.null() }
+    }
+
     /// Writes a float, or null for an infinity or NaN.
     #[inline(always)]
     pub fn float(&mut self, x: f64) -> &mut Self {

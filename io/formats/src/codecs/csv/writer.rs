@@ -47,7 +47,7 @@ impl RecordWriter for CsvWriter {
         for (cell, field) in tuple.cells(&self.schema).zip(self.schema.fields()) {
             match cell.tag {
                 tag::STRING => csv_text(cell.bytes(), self.separator, out),
-                tag::NULL => {}
+                tag::NULL | tag::UNKNOWN => {}
                 tag::DATETIME if !self.times.is_iso() => csv_text(self.times.by_pattern(cell), self.separator, out),
                 _ => {
                     if self.quotes_all {

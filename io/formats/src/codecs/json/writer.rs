@@ -37,7 +37,7 @@ impl RecordWriter for JsonWriter {
             short::append(out, prefix);
             match cell.tag {
                 tag::STRING => json_string(cell.bytes(), out),
-                tag::NULL => out.extend_from_slice(b"null"),
+                tag::NULL | tag::UNKNOWN => out.extend_from_slice(b"null"),
                 tag::DATETIME if self.times.is_iso() => {
                     out.push(b'"');
                     out.extend_from_slice(self.times.iso(cell));
