@@ -18,7 +18,7 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 /// Measures dsm beside its peers. Build first, with `cargo build --release`.
 #[derive(Parser)]
 struct Cli {
-    /// The workloads to run. `compare` is those of the comparison with other products, and `all` is all but `soak`
+    /// The workloads to run. `compare` is those of the comparison with other products, and `all` is all but `soak` and `wear-sliding`
     #[arg(default_value = "all", value_parser = clap::builder::PossibleValuesParser::new(names()))]
     workloads: Vec<String>,
     /// Use tiny inputs: this checks the results, and its timings mean nothing
@@ -89,7 +89,7 @@ fn catalogue() -> impl Iterator<Item = (&'static str, Workload, &'static [&'stat
     };
     group(compare::ALL, &["all", "compare"])
         .chain(group(workloads::ALL, &["all"]))
-        .chain(group(&[("soak", workloads::soak::run)], &[]))
+        .chain(group(&[("soak", workloads::soak::run), ("wear-sliding", workloads::wear::sliding)], &[]))
 }
 
 fn names() -> impl Iterator<Item = &'static str> {

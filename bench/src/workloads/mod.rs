@@ -15,6 +15,7 @@ pub mod patterns;
 mod queries;
 mod rules;
 pub mod soak;
+pub mod wear;
 mod windows;
 
 use crate::measure::Batches;

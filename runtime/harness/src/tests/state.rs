@@ -115,6 +115,78 @@ fn state_that_cannot_be_used_is_refused_and_left_alone() {
     assert!(path.exists());
 }
 
+/// As [`history`], with heads and rows that are long queues. Some are replaced, shrink to a small row, or go.
+fn history_of_queues(count: usize) -> Vec<(Checkpoint, Checkpoint)> {
+    let mut random = fastrand::Rng::with_seed(7);
+    let mut twin = MemoryStore::default();
+    let mut before = Checkpoint::default();
+    let next = |_| {
+        let mut changes = Checkpoint::default();
+        for name in ["a", "b"] {
+            if random.u8(..30) == 0 {
+                continue;
+            }
+            let old = before.operators.get(name);
+            let whole = old.is_none() || random.u8(..30) == 0;
+            let head = moved_on(old.map(|old| &old.head), &mut random);
+            let mut saved = Saved { head, whole, ..Saved::default() };
+            for key in (0..random.u8(..5)).map(|key| vec![key]) {
+                let row = old.and_then(|old| old.rows.get(&key)?.as_ref());
+                saved.rows.insert(key, (random.u8(..15) > 0).then(|| moved_on(row, &mut random)));
+            }
+            changes.operators.insert(name.into(), saved);
+        }
+        twin.commit(changes.clone()).unwrap();
+        before = twin.load().unwrap().unwrap();
+        (changes, before.clone())
+    };
+    (0..count).map(next).collect()
+}
+
+fn moved_on(queue: Option<&Vec<u8>>, random: &mut fastrand::Rng) -> Vec<u8> {
+    let (kept, added) = match (queue, random.u8(..20)) {
+        (_, 0) => (&[][..], 10),
+        (Some(queue), 2..) if queue.len() > 100 => (&queue[random.usize(..40)..], random.usize(..40)),
+        _ => (&[][..], 1000),
+    };
+    kept.iter().copied().chain((0..added).map(|_| random.u8(..))).collect()
+}
+
+#[test]
+fn long_rows_and_heads_are_read_back_through_patches_rewrites_and_restarts() {
+    let folder = tempfile::tempdir().unwrap();
+    let disk = FaultyDisk::default();
+    let mut store = open(&disk, folder.path()).unwrap();
+    for (number, (changes, whole)) in history_of_queues(200).into_iter().enumerate() {
+        store.commit(changes).unwrap();
+        if number % 70 == 69 {
+            drop(store);
+            store = open(&disk, folder.path()).unwrap();
+        }
+        assert!(store.load().unwrap() == Some(whole), "checkpoint {number}");
+    }
+}
+
+#[test]
+fn a_long_row_or_head_costs_what_has_changed_in_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let disk = FaultyDisk::default();
+    let mut store = open(&disk, folder.path()).unwrap();
+    let mut random = fastrand::Rng::with_seed(1);
+    let bytes: Vec<u8> = (0..40_000).map(|_| random.u8(..)).collect();
+    let mut commit = |saved| {
+        let before = disk.bytes_written();
+        store.commit(Checkpoint { operators: [("t".into(), saved)].into(), ..Checkpoint::default() }).unwrap();
+        disk.bytes_written() - before
+    };
+    commit(Saved { whole: true, ..Saved::default() });
+    let queue = |step: usize| bytes[100 * step..][..30_000].to_vec();
+    let saved = |step| Saved { head: queue(step), whole: false, rows: [(vec![1], Some(queue(step)))].into() };
+    let costs: Vec<u64> = (0..30).map(|step| commit(saved(step))).collect();
+    // Each file gets the 100 new bytes of two checkpoints, for the head and for the row.
+    assert!(costs[2..].iter().all(|cost| *cost < 600), "{costs:?}");
+}
+
 #[test]
 fn only_changes_are_written_and_the_files_stay_small() {
     let (folder, disk) = (tempfile::tempdir().unwrap(), FaultyDisk::default());

@@ -3,6 +3,7 @@
 //! Two files take them in turn, and neither needs the other. So whatever happens to the file that is being written, the
 //! checkpoint before is whole. The price is that a row which changes once is written twice.
 
+use super::changes::{Changes, LargeRows};
 use super::log::{self, Log};
 use super::{Checkpoint, StateFolder, StateStore};
 use crate::disk::{Disk, Lock};
@@ -34,7 +35,8 @@ pub struct DiskStore {
     /// The one with the newest checkpoint is last.
     slots: [Slot; 2],
     /// What the newest checkpoint changed, which the other slot lacks. None if that is everything.
-    owed: Option<Checkpoint>,
+    owed: Option<Changes>,
+    large: LargeRows,
     /// What was read on opening, until it is loaded.
     found: Option<Checkpoint>,
     compact_from: u64,
@@ -80,7 +82,8 @@ impl DiskStore {
         let folder = Arc::new(StateFolder::new(path));
         folder.fill_reserve();
         let disk = folder.with_reserve(disk);
-        let mut store = Self { disk, folder, slots, owed: None, found, compact_from: COMPACT_FROM, _lock: lock };
+        let large = LargeRows::default();
+        let mut store = Self { disk, folder, slots, owed: None, large, found, compact_from: COMPACT_FROM, _lock: lock };
         if store.slots[0].damaged {
             let aside = store.set_aside().map_err(unusable)?;
             warn(&format!("warning: it is set aside as {}, and checkpoint {newest} is used", aside.display()));
@@ -115,7 +118,7 @@ impl DiskStore {
     }
 
     /// Replaces the older slot's file.
-    fn rewrite(&mut self, number: u64, whole: &Checkpoint) -> io::Result<Log> {
+    fn rewrite(&mut self, number: u64, whole: Checkpoint) -> io::Result<Log> {
         let unfinished = self.folder.path().join(UNFINISHED);
         // On a full disk, half a file would take the space that others need.
         let log = Log::create(&*self.disk, &unfinished, number, whole)
@@ -135,26 +138,29 @@ impl DiskStore {
         last.map(|(_, checkpoint)| checkpoint).ok_or_else(|| Error::new(format!("{} is damaged", path.display())))
     }
 
-    fn write(&mut self, number: u64, mut checkpoint: Checkpoint) -> Result<()> {
+    fn write(&mut self, number: u64, checkpoint: Checkpoint) -> Result<()> {
         let owed = self.owed.take();
-        let changes = (!checkpoint.is_whole()).then(|| checkpoint.clone());
-        let log = self.slots[0].log.take().filter(|log| !log.is_overgrown(self.compact_from));
+        let is_whole = checkpoint.is_whole();
+        let mut changes = self.large.shorten(checkpoint);
+        let owed_next = (!is_whole).then(|| changes.clone());
+        let log = self.slots[0].log.take().filter(|log| !log.is_overgrown(self.compact_from, self.large.bytes()));
         let written = match log.zip(owed) {
-            Some((mut log, owed)) if changes.is_some() => {
-                checkpoint.lay_over(owed);
-                log.append(number, &checkpoint).map(|()| log)
+            Some((mut log, owed)) if !is_whole => {
+                changes.lay_over(owed);
+                log.append(number, &changes).map(|()| log)
             }
             _ => {
-                if changes.is_some() {
+                let mut checkpoint = self.large.lengthen(changes);
+                if !is_whole {
                     checkpoint.lay_over(self.read_back().inspect_err(|_| self.slots[1].damaged = true)?);
                 }
                 checkpoint.make_whole();
-                self.rewrite(number, &checkpoint)
+                self.rewrite(number, checkpoint)
             }
         };
         let slot = &mut self.slots[0];
         let log = written.map_err(|error| Error::io(format_args!("cannot write {}", slot.path.display()), &error))?;
-        (slot.log, slot.number, self.owed) = (Some(log), number, changes);
+        (slot.log, slot.number, self.owed) = (Some(log), number, owed_next);
         self.slots.swap(0, 1);
         Ok(())
     }

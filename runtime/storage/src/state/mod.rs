@@ -1,9 +1,11 @@
 //! Operators' keyed state and timers, which the runtime owns, limits and saves.
 
+mod changes;
 mod disk_store;
 mod folder;
 mod log;
 mod losses;
+mod patch;
 mod store;
 mod table;
 mod timers;

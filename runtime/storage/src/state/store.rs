@@ -43,7 +43,7 @@ impl Checkpoint {
 }
 
 /// As [`Checkpoint::lay_over`], for one operator. The cost follows the rows of `saved`.
-pub(super) fn overlay(saved: &mut Saved, before: Option<Saved>) {
+fn overlay(saved: &mut Saved, before: Option<Saved>) {
     if let Some(mut before) = before.filter(|_| !saved.whole) {
         for (key, row) in std::mem::take(&mut saved.rows) {
             if row.is_none() && before.whole {
