@@ -107,6 +107,8 @@ pub struct Parameter {
     pub positional: bool,
     /// Whether it must be given.
     pub required: bool,
+    /// Whether a checkpoint leaves out a literal that a sink is given for it.
+    pub secret: bool,
     /// The source text of its value when it is not given.
     pub default: Option<String>,
     /// What it has to do with the operator's inputs.
@@ -124,6 +126,7 @@ impl Parameter {
             help: help.into(),
             positional: false,
             required: false,
+            secret: false,
             default: None,
             role: Role::Value,
             group: None,
@@ -143,6 +146,11 @@ impl Parameter {
     /// Demands it.
     pub fn required(self) -> Self {
         Self { required: true, ..self }
+    }
+
+    /// Keeps a sink's literal for it out of checkpoints.
+    pub fn secret(self) -> Self {
+        Self { secret: true, ..self }
     }
 
     /// Gives it a default, as source text.

@@ -1,13 +1,15 @@
 //! Takes a checkpoint in two steps: a cut while the network is at rest, and a commit once the sinks have caught up with it.
 
 use crate::durability::saving::{Head, SavedWork};
+use crate::durability::secrets;
 use crate::flow::hidden;
 use crate::flow::node::Work;
 use crate::flow::sink::Prepared;
 use crate::manager::Manager;
 use crate::state::{Checkpoint, Saved, StateStore};
-use crate::{Error, Result};
+use crate::{Error, Network, Result};
 use crossbeam::channel::RecvTimeoutError;
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Instant;
@@ -59,7 +61,7 @@ impl Manager {
         }
         let whole = std::mem::take(&mut self.save_whole);
         let mut cut = Cut {
-            checkpoint: Checkpoint { network: self.network.clone(), ..Checkpoint::default() },
+            checkpoint: Checkpoint { network: self.description(), ..Checkpoint::default() },
             sinks: Vec::new(),
             committed: self.infos.iter().map(|info| info.committed.clone()).collect(),
         };
@@ -88,6 +90,17 @@ impl Manager {
             cut.checkpoint.operators.insert(name, saved);
         }
         Ok(cut)
+    }
+
+    /// The network, as a checkpoint describes it.
+    fn description(&self) -> Network {
+        let nodes = self.nodes.iter().chain(self.dormant.values());
+        let sinks: HashSet<&String> = nodes.filter(|node| node.is_sink()).map(|node| &node.info().name).collect();
+        let mut network = self.network.clone();
+        for sink in network.operators.iter_mut().filter(|spec| sinks.contains(&spec.name)) {
+            secrets::conceal(sink, &self.catalogue);
+        }
+        network
     }
 
     /// Commits a cut whose sinks are all ready, and tells its connectors.

@@ -5,6 +5,7 @@ use crate::Refusal;
 use crate::change::Occasion;
 use crate::check::Planned;
 use crate::contract::plan::Body;
+use crate::durability::secrets;
 use crate::flow::hidden;
 use crate::flow::node::Work;
 use crate::manager::Manager;
@@ -23,7 +24,8 @@ pub struct Resumed {
 }
 
 impl Manager {
-    /// Starts from a checkpoint, under the description that it holds. The manager must be new.
+    /// Starts from a checkpoint, under the description that it holds. The manager must be new. A description lacks the secrets of
+    /// its sinks, which only [`start_from`](Self::start_from) fills in.
     pub fn recover(&mut self, checkpoint: &Checkpoint) -> Result<Change, Refusal> {
         if !self.infos.is_empty() {
             return Err(Refusal::Failed(Error::new("a checkpoint can only be restored into an empty network")));
@@ -83,6 +85,15 @@ impl Manager {
                 plugin.clone_from(now);
             }
         }
+        let left_out = secrets::reveal(&mut saved.network, today, &self.catalogue);
+        let mut change = self.change_saved(saved, today)?;
+        change.reset.extend(change.added.extract_if(.., |name| left_out.contains(name)));
+        change.removed.extend(left_out.into_iter().filter(|name| today.operator(name).is_none()));
+        Ok(change)
+    }
+
+    /// Restores the saved network, and changes it into today's.
+    fn change_saved(&mut self, saved: Checkpoint, today: &Network) -> Result<Change, Refusal> {
         let recovered = match self.recover(&saved) {
             Err(refusal) if saved.network != *today => return self.salvage(saved, today, &refusal),
             recovered => recovered?,

@@ -188,6 +188,44 @@ fn secrets_stay_out_of_the_state_folder_and_what_waits_gets_those_of_the_next_ru
 }
 
 #[test]
+fn literal_secrets_stay_out_of_the_state_folder_and_go_only_to_their_own_place() {
+    let from = free_port();
+    let to = free_port();
+    let folder = Folder::with(&[]);
+    let start = |path: &str, key: &str| {
+        let network = format!(
+            r#"stream r {{ int v; }} r s = in("http://127.0.0.1:{from}");
+               out("http://127.0.0.1:{to}/{path}?v={{v}}&key={key}", headers: "X-Key: {key}", token: "{key}", payload: v, s);"#
+        );
+        folder.write("n.mdsl", &network);
+        let log = File::create(folder.path("err")).unwrap();
+        Running(folder.command("run n.mdsl --state state").stderr(log).spawn().unwrap())
+    };
+    let stop = |mut dsm: Running| {
+        dsm.signal(Signal::TERM);
+        assert_eq!(dsm.exit_status(), Some(0));
+        let found = Command::new("grep").args(["-rlE", "quince|medlar"]).arg(folder.path("state")).output().unwrap();
+        assert_eq!((found.status.code(), String::from_utf8(found.stdout).unwrap()), (Some(1), String::new()));
+    };
+    let post = |key: &str, v: u8| {
+        let dsm = start("a", key);
+        eventually("a post to be taken", || post_with(from, "", format!("{{\"v\":{v}}}").as_bytes()) == "204");
+        shows(&folder, "err", "cannot post");
+        stop(dsm);
+    };
+    post("quince", 1);
+    let elsewhere = start("b", "medlar");
+    shows(&folder, "err", "holds 1 unsent message");
+    stop(elsewhere);
+    post("quince", 2);
+    post("medlar", 3);
+    let requests = serve(TcpListener::bind(("127.0.0.1", to)).unwrap(), |_, _| (200, "", String::new()));
+    let _dsm = start("a", "medlar");
+    eventually("the posts", || taken(&requests) == ["1", "2", "3"]);
+    assert!(requests.lock().unwrap()[0].0.starts_with("POST /a?v=1&key=medlar "));
+}
+
+#[test]
 fn gzip_and_influx_tokens_are_taken_and_other_sites_need_a_token() {
     let open = free_port();
     let guarded = free_port();

@@ -44,12 +44,13 @@ pub(super) struct OutputOptions {
 impl OutputOptions {
     pub fn parameters() -> Vec<Parameter> {
         vec![
-            Parameter::new("token", Kind::Text, "A bearer token to send with each HTTP request."),
+            Parameter::new("token", Kind::Text, "A bearer token to send with each HTTP request.").secret(),
             Parameter::new(
                 "headers",
                 Kind::Text,
                 "HTTP headers to send, one `Name: value` a line. `{field}` in a value is filled in.",
-            ),
+            )
+            .secret(),
             tls::ca_parameter(),
             Expiry::parameter(),
         ]
