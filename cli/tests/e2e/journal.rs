@@ -286,7 +286,7 @@ fn a_torn_tail_is_cut_back_reported_and_kept() {
 fn damage_is_reported_with_its_range_and_never_deleted() {
     let (gateway, network, file) = three_tuples();
     let mut bytes = std::fs::read(&file).unwrap();
-    let at = bytes.len() - 70;
+    let at = bytes.len() - 40;
     bytes[at] ^= 1;
     std::fs::write(&file, &bytes).unwrap();
     let mut live = gateway.start(&network, MINUTE).unwrap();

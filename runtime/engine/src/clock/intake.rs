@@ -3,7 +3,7 @@
 use crate::Tuning;
 use crate::clock::live::{Delivery, LiveState};
 use crate::contract::plan::status_schema;
-use crate::durability::journal::PollLog;
+use crate::durability::poll_log::PollLog;
 use crate::flow::sorter::Sorter;
 use crate::tuple::{Batch, Freshness, Late, Origin, Tuple, restamp};
 use crate::{Admission, Error, ErrorKind, Reporter, Result, Schema, Value, time};
@@ -139,7 +139,7 @@ impl Intake {
             return Ok(());
         }
         if let Some(log) = &mut self.log {
-            log.tuple(tuple);
+            log.tuple(tuple, tuple.ts());
         }
         let mut ts = tuple.ts();
         if self.lookup_table {

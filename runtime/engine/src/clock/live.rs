@@ -117,7 +117,7 @@ impl Intake {
         let now = self.now();
         let was_kept = self.delivery.was_kept;
         if !self.admission.stamped && !was_kept && !self.is_catching_up() {
-            self.log.iter_mut().for_each(|log| log.tuple(tuple));
+            self.log.iter_mut().for_each(|log| log.tuple(tuple, now));
             let ts = now.max(self.order.clock);
             return self.place(tuple, ts, Late::at(ts));
         }

@@ -2,9 +2,7 @@
 //!
 //! One ledger serves the whole network, so a power cut takes the same last moments from every source.
 
-use crate::Intake;
 use crate::disk::Format;
-use crate::tuple::{Freshness, Late, Origin, Tuple, restamp};
 use crate::{Context, Error, Result, Schema, time};
 use crate::{Ledger, Position};
 use parking_lot::Mutex;
@@ -15,27 +13,14 @@ use std::sync::Arc;
 const FORMAT: Format = Format { name: "journal", magic: *b"dsm-jrnl", version: 2 };
 const MAX_BYTES: u64 = 1 << 30;
 
-#[derive(Serialize, Deserialize)]
 pub(crate) struct Record<'a> {
     /// The newest checkpoint at the time.
     pub checkpoint: u64,
     /// The arrival time.
     pub now: i64,
-    #[serde(borrow)]
     pub entry: Entry<'a>,
 }
 
-impl<'a> Record<'a> {
-    /// Refuses times that no clock can show.
-    pub fn parse(bytes: &'a [u8]) -> Result<Self> {
-        let record: Self = postcard::from_bytes(bytes).map_err(|_| garbled())?;
-        let (Entry::Poll { clock: ms, .. } | Entry::Step(ms) | Entry::Downtime { from: ms, .. }) = record.entry;
-        let is_sound = |ms: i64| ms.unsigned_abs() <= 4 * time::MAX as u64;
-        if is_sound(ms) && is_sound(record.now) { Ok(record) } else { Err(garbled()) }
-    }
-}
-
-#[derive(Serialize, Deserialize)]
 pub(crate) enum Entry<'a> {
     /// One poll of a source, with its clock and its own position afterwards.
     Poll { source: u32, clock: i64, position: &'a [u8], log: &'a [u8] },
@@ -45,92 +30,64 @@ pub(crate) enum Entry<'a> {
     Downtime { from: i64, restart: bool },
 }
 
-/// What a source has told its intake during one poll.
-#[derive(Default)]
-pub(crate) struct PollLog(pub Vec<u8>);
+/// An [`Entry`] on disk.
+#[derive(Serialize, Deserialize)]
+enum Stored<'a> {
+    /// A poll of version 1.
+    Poll {
+        source: u32,
+        clock: i64,
+        position: &'a [u8],
+        log: &'a [u8],
+    },
+    Step(i64),
+    Downtime {
+        from: i64,
+        restart: bool,
+    },
+    /// A poll whose clock is so far behind the arrival time.
+    ShortPoll {
+        source: [u8; 4],
+        behind: i64,
+        position: &'a [u8],
+        log: &'a [u8],
+    },
+}
 
-impl PollLog {
-    const TUPLE: u8 = 0;
-    const ADVANCE: u8 = 1;
-    const STATUS: u8 = 2;
-    /// A tuple on the arrival clock, with the stamp, place and freshness that it was given.
-    const PLACED: u8 = 3;
-    const CAUGHT_UP: u8 = 4;
-    const GAVE_UP: u8 = 5;
-
-    #[inline(never)]
-    pub fn tuple(&mut self, tuple: Tuple<'_>) {
-        self.0.push(Self::TUPLE);
-        self.0.extend_from_slice(tuple.bytes());
-    }
-
-    pub fn advance(&mut self, ts: i64) {
-        self.0.push(Self::ADVANCE);
-        self.0.extend(ts.to_le_bytes());
-    }
-
-    pub fn status(&mut self, connected: bool) {
-        self.0.extend([Self::STATUS, connected.into()]);
-    }
-
-    pub fn placed(&mut self, tuple: Tuple<'_>, ts: i64, mark: &Late) {
-        self.0.push(Self::PLACED);
-        // The longest encoding of two numbers and a tag has 21 bytes.
-        let mut buffer = [0; 24];
-        if let Ok(encoded) = postcard::to_slice(&(mark.clock - ts, mark.freshness), &mut buffer) {
-            self.0.extend_from_slice(encoded);
-        }
-        let start = self.0.len();
-        self.0.extend_from_slice(tuple.bytes());
-        restamp(&mut self.0[start..], ts);
-    }
-
-    pub fn caught_up(&mut self) {
-        self.0.push(Self::CAUGHT_UP);
-    }
-
-    pub fn gave_up(&mut self) {
-        self.0.push(Self::GAVE_UP);
-    }
-
-    /// Tells it all to an intake again.
-    pub fn play(mut log: &[u8], schema: &Schema, intake: &mut Intake, source: &str) -> Result<()> {
-        while let Some(&tag) = log.split_off_first() {
-            match tag {
-                Self::TUPLE => {
-                    let tuple = take_tuple(&mut log, schema)?;
-                    intake.admit(tuple, || Origin { source: source.into(), ..Origin::default() })?;
-                }
-                Self::ADVANCE => {
-                    let (ts, rest) = log.split_first_chunk().ok_or_else(garbled)?;
-                    intake.advance(i64::from_le_bytes(*ts));
-                    log = rest;
-                }
-                Self::STATUS => intake.change_status(*log.split_off_first().ok_or_else(garbled)? == 1),
-                Self::PLACED => {
-                    let ((behind, freshness), rest): ((i64, Freshness), _) =
-                        postcard::take_from_bytes(log).map_err(|_| garbled())?;
-                    log = rest;
-                    let tuple = take_tuple(&mut log, schema)?;
-                    let place = tuple.ts().checked_add(behind).filter(|place| (time::MIN..=time::MAX).contains(place));
-                    intake.admitted += 1;
-                    intake.place(tuple, tuple.ts(), Late { freshness, ..Late::at(place.ok_or_else(garbled)?) });
-                }
-                Self::CAUGHT_UP => intake.caught_up(),
-                Self::GAVE_UP => intake.end_catching_up(),
-                _ => return Err(garbled()),
+impl<'a> Record<'a> {
+    fn encode(&self) -> postcard::Result<Vec<u8>> {
+        let stored = match self.entry {
+            Entry::Poll { source, clock, position, log } => {
+                Stored::ShortPoll { source: source.to_le_bytes(), behind: self.now - clock, position, log }
             }
-        }
-        Ok(())
+            Entry::Step(delta) => Stored::Step(delta),
+            Entry::Downtime { from, restart } => Stored::Downtime { from, restart },
+        };
+        postcard::to_stdvec(&(self.checkpoint, self.now, stored))
+    }
+
+    /// Refuses times that no clock can show.
+    pub fn parse(bytes: &'a [u8]) -> Result<Self> {
+        let (checkpoint, now, stored): (u64, i64, _) = postcard::from_bytes(bytes).map_err(|_| garbled())?;
+        let entry = match stored {
+            Stored::Poll { source, clock, position, log } => Entry::Poll { source, clock, position, log },
+            Stored::ShortPoll { source, behind, position, log } => {
+                Entry::Poll { source: u32::from_le_bytes(source), clock: now.saturating_sub(behind), position, log }
+            }
+            Stored::Step(delta) => Entry::Step(delta),
+            Stored::Downtime { from, restart } => Entry::Downtime { from, restart },
+        };
+        let (Entry::Poll { clock: ms, .. } | Entry::Step(ms) | Entry::Downtime { from: ms, .. }) = entry;
+        if is_sound(ms) && is_sound(now) { Ok(Self { checkpoint, now, entry }) } else { Err(garbled()) }
     }
 }
 
-fn take_tuple<'a>(log: &mut &'a [u8], schema: &Schema) -> Result<Tuple<'a>> {
-    let length = u32::from_le_bytes(*log.first_chunk().ok_or_else(garbled)?) as usize;
-    Tuple::checked(log.split_off(..length).ok_or_else(garbled)?, schema).map_err(|_| garbled())
+/// Whether a clock can show this time, or step by so much.
+pub(super) fn is_sound(ms: i64) -> bool {
+    ms.unsigned_abs() <= 4 * time::MAX as u64
 }
 
-fn garbled() -> Error {
+pub(super) fn garbled() -> Error {
     Error::new("a record of the journal is garbled")
 }
 
@@ -177,7 +134,7 @@ impl Journal {
 
     /// Returns whether the entry was written.
     pub fn write(&mut self, now: i64, entry: Entry<'_>) -> bool {
-        let record = postcard::to_stdvec(&Record { checkpoint: self.newest_checkpoint(), now, entry });
+        let record = Record { checkpoint: self.newest_checkpoint(), now, entry }.encode();
         let is_written = record.is_ok_and(|record| self.ledger.append(&[record]).is_some());
         self.has_gap |= !is_written;
         is_written

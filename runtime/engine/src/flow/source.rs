@@ -5,7 +5,8 @@ use crate::Position;
 use crate::clock::intake::Order;
 use crate::clock::live::LiveState;
 use crate::clock::order_check::{Lookahead, OrderCheck};
-use crate::durability::journal::{Entry, Journal, JournalSlot, PollLog, source_key};
+use crate::durability::journal::{Entry, Journal, JournalSlot, source_key};
+use crate::durability::poll_log::PollLog;
 use crate::flow::node::NodeInfo;
 use crate::flow::outlet::{Downstream, Outlets};
 use crate::flow::queue::Signal;
@@ -62,6 +63,7 @@ enum Gap {
 pub(crate) struct Journalled {
     journal: Arc<Mutex<Journal>>,
     pub key: u32,
+    schema: Schema,
     /// Where the checkpoint that it was restored from was cut.
     pub from: Option<Position>,
     /// Its own position in the last record replayed, until it has been told.
@@ -115,8 +117,14 @@ impl SourceDriver {
         if let Some(schema) = outputs.first().filter(|_| is_wanted) {
             let (journal, key) =
                 (context.services.get::<JournalSlot>().open(context)?, source_key(context.reporter.name(), schema));
-            self.journalled =
-                Some(Journalled { journal, key, from: None, replayed: Vec::new(), written: context.clock.elapsed() });
+            self.journalled = Some(Journalled {
+                journal,
+                key,
+                schema: schema.clone(),
+                from: None,
+                replayed: Vec::new(),
+                written: context.clock.elapsed(),
+            });
         }
         Ok(())
     }
@@ -214,11 +222,12 @@ impl SourceDriver {
     fn poll(&mut self, context: &Context, outlets: &mut Outlets, down: &mut Downstream<'_>) -> Result<Poll> {
         self.pass_replayed()?;
         let (before, phase) = (self.intake.order.clock, self.phase);
-        if self.journalled.is_some() {
-            self.intake.log.get_or_insert_default().0.clear();
+        let now = context.clock.now();
+        if let Some(journalled) = &self.journalled {
+            self.intake.log.get_or_insert_with(|| PollLog::new(journalled.schema.clone())).begin(now);
         }
         self.intake.delivery.clock_is_unset = context.clock.unset_for().is_some();
-        self.intake.begin_poll(context.clock.now());
+        self.intake.begin_poll(now);
         let result = match self.phase {
             Phase::Draining | Phase::Suspended => {
                 self.intake.drain().map(|done| if done { Poll::Done } else { Poll::More })
@@ -246,7 +255,7 @@ impl SourceDriver {
     /// clock is put back, so that an idle source writes only its heartbeat.
     fn record(&mut self, before: i64, elapsed: i64) -> Result<()> {
         let is_heartbeat = self.next_heartbeat().is_some_and(|at| at <= elapsed);
-        let (Some(Journalled { journal, key, written, .. }), Some(PollLog(log))) =
+        let (Some(Journalled { journal, key, written, .. }), Some(PollLog { bytes: log, .. })) =
             (&mut self.journalled, &self.intake.log)
         else {
             return Ok(());
