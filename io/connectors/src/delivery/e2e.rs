@@ -3,6 +3,7 @@
 use crate::journal::{Gateway, checkpoint, has_logged, is_degraded};
 use crate::support::{Folder, Running, connect, eventually, free_port};
 use dsm_harness::{Fault, Live};
+use dsm_runtime::disk::{Entry, Format, RealDisk, RecordReader, RecordWriter};
 use dsm_runtime::{OperatorSpec, Options};
 use rustix::process::Signal;
 use serde_json::json;
@@ -159,6 +160,40 @@ fn version_1_of_a_backlog_is_read() {
     live.manager.finish().unwrap();
     gateway.lay("backlog-1.log", "backlog");
     assert_eq!(drain(&mut gateway.start(&listening(port), 60_000).unwrap(), port), ["on", "off"]);
+}
+
+/// The fixture holds `on`, and a message that names the variable `PATH`.
+#[test]
+fn version_2_of_a_backlog_is_read() {
+    let gateway = Gateway::new();
+    let port = free_port();
+    let mut network = listening(port);
+    network[1] = network[1].clone().param("payload", r#"if(v == "on", v, v + env("PATH"))"#);
+    let mut live = gateway.start(&network, 0).unwrap();
+    ["on", "path="].iter().for_each(|text| push(&mut live, text));
+    live.manager.finish().unwrap();
+    gateway.lay("backlog-2.log", "backlog");
+    let _live = gateway.start(&network, 60_000).unwrap();
+    let sent: Vec<String> = BufReader::new(connect(port)).lines().map(Result::unwrap).take(2).collect();
+    assert_eq!(sent, ["on".into(), format!("path={}", std::env::var("PATH").unwrap())]);
+}
+
+#[test]
+fn a_message_from_before_all_time_is_still_in_the_backlog() {
+    let gateway = Gateway::new();
+    let port = free_port();
+    let mut live = gateway.start(&listening(port), 0).unwrap();
+    live.push("a", &[json!({ "v": "on" })]);
+    live.manager.finish().unwrap();
+    let file = gateway.files("backlog").remove(0);
+    let format = Format { name: "backlog", magic: *b"dsm-bklg", version: 2 };
+    let mut reader = RecordReader::open(&RealDisk, &file, &format).unwrap();
+    let Entry::Record(_, taken) = reader.read().unwrap() else { panic!("the backlog is empty") };
+    // In place of its time, which is one byte, the least that postcard can write.
+    let record = [&taken[..1], &[0xFF; 9], &[1], &taken[2..]].concat();
+    let mut writer = RecordWriter::create(&RealDisk, &file, &format).unwrap();
+    writer.push(&record).and_then(|_| writer.flush()).unwrap();
+    assert_eq!(drain(&mut gateway.start(&listening(port), 60_000).unwrap(), port), ["on"]);
 }
 
 #[test]

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 /// The folder below the state folder that holds a folder for each backlog.
 pub(super) const FOLDER: &str = "backlog";
-pub(super) const FORMAT: Format = Format { name: "backlog", magic: *b"dsm-bklg", version: 1 };
+pub(super) const FORMAT: Format = Format { name: "backlog", magic: *b"dsm-bklg", version: 2 };
 /// Room for messages that have been delivered, and are kept until the oldest checkpoint has passed them.
 const HISTORY_BYTES: u64 = 1 << 30;
 /// How many milliseconds a message may seem to come from the future before its age counts as unknown.

@@ -19,9 +19,15 @@ pub(super) struct Handover {
 }
 
 fn key(outbox: &str, message: &QueuedMessage) -> u64 {
-    let position = message.position().unwrap_or_default().to_le_bytes();
-    digest(&[outbox.as_bytes(), &position, message.target.as_bytes(), &message.payload])
+    key_of(outbox, message.position().unwrap_or_default(), &message.target, &message.payload)
 }
+
+fn key_of(outbox: &str, position: Position, topic: &str, payload: &[u8]) -> u64 {
+    digest(&[outbox.as_bytes(), &position.to_le_bytes(), topic.as_bytes(), payload])
+}
+
+/// The time, and a message's key.
+type Record = (i64, u64);
 
 impl Handover {
     /// `session` tells the session from all others of the state folder.
@@ -29,7 +35,7 @@ impl Handover {
         let mut pending = None;
         let folder = format!("mqtt-handover/{session:016x}");
         let ledger = Ledger::open(context, &folder, FORMAT, "the record of QoS 2 output", MAX_BYTES, |_, record| {
-            let (at, key): (i64, u64) = postcard::from_bytes(record)?;
+            let (at, key): Record = postcard::from_bytes(record)?;
             pending = Some(key);
             Ok(at)
         })?;
@@ -40,7 +46,7 @@ impl Handover {
     pub fn begin(&mut self, outbox: &str, message: &QueuedMessage) {
         let key = key(outbox, message);
         self.pending = Some(key);
-        let record = postcard::to_stdvec(&(self.context.clock.now(), key));
+        let record = postcard::to_stdvec::<Record>(&(self.context.clock.now(), key));
         if record.is_ok_and(|record| self.ledger.append(&[record]).is_some()) {
             self.ledger.mend();
         }
@@ -58,5 +64,23 @@ impl Handover {
     /// A checkpoint has been committed.
     pub fn trim(&mut self) {
         self.ledger.trim(Position::MAX);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use dsm_runtime::disk::{HEADER_BYTES, RealDisk};
+
+    #[test]
+    fn version_1_still_names_its_message() {
+        let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../cli/tests/fixtures/mqtt-handover-1");
+        let mut keys = Vec::new();
+        let visit = |_, record: &[u8]| {
+            keys.push(postcard::from_bytes::<Record>(record)?.1);
+            Ok(())
+        };
+        Ledger::survey(&RealDisk, folder.as_ref(), &FORMAT, visit).unwrap();
+        assert_eq!(keys, [key_of("out ExactlyOnce false", 1 << 32 | HEADER_BYTES, "out", b"7")]);
     }
 }

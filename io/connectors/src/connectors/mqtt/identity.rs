@@ -35,15 +35,21 @@ pub(super) fn inherit(broker: &Broker, id: &str, context: &Context) -> Result<()
     Ok(())
 }
 
+fn default_id(seed: &[u8], address: &str, user: &[u8], ca: &[u8]) -> String {
+    format!("dsm{:016x}", digest(&[seed, address.as_bytes(), user, ca]))
+}
+
 fn random_id() -> String {
     format!("dsm{:016x}", fastrand::u64(..))
 }
+
+type Replacements = BTreeMap<String, String>;
 
 /// An address, `user` and `ca`, as the state folder knows them.
 struct Account {
     default_id: String,
     /// The ids that are used in place of default ones, and their file.
-    replacements: BTreeMap<String, String>,
+    replacements: Replacements,
     path: PathBuf,
 }
 
@@ -52,7 +58,7 @@ impl Account {
         let Some(state) = &context.state else { return Ok(None) };
         let Some(seed) = seed(&state.path().join("mqtt-id"), context)? else { return Ok(None) };
         let [user, ca] = [&broker.user, &broker.ca].map(|text| text.as_deref().unwrap_or_default().as_bytes());
-        let default_id = format!("dsm{:016x}", digest(&[&seed, broker.to_string().as_bytes(), user, ca]));
+        let default_id = default_id(&seed, &broker.to_string(), user, ca);
         let path = state.path().join("mqtt-sessions");
         let replacements = read(&path, &SESSIONS, context)?.map(|record| postcard::from_bytes(&record)).transpose()?;
         Ok(Some(Self { default_id, replacements: replacements.unwrap_or_default(), path }))
@@ -111,4 +117,26 @@ fn write(disk: &dyn Disk, path: &Path, format: &Format, record: &[u8]) -> io::Re
     let mut writer = RecordWriter::create_private(disk, &draft, format)?;
     writer.push(record).and_then(|_| writer.sync())?;
     disk.rename(&draft, path).and_then(|()| disk.sync_folder(folder_of(path)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use dsm_runtime::disk::RealDisk;
+
+    fn fixture(name: &str, format: &Format) -> Vec<u8> {
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../cli/tests/fixtures").join(name);
+        let mut reader = RecordReader::open(&RealDisk, &path, format).unwrap();
+        let Entry::Record(_, record) = reader.read().unwrap() else { panic!("{name} has no record") };
+        record.into()
+    }
+
+    /// The fixture is from a run in which an edit added `user: "gate"`.
+    #[test]
+    fn version_1_of_the_sessions_still_leads_to_the_old_id() {
+        let seed = fixture("mqtt-id-1", &FORMAT);
+        let id = |user: &[u8]| default_id(&seed, "mqtt://127.0.0.1:28831", user, b"");
+        let replacements: Replacements = postcard::from_bytes(&fixture("mqtt-sessions-1", &SESSIONS)).unwrap();
+        assert_eq!(replacements, [(id(b"gate"), id(b""))].into());
+    }
 }
