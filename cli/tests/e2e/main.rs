@@ -15,7 +15,6 @@ mod durability;
 mod endpoint;
 mod field_faults;
 mod file_order;
-mod fuzz;
 mod graph;
 mod infer;
 mod journal;

@@ -2,13 +2,11 @@
 //! crashes, and demands the same bytes each time.
 
 mod faulty_disk;
-mod fuzz;
 mod live;
 #[cfg(test)]
 mod tests;
 
 pub use faulty_disk::{Fault, FaultyDisk};
-pub use fuzz::{Fuzzer, literals};
 pub use live::{Ending, Live};
 
 use dsm_runtime::expr::parse_declaration;

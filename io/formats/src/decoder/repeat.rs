@@ -31,8 +31,9 @@ impl Decoder {
         intake.admit_in_place(|batch, clock, room| self.repeat(batch, room, clock..=latest));
     }
 
-    /// Gives the last stamp, or the start of the range if there was none.
-    pub(crate) fn repeat(&mut self, batch: &mut Batch, room: usize, stamps: RangeInclusive<i64>) -> i64 {
+    /// As [`admit_alike`](Self::admit_alike), into about `room` bytes of a batch. Gives the last stamp, or the start of the range if
+    /// there was none.
+    pub fn repeat(&mut self, batch: &mut Batch, room: usize, stamps: RangeInclusive<i64>) -> i64 {
         if self.repeater.misses >= self.repeater.patience {
             let patience = (2 * self.repeater.patience).clamp(2, MAX_PAUSE);
             self.repeater = Repeater { template: self.learn(), misses: 0, patience };

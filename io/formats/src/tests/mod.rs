@@ -2,7 +2,6 @@
 
 mod csv;
 mod encodings;
-mod fuzz;
 mod json;
 mod others;
 mod round_trip;

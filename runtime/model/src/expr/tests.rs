@@ -272,21 +272,3 @@ fn declarations() {
     assert!(parse_declaration("flaot x").unwrap_err().to_string().contains("`float`"));
     assert!(parse_declaration("int x from 0").is_err());
 }
-
-#[test]
-fn fuzz_expressions() {
-    let mut seeds = dsm_harness::literals(include_str!("tests.rs"));
-    seeds.retain(|text| eval(text).is_ok() || parse_declaration(text).is_ok());
-    let words = function_names().map(|name| format!("{name} ")).collect::<String>();
-    dsm_harness::Fuzzer::text("expressions", seeds, &(words + "+ - * / % , ts big gone 9999d 1mo")).run(
-        2000,
-        |bytes| {
-            let text = String::from_utf8_lossy(bytes);
-            let problems = [eval(&text).err(), parse_declaration(&text).err(), parse_definition(&text).err()];
-            for span in problems.iter().flatten().filter_map(|problem| problem.span.clone()) {
-                assert!(text.get(span).is_some(), "an error's place is not in the text");
-            }
-            problems[0].is_none()
-        },
-    );
-}

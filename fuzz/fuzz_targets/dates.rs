@@ -1,0 +1,5 @@
+#![no_main]
+
+use dsm_fuzz::formats;
+
+dsm_fuzz::target!(formats::dates_seeds, formats::dates);

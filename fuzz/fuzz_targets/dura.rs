@@ -1,0 +1,5 @@
+#![no_main]
+
+use dsm_fuzz::languages;
+
+dsm_fuzz::target!(languages::dura_seeds, languages::dura);
