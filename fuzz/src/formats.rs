@@ -1,7 +1,7 @@
 //! The input formats. No input may decode differently for being cut, resumed from a bookmark, or read through a template.
 
 use crate::seeds::{Seeds, as_seeds, literals_with};
-use dsm_formats::{Decoder, Format, Reading, Sample, Step};
+use dsm_formats::{Decoder, Format, Reading, Sample, Settings, Step};
 use dsm_runtime::expr::parse_declaration;
 use dsm_runtime::tuple::Batch;
 use dsm_runtime::{Field, Schema, time};
@@ -194,7 +194,8 @@ pub fn infer_seeds() -> Seeds {
 /// Each field that it finds must be one that can be declared.
 pub fn infer(bytes: &[u8]) -> bool {
     let is_whole = !bytes.len().is_multiple_of(4);
-    let sample = Sample { name: "in", bytes, is_whole, is_live: false, time_format: None, date_advice: None };
+    let is_all = bytes.len() % 4 > 1;
+    let sample = Sample { name: "in", bytes, is_whole, is_all, is_live: false, settings: Settings::default() };
     let Ok(inferred) = dsm_formats::infer(sample) else { return false };
     for (field, _) in inferred.fields {
         let read = parse_declaration(&format!("{} {}", field.ty, field.name));

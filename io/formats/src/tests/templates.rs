@@ -8,7 +8,7 @@ use fastrand::Rng;
 use std::sync::Arc;
 
 /// All that came of the input, and how many tuples came through templates.
-fn decode(reading: &Arc<Reading>, bytes: &[u8], repeats: bool) -> ((Batch, Vec<String>), usize) {
+pub fn decode(reading: &Arc<Reading>, bytes: &[u8], repeats: bool) -> ((Batch, Vec<String>), usize) {
     let mut decoder = Decoder::new(reading, "in");
     let mut chunks = bytes.chunks(1500);
     let mut batch = Batch::default();
