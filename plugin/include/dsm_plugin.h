@@ -31,8 +31,9 @@ enum { DSM_NULL, DSM_INT, DSM_FLOAT, DSM_BOOL, DSM_STRING, DSM_TIME, DSM_DURATIO
 enum { DSM_OPERATOR = 1, DSM_SOURCE, DSM_SINK };
 /* A parameter's flags. The last marks the one path that a sink writes, which dsm keeps apart from its other files. */
 enum { DSM_POSITIONAL = 1, DSM_REQUIRED = 2, DSM_DESTINATION = 4 };
-/* A kind's flags: an operator takes `by:`; a source's tuples keep their `ts`, instead of getting the arrival time. */
-enum { DSM_KEYED = 1, DSM_STAMPED = 2 };
+/* A kind's flags: an operator takes `by:`; a source's tuples keep their `ts`, instead of getting the arrival time; an
+ * operator's saved bytes hold no tuple, and depend only on the fields that its arguments name, so they outlast other fields. */
+enum { DSM_KEYED = 1, DSM_STAMPED = 2, DSM_NAMED_FIELDS = 4 };
 /* How a sink starts: replace what is there, add to a DSM_DESTINATION that this run has written before, or go back to the
  * position in `state`. */
 enum { DSM_FRESH, DSM_CONTINUE, DSM_RECOVER };

@@ -31,6 +31,7 @@ pub const DESTINATION: u32 = 4;
 
 pub const KEYED: u32 = 1;
 pub const STAMPED: u32 = 2;
+pub const NAMED_FIELDS: u32 = 4;
 
 pub const FRESH: u32 = 0;
 pub const CONTINUE: u32 = 1;

@@ -39,7 +39,9 @@ pub fn kind<N: Node>() -> *const abi::Kind {
             | flag(matches!(parameter.takes, Takes::Destination), abi::DESTINATION),
     });
     let (role, flags, (min_inputs, max_inputs)) = match N::ROLE {
-        Role::Operator { inputs, keyed } => (abi::OPERATOR, flag(keyed, abi::KEYED), inputs),
+        Role::Operator { inputs, keyed } => {
+            (abi::OPERATOR, flag(keyed, abi::KEYED) | flag(N::NAMED_FIELDS, abi::NAMED_FIELDS), inputs)
+        }
         Role::Source { stamped } => (abi::SOURCE, flag(stamped, abi::STAMPED), (0, 0)),
         Role::Sink => (abi::SINK, 0, (1, 1)),
     };

@@ -122,6 +122,9 @@ pub trait Node: Sized + Send + 'static {
     const PARAMETERS: &[Parameter] = &[];
     /// Change it when the meaning of the saved bytes changes. State saved under another version is never handed over.
     const STATE_VERSION: u64 = 0;
+    /// An operator's saved bytes hold no tuple, and depend only on the fields that its arguments name. It then keeps them when an
+    /// edit changes its inputs' other fields.
+    const NAMED_FIELDS: bool = false;
 
     /// Checks the arguments and adds the outputs. It does no I/O: most instances are never opened.
     fn create(call: &Call) -> Result<Self>;

@@ -138,10 +138,12 @@ fn the_memory_limit_covers_the_state_of_all_keys() {
 }
 
 #[test]
-fn after_a_call_that_never_ends_the_next_have_a_short_limit() {
-    let folder = folder("function on_tuple() while true do end end");
-    folder.dsm("run n.mdsl --rejects rejects.jsonl").says(0, &["longer than `timeout`"]);
-    assert!(folder.read("rejects.jsonl").contains("longer than 5ms"), "{}", folder.read("rejects.jsonl"));
+fn calls_that_never_end_cost_no_other_tuple() {
+    let folder = folder("function on_tuple(t) while t.n == 1 do end return t end");
+    folder.write("n.mdsl", &folder.read("n.mdsl").replace("500ms", "2ms"));
+    folder.write("s.csv", &format!("ts,n\n{}", "2027-01-01,1\n2027-01-01,777\n".repeat(50)));
+    let ran = folder.dsm("run n.mdsl").says(0, &["longer than `timeout`", "50 rejects in all"]);
+    assert_eq!(ran.stdout.matches("777").count(), 50);
 }
 
 #[test]

@@ -40,6 +40,7 @@ mod restarts;
 mod rewiring;
 mod rules;
 mod running;
+mod slow_scripts;
 #[cfg(feature = "knowledge")]
 mod stamped_streams;
 mod state_versions;

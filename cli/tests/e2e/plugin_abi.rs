@@ -58,7 +58,7 @@ fn the_header_and_the_crate_agree() {
     }
     constants! {
         ABI DONE NEVER NULL INT FLOAT BOOL STRING TIME DURATION IRI PATH FIELD OPERATOR SOURCE SINK
-        POSITIONAL REQUIRED DESTINATION KEYED STAMPED FRESH CONTINUE RECOVER
+        POSITIONAL REQUIRED DESTINATION KEYED STAMPED NAMED_FIELDS FRESH CONTINUE RECOVER
     }
     let asserts: String = facts.iter().map(|(c, rust)| format!("_Static_assert({c} == {rust}, \"\");\n")).collect();
     let folder = Folder::with(&[("layout.c", &format!("#include \"dsm_plugin.h\"\n{asserts}"))]);

@@ -178,6 +178,9 @@ fn a_reload_keeps_state_and_the_build_in_use() {
     assert_eq!(after_an_hour(), 1.0);
     folder.dsm("console --control socket -e dsm.load('again=plugs|>energy(watts);')").ok();
 
+    folder.write("n.mdsl", &network("libenergy.so", "").replace("float watts;", "int volts; float watts;"));
+    folder.dsm("reload --control socket").ok();
+
     folder.write("libenergy.so", "overwritten in place");
     assert!(reload("libenergy.so", "").contains("the file has changed, but the build that is in use runs on"));
     assert_eq!(after_an_hour(), 2.0);

@@ -225,3 +225,67 @@ fn state_is_converted_even_if_the_saved_network_cannot_start() {
     net.sees("sum.jsonl", "\"total\":101");
     net.stop();
 }
+
+#[test]
+fn watching_sees_a_new_file_of_a_tables_glob() {
+    let network = LOOKUP.replace("names.csv", "names/*.csv");
+    let mut net = Controlled::start(&[("net.mdsl", &network), ("names/a.csv", "n,name\n1,a\n")], "--watch");
+    looks_up(&net, 2, "null", 1);
+    save(&net.folder, "names/b.csv", "n,name\n2,b\n");
+    net.sees("log", "read again");
+    looks_up(&net, 2, "\"B\"", 2);
+    net.stop();
+}
+
+#[test]
+#[cfg(feature = "rules")]
+fn a_state_follows_its_table_and_keeps_what_rules_have_written() {
+    let network = r#"stream Count { int n; } stream Name { int n; string name; int visits; }
+        Count numbers = in("-", format: "json");
+        Name rows = in("names.csv");
+        rules {
+          STATE person{ n{long}, name{string}, visits{long} } KEY n FROM rows END
+          DETECT met{ name{var A}, visits{var V} }
+          ON and{ event: numbers{ n{var N} }, state: person{ n{var N}, name{var A}, visits{var V} } } END
+          DETECT named-b{ n{var N} } ON and{ event: numbers{ n{0} }, state: person{ n{var N}, name{"b"} } } END
+          ON and{ event: numbers{ n{var N} }, state: person{ n{var N}, visits{var V} } }
+          DO action: person$update{ n{var N}, visits{var V + 1} } END
+        }
+        out("met.txt", payload: name + string(visits), met);
+        out("b.txt", payload: n, named_b);"#;
+    let mut net =
+        Controlled::start(&[("net.mdsl", network), ("names.csv", "n,name,visits\n1,a,0\n2,b,0\n3,c,0\n")], "");
+    net.feed("{\"n\":1}\n");
+    net.sees("met.txt", "a0\n");
+    net.folder.write("names.csv", "n,name,visits\n1,x,0\n3,y,5\n4,b,0\n");
+    net.reload().ok();
+    (0..=4).for_each(|n| net.feed(&format!("{{\"n\":{n}}}\n")));
+    net.sees("met.txt", "b0\n");
+    net.stop();
+    assert_eq!([net.folder.read("met.txt"), net.folder.read("b.txt")], ["a0\nx1\ny5\nb0\n", "4\n"]);
+}
+
+const TOTAL: &str = r#"stream Row { int n; }
+    Row rows = in("rows.csv");
+    totals = aggregate(total = sum(n), window: sliding(100), rows);
+    out("totals.txt", payload: total, append: true, totals);"#;
+
+#[test]
+fn a_file_that_gains_a_field_goes_on_where_it_was() {
+    let folder = Folder::with(&[("net.mdsl", TOTAL), ("rows.csv", "m,n\n7,1\n8,2\n")]);
+    folder.dsm("run net.mdsl --state st").ok();
+    folder.append("rows.csv", "9,4\n");
+    folder.write("net.mdsl", &(TOTAL.replace("int n;", "int m; int n;") + r#"out("m.txt", payload: m, rows);"#));
+    folder.dsm("run net.mdsl --state st").ok();
+    assert_eq!([folder.read("totals.txt"), folder.read("m.txt")], ["1\n3\n7\n", "9\n"]);
+}
+
+#[test]
+fn a_file_that_is_read_anew_resets_what_it_alone_feeds() {
+    let mut net = Controlled::start(&[("net.mdsl", TOTAL), ("rows.csv", "m,n\n7,1\n8,2\n")], "");
+    net.sees("totals.txt", "1\n3\n");
+    net.folder.write("net.mdsl", &TOTAL.replace("\"rows.csv\"", "\"rows.csv\", separator: \",\""));
+    assert!(net.reload().ok().contains("reset: rows, totals"));
+    net.sees("totals.txt", "1\n3\n1\n3\n");
+    net.stop();
+}

@@ -141,7 +141,11 @@ impl Host {
     pub fn finish(&self) -> Result<()> {
         let empty = Manager::new(Catalogue::default(), Options::default());
         let manager = std::mem::replace(&mut self.lock().manager, empty);
-        self.handle.stop();
+        if manager.status() == Status::Done {
+            self.handle.end();
+        } else {
+            self.handle.stop();
+        }
         Ok(manager.finish()?)
     }
 

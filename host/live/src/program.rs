@@ -3,7 +3,7 @@
 use crate::{Diagnostics, Error, Result, compile};
 use dsm_diagnostics::Diagnostic;
 use dsm_mdsl::{Compilation, Test};
-use dsm_runtime::{Catalogue, CheckOptions, Network, Problem, Refusal, Subject, check};
+use dsm_runtime::{Catalogue, CheckOptions, FileLister, Network, Problem, Refusal, Subject, check};
 use dsm_scripts::Described;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -57,6 +57,7 @@ pub struct Program {
     /// None for a Lua file.
     compilation: Option<Compilation>,
     files: Vec<PathBuf>,
+    globs: Vec<FileLister>,
     warnings: Diagnostics,
 }
 
@@ -79,9 +80,9 @@ impl Program {
         let diagnostics = Diagnostics::of_compilation(&compilation);
         let Some(lua) = &compilation.lua else { return Err(Error::Invalid(diagnostics)) };
         let described = file.describe(lua.as_bytes(), catalogue, None)?;
-        let scripts = check(&described.network, catalogue, &CheckOptions::default()).files;
-        let files = [compilation.files.clone(), scripts].concat();
-        Ok(Self { file, described, compilation: Some(compilation), files, warnings: diagnostics })
+        let checked = check(&described.network, catalogue, &CheckOptions::default());
+        let files = [compilation.files.clone(), checked.files].concat();
+        Ok(Self { file, described, compilation: Some(compilation), files, globs: checked.globs, warnings: diagnostics })
     }
 
     fn load_lua(file: ProgramFile, catalogue: &Catalogue, limit: Option<Duration>) -> Result<Self> {
@@ -94,7 +95,8 @@ impl Program {
         let described = file.describe(&lua, catalogue, limit)?;
         let checked = check(&described.network, catalogue, &CheckOptions::default());
         let files = [std::slice::from_ref(&file.path), &described.modules, &checked.files].concat();
-        let mut program = Self { file, described, compilation: None, files, warnings: Diagnostics::default() };
+        let globs = checked.globs.clone();
+        let mut program = Self { file, described, compilation: None, files, globs, warnings: Diagnostics::default() };
         let diagnostics = program.locate(&checked.problems);
         if !checked.is_ok() {
             return Err(Error::Invalid(diagnostics));
@@ -110,6 +112,11 @@ impl Program {
     /// All the files that it was read from, the main one first.
     pub fn files(&self) -> &[PathBuf] {
         &self.files
+    }
+
+    /// What lists the files of each lookup table that is a glob.
+    pub(crate) fn globs(&self) -> &[FileLister] {
+        &self.globs
     }
 
     pub fn warnings(&self) -> &Diagnostics {

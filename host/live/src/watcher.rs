@@ -1,6 +1,8 @@
 //! Reloads a program when one of its files changes.
 
 use crate::{Error, Host, Program, Result};
+use dsm_runtime::FileLister;
+use std::collections::HashSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -14,6 +16,7 @@ const PATIENT_LOOKS: u32 = 7;
 /// Watches a program's files. Make it as soon as the program is loaded, since a network can take a while to start.
 pub struct Watcher {
     files: Vec<PathBuf>,
+    globs: Vec<FileLister>,
     /// The files at the last look.
     seen: Vec<Option<FileVersion>>,
     /// The looks since a change that has not been applied.
@@ -29,20 +32,23 @@ struct FileVersion {
     changed: (i64, i64),
 }
 
-/// Files are looked up by name each time, which follows an editor that saves by renaming.
-fn versions(files: &[PathBuf]) -> Vec<Option<FileVersion>> {
+/// Files are looked up by name each time, which follows an editor that saves by renaming. Those that a glob has gained come last.
+fn versions(files: &[PathBuf], globs: &[FileLister]) -> Vec<Option<FileVersion>> {
     let version = |file: std::fs::Metadata| FileVersion {
         inode: file.ino(),
         length: file.len(),
         changed: (file.ctime(), file.ctime_nsec()),
     };
-    files.iter().map(|path| path.metadata().ok().map(version)).collect()
+    let known: HashSet<&PathBuf> = files.iter().collect();
+    let gained: Vec<PathBuf> = globs.iter().flat_map(|list| list()).filter(|path| !known.contains(path)).collect();
+    files.iter().chain(&gained).map(|path| path.metadata().ok().map(version)).collect()
 }
 
 impl Watcher {
     pub fn new(program: &Program) -> Self {
         let files = program.files().to_vec();
-        Self { seen: versions(&files), files, quiet_looks: None, logged_error: None }
+        let globs = program.globs().to_vec();
+        Self { seen: versions(&files, &globs), files, globs, quiet_looks: None, logged_error: None }
     }
 
     /// Watches on a thread, which ends once the host is dropped.
@@ -60,7 +66,7 @@ impl Watcher {
     }
 
     fn look(&mut self, host: &Host) {
-        let now = versions(&self.files);
+        let now = versions(&self.files, &self.globs);
         if now != self.seen {
             self.seen = now;
             self.quiet_looks = Some(0);
@@ -79,13 +85,14 @@ impl Watcher {
         let _one_at_a_time = host.reloading.lock();
         let read = host.read_again();
         let may_be_half_written = is_first_try && read.as_ref().is_ok_and(|program| removes_operators(program, host));
-        if may_be_half_written || versions(&self.files) != self.seen {
+        if may_be_half_written || versions(&self.files, &self.globs) != self.seen {
             return;
         }
         let outcome = read.and_then(|program| {
+            self.globs = program.globs().to_vec();
             if program.files() != self.files {
                 self.files = program.files().to_vec();
-                self.seen = versions(&self.files);
+                self.seen = versions(&self.files, &self.globs);
             }
             self.quiet_looks = None;
             host.replace(program)

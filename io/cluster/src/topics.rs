@@ -12,7 +12,7 @@ const LOOKS: usize = 5;
 
 /// Gives the number of partitions. The error is an [outage](Error::outage) if another attempt may succeed.
 pub(super) fn prepare<C: ClientContext>(group: &Group, client: &Client<C>) -> Result<i32> {
-    let count = |topic: &String| client::partitions(client, &group.cluster, topic);
+    let count = |topic: &String| client::partitions(client, &group.cluster, topic, &|| true);
     let counts = group.inputs.iter().map(|topic| Ok((topic, count(topic)?))).collect::<Result<Vec<_>>>()?;
     let (first, partitions) = counts[0];
     if let Some((other, count)) = counts.iter().find(|(_, count)| *count != partitions) {
@@ -22,7 +22,8 @@ pub(super) fn prepare<C: ClientContext>(group: &Group, client: &Client<C>) -> Re
     }
     group.outputs.iter().try_for_each(|topic| count(topic).map(drop))?;
     let state = group.state_topic();
-    let kept = match count(&state) {
+    let count_state = || client::partitions_if_any(client, &group.cluster, &state);
+    let kept = match count_state() {
         Err(error) if !error.is_outage() => None,
         found => Some(found?),
     };
@@ -37,7 +38,7 @@ pub(super) fn prepare<C: ClientContext>(group: &Group, client: &Client<C>) -> Re
     if kept.is_none() {
         runtime.block_on(create(&admin, &state, partitions))?;
         // The controller answers before the brokers know of the topic.
-        if !(0..LOOKS).any(|_| count(&state) == Ok(partitions)) {
+        if !(0..LOOKS).any(|_| count_state() == Ok(partitions)) {
             return Err(Error::outage(format!("`{state}` has been created, but is not there yet")));
         }
     }

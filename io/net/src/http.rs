@@ -104,3 +104,14 @@ pub fn client(secure: bool, ca: Option<&str>, timeout: Duration) -> Result<ureq:
     }
     Ok(config.max_redirects(0).proxy(None).timeout_global(Some(timeout)).build().new_agent())
 }
+
+/// Says why a request failed and, if the server's certificate was refused, how to mend that.
+pub fn explain(error: ureq::Error) -> String {
+    match error {
+        #[cfg(feature = "tls")]
+        ureq::Error::Rustls(cause) => crate::tls::explain(std::io::Error::other(cause)).to_string(),
+        #[cfg(feature = "tls")]
+        ureq::Error::Io(cause) => crate::tls::explain(cause).to_string(),
+        other => other.to_string(),
+    }
+}

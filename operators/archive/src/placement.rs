@@ -36,10 +36,12 @@ impl Placement {
         let cause = match (out.freshness(), since_arrival) {
             (Freshness::CutShort, _) => Cause::CutShort,
             (Freshness::UnknownAge, _) | (_, None) => Cause::Unknown,
-            (Freshness::Age(age), Some(since_arrival)) => match (wall.now() - since_arrival - age - ts) / SECOND {
-                0 => Cause::AtStamp,
-                seconds => Cause::After(seconds),
-            },
+            (Freshness::Age(age) | Freshness::Repeat { age, .. }, Some(since_arrival)) => {
+                match (wall.now() - since_arrival - age - ts) / SECOND {
+                    0 => Cause::AtStamp,
+                    seconds => Cause::After(seconds),
+                }
+            }
         };
         Self { lag: out.clock().ms() - ts, cause }
     }

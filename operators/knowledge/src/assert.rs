@@ -29,6 +29,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     let reader = Reader::first(args.input(), template.key.reach());
     Ok(Plan::operator(Assert { template, key, reader, store: Arc::default() }, [args.input().clone()])
         .writes(crate::ontology::RESOURCE)
+        .named_fields_only()
         .unpartitioned("each partition would write to a store of its own"))
 }
 

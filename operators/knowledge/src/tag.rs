@@ -97,7 +97,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
             store: Arc::default(),
         },
     };
-    Ok(Plan::operator(tag, [output]).reads(crate::ontology::RESOURCE).stateless())
+    Ok(Plan::operator(tag, [output]).reads(crate::ontology::RESOURCE).stateless().named_fields_only())
 }
 
 /// Orders by the selected variables after any `ORDER BY`, so that the store's own order never shows. Gives them.

@@ -20,7 +20,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     let goes = |index: &usize| if named.is_empty() { fields[*index].is_tag } else { named.contains(index) };
     let kept: Vec<usize> = (1..fields.len()).filter(|index| !goes(index)).collect();
     let output = Schema::new(kept.iter().map(|&index| fields[index].clone()))?;
-    Ok(Plan::operator(Untag { kept, reader: Reader::new(args.input()) }, [output]).stateless())
+    Ok(Plan::operator(Untag { kept, reader: Reader::new(args.input()) }, [output]).stateless().named_fields_only())
 }
 
 struct Untag {

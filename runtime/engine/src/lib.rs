@@ -29,7 +29,7 @@ pub use check::{Args, CheckOptions, Checked, Definition, MAX_OPERATORS, Resource
 pub use clock::arrival::{ArrivalClock, FIRST_PLAUSIBLE_TIME, ManualTime, SystemTime, TimeSource};
 pub use clock::intake::Intake;
 pub use clock::timeline::{CLOCK_SKEW, COMMAND_AGE, RECENT, Timeline};
-pub use contract::connector::{Admission, Poll, Sink, SinkStart, Source};
+pub use contract::connector::{Admission, FileLister, Poll, Sink, SinkStart, Source};
 pub use contract::context::{Context, Services, Waker};
 pub use contract::operator::{Edit, Operator, Timing};
 pub use contract::output::Output;
@@ -41,6 +41,7 @@ pub use dsm_storage::{disk, state};
 pub use durability::ledger::{Ledger, Position};
 pub use durability::output_file::OutputFile;
 pub use durability::recovery::Resumed;
+pub use flow::slow::Interrupter;
 pub use health::{Health, Loss};
 pub use manager::options::{Options, Threads, Tuning};
 pub use manager::shared::Handle;

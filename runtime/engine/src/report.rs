@@ -6,7 +6,6 @@ use crate::tuple::Origin;
 use crate::{Error, Result};
 use parking_lot::Mutex;
 use std::collections::{BTreeMap, HashMap};
-use std::fs::File;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -101,8 +100,12 @@ impl Report {
         listeners.push((prefix.into(), Arc::downgrade(listener)));
     }
 
-    pub fn keep_rejects_in(&self, file: File) {
-        *self.rejects.lock() = Some(RejectsFile::new(file));
+    pub fn keep_rejects_in(&self, file: RejectsFile) {
+        *self.rejects.lock() = Some(file);
+    }
+
+    pub fn unlock_rejects(&self) {
+        self.rejects.lock().iter_mut().for_each(RejectsFile::unlock);
     }
 
     pub fn add_secrets(&self, secrets: &BTreeMap<String, Secret>) {

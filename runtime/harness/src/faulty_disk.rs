@@ -148,7 +148,12 @@ impl FaultyDisk {
 impl Disk for FaultyDisk {
     fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn DiskFile>> {
         if access == Access::Read {
-            return RealDisk.open(path, access);
+            let real = RealDisk.open(path, access)?;
+            let model = self.0.lock();
+            return Ok(match model.names.get(path).and_then(|(now, _)| *now) {
+                Some(file) => Box::new(FaultyFile { disk: self.clone(), real, file, power_cuts: model.power_cuts }),
+                None => real,
+            });
         }
         let mut model = self.0.lock();
         let known = *model.name(path);

@@ -141,8 +141,14 @@ impl Live {
 
     /// Gives rows to a `push` source; see [`batch_of`].
     pub fn push(&mut self, source: &str, rows: &[Json]) {
-        self.inboxes.lock().entry(source.into()).or_default().rows.extend_from_slice(rows);
+        self.offer(source, rows);
         self.settle();
+    }
+
+    /// As [`push`](Self::push), but returns at once.
+    pub fn offer(&mut self, source: &str, rows: &[Json]) {
+        self.inboxes.lock().entry(source.into()).or_default().rows.extend_from_slice(rows);
+        self.manager.handle().wake();
     }
 
     /// Lets time pass.
@@ -192,6 +198,11 @@ impl Live {
             std::thread::sleep(Duration::from_micros(100));
         }
         self.manager.hold();
+        while self.manager.is_behind() && start.elapsed() < PATIENCE {
+            self.manager.release();
+            std::thread::sleep(Duration::from_millis(1));
+            self.manager.hold();
+        }
         self.manager.release();
     }
 }

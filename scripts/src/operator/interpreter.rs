@@ -2,7 +2,7 @@
 
 use super::data::{self, Entries, VALUE_BYTES};
 use super::stopwatch::Stopwatch;
-use dsm_runtime::{Schema, Value, time};
+use dsm_runtime::{Interrupter, Schema, Value, time};
 use mlua::chunk::ChunkMode;
 use mlua::{
     Error, Function, HookTriggers, Lua, LuaOptions, LuaString, Result, StdLib, Table, Value as LuaValue, VmState,
@@ -16,6 +16,8 @@ const MAX_TIMERS: usize = 64;
 const MAX_TIMER_NAME: usize = 256;
 const MAX_PRINTED: usize = 100;
 const MAX_LINE: usize = 4096;
+/// A call is not interrupted before it has taken this much CPU time.
+const ALWAYS_GRANTED: Duration = Duration::from_millis(10);
 
 pub struct Script {
     pub name: String,
@@ -59,8 +61,8 @@ pub struct Call {
 struct CallContext {
     call: RefCell<Call>,
     stopwatch: Cell<Stopwatch>,
-    /// The CPU time that this call may take.
-    limit: Cell<Duration>,
+    interrupter: RefCell<Option<Interrupter>>,
+    is_interrupted: Cell<bool>,
     timeout: Duration,
     output: Schema,
     names: Vec<LuaString>,
@@ -72,13 +74,15 @@ impl CallContext {
         let mut stopwatch = self.stopwatch.get();
         stopwatch.look();
         self.stopwatch.set(stopwatch);
-        match self.limit.get() {
-            limit if stopwatch.used() <= limit => Ok(()),
-            limit if limit == self.timeout => Err(Error::runtime("it ran for longer than `timeout`")),
-            limit => Err(Error::runtime(format!(
-                "it ran for longer than {limit:.0?}, which is its limit since an earlier call used up its `timeout`"
-            ))),
+        if stopwatch.used() > self.timeout {
+            return Err(Error::runtime("it ran for longer than `timeout`"));
         }
+        let is_due = || self.interrupter.borrow().as_ref().is_some_and(Interrupter::is_due);
+        if self.is_interrupted.get() || (stopwatch.used() > ALWAYS_GRANTED && is_due()) {
+            self.is_interrupted.set(true);
+            return Err(Error::runtime("it was interrupted"));
+        }
+        Ok(())
     }
 
     fn emit(&self, value: &LuaValue) -> Result<()> {
@@ -175,7 +179,8 @@ impl Interpreter {
         let shared = Rc::new(CallContext {
             call: RefCell::new(Call::default()),
             stopwatch: Cell::default(),
-            limit: Cell::new(script.timeout),
+            interrupter: RefCell::default(),
+            is_interrupted: Cell::new(false),
             timeout: script.timeout,
             output: script.output.clone(),
             names: script.output.names().map(|name| lua.create_string(name)).collect::<Result<_>>()?,
@@ -221,17 +226,24 @@ impl Interpreter {
         self.shared.call.borrow_mut()
     }
 
-    /// The CPU time that the last call took.
-    pub fn time_used(&self) -> Duration {
-        self.shared.stopwatch.get().used()
+    /// Whether the last call was given up for the sake of its interrupter.
+    pub fn was_interrupted(&self) -> bool {
+        self.shared.is_interrupted.get()
     }
 
     /// Calls `on_timer` if a timer is named, or else `on_tuple`, and gives the new state.
-    pub fn run(&self, timer: Option<&str>, state: &Entries, limit: Duration) -> Result<Entries> {
+    pub fn run(&self, timer: Option<&str>, state: &Entries, interrupter: Option<Interrupter>) -> Result<Entries> {
+        self.shared.interrupter.replace(interrupter);
+        self.shared.is_interrupted.set(false);
+        let outcome = self.call_script(timer, state);
+        self.shared.interrupter.take();
+        outcome
+    }
+
+    fn call_script(&self, timer: Option<&str>, state: &Entries) -> Result<Entries> {
         let lua = &self.lua;
         let shared = &self.shared;
         shared.stopwatch.take();
-        shared.limit.set(limit);
         let fields = lua.create_table_with_capacity(0, shared.names.len())?;
         {
             let mut call = self.call();

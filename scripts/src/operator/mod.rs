@@ -4,7 +4,6 @@ mod data;
 mod interpreter;
 mod memory;
 mod overdue;
-mod overruns;
 mod run;
 mod stopwatch;
 
@@ -48,7 +47,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
         Interpreter::new(&script).map_err(|error| blame(script.explain(&error)))?;
     }
     Ok(Plan::operator(run::LuaOperator::new(script, input, key), [output])
-        .own_thread()
+        .may_be_slow()
         .adapts()
         .late_tuples(dsm_runtime::LatePolicy::NewestOfKey)
         .unpartitioned("a script can share state between keys"))

@@ -4,7 +4,6 @@ use super::data::{self, Entries};
 use super::interpreter::{Interpreter, Script, Timers};
 use super::memory::{Share, StateMemory};
 use super::overdue::OverdueTimers;
-use super::overruns::Overruns;
 use dsm_runtime::state::{Id, Table};
 use dsm_runtime::tuple::{Key, Origin, Reader, Tuple, key_cells};
 use dsm_runtime::{Clock, Error, Operator, Output, Result, Schema, Timing, Value, time};
@@ -13,7 +12,6 @@ use serde_json::Value as Json;
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::{Arc, Weak};
-use std::time::Instant;
 
 /// Between two tuples of a key, its timers can fire once in this many milliseconds of the stream's time, and
 /// [`TIMER_BURST`] times more. Otherwise a short timer that sets itself again would take days to cross a gap in the data.
@@ -47,14 +45,12 @@ pub struct LuaOperator {
     reader: Reader,
     key: Key,
     overdue: OverdueTimers,
-    overruns: Overruns,
     memory: StateMemory,
 }
 
 impl LuaOperator {
     pub fn new(script: Script, input: Schema, key: Key) -> Self {
         Self {
-            overruns: Overruns::new(script.timeout),
             memory: StateMemory::default(),
             script: Arc::new(script),
             reader: Reader::new(&input),
@@ -78,7 +74,8 @@ impl LuaOperator {
         })
     }
 
-    /// Makes one call. If the script fails, the state stays as it was and the reason is given.
+    /// Makes one call. If the script fails, the state stays as it was and the reason is given. So it does if the call
+    /// is interrupted, and then its tuple is put back.
     fn call<'a>(
         &mut self,
         timer: Option<&str>,
@@ -98,10 +95,14 @@ impl LuaOperator {
             call.base[0] = Value::time(out.now());
             fields.for_each(|(index, value)| call.base[index] = value.into_owned());
         }
-        let limit = self.overruns.limit(Instant::now);
-        let result = interpreter.run(timer, &state.data, limit);
-        self.overruns.note(interpreter.time_used(), limit, Instant::now);
+        let interrupter = out.interrupter().filter(|_| timer.is_none()).cloned();
+        let result = interpreter.run(timer, &state.data, interrupter);
         let mut call = interpreter.call();
+        if interpreter.was_interrupted() {
+            call.printed.clear();
+            out.put_back();
+            return Ok(None);
+        }
         for line in call.printed.drain(..) {
             out.reporter().log(&format!("{}: {line}", self.script.name));
         }
@@ -154,10 +155,6 @@ impl Operator for LuaOperator {
 
     fn tuple(&mut self, _: usize, tuple: Tuple<'_>, table: &mut Table<KeyState>, out: &mut Output) -> Result<()> {
         let input = &self.reader.schema().clone();
-        if self.overruns.is_suspended(Instant::now) {
-            let reason = format!("{}: not called, since its calls keep running out of time", self.script.name);
-            return out.reject(tuple, input, &reason);
-        }
         let id = table.entry(self.key.of(&self.reader.read(tuple)));
         table.get_mut(id).paced = None;
         self.overdue.forget(table.key(id));

@@ -103,6 +103,10 @@ pub struct Backlog {
     pub(super) addresses: Option<Addresses>,
     /// One of its sinks was on a live stream.
     is_live: bool,
+    /// One of its sinks was on a stream that a later run could not read again.
+    is_fleeting: bool,
+    /// One of its sinks was on a stream that cannot wait.
+    must_flow: bool,
     stopping: Arc<AtomicBool>,
     stop_time: Arc<StopTime>,
     health: Health,
@@ -128,6 +132,8 @@ impl Backlog {
             failure: None,
             addresses: None,
             is_live: false,
+            is_fleeting: false,
+            must_flow: false,
             stopping: context.stopping.clone(),
             stop_time: context.services.get(),
             health: context.health.clone(),
@@ -140,6 +146,8 @@ impl Backlog {
     pub fn join(&mut self, context: &Context) -> SinkId {
         let sink_id = SinkId(self.sinks.last_key_value().map_or(0, |(last, _)| last.0 + 1));
         self.is_live |= context.timeline.is_live;
+        self.is_fleeting |= context.timeline.is_fleeting;
+        self.must_flow |= context.timeline.must_flow;
         let sink = digest(&[context.reporter.name().as_bytes()]) as u32;
         self.sinks.insert(
             sink_id,
@@ -189,11 +197,10 @@ impl Backlog {
         self.queue.spool.iter_mut().for_each(Spool::trim);
     }
 
-    /// Returns whether this was the last sink, which must see to what still waits. One that was `dismissed` by a change
-    /// leaves nothing for a later run.
-    pub fn leave(&mut self, sink_id: SinkId, dismissed: bool) -> bool {
-        self.sinks.remove(&sink_id);
-        self.dismissed = dismissed;
+    /// Returns whether this was the last sink, which must see to what still waits. One that was
+    /// [dismissed](Self::dismiss) leaves nothing for a later run.
+    pub fn leave(&mut self, sink_id: SinkId) -> bool {
+        self.dismissed = self.sinks.remove(&sink_id).is_some_and(|attached| attached.is_dismissed);
         self.sinks.values().next().map(|oldest| self.reporter = oldest.context.reporter.clone()).is_none()
     }
 
@@ -236,7 +243,11 @@ impl Backlog {
     /// Whether this sink should hold its input back for a peer that is merely slow. One on a live stream never does, since
     /// that would delay every other rule on the stream. Its messages wait here, up to the limit. A pipe can wait, and does.
     pub fn holds_back(&self, sink_id: SinkId) -> bool {
-        self.is_crowded() && self.sinks.get(&sink_id).is_some_and(|attached| !attached.context.timeline.must_flow)
+        self.is_crowded() && self.can_wait(sink_id)
+    }
+
+    fn can_wait(&self, sink_id: SinkId) -> bool {
+        self.sinks.get(&sink_id).is_some_and(|attached| !attached.context.timeline.must_flow)
     }
 
     /// Until when the last sink waits as it closes, if its peer last took something at `progress`.
@@ -246,13 +257,13 @@ impl Backlog {
 
     /// Once the run has been told to stop, when to give up however well the peer is doing. What comes from files, and would
     /// be lost, is waited for.
-    pub(super) fn stop_deadline(&self) -> Option<Instant> {
+    pub fn stop_deadline(&self) -> Option<Instant> {
         let patience = if self.is_kept() { Some(STOP_PATIENCE) } else { self.is_live.then_some(PEER_PATIENCE) };
         let patience = patience.filter(|_| self.is_stopping())?;
         Some(*self.stop_time.0.get_or_init(Instant::now) + patience)
     }
 
-    pub(super) fn is_stopping(&self) -> bool {
+    pub fn is_stopping(&self) -> bool {
         self.stopping.load(SeqCst)
     }
 
@@ -282,7 +293,7 @@ impl Backlog {
     }
 
     /// Notes that a change is taking this sink away.
-    pub(super) fn dismiss(&mut self, sink_id: SinkId) {
+    pub fn dismiss(&mut self, sink_id: SinkId) {
         self.sinks.entry(sink_id).and_modify(|attached| attached.is_dismissed = true);
     }
 
@@ -295,10 +306,10 @@ impl Backlog {
         self.queue.bytes >= self.arrears + MEMORY_BYTES.min(self.limit) / 2
     }
 
-    /// Whether a sink that must lose nothing should hold its input back, even though its peer is down.
+    /// Whether a sink that waits out any outage should hold its input back, even though its peer is down.
     #[cfg(feature = "kafka")]
-    pub fn is_half_full(&self) -> bool {
-        self.queue.bytes >= self.limit / 2 || self.queue.unsaved >= MEMORY_BYTES / 2
+    pub fn holds_back_in_outage(&self, sink_id: SinkId) -> bool {
+        (self.queue.bytes >= self.limit / 2 || self.queue.unsaved >= MEMORY_BYTES / 2) && self.can_wait(sink_id)
     }
 
     /// Adds a message that may wait as long as `expire`, unless it was taken before a crash. `ts` is its tuple's.
@@ -323,12 +334,16 @@ impl Backlog {
         });
     }
 
-    /// Queues what was pushed. Past the limit, the oldest messages are rejected.
+    /// Queues what was pushed. Past the limit, the oldest messages are rejected, or a run over files fails.
     fn store(&mut self) {
         if self.fresh.is_empty() {
             return;
         }
         self.queue.extend(&mut self.fresh);
+        let is_full = self.queue.bytes > self.limit || self.queue.unsaved > MEMORY_BYTES;
+        if is_full && !self.is_fleeting && !self.is_stopping() {
+            return self.fail("the backlog is at its limit");
+        }
         while let Some(oldest) = self.take_if(|backlog, _| backlog.queue.bytes > backlog.limit) {
             self.overflow(&oldest, self.limit);
         }
@@ -336,6 +351,12 @@ impl Backlog {
             self.overflow(&oldest, MEMORY_BYTES);
         }
         self.arrears = self.arrears.clamp(self.queue.bytes.saturating_sub(MEMORY_BYTES), self.queue.bytes);
+    }
+
+    /// Ends the run, whose output is not all going to arrive.
+    fn fail(&mut self, reason: &str) {
+        let cause = self.peer_failure.as_ref().map(|cause| format!(" ({cause})")).unwrap_or_default();
+        self.failure.get_or_insert(Error::new(format!("cannot deliver to {}: {reason}{cause}", self.location)));
     }
 
     fn overflow(&mut self, message: &QueuedMessage, limit: usize) {
@@ -401,7 +422,7 @@ impl Backlog {
     }
 
     /// Its last sink is closing. What is in the state folder waits there for the next run, unless the sink was dismissed.
-    /// The rest is rejected. Returns how many messages are lost.
+    /// The rest is rejected, and a run whose files or pipes have ended then fails. Returns how many messages are lost.
     pub fn abandon(&mut self) -> usize {
         self.record();
         let keeps = self.queue.spool.is_some() && !self.dismissed;
@@ -412,6 +433,12 @@ impl Backlog {
         while let Some(message) = if keeps { self.queue.pop_unsaved() } else { self.take_if(|_, _| true) } {
             self.give_up_on(&message, "not sent: the output closed before its peer took it");
             lost += 1;
+        }
+        if lost > 0 && !self.must_flow && !self.dismissed && !self.is_stopping() {
+            self.fail(&format!(
+                "the peer has taken nothing for {} s; messages not delivered: {lost}",
+                PEER_PATIENCE.as_secs()
+            ));
         }
         let kept = self.queue.len() + self.unconfirmed.0 - self.unconfirmed.1;
         if keeps && kept > 0 {

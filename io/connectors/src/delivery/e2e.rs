@@ -258,3 +258,35 @@ fn an_answered_post_survives_sigkill_and_only_the_post_in_flight_is_repeated() {
         }
     }
 }
+
+#[test]
+fn a_run_over_files_fails_if_its_peer_stays_down() {
+    std::thread::scope(|scope| {
+        for location in ["tcp://HOST", "http://HOST/x", "mqtt://HOST/x"] {
+            scope.spawn(move || {
+                let location = location.replace("HOST", &format!("127.0.0.1:{}", free_port()));
+                let network = format!(r#"stream r {{ int v; }} r s = in("two.json"); out("{location}", s);"#);
+                let folder = Folder::with(&[("n.mdsl", &network), ("two.json", "{\"v\":1}\n{\"v\":2}\n")]);
+                folder.dsm("run n.mdsl").says(1, &["cannot deliver to", "messages not delivered: 2"]);
+            });
+        }
+    });
+}
+
+#[test]
+fn a_backlog_holds_one_descriptor() {
+    let from = free_port();
+    let to = free_port();
+    let mut network = format!(r#"stream r {{ int v; }} r s = in("tcp://127.0.0.1:{from}", listen: true);"#);
+    network.extend((0..5).map(|n| format!(r#"out("mqtt://127.0.0.1:{to}/{n}", s);"#)));
+    let folder = Folder::with(&[("n.mdsl", &network)]);
+    let dsm = Running(folder.command("run n.mdsl --state state").stderr(std::process::Stdio::null()).spawn().unwrap());
+    connect(from).write_all(b"{\"v\":1}\n").unwrap();
+    let open_backlogs = || {
+        let descriptors = std::fs::read_dir(format!("/proc/{}/fd", dsm.0.id())).unwrap().flatten();
+        let files = descriptors.filter_map(|entry| entry.path().read_link().ok());
+        files.filter(|path| path.to_string_lossy().contains("/backlog/")).count()
+    };
+    let written = || folder.path("state/backlog").read_dir().map_or(0, Iterator::count);
+    eventually("one for each backlog", || written() == 5 && open_backlogs() == 5);
+}

@@ -1,6 +1,7 @@
 //! Which outputs are commands, and for how long a message is worth sending.
 
-use dsm_runtime::{Args, COMMAND_AGE, Kind, Parameter, Plan, Problem, Sink};
+use super::peer_sink::{Backlogged, PeerSink};
+use dsm_runtime::{Args, COMMAND_AGE, Kind, Parameter, Plan, Problem};
 use std::time::Duration;
 
 /// How many milliseconds an action's command waits for its peer, unless `expire:` says otherwise.
@@ -48,7 +49,8 @@ impl Expiry {
 
     /// The plan of a sink with these limits. The engine keeps stale commands from it; the sink itself applies
     /// [`wait`](Self::wait).
-    pub fn plan(self, sink: impl Sink) -> Plan {
+    pub(crate) fn plan(self, sink: impl PeerSink) -> Plan {
+        let sink = Backlogged(sink);
         match self.command_age {
             Some(age) => Plan::sink(sink).commands(age),
             None => Plan::sink(sink),

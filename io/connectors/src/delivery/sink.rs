@@ -1,11 +1,11 @@
 //! A sink whose messages wait in a backlog, from which a [`Sender`] takes them.
 
 use super::sender::{Sender, SenderState};
-use super::{Backlog, Destination, SinkId};
+use super::{Backlog, Destination, PeerSink, SinkId};
 use crate::live::shared;
 use crate::message::MessageEncoder;
 use dsm_runtime::tuple::Batch;
-use dsm_runtime::{Context, Result, Sink, SinkStart};
+use dsm_runtime::{Context, Result, SinkStart};
 use parking_lot::Mutex;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Weak};
@@ -46,16 +46,11 @@ pub(crate) struct ForwardingSink {
     encoder: MessageEncoder,
     expire: Option<Duration>,
     open: Option<(Arc<Sender>, SinkId, Context)>,
-    dismissed: bool,
 }
 
 impl ForwardingSink {
     pub fn new(destination: Destination, encoder: MessageEncoder, expire: Option<Duration>) -> Self {
-        Self { destination, encoder, expire, open: None, dismissed: false }
-    }
-
-    fn with_backlog<T>(&self, work: impl FnOnce(&mut Backlog, SinkId) -> T) -> Option<T> {
-        self.open.as_ref().map(|(sender, sink_id, _)| work(&mut sender.shared.state.lock().backlog, *sink_id))
+        Self { destination, encoder, expire, open: None }
     }
 
     /// If the change that dismisses it only gives the destination other credentials, what it cannot deliver goes with those.
@@ -74,9 +69,9 @@ impl ForwardingSink {
     }
 }
 
-impl Sink for ForwardingSink {
-    fn blocks(&self) -> bool {
-        false
+impl PeerSink for ForwardingSink {
+    fn with_backlog<T>(&self, work: impl FnOnce(&mut Backlog, SinkId) -> T) -> Option<T> {
+        self.open.as_ref().map(|(sender, sink_id, _)| work(&mut sender.shared.state.lock().backlog, *sink_id))
     }
 
     fn open(&mut self, context: &Context) -> Result<()> {
@@ -119,31 +114,16 @@ impl Sink for ForwardingSink {
         state.backlog.check()
     }
 
-    fn flush(&mut self) -> Result<()> {
-        Ok(())
-    }
-
-    fn prepare(&mut self) -> Result<Vec<u8>> {
-        self.with_backlog(Backlog::prepare).unwrap_or(Ok(Vec::new()))
-    }
-
-    fn commit(&mut self) -> Result<()> {
-        self.with_backlog(|backlog, _| backlog.commit());
-        Ok(())
-    }
-
-    fn dismiss(&mut self) -> bool {
-        self.dismissed = true;
-        self.with_backlog(Backlog::dismiss);
+    fn dismissed(&mut self) -> bool {
         self.hand_over();
-        self.with_backlog(|backlog, _| !backlog.is_done()).unwrap_or(false)
+        false
     }
 
     fn close(&mut self) -> Result<()> {
         let Some((sender, sink_id, _)) = self.open.take() else { return Ok(()) };
         let shared = sender.shared.clone();
         let mut state = shared.state.lock();
-        if state.backlog.leave(sink_id, self.dismissed) {
+        if state.backlog.leave(sink_id) {
             state.hurry = true;
             shared.changed.notify_all();
             let mut finished = state.finished;
@@ -168,11 +148,4 @@ fn is_worth_waiting(SenderState { backlog, down_since, .. }: &SenderState) -> bo
 /// Whether the peer is working on a message, or has said when to come back, and no one has asked for a stop.
 fn is_merely_slow(state: &SenderState) -> bool {
     (state.postponed.is_some() || (state.is_sending() && state.down_since.is_none())) && !state.backlog.is_stopping()
-}
-
-impl Drop for ForwardingSink {
-    fn drop(&mut self) {
-        // Only a refused change or a run that has already failed drops a sink without closing it.
-        drop(self.close());
-    }
 }

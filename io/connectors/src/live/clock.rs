@@ -48,5 +48,6 @@ pub fn admission(args: &Args<'_>, stamped: bool, pace: Pace) -> Result<Admission
         sort_if_needed: stamped && pace == Pace::File && lateness.is_none() && !args.is_given("sort"),
         idle,
         file: pace == Pace::File,
+        order_may_vary: false,
     })
 }

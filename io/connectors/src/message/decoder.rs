@@ -64,10 +64,15 @@ impl MessageDecoder {
                 Ok(())
             }
         })?;
+        self.note_keys(&counts, reporter);
+        Ok(counts)
+    }
+
+    /// Sees to it that the declared keys which no message has are named. `counts` are those of the last message.
+    pub(crate) fn note_keys(&mut self, counts: &RecordCounts, reporter: &Reporter) {
         if counts.tuples > 0 {
             self.unseen_keys.note(&self.decoder, reporter);
         }
-        Ok(counts)
     }
 
     /// Says when the next messages arrived.

@@ -18,6 +18,13 @@ pub struct Bookmark {
     tuples: u64,
 }
 
+impl Bookmark {
+    /// How many tuples come before it.
+    pub fn tuples(&self) -> u64 {
+        self.tuples
+    }
+}
+
 /// Checkpoints hold the number of the variant, so the order must not change.
 #[derive(Clone, Serialize, Deserialize)]
 enum SavedEncoding {

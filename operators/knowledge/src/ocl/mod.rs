@@ -46,7 +46,10 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     let verdict = [Field::new("invariant", Type::String), Field::new("undefined", Type::Bool)];
     let broken = Schema::new(args.input().payload().iter().cloned().chain(verdict))?;
     let ocl = Ocl { subject, invariants, store: Facts::of_store(Arc::default()) };
-    Ok(Plan::operator(ocl, [args.input().clone(), broken]).reads(crate::ontology::RESOURCE).stateless())
+    Ok(Plan::operator(ocl, [args.input().clone(), broken])
+        .reads(crate::ontology::RESOURCE)
+        .stateless()
+        .named_fields_only())
 }
 
 struct Ocl {

@@ -143,7 +143,7 @@ fn failure(error: ureq::Error) -> RequestError {
         {
             RequestError::Unanswered(cause.kind().to_string())
         }
-        ureq::Error::Io(cause) => RequestError::Unavailable(cause.to_string()),
+        ureq::Error::Io(_) => RequestError::Unavailable(dsm_net::http::explain(error)),
         ureq::Error::HostNotFound | ureq::Error::ConnectionFailed | ureq::Error::Timeout(Connect | Resolve) => {
             RequestError::Unavailable(error.to_string())
         }

@@ -47,7 +47,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     let tags = tags::tags(&program.rules, args)?;
     let output = Schema::new(args.input().payload().iter().chain(tags.iter().map(|tag| &tag.field)).cloned())?;
     let swrl = Swrl { subject, engine: Reasoner::new(program), tags, store: Facts::of_store(Arc::default()) };
-    Ok(Plan::operator(swrl, [output]).reads(crate::ontology::RESOURCE).stateless())
+    Ok(Plan::operator(swrl, [output]).reads(crate::ontology::RESOURCE).stateless().named_fields_only())
 }
 
 fn rules(args: &Args<'_>, names: &NameResolver<'_>) -> Result<Vec<Rule>, Problem> {

@@ -234,7 +234,8 @@ impl Evaluation<'_> {
         // A match that waits only for the end of this millisecond has no deadline: it is a result of the event in hand.
         let is_at_once = due >> 1 == self.now;
         let depth = if is_at_once { self.memory.outbox.depth } else { 0 };
-        let freshness = if is_at_once { self.out.freshness() } else { Freshness::NEW };
+        // An action whose start was too stale to be sent is bound to miss its deadline, so what follows from that is stale too.
+        let freshness = if is_at_once || branch.owner().is_some() { self.out.freshness() } else { Freshness::NEW };
         let is_overdue = (due >> 1) + self.memory.frame.skew < self.out.present();
         self.memory.outbox.chains.defer(place.1, is_overdue, freshness);
         let id = self.table.entry(write_key(&mut self.memory.key, DUE, &due.to_le_bytes()));

@@ -14,13 +14,14 @@ mod outbox;
 mod rows;
 mod search;
 mod storing;
+mod tables;
 
 use dsm_runtime::tuple::pack;
 
 use crate::program::{EventOrigin, Implied, Input, Program};
 use dsm_runtime::state::{Id, Table};
 use dsm_runtime::tuple::{Freshness, Tuple, key_cells};
-use dsm_runtime::{Clock, Error, Operator, Output, Result, Timing, Value};
+use dsm_runtime::{Clock, Edit, Error, Operator, Output, Result, Timing, Value};
 use frame::Frame;
 use outbox::Outbox;
 use rows::{Row, Times};
@@ -143,6 +144,9 @@ impl Evaluation<'_> {
             self.feed(&self.program.states[*state], sources, tuple, &input.schema);
             self.drain()?;
         }
+        if self.is_rereading() {
+            return Ok(());
+        }
         let triggers = &self.program.kinds[input.kind].triggers;
         let times = Times::instant(self.now, self.next_turn());
         if input.implied.is_empty() {
@@ -211,6 +215,8 @@ impl Evaluation<'_> {
 impl Operator for Engine {
     type State = Row;
 
+    const TAKES_TABLES_AGAIN: bool = true;
+
     fn timing(&self) -> Timing {
         Timing::Deadlines
     }
@@ -276,6 +282,12 @@ impl Operator for Engine {
         if self.memory.earlier.is_some() {
             let id = table.entry(&rows::EDIT.to_le_bytes());
             table.set_timer(id, Clock::START);
+        }
+    }
+
+    fn forget_table(&mut self, input: usize, table: &mut Table<Row>, _: &Edit<'_>) {
+        for (state, _) in &self.program.inputs[input].feeds {
+            tables::forget_objects(&self.program.states[*state], table);
         }
     }
 

@@ -29,7 +29,7 @@ impl ChangeError {
 }
 
 /// The key of an index's row for a version.
-fn index_key((digest, fields): &(u64, Vec<usize>), version: &[u8]) -> Vec<u8> {
+pub(super) fn index_key((digest, fields): &(u64, Vec<usize>), version: &[u8]) -> Vec<u8> {
     let mut key = digest.to_le_bytes().to_vec();
     fields.iter().for_each(|&field| cell_at(version, field).pack(&mut key));
     key
@@ -74,16 +74,16 @@ impl Evaluation<'_> {
         };
         let mut version = self.memory.outbox.buffer();
         let old = object.current.first();
+        let left_alone = if old.is_some() && self.is_rereading() { self.fields_of_rules(state) } else { Vec::new() };
+        // A row of a table that is read again replaces the current version from that one's beginning.
+        let now = old.map_or(self.now, |(times, _)| self.now.max(times.at[0]));
         pack_time(self.out.now(), &mut version);
         let start = version.len();
         let mut before = key_cells(old.map_or(&[], |(_, cells)| cells)).skip(1);
-        for (given, column) in key_cells(fields).zip(&columns[1..]) {
+        for (at, (given, column)) in key_cells(fields).zip(&columns[1..]).enumerate() {
             let kept = before.next().unwrap_or(Cell::NULL);
-            pack_field(
-                if given.is_null() || change == Change::Terminate { kept } else { given },
-                column.ty,
-                &mut version,
-            );
+            let keeps = given.is_null() || change == Change::Terminate || left_alone.get(at) == Some(&true);
+            pack_field(if keeps { kept } else { given }, column.ty, &mut version);
         }
         drop(before);
         let entailed = match change {
@@ -91,10 +91,10 @@ impl Evaluation<'_> {
             Change::Terminate => old.map(|_| 2),
         };
         if let Some((times, cells)) = old {
-            object.past.push(Times { at: [times.at[0], self.now], ..times }, cells);
+            object.past.push(Times { at: [times.at[0], now], ..times }, cells);
             object.current.pop();
         }
-        let times = Times { at: [self.now, OPEN], turns: [turn; 2] };
+        let times = Times { at: [now, OPEN], turns: [turn; 2] };
         let fill = |cells: &mut Vec<u8>| cells.extend_from_slice(&version[start..]);
         if change == Change::Write {
             object.current.push(times, &version);

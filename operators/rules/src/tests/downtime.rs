@@ -142,3 +142,12 @@ fn stamps_a_little_behind_or_ahead_confirm_and_are_not_rejected() {
     assert_eq!(gateway.sent("fan$initiated"), "9.995 fan$initiated 1; 10 fan$initiated 2");
     assert!(gateway.live.log().is_empty(), "{:?}", gateway.live.log());
 }
+
+#[test]
+fn the_retry_of_an_action_that_was_too_stale_to_be_sent_is_not_sent_either() {
+    let mut gateway = Gateway::start(&plan(ESCALATE));
+    gateway.restart(HOUR, "100 alarm 1; 3595 alarm 2");
+    gateway.live.advance(10 * SECOND);
+    assert_eq!(gateway.lines("vent$initiated"), "110 vent$initiated 1; 3605 vent$initiated 2");
+    assert_eq!(gateway.sent("fan$initiated vent$initiated"), "3595 fan$initiated 2; 3605 vent$initiated 2");
+}

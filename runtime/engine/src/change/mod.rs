@@ -14,15 +14,17 @@ use crate::flow::hidden;
 use crate::flow::layout::single_stage;
 use crate::flow::node::{Node, NodeInfo, Work};
 use crate::flow::outlet::Downstream;
+use crate::flow::sink::ClosingSink;
 use crate::manager::Manager;
 use crate::manager::shared::guarded;
+use crate::rejects::RejectsFile;
 use crate::state::Saved;
 use crate::{CheckOptions, Checked, Error, Network, Problem, Result, SinkStart, check};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::SeqCst;
-use succession::{Transition, carried_lanes, transition};
+use succession::{Transition, carried_lanes, reset_below_reread_files, transition};
 
 /// What a change did to each operator.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -135,6 +137,7 @@ impl Manager {
         crate::clock::timeline::assign(&mut checked.planned);
         let may_start_over = old.is_empty() && occasion.saved().is_none() && self.may_start_over();
         let order_checks = order_check::choose(&checked.planned, may_start_over, self.unordered.as_deref());
+        checked.planned.iter_mut().for_each(|planned| planned.plan.properties.may_be_slow &= !self.is_manual);
         let mut built: Vec<Built> = std::mem::take(&mut checked.planned)
             .into_iter()
             .map(|planned| Node::new(planned, &self.shared, &self.services))
@@ -149,6 +152,7 @@ impl Manager {
                 order_check,
             })
             .collect();
+        reset_below_reread_files(&mut built, old);
         self.choose_tables(&mut built, occasion, old);
         Ok((checked, built))
     }
@@ -206,6 +210,7 @@ impl Manager {
         // A dormant operator is in no checkpoint, so one that wakes has no rows there.
         self.save_whole |= !self.dormant.is_empty();
         self.swap(built, &checked.dormant);
+        self.repeat_current_values();
         self.resources = checked.resources;
         self.resources.0.iter().for_each(|(_, resource)| resource.install(&self.services));
         self.network = network.clone();
@@ -275,12 +280,7 @@ impl Manager {
             built.iter_mut().filter(|built| built.transition != Transition::Keep && built.node.is_sink()).collect();
         sinks.iter_mut().try_for_each(|sink| sink.node.open())?;
         if let (Some(path), false) = (&self.shared.options.rejects, self.rejects_open) {
-            let file = std::fs::File::options()
-                .create(true)
-                .write(true)
-                .append(keeps_rejects)
-                .truncate(!keeps_rejects)
-                .open(path);
+            let file = RejectsFile::open(path, keeps_rejects);
             self.shared.report.keep_rejects_in(
                 file.map_err(|error| Error::io(format_args!("cannot write {}", path.display()), &error))?,
             );
@@ -345,10 +345,12 @@ impl Manager {
                     _ => Ok(()),
                 });
             }
-            let (node, nodes) = stage.nodes[at..].split_at_mut(1);
-            let Node { core, merge: Some(merge), .. } = &mut node[0] else { continue };
+            let Node { core, merge: Some(merge), .. } = &stage.nodes[at] else { continue };
             let carried = successor.map(|built| carried_lanes(&core.info, built.node.info())).unwrap_or_default();
             let leaving: Vec<usize> = (0..merge.lanes.len()).filter(|lane| !carried.contains(&Some(*lane))).collect();
+            Node::give_up_inputs(&mut stage.nodes[at..], &leaving, &stage.context);
+            let (node, nodes) = stage.nodes[at..].split_at_mut(1);
+            let Node { core, merge: Some(merge), .. } = &mut node[0] else { continue };
             core.attempt(&mut Downstream { nodes, stage: &stage.context }, |core, down| {
                 core.take_released(down, |take| merge.drain(&leaving, take))?;
                 core.settle(down)
@@ -415,10 +417,11 @@ impl Manager {
     fn close_if_sink(&mut self, node: Node) {
         let info = node.core.info;
         let Work::Sink(sink, ..) = node.core.work else { return };
-        self.closing.retain(|thread| !thread.is_finished());
+        self.closing.retain(|sink| !sink.thread.is_finished());
+        let may_block = sink.blocks();
         match sink.close() {
             Ok(Some(thread)) if info.writes.as_deref().and_then(files::identity).is_some() => drop(thread.join()),
-            Ok(thread) => self.closing.extend(thread),
+            Ok(thread) => self.closing.extend(thread.map(|thread| ClosingSink { thread, may_block, info })),
             Err(_) if info.failed.load(SeqCst) => {}
             Err(error) => drop(self.shared.fail(&info.name, error)),
         }

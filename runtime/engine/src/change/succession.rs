@@ -1,6 +1,8 @@
 //! What a node takes from the one that had its name before an edit.
 
-use crate::durability::saving::Head;
+use super::Built;
+use super::files::identity;
+use crate::durability::saving::{Head, SavedWork};
 use crate::flow::hidden;
 use crate::flow::merge::{Lane, Merge};
 use crate::flow::node::{Node, NodeInfo, Work};
@@ -8,7 +10,7 @@ use crate::manager::Manager;
 use crate::manager::shared::guarded;
 use crate::state::{Checkpoint, Saved};
 use crate::{CheckOptions, Edit, Network, Result, check};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::Ordering::SeqCst;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -32,6 +34,35 @@ pub(super) fn transition(new: &NodeInfo, old: Option<&NodeInfo>) -> Transition {
     }
 }
 
+/// Files that an edit reads anew give their records a second time. So the operators that nothing else feeds start afresh too.
+pub(super) fn reset_below_reread_files(built: &mut [Built], old: &HashMap<String, NodeInfo>) {
+    let mut restarted = HashSet::new();
+    // A lookup table is read again for whoever needs it.
+    let mut tables = HashSet::new();
+    for Built { node, transition, .. } in built {
+        let info = node.info();
+        let mut streams = info.inputs.iter().filter(|input| !tables.contains(&input.from)).peekable();
+        if node.source().map_or(streams.peek().is_none(), |driver| driver.intake.lookup_table) {
+            tables.insert(info.name.clone());
+            continue;
+        }
+        let restarts = match &node.core.work {
+            Work::Source(driver) if driver.intake.admission.file && *transition == Transition::Fresh => {
+                let read_before = old.get(&info.name).into_iter().flat_map(|old| &old.reads);
+                let read_before: HashSet<_> = read_before.filter_map(|path| identity(path)).collect();
+                let was_read = |path: &std::path::PathBuf| identity(path).is_some_and(|it| read_before.contains(&it));
+                !read_before.is_empty() && driver.source.files().iter().any(was_read)
+            }
+            Work::Operator(..) => streams.all(|input| restarted.contains(&input.from)),
+            Work::Source(_) | Work::Sink(..) => false,
+        };
+        if restarts {
+            restarted.insert(info.name.clone());
+            *transition = Transition::Fresh;
+        }
+    }
+}
+
 impl Manager {
     /// Gives `node` what is due to it from the one that had its name: always the tuples that wait in its merge, and its state
     /// as `transition` says.
@@ -50,6 +81,7 @@ impl Manager {
             }
             lanes.push(lane);
         }
+        let joined = carried.iter().map(|input| *before.core.repeats.joined.get((*input)?)?).collect();
         match transition {
             Transition::Keep => {
                 std::mem::swap(&mut before.core, &mut node.core);
@@ -61,7 +93,10 @@ impl Manager {
                 kept.command_age = new.command_age;
             }
             Transition::Inherit => {
-                let (head, saved) = before.save(true)?;
+                let (mut head, saved) = before.save(true)?;
+                if let (SavedWork::Source(source), Work::Source(driver)) = (&mut head.work, &mut node.core.work) {
+                    source.position = guarded(|| driver.source.convert_position(&source.position))?;
+                }
                 node.restore(head, &saved, memory)?;
                 let now = self.time_of_edit(node);
                 if let (Work::Operator(runner, out), Work::Operator(old, _)) = (&mut node.core.work, &before.core.work)
@@ -77,7 +112,13 @@ impl Manager {
             }
             Transition::Fresh => {}
         }
-        node.merge = (lanes.len() > 1 || lanes.iter().any(|lane| !lane.is_empty()))
+        if transition != Transition::Fresh {
+            node.core.repeats.joined = joined;
+        }
+        if let (Some(pace), Some(old)) = (&mut node.pace, before.pace.take()) {
+            *pace = old;
+        }
+        node.merge = (lanes.len() > 1 || node.pace.is_some() || lanes.iter().any(|lane| !lane.is_empty()))
             .then(|| Merge::new(lanes, &node.info().sides, &node.info().live_inputs));
         if let (Some(merge), Some(first)) = (&mut node.merge, first) {
             merge.first = first;

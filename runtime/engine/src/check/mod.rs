@@ -67,6 +67,8 @@ pub struct Checked {
     pub problems: Vec<Problem>,
     /// The files that plans read, or tried to, and those of lookup tables. They are part of the program.
     pub files: Vec<std::path::PathBuf>,
+    /// What lists the files of each lookup table that is a glob.
+    pub globs: Vec<crate::FileLister>,
     /// What the network's plugins declare.
     pub plugins: Vec<crate::Declaration>,
     /// Producers come before their consumers.
@@ -160,6 +162,7 @@ pub fn check(network: &Network, catalogue: &Catalogue, options: &CheckOptions) -
     for node in checked.planned.iter().filter(|node| node.lookup_table) {
         if let Body::Source(source, _) = &node.plan.body {
             checked.files.extend(source.files().into_iter().filter(|path| path.is_file()));
+            checked.globs.extend(source.file_lister());
         }
     }
     checked.secrets = variables.into_secrets();
@@ -248,7 +251,10 @@ fn check_operator(
     if plan.properties.late_policy == crate::LatePolicy::NewestOfKey && plan.keys.is_empty() {
         plan.keys = args.keys()?;
     }
-    if let Some(basis) = &mut plan.properties.adapts {
+    if let Some(basis) = plan.properties.adapts.as_mut().filter(|_| of_source) {
+        let stamp = declared.get(&0).and_then(|fields| fields.iter().find(|field| field.name == "ts"));
+        *basis = format!("{} {} {stamp:?} {basis}", declaration.name, args.fingerprint(true));
+    } else if let Some(basis) = &mut plan.properties.adapts {
         let keys = args.keys()?;
         let key: Vec<_> = keys.iter().take(1).flat_map(|key| key.fields()).map(|it| (&it.name, it.ty)).collect();
         *basis = format!("{} {key:?} {basis}", declaration.name);
@@ -377,6 +383,7 @@ fn mark_lookup_tables(planned: &mut [Planned]) {
             feeds && matches!(node.plan.body, Body::Source(_, admission) if admission.file && !admission.stamped);
         if node.lookup_table {
             node.fingerprint += " lookup table";
+            node.plan.properties.adapts = None;
         }
     }
 }

@@ -25,19 +25,26 @@ pub(crate) struct Order {
     /// The greatest `ts` admitted.
     pub newest: i64,
     /// Tuples held for `lateness` or while the source catches up, by their place and then by arrival.
-    held: BinaryHeap<Reverse<(i64, u64, Vec<u8>)>>,
+    held: BinaryHeap<Reverse<Held>>,
     held_bytes: usize,
     arrivals: u64,
     /// How many tuples a sort has delivered.
     pub sorted: u64,
 }
 
-/// How an intake that holds tuples stood before a poll's records came.
+/// A held tuple, after its place and the number of its arrival.
+type Held = (i64, u64, Vec<u8>);
+
+/// How an intake stood before a poll's records came.
 struct PollStart {
+    clock: i64,
+    newest: i64,
+    first: Option<i64>,
     arrivals: u64,
-    held: usize,
     /// What the clock had released.
     batch: Batch,
+    /// The tuples that were held then, and that the poll has released.
+    released: Vec<(Held, Freshness)>,
 }
 
 /// Where a [`Source`](crate::Source) puts its records.
@@ -134,6 +141,10 @@ impl Intake {
     pub fn admit(&mut self, tuple: Tuple<'_>, origin: impl FnOnce() -> Origin) -> Result<()> {
         self.count(tuple);
         let Admission { stamped, live, lateness, .. } = self.admission;
+        if let Some(since) = self.delivery.repeat {
+            self.admit_repeat(tuple, since);
+            return Ok(());
+        }
         if live {
             self.admit_live(tuple, origin);
             return Ok(());
@@ -324,6 +335,9 @@ impl Intake {
             let tuple = Tuple::new(&bytes);
             let freshness = self.live.freshness.remove(&number).unwrap_or_default();
             self.deliver_marked(tuple, tuple.ts(), Late { freshness, ..Late::at(place) });
+            if let Some(start) = self.poll_start.as_mut().filter(|start| number <= start.arrivals) {
+                start.released.push(((place, number, bytes), freshness));
+            }
         }
     }
 
@@ -334,36 +348,38 @@ impl Intake {
     pub(crate) fn begin_poll(&mut self, now: i64) {
         (self.now, self.taken, self.gives_way) = (now, 0, false);
         self.delivery.begin_poll();
+        self.poll_start = None;
         if self.admission.live {
             self.live.polled = Some(now);
             if !self.is_catching_up() {
                 self.tick(now - self.admission.lateness);
             }
-            if self.admission.lateness > 0 && self.log.is_some() {
-                let (arrivals, held) = (self.order.arrivals, self.order.held.len());
-                self.poll_start = Some(PollStart { arrivals, held, batch: self.batch.clone() });
-            }
         }
     }
 
-    /// Drops the records of this poll, since their senders will send them again. Where they have already been mixed with
-    /// earlier ones, as on a clock that follows the data under `lateness:`, they go on.
+    /// From here on, what the poll does can be [withdrawn](Self::withdraw_poll).
+    pub(crate) fn note_poll_start(&mut self) {
+        let Order { clock, newest, arrivals, .. } = self.order;
+        let batch = self.batch.clone();
+        self.poll_start = Some(PollStart { clock, newest, first: self.first, arrivals, batch, released: Vec::new() });
+    }
+
+    /// Drops the records of this poll, since their senders will send them again, and undoes their effect on the clock.
     pub(crate) fn withdraw_poll(&mut self) {
-        if self.admission.lateness == 0 {
-            self.batch = Batch::default();
-            self.ready.clear();
-            self.admitted = 0;
-            return;
-        }
         let Some(start) = self.poll_start.take() else { return };
-        let is_earlier = |Reverse((_, number, _)): &Reverse<(i64, u64, Vec<u8>)>| *number <= start.arrivals;
-        if self.order.held.iter().filter(|held| is_earlier(held)).count() < start.held {
-            return;
-        }
-        self.order.held.retain(is_earlier);
-        self.order.held_bytes = self.order.held.iter().map(|Reverse((.., bytes))| bytes.len() + HELD_OVERHEAD).sum();
+        let order = &mut self.order;
+        order.held.retain(|Reverse((_, number, _))| *number <= start.arrivals);
         self.live.freshness.retain(|number, _| *number <= start.arrivals);
+        for (held, freshness) in start.released {
+            self.live.freshness.extend((freshness != Freshness::NEW).then_some((held.1, freshness)));
+            order.held.push(Reverse(held));
+        }
+        order.held_bytes = order.held.iter().map(|Reverse((.., bytes))| bytes.len() + HELD_OVERHEAD).sum();
+        order.clock = start.clock;
+        order.newest = start.newest;
+        self.first = start.first;
         self.batch = start.batch;
+        self.ready.clear();
         self.admitted = 0;
     }
 

@@ -4,7 +4,7 @@
 //! stands still and the records that a peer had kept take the places of their stamps.
 
 use crate::Intake;
-use crate::clock::stamps::{SenderClocks, Stamped};
+use crate::clock::stamps::{OLDEST, SenderClocks, Stamped};
 use crate::clock::timeline::{CLOCK_SKEW, RECENT};
 use crate::time;
 use crate::tuple::{Freshness, Late, Origin, Tuple};
@@ -34,6 +34,8 @@ pub(crate) struct LiveState {
 pub(crate) struct Delivery {
     sender: String,
     was_kept: bool,
+    /// See [`Intake::are_repeats`].
+    pub repeat: Option<u32>,
     pub clock_is_unset: bool,
     /// While it catches up: the place of each sender's last record.
     places: HashMap<String, i64>,
@@ -43,6 +45,7 @@ impl Delivery {
     pub fn begin_poll(&mut self) {
         self.sender.clear();
         self.was_kept = false;
+        self.repeat = None;
     }
 }
 
@@ -58,6 +61,27 @@ impl Intake {
     /// Says whether the records that follow in this poll were kept by a peer while the source was not listening.
     pub fn were_kept(&mut self, kept: bool) {
         self.delivery.was_kept = kept;
+    }
+
+    /// Says whether the records that follow in this poll are [repeated](crate::Source::repeat_current_values). If so, `since` is
+    /// the first edit that has asked for them since they were last delivered.
+    pub fn are_repeats(&mut self, since: Option<u32>) {
+        self.delivery.repeat = since;
+    }
+
+    /// Admits a repeated value. It has been judged before, so it tells nothing new about its sender's clock.
+    #[cold]
+    pub(crate) fn admit_repeat(&mut self, tuple: Tuple<'_>, since: u32) {
+        let now = self.now();
+        let is_live = self.admission.live;
+        let plausible = now - OLDEST..=now + CLOCK_SKEW;
+        let stamp = Some(tuple.ts()).filter(|ts| self.admission.stamped && (!is_live || plausible.contains(ts)));
+        let place = if is_live { self.place_of(stamp) } else { self.order.clock.max(tuple.ts()) };
+        let age = stamp.filter(|_| is_live).map_or(0, |stamp| (now - stamp).max(0));
+        let ts = stamp.unwrap_or(place);
+        let mark = Late { freshness: Freshness::Repeat { age, since }, ..Late::at(place) };
+        self.log.iter_mut().for_each(|log| log.placed(tuple, ts, &mark));
+        self.place(tuple, ts, mark);
     }
 
     /// Says that all that the peer had kept has been handed over. A source whose [peer keeps its input](crate::Source::peer_keeps_input)

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 /// An older stamp comes from a clock that was never set.
-const OLDEST: i64 = 366 * time::DAY;
+pub(crate) const OLDEST: i64 = 366 * time::DAY;
 /// Lags are the same if they differ by no more than this, which allows for stamps in whole seconds.
 const JITTER: i64 = 1100;
 /// So many messages with the same lag, over at least so many milliseconds, show a wrong clock.

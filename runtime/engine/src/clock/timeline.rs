@@ -25,6 +25,10 @@ pub struct Timeline {
     pub is_fleeting: bool,
     /// After a crash, one of them reads its input again from the checkpoint, where others are replayed from the journal.
     pub is_read_again: bool,
+    /// One of those may then give its records in another order, or its clock may move otherwise.
+    pub order_may_vary: bool,
+    /// An operator above [may be slow](crate::Plan::may_be_slow), so the journal's replay may not have come this far at the start.
+    pub may_lag: bool,
     /// One of them runs on the arrival clock and believes its records' stamps.
     pub(crate) has_stamps: bool,
     /// One of them follows its data and can wait for more, as a followed file does.
@@ -64,6 +68,8 @@ impl Timeline {
             must_flow: self.must_flow || other.must_flow,
             is_fleeting: self.is_fleeting || other.is_fleeting,
             is_read_again: self.is_read_again || other.is_read_again,
+            order_may_vary: self.order_may_vary || other.order_may_vary,
+            may_lag: self.may_lag || other.may_lag,
             has_stamps: self.has_stamps || other.has_stamps,
             can_go_quiet: self.can_go_quiet || other.can_go_quiet,
             keeps_dates: false,
@@ -77,6 +83,7 @@ impl Timeline {
 fn of_operator(inputs: &[Timeline], properties: &Properties) -> Timeline {
     let mut timeline = inputs.iter().copied().fold(Timeline::default(), Timeline::merged);
     let mut main = inputs.iter().enumerate().filter(|(index, _)| !properties.sides.contains(index));
+    timeline.may_lag |= properties.may_be_slow;
     timeline.keeps_dates = properties.keeps_dates || main.all(|(_, input)| input.keeps_dates);
     timeline.is_mixed |= !timeline.keeps_dates && inputs.iter().any(|input| input.keeps_dates && input.is_live);
     timeline
@@ -104,6 +111,7 @@ pub(crate) fn assign(nodes: &mut [Planned]) {
                 must_flow: admission.live && !admission.can_wait,
                 is_fleeting: admission.live || !admission.file,
                 is_read_again: !admission.live && !node.lookup_table,
+                order_may_vary: admission.order_may_vary || admission.idle.is_some(),
                 has_stamps: admission.live && admission.stamped,
                 can_go_quiet: !admission.live && !admission.file,
                 has_lateness: admission.live && admission.lateness > 0,

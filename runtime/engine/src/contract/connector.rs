@@ -3,6 +3,10 @@
 use crate::tuple::Batch;
 use crate::{Context, Intake, Result};
 use std::path::PathBuf;
+use std::sync::Arc;
+
+/// Lists the files that match a pattern.
+pub type FileLister = Arc<dyn Fn() -> Vec<PathBuf> + Send + Sync>;
 
 /// How the runtime orders a source's records and keeps its clock.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -26,6 +30,8 @@ pub struct Admission {
     pub idle: Option<i64>,
     /// It reads files that are all there. So it can be a lookup table, and its parsing is worth a thread.
     pub file: bool,
+    /// If it is read again, its records may come in another order, as those of several partitions do.
+    pub order_may_vary: bool,
 }
 
 /// What a source has to say after a poll.
@@ -75,8 +81,14 @@ pub trait Source: Send + 'static {
         false
     }
 
-    /// A restart has added or reset an operator below it. If its peer holds current values, it should deliver them again.
-    fn repeat_current_values(&mut self) {}
+    /// Whether its peer holds current values, such as a broker's retained messages.
+    fn has_current_values(&self) -> bool {
+        false
+    }
+
+    /// The edit with this number has added or reset an operator below it. It should deliver again, as
+    /// [repeats](Intake::are_repeats), the current values that it has delivered before.
+    fn repeat_current_values(&mut self, edit: u32) {}
 
     /// What the last poll handed over is in the journal, if there is one, so its senders can be told.
     /// After a poll that could not be journalled, this is not called until a checkpoint holds that poll.
@@ -123,6 +135,12 @@ pub trait Source: Send + 'static {
         Ok(())
     }
 
+    /// Its own position for that of the source which it replaces, and which declared other fields. Called after `open`, if its
+    /// plan [adapts](crate::Plan::adapts).
+    fn convert_position(&mut self, position: &[u8]) -> Result<Vec<u8>> {
+        Ok(position.into())
+    }
+
     /// The position that is journalled with a poll. A source whose position is large gives only what has changed since it was last
     /// asked for this one, and takes that in through [`replayed`](Self::replayed).
     fn journal_position(&mut self) -> Result<Vec<u8>> {
@@ -147,6 +165,11 @@ pub trait Source: Send + 'static {
     /// The files that it reads, so that no output can be one of them. One that can be a lookup table is also asked before it is open.
     fn files(&self) -> Vec<PathBuf> {
         Vec::new()
+    }
+
+    /// If it reads the files that match a pattern: what lists those that match now. Asked of a lookup table that is not open.
+    fn file_lister(&self) -> Option<FileLister> {
+        None
     }
 
     /// The bytes read and the bytes in all, if that is known.

@@ -39,6 +39,8 @@ pub struct Context {
     pub sync: Duration,
     /// The most bytes that wait there for one peer.
     pub backlog_bytes: usize,
+    /// The run has started from a checkpoint of another description. So input that is read again may give other results.
+    pub is_restart_edited: bool,
 }
 
 /// Wakes whichever thread drives an operator at the moment. A wake-up is never lost, and may be needless.

@@ -2,7 +2,7 @@
 
 use crate::report::Reporter;
 use crate::tuple::{Batch, Freshness, Late, Origin, Tuple, Tuples, Writer};
-use crate::{Clock, Result, Schema, Timeline, time};
+use crate::{Clock, Interrupter, Result, Schema, Timeline, time};
 
 /// An operator's outputs, and its view of time.
 pub struct Output {
@@ -21,6 +21,9 @@ pub struct Output {
     pub(crate) batch_bytes: usize,
     pub(crate) full: bool,
     pub(crate) backlog: usize,
+    /// There is one while the tuple being handled can be put back.
+    pub(crate) interrupter: Option<Interrupter>,
+    pub(crate) is_put_back: bool,
     pub(crate) reporter: Reporter,
 }
 
@@ -39,6 +42,8 @@ impl Output {
             batch_bytes,
             full: false,
             backlog: 0,
+            interrupter: None,
+            is_put_back: false,
             reporter,
         }
     }
@@ -106,6 +111,17 @@ impl Output {
     #[inline]
     pub fn backlog(&self) -> usize {
         self.backlog
+    }
+
+    /// For an operator that [may be slow](crate::Plan::may_be_slow): what says when to [put back](Self::put_back) the tuple
+    /// being handled. None if that cannot be done.
+    pub fn interrupter(&self) -> Option<&Interrupter> {
+        self.interrupter.as_ref()
+    }
+
+    /// Says that the tuple being handled has had no effect, and is to be given again later.
+    pub fn put_back(&mut self) {
+        self.is_put_back = true;
     }
 
     #[inline(always)]

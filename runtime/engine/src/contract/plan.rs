@@ -153,6 +153,13 @@ impl Plan {
         self
     }
 
+    /// Says that one tuple may take this operator long, as with a user's code. It gets a thread of its own, and its input waits on
+    /// disk, so that it delays no other operator, no barrier and no stop.
+    pub fn may_be_slow(mut self) -> Self {
+        self.properties.may_be_slow = true;
+        self.own_thread()
+    }
+
     /// Says that it reads this shared resource, so that it takes turns with those that write to it.
     pub fn reads(mut self, resource: &'static str) -> Self {
         self.properties.resource = Some(ResourceUse { name: resource, writes: false });
@@ -173,7 +180,7 @@ impl Plan {
     }
 
     /// Promises that it can [take over](Operator::take_over) its state after any edit that leaves its `by:` as it is, and keep
-    /// what still applies.
+    /// what still applies. For a source: that it can [go on](Source::convert_position) after an edit of its declared fields.
     pub fn adapts(self) -> Self {
         self.adapts_if_same(String::new())
     }

@@ -82,6 +82,8 @@ pub struct Properties {
     pub prints: bool,
     /// It asks for a thread of its own.
     pub own_thread: bool,
+    /// One tuple may take it long.
+    pub may_be_slow: bool,
 }
 
 impl Default for Properties {
@@ -106,6 +108,7 @@ impl Default for Properties {
             adapts: None,
             prints: false,
             own_thread: false,
+            may_be_slow: false,
         }
     }
 }

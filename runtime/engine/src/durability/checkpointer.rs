@@ -1,8 +1,9 @@
 //! Takes checkpoints by itself: on a beat unless nothing has happened, after each change, and at the end.
 
-use crate::durability::cut::Cut;
+use crate::durability::cut::{Cut, shown};
 use crate::durability::journal::JournalSlot;
 use crate::manager::Manager;
+use crate::manager::shared::STOP_PATIENCE;
 use crate::state::StateStore;
 use crate::{Error, Result};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -101,9 +102,27 @@ impl Manager {
         if self.shared.failure.lock().is_some() {
             return Ok(());
         }
-        self.attempt(&mut checkpointer, |manager, checkpointer| manager.settle(checkpointer, None));
-        let saved = self.begin(&mut checkpointer).and_then(|()| self.settle(&mut checkpointer, None));
+        self.attempt(&mut checkpointer, |manager, checkpointer| manager.settle_last(checkpointer));
+        let saved = self.begin(&mut checkpointer).and_then(|()| self.settle_last(&mut checkpointer));
         saved.map_err(|error| Error::new(format!("the state was not saved: {error}")))
+    }
+
+    /// Commits the pending cut, unless a sink stays blocked for as long as a stop waits.
+    fn settle_last(&mut self, checkpointer: &mut Checkpointer) -> Result<()> {
+        while let Some((cut, _)) = &mut checkpointer.pending {
+            let blocked = cut.wait(Some(Instant::now() + PATIENCE));
+            let is_a_file =
+                |name: &str| self.infos.iter().any(|info| shown(&info.name) == name && info.writes.is_some());
+            let failure = match blocked {
+                Ok(None) => return self.settle(checkpointer, None),
+                Ok(Some(sink)) if is_a_file(&sink) || !self.shared.has_stop_waited(STOP_PATIENCE) => continue,
+                Ok(Some(sink)) => Error::new(format!("{sink} is blocked")),
+                Err(error) => error,
+            };
+            checkpointer.pending = None;
+            return Err(failure);
+        }
+        Ok(())
     }
 
     fn begin(&mut self, checkpointer: &mut Checkpointer) -> Result<()> {

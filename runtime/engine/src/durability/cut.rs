@@ -40,7 +40,8 @@ impl Cut {
     }
 }
 
-fn shown(name: &str) -> String {
+/// A sink's name, for people.
+pub(crate) fn shown(name: &str) -> String {
     if hidden::is_hidden(name) { "standard output".into() } else { format!("`{name}`") }
 }
 

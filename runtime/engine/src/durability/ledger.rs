@@ -2,10 +2,9 @@
 //!
 //! Each run, and each failure, starts a new segment, so no place is ever used twice.
 
-use crate::disk::{Access, Disk, Entry, Format, RecordReader, RecordWriter, SyncHandle, Syncer};
+use crate::disk::{Access, Disk, Entry, Format, RecordReader, RecordWriter, Syncer};
 use crate::state::StateFolder;
 use crate::{Context, Error, Result, time};
-use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
@@ -48,7 +47,7 @@ pub struct Ledger {
     segments: BTreeMap<u32, Segment>,
     /// The number of the segment that is being written, or of the next.
     current: u32,
-    writer: Option<(RecordWriter, SyncHandle)>,
+    writer: Option<(RecordWriter, PathBuf)>,
     syncer: Syncer,
     retry: i64,
 }
@@ -224,7 +223,7 @@ impl Ledger {
 
     fn write<R: AsRef<[u8]>>(&mut self, records: &[R]) -> io::Result<Vec<Position>> {
         let (disk, is_new) = (self.context.disk.clone(), self.writer.is_none());
-        let (writer, handle) = match &mut self.writer {
+        let (writer, path) = match &mut self.writer {
             Some(writer) => writer,
             None => {
                 if self.segments.values().map(|segment| segment.bytes).sum::<u64>() >= self.limit {
@@ -235,13 +234,13 @@ impl Ledger {
                     .insert(self.current, Segment { checkpoint: self.state.newest(), bytes: 0, damaged: false });
                 let path = self.path(self.current);
                 let writer = RecordWriter::create_private(&*disk, &path, &self.format)?;
-                self.writer.insert((writer, Arc::new(Mutex::new(disk.open(&path, Access::Append)?))))
+                self.writer.insert((writer, path))
             }
         };
         let push = |record: &R| Ok(position(self.current, writer.push(record.as_ref())?));
         let positions = records.iter().map(push).collect::<io::Result<_>>()?;
         writer.flush()?;
-        self.syncer.written(handle, is_new)?;
+        self.syncer.written(path, is_new)?;
         self.segments.entry(self.current).and_modify(|segment| segment.bytes = writer.end());
         Ok(positions)
     }

@@ -7,11 +7,10 @@ use crate::check::Planned;
 use crate::contract::plan::Body;
 use crate::durability::secrets;
 use crate::flow::hidden;
-use crate::flow::node::Work;
 use crate::manager::Manager;
 use crate::state::{Checkpoint, StateStore};
 use crate::{CheckOptions, Error, Network, check};
-use std::collections::HashSet;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 /// How a network went on from a checkpoint.
@@ -94,6 +93,7 @@ impl Manager {
 
     /// Restores the saved network, and changes it into today's.
     fn change_saved(&mut self, saved: Checkpoint, today: &Network) -> Result<Change, Refusal> {
+        self.shared.is_restart_edited.store(saved.network != *today, SeqCst);
         let recovered = match self.recover(&saved) {
             Err(refusal) if saved.network != *today => return self.salvage(saved, today, &refusal),
             recovered => recovered?,
@@ -104,21 +104,7 @@ impl Manager {
         downtime.into_iter().for_each(|span| self.tell_of_downtime(span, true));
         change.reset.extend(change.kept.extract_if(.., |name| recovered.reset.contains(name)));
         change.reread.extend(change.kept.extract_if(.., |name| recovered.reread.contains(name)));
-        self.repeat_current_values(&change);
         Ok(change)
-    }
-
-    /// An operator that starts afresh lacks the values that its sources have already delivered.
-    fn repeat_current_values(&mut self, change: &Change) {
-        let mut above: HashSet<String> = change.added.iter().chain(&change.reset).cloned().collect();
-        for node in self.nodes.iter_mut().rev() {
-            if above.contains(&node.info().name) {
-                above.extend(node.info().inputs.iter().map(|input| input.from.clone()));
-                if let Work::Source(driver) = &mut node.core.work {
-                    driver.source.repeat_current_values();
-                }
-            }
-        }
     }
 
     /// The saved description no longer starts, as when a file that it names has gone. Today's may not need that file, so it

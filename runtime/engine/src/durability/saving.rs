@@ -28,6 +28,9 @@ pub(crate) struct Head {
     /// They follow the live part, and are left out if there are none.
     #[serde(skip)]
     losses: Losses,
+    /// See [`RepeatFilter::save`](crate::flow::repeats::RepeatFilter::save). It comes last, unless it is empty.
+    #[serde(skip)]
+    joined: Vec<u32>,
 }
 
 /// What a node on the arrival clock adds. It follows the head's other bytes, and is left out if it is empty, as it always is in
@@ -59,6 +62,9 @@ pub(crate) enum Restored {
 impl Head {
     pub fn encode(&self) -> Result<Vec<u8>> {
         let bytes = postcard::to_stdvec(self)?;
+        if !self.joined.is_empty() {
+            return Ok(postcard::to_extend(&(&self.live, &self.losses, &self.joined), bytes)?);
+        }
         let LivePart { freshness, runner, source } = &self.live;
         let is_empty = freshness.iter().all(|it| *it == Freshness::NEW) && runner.is_none() && source.is_none();
         if !self.losses.is_empty() {
@@ -73,7 +79,10 @@ impl Head {
             (head.live, rest) = postcard::take_from_bytes(rest)?;
         }
         if !rest.is_empty() {
-            head.losses = postcard::from_bytes(rest)?;
+            (head.losses, rest) = postcard::take_from_bytes(rest)?;
+        }
+        if !rest.is_empty() {
+            head.joined = postcard::from_bytes(rest)?;
         }
         Ok(head)
     }
@@ -117,10 +126,15 @@ impl Node {
             }
             Work::Sink(..) => Ok((SavedWork::Sink(Vec::new()), no_table)),
         })?;
-        let (merge, info) = (self.merge.as_mut().map(Merge::save).transpose()?, &self.core.info);
+        let merge =
+            self.merge.as_mut().filter(|merge| self.pace.is_none() || merge.lanes.len() > 1 || merge.waiting() > 0);
+        let merge = merge.map(Merge::save).transpose()?;
+        let info = &self.core.info;
         live.freshness = merge.iter().flat_map(SavedMerge::freshness).collect();
         let progress = self.core.outlets.progress;
-        Ok((Head { version: info.version.number, outside: info.outside, progress, merge, work, live, losses }, saved))
+        let joined = self.core.repeats.save();
+        let version = info.version.number;
+        Ok((Head { version, outside: info.outside, progress, merge, work, live, losses, joined }, saved))
     }
 
     /// Takes a saved state back.
@@ -133,6 +147,7 @@ impl Node {
             return Ok(Restored::Reset);
         }
         self.core.outlets.progress = head.progress;
+        self.core.repeats.restore(&head.joined);
         guarded(|| {
             let own_rows = match (&mut self.core.work, head.live.runner.take()) {
                 (Work::Operator(runner, out), Some(part)) => runner.restore(part, saved, out)?,

@@ -8,8 +8,9 @@ const MINUTE: i64 = 60_000;
 /// Whether a marked tuple may cause a command. If not, that has been reported. `limit` is the greatest age of its cause.
 pub(crate) fn admits(tuple: Tuple<'_>, mark: &Late, limit: i64, schema: &Schema, reporter: &Reporter) -> Result<bool> {
     let cause = match mark.freshness {
-        Freshness::Age(age) if age <= limit => return Ok(true),
-        Freshness::Age(age) => {
+        Freshness::Age(age) | Freshness::Repeat { age, .. } if age <= limit => return Ok(true),
+        Freshness::UnknownAge if limit == i64::MAX => return Ok(true),
+        Freshness::Age(age) | Freshness::Repeat { age, .. } => {
             let unit = if age >= 10 * MINUTE { MINUTE } else { 1000 };
             let age = time::duration_text(age.saturating_add(unit - 1) / unit * unit);
             let limit = time::duration_text(limit);

@@ -8,9 +8,19 @@
 use crate::flow::node::Node;
 use crate::{Waker, time};
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU8, Ordering::SeqCst};
 
 const NOTHING: i64 = i64::MAX;
+
+/// How much waits for a node that [may be slow](super::slow).
+#[derive(Clone, Copy)]
+pub(crate) enum Pressure {
+    None,
+    /// The sources whose input can wait should do so.
+    Crowded,
+    /// All sources should.
+    Full,
+}
 
 #[derive(Default)]
 struct NodeFlow {
@@ -32,6 +42,11 @@ struct NodeFlow {
     lead: AtomicI64,
     /// For a source: the sinks below it.
     sinks: Vec<usize>,
+    /// A [`Pressure`].
+    pressure: AtomicU8,
+    /// For a source: the nodes below it that may be slow, and the pressure at which it waits for them.
+    slow: Vec<usize>,
+    waits_at: u8,
     /// For a source that ticks, the nodes below it that wait on time. For those nodes, such sources.
     timed: Vec<usize>,
 }
@@ -72,6 +87,10 @@ impl FlowControl {
             flow.stamp = AtomicI64::new(node.source().map_or(NOTHING, |source| source.intake.order.clock));
             flow.awaited = AtomicI64::new(NOTHING);
             flow.lead = AtomicI64::new(node.source().map_or(time::MIN, |source| source.intake.lead()));
+            flow.pressure = AtomicU8::new(node.pressure() as u8);
+            let admission = node.source().map(|source| source.intake.admission);
+            let must_flow = admission.is_some_and(|admission| admission.live && !admission.can_wait);
+            flow.waits_at = if must_flow { Pressure::Full } else { Pressure::Crowded } as u8;
             flow.crowded.resize_with(producers[index].len() + 1, AtomicBool::default);
             if let crate::flow::node::Work::Sink(sink, ..) = &node.core.work {
                 flow.crowded[producers[index].len()].store(sink.overfull, SeqCst);
@@ -85,6 +104,9 @@ impl FlowControl {
             for &source in above[index].iter().filter(|&&source| source != index) {
                 if node.is_sink() {
                     flows[source].sinks.push(index);
+                }
+                if node.pace.is_some() {
+                    flows[source].slow.push(index);
                 }
                 if node.merge.is_some() {
                     flows[source].merged_with.extend(above[index].iter().filter(|&&other| other != source));
@@ -108,7 +130,10 @@ impl FlowControl {
             let overfull = |&sink: &usize| self.nodes[sink].crowded.last().is_some_and(|flag| flag.load(SeqCst));
             let crowds = |&(merge, lane): &(usize, usize)| self.nodes[merge].crowded[lane].load(SeqCst);
             let behind = |&rival: &usize| self.nodes[rival].stamp.load(SeqCst) < flow.stamp.load(SeqCst);
-            flow.sinks.iter().any(overfull) || !live && flow.lanes.iter().any(crowds) && flow.rivals.iter().any(behind)
+            let presses = |&node: &usize| self.nodes[node].pressure.load(SeqCst) >= flow.waits_at;
+            flow.sinks.iter().any(overfull)
+                || flow.slow.iter().any(presses)
+                || !live && flow.lanes.iter().any(crowds) && flow.rivals.iter().any(behind)
         };
         must_wait() && {
             self.any_waits.store(true, SeqCst);
@@ -149,6 +174,12 @@ impl FlowControl {
                 flag.store(crowded, SeqCst);
                 self.wake_waiting();
             }
+        }
+    }
+
+    pub fn note_pressure(&self, node: usize, pressure: Pressure) {
+        if self.nodes[node].pressure.swap(pressure as u8, SeqCst) > pressure as u8 {
+            self.wake_waiting();
         }
     }
 

@@ -5,7 +5,7 @@ use crate::Waker;
 use crate::flow::flow_control::FlowControl;
 use crate::flow::node::{Node, Work};
 use crate::flow::outlet::Target;
-use crate::flow::queue::Queue;
+use crate::flow::queue::{Queue, Slots};
 use crate::flow::stage::{Inlet, Stage, StageContext};
 use crate::manager::shared::Shared;
 use std::collections::HashMap;
@@ -90,7 +90,7 @@ fn wire(mut nodes: Vec<Node>, producers: &[Vec<usize>], stage_of: &[usize], shar
         nodes: Vec::new(),
         inlets: Vec::new(),
         waker: Waker::default(),
-        context: StageContext { shared: shared.clone(), flow_control: flow.clone() },
+        context: StageContext { shared: shared.clone(), flow_control: flow.clone(), is_replay: false },
     };
     let mut stages: Vec<Stage> = (0..stage_of.iter().max().map_or(0, |last| last + 1)).map(new_stage).collect();
     let (mut sizes, mut places) = (vec![0; stages.len()], Vec::new());
@@ -110,12 +110,15 @@ fn wire(mut nodes: Vec<Node>, producers: &[Vec<usize>], stage_of: &[usize], shar
             let target = if stage_of[producer] == stage {
                 Target::Local(places[index] - places[producer] - 1, input)
             } else {
-                let capacity = link.queue.unwrap_or(shared.options.tuning.queue_capacity);
+                let slots = match link.queue {
+                    None if nodes[index].pace.is_some() && info.context.timeline.must_flow => Slots::roomy(),
+                    capacity => Slots::counted(capacity.unwrap_or(shared.options.tuning.queue_capacity)),
+                };
                 let queue = Arc::new(Queue::new(
-                    capacity,
+                    slots,
                     stages[stage_of[producer]].waker.clone(),
                     stages[stage].waker.clone(),
-                    info.context.reporter.clone(),
+                    &nodes[index],
                 ));
                 stages[stage].inlets.push(Inlet { queue: queue.clone(), node: places[index], input });
                 Target::Queue(queue)

@@ -7,7 +7,7 @@
 
 use crate::flow::queue::Signal;
 use crate::flow::spill::SpillBuffer;
-use crate::tuple::{Batch, Cursor, Freshness, Segment, Tuple};
+use crate::tuple::{Batch, Cursor, Freshness, Segment, Tuple, Tuples};
 use crate::{Clock, Result, time};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -65,6 +65,30 @@ impl Lane {
 
     pub fn is_crowded(&self) -> bool {
         self.buffer.is_crowded()
+    }
+
+    pub fn spilled_bytes(&self) -> u64 {
+        self.buffer.spilled_bytes()
+    }
+
+    /// A segment of its first tuple alone.
+    pub fn first_tuple(&self) -> Option<Segment<'_>> {
+        match self.buffer.front()?.segment(self.cursor)? {
+            Segment::Run(mut run) => Some(Segment::Run(Tuples::new(run.next()?.bytes()))),
+            late => Some(late),
+        }
+    }
+
+    /// Lets go of its first tuple.
+    pub fn pass_first(&mut self) -> Result<()> {
+        let mut cursor = self.cursor;
+        self.first_tuple().inspect(|first| cursor.pass(first));
+        self.cursor = cursor;
+        if self.buffer.front().is_some_and(|batch| cursor.offset == batch.bytes().len()) {
+            self.cursor = Cursor::default();
+            self.buffer.pop()?;
+        }
+        Ok(())
     }
 
     /// Forgets what the producer has said. After a change, every producer says it again.
@@ -164,6 +188,21 @@ impl Merge {
 
     /// Releases all that can go, in order.
     pub fn release(&mut self, take: &mut dyn FnMut(Item<'_>)) -> Result<()> {
+        self.release_some(true, take).map(drop)
+    }
+
+    /// Releases the signals that come before the next tuple. Gives that tuple's lane, if it can go.
+    pub fn release_signals(&mut self, take: &mut dyn FnMut(Item<'_>)) -> Result<Option<usize>> {
+        self.release_some(false, take)
+    }
+
+    /// Whether this clock comes before all that it has yet to release. Once an input has ended, it does not say.
+    pub fn has_passed(&self, clock: Clock) -> bool {
+        self.lanes.iter().all(|lane| lane.end.is_none() && !lane.closed && clock < lane.frontier())
+    }
+
+    #[inline]
+    fn release_some(&mut self, with_tuples: bool, take: &mut dyn FnMut(Item<'_>)) -> Result<Option<usize>> {
         let last = self.lanes.iter().try_fold(time::MIN, |last, lane| Some(last.max(lane.end?)));
         let is_live = self.lanes.iter().any(|lane| lane.is_live && !lane.closed);
         let is_quiet = self.lanes.iter().all(|lane| lane.is_quiet || lane.closed);
@@ -185,6 +224,9 @@ impl Merge {
                 Some(last) => bound = bound.min(last),
                 None => {}
             }
+            if !with_tuples && !self.lanes[index].is_empty() {
+                return Ok(Some(index));
+            }
             if !self.release_from(index, bound, take)? {
                 if frontier == Clock::NEVER && !std::mem::replace(&mut self.closed, true) {
                     take(Item::Signal(Signal::Close));
@@ -195,7 +237,7 @@ impl Merge {
                 if is_quiet && !std::mem::replace(&mut self.is_quiet, true) {
                     take(Item::Signal(Signal::Quiet(true)));
                 }
-                return Ok(());
+                return Ok(None);
             }
         }
     }

@@ -8,13 +8,15 @@ use crate::flow::commands;
 use crate::flow::merge::{Item, Lane, Merge};
 use crate::flow::outlet::{BatchPool, Downstream, Outlets, Taps};
 use crate::flow::queue::{Message, Signal};
+use crate::flow::repeats::RepeatFilter;
 use crate::flow::sink::SinkDriver;
+use crate::flow::slow::Pace;
 use crate::flow::source::SourceDriver;
 use crate::flow::stage::StageContext;
 use crate::flow::turns;
 use crate::manager::shared::{Shared, guarded};
 use crate::state::Version;
-use crate::tuple::{Batch, Cursor, Segment};
+use crate::tuple::{Batch, Cursor, Freshness, Segment};
 use crate::{Clock, Context, Input, Output, Reporter, Result, Schema, Services, Timing, Waker, time};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -66,12 +68,15 @@ pub(crate) struct Core {
     pub info: NodeInfo,
     pub work: Work,
     pub outlets: Outlets,
+    pub repeats: RepeatFilter,
 }
 
 pub(crate) struct Node {
     pub core: Core,
-    /// There is one if it has several inputs, or had until a change and still holds their tuples.
+    /// There is one if it may be slow, has several inputs, or had until a change and still holds their tuples.
     pub merge: Option<Merge>,
+    /// There is one if it [may be slow](super::slow).
+    pub pace: Option<Pace>,
     /// Its position in the whole network.
     pub index: usize,
     /// It works tuple by tuple; see [`turns`].
@@ -97,6 +102,8 @@ impl Node {
         let (reporter, tuning) = (Reporter::new(&name, shared.report.clone()), &shared.options.tuning);
         let mut schemas = plan.outputs.clone();
         let properties = plan.properties;
+        let repeats = RepeatFilter::new(inputs.len(), &properties);
+        let pace = (properties.may_be_slow && !takes_turns).then(Pace::default);
         let mut writes = properties.stores;
         let work = match plan.body {
             Body::Operator(task) => {
@@ -120,7 +127,7 @@ impl Node {
             }
         };
         let outlets = Outlets::new(&schemas, plan.outputs.len(), reporter.clone());
-        let merge = (inputs.len() > 1).then(|| {
+        let merge = (inputs.len() > 1 || pace.is_some()).then(|| {
             Merge::new(inputs.iter().map(|_| Lane::new(tuning.merge_bytes)).collect(), &properties.sides, &live_inputs)
         });
         let info = NodeInfo {
@@ -156,12 +163,13 @@ impl Node {
                 health: shared.health.clone(),
                 sync: shared.options.sync,
                 backlog_bytes: shared.options.backlog_bytes,
+                is_restart_edited: shared.is_restart_edited.load(SeqCst),
             },
             taps: outlets.taps.clone(),
             failed: Arc::default(),
             committed: Arc::default(),
         };
-        Self { core: Core { info, work, outlets }, merge, index: 0, takes_turns }
+        Self { core: Core { info, work, outlets, repeats }, merge, pace, index: 0, takes_turns }
     }
 
     pub fn info(&self) -> &NodeInfo {
@@ -222,6 +230,17 @@ impl Node {
 
     /// Gives a message to the first of these nodes, which passes its results on to the others.
     pub fn deliver(nodes: &mut [Node], input: usize, message: &Message, stage: &StageContext) {
+        if nodes.first().is_some_and(|node| node.pace.is_some()) {
+            match message {
+                Message::Data(batch) => Self::defer_batch(nodes, input, batch, stage),
+                Message::Signal(signal) => Self::defer_signal(nodes, input, *signal, stage),
+                Message::Barrier => {}
+            }
+            if stage.is_replay {
+                Self::catch_up(nodes, stage);
+            }
+            return;
+        }
         let Some((Node { core, merge, index, .. }, nodes)) = nodes.split_first_mut() else { return };
         core.attempt(&mut Downstream { nodes, stage }, |core, down| {
             match (merge, message) {
@@ -291,6 +310,7 @@ impl Core {
     fn batch(&mut self, batch: &Arc<Batch>, down: &mut Downstream<'_>) -> Result<()> {
         match &mut self.work {
             Work::Sink(..) if self.info.command_age.is_some() && batch.has_late() => {}
+            Work::Sink(..) if batch.freshness().any(|freshness| matches!(freshness, Freshness::Repeat { .. })) => {}
             Work::Sink(driver, ..) => return write(driver, batch, &self.info, down.stage),
             Work::Operator(_, out) if self.info.own_thread => {
                 let before = self.info.context.reporter.gauges().queued.load(Relaxed) as usize;
@@ -309,9 +329,16 @@ impl Core {
         Ok(())
     }
 
-    fn segment(&mut self, input: usize, segment: Segment<'_>, down: &mut Downstream<'_>) -> Result<()> {
-        if let Segment::Late(_, late) = &segment {
+    pub(super) fn segment(&mut self, input: usize, segment: Segment<'_>, down: &mut Downstream<'_>) -> Result<()> {
+        let admitted;
+        let mut segment = segment;
+        if let Segment::Late(tuple, late) = segment {
             self.advance(Clock::before(late.clock), down)?;
+            if matches!(late.freshness, Freshness::Repeat { .. }) {
+                let Some(mark) = self.repeats.admit(input, late) else { return Ok(()) };
+                admitted = mark;
+                segment = Segment::Late(tuple, &admitted);
+            }
         }
         let (schema, received) = (&self.info.input_schemas[input], &self.info.context.reporter.gauges().received);
         match (&mut self.work, segment) {
@@ -357,7 +384,7 @@ impl Core {
         Ok(())
     }
 
-    fn signal(&mut self, signal: Signal, down: &mut Downstream<'_>) -> Result<()> {
+    pub(super) fn signal(&mut self, signal: Signal, down: &mut Downstream<'_>) -> Result<()> {
         match signal {
             _ if self.outlets.progress.closed => return Ok(()),
             Signal::Clock(clock) if self.outlets.progress.clock > Clock::START => return self.advance(clock, down),

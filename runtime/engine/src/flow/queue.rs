@@ -1,11 +1,17 @@
 //! What flows between operators, and the lock-free queue that carries it between threads.
 
+use crate::flow::node::Node;
 use crate::tuple::Batch;
 use crate::{Clock, Reporter, Waker};
-use crossbeam::queue::ArrayQueue;
+use crossbeam::queue::{ArrayQueue, SegQueue};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, fence};
+use std::sync::atomic::{AtomicBool, AtomicUsize, fence};
+
+/// How many bytes a queue takes while a slow operator is busy with one tuple.
+const ROOMY_BYTES: usize = 16 << 20;
+/// What a message costs besides its tuples.
+const MESSAGE_BYTES: usize = 128;
 
 /// Data and signals travel in one order.
 #[derive(Clone, Debug)]
@@ -40,6 +46,11 @@ impl Wait {
         self.parked = true;
         std::thread::park();
     }
+
+    pub fn park_at_most(&mut self, timeout: std::time::Duration) {
+        self.parked = true;
+        std::thread::park_timeout(timeout);
+    }
 }
 
 impl Drop for Wait {
@@ -50,24 +61,82 @@ impl Drop for Wait {
     }
 }
 
+/// The room in a queue.
+pub(crate) enum Slots {
+    /// For so many messages.
+    Counted(Box<ArrayQueue<Message>>),
+    /// For [`ROOMY_BYTES`], with the bytes that it holds.
+    Roomy(Box<SegQueue<Message>>, AtomicUsize),
+}
+
+fn weight(message: &Message) -> usize {
+    MESSAGE_BYTES + if let Message::Data(batch) = message { batch.bytes().len() } else { 0 }
+}
+
+impl Slots {
+    pub fn counted(capacity: usize) -> Self {
+        Self::Counted(ArrayQueue::new(capacity.max(1)).into())
+    }
+
+    pub fn roomy() -> Self {
+        Self::Roomy(Box::default(), AtomicUsize::new(0))
+    }
+
+    fn push(&self, message: Message) -> Result<(), Message> {
+        match self {
+            Self::Counted(slots) => slots.push(message),
+            Self::Roomy(..) if self.is_full() => Err(message),
+            Self::Roomy(slots, bytes) => {
+                bytes.fetch_add(weight(&message), SeqCst);
+                slots.push(message);
+                Ok(())
+            }
+        }
+    }
+
+    fn pop(&self) -> Option<Message> {
+        match self {
+            Self::Counted(slots) => slots.pop(),
+            Self::Roomy(slots, bytes) => slots.pop().inspect(|message| _ = bytes.fetch_sub(weight(message), SeqCst)),
+        }
+    }
+
+    fn is_full(&self) -> bool {
+        match self {
+            Self::Counted(slots) => slots.is_full(),
+            Self::Roomy(_, bytes) => bytes.load(SeqCst) >= ROOMY_BYTES,
+        }
+    }
+
+    fn is_half_empty(&self) -> bool {
+        match self {
+            Self::Counted(slots) => slots.len() <= slots.capacity() / 2,
+            Self::Roomy(_, bytes) => bytes.load(SeqCst) <= ROOMY_BYTES / 2,
+        }
+    }
+}
+
 /// A bounded queue with one producer and one consumer. Each parks when it can do nothing.
 pub(crate) struct Queue {
-    slots: ArrayQueue<Message>,
+    slots: Slots,
     producer: Waker,
     producer_waits: AtomicBool,
     consumer: Waker,
     /// The consuming operator's, for its count of waiting tuples.
     reporter: Reporter,
+    /// The consumer may be slow, so its input waits in its merge as well.
+    feeds_slow_node: bool,
 }
 
 impl Queue {
-    pub fn new(capacity: usize, producer: Waker, consumer: Waker, reporter: Reporter) -> Self {
+    pub fn new(slots: Slots, producer: Waker, consumer: Waker, node: &Node) -> Self {
         Self {
-            slots: ArrayQueue::new(capacity.max(1)),
+            slots,
             producer,
             producer_waits: AtomicBool::new(false),
             consumer,
-            reporter,
+            reporter: node.info().context.reporter.clone(),
+            feeds_slow_node: node.pace.is_some(),
         }
     }
 
@@ -95,7 +164,7 @@ impl Queue {
         }
         // A producer that is woken only once there is room for several batches is woken less often.
         fence(SeqCst);
-        if self.slots.len() <= self.slots.capacity() / 2 && self.producer_waits.swap(false, SeqCst) {
+        if self.slots.is_half_empty() && self.producer_waits.swap(false, SeqCst) {
             self.producer.wake();
         }
         Some(message)
@@ -103,6 +172,8 @@ impl Queue {
 
     /// How many tuples wait for its consumer.
     pub fn backlog(&self) -> usize {
-        self.reporter.gauges().queued.load(Relaxed) as usize
+        let gauges = self.reporter.gauges();
+        let in_merge = if self.feeds_slow_node { gauges.merging.load(Relaxed) } else { 0 };
+        (gauges.queued.load(Relaxed) + in_merge) as usize
     }
 }

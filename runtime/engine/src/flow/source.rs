@@ -228,6 +228,9 @@ impl SourceDriver {
         }
         self.intake.delivery.clock_is_unset = context.clock.unset_for().is_some();
         self.intake.begin_poll(now);
+        if self.journalled.is_some() {
+            self.intake.note_poll_start();
+        }
         let result = match self.phase {
             Phase::Draining | Phase::Suspended => {
                 self.intake.drain().map(|done| if done { Poll::Done } else { Poll::More })
@@ -315,6 +318,12 @@ impl SourceDriver {
             Some(journalled) => self.source.seek(&std::mem::take(&mut journalled.replayed)),
             None => Ok(()),
         }
+    }
+
+    pub fn repeat_current_values(&mut self, edit: u32) -> Result<()> {
+        self.pass_replayed()?;
+        self.source.repeat_current_values(edit);
+        Ok(())
     }
 
     /// The checkpoint that holds its last position has been committed.

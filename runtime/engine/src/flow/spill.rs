@@ -11,6 +11,8 @@ use std::sync::Arc;
 
 /// A checkpoint copies what has spilled through memory, and so takes no more than this.
 const MAX_SAVED: u64 = 32 << 20;
+/// The most bytes of a live stream that wait on disk for one slow operator or blocked sink.
+pub(crate) const MAX_WAITING: u64 = MAX_SAVED / 2;
 
 /// The oldest batches are in memory, and there is always one there unless the buffer is empty.
 pub(crate) struct SpillBuffer {
@@ -34,6 +36,19 @@ impl Disk {
         self.file.write_all(&(bytes.len() as u64).to_le_bytes())?;
         self.file.write_all(bytes)?;
         self.written += 8 + bytes.len() as u64;
+        Ok(())
+    }
+
+    /// Moves what is unread to a new file once most has been read, so that a buffer which never empties does not fill the disk.
+    fn compact(&mut self) -> std::io::Result<()> {
+        let unread = self.written - self.read;
+        if self.read < unread.max(MAX_SAVED) {
+            return Ok(());
+        }
+        let mut file = tempfile::tempfile()?;
+        self.file.seek(SeekFrom::Start(self.read))?;
+        std::io::copy(&mut (&self.file).take(unread), &mut file)?;
+        *self = Self { file, read: 0, written: unread };
         Ok(())
     }
 
@@ -89,25 +104,33 @@ impl SpillBuffer {
         self.tuples
     }
 
+    pub fn spilled_bytes(&self) -> u64 {
+        self.disk.as_ref().map_or(0, |disk| disk.written - disk.read)
+    }
+
     /// Whether it holds enough that its producers should wait, if they can.
     pub fn is_crowded(&self) -> bool {
         self.disk.is_some() || self.bytes > self.limit / 16
     }
 
-    /// Gives whether the batch went to disk.
+    /// Gives whether the batch went to disk. After a failure, the buffer is as it was.
     pub fn push(&mut self, batch: Arc<Batch>) -> Result<bool> {
-        self.tuples += batch.len();
         if self.disk.is_none() && (self.memory.is_empty() || self.bytes < self.limit) {
+            self.tuples += batch.len();
             self.bytes += batch.footprint();
             self.memory.push_back(batch);
             return Ok(false);
         }
+        let freshness: Vec<Freshness> = batch.freshness().collect();
+        let bytes = postcard::to_stdvec(&(&*batch, freshness))?;
         let disk = match &mut self.disk {
             Some(disk) => disk,
             none => none.insert(Disk { file: temporary_file().map_err(spill_error)?, read: 0, written: 0 }),
         };
-        let freshness: Vec<Freshness> = batch.freshness().collect();
-        disk.push(&postcard::to_stdvec(&(&*batch, freshness))?).map_err(spill_error)?;
+        let pushed = disk.compact().and_then(|()| disk.push(&bytes));
+        self.disk.take_if(|disk| disk.read == disk.written);
+        pushed.map_err(spill_error)?;
+        self.tuples += batch.len();
         Ok(true)
     }
 

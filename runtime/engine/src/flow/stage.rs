@@ -4,16 +4,22 @@ use crate::flow::flow_control::FlowControl;
 use crate::flow::node::{Core, Node, Work};
 use crate::flow::outlet::Downstream;
 use crate::flow::queue::{Message, Queue};
+use crate::flow::slow::Progress;
 use crate::manager::shared::Shared;
 use crate::{Result, Waker};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
+/// The most messages that are taken from a queue between two slices of a slow node's work.
+const MESSAGES_BETWEEN_SLICES: usize = 1 << 16;
+
 /// What a stage's nodes can reach.
 pub(crate) struct StageContext {
     pub shared: Arc<Shared>,
     pub flow_control: Arc<FlowControl>,
+    /// The journal is being replayed, so no loop works off what waits for a slow node.
+    pub is_replay: bool,
 }
 
 /// A queue, and the node and input that it leads to.
@@ -61,6 +67,7 @@ impl Stage {
         let sinks = self.positions(Node::is_sink);
         let connectors = self.positions(|node| node.is_sink() || node.source().is_some());
         let timed = self.positions(|node| node.waits_on_time() && self.context.flow_control.is_ticked(node.index));
+        let mut slow = self.positions(|node| node.pace.is_some());
         self.note_awaited(&timed);
         loop {
             let mut busy = self.take_from_queues();
@@ -68,9 +75,12 @@ impl Stage {
                 sources.clear();
             }
             sources.retain(|&at| self.poll(at, &mut busy));
+            let is_behind = !slow.is_empty() && self.work_off(&mut slow);
+            busy |= is_behind;
             connectors.iter().for_each(|&at| self.attend(at));
             self.note_awaited(&timed);
-            let done = sources.is_empty() && self.inlets.is_empty();
+            let has_input = !sources.is_empty() || !self.inlets.is_empty();
+            let done = !has_input && (!is_behind || self.context.shared.pausing.load(SeqCst));
             if done || !busy {
                 sinks.iter().for_each(|&at| {
                     self.with(
@@ -88,6 +98,18 @@ impl Stage {
         }
         self.nodes.iter().flat_map(|node| node.core.outlets.queues()).for_each(|queue| queue.push(Message::Barrier));
         self.nodes
+    }
+
+    /// Empties the queues, and lets each of these nodes work for a moment. Gives whether there is more to do. One that has
+    /// yielded leaves the list.
+    fn work_off(&mut self, slow: &mut Vec<usize>) -> bool {
+        let mut has_more = (0..MESSAGES_BETWEEN_SLICES).all(|_| self.take_from_queues());
+        slow.retain(|&at| {
+            let progress = Node::work_slice(&mut self.nodes[at..], &self.context);
+            has_more |= progress == Progress::Behind;
+            progress != Progress::Yielded
+        });
+        has_more
     }
 
     fn note_awaited(&mut self, timed: &[usize]) {

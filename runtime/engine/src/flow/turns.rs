@@ -58,7 +58,7 @@ pub(crate) fn add_to(nodes: &mut Vec<Planned>) {
     let gate = Planned {
         name: GATE.into(),
         fingerprint: format!("{schemas:?}"),
-        plan: Plan::operator(Gate, schemas.clone()),
+        plan: Plan::operator(Gate, schemas.clone()).stateless(),
         inputs,
         input_schemas: schemas,
         outside: 0,

@@ -13,6 +13,7 @@ impl Manager {
     pub(crate) fn manual(catalogue: Catalogue, options: Options) -> Self {
         let mut manager = Self::new(catalogue, options);
         manager.reads_env = false;
+        manager.is_manual = true;
         manager.hold();
         manager
     }

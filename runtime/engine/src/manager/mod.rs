@@ -18,6 +18,7 @@ use crate::durability::checkpointer::Checkpointer;
 use crate::flow::hidden::is_hidden;
 use crate::flow::layout;
 use crate::flow::node::{Node, NodeInfo, Work};
+use crate::flow::sink::ClosingSink;
 use crate::manager::shared::{Shared, guarded};
 use crate::{Catalogue, Clock, Declaration, Error, Network, Result, Schema, Services, Stats, time};
 use crossbeam::channel::{Receiver, bounded, unbounded};
@@ -79,7 +80,7 @@ pub struct Manager {
     pub(crate) dormant: HashMap<String, Node>,
     threads: Vec<JoinHandle<Vec<Node>>>,
     /// The threads of removed sinks that may still be writing.
-    pub(crate) closing: Vec<JoinHandle<()>>,
+    pub(crate) closing: Vec<ClosingSink>,
     pub(crate) written: Written,
     /// The files that no output may replace.
     pub(crate) protected: Vec<PathBuf>,
@@ -94,6 +95,8 @@ pub struct Manager {
     held: bool,
     /// If not, `env()` is null, as when a network is only checked.
     pub(crate) reads_env: bool,
+    /// Its caller turns the network by hand, so each operator does its work at once.
+    pub(crate) is_manual: bool,
     cores: usize,
 }
 
@@ -120,6 +123,7 @@ impl Manager {
             unordered: None,
             held: false,
             reads_env: true,
+            is_manual: false,
             cores: std::thread::available_parallelism().map_or(1, usize::from),
         }
     }
@@ -176,7 +180,8 @@ impl Manager {
         self.status()
     }
 
-    pub(crate) fn status(&self) -> Status {
+    /// How the run stands, without the work of a [`poll`](Self::poll).
+    pub fn status(&self) -> Status {
         // A stage reports a failure before it stops, so this is the order to look in.
         let running = self.shared.running.load(SeqCst) > 0 || self.shared.awaits_manager();
         match () {
@@ -266,6 +271,11 @@ impl Manager {
 
     pub(crate) fn is_held(&self) -> bool {
         self.held
+    }
+
+    /// During a [`hold`](Self::hold): whether an operator that [may be slow](crate::Plan::may_be_slow) has work left.
+    pub fn is_behind(&self) -> bool {
+        self.nodes.iter().any(Node::is_behind)
     }
 
     /// Ends a [`hold`](Self::hold).
@@ -358,7 +368,8 @@ impl Manager {
             }
             self.dispose(node);
         }
-        self.closing.drain(..).for_each(|thread| drop(thread.join()));
+        self.closing.drain(..).for_each(|sink| sink.wait(&self.shared));
+        self.shared.report.unlock_rejects();
     }
 }
 

@@ -7,9 +7,12 @@ use crate::report::Report;
 use crate::{Error, Health, Waker};
 use parking_lot::{Condvar, Mutex};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+/// How long a stop waits for an operator that is slow, or a sink that is blocked.
+pub(crate) const STOP_PATIENCE: Duration = Duration::from_secs(5);
 
 pub(crate) struct Shared {
     pub options: Options,
@@ -20,6 +23,12 @@ pub(crate) struct Shared {
     pub pausing: AtomicBool,
     /// The sources are to end their input.
     pub stopping: Arc<AtomicBool>,
+    /// When they were first told so.
+    stop_time: OnceLock<Instant>,
+    /// See [`Handle::end`].
+    has_ended: AtomicBool,
+    /// See [`Context::is_restart_edited`](crate::Context::is_restart_edited).
+    pub is_restart_edited: AtomicBool,
     /// See [`Context::changes`](crate::Context::changes).
     pub changes: Arc<AtomicUsize>,
     /// See [`Context::leaving`](crate::Context::leaving).
@@ -51,6 +60,9 @@ impl Shared {
             health: Health::default(),
             pausing: AtomicBool::new(false),
             stopping: Arc::default(),
+            stop_time: OnceLock::new(),
+            has_ended: AtomicBool::new(false),
+            is_restart_edited: AtomicBool::new(false),
             changes: Arc::default(),
             leaving: Arc::default(),
             suspends: AtomicBool::new(false),
@@ -61,6 +73,11 @@ impl Shared {
             news: Mutex::new(false),
             news_came: Condvar::new(),
         }
+    }
+
+    /// Whether the run was told to stop at least this long ago.
+    pub fn has_stop_waited(&self, patience: Duration) -> bool {
+        self.stop_time.get().is_some_and(|stopped| stopped.elapsed() >= patience)
     }
 
     pub fn wake_stages(&self) {
@@ -129,14 +146,21 @@ impl Handle {
 
     /// Ends every source's input. The network then drains, as at the end of a file, unless its state is kept.
     pub fn stop(&self) {
+        self.0.stop_time.get_or_init(Instant::now);
         self.0.stopping.store(true, SeqCst);
         self.0.leaving.store(true, SeqCst);
         self.wake();
     }
 
-    /// Whether [`stop`](Self::stop) was called.
+    /// Says that the run is about to finish, since its input has ended. Unlike a stop, that hurries no output.
+    pub fn end(&self) {
+        self.0.has_ended.store(true, SeqCst);
+        self.wake();
+    }
+
+    /// Whether [`stop`](Self::stop) or [`end`](Self::end) was called.
     pub fn is_stopping(&self) -> bool {
-        self.0.stopping.load(SeqCst)
+        self.0.stopping.load(SeqCst) || self.0.has_ended.load(SeqCst)
     }
 
     /// Has every stage look at the time again, and ends a [`wait`](Self::wait).

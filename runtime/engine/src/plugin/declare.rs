@@ -28,7 +28,7 @@ pub(super) fn declaration(kind: &'static Kind) -> Result<Declaration, Problem> {
     let inputs = raw.min_inputs as usize..=raw.max_inputs as usize;
     let takes_input = raw.input.is_some() && raw.min_inputs > 0 && !inputs.is_empty();
     let (complete, needs, flags) = match raw.role {
-        abi::OPERATOR => (takes_input, "`input`, and at least one input", abi::KEYED),
+        abi::OPERATOR => (takes_input, "`input`, and at least one input", abi::KEYED | abi::NAMED_FIELDS),
         abi::SINK => (takes_input, "`input`, and at least one input", 0),
         abi::SOURCE => (raw.poll.is_some() && inputs == (0..=0), "`poll`, and no inputs", abi::STAMPED),
         role => return Err(Problem::new(format!("has the unknown role {role}"))),
@@ -123,8 +123,11 @@ fn plan(kind: &'static Kind, args: &Args<'_>) -> Result<Plan, Problem> {
         }
         (abi::SINK, []) => return Ok(Plan::sink(PluginSink::new(instance))),
         (abi::SINK, _) => return Err(faulty("a sink cannot add an output")),
-        _ => Plan::operator(PluginOperator::new(instance, args, outputs.clone())?, outputs)
-            .late_tuples(crate::LatePolicy::NewestOfKey),
+        _ => {
+            let plan = Plan::operator(PluginOperator::new(instance, args, outputs.clone())?, outputs);
+            let plan = plan.late_tuples(crate::LatePolicy::NewestOfKey).may_be_slow();
+            if kind.raw.flags & abi::NAMED_FIELDS != 0 { plan.named_fields_only() } else { plan }
+        }
     };
     Ok(plan.own_thread())
 }

@@ -25,6 +25,13 @@ pub enum Freshness {
     UnknownAge,
     /// It comes from a window that a signal cut short.
     CutShort,
+    /// It comes from a current value that a source gives again, for the operators that an edit has added or reset.
+    Repeat {
+        /// As in `Age`.
+        age: i64,
+        /// The number of the first edit whose operators lack the value.
+        since: u32,
+    },
 }
 
 impl Freshness {

@@ -11,7 +11,7 @@ pub use real::RealDisk;
 pub use records::{Entry, Format, HEADER_BYTES, MAX_RECORD_BYTES, RECORD_OVERHEAD, RecordReader, RecordWriter};
 pub use reserve::is_full;
 pub(crate) use reserve::{Reserve, ReservedDisk};
-pub use syncer::{SyncHandle, Syncer};
+pub use syncer::Syncer;
 
 use std::any::Any;
 use std::io;
@@ -20,7 +20,7 @@ use std::path::{Path, PathBuf};
 /// What [`Disk::open`] opens a file for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
-    /// Reading a file that exists.
+    /// Reading a file that exists, or syncing it.
     Read,
     /// Reading and appending. The file is made if it is missing.
     Append,

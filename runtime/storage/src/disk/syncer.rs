@@ -1,20 +1,17 @@
 //! Syncs written files in the background, so that a slow card holds up no tuple.
 
-use super::{Disk, DiskFile};
+use super::{Access, Disk};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use std::collections::BTreeMap;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-/// A handle of its own on a file, so that a sync does not wait for the writer, nor the writer for a sync.
-pub type SyncHandle = Arc<Mutex<Box<dyn DiskFile>>>;
-
 #[derive(Default)]
 struct Unsynced {
-    files: Vec<SyncHandle>,
+    files: Vec<PathBuf>,
     /// A file was made, and its name is not safe yet.
     folder: bool,
     /// The thread has been asked for a sync that it has not begun.
@@ -31,12 +28,20 @@ struct Inner {
 }
 
 impl Inner {
+    /// The file is opened for the sync alone. So the writer need not wait, and a folder at rest holds no second descriptor.
+    fn sync_file(&self, path: &Path) -> io::Result<()> {
+        match self.disk.open(path, Access::Read) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            file => file?.sync(),
+        }
+    }
+
     fn pay(&self) -> io::Result<()> {
         let (files, folder) = {
             let mut unsynced = self.unsynced.lock();
             (std::mem::take(&mut unsynced.files), std::mem::take(&mut unsynced.folder))
         };
-        let synced = files.iter().map(|file| file.lock().sync()).fold(Ok(()), Result::and);
+        let synced = files.iter().map(|path| self.sync_file(path)).fold(Ok(()), Result::and);
         let named = if folder { self.disk.sync_folder(&self.folder) } else { Ok(()) };
         self.unsynced.lock().folder |= named.is_err();
         synced.and(named)
@@ -142,12 +147,12 @@ impl Syncer {
     }
 
     /// A file has been written, and perhaps made. Fails if an earlier sync has, since that file can no longer be trusted.
-    pub fn written(&self, file: &SyncHandle, is_new: bool) -> io::Result<()> {
+    pub fn written(&self, file: &Path, is_new: bool) -> io::Result<()> {
         {
             let mut unsynced = self.inner.unsynced.lock();
             unsynced.folder |= is_new;
-            if !unsynced.files.last().is_some_and(|last| Arc::ptr_eq(last, file)) {
-                unsynced.files.push(file.clone());
+            if unsynced.files.last().is_none_or(|last| last != file) {
+                unsynced.files.push(file.into());
             }
             if let Some(thread) = &self.thread
                 && !std::mem::replace(&mut unsynced.is_booked, true)

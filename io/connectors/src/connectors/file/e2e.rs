@@ -218,21 +218,90 @@ fn a_post_that_cannot_be_journalled_gets_503_and_has_no_effect() {
     refuses_a_post("30s");
 }
 
-fn refuses_a_post(lateness: &str) {
+/// Gives the status.
+fn post(port: u16, body: &str) -> String {
     use std::io::{Read, Write};
+    let mut stream = std::net::TcpStream::connect(("127.0.0.1", port)).unwrap();
+    write!(stream, "POST /in HTTP/1.1\r\nHost: x\r\nContent-Length: {}\r\n\r\n{body}", body.len()).unwrap();
+    let mut status = [0; 12];
+    stream.read_exact(&mut status).unwrap();
+    String::from_utf8_lossy(&status[9..]).into_owned()
+}
+
+#[test]
+fn a_refused_post_does_not_move_a_clock_that_follows_the_data() {
+    for lateness in ["0s", "30s"] {
+        let gateway = Gateway::new();
+        let port = crate::support::free_port();
+        let input = OperatorSpec::new("in", "s").param("location", format!("http://127.0.0.1:{port}/in"));
+        let network = [
+            input.param("clock", "data").param("lateness", lateness).declare(&["time ts", "int n"]),
+            OperatorSpec::new("changed", "new").param("fields", "n").input("s"),
+            OperatorSpec::new("collect", "all").input("s"),
+            OperatorSpec::new("collect", "in time").input("new"),
+        ];
+        let mut live = gateway.start(&network, 0).unwrap();
+        let post = |minutes: &[u8]| {
+            post(
+                port,
+                &minutes
+                    .iter()
+                    .map(|n| format!("{{\"ts\":\"2027-01-01T00:0{n}:00Z\",\"n\":{n}}}\n"))
+                    .collect::<String>(),
+            )
+        };
+        assert_eq!(post(&[1]), "204");
+        gateway.disk.fail_at(gateway.disk.steps(), Fault::Full);
+        assert_eq!(post(&[2, 3]), "503");
+        gateway.disk.mend();
+        live.advance(2000);
+        assert_eq!(post(&[2, 3, 4, 5]), "204");
+        eventually("the last post", || live.rows("in time").iter().any(|row| row["n"] == 4));
+        for name in ["all", "in time"] {
+            assert_eq!(live.rows(name)[..4].iter().map(|row| row["n"].clone()).collect::<Vec<_>>(), [1, 2, 3, 4]);
+        }
+    }
+}
+
+#[test]
+fn crashes_keep_the_lines_of_others_in_the_output_of_a_followed_file() {
+    let network =
+        r#"stream s { time ts; int n; } s rows = in("log.csv", follow: true); out("o.txt", payload: n, rows);"#;
+    let folder = Folder::with(&[("n.mdsl", network), ("log.csv", "ts,n\n")]);
+    let mut expected = String::new();
+    for n in 1..=3 {
+        let dsm = crate::support::Running(folder.command("run n.mdsl --state st").spawn().unwrap());
+        folder.append("log.csv", &format!("2027-01-01,0\n2027-01-01,{n}\n"));
+        eventually("the line", || folder.read("o.txt").ends_with(&format!("{n}\n")));
+        drop(dsm);
+        folder.append("o.txt", "theirs\n");
+        expected += &format!("0\n{n}\ntheirs\n");
+    }
+    assert_eq!(folder.read("o.txt"), expected);
+}
+
+#[test]
+fn the_file_of_rejects_has_one_writer_and_follows_a_rotation() {
+    let network = copying(r#""-", format: json"#, "-");
+    let mut net = crate::controlled::Controlled::start(&[("n.mdsl", &network)], "--rejects bad");
+    net.feed("{\"n\":\"first\"}\n");
+    net.sees("bad", "first");
+    net.folder.dsm("run n.mdsl --rejects bad").says(1, &["in use by another dsm"]);
+    fs::rename(net.folder.path("bad"), net.folder.path("bad.1")).unwrap();
+    net.feed("{\"n\":\"second\"}\n");
+    net.sees("bad", "second");
+    net.stop();
+    assert_eq!(net.folder.read("bad.1").lines().count(), 1);
+}
+
+fn refuses_a_post(lateness: &str) {
     let gateway = Gateway::new();
     let port = crate::support::free_port();
     let input = OperatorSpec::new("in", "s").param("location", format!("http://127.0.0.1:{port}/in"));
     let network =
         [input.param("lateness", lateness).declare(&["int n"]), OperatorSpec::new("collect", "all").input("s")];
     let mut live = gateway.start(&network, 0).unwrap();
-    let post = |n: u8| {
-        let mut stream = std::net::TcpStream::connect(("127.0.0.1", port)).unwrap();
-        write!(stream, "POST /in HTTP/1.1\r\nHost: x\r\nContent-Length: 7\r\n\r\n{{\"n\":{n}}}").unwrap();
-        let mut status = [0; 12];
-        stream.read_exact(&mut status).unwrap();
-        String::from_utf8_lossy(&status[9..]).into_owned()
-    };
+    let post = |n: u8| post(port, &format!("{{\"n\":{n}}}"));
     assert_eq!(post(1), "204");
     gateway.disk.fail_at(gateway.disk.steps(), Fault::Full);
     assert_eq!(post(2), "503");

@@ -237,6 +237,28 @@ impl MergedFiles {
         Ok(Some(stamp))
     }
 
+    /// The place in a file that was reached under another declaration. It is found by reading as many tuples again.
+    fn convert_place(&mut self, file: usize, place: &Place) -> Result<Place> {
+        let count = match place {
+            Place::End(None) => return Ok(Place::End(None)),
+            Place::Within(bookmark, Head::Taken) | Place::End(Some(bookmark)) => bookmark.tuples(),
+            Place::Within(bookmark, Head::InDecoder | Head::Saved(..)) => bookmark.tuples().saturating_sub(1),
+        };
+        let mut reader = self.reader(file)?;
+        reader.decoder.adopt(self.entries[file].conventions);
+        let mut read = 0;
+        while read < count {
+            match reader.step(&mut self.chunk)? {
+                Step::Tuple | Step::Flawed => read += 1,
+                Step::Ambiguity(ambiguity) => self.settle(file, &mut reader.decoder, ambiguity)?,
+                Step::End => break,
+                Step::Reject | Step::Starved => {}
+            }
+        }
+        let bookmark = reader.decoder.bookmark();
+        Ok(if let Place::End(_) = place { Place::End(Some(bookmark)) } else { Place::Within(bookmark, Head::Taken) })
+    }
+
     /// The same wherever the glob's folder is reached from.
     fn name_hashes(&self) -> impl Iterator<Item = u64> {
         let fixed = std::path::Path::new(&self.name)
@@ -363,6 +385,20 @@ impl Source for MergedFiles {
         }
         self.queue = stamps.into_iter().map(|(file, ts)| Reverse((ts, file))).collect();
         Ok(())
+    }
+
+    /// A file that has been replaced keeps its old signature, so that [`seek`](Self::seek) says so.
+    fn convert_position(&mut self, position: &[u8]) -> Result<Vec<u8>> {
+        let files: HashMap<u64, usize> = self.name_hashes().zip(0..).collect();
+        let mut all: Vec<Started> = postcard::from_bytes(position)?;
+        for started in all.iter_mut().filter(|started| started.signature != 0) {
+            if let Some(&file) = files.get(&started.name).filter(|&&file| started.mark.is_in(&self.entries[file].path))
+            {
+                started.signature = self.entries[file].signature;
+                started.place = self.convert_place(file, &started.place)?;
+            }
+        }
+        Ok(postcard::to_stdvec(&all)?)
     }
 
     fn has_more(&self) -> bool {

@@ -1,6 +1,7 @@
 //! A file that is still being written, followed across rotation by rename or truncation.
 
 use super::rotation;
+use crate::live::UnseenKeys;
 use crate::{CHUNK, STEPS_IN_A_POLL};
 use dsm_formats::{Ambiguity, Bookmark, Decoder, Reading, SharedHeader, Step};
 use dsm_runtime::{Context, Error, Intake, Poll, Result, Source};
@@ -47,6 +48,7 @@ pub(crate) struct Follow {
     handover: Arc<Handover>,
     tail: Option<Tail>,
     ambiguity: Option<Ambiguity>,
+    unseen_keys: UnseenKeys,
     chunk: Vec<u8>,
     is_there: Option<bool>,
     is_stopped: bool,
@@ -89,6 +91,7 @@ impl Follow {
             context: None,
             tail: None,
             ambiguity: None,
+            unseen_keys: UnseenKeys::default(),
             is_there: None,
             is_stopped: false,
             ticker: None,
@@ -222,7 +225,10 @@ impl Source for Follow {
                 decoder.share_header(&self.handover.header);
             }
             match step {
-                Step::Tuple | Step::Flawed => intake.admit(decoder.tuple(), || decoder.origin())?,
+                Step::Tuple | Step::Flawed => {
+                    intake.admit(decoder.tuple(), || decoder.origin())?;
+                    self.unseen_keys.note(decoder, &context.reporter);
+                }
                 Step::Ambiguity(ambiguity) => self.ambiguity = Some(ambiguity),
                 Step::Starved if !self.refill()? => {
                     intake.caught_up();

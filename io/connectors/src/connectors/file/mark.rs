@@ -30,7 +30,7 @@ impl Mark {
         std::fs::File::open(path).and_then(|file| Self::at(&file, length)).unwrap_or_default()
     }
 
-    fn at(file: &dyn DiskFile, length: u64) -> io::Result<Self> {
+    pub fn at(file: &dyn DiskFile, length: u64) -> io::Result<Self> {
         let mut last = vec![0; length.min(SUMMED) as usize];
         file.read_at(length - last.len() as u64, &mut last)?;
         Ok(Self { length, sum: super::files::hash(&last) as u32 })

@@ -100,7 +100,8 @@ impl Connector for Files {
             refuse_live_clock(args)?;
         }
         let admission = live::admission(args, stamped, if is_pipe { Pace::Pipe } else { Pace::File })?;
-        Ok(Plan::source(PathSource::new(path, reading, stamped && !admission.sort), schema, admission))
+        let plan = Plan::source(PathSource::new(path, reading, stamped && !admission.sort), schema, admission);
+        Ok(if is_pipe { plan } else { plan.adapts() })
     }
 
     fn sink(&self, args: &Args<'_>, location: &Location) -> Result<Plan, Problem> {

@@ -3,7 +3,7 @@
 use super::files::MergedFiles;
 use crate::live::Pipe;
 use dsm_formats::Reading;
-use dsm_runtime::{Context, Error, Intake, Poll, Result, Source};
+use dsm_runtime::{Context, Error, FileLister, Intake, Poll, Result, Source};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -81,6 +81,10 @@ impl Source for PathSource {
         self.source()?.seek(position)
     }
 
+    fn convert_position(&mut self, position: &[u8]) -> Result<Vec<u8>> {
+        self.source()?.convert_position(position)
+    }
+
     fn has_more(&self) -> bool {
         self.opened.as_ref().is_some_and(|source| source.has_more())
     }
@@ -91,6 +95,12 @@ impl Source for PathSource {
             (None, Some(pattern)) => matches(&pattern, &self.path).unwrap_or_default(),
             (None, None) => vec![self.path.clone()],
         }
+    }
+
+    fn file_lister(&self) -> Option<FileLister> {
+        let pattern = pattern(&self.path).filter(|_| !self.path.exists())?;
+        let path = self.path.clone();
+        Some(Arc::new(move || matches(&pattern, &path).unwrap_or_default()))
     }
 
     fn progress(&self) -> Option<(u64, u64)> {

@@ -7,11 +7,18 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::Path;
 
 /// The lines that were written since a checkpoint, by anyone.
 pub(super) struct Repeats {
     unread: Box<dyn BufRead + Send>,
+    unread_bytes: u64,
+    /// The checkpoint's mark.
+    start: Mark,
+    /// The file itself, and the part of it that has such lines. The unread bytes end with that part.
+    file: File,
+    own: Range<u64>,
     /// How many lines with each hash have been read and not yet matched.
     passed: HashMap<u64, usize>,
     hasher: RandomState,
@@ -22,10 +29,12 @@ impl Repeats {
     pub fn after(mark: Mark, path: &Path, end: u64) -> io::Result<Self> {
         let part = |path: &Path, start: u64, end: u64| {
             let mut file = File::open(path)?;
+            let end = end.min(file.metadata()?.len());
             file.seek(SeekFrom::Start(start))?;
             io::Result::Ok(file.take(end.saturating_sub(start)))
         };
         let mut unread: Box<dyn Read + Send> = Box::new(io::empty());
+        let mut unread_bytes = 0;
         let is_in_place = mark.is_in(path);
         // A mark that ends with the header fits a new file too, so the rotated ones are always looked at.
         let rotated = rotation::rotated(path);
@@ -33,15 +42,34 @@ impl Repeats {
         for (index, (_, old)) in rotated[first..].iter().enumerate() {
             let start = if index == 0 { mark.length } else { 0 };
             if let Ok(old) = part(old, start, u64::MAX) {
+                unread_bytes += old.limit();
                 unread = Box::new(unread.chain(old));
             }
         }
-        let own = part(path, if is_in_place { mark.length } else { 0 }, end)?;
+        let own = (if is_in_place { mark.length } else { 0 })..end;
+        let own_lines = part(path, own.start, own.end)?;
         Ok(Self {
-            unread: Box::new(BufReader::new(unread.chain(own))),
+            unread_bytes: unread_bytes + own_lines.limit(),
+            unread: Box::new(BufReader::new(unread.chain(own_lines))),
+            start: mark,
+            file: File::open(path)?,
+            own,
             passed: HashMap::new(),
             hasher: RandomState::new(),
         })
+    }
+
+    /// Whether the replay has passed all the lines that were there.
+    pub fn is_used_up(&self) -> bool {
+        self.unread_bytes == 0
+    }
+
+    /// How far the replay has come, for a checkpoint.
+    pub fn reached(&self) -> io::Result<Mark> {
+        match self.own.end.checked_sub(self.unread_bytes).filter(|offset| *offset > self.own.start) {
+            Some(offset) => Mark::at(&self.file, offset),
+            None => Ok(self.start),
+        }
     }
 
     /// Adds those of these lines that the file does not have yet.
@@ -61,6 +89,7 @@ impl Repeats {
         }
         let mut next = Vec::new();
         while self.unread.read_until(b'\n', &mut next)? > 0 {
+            self.unread_bytes = self.unread_bytes.saturating_sub(next.len() as u64);
             if next == line {
                 return Ok(true);
             }

@@ -37,7 +37,7 @@ pub(crate) struct FileSink {
     output: Option<Arc<OutputFile>>,
     file: Option<Box<dyn DiskFile>>,
     seal: Option<Seal>,
-    /// There are some while the journal is replayed.
+    /// There are some while the input since the checkpoint is replayed.
     repeats: Option<Repeats>,
     /// Encoded records.
     pending: Vec<u8>,
@@ -365,6 +365,16 @@ impl FileSink {
             })
     }
 
+    /// Whether it shares its file with others, and the lines since the checkpoint will come again as they were.
+    fn gets_same_lines_again(&self) -> bool {
+        let timeline = self.timeline();
+        if !timeline.is_read_again {
+            return timeline.is_live;
+        }
+        let is_edited = self.context.as_ref().is_some_and(|context| context.is_restart_edited);
+        self.keeps_contents() && !timeline.is_live && !timeline.order_may_vary && !is_edited
+    }
+
     /// Goes on from a checkpoint. What the file holds beyond it may be ours, or someone else's.
     fn recover(&mut self, output: &OutputFile, mark: Option<Mark>) -> Result<()> {
         let Some(mark) = mark else { return self.start_at_end() };
@@ -378,7 +388,7 @@ impl FileSink {
             });
         }
         let was_closed = self.seal.as_ref().is_some_and(|seal| seal.is_at(mark));
-        let is_replayed = self.writes_lines() && self.timeline().is_live && !self.timeline().is_read_again;
+        let is_replayed = self.writes_lines() && self.gets_same_lines_again();
         match (is_in_place, was_closed, is_replayed) {
             (true, true, _) => {
                 self.start_at(None, self.written_path().metadata().is_ok_and(|found| found.len() > 0))?
@@ -500,10 +510,14 @@ impl Sink for FileSink {
 
     /// A gzip member ends here, so that the file can be cut at this position.
     fn prepare(&mut self) -> Result<Vec<u8>> {
-        // The first checkpoint of a run comes after the replay.
-        self.repeats = None;
+        // The first checkpoint of a run comes after the journal's replay, but not after all that is read again or is slow.
+        let may_be_behind = self.timeline().is_read_again || self.timeline().may_lag;
+        self.repeats.take_if(|repeats| !may_be_behind || repeats.is_used_up());
         self.send_all()?;
-        let mark = self.sync().map_err(|error| self.give_up(&error))?;
+        let mut mark = self.sync().map_err(|error| self.give_up(&error))?;
+        if let Some(repeats) = &self.repeats {
+            mark = Some(repeats.reached().map_err(|error| self.failure(&error))?);
+        }
         Ok(postcard::to_stdvec(&mark)?)
     }
 

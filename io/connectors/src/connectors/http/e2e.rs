@@ -331,7 +331,7 @@ fn https_posts_only_to_a_server_that_its_authority_vouches_for() {
         ))
     };
     drop(connect(port));
-    shows(&post("other").0, "err", "certificate");
+    shows(&post("other").0, "err", "give `ca:` the PEM file of the one that signed it");
     let _trusting = post("ours");
     shows(&server, "seen", "\"v\":1}");
     assert!(server.read("seen").starts_with("POST /ours "));

@@ -48,7 +48,7 @@ fn post(agent: &ureq::Agent, request: &Request<'_>, payload: &[u8]) -> Result<()
     let post = headers.iter().fold(agent.post(url), |post, (name, value)| post.header(*name, value.as_bytes()));
     let mut answer = post.send(payload).map_err(|error| match error {
         ureq::Error::Http(_) | ureq::Error::BadUri(_) => SendError::Permanent(format!("not sent: {error}")),
-        _ => SendError::Transient(format!("cannot post to {url}: {error}")),
+        _ => SendError::Transient(format!("cannot post to {url}: {}", http::explain(error))),
     })?;
     let mut body = Vec::new();
     // What came before a failure is still worth quoting.

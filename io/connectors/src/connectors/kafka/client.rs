@@ -8,14 +8,14 @@ use rdkafka::config::{ClientConfig, FromClientConfigAndContext};
 use rdkafka::consumer::{BaseConsumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _, ProducerContext};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// The most bytes in a record's key and value. With its framing, that is within the default limits of client and broker.
 pub const RECORD_LIMIT: usize = 990_000;
 /// How long a question to the cluster waits for its answer.
 pub const ANSWER: Duration = Duration::from_secs(3);
-/// How long a new topic may take to become known to every broker.
-const SPREADING: Duration = Duration::from_millis(500);
+/// The pause before a topic that a broker did not know is asked for again.
+const ASK_AGAIN: Duration = Duration::from_millis(500);
 /// rdkafka's `poll` takes all the time that it is given, so this is the step in which a producer waits.
 const STEP: Duration = Duration::from_millis(2);
 
@@ -66,9 +66,7 @@ pub fn is_lasting(code: Code) -> bool {
     use Code::*;
     matches!(
         code,
-        UnknownTopic
-            | UnknownTopicOrPartition
-            | TopicAuthorizationFailed
+        TopicAuthorizationFailed
             | GroupAuthorizationFailed
             | ClusterAuthorizationFailed
             | TransactionalIdAuthorizationFailed
@@ -77,6 +75,11 @@ pub fn is_lasting(code: Code) -> bool {
             | InconsistentGroupProtocol
             | UnsupportedFeature
     )
+}
+
+/// Whether a broker does not know the topic. One that is starting says so of topics that exist.
+pub fn is_unknown_topic(code: Code) -> bool {
+    matches!(code, Code::UnknownTopic | Code::UnknownTopicOrPartition | Code::UnknownPartition)
 }
 
 pub fn create<C: ClientContext, T: FromClientConfigAndContext<C>>(config: &ClientConfig, context: C) -> Result<T> {
@@ -107,7 +110,29 @@ pub fn consumer(cluster: &Cluster, group: &str) -> Result<Consumer> {
 }
 
 /// How many partitions a topic has. The error is an [outage](Error::outage) unless the cluster has refused.
-pub fn partitions<C: ClientContext>(client: &Client<C>, cluster: &Cluster, topic: &str) -> Result<i32> {
+///
+/// An unknown topic is waited for as long as the cluster's [patience](Cluster::topic_patience), or while `goes_on`.
+pub fn partitions<C: ClientContext>(
+    client: &Client<C>,
+    cluster: &Cluster,
+    topic: &str,
+    goes_on: &dyn Fn() -> bool,
+) -> Result<i32> {
+    partitions_within(client, cluster, topic, cluster.topic_patience(), goes_on)
+}
+
+/// As [`partitions`], for a topic that may well not exist.
+pub fn partitions_if_any<C: ClientContext>(client: &Client<C>, cluster: &Cluster, topic: &str) -> Result<i32> {
+    partitions_within(client, cluster, topic, ASK_AGAIN, &|| true)
+}
+
+fn partitions_within<C: ClientContext>(
+    client: &Client<C>,
+    cluster: &Cluster,
+    topic: &str,
+    patience: Duration,
+    goes_on: &dyn Fn() -> bool,
+) -> Result<i32> {
     let location = cluster.location(topic);
     let ask = || {
         let metadata = client.fetch_metadata(Some(topic), ANSWER).map_err(|error| code(&error))?;
@@ -118,15 +143,17 @@ pub fn partitions<C: ClientContext>(client: &Client<C>, cluster: &Cluster, topic
             None => Ok(found.partitions().len() as i32),
         }
     };
-    let answer = ask().or_else(|code| {
-        if code != Code::UnknownTopicOrPartition {
-            return Err(code);
+    let mut answer = ask();
+    let start = Instant::now();
+    while answer.is_err_and(is_unknown_topic) && start.elapsed() < patience {
+        if !goes_on() {
+            return Err(Error::outage(format!("{location}: the topic is not known")));
         }
-        std::thread::sleep(SPREADING);
-        ask()
-    });
+        std::thread::sleep(ASK_AGAIN);
+        answer = ask();
+    }
     answer.map_err(|code| match code {
-        Code::UnknownTopicOrPartition => Error::new(format!("{location}: there is no such topic; create it first")),
+        code if is_unknown_topic(code) => Error::new(format!("{location}: there is no such topic; create it first")),
         code if is_lasting(code) => Error::new(format!("{location}: {code}")),
         code => Error::outage(format!("{location}: {code}")),
     })

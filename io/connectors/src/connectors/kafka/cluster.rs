@@ -5,6 +5,7 @@ use dsm_runtime::{Args, Problem};
 use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError;
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 /// The settings that the guarantees rest on, under all their names.
 const RESERVED: &[&str] = &[
@@ -24,6 +25,8 @@ const RESERVED: &[&str] = &[
     "request.required.acks",
     "transactional.id",
 ];
+/// librdkafka's setting for how long a broker may deny a topic that exists, and its default.
+const PROPAGATION: (&str, u64) = ("topic.metadata.propagation.max.ms", 30_000);
 /// Kafka's limit for the name of a topic.
 const LONGEST_NAME: usize = 249;
 
@@ -118,6 +121,12 @@ impl Cluster {
         defaults.iter().for_each(|(name, value)| _ = config.set(*name, *value));
         config.extend(self.settings.clone());
         config
+    }
+
+    /// How long a topic must be unknown to count as missing.
+    pub fn topic_patience(&self) -> Duration {
+        let (name, default) = PROPAGATION;
+        Duration::from_millis(self.settings.get(name).and_then(|ms| ms.parse().ok()).unwrap_or(default))
     }
 
     /// The location of one of its topics.

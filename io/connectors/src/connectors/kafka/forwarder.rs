@@ -1,8 +1,8 @@
-//! Sends a topic's [`Backlog`] from a thread of its own. A full backlog holds the network back, so an outage loses nothing.
+//! Sends a topic's [`Backlog`] from a thread of its own. A full backlog holds back the input that can wait, so an outage loses none of that.
 
 use super::client::{self, Producer, Record};
 use super::cluster::Cluster;
-use crate::delivery::{Backlog, QueuedMessage, SinkId};
+use crate::delivery::{Backlog, PEER_PATIENCE, QueuedMessage, SinkId};
 use crate::live::{self};
 use dsm_runtime::{Context, Error, Result, SinkStart};
 use parking_lot::{Condvar, Mutex};
@@ -10,7 +10,7 @@ use rdkafka::producer::Producer as _;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// About the most bytes that are on their way at once.
 const FLIGHT_BYTES: usize = 1 << 20;
@@ -22,6 +22,8 @@ const KEYED: &str = "key ";
 struct ProducerState {
     backlog: Backlog,
     down: bool,
+    /// When the cluster last took something.
+    progress: Instant,
     closing: bool,
     /// The settings of the writer that started last, until the thread has taken them up.
     newest: Option<Cluster>,
@@ -44,7 +46,9 @@ impl SenderThread {
     fn start(cluster: &Cluster, topic: &str, context: &Context) -> Result<Self> {
         // The settings are no part of its name, so that what waits on disk outlasts a change of password.
         let backlog = Backlog::new(&cluster.location(topic), "", context);
-        let state = Mutex::new(ProducerState { backlog, down: false, closing: false, newest: None, failure: None });
+        let progress = Instant::now();
+        let state =
+            Mutex::new(ProducerState { backlog, down: false, progress, closing: false, newest: None, failure: None });
         let shared = Arc::new(Shared { state, changed: Condvar::new() });
         let producer = Producer::new(cluster, None)?;
         let mut sender = Sender { shared: shared.clone(), producer, cluster: cluster.clone(), topic: topic.into() };
@@ -81,7 +85,7 @@ struct Sender {
 impl Sender {
     /// Gives false in an outage.
     fn finds_topic(&self) -> Result<bool> {
-        let found = client::partitions(self.producer.0.client(), &self.cluster, &self.topic);
+        let found = client::partitions(self.producer.0.client(), &self.cluster, &self.topic, &|| self.goes_on());
         self.producer.serve();
         self.goes_on();
         self.shared.state.lock().down = found.is_err();
@@ -93,6 +97,10 @@ impl Sender {
         let mut state = self.shared.state.lock();
         if let Some(cause) = self.producer.events().trouble() {
             state.backlog.reporter().warn("disconnected", || format!("{cause}; trying again"));
+            // Only a delivery ends that, and an idle connection may break harmlessly.
+            if !state.backlog.is_done() {
+                state.backlog.peer_failed(&cause);
+            }
             state.down = true;
             state.backlog.wake();
             self.shared.changed.notify_all();
@@ -127,8 +135,11 @@ impl Sender {
             let mut state = self.shared.state.lock();
             if sent == Ok(true) {
                 flight.iter().for_each(|message| state.backlog.finish(message));
+                state.backlog.peer_recovered();
                 state.down = false;
+                state.progress = Instant::now();
             } else {
+                is_found = false;
                 flight.into_iter().rev().for_each(|message| state.backlog.put_back(message));
             }
             state.backlog.record();
@@ -138,7 +149,7 @@ impl Sender {
         Ok(())
     }
 
-    /// Gives whether every message has been delivered or rejected. If not, the wait was given up.
+    /// Gives whether every message has been delivered or rejected. If not, the wait was given up, or a broker did not know the topic.
     fn send(&self, flight: &[QueuedMessage]) -> Result<bool> {
         for (number, QueuedMessage { target, payload, .. }) in flight.iter().enumerate() {
             let key = target.strip_prefix(KEYED).map(str::as_bytes);
@@ -149,6 +160,10 @@ impl Sender {
         let lasting = failed.iter().find(|(_, code)| client::is_lasting(*code)).map(|(_, code)| code.to_string());
         if let Some(cause) = self.producer.0.client().fatal_error().map(|(_, cause)| cause).or(lasting) {
             return Err(Error::new(format!("cannot write to {}: {cause}", self.cluster.location(&self.topic))));
+        }
+        if failed.iter().any(|(_, code)| client::is_unknown_topic(*code)) {
+            self.shared.state.lock().down = true;
+            return Ok(false);
         }
         failed.sort_by_key(|(number, _)| *number);
         for (number, code) in failed {
@@ -175,7 +190,6 @@ pub(super) struct Forwarder {
     sink_id: SinkId,
     cluster: Cluster,
     leaving: Arc<AtomicBool>,
-    dismissed: bool,
 }
 
 impl Forwarder {
@@ -190,7 +204,6 @@ impl Forwarder {
             sink_id,
             cluster: cluster.clone(),
             leaving: context.leaving.clone(),
-            dismissed: false,
         })
     }
 
@@ -204,8 +217,9 @@ impl Forwarder {
 
     pub fn has_room(&self) -> bool {
         let ProducerState { backlog, down, failure, .. } = &*self.shared.state.lock();
-        let is_kept_for_later = *down && backlog.is_kept() && self.leaving.load(SeqCst);
-        failure.is_some() || is_kept_for_later || !(backlog.is_half_full() || !down && backlog.holds_back(self.sink_id))
+        let holds_up_the_end = (*down || backlog.is_kept()) && self.leaving.load(SeqCst);
+        let holds_back = backlog.holds_back_in_outage(self.sink_id) || (!down && backlog.holds_back(self.sink_id));
+        failure.is_some() || holds_up_the_end || !holds_back
     }
 
     pub fn push(&self, ts: i64, key: Option<&str>, value: &[u8]) {
@@ -230,17 +244,22 @@ impl Forwarder {
 
     /// A change is taking it away. Gives whether closing may wait for the cluster.
     pub fn dismiss(&mut self) -> bool {
-        self.dismissed = true;
-        !self.shared.state.lock().backlog.is_done()
+        let backlog = &mut self.shared.state.lock().backlog;
+        backlog.dismiss(self.sink_id);
+        !backlog.is_done()
     }
 
-    /// The last writer waits until all is delivered, however long that takes, unless the state folder keeps it.
+    /// The last writer waits until all is delivered, however long that takes, unless the state folder keeps it or the run is stopped.
     pub fn close(&mut self) -> Result<()> {
         let Some(sender_thread) = self.sender_thread.take() else { return Ok(()) };
         let mut state = self.shared.state.lock();
-        state.backlog.leave(self.sink_id, self.dismissed);
-        let waits = |ProducerState { backlog, down, failure, .. }: &ProducerState| {
-            backlog.is_deserted() && !backlog.is_done() && failure.is_none() && !(*down && backlog.is_kept())
+        state.backlog.leave(self.sink_id);
+        state.progress = Instant::now();
+        let waits = |ProducerState { backlog, down, progress, failure, .. }: &ProducerState| {
+            let is_overdue = backlog.stop_deadline().is_some_and(|deadline| Instant::now() >= deadline);
+            let gives_up = is_overdue || (backlog.is_stopping() && progress.elapsed() >= PEER_PATIENCE);
+            let is_kept_for_later = *down && backlog.is_kept();
+            backlog.is_deserted() && !backlog.is_done() && failure.is_none() && !is_kept_for_later && !gives_up
         };
         while waits(&state) {
             self.shared.changed.notify_all();

@@ -45,7 +45,7 @@ impl MetadataPoller {
     pub fn start(self) -> Result<MetadataThread> {
         let latest = Arc::new(Mutex::default());
         let stop = Arc::new(AtomicBool::new(false));
-        self.look(&latest)?;
+        self.look(&latest, &stop)?;
         let theirs = latest.clone();
         let stopped = stop.clone();
         let run = move || {
@@ -76,7 +76,7 @@ impl MetadataPoller {
             }
             if latest.lock().up.is_none() || looked.elapsed() >= REFRESH {
                 self.context.waker.wake();
-                self.look(latest)?;
+                self.look(latest, stop)?;
                 looked = Instant::now();
             }
             self.context.waker.wake();
@@ -84,13 +84,18 @@ impl MetadataPoller {
         Ok(())
     }
 
-    fn look(&self, latest: &Mutex<TopicMetadata>) -> Result<()> {
+    fn look(&self, latest: &Mutex<TopicMetadata>, stop: &AtomicBool) -> Result<()> {
         let lacks_ends = self.wants_ends && latest.lock().partitions == 0;
         let end = |partition| match self.consumer.fetch_watermarks(&self.topic, partition, ANSWER) {
             Ok((_, end)) => Ok(end),
             Err(error) => Err(Error::outage(error.to_string())),
         };
-        let found = client::partitions(self.consumer.client(), &self.cluster, &self.topic)
+        let goes_on = || {
+            // The wait for a topic is an outage, in which no partition becomes idle.
+            latest.lock().up = None;
+            !stop.load(SeqCst) && !self.context.stopping.load(SeqCst)
+        };
+        let found = client::partitions(self.consumer.client(), &self.cluster, &self.topic, &goes_on)
             .and_then(|count| Ok((count, (0..count).filter(|_| lacks_ends).map(end).collect::<Result<Vec<_>>>()?)));
         let mut latest = latest.lock();
         match found {

@@ -135,7 +135,7 @@ impl PartitionReader {
         } else {
             let incoming =
                 Incoming { payload: &self.payload, topic: Some(&self.topic), key: &self.key, retained: false };
-            decoder.records(incoming, |record, origin| {
+            let counts = decoder.records(incoming, |record, origin| {
                 match record {
                     Record::Tuple(tuple) => {
                         self.items.push(Item::Tuple(self.tuples.len()..self.tuples.len() + tuple.bytes().len()));
@@ -146,6 +146,7 @@ impl PartitionReader {
                 }
                 Ok(())
             })?;
+            decoder.note_keys(&counts, reporter);
         }
         self.pass_if_spent();
         Ok(true)

@@ -15,7 +15,7 @@ use crate::live::{self, Pace};
 use crate::message::MessageDecoder;
 use dsm_formats::Reading;
 use dsm_runtime::tuple::Origin;
-use dsm_runtime::{Args, Context, Error, Intake, Plan, Poll, Problem, Result, SinkStart, Source};
+use dsm_runtime::{Admission, Args, Context, Error, Intake, Plan, Poll, Problem, Result, SinkStart, Source};
 use parking_lot::Mutex;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
@@ -68,7 +68,7 @@ pub(super) fn plan(args: &Args<'_>, options: InputOptions, reading: &Arc<Reading
     };
     let used = TopicUse { cluster, reads: Some(url.path), writes: rejects, key_fields, ends: !follow };
     args.services().get::<TopicUsage>().note(args.name(), used);
-    Ok(Plan::source(source, reading.schema.clone(), admission))
+    Ok(Plan::source(source, reading.schema.clone(), Admission { order_may_vary: true, ..admission }))
 }
 
 struct Subscriber {

@@ -1,5 +1,6 @@
 //! One connection to a broker, shared by a network's sources and sinks, and the thread that keeps it up.
 
+use super::broker::Broker;
 use super::handover::Handover;
 use super::inbox::{Inbox, Notice, Subscription};
 use super::outbox::Outbox;
@@ -13,6 +14,7 @@ use parking_lot::{Condvar, Mutex};
 use rumqttc::QoS;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 use tokio::sync::Notify;
@@ -61,6 +63,8 @@ pub(super) struct ConnectionState {
     pub absent: Vec<String>,
     /// The first message that is left with the broker for them.
     pub left: Option<u64>,
+    /// The last source that a change took away, unless it has warned of the session that it left.
+    pub dismissed_source: Option<Context>,
 }
 
 impl ConnectionState {
@@ -97,6 +101,7 @@ impl ConnectionState {
         self.caught_up = false;
         for inbox in self.inboxes.values_mut() {
             inbox.has_retained_set = false;
+            inbox.handled.note_disconnection();
             inbox.set(Subscription::Wanted, false);
         }
     }
@@ -195,10 +200,23 @@ impl Connection {
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        self.shared.state.lock().closing = true;
+        let broker = &self.shared.route().broker;
+        let mut state = self.shared.state.lock();
+        state.closing = true;
+        let by_change = state.dismissed_source.take().filter(|source| !source.leaving.load(SeqCst));
+        if let Some(source) = by_change.filter(|_| state.has_session) {
+            warn_of_left_session(&source.reporter, &self.shared.client_id, broker);
+        }
+        drop(state);
         self.shared.work.notify_one();
         drop(self.thread.take().map(JoinHandle::join));
     }
+}
+
+pub(super) fn warn_of_left_session(source: &Reporter, id: &str, broker: &Broker) {
+    source.warn("lost sessions", || {
+        format!("it leaves the session of client {id:?} at {broker}; what the broker still holds there is not read")
+    });
 }
 
 async fn keep_up(shared: &Shared) {

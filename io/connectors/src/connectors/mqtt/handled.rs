@@ -21,6 +21,10 @@ fn mark(message: &Publish) -> Mark {
     [id_low, id_high, low, high]
 }
 
+fn topic_hash(message: &Publish) -> TopicHash {
+    digest(&[&message.topic]).to_le_bytes()
+}
+
 /// A message at QoS 1 or 2 whose acknowledgement the broker may not have had.
 struct Receipt {
     mark: Mark,
@@ -29,6 +33,7 @@ struct Receipt {
     last: u64,
 }
 
+/// In a checkpoint, the topics that are owed follow it if there are any.
 #[derive(Serialize, Deserialize)]
 struct Position {
     version: u8,
@@ -45,12 +50,25 @@ pub(super) enum Values {
     Changed,
 }
 
+/// What a message is to the operators below its source.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Novelty {
+    New,
+    /// A retained value that only those lack which this edit, or a later one, has added or reset.
+    Repeat(u32),
+    Known,
+}
+
 #[derive(Default)]
 pub(super) struct Handled {
     receipts: Vec<Receipt>,
     /// The last payload of each topic.
     values: BTreeMap<TopicHash, PayloadHash>,
     changed: BTreeSet<TopicHash>,
+    /// The topics that have not come since an edit added or reset an operator, each with the first such edit.
+    owed: BTreeMap<TopicHash, u32>,
+    /// The topics that have had a live message on this connection, so that their retained values can be no news.
+    heard: BTreeSet<TopicHash>,
 }
 
 impl Handled {
@@ -73,9 +91,32 @@ impl Handled {
         self.receipts.retain(|receipt| !serials.contains(&receipt.last));
     }
 
+    /// Notes a message as it comes. Gives whether it is a retained one that a live one has superseded.
+    pub fn note_arrival(&mut self, message: &Publish, was_kept: bool) -> bool {
+        if !message.retain && !was_kept && self.heard.len() < MAX_TOPICS {
+            self.heard.insert(topic_hash(message));
+        }
+        message.retain && self.heard.contains(&topic_hash(message))
+    }
+
+    pub fn note_disconnection(&mut self) {
+        self.heard.clear();
+    }
+
+    /// Notes a message that the source takes.
+    pub fn judge(&mut self, message: &Publish, is_superseded: bool) -> Novelty {
+        let topic = topic_hash(message);
+        let owed = self.owed.remove(&topic);
+        self.changed.extend(owed.map(|_| topic));
+        if !is_superseded && (self.note_value(message) || !message.retain) {
+            return Novelty::New;
+        }
+        owed.map_or(Novelty::Known, Novelty::Repeat)
+    }
+
     /// Gives whether the payload differs from its topic's last.
-    pub fn note_value(&mut self, message: &Publish) -> bool {
-        let topic = digest(&[&message.topic]).to_le_bytes();
+    fn note_value(&mut self, message: &Publish) -> bool {
+        let topic = topic_hash(message);
         let hash = digest(&[&message.payload]);
         let payload = ((hash ^ (hash >> 32)) as u32).to_le_bytes();
         if self.values.len() >= MAX_TOPICS && !self.values.contains_key(&topic) {
@@ -93,12 +134,18 @@ impl Handled {
         self.receipts.extend(leaver.receipts.iter().map(|receipt| Receipt { first: 0, ..*receipt }));
     }
 
-    pub fn forget_values(&mut self) {
-        self.values.clear();
+    /// The operators of this edit lack all the values. Gives whether there are any.
+    pub fn owe_values(&mut self, edit: u32) -> bool {
+        for topic in self.values.keys() {
+            self.owed.entry(*topic).and_modify(|first| *first = edit.min(*first)).or_insert(edit);
+        }
+        !self.values.is_empty()
     }
 
     pub fn inherit_values(&mut self, leaver: &Self) {
         self.values.extend(&leaver.values);
+        self.owed.extend(&leaver.owed);
+        self.heard.extend(&leaver.heard);
     }
 
     /// `waiting` is the serial number of the first message that the source has yet to take.
@@ -112,7 +159,9 @@ impl Handled {
                 changed.filter_map(|topic| Some((topic, *self.values.get(&topic)?))).collect()
             }
         };
-        Ok(postcard::to_stdvec(&Position { version: VERSION, has_session, marks, values })?)
+        let position = postcard::to_stdvec(&Position { version: VERSION, has_session, marks, values })?;
+        let adds_owed = matches!(which, Values::All) && !self.owed.is_empty();
+        Ok(if adds_owed { postcard::to_extend(&self.owed, position)? } else { position })
     }
 
     /// Takes in a position, which follows any that it was given before. Gives whether the broker had a session then.
@@ -120,8 +169,14 @@ impl Handled {
         if position.is_empty() {
             return Ok(false);
         }
-        let position = postcard::from_bytes::<Position>(position).ok().filter(|position| position.version == VERSION);
-        let position = position.ok_or_else(|| Error::new("its saved position is garbled, or from a newer dsm"))?;
+        let read = postcard::take_from_bytes::<Position>(position).ok().filter(|(read, _)| read.version == VERSION);
+        let (position, owed) = read.ok_or_else(|| Error::new("its saved position is garbled, or from a newer dsm"))?;
+        for (topic, _) in &position.values {
+            self.owed.remove(topic);
+        }
+        if !owed.is_empty() {
+            self.owed = postcard::from_bytes(owed)?;
+        }
         self.receipts.retain(|receipt| receipt.last > 0);
         self.receipts.extend(position.marks.into_iter().map(|mark| Receipt { mark, first: 0, last: 0 }));
         self.values.extend(position.values);
@@ -149,6 +204,20 @@ mod tests {
         for (pkid, payload, dup) in [(1, "ON", true), (3, "ON", true), (2, "OFF", true), (2, "ON", false)] {
             assert!(!after.note_redelivery(2, &message(pkid, payload, dup)), "{pkid} {payload} {dup}");
         }
+    }
+
+    #[test]
+    fn a_value_is_owed_from_the_first_edit_that_lacks_it_until_it_has_come() {
+        let retained = Publish { retain: true, ..message(0, "ON", false) };
+        let mut before = Handled::default();
+        assert_eq!(before.judge(&retained, false), Novelty::New);
+        assert!(before.owe_values(2) && before.owe_values(3));
+        let mut after = Handled::default();
+        after.restore(&before.position(0, true, Values::All).unwrap()).unwrap();
+        assert_eq!(after.judge(&retained, false), Novelty::Repeat(2));
+        assert_eq!(after.judge(&retained, false), Novelty::Known);
+        before.restore(&after.position(0, true, Values::Changed).unwrap()).unwrap();
+        assert_eq!(before.judge(&retained, false), Novelty::Known);
     }
 
     #[test]

@@ -1,8 +1,8 @@
 //! The messages that wait for one source.
 
-use super::handled::Handled;
+use super::handled::{Handled, Novelty};
 use super::{MESSAGE_LIMIT, filter};
-use dsm_runtime::{Context, Schema};
+use dsm_runtime::Context;
 use rumqttc::{Publish, QoS};
 use std::collections::VecDeque;
 
@@ -31,6 +31,10 @@ pub(super) struct Received {
     pub message: Publish,
     /// The broker queued it while there was no connection.
     pub was_kept: bool,
+    /// It is retained, and its topic has had a live message on this connection.
+    is_superseded: bool,
+    /// This is known once it has been taken.
+    pub novelty: Novelty,
 }
 
 /// What a source is told between its messages.
@@ -47,7 +51,6 @@ pub(super) struct Inbox {
     /// The broker has been asked for the retained messages at QoS 0, so those at a higher QoS are copies.
     pub has_retained_set: bool,
     pub handled: Handled,
-    schema: Schema,
     pub context: Context,
     pub subscription: Subscription,
     /// Its source has been polled, so the change that opened it has taken effect.
@@ -59,14 +62,13 @@ pub(super) struct Inbox {
 }
 
 impl Inbox {
-    pub fn new(filter: String, qos: QoS, retained: bool, schema: Schema, context: Context) -> Self {
+    pub fn new(filter: String, qos: QoS, retained: bool, context: Context) -> Self {
         Self {
             filter,
             qos,
             retained,
             has_retained_set: false,
             handled: Handled::default(),
-            schema,
             context,
             subscription: Subscription::Wanted,
             running: false,
@@ -78,6 +80,16 @@ impl Inbox {
 
     pub fn lacks_retained_set(&self) -> bool {
         self.retained && !self.has_retained_set
+    }
+
+    /// The operators of this edit lack the retained values. Gives whether the broker must be asked for them.
+    pub fn want_values_again(&mut self, edit: u32) -> bool {
+        let asks = self.handled.owe_values(edit) && self.subscription != Subscription::Refused;
+        if asks {
+            self.has_retained_set = false;
+            self.subscription = Subscription::Wanted;
+        }
+        asks
     }
 
     /// A source that is being replaced has the subscription already. Asking again would repeat the retained messages.
@@ -141,7 +153,8 @@ impl Inbox {
                 self.handled.add_receipt(serial, message);
             }
             self.bytes += weight(&copy);
-            self.messages.push_back(Received { serial, message: copy, was_kept });
+            let is_superseded = self.retained && self.handled.note_arrival(message, was_kept);
+            self.messages.push_back(Received { serial, message: copy, was_kept, is_superseded, novelty: Novelty::New });
             if self.messages.len() == 1 {
                 self.context.waker.wake();
             }
@@ -159,14 +172,17 @@ impl Inbox {
         self.notices.pop_front_if(|(after, _)| *after < first).map(|(_, notice)| notice)
     }
 
-    /// The oldest messages, up to the next notice. A retained one that repeats its topic's last payload is left out.
+    /// The oldest messages, up to the next notice. A retained one that no operator lacks is left out.
     pub fn take(&mut self, most: usize) -> Vec<Received> {
         let last = self.notices.front().map_or(u64::MAX, |(after, _)| *after);
         let count = self.messages.partition_point(|received| received.serial <= last).min(most);
         let mut taken: Vec<Received> = self.messages.drain(..count).collect();
         self.bytes -= taken.iter().map(|received| weight(&received.message)).sum::<usize>();
         if self.retained {
-            taken.retain(|Received { message, .. }| self.handled.note_value(message) || !message.retain);
+            taken.retain_mut(|received| {
+                received.novelty = self.handled.judge(&received.message, received.is_superseded);
+                received.novelty != Novelty::Known
+            });
         }
         if taken.len() < count {
             self.context.reporter.count("retained messages skipped", (count - taken.len()) as u64);
@@ -177,11 +193,12 @@ impl Inbox {
     /// Forgets what a source that is leaving has also received, and will hand over itself.
     pub fn succeed(&mut self, leaver: &Inbox) {
         self.handled.inherit_receipts(&leaver.handled);
-        let is_same_stream =
-            self.context.reporter.name() == leaver.context.reporter.name() && self.schema == leaver.schema;
+        let is_same_stream = self.context.reporter.name() == leaver.context.reporter.name();
         if is_same_stream && self.retained && leaver.retained {
             self.handled.inherit_values(&leaver.handled);
-            leaver.messages.iter().for_each(|received| _ = self.handled.note_value(&received.message));
+            for received in &leaver.messages {
+                self.handled.judge(&received.message, received.is_superseded);
+            }
         }
         self.messages.retain(|Received { message, .. }| {
             (message.retain && !leaver.retained)

@@ -7,10 +7,10 @@ use super::endpoint::{Endpoint, Member};
 use super::handover::Handover;
 use super::options::OutputOptions;
 use super::outbox::Outbox;
-use crate::delivery::{Backlog, PEER_PATIENCE, SinkId, digest};
+use crate::delivery::{Backlog, PEER_PATIENCE, PeerSink, SinkId, digest};
 use crate::message::{Addressing, MessageEncoder, Outgoing};
 use dsm_runtime::tuple::{Batch, Origin};
-use dsm_runtime::{Args, Context, Plan, Problem, Result, Sink, SinkStart};
+use dsm_runtime::{Args, Context, Plan, Problem, Result, SinkStart};
 use rumqttc::QoS;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -27,7 +27,6 @@ pub(super) fn plan(args: &Args<'_>, options: OutputOptions) -> Result<Plan, Prob
         qos,
         retain,
         open: None,
-        dismissed: false,
     }))
 }
 
@@ -40,19 +39,12 @@ struct MqttSink {
     qos: QoS,
     retain: bool,
     open: Option<(Member, SinkId, Context)>,
-    dismissed: bool,
 }
 
-impl MqttSink {
+impl PeerSink for MqttSink {
     fn with_backlog<T>(&self, work: impl FnOnce(&mut Backlog, SinkId) -> T) -> Option<T> {
         let (connection, sink_id, _) = self.open.as_ref()?;
         Some(work(&mut connection.shared().state.lock().outboxes.get_mut(&self.outbox)?.backlog, *sink_id))
-    }
-}
-
-impl Sink for MqttSink {
-    fn blocks(&self) -> bool {
-        false
     }
 
     fn open(&mut self, context: &Context) -> Result<()> {
@@ -118,25 +110,14 @@ impl Sink for MqttSink {
         outbox.backlog.check()
     }
 
-    fn flush(&mut self) -> Result<()> {
-        Ok(())
-    }
-
-    fn prepare(&mut self) -> Result<Vec<u8>> {
-        self.with_backlog(Backlog::prepare).unwrap_or(Ok(Vec::new()))
-    }
-
-    fn commit(&mut self) -> Result<()> {
-        self.with_backlog(|backlog, _| backlog.commit());
+    fn committed(&mut self) {
         if let Some((connection, ..)) = &self.open {
             connection.shared().state.lock().handover.iter_mut().for_each(Handover::trim);
         }
-        Ok(())
     }
 
     /// Even with nothing to deliver, the goodbye to a broker that hangs takes time.
-    fn dismiss(&mut self) -> bool {
-        self.dismissed = true;
+    fn dismissed(&mut self) -> bool {
         self.open.iter().for_each(|(connection, ..)| connection.resign());
         true
     }
@@ -146,7 +127,7 @@ impl Sink for MqttSink {
         let shared = connection.shared();
         let name = &self.outbox;
         let mut state = shared.state.lock();
-        if !state.outboxes.get_mut(name).is_some_and(|outbox| outbox.backlog.leave(sink_id, self.dismissed)) {
+        if !state.outboxes.get_mut(name).is_some_and(|outbox| outbox.backlog.leave(sink_id)) {
             return Ok(());
         }
         let busy = |state: &ConnectionState| {
@@ -185,12 +166,5 @@ impl Sink for MqttSink {
             });
         }
         outbox.backlog.check()
-    }
-}
-
-impl Drop for MqttSink {
-    fn drop(&mut self) {
-        // Only a refused change or a run that has already failed drops a sink without closing it.
-        drop(self.close());
     }
 }

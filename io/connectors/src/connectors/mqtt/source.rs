@@ -1,15 +1,15 @@
 //! Subscribes to a topic filter.
 
-use super::connection::ConnectionState;
+use super::connection::{ConnectionState, warn_of_left_session};
 use super::endpoint::{Endpoint, Member};
 use super::filter;
-use super::handled::Values;
+use super::handled::{Novelty, Values};
 use super::inbox::{Inbox, Notice, Received};
 use super::options::InputOptions;
 use crate::live::{self, Pace};
 use crate::message::{Incoming, MessageDecoder};
 use dsm_formats::Reading;
-use dsm_runtime::{Args, Context, Intake, Plan, Poll, Problem, Result, Schema, Source};
+use dsm_runtime::{Args, Context, Intake, Plan, Poll, Problem, Result, Source};
 use rumqttc::QoS;
 use std::sync::Arc;
 
@@ -25,7 +25,6 @@ pub(super) fn plan(args: &Args<'_>, options: InputOptions, reading: &Arc<Reading
         filter: url.path,
         qos,
         retained,
-        schema: reading.schema.clone(),
         decoder,
         open: None,
         last: None,
@@ -39,7 +38,6 @@ struct Subscriber {
     filter: String,
     qos: QoS,
     retained: bool,
-    schema: Schema,
     decoder: MessageDecoder,
     open: Option<(Member, u64, Context)>,
     /// Its inbox, once it has stopped and taken that from the connection.
@@ -83,8 +81,7 @@ impl Source for Subscriber {
     fn open(&mut self, context: &Context) -> Result<()> {
         let was_here = |state: &ConnectionState| state.has_source(context.reporter.name());
         let (connection, id) = self.endpoint.join(context, was_here, |state| {
-            let mut inbox =
-                Inbox::new(self.filter.clone(), self.qos, self.retained, self.schema.clone(), context.clone());
+            let mut inbox = Inbox::new(self.filter.clone(), self.qos, self.retained, context.clone());
             inbox.follow(state.inboxes.values());
             if state.outage.is_some() {
                 inbox.notify(Notice::Connected(false));
@@ -127,7 +124,8 @@ impl Source for Subscriber {
             }
             (messages, has_moved)
         };
-        for Received { message, was_kept, .. } in &messages {
+        for Received { message, was_kept, novelty, .. } in &messages {
+            intake.are_repeats(if let Novelty::Repeat(since) = novelty { Some(*since) } else { None });
             intake.were_kept(*was_kept);
             let topic = String::from_utf8_lossy(&message.topic);
             let incoming =
@@ -158,10 +156,16 @@ impl Source for Subscriber {
         self.seek(position)
     }
 
-    fn repeat_current_values(&mut self) {
+    fn has_current_values(&self) -> bool {
+        self.retained
+    }
+
+    fn repeat_current_values(&mut self, edit: u32) {
         let Some((connection, id, _)) = &self.open else { return };
-        if let Some(inbox) = connection.shared().state.lock().inboxes.get_mut(id) {
-            inbox.handled.forget_values();
+        let mut state = connection.shared().state.lock();
+        if state.inboxes.get_mut(id).is_some_and(|inbox| inbox.want_values_again(edit)) {
+            state.resubscribe = true;
+            connection.shared().work.notify_one();
         }
     }
 
@@ -188,13 +192,9 @@ impl Source for Subscriber {
         connection.resign();
         let has_session = connection.shared().state.lock().has_session;
         if has_session && connection.is_elsewhere(context, |state| state.has_source(context.reporter.name())) {
-            let broker = &self.endpoint.broker;
-            let id = &connection.shared().client_id;
-            context.reporter.warn("lost sessions", || {
-                format!(
-                    "it leaves the session of client {id:?} at {broker}; what the broker still holds there is not read"
-                )
-            });
+            warn_of_left_session(&context.reporter, &connection.shared().client_id, &self.endpoint.broker);
+        } else {
+            connection.shared().state.lock().dismissed_source = Some(context.clone());
         }
     }
 

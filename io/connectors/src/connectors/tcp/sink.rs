@@ -1,12 +1,12 @@
 //! Writes records to TCP peers. The stage writes without waiting; a worker connects, and sends what had to wait.
 
-use crate::delivery::{Backlog, PEER_PATIENCE, QueuedMessage, SinkId};
+use crate::delivery::{Backlog, PEER_PATIENCE, PeerSink, QueuedMessage, SinkId};
 use crate::live::{PeerHealth, shared, tcp};
 use crate::location::Url;
 use dsm_formats::{Encoder, Unwritable};
 use dsm_net::Worker;
 use dsm_runtime::tuple::Batch;
-use dsm_runtime::{Context, Reporter, Result, Sink, SinkStart, time};
+use dsm_runtime::{Context, Reporter, Result, SinkStart, time};
 use parking_lot::{Condvar, Mutex};
 use std::collections::VecDeque;
 use std::io::{ErrorKind, IoSlice};
@@ -202,7 +202,6 @@ pub(crate) struct TcpSink {
     expire: Option<Duration>,
     open: Option<(Arc<Endpoint>, SinkId)>,
     reporter: Option<Reporter>,
-    dismissed: bool,
     /// Tells the worker that the change has been accepted, so that a refused one meets no peer.
     go: Option<oneshot::Sender<()>>,
 }
@@ -211,11 +210,7 @@ impl TcpSink {
     pub fn new(url: Url, listens: bool, encoder: Encoder, expire: Option<Duration>) -> Self {
         let mut header = Vec::new();
         encoder.header(&mut header);
-        Self { url, listens, encoder, header, expire, open: None, reporter: None, dismissed: false, go: None }
-    }
-
-    fn with_backlog<T>(&self, work: impl FnOnce(&mut Backlog, SinkId) -> T) -> Option<T> {
-        self.open.as_ref().map(|(endpoint, sink_id)| work(&mut endpoint.fanout.state.lock().backlog, *sink_id))
+        Self { url, listens, encoder, header, expire, open: None, reporter: None, go: None }
     }
 
     fn endpoint(&mut self, context: &Context) -> Result<Endpoint> {
@@ -243,9 +238,9 @@ impl TcpSink {
     }
 }
 
-impl Sink for TcpSink {
-    fn blocks(&self) -> bool {
-        false
+impl PeerSink for TcpSink {
+    fn with_backlog<T>(&self, work: impl FnOnce(&mut Backlog, SinkId) -> T) -> Option<T> {
+        self.open.as_ref().map(|(endpoint, sink_id)| work(&mut endpoint.fanout.state.lock().backlog, *sink_id))
     }
 
     fn open(&mut self, context: &Context) -> Result<()> {
@@ -296,28 +291,10 @@ impl Sink for TcpSink {
         state.backlog.check()
     }
 
-    fn flush(&mut self) -> Result<()> {
-        Ok(())
-    }
-
-    fn prepare(&mut self) -> Result<Vec<u8>> {
-        self.with_backlog(Backlog::prepare).unwrap_or(Ok(Vec::new()))
-    }
-
-    fn commit(&mut self) -> Result<()> {
-        self.with_backlog(|backlog, _| backlog.commit());
-        Ok(())
-    }
-
-    fn dismiss(&mut self) -> bool {
-        self.dismissed = true;
-        self.with_backlog(|backlog, _| !backlog.is_done()).unwrap_or(false)
-    }
-
     fn close(&mut self) -> Result<()> {
         let Some((endpoint, sink_id)) = self.open.take() else { return Ok(()) };
         let mut state = endpoint.fanout.state.lock();
-        if !state.backlog.leave(sink_id, self.dismissed) {
+        if !state.backlog.leave(sink_id) {
             return Ok(());
         }
         while !state.backlog.is_empty() || state.peers.iter().any(Peer::is_behind) {
@@ -336,12 +313,5 @@ impl Sink for TcpSink {
         state.drop_lost_peers();
         state.backlog.abandon();
         state.backlog.check()
-    }
-}
-
-impl Drop for TcpSink {
-    fn drop(&mut self) {
-        // Only a refused change or a run that has already failed drops a sink without closing it.
-        drop(self.close());
     }
 }

@@ -127,7 +127,10 @@ fn empty_partitions_and_topics_hold_nothing_back(broker: &Broker) {
 
 fn a_missing_topic_is_an_error(broker: &Broker) {
     for (from, to) in [("absent", "power"), ("power", "absent")] {
-        let folder = broker.network(&format!(r#"{STREAM} reading all = in("KAFKA/{from}"); out("KAFKA/{to}", all);"#));
+        let hasty = r#"settings: "topic.metadata.propagation.max.ms=500""#;
+        let folder = broker.network(&format!(
+            r#"{STREAM} reading all = in("KAFKA/{from}", {hasty}); out("KAFKA/{to}", {hasty}, all);"#
+        ));
         folder.dsm("run n.mdsl").says(1, &["/absent: there is no such topic"]);
     }
 }

@@ -109,3 +109,66 @@ fn an_account_that_stays_in_use_keeps_its_connection() {
     hub.wait("b.txt", "2\n");
     assert_eq!(hub.count("broker.log", " as dsm"), 2);
 }
+
+#[test]
+#[ignore = "needs Mosquitto"]
+fn each_operator_that_a_reload_adds_or_resets_gets_the_retained_values_once() {
+    let hub = Hub::up();
+    let mut network = r#"stream r { string room from $topic[2]; int n from $payload; }
+        r s = in("mqtt://HUB/in/+", retained: true);
+        some = filter(n > 0, s);
+        out("all.txt", payload: n, some);"#
+        .to_string();
+    hub.sh("PUB -q 1 -r -t in/a -m 1");
+    let dsm = hub.run_with("n", "--state state", &network);
+    hub.wait("all.txt", "1\n");
+    hub.sh("PUB -q 1 -r -t in/b -m 2; PUB -q 1 -t in/a -m 3");
+    hub.wait("all.txt", "3\n");
+    let has_both = |file: &str| eventually(file, || hub.count(file, "\n") >= 2);
+
+    network += r#"out("first.txt", payload: n, some);"#;
+    reload(&hub, &dsm, &network);
+    has_both("first.txt");
+    network = network.replace("n > 0", "n > -1");
+    network += r#"out("second.txt", payload: n, some);"#;
+    reload(&hub, &dsm, &network);
+    has_both("second.txt");
+
+    // The journal gives them again, to the same operators.
+    drop(dsm);
+    hub.sh("PUB -q 1 -r -t in/a -m 3");
+    let _dsm = hub.run_with("n", "--state state", &network);
+    hub.sh("PUB -q 1 -t in/end -m 9");
+    for (file, expected) in [("all.txt", "12339"), ("first.txt", "1239"), ("second.txt", "1239")] {
+        hub.wait(file, "9\n");
+        let mut seen: Vec<String> = hub.folder.read(file).lines().map(String::from).collect();
+        seen.sort();
+        assert_eq!(seen.concat(), expected, "{file}");
+    }
+}
+
+#[test]
+#[ignore = "needs Mosquitto"]
+fn a_session_is_named_also_if_its_source_is_renamed_or_the_edit_comes_with_a_restart() {
+    let hub = Hub::up();
+    let network = |name: &str, id: &str| {
+        format!(
+            r#"stream r {{ int n from $payload; }} r {name} = in("mqtt://HUB/a", client_id: "{id}");
+               out("all.txt", payload: n, {name});"#
+        )
+    };
+    let takes = |id: &str, n: u8| {
+        hub.wait("broker.log", &format!("SUBACK to {id}"));
+        hub.sh(&format!("PUB -q 1 -t a -m {n}"));
+        hub.wait("all.txt", &format!("{n}\n"));
+    };
+    let mut dsm = hub.run_with("n", "--state state", &network("s", "one"));
+    takes("one", 1);
+    reload(&hub, &dsm, &network("t", "two"));
+    hub.wait("n.err", "leaves the session of client \"one\"");
+    takes("two", 2);
+    dsm.signal(Signal::TERM);
+    assert_eq!(dsm.exit_status(), Some(0));
+    let _dsm = hub.run_with("n", "--state state", &network("u", "three"));
+    hub.wait("n.err", "leaves the session of client \"two\"");
+}

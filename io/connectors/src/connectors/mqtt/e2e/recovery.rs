@@ -150,6 +150,9 @@ fn an_operator_that_a_restart_adds_gets_the_retained_values() {
     assert_eq!(dsm.exit_status(), Some(0));
     let _dsm = hub.run_with("n", "--state state", &format!(r#"{network} out("new.txt", payload: n + 1, s);"#));
     hub.wait("new.txt", "2\n");
+    hub.sh("PUB -q 1 -t in/end -m 9");
+    hub.wait("all.txt", "9\n");
+    assert_eq!(hub.folder.read("all.txt"), "1\n9\n");
 }
 
 #[test]
