@@ -10,7 +10,7 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 const PAUSE: Duration = Duration::from_millis(10);
 
 /// Sends `count` messages, one at a time. Gives the milliseconds until each one's command was heard, in rising order.
-fn latencies(clients: &mut Clients, count: usize) -> Result<Vec<f64>> {
+pub(super) fn latencies(clients: &mut Clients, count: usize) -> Result<Vec<f64>> {
     let mut latencies = Vec::new();
     for n in 0..count {
         std::thread::sleep(PAUSE);

@@ -15,6 +15,7 @@ pub mod patterns;
 mod queries;
 mod rules;
 pub mod soak;
+mod stuck;
 pub mod wear;
 mod windows;
 
@@ -38,6 +39,7 @@ pub const ALL: &[(&str, Workload)] = &[
     ("archive", archive::run),
     ("gateway", gateway::run),
     ("light", light::run),
+    ("stuck-branch", stuck::run),
     ("mqtt-outputs", outputs::run),
     ("patterns", patterns::run),
     ("conjunction", rules::conjunction),
