@@ -37,6 +37,11 @@ const CASES: &[(&str, &str)] = &[
         "it = seq({ a; b: b.co2 - a.co2 > 300; }, low = a.co2, high = b.co2, by: room, within: 5min, mode: all, air);",
     ),
     (
+        "seq-waits",
+        "it = seq({ not low for 1s: co2 < 420; a{2}; not high for 40s: co2 > 1450; b: co2 > least(a[1].co2, a[-1].co2); },
+            both = collect(a.co2), by: room, within: 5min, overlap: true, air);",
+    ),
+    (
         "dtree",
         "it = dtree(label: high, features: [co2, room], grace: 10, delta: 0.3, drift: true, map(high = co2 > 900, air));",
     ),

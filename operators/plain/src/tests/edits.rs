@@ -3,11 +3,11 @@
 use super::*;
 
 /// [`STAMPED`], with its fields in another order and one more.
-const WIDER: &[&str] = &["time ts", "bool new", "int v", "string k"];
+pub(super) const WIDER: &[&str] = &["time ts", "bool new", "int v", "string k"];
 
 /// Runs a test with edits that are reloads, and with edits between a crash and the next start. What the
 /// operator emits after the edit is the stream `edited`.
-fn both_ways(test: impl Fn(&dyn Fn(&mut Gateway, &[&str], OperatorSpec))) {
+pub(super) fn both_ways(test: impl Fn(&dyn Fn(&mut Gateway, &[&str], OperatorSpec))) {
     for is_restart in [false, true] {
         test(&|gateway, fields, edited| {
             gateway.operators[0] = OperatorSpec::new("push", "s").declare(fields);
@@ -23,7 +23,7 @@ fn both_ways(test: impl Fn(&dyn Fn(&mut Gateway, &[&str], OperatorSpec))) {
 }
 
 impl Gateway {
-    fn send_now(&mut self, k: &str, v: i64) {
+    pub(super) fn send_now(&mut self, k: &str, v: i64) {
         self.send(&[reading(self.now(), k, v)]);
     }
 }

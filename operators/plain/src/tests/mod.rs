@@ -4,6 +4,7 @@ mod downtime;
 mod edits;
 mod late;
 mod properties;
+mod sequences;
 
 use dsm_harness::{Ending, Live};
 use dsm_runtime::{OperatorSpec, Options, TimeSource};

@@ -39,7 +39,10 @@ fn network(random: &mut Rng, kinds: &[u8]) -> Vec<OperatorSpec> {
             8 => aggregate(&name, &format!("hopping(30min, {span})"), &["v = (count() + first(v)) % 3"]),
             9 => aggregate(&name, &format!("session({span})"), &["v = count() % 3"]),
             _ => keyed("seq", &name)
-                .param("steps", "x: x.v == 0; y: y.v == 2;")
+                .param(
+                    "steps",
+                    ["x: x.v == 0; y: y.v == 2;", "x: x.v == 0; not z for 20s: z.v == 1; y: y.v == 2;"][number % 2],
+                )
                 .param("fields", "v = y.v - x.v")
                 .param("within", &*span),
         };

@@ -1,255 +1,302 @@
 //! Moves one key's runs on by a tuple, or by time.
 
-use super::pattern::{Pattern, StepFilter, Test};
-use super::runs::{Run, Runs, SingleTuple, View};
-use super::store::{Stored, TupleStore};
-use dsm_runtime::tuple::{Row, key_cells};
-use dsm_runtime::{Output, Value};
-use std::collections::VecDeque;
+use super::list::RunList;
+use super::parse::Mode;
+use super::pattern::{Pattern, StepFilter};
+use super::run::{Run, SingleTuple};
+use super::runs::Runs;
+use super::stages::{Steps, numbers};
+use super::store::{NOTHING, TupleStore};
+use super::turn::{Candidate, Turn, emit};
+use dsm_runtime::tuple::Row;
+use dsm_runtime::{Error, Output, Result};
 
-/// The most bytes of tuples that one key's runs hold.
-const MAX_STORED: usize = 64 << 20;
-/// The most values that `distinct` or `quantile` keeps for one run.
-const MAX_VALUES: usize = 100_000;
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Mode {
-    Next,
-    Strict,
-    All,
-}
+/// The most bytes of one key's state under `all`. Its runs can double with each tuple, which is too fast for the memory budget.
+const MAX_FORKING_BYTES: usize = 128 << 20;
+/// The most in any other mode. A store numbers its bytes with 32 bits.
+const MAX_BYTES: usize = (1 << 31) - 1;
 
 pub(super) struct Matcher {
     pub pattern: Pattern,
-    pub mode: Mode,
-    pub overlap: bool,
-    pub within: i64,
-    pub max_runs: usize,
+    /// Since when a lookback has seen all that it forbids.
+    pub watching_since: Option<i64>,
+    overlap: bool,
+    max_runs: usize,
+    max_bytes: usize,
+    /// What a run counts towards that. Nothing, unless runs fork and `max_runs:` does not bound them.
+    run_size: usize,
+    /// The steps by which a tuple can move a run that has started.
+    moving: Steps,
+    has_strict_stage: bool,
+    ends_in_wait: bool,
     /// An empty store, for conditions that are tested outside any run.
-    pub nothing: TupleStore,
+    nothing: TupleStore,
 }
 
-/// A tuple, with the steps that it can satisfy.
-pub(super) struct Candidate<'a> {
-    input: usize,
-    row: &'a Row<'a>,
-    /// A bit for each step, which is clear if the tuple fails it whatever the run.
-    possible: u64,
-    stored: Option<Stored>,
+/// What a tuple does to its key, whatever runs that has.
+#[derive(Clone, Copy)]
+pub(super) struct Opening {
+    /// The steps with which it starts a run.
+    starts: Steps,
+    /// The lookback forbids it.
+    blocks: bool,
 }
 
-impl Candidate<'_> {
+impl Opening {
     #[inline(always)]
-    fn stored(&mut self, pattern: &Pattern, store: &mut TupleStore) -> Stored {
-        let at = match self.stored {
-            Some(at) => at,
-            None => store.add(pattern, self.input, self.row),
-        };
-        *self.stored.insert(at)
+    pub fn needs_row(self) -> bool {
+        self.starts != 0 || self.blocks
     }
 }
 
-/// What a tuple can do to a run.
-#[derive(Clone, Copy, Default)]
-struct Moves {
-    ends: bool,
-    advances: bool,
-    repeats: bool,
-}
-
 impl Matcher {
-    #[inline(always)]
-    fn view<'a>(&'a self, candidate: &Candidate<'a>, run: Option<&'a Run>, store: &'a TupleStore) -> View<'a> {
-        View {
-            pattern: &self.pattern,
-            candidate: Some((candidate.input, candidate.row)),
-            run,
-            store,
-            now: candidate.row.tuple().ts(),
+    pub fn new(pattern: Pattern, overlap: bool, max_runs: Option<usize>) -> Self {
+        let stages = &pattern.stages;
+        let own = stages.iter().filter(|stage| stage.most > 1).map(|stage| stage.members | stage.until);
+        let forks = stages.iter().any(|stage| stage.mode == Mode::All);
+        Self {
+            watching_since: None,
+            overlap: overlap || forks,
+            max_runs: max_runs.unwrap_or(usize::MAX),
+            max_bytes: if forks { MAX_FORKING_BYTES } else { MAX_BYTES },
+            run_size: if forks && max_runs.is_none() { Run::size(&pattern) } else { 0 },
+            moving: own.chain(stages.iter().map(|stage| stage.exits.steps)).fold(0, |all, steps| all | steps),
+            has_strict_stage: stages.iter().any(|stage| stage.mode == Mode::Strict),
+            ends_in_wait: stages.iter().any(|stage| stage.exits.completes_by_waiting),
+            nothing: TupleStore::default(),
+            pattern,
         }
     }
 
     /// Tests once what is the same for every run. None if the tuple can change nothing.
     #[inline(always)]
     pub fn candidate<'a>(&self, sieve: &StepFilter, input: usize, row: &'a Row<'a>) -> Option<Candidate<'a>> {
-        let (alone, mut possible) = (SingleTuple { row, positions: &sieve.positions }, sieve.open);
+        let alone = SingleTuple { row, positions: &sieve.positions };
+        let mut possible = sieve.open;
         for (number, condition) in &sieve.conditions {
             possible |= u64::from(condition.holds(&alone)) << number;
         }
-        let candidate = Candidate { input, row, possible, stored: None };
-        (possible != 0 || self.mode == Mode::Strict).then_some(candidate)
+        (possible != 0 || self.has_strict_stage).then_some(Candidate { input, row, possible })
     }
 
     #[inline(always)]
-    fn satisfies(&self, test: &Test, candidate: &Candidate<'_>, run: Option<&Run>, store: &TupleStore) -> bool {
-        candidate.possible >> test.number & 1 == 1
-            && (test.independent
-                || test.condition.as_ref().is_none_or(|condition| condition.holds(&self.view(candidate, run, store))))
-    }
-
-    /// Whether the tuple satisfies the first step.
-    #[inline(always)]
-    pub fn starts(&self, candidate: &Candidate<'_>) -> bool {
-        self.satisfies(&self.pattern.stages[0].test, candidate, None, &self.nothing)
-    }
-
-    #[inline(always)]
-    fn moves(&self, run: &Run, candidate: &Candidate<'_>, store: &TupleStore) -> Moves {
-        let (stages, satisfies) = (&self.pattern.stages, |test| self.satisfies(test, candidate, Some(run), store));
-        let stage = &stages[run.stage()];
-        let ready = run.count >= stage.least;
-        if ready && stage.forbidden.iter().any(satisfies) {
-            return Moves { ends: true, ..Moves::default() };
+    pub fn opening(&self, candidate: &Candidate<'_>) -> Opening {
+        let pattern = &self.pattern;
+        let first_of = |steps| candidate.first_of(steps, pattern, None, &self.nothing);
+        let blocks = pattern.lookback.is_some_and(|wait| first_of(1 << wait.step).is_some());
+        let mut starts = 0;
+        for &way in &pattern.entries.ways {
+            let stage = &pattern.stages[way];
+            let mut steps = if stage.until != 0 && first_of(stage.until).is_some() { 0 } else { stage.members };
+            while let Some(number) = first_of(steps) {
+                starts |= 1 << number;
+                if stage.mode != Mode::All {
+                    return Opening { starts, blocks };
+                }
+                steps &= Steps::MAX << number << 1;
+            }
         }
-        let following = stages.get(run.stage() + 1);
-        let advances = ready && following.is_some_and(|next| satisfies(&next.test));
-        let repeats = run.count < stage.most && (!advances || self.mode == Mode::All) && satisfies(&stage.test);
-        // A run that only waits for its deadline has no next step to be strict about.
-        let ends = self.mode == Mode::Strict && !advances && !repeats && (!ready || following.is_some());
-        Moves { ends, advances, repeats }
+        Opening { starts, blocks }
     }
 
+    /// Takes a tuple of this key. Gives a time by which the key's timer must fire, or `i64::MAX`.
     #[inline(always)]
-    fn give(&self, run: &mut Run, stage: usize, candidate: &mut Candidate<'_>, store: &mut TupleStore) {
-        let at = candidate.stored(&self.pattern, store);
-        run.take(stage, at, &self.view(candidate, None, store));
-    }
-
-    /// Whether a run has taken all the tuples that it needs.
-    #[inline(always)]
-    fn is_full(&self, run: &Run) -> bool {
-        run.stage() + 1 == self.pattern.stages.len() && run.count >= self.pattern.stages[run.stage()].least
-    }
-
-    fn emit(&self, run: &Run, key: &[u8], store: &TupleStore, out: &mut Output) {
-        let view = View { pattern: &self.pattern, candidate: None, run: Some(run), store, now: out.now() };
-        let mut writer = out.emit(0);
-        key_cells(key).fold(writer.push(&Value::time(run.start)), |writer, cell| writer.cell(cell));
-        for result in &self.pattern.results {
-            writer.push(&result.eval(&view));
-        }
-    }
-
-    /// Emits a run that has just taken a tuple, if that completes it. Gives whether it did.
-    #[inline(always)]
-    fn completes(&self, run: &Run, key: &[u8], store: &TupleStore, out: &mut Output) -> bool {
-        let complete = self.is_full(run) && !self.pattern.ends_in_absence();
-        if complete {
-            self.emit(run, key, store, out);
-        }
-        complete
-    }
-
-    /// Takes a tuple of this key, which `starts` a run or not.
-    #[inline(always)]
-    pub fn tuple(&self, key: &[u8], runs: &mut Runs, mut candidate: Candidate<'_>, starts: bool, out: &mut Output) {
+    pub fn tuple(
+        &self,
+        key: &[u8],
+        runs: &mut Runs,
+        candidate: Candidate<'_>,
+        opening: Opening,
+        out: &mut Output,
+    ) -> Result<i64> {
+        let pattern = &self.pattern;
         let now = out.now();
         // Timers do not fire between the windows that are flushed at the end, so a run can be overdue here.
-        while out.final_clock().is_some() && runs.all.pop_front_if(|run| run.start + self.within <= now).is_some() {}
-        let can_move = candidate.possible > u64::from(self.pattern.stages[0].most == 1) || self.mode == Mode::Strict;
-        let matched = match self.mode {
-            _ if !can_move => false,
-            Mode::All => self.fork_all(key, runs, &mut candidate, out),
-            _ => self.move_all(key, runs, &mut candidate, out),
+        while out.final_clock().is_some() && runs.all.pop_oldest_if(|run| run.start + pattern.within <= now).is_some() {
+        }
+        let starts = match pattern.lookback {
+            Some(wait) if self.quiet_since(runs).is_none_or(|since| now < since + wait.length) => 0,
+            _ => opening.starts,
         };
-        if matched && !self.overlap {
-            runs.all.clear();
-        } else if starts {
-            let mut run = Run::new(now, &self.pattern);
-            self.give(&mut run, 0, &mut candidate, &mut runs.store);
-            if !self.completes(&run, key, &runs.store, out) {
-                if runs.all.capacity() == 0 {
-                    runs.all.reserve_exact(1);
+        let Runs { all, store, blocker, .. } = runs;
+        let mut turn = Turn {
+            pattern,
+            key,
+            candidate,
+            store,
+            out,
+            stored: None,
+            forks: Vec::new(),
+            has_matched: false,
+            due: i64::MAX,
+        };
+        if candidate.possible & self.moving != 0 || self.has_strict_stage {
+            self.move_runs(all, &mut turn);
+        }
+        if self.is_spent(&turn) {
+            all.clear();
+        } else {
+            for number in numbers(starts) {
+                let mut run = Run::new(now, &pattern.sums);
+                turn.give(number, &mut run);
+                if !run.has_ended() {
+                    all.push(run, pattern, turn.store);
                 }
-                runs.all.push_back(run);
             }
         }
-        runs.sweep(&self.pattern);
-        if runs.all.len() > self.max_runs || runs.store.size() > MAX_STORED || !self.pattern.sums.is_empty() && can_move
-        {
-            self.enforce_limits(runs, out);
+        if opening.blocks {
+            *blocker = turn.stored();
         }
+        // The timer also frees a row that has no run.
+        let due = if opening.needs_row() { turn.due.min(now + pattern.within) } else { turn.due };
+        runs.sweep(pattern);
+        if runs.all.len() > self.max_runs || self.size(runs) > self.max_bytes {
+            self.enforce_limits(runs, out)?;
+        }
+        Ok(due)
     }
 
-    /// Each run takes the tuple in at most one way. Gives whether one completed.
+    /// Since when the key is known to have had no tuple that the lookback forbids.
+    fn quiet_since(&self, runs: &Runs) -> Option<i64> {
+        runs.blocked_at().max(self.watching_since)
+    }
+
+    /// Whether a match has used the tuple up, and all the key's runs with it.
     #[inline(always)]
-    fn move_all(&self, key: &[u8], runs: &mut Runs, candidate: &mut Candidate<'_>, out: &mut Output) -> bool {
-        let (Runs { all, store, .. }, mut matched, mut ended) = (runs, false, false);
-        for run in all.iter_mut() {
-            let mut moves = self.moves(run, candidate, store);
-            if moves.advances || moves.repeats {
-                self.give(run, run.stage() + usize::from(moves.advances), candidate, store);
-                moves.ends = self.completes(run, key, store, out);
-                matched |= moves.ends;
-                if matched && !self.overlap {
-                    return true;
-                }
-            }
-            if moves.ends {
-                (run.count, ended) = (0, true);
-            }
-        }
-        if ended {
-            all.retain(|run| run.count > 0);
-        }
-        matched
+    fn is_spent(&self, turn: &Turn<'_>) -> bool {
+        turn.has_matched && !self.overlap
     }
 
-    /// Each run takes the tuple in every way that it can, and also passes it by.
-    fn fork_all(&self, key: &[u8], runs: &mut Runs, candidate: &mut Candidate<'_>, out: &mut Output) -> bool {
-        let mut next = VecDeque::with_capacity(runs.all.len() + 1);
-        for run in std::mem::take(&mut runs.all) {
-            let moves = self.moves(&run, candidate, &runs.store);
-            for (_, stage) in
-                [(moves.advances, run.stage() + 1), (moves.repeats, run.stage())].into_iter().filter(|(can, _)| *can)
-            {
-                let mut fork = run.clone();
-                self.give(&mut fork, stage, candidate, &mut runs.store);
-                if !self.completes(&fork, key, &runs.store, out) {
-                    next.push_back(fork);
-                }
+    #[inline(always)]
+    fn move_runs(&self, all: &mut RunList, turn: &mut Turn<'_>) {
+        let Some(few) = all.few() else { return self.move_many(all, turn) };
+        let mut has_ended = false;
+        for (position, run) in few.iter_mut().enumerate() {
+            turn.play(position, run);
+            if self.is_spent(turn) {
+                return;
             }
-            next.extend((!moves.ends).then_some(run));
+            has_ended |= run.has_ended();
         }
-        runs.all = next;
-        false
+        if !turn.forks.is_empty() {
+            all.insert(std::mem::take(&mut turn.forks));
+        } else if has_ended {
+            few.retain(|run| !run.has_ended());
+        }
     }
 
-    fn enforce_limits(&self, runs: &mut Runs, out: &Output) {
-        let before = runs.all.len();
-        runs.all.retain(|run| run.values() <= MAX_VALUES);
-        runs.all.drain(..runs.all.len().saturating_sub(self.max_runs));
-        if runs.store.size() > MAX_STORED {
-            runs.compact(&self.pattern);
-            while runs.store.size() > MAX_STORED * 3 / 4 {
-                runs.all.drain(..runs.all.len().div_ceil(4));
-                runs.compact(&self.pattern);
+    #[inline(never)]
+    fn move_many(&self, all: &mut RunList, turn: &mut Turn<'_>) {
+        let pattern = &self.pattern;
+        let view = turn.candidate.view(pattern, None, turn.store);
+        let selected = all.select(|watch| watch.may_move(turn.candidate.possible, &view), pattern, turn.store);
+        let mut ended = 0;
+        for positions in &selected {
+            for (position, run) in all.at(positions.clone()).filter(|(_, run)| !run.has_ended()) {
+                turn.play(position, run);
+                if self.is_spent(turn) {
+                    return;
+                }
+                ended += usize::from(run.has_ended());
             }
         }
-        if runs.all.len() < before {
-            let limits = || {
-                format!(
-                    "{} runs (`max_runs:`), {} MiB of tuples or {MAX_VALUES} values in a sum",
-                    self.max_runs,
-                    MAX_STORED >> 20
-                )
-            };
-            out.reporter().warn_of("runs evicted", (before - runs.all.len()) as u64, || {
-                format!("a key is at its limit of {}, so its oldest runs were dropped", limits())
+        if turn.forks.is_empty() {
+            all.settle(&selected, ended, pattern, turn.store);
+        } else {
+            all.insert(std::mem::take(&mut turn.forks));
+        }
+    }
+
+    #[inline(always)]
+    fn size(&self, runs: &Runs) -> usize {
+        runs.all.len() * self.run_size + runs.store.size()
+    }
+
+    fn enforce_limits(&self, runs: &mut Runs, out: &Output) -> Result<()> {
+        let drop_oldest = |all: &mut RunList, count: usize, limit: &dyn Fn() -> String| {
+            (0..count).for_each(|_| drop(all.pop_oldest_if(|_| true)));
+            out.reporter().warn_of("runs evicted", count as u64, || {
+                format!("a key is at its limit of {}, so its oldest runs were dropped", limit())
             });
+        };
+        if let excess @ 1.. = runs.all.len().saturating_sub(self.max_runs) {
+            drop_oldest(&mut runs.all, excess, &|| format!("{} runs (`max_runs:`)", self.max_runs));
         }
+        if self.size(runs) <= self.max_bytes {
+            return Ok(());
+        }
+        let limit = || format!("{} MiB", self.max_bytes.div_ceil(1 << 20));
+        runs.compact(&self.pattern);
+        // Leaving a quarter free keeps the next tuples from coming back here.
+        while self.size(runs) > self.max_bytes / 4 * 3 && !runs.all.is_empty() {
+            if !out.timeline().is_fleeting {
+                let advice = "narrow its steps, shorten `within:`, or let `max_runs:` drop the oldest";
+                return Err(Error::new(format!("the runs of one key have outgrown {}; {advice}", limit())));
+            }
+            let quarter = runs.all.len().div_ceil(4);
+            drop_oldest(&mut runs.all, quarter, &limit);
+            runs.compact(&self.pattern);
+        }
+        Ok(())
     }
 
-    /// Ends the runs whose deadline has come. One that only had to outlast a `not` step is a match.
-    pub fn expire(&self, key: &[u8], runs: &mut Runs, out: &mut Output) {
+    /// Emits the runs that time has completed, and ends those whose deadline has come.
+    pub fn timer(&self, key: &[u8], runs: &mut Runs, out: &mut Output) {
+        let pattern = &self.pattern;
         let now = out.now();
-        while let Some(run) = runs.all.pop_front_if(|run| run.start + self.within <= now) {
-            if self.is_full(&run) {
-                self.emit(&run, key, &runs.store, out);
+        if self.ends_in_wait {
+            self.complete_waits(key, runs, out);
+        }
+        while let Some(mut run) = runs.all.pop_oldest_if(|run| run.start + pattern.within <= now) {
+            run.pass_waits(run.start + pattern.within, pattern, &runs.store);
+            if run.awaits_deadline(pattern) {
+                emit(&run, key, pattern, &runs.store, out);
                 if !self.overlap {
                     runs.all.clear();
                 }
             }
         }
+        if self.blocker_expiry(runs, out).is_some_and(|expiry| expiry <= now) {
+            runs.blocker = NOTHING;
+        }
+    }
+
+    fn complete_waits(&self, key: &[u8], runs: &mut Runs, out: &mut Output) {
+        let pattern = &self.pattern;
+        let now = out.now();
+        let Runs { all, store, .. } = runs;
+        let selected = all.select(|watch| watch.due <= now, pattern, store);
+        let mut ended = 0;
+        for positions in &selected {
+            for (_, run) in all.at(positions.clone()) {
+                pattern.count_evaluation();
+                if run.has_ended() || run.due(pattern, store).is_none_or(|due| due > now) {
+                    continue;
+                }
+                emit(run, key, pattern, store, out);
+                run.end();
+                ended += 1;
+                if !self.overlap {
+                    break;
+                }
+            }
+            if ended > 0 && !self.overlap {
+                return all.clear();
+            }
+        }
+        all.settle(&selected, ended, pattern, store);
+    }
+
+    /// When the tuple that the lookback forbids can be forgotten. Where a late tuple may still need it, never.
+    fn blocker_expiry(&self, runs: &Runs, out: &Output) -> Option<i64> {
+        let wait = self.pattern.lookback.filter(|_| !out.timeline().expects_late_tuples())?;
+        Some(runs.blocked_at()? + wait.length)
+    }
+
+    /// When the key next needs its timer.
+    pub fn next_timer(&self, runs: &mut Runs, out: &Output) -> Option<i64> {
+        let deadline = runs.all.oldest().map(|run| run.start + self.pattern.within);
+        let due = if self.ends_in_wait { runs.all.first_due(&self.pattern, &runs.store) } else { None };
+        [deadline, due, self.blocker_expiry(runs, out)].into_iter().flatten().min()
     }
 }

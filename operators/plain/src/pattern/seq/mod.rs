@@ -1,14 +1,27 @@
 //! `seq`: finds sequences of tuples.
 //!
-//! [`parse`] reads the body, [`scope`] and [`pattern`] check it, [`runs`] and [`store`] are a key's state and [`matcher`]
-//! moves that on.
+//! | Modules | Job |
+//! |---|---|
+//! | [`parse`], [`scope`], [`stages`], [`pattern`] | read and check the body |
+//! | [`runs`], [`list`], [`run`], [`sums`], [`store`] | a key's state |
+//! | [`matcher`], [`turn`] | move that on |
+//! | [`index`], [`bounds`] | find the runs that a tuple can move |
+//! | [`edit`] | carries runs over to an edited pattern |
 
+mod bounds;
+mod edit;
+mod index;
+mod list;
 mod matcher;
 mod parse;
 mod pattern;
+mod run;
 mod runs;
 mod scope;
+mod stages;
 mod store;
+mod sums;
+mod turn;
 
 use dsm_runtime::state::{Id, Table};
 use dsm_runtime::tuple::{Key, Reader, Tuple};
@@ -16,10 +29,14 @@ use dsm_runtime::{
     Args, Clock, Declaration, Edit, Field, Kind, Operator, Output, Parameter, Plan, Problem, Result, Role, Schema,
     Timing, Type, time,
 };
-use matcher::{Matcher, Mode};
-use pattern::{Pattern, Stage, StepFilter};
-use runs::{Run, Runs};
+use edit::Succession;
+use matcher::Matcher;
+use parse::Mode;
+use pattern::{Pattern, StepFilter};
+use run::Run;
+use runs::Runs;
 use serde_json::json;
+use stages::{Steps, numbers};
 
 /// A stored tuple has one byte for its input.
 const MAX_INPUTS: usize = 256;
@@ -29,14 +46,16 @@ const SHOWN_RUNS: usize = 20;
 inventory::submit!(crate::Registration(declare));
 
 fn declare() -> Declaration {
-    let mode = "Which tuple a run takes for its next step: the first that fits, only the key's very next one, or each that fits.";
+    let mode = "Which tuple a run takes for its next step: the first that fits, only the key's very next one, or each that fits. A step can have its own.";
     let streams = "What the steps call the inputs, if not by their operators' names. mDSL fills it in.";
     Declaration::new("seq", "Finds sequences of tuples within a span of time.", plan)
         .alias("cep-seq")
         .details(
-            "A step is `[not] name [repeat] [in stream] [: condition];`, where `repeat` is `+`, `{3}`, `{2,5}` or `{2,}`. Conditions \
-             and fields can use earlier steps (`a.x`), the run's latest tuple (`prev.x`) and sums over a step (`count(a)`, `avg(a.x)`). \
-             A match has `ts`, `start`, the keys and the fields defined.",
+            "A step is `[mode] name [repeat] [in stream] [: condition] [until condition];`, where `repeat` is `?`, `*`, `+`, `{3}`, \
+             `{2,5}` or `{2,}`. `not name [in stream] [for 10s] [: condition];` forbids a tuple. `any { … }` takes one of its steps, \
+             and `each { … }` all of them in any order. Conditions and fields can use earlier steps (`a.x`, `a[2].x`), the run's latest \
+             tuple (`prev.x`) and functions of a step (`count(a)`, `avg(a.x)`, `collect(a.x)`). A match has `ts`, `start`, the keys and \
+             the fields defined.",
         )
         .inputs(1..=MAX_INPUTS)
         .with(Parameter::new("steps", Kind::Body, "The steps.").positional().required())
@@ -45,37 +64,24 @@ fn declare() -> Declaration {
         .keyed()
         .with(Parameter::new("mode", Kind::Word(&["next", "strict", "all"]), mode).default("next"))
         .with(Parameter::new("overlap", Kind::Bool, "A match leaves the key's other runs alone, and its last tuple can start one.").default("false"))
-        .with(Parameter::new("max_runs", Kind::Int, "The most runs for one key. Past it, the oldest is dropped, counted and warned about.").default("10000"))
+        .with(Parameter::new("max_runs", Kind::Int, "The most runs for one key. Past it, the oldest is dropped, counted and warned about. Without it, only memory limits them."))
         .with(Parameter::new("streams", Kind::Exprs, streams).role(Role::InputNames))
+        .state_version(2, runs::upgrade)
         .example("jumps = seq({ a; b: b.co2 - a.co2 > 300; }, low = a.co2, high = b.co2, by: room, within: 10min, air);")
 }
 
 fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     let keys = args.keys()?;
-    let (pattern, defined) = Pattern::compile(args, keys[0].fields())?;
+    let mode = Mode::named(args.text("mode").unwrap_or_default());
+    let (pattern, defined) = Pattern::compile(args, keys[0].fields(), mode)?;
     let output = Schema::new(
         [Field::new("start", Type::Time)].into_iter().chain(keys[0].fields().iter().cloned()).chain(defined),
     )?;
     let input = |(input, key)| Input { reader: Reader::new(&args.inputs()[input]), key, sieve: pattern.sieve(input) };
     let inputs = keys.into_iter().enumerate().map(input).collect();
-    let mode = match args.text("mode") {
-        Some("strict") => Mode::Strict,
-        Some("all") => Mode::All,
-        _ => Mode::Next,
-    };
-    let (within, max_runs) =
-        (args.duration("within", 1)?.unwrap_or(1), args.count("max_runs", 1..=1 << 24)?.unwrap_or(1));
-    let matcher = Matcher {
-        pattern,
-        mode,
-        overlap: args.flag("overlap") || mode == Mode::All,
-        within,
-        max_runs,
-        nothing: Default::default(),
-    };
-    let reads: Vec<_> = matcher.pattern.stages.iter().flat_map(Stage::tests).map(|test| &test.reads).collect();
-    let basis = format!("{} {reads:?}", args.settings());
-    Ok(Plan::operator(Seq { inputs, matcher }, [output]).keyed(&["start", "end"]).adapts_if_same(basis))
+    let max_runs = args.count("max_runs", 1..=1 << 24)?;
+    let matcher = Matcher::new(pattern, args.flag("overlap") || mode == Mode::All, max_runs);
+    Ok(Plan::operator(Seq { inputs, matcher }, [output]).keyed(&["start", "end"]).adapts())
 }
 
 struct Input {
@@ -91,29 +97,43 @@ struct Seq {
 
 impl Seq {
     fn describe_run(&self, run: &Run, runs: &Runs) -> serde_json::Value {
-        let pattern @ Pattern { stages, columns, kept, .. } = &self.matcher.pattern;
+        let pattern @ Pattern { stages, tests, columns, kept, .. } = &self.matcher.pattern;
+        let names = |steps: Steps| numbers(steps).map(|number| tests[number].name.clone()).collect::<Vec<_>>();
         let stage = &stages[run.stage()];
-        let ready = run.count >= stage.least;
-        let following = stages.get(run.stage() + 1).map_or("the deadline", |next| &next.test.name);
-        let waits_for: Vec<&str> = ready
-            .then_some(following)
-            .into_iter()
-            .chain((run.count < stage.most).then_some(stage.test.name.as_str()))
-            .collect();
-        let taken = stages.iter().zip((0..).map_while(|stage| run.taken(stage))).map(|(stage, at)| {
-            let (input, cells) = runs.store.get(at);
+        let mut waits_for = names(run.takers(pattern));
+        waits_for.reverse();
+        if run.awaits_deadline(pattern) {
+            waits_for.insert(0, "the deadline".into());
+        }
+        if let Some((end, next)) = run.wait_end(pattern, &runs.store) {
+            let after = names(stages[next].exits.ways.iter().fold(0, |steps, &way| steps | stages[way].members));
+            let end = time::to_iso(end);
+            waits_for.push(if after.is_empty() { end } else { format!("{} from {end} on", after.join(" or ")) });
+        }
+        let taken = stages.iter().flat_map(|stage| numbers(stage.members)).filter_map(|number| {
+            let (input, cells) = runs.store.get(run.taken(tests[number].taker)?);
             let field = |(&column, cell): (&usize, _)| {
                 (columns[column].name.as_str(), pattern.value(column, input, cell).to_json())
             };
-            (stage.test.name.as_str(), kept.iter().zip(cells).map(field).collect::<serde_json::Value>())
+            Some((tests[number].name.as_str(), kept.iter().zip(cells).map(field).collect::<serde_json::Value>()))
         });
         json!({
-            "deadline": time::to_iso(run.start + self.matcher.within),
+            "deadline": time::to_iso(run.start + pattern.within),
             "waits for": waits_for.join(" or "),
-            "ended by": stage.forbidden.iter().filter(|_| ready).map(|test| &test.name).collect::<Vec<_>>(),
+            "ended by": names(if run.is_ready(stage) { stage.exits.enders() } else { 0 }),
             "count": run.count,
             "taken": taken.collect::<serde_json::Value>(),
         })
+    }
+
+    /// Sets a key's timer, for `earliest` if it is overdue, or removes a row that holds nothing.
+    fn schedule(&self, id: Id, earliest: Clock, table: &mut Table<Runs>, out: &Output) {
+        let runs = table.get_mut(id);
+        match self.matcher.next_timer(runs, out) {
+            Some(due) => table.set_timer(id, Clock::before(due).max(earliest)),
+            None if runs.blocked_at().is_some() => table.clear_timer(id),
+            None => drop(table.remove(id)),
+        }
     }
 }
 
@@ -129,13 +149,15 @@ impl Operator for Seq {
         let Input { reader, key, sieve } = &mut self.inputs[input];
         let row = reader.read(tuple);
         let Some(candidate) = self.matcher.candidate(sieve, input, &row) else { return Ok(()) };
-        let (key, starts) = (key.of(&row), self.matcher.starts(&candidate));
-        let Some(id) = (if starts { Some(table.entry(key)) } else { table.find(key) }) else { return Ok(()) };
-        let runs = table.get_mut(id);
-        self.matcher.tuple(key, runs, candidate, starts, out);
-        // A timer that is set is never too late, since runs only get younger. Leaving it saves work, and it frees the row.
-        if starts && table.timer(id).is_none() {
-            table.set_timer(id, Clock::before(tuple.ts() + self.matcher.within));
+        let key = key.of(&row);
+        let opening = self.matcher.opening(&candidate);
+        let id =
+            if opening.needs_row() { Some(table.entry(key)) } else { table.find(key).map(|id| table.mark_used(id)) };
+        let Some(id) = id else { return Ok(()) };
+        let due = self.matcher.tuple(key, table.get_mut(id), candidate, opening, out)?;
+        // A timer that is too early does no harm, and leaving it saves work.
+        if due < i64::MAX && table.timer(id).is_none_or(|set| Clock::before(due) < set) {
+            table.set_timer(id, Clock::before(due));
         }
         Ok(())
     }
@@ -147,36 +169,67 @@ impl Operator for Seq {
     }
 
     fn touch(runs: &Runs) -> u64 {
-        runs.store.touch() ^ runs.all.back().map_or(0, |run| run.count.into())
+        runs.store.touch() ^ runs.all.newest().map_or(0, |run| run.count.into())
     }
 
     fn timer(&mut self, id: Id, table: &mut Table<Runs>, out: &mut Output) -> Result<()> {
         let (key, runs) = table.key_and_state(id);
-        self.matcher.expire(key, runs, out);
-        match runs.all.front().map(|run| run.start + self.matcher.within) {
-            Some(deadline) => table.set_timer(id, Clock::before(deadline)),
-            None => drop(table.remove(id)),
-        }
+        self.matcher.timer(key, runs, out);
+        self.schedule(id, Clock::START, table, out);
+        Ok(())
+    }
+
+    fn begin(&mut self, _: &mut Table<Runs>, out: &mut Output) -> Result<()> {
+        self.matcher.watching_since = self.matcher.pattern.lookback.map(|_| out.now());
+        Ok(())
+    }
+
+    #[cfg(test)]
+    fn finish(&mut self, _: &mut Table<Runs>, out: &mut Output) -> Result<()> {
+        out.reporter().count("evaluations", self.matcher.pattern.evaluations.get());
         Ok(())
     }
 
     fn step(&mut self, delta: i64, table: &mut Table<Runs>, _: &mut Output) -> Result<()> {
+        self.matcher.watching_since = self.matcher.watching_since.map(|since| since + delta);
         table.shift_timers(delta);
         table.ids().into_iter().for_each(|id| table.get_mut(id).shift(&self.matcher.pattern, delta));
         Ok(())
     }
 
-    /// It reads the same fields as `old`, but they may lie in another order.
-    fn take_over(&mut self, old: &Self, table: &mut Table<Runs>, _: &Edit<'_>) {
+    fn save(&mut self) -> Result<Vec<u8>> {
+        Ok(self.matcher.watching_since.map_or(Vec::new(), |ts| ts.to_le_bytes().into()))
+    }
+
+    fn restore(&mut self, saved: &[u8]) -> Result<()> {
+        self.matcher.watching_since = saved.try_into().ok().map(i64::from_le_bytes);
+        Ok(())
+    }
+
+    fn take_over(&mut self, old: &Self, table: &mut Table<Runs>, edit: &Edit<'_>) {
         let before = &old.matcher.pattern;
+        let succession = Succession::new(before, &self.matcher.pattern, edit.inputs, self.inputs[0].key.fields());
         for id in table.ids() {
-            table.get_mut(id).store.reorder(before, &self.matcher.pattern);
+            let (key, runs) = table.key_and_state(id);
+            succession.convert(key, runs);
+            self.schedule(id, edit.deadline(Clock::START), table, edit.out);
         }
+        let since = match before.lookback.filter(|_| succession.keeps_lookback()) {
+            Some(_) if edit.out.timeline().expects_late_tuples() => self.matcher.watching_since,
+            // What lay further back has been forgotten.
+            Some(wait) => self.matcher.watching_since.max(Some(edit.now - wait.length)),
+            None => Some(edit.now),
+        };
+        self.matcher.watching_since = self.matcher.pattern.lookback.and(since);
     }
 
     fn describe(&self, key: &[u8], runs: &Runs) -> serde_json::Value {
         let shown: Vec<_> = runs.all.iter().take(SHOWN_RUNS).map(|run| self.describe_run(run, runs)).collect();
-        json!({ "key": self.inputs[0].key.to_json(key), "runs": runs.all.len(), "oldest": shown })
+        let mut view = json!({ "key": self.inputs[0].key.to_json(key), "runs": runs.all.len(), "oldest": shown });
+        if let Some((ts, wait)) = runs.blocked_at().zip(self.matcher.pattern.lookback) {
+            view["no run starts before"] = time::to_iso(ts + wait.length).into();
+        }
+        view
     }
 
     fn describe_absent(&self) -> Option<&'static str> {

@@ -1,8 +1,9 @@
 //! The names that a sequence's conditions and results can use.
 
-use super::parse::Written;
+use super::parse::{Effect, Step};
+use super::sums::{Formula, Sum};
 use crate::window::call::{Call, FUNCTIONS};
-use dsm_runtime::expr::{Ast, Compiler, Scope, Slot, Syntax};
+use dsm_runtime::expr::{Ast, Compiler, Expr, Scope, Slot, Syntax, function_names};
 use dsm_runtime::{Field, Problem, Schema, Type, Value};
 
 /// Slots in this group are fields of the tuple in hand.
@@ -36,13 +37,6 @@ pub(super) fn columns(inputs: &[Schema]) -> Vec<Column> {
         .collect()
 }
 
-/// A function of all the tuples that one step has taken.
-pub(super) struct Sum {
-    /// Which of the steps that take tuples.
-    pub stage: usize,
-    pub call: Call,
-}
-
 /// Where an expression stands.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Clause {
@@ -54,7 +48,8 @@ pub(super) enum Clause {
 }
 
 pub(super) struct Names<'a> {
-    pub steps: &'a [Written],
+    pub compiler: Compiler<'a>,
+    pub steps: &'a [Step],
     /// For each step, whether it reads each input.
     pub reads: &'a [Vec<bool>],
     pub inputs: &'a [Schema],
@@ -62,15 +57,59 @@ pub(super) struct Names<'a> {
     pub keys: &'a [Field],
     pub sums: Vec<Sum>,
     pub standing: Clause,
+    /// Whether what is being compiled is only looked at, and so must draw no warning.
+    pub is_probing: bool,
 }
+
+type Found = Result<(Slot, Type), Problem>;
 
 impl Names<'_> {
     fn step(&self, name: &str) -> Option<usize> {
         self.steps.iter().position(|step| step.name == name)
     }
 
-    fn stage(&self, step: usize) -> usize {
-        self.steps[..step].iter().filter(|step| !step.negated).count()
+    /// How many steps that take tuples come before this one.
+    pub fn taker(&self, step: usize) -> usize {
+        self.steps[..step].iter().filter(|step| step.effect == Effect::Taken).count()
+    }
+
+    /// Whether this step's name stands for the tuple in hand. In its `until` it does, if that reads the same streams.
+    fn is_in_hand(&self, step: usize) -> bool {
+        self.own()
+            .is_some_and(|own| self.steps[own].name == self.steps[step].name && self.reads[own] == self.reads[step])
+    }
+
+    /// Compiles a part of an expression, to learn its type and what it reads.
+    pub fn probe(&mut self, ast: &Ast) -> Option<Expr> {
+        let compiler = self.compiler;
+        let was_probing = std::mem::replace(&mut self.is_probing, true);
+        let expr = compiler.compile(ast, self);
+        self.is_probing = was_probing;
+        expr.ok()
+    }
+
+    /// What a compiled expression means, in words that stay the same when fields and steps move. `dump` is the debug
+    /// text of what holds it, which is complete but for the functions that it calls.
+    pub fn meaning(&self, dump: String, expr: &Expr, ast: &Ast) -> String {
+        let mut text = dump;
+        if text.contains("Callable") {
+            text += &outline(ast);
+        }
+        for slot in expr.slots() {
+            let meaning = match slot.group {
+                SUM => format!("({})", self.sums[slot.index].meaning),
+                MATCH => continue,
+                group => {
+                    let name = &self.columns[slot.index].name;
+                    let mut types: Vec<String> = self.types(None, name).iter().map(Type::to_string).collect();
+                    types.sort();
+                    types.dedup();
+                    format!("({group} {name:?} {types:?})")
+                }
+            };
+            text = text.replace(&format!("{slot:?}"), &meaning);
+        }
+        text
     }
 
     fn own(&self) -> Option<usize> {
@@ -95,7 +134,7 @@ impl Names<'_> {
         let name = &self.steps[step].name;
         match self.own() {
             Some(own) if step > own => Some(Problem::new(format!("`{name}` is a later step, so it has no tuple yet"))),
-            own if self.steps[step].negated && own != Some(step) => {
+            own if self.steps[step].effect != Effect::Taken && own != Some(step) => {
                 Some(Problem::new(format!("`{name}` is a `not` step, so it never has a tuple")))
             }
             _ => None,
@@ -109,38 +148,93 @@ impl Names<'_> {
         ast.children().into_iter().filter_map(|child| self.last_named(child)).chain(own).max()
     }
 
-    fn sum(&mut self, compiler: &Compiler<'_>, name: &str, arguments: &[Ast]) -> Option<Result<(Slot, Type), Problem>> {
-        let whole =
-            arguments.first().and_then(Ast::as_name).and_then(|name| self.step(name)).filter(|_| name == "count");
-        let Some(step) = whole.or_else(|| self.last_named(arguments.first()?)) else {
-            return Some(Err(
-                Problem::new(format!("`{name}` sums up one step here")).hint("name it, as in `count(b)` or `avg(b.x)`")
-            ));
-        };
-        let negated = || self.steps[step].negated.then(|| Problem::new("a `not` step has no tuples to sum up"));
-        if let Some(problem) = self.barred(step).or_else(negated) {
-            return Some(Err(problem));
+    /// Compiles what is worked out for each tuple of a step, and gives the slot of the result.
+    fn sum_over(
+        &mut self,
+        step: usize,
+        argument: &Ast,
+        compile: impl FnOnce(&mut Self) -> Result<(Formula, Type), Problem>,
+    ) -> Found {
+        if let Some(problem) = self.barred(step) {
+            return Err(problem);
         }
-        let always = [Ast { syntax: Syntax::Literal(Value::Bool(true)), span: 0..0 }];
+        if self.steps[step].effect != Effect::Taken {
+            return Err(Problem::new("a `not` step has no tuples to sum up"));
+        }
         let outer = std::mem::replace(&mut self.standing, Clause::Argument(step));
-        let call = Call::compile(
-            compiler,
-            name,
-            if whole.is_some() && arguments.len() == 1 { &always } else { arguments },
-            self,
-        );
+        let compiled = compile(self);
         self.standing = outer;
-        Some(call?.and_then(|call| {
+        let (formula, ty) = compiled?;
+        let mut sum = Sum { taker: self.taker(step), formula, meaning: String::new() };
+        sum.meaning = self.meaning(format!("{} {:?}", sum.taker, sum.formula), sum.argument(), argument);
+        let index = self.sums.iter().position(|known| known.meaning == sum.meaning).unwrap_or_else(|| {
+            self.sums.push(sum);
+            self.sums.len() - 1
+        });
+        Ok((Slot { group: SUM, index }, ty))
+    }
+
+    fn sum(&mut self, compiler: &Compiler<'_>, name: &str, arguments: &[Ast]) -> Found {
+        let unnamed =
+            || Problem::new(format!("`{name}` sums up one step here")).hint("name it, as in `count(b)` or `avg(b.x)`");
+        let first = arguments.first().ok_or_else(unnamed)?;
+        let whole = first.as_name().and_then(|name| self.step(name)).filter(|_| name == "count");
+        let step = whole.or_else(|| self.last_named(first)).ok_or_else(unnamed)?;
+        let always = [Ast { syntax: Syntax::Literal(Value::Bool(true)), span: 0..0 }];
+        let arguments = if whole.is_some() && arguments.len() == 1 { &always[..] } else { arguments };
+        self.sum_over(step, first, |names| {
+            if name == "collect" {
+                return collect(compiler, arguments, names);
+            }
+            let call = Call::compile(compiler, name, arguments, names).ok_or_else(unnamed)??;
             if call.function.is_carried() {
                 return Err(Problem::new(format!("`{name}` needs a window")).hint("use it in `aggregate`"));
             }
-            let (stage, ty) = (self.stage(step), call.ty);
-            let known = self.sums.iter().position(|sum| sum.stage == stage && sum.call.signature() == call.signature());
-            let index = known.unwrap_or(self.sums.len());
-            self.sums.extend(known.is_none().then_some(Sum { stage, call }));
-            Ok((Slot { group: SUM, index }, ty))
-        }))
+            let ty = call.ty;
+            Ok((Formula::Window(call), ty))
+        })
     }
+
+    /// Whether a call is of the function of lists that has this name, and not of the one that sums up a step.
+    fn is_of_list(&mut self, name: &str, arguments: &[Ast]) -> Result<bool, Problem> {
+        let Some(first) = arguments.first().filter(|_| function_names().any(|known| known == name)) else {
+            return Ok(false);
+        };
+        let known = self.sums.len();
+        let is_list = self.probe(first).and_then(|expr| expr.ty()?.item()).is_some();
+        self.sums.truncate(known);
+        if let (true, Syntax::Name(path), [_]) = (is_list, &first.syntax, arguments)
+            && let Some(step) = self.last_named(first)
+            && self.steps[step].repeats
+            && !self.is_in_hand(step)
+        {
+            let list = path.join(".");
+            let problem = Problem::new(format!("`{}` repeats, so it has a list for each tuple", path[0]));
+            return Err(problem.hint(format!("say which, as in `{name}(last({list}))`")));
+        }
+        Ok(is_list)
+    }
+}
+
+fn collect(compiler: &Compiler<'_>, arguments: &[Ast], names: &mut Names<'_>) -> Result<(Formula, Type), Problem> {
+    let [ast] = arguments else {
+        return Err(Problem::new(format!("`collect` takes 1 argument, not {}", arguments.len())));
+    };
+    let argument = compiler.compile(ast, names)?;
+    let item = argument.ty().ok_or_else(|| Problem::new("this value is always null").at(&ast.span))?;
+    Ok((Formula::Collect(argument), Type::list(item)?))
+}
+
+/// The names of the functions and members that an expression uses, in order.
+fn outline(ast: &Ast) -> String {
+    let own = match &ast.syntax {
+        Syntax::Call(name, _) | Syntax::Member(_, name) => name.clone(),
+        Syntax::Name(path) => path.join("."),
+        Syntax::Object(members) => members.iter().map(|(name, _)| format!("{name}:")).collect(),
+        Syntax::Index(..) => "[]".into(),
+        _ => String::new(),
+    };
+    format!("{own}({})", ast.children().into_iter().map(outline).collect::<String>())
 }
 
 impl Scope for Names<'_> {
@@ -152,17 +246,21 @@ impl Scope for Names<'_> {
                 None => self.field(PREVIOUS, None, name).filter(|_| self.keys.iter().any(|key| key.name == *name)),
             },
             ([prev, name], _) if prev == "prev" => self.field(PREVIOUS, None, name),
-            ([step, name], own) => {
+            ([step, name], _) => {
                 let step = self.step(step).filter(|&step| self.barred(step).is_none())?;
-                self.field(if own == Some(step) { CANDIDATE } else { STEP + self.stage(step) }, Some(step), name)
+                self.field(if self.is_in_hand(step) { CANDIDATE } else { STEP + self.taker(step) }, Some(step), name)
             }
             _ => None,
         }
     }
 
+    fn is_local(&self, _: &str) -> bool {
+        self.is_probing
+    }
+
     fn names(&self) -> Vec<String> {
         let steps = (0..self.steps.len())
-            .filter(|&step| self.barred(step).is_none())
+            .filter(|&step| self.steps[step].effect != Effect::EndsRepeat && self.barred(step).is_none())
             .map(|step| (self.steps[step].name.as_str(), Some(step)));
         let fields = |step| {
             self.columns.iter().map(|column| &column.name).filter(move |name| !self.types(step, name).is_empty())
@@ -200,18 +298,41 @@ impl Scope for Names<'_> {
         }
     }
 
-    fn call(
-        &mut self,
-        compiler: &Compiler<'_>,
-        name: &str,
-        arguments: &[Ast],
-    ) -> Option<Result<(Slot, Type), Problem>> {
+    fn call(&mut self, compiler: &Compiler<'_>, name: &str, arguments: &[Ast]) -> Option<Found> {
         let compares = matches!(name, "min" | "max") && arguments.len() > 1;
-        (FUNCTIONS.contains(&name) && !compares && !matches!(self.standing, Clause::Argument(_)))
-            .then(|| self.sum(compiler, name, arguments))?
+        let is_known = FUNCTIONS.contains(&name) || name == "collect";
+        if !is_known || compares || matches!(self.standing, Clause::Argument(_)) {
+            return None;
+        }
+        match self.is_of_list(name, arguments) {
+            Ok(true) => None,
+            Ok(false) => Some(self.sum(compiler, name, arguments)),
+            Err(problem) => Some(Err(problem)),
+        }
+    }
+
+    fn indexed(&mut self, name: &str, position: i64, field: &str) -> Option<Found> {
+        let step = self.step(name)?;
+        if position == 0 {
+            return Some(Err(Problem::new("a step's tuples are counted from 1").hint("the last is `[-1]`")));
+        }
+        if matches!(self.standing, Clause::Argument(_)) {
+            return Some(Err(Problem::new(format!("`{name}[{position}]` cannot stand in a function of a step"))));
+        }
+        let ast = Ast { syntax: Syntax::Name(vec![name.into(), field.into()]), span: 0..0 };
+        let compiler = self.compiler;
+        Some(self.sum_over(step, &ast, |names| {
+            // The name has no place of its own in the text, so its problem takes that of the whole.
+            let argument = compiler.compile(&ast, names).map_err(|mut problem| {
+                problem.span = None;
+                problem
+            })?;
+            let ty = argument.ty().ok_or_else(|| Problem::new("this value is always null"))?;
+            Ok((Formula::Item(argument, position), ty))
+        }))
     }
 
     fn functions(&self) -> Vec<String> {
-        FUNCTIONS.map(String::from).into()
+        FUNCTIONS.iter().copied().chain(["collect"]).map(String::from).collect()
     }
 }

@@ -7,6 +7,12 @@ use serde::{Deserialize, Serialize};
 /// Where a tuple lies in its key's [`TupleStore`].
 pub(super) type Stored = u32;
 
+/// Stands for no tuple.
+pub(super) const NOTHING: Stored = Stored::MAX;
+
+/// A tuple's `ts` comes after its input and the field's type.
+const TS_OFFSET: usize = 2;
+
 /// Holds each tuple once, as a byte for its input and the fields of [`Pattern::kept`].
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct TupleStore(Vec<u8>);
@@ -16,7 +22,7 @@ impl TupleStore {
     pub fn add(&mut self, pattern: &Pattern, input: usize, row: &Row<'_>) -> Stored {
         let at = self.0.len() as Stored;
         let mut head = [input as u8, tag::DATETIME, 0, 0, 0, 0, 0, 0, 0, 0];
-        head[2..].copy_from_slice(&row.tuple().ts().to_le_bytes());
+        head[TS_OFFSET..].copy_from_slice(&row.tuple().ts().to_le_bytes());
         self.0.extend_from_slice(&head);
         for &column in &pattern.kept[1..] {
             pattern.columns[column].positions[input]
@@ -24,6 +30,19 @@ impl TupleStore {
                 .pack(&mut self.0);
         }
         at
+    }
+
+    /// Adds a tuple that has these fields.
+    pub fn add_cells<'a>(&mut self, input: usize, cells: impl Iterator<Item = Cell<'a>>) -> Stored {
+        let at = self.0.len() as Stored;
+        self.0.push(input as u8);
+        cells.for_each(|cell| cell.pack(&mut self.0));
+        at
+    }
+
+    #[inline]
+    pub fn ts(&self, at: Stored) -> i64 {
+        self.0[at as usize + TS_OFFSET..].first_chunk().map_or(0, |ts| i64::from_le_bytes(*ts))
     }
 
     /// A tuple's input, and its fields, which run on into the next tuple.
@@ -65,25 +84,11 @@ impl TupleStore {
         self.0.truncate(end);
     }
 
-    /// Puts each tuple's fields in the order of another pattern that keeps the same ones. No tuple moves.
-    pub fn reorder(&mut self, from: &Pattern, to: &Pattern) {
-        let mut reordered = Vec::with_capacity(self.size());
-        while reordered.len() < self.size() {
-            let (input, cells) = self.get(reordered.len() as Stored);
-            let mut cells: Vec<_> = from.kept_names().zip(cells).collect();
-            cells.sort_by_key(|(name, _)| to.kept_names().position(|other| other == *name));
-            reordered.push(input as u8);
-            cells.iter().for_each(|(_, cell)| cell.pack(&mut reordered));
-        }
-        self.0 = reordered;
-    }
-
     /// Moves every `ts` by `delta` milliseconds.
     pub fn shift(&mut self, pattern: &Pattern, delta: i64) {
         let mut at = 0;
         while at < self.size() {
-            // `ts` comes after the input and its own type.
-            if let Some(ts) = self.0[at + 2..].first_chunk_mut() {
+            if let Some(ts) = self.0[at + TS_OFFSET..].first_chunk_mut() {
                 *ts = (i64::from_le_bytes(*ts) + delta).to_le_bytes();
             }
             at += self.size_of(pattern, at as Stored);

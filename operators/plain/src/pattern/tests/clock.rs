@@ -22,11 +22,12 @@ pub(super) fn live(now: &str, fields: &[&str], spec: OperatorSpec) -> Live {
 }
 
 /// Each fires 20 minutes after one tuple.
-fn twenty_minutes() -> [OperatorSpec; 3] {
+fn twenty_minutes() -> [OperatorSpec; 4] {
     [
         operator("hold", &[("where", "open"), ("for", "20min")]),
         operator("silent", &[("for", "20min")]),
         operator("seq", &[("steps", "a: open; not b: not open;"), ("within", "20min")]),
+        operator("seq", &[("steps", "a: open; not b for 20min: not open;"), ("within", "1h")]),
     ]
 }
 

@@ -1,6 +1,8 @@
 mod clock;
 mod keyed;
 mod schedule;
+mod sequence_cost;
+mod sequence_twin;
 mod sequences;
 
 use dsm_harness::Harness;
@@ -63,7 +65,8 @@ fn agrees(seed: u64, spec: OperatorSpec, events: &[Event], twin: impl Fn(Option<
         let mut found: Vec<Json> = found.iter().filter(|row| row["k"] == json!(key)).cloned().collect();
         let mut expected = twin(key, &own, end);
         // The order among the combinations that one tuple completes is not promised.
-        if spec.params.get("mode") == Some(&"all".into()) {
+        if spec.params.get("mode") == Some(&"all".into()) || format!("{:?}", spec.params.get("steps")).contains("all ")
+        {
             [&mut found, &mut expected].into_iter().for_each(|rows| rows.sort_by_cached_key(Json::to_string));
         }
         assert_eq!(found, expected, "seed {seed}, key {key:?}: {spec:?}\n{own:?}");

@@ -1,143 +1,85 @@
-//! `seq`, beside a twin that follows each start on its own to its end, and then picks among the matches.
+//! Examples of `seq`, and what it refuses.
 
-use super::{Event, FIELDS, agrees, events, harness, operator, refusal};
+use super::{Event, FIELDS, harness, operator, refusal};
+use dsm_runtime::OperatorSpec;
 use serde_json::{Value as Json, json};
 
-/// The events that each step has taken.
-type Taken = Vec<Vec<Event>>;
-type Holds = fn(&Event, &Taken) -> Option<bool>;
-
-/// The first step can have the first four.
-const CONDITIONS: [(&str, Holds); 8] = [
-    ("", |_, _| Some(true)),
-    (": x >= 2", |event, _| Some(event.x? >= 2)),
-    (": x < 2", |event, _| Some(event.x? < 2)),
-    (": x == 4", |event, _| Some(event.x? == 4)),
-    (": x > s0.x", |event, taken| Some(event.x? > taken[0].last()?.x?)),
-    (": x >= prev.x", |event, taken| Some(event.x? >= taken.last()?.last()?.x?)),
-    (": ts > s0.ts", |event, taken| Some(event.ts > taken[0].last()?.ts)),
-    (": x < sum(s0.x)", |event, taken| {
-        Some(event.x? < taken[0].iter().filter_map(|event| event.x).reduce(|a, b| a + b)?)
-    }),
-];
-const REPEATS: [(&str, usize, usize); 4] =
-    [("+", 1, usize::MAX), ("{2}", 2, 2), ("{1,3}", 1, 3), ("{2,}", 2, usize::MAX)];
-
-struct Step {
-    holds: Holds,
-    least: usize,
-    most: usize,
-    /// The `not` steps after it.
-    forbidden: Vec<Holds>,
-}
-
-struct Sequence {
-    steps: Vec<Step>,
-    mode: &'static str,
-    overlap: bool,
-    within: i64,
-}
-
-/// A match, and the position of the first event that is handled after it.
-struct Match {
-    after: usize,
-    ts: i64,
-    taken: Taken,
-}
-
-impl Sequence {
-    /// All matches that grow from `taken`, with the events from position `next` on.
-    fn follow(&self, taken: Taken, events: &[Event], next: usize, end: i64) -> Vec<Match> {
-        let (step, following) = (&self.steps[taken.len() - 1], self.steps.get(taken.len()));
-        let (count, deadline) = (taken[taken.len() - 1].len(), taken[0][0].ts + self.within);
-        let (ready, mut matches) = (count >= step.least, Vec::new());
-        let full = ready && following.is_none();
-        if full && step.forbidden.is_empty() {
-            return vec![Match { after: next, ts: events[next - 1].ts, taken }];
-        }
-        let after = events.iter().take_while(|event| event.ts < deadline).count();
-        for (at, event) in events.iter().enumerate().take(after).skip(next) {
-            let holds = |holds: &Holds| holds(event, &taken) == Some(true);
-            if ready && step.forbidden.iter().any(holds) {
-                return matches;
-            }
-            let advances = ready && following.is_some_and(|step| holds(&step.holds));
-            let repeats = count < step.most && holds(&step.holds);
-            for (_, advance) in [(advances, true), (repeats, false)].into_iter().filter(|(can, _)| *can) {
-                let mut longer = taken.clone();
-                longer.extend(advance.then(Vec::new));
-                longer.last_mut().unwrap().push(*event);
-                matches.extend(self.follow(longer, events, at + 1, end));
-                if self.mode != "all" {
-                    return matches;
-                }
-            }
-            if self.mode == "strict" && !full {
-                return matches;
-            }
-        }
-        matches.extend((full && deadline <= end).then_some(Match { after, ts: deadline, taken }));
-        matches
-    }
-
-    fn twin(&self, events: &[Event], end: i64) -> Vec<Json> {
-        let starts = (0..events.len()).filter(|&at| (self.steps[0].holds)(&events[at], &Vec::new()) == Some(true));
-        let from = |at: usize| {
-            self.follow(vec![vec![events[at]]], events, at + 1, end).into_iter().map(move |found| (at, found))
-        };
-        let mut matches: Vec<(usize, Match)> = starts.flat_map(from).collect();
-        matches.sort_by_key(|(start, found)| (found.after, found.ts, *start));
-        let (mut rows, mut free) = (Vec::new(), 0);
-        for (start, Match { after, ts, taken }) in matches {
-            if self.overlap || self.mode == "all" || start >= free {
-                let mut row = json!({ "ts": ts, "start": taken[0][0].ts, "k": taken[0][0].k });
-                for (step, events) in taken.iter().enumerate() {
-                    row[format!("last{step}")] = json!(events[events.len() - 1].n);
-                    row[format!("count{step}")] = json!(events.len());
-                    row[format!("sum{step}")] = json!(events.iter().map(|event| event.n).sum::<usize>());
-                }
-                rows.push(row);
-                free = after;
-            }
-        }
-        rows
-    }
+/// The fields `y` of the matches among tuples that have these values of `x`, a millisecond apart.
+fn found(steps: &str, y: &str, xs: &[i64]) -> Json {
+    let event = |(n, x): (usize, &i64)| Event { ts: n as i64, k: None, n, x: Some(*x), wait: 0 };
+    let events: Vec<Event> = xs.iter().enumerate().map(event).collect();
+    let spec = operator("seq", &[("steps", steps), ("fields", &format!("y = {y}")), ("within", "1s")]);
+    harness(spec, &events).until(100).run().rows("op").iter().map(|row| row["y"].clone()).collect()
 }
 
 #[test]
-fn random_sequences_agree_with_the_twin() {
-    let mut matched = 0;
-    for seed in 0..500 {
-        let random = &mut fastrand::Rng::with_seed(seed);
-        let (mut steps, mut body, mut fields) = (Vec::new(), String::new(), Vec::new());
-        for number in 0..random.usize(1..=4) {
-            let (condition, holds) = CONDITIONS[random.usize(..if number == 0 { 4 } else { 8 })];
-            let (repeat, least, most) = REPEATS.get(random.usize(..10)).copied().unwrap_or(("", 1, 1));
-            body += &format!("s{number}{repeat}{condition}; ");
-            let mut forbidden = Vec::new();
-            while random.u8(..4) == 0 {
-                let (condition, holds) = CONDITIONS[random.usize(2..8)];
-                body += &format!("not no{number}_{}{condition}; ", forbidden.len());
-                forbidden.push(holds);
-            }
-            steps.push(Step { holds, least, most, forbidden });
-            fields.push(format!(
-                "last{number} = s{number}.n; count{number} = count(s{number}); sum{number} = sum(s{number}.n)"
-            ));
-        }
-        let mode = ["next", "strict", "all"][random.usize(..3)];
-        let within = random.i64(1..if mode == "all" { 10 } else { 40 });
-        let sequence = Sequence { steps, mode, overlap: random.bool(), within };
-        let (within, fields) = (format!("{within}ms"), fields.join("; "));
-        let parameters =
-            [("steps", body.as_str()), ("fields", &fields), ("within", &within), ("mode", mode), ("by", "k")];
-        let events = events(random, 90);
-        matched += usize::from(sequence.mode != "all" && !sequence.twin(&events, 0).is_empty());
-        agrees(seed, operator("seq", &parameters).param("overlap", sequence.overlap), &events, |_, events, end| {
-            sequence.twin(events, end)
-        });
+fn the_words_of_steps_are_still_names() {
+    let steps = "all in s: x == 1; any{2}: x == 2; strict; not for: x == 9; each {1,} in s; until: x == 5; next";
+    assert_eq!(
+        found(steps, "[all.n, any.n, strict.n, each.n, until.n, next.n]", &[1, 2, 2, 3, 4, 5, 6]),
+        json!([[0, 2, 3, 4, 5, 6]])
+    );
+    assert_eq!(found("all all: x == 1; all /* ; */ any: x > 1 // ;\n", "any.x", &[1, 2, 3]), json!([2, 3]));
+}
+
+#[test]
+fn a_wait_counts_from_the_last_tuple_of_a_repeat() {
+    let presses = "press+: x == 1; not more for 3ms: x == 1;";
+    assert_eq!(found(presses, "count(press)", &[1, 0, 1, 0, 0, 1, 0, 0, 0, 1, 1, 1]), json!([2, 1, 3]));
+}
+
+#[test]
+fn a_first_wait_looks_back_but_not_before_the_stream() {
+    assert_eq!(found("not before for 3ms: x == 1; a: x == 1;", "a.n", &[0, 1, 0, 1, 0, 0, 1, 1]), json!([6]));
+}
+
+#[test]
+fn a_last_repeat_goes_on_until_its_end() {
+    assert_eq!(
+        found("a: x == 0; b*: x > 1 until b.x == 1;", "collect(b.x)", &[0, 1, 0, 5, 0, 7, 1]),
+        json!([[], [5, 7]])
+    );
+}
+
+#[test]
+fn a_function_of_a_list_is_that_of_lists() {
+    let rows = [(1, 1, 3), (2, 0, 1), (3, 4, 8)].map(|(ts, p, q)| json!({ "ts": ts, "p": p, "q": q }));
+    let run = |steps: &str, fields: &str| {
+        let lists = OperatorSpec::new("map", "s").param("fields", "xs = [p, q]").input("pairs");
+        let spec = operator("seq", &[("steps", steps), ("fields", fields), ("within", "1s")]);
+        let harness = crate::harness().feed("pairs", &["time ts", "int p", "int q"], &rows);
+        harness.with(lists).with(spec).collect("op").try_run()
+    };
+    let fields =
+        "mean = avg(a.xs); big = any(b.xs, x => x > 7); most = max(collect(sum(b.xs))); last = min(last(b.xs))";
+    let outcome = run("a; b+: sum(xs) > max(a.xs);", fields).unwrap();
+    assert_eq!(outcome.rows("op"), [json!({ "ts": 3, "start": 1, "mean": 2.0, "big": true, "most": 12, "last": 4 })]);
+    assert!(run("a; b+;", "y = avg(b.xs)").err().unwrap().contains("a list for each tuple"));
+}
+
+#[test]
+fn combinations_that_double_with_each_tuple_fail_a_run_over_files() {
+    let events: Vec<Event> = (0..60).map(|ts| Event { ts, k: None, n: 0, x: Some(0), wait: 0 }).collect();
+    // Many sums make each run large, so that few are needed.
+    let sums: Vec<String> = (1..200).map(|n| format!("y{n} = b[{n}].x")).collect();
+    let spec = operator("seq", &[("steps", "all a+; b: x > 0;"), ("fields", &sums.join("; ")), ("within", "1s")]);
+    let message = harness(spec, &events).try_run().err().unwrap();
+    assert!(message.contains("`op`") && message.contains("outgrown 128 MiB"), "{message}");
+}
+
+#[test]
+fn steps_that_cannot_work_draw_a_warning() {
+    for (steps, cause) in [("a; b*;", "never takes a tuple"), ("a; not b for 1s; c;", "nothing can match")] {
+        let network = dsm_runtime::Network {
+            operators: vec![
+                OperatorSpec::new("schedule", "s").param("cron", "* * * * *"),
+                operator("seq", &[("steps", steps), ("within", "1s")]),
+            ],
+            ..Default::default()
+        };
+        let problems = format!("{:?}", dsm_runtime::check(&network, &crate::catalogue(), &Default::default()).problems);
+        assert!(problems.contains(cause), "{steps}: {problems}");
     }
-    assert!(matched > 120, "only {matched} sequences matched anything");
 }
 
 #[test]
@@ -150,6 +92,17 @@ fn steps_read_their_own_streams() {
     let doors = [door(1, 0, true), door(2, 1, true), door(3, 0, false)];
     let harness = harness(spec, &readings).feed("doors", &["time ts", "bool open", "int k"], &doors);
     assert_eq!(harness.check(0..4).rows("op"), [json!({ "ts": 5, "start": 2, "k": 1, "x": 5 })]);
+}
+
+#[test]
+fn another_stream_can_end_a_repeat() {
+    let steps = "opened in doors: open; warm* in s until in doors: not open;";
+    let spec =
+        operator("seq", &[("steps", steps), ("fields", "xs = collect(warm.x)"), ("within", "1s")]).input("doors");
+    let readings = [1, 3, 4, 6].map(|ts| Event { ts, k: None, n: 0, x: Some(ts), wait: 0 });
+    let doors = [json!({ "ts": 2, "open": true }), json!({ "ts": 5, "open": false })];
+    let harness = harness(spec, &readings).feed("doors", &["time ts", "bool open"], &doors);
+    assert_eq!(harness.check(0..2).rows("op"), [json!({ "ts": 5, "start": 2, "xs": [3, 4] })]);
 }
 
 #[test]
@@ -193,7 +146,26 @@ fn bad_sequences_are_refused() {
         ("a; not b; c;", "y = b.x", "`not` step"),
         ("a; not b+; c;", "y = 1", "cannot repeat"),
         ("a; a;", "y = 1", "two steps"),
-        ("a{0};", "y = 1", "at least one tuple"),
+        ("a{0};", "y = 1", "able to take a tuple"),
+        ("a{x};", "y = 1", "a count such as"),
+        ("a: x = 1; b;", "y = 1", "found `=`"),
+        ("a: x > ; b;", "y = 1", "expected a value"),
+        ("a: ; b;", "y = 1", "expected a condition"),
+        ("a; }", "y = 1", "expected a name"),
+        ("a; any { b; c;", "y = 1", "expected a name"),
+        ("a; each {}", "y = 1", "at least one step"),
+        ("a; each { b+; c; }", "y = 1", "exactly one tuple"),
+        ("a; any { each { b; } }", "y = 1", "a plain step"),
+        ("a; b until x > 1;", "y = 1", "ends a repeat"),
+        ("a; b for 1ms;", "y = 1", "only a `not` step"),
+        ("a; strict not b;", "y = 1", "has no mode"),
+        ("a; not b for 10;", "y = 1", "expected a duration"),
+        ("a; not b for 0s;", "y = 1", "at least 1ms"),
+        ("a?; not b for 1ms; c;", "y = 1", "no tuple to count from"),
+        ("not b for 1ms;", "y = 1", "at least one step"),
+        ("a;", "y = a[0].x", "counted from 1"),
+        ("a;", "y = a[1].z", "a.z"),
+        ("a+;", "y = sum(a.x - a[1].x)", "cannot stand in"),
         ("a{3,2};", "y = 1", "above the most"),
         ("a{99999999999};", "y = 1", "too large"),
         ("a in elsewhere;", "y = 1", "not among the inputs"),
