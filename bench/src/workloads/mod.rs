@@ -42,6 +42,7 @@ pub const ALL: &[(&str, Workload)] = &[
     ("stuck-branch", stuck::run),
     ("mqtt-outputs", outputs::run),
     ("patterns", patterns::run),
+    ("slow-rise", patterns::slow_rise),
     ("conjunction", rules::conjunction),
     ("actions", rules::actions),
     ("tag", knowledge::tag),

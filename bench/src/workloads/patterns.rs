@@ -1,9 +1,10 @@
-//! A keyed sequence beside the plain filter, its cost as keys multiply, and the memory of pending timers.
+//! A keyed sequence beside the plain filter, its cost as keys multiply or its span grows, and the memory of pending timers.
 
 use super::FIVE_MINUTES;
 use crate::report::{figure, goal};
 use crate::{Result, Setup, measure};
-use dsm_runtime::OperatorSpec;
+use dsm_runtime::tuple::Batch;
+use dsm_runtime::{Field, OperatorSpec, Schema, Type};
 use std::io::Write;
 use std::process::Command;
 
@@ -79,5 +80,38 @@ pub fn run(setup: &Setup) -> Result<()> {
     let [many, _] = costs(setup, 100_000, 100 * FIVE_MINUTES)?;
     let few = figure("sequence, 10,000 keys", "ns a tuple", few);
     goal("100,000 / 10,000", figure("sequence, 100,000 keys", "ns a tuple", many) / few, ..=2.0);
+    Ok(())
+}
+
+/// "Rises by 5" on a reading a second, within six hours and within a minute. Each reading starts a run. The temperature
+/// drifts by less than that, and jumps once a day.
+pub fn slow_rise(setup: &Setup) -> Result<()> {
+    const DAY: usize = 86_400;
+    let count = setup.size(5_000_000);
+    let schema = Schema::new([Field::new("temp", Type::Float)]).map_err(|problem| problem.to_string())?;
+    let mut random = fastrand::Rng::with_seed(1);
+    let seconds: Vec<usize> = (0..count).collect();
+    let batch = |seconds: &[usize]| {
+        let mut batch = Batch::default();
+        for &second in seconds {
+            let jump = if second % DAY == 100 { 10.0 } else { 0.0 };
+            let temp = 20.0 + 2.0 * (second as f64 / 5000.0).sin() + random.f64() / 2.0 + jump;
+            batch.write(&schema, 1_801_641_600_000 + 1000 * second as i64).float(temp);
+        }
+        batch
+    };
+    let batches: measure::Batches = seconds.chunks(1000).map(batch).collect();
+    let jumps = (100..count).step_by(DAY).count();
+    let cost = |within: &str| {
+        let rise =
+            OperatorSpec::new("seq", "rises").param("steps", "a; b: b.temp - a.temp > 5;").param("within", within);
+        let round = |_| match measure::in_memory(&["time ts", "float temp"], &batches, rise.clone())? {
+            (seconds, matches) if matches == jumps => Ok(seconds * 1e9 / count as f64),
+            (_, matches) => Err(format!("dsm found {matches} rises, and there are {jumps}").into()),
+        };
+        let costs: Result<Vec<f64>> = (0..setup.rounds()).map(round).collect();
+        costs.map(|costs| figure(&format!("a rise within {within}"), "ns a tuple", costs))
+    };
+    goal("six hours / a minute", cost("6h")? / cost("1min")?, ..=1.5);
     Ok(())
 }
