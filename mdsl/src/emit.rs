@@ -1,5 +1,6 @@
 //! A checked network, to the Lua that describes it. Users' text reaches the Lua only through [`string`].
 
+use dsm_runtime::sun::Location;
 use dsm_runtime::{Annotation, Catalogue, Input, Network, OperatorSpec, Package, Param};
 use std::collections::HashSet;
 use std::path::Path;
@@ -78,16 +79,24 @@ impl<'a> Writer<'a> {
         if let Some(zone) = &package.zone {
             self.line(format!("dsm.zone({})", string(zone)));
         }
+        if let Some((latitude, longitude)) = package.location.map(Location::degrees) {
+            self.line(format!("dsm.location({latitude:?}, {longitude:?})"));
+        }
         for (name, namespace) in &package.prefixes {
             self.line(format!("dsm.prefix({}, {})", string(name), string(namespace)));
         }
         for (name, variable) in &package.variables {
-            self.line(format!(
-                "dsm.var({}, {}, {})",
-                string(variable.ty.name()),
-                string(name),
-                value(&variable.value).flat()
-            ));
+            let given = value(&variable.value).flat();
+            match package.connections.get(name) {
+                Some(options) => {
+                    let options = Node::Table(options.iter().map(|(name, param)| (key(name), value(param))).collect());
+                    self.line(options.after(format!("dsm.connection({}, {given}, ", string(name)), 0) + ")");
+                }
+                None => self.line(format!("dsm.var({}, {}, {given})", string(&variable.ty.to_string()), string(name))),
+            }
+        }
+        for text in package.functions.values() {
+            self.line(format!("dsm.define({})", long_string(text).unwrap_or_else(|| string(text))));
         }
     }
 

@@ -1,7 +1,8 @@
 //! The mDSL compiler: text, to a syntax tree, to a checked network, to Lua.
 //!
 //! It does no I/O, and knows no operator but those that queries become: files and the catalogue come from a [`Host`].
-//! Expressions pass through as text, for the runtime to parse and check, and what the runtime finds wrong is mapped back to the source.
+//! The network holds each expression as text, as one from Lua does. The runtime's checker types it, and what that finds wrong is
+//! mapped back to the source.
 
 #![warn(missing_docs)]
 
@@ -13,6 +14,7 @@ mod origins;
 mod query;
 mod scep;
 mod source;
+mod standard;
 mod suite;
 mod syntax;
 #[cfg(test)]
@@ -90,6 +92,11 @@ impl Compilation {
         streams.find(|(_, stream)| stream.from == operator && stream.output == output).map(|(name, _)| name.as_str())
     }
 
+    /// Each stream's name, with the output that it stands for.
+    pub fn streams(&self) -> &BTreeMap<String, Input> {
+        &self.streams
+    }
+
     /// The plain rules that its blocks of rules run as.
     pub fn plain_rules(&self) -> Result<String, Problem> {
         lower::plain_rules(&self.network)
@@ -97,7 +104,7 @@ impl Compilation {
 
     /// Places a problem that the runtime found later, such as when the network started.
     pub fn locate(&self, problem: &Problem) -> Diagnostic {
-        problem.diagnostic(self.origins.find(problem).map(|site| self.sources.locate(site)))
+        origins::diagnostic(problem, self.origins.find(problem).as_ref(), &self.sources)
     }
 }
 
@@ -122,8 +129,7 @@ fn compile_beside(
     let mut findings = Findings::default();
     let units = load::load(path, host, &mut sources, &mut findings);
     let catalogue = load::plugins(&units, running, host, &mut findings);
-    // The names that a broken statement or import defines are unknown, so going on would report echoes.
-    let (network, origins, streams) = if findings.has_errors() {
+    let (network, origins, streams) = if findings.lacks_foundation || findings.is_full() {
         Default::default()
     } else {
         lower::lower(&units, running, &sources, overrides, host, &catalogue, &mut findings, &mut occasion)

@@ -2,8 +2,8 @@
 
 use crate::findings::Findings;
 use crate::source::{Site, Sources};
-use crate::syntax::{self, Rules, Statement, Word};
-use crate::{Host, MAX_SOURCE};
+use crate::syntax::{self, Form, Rules, Statement, Word};
+use crate::{Host, MAX_SOURCE, standard};
 use dsm_runtime::{Catalogue, Network, Problem, text};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -23,8 +23,16 @@ pub struct Unit {
 
 /// Every file comes after those that it imports.
 pub fn load(path: &Path, host: &dyn Host, sources: &mut Sources, findings: &mut Findings) -> Vec<Unit> {
-    let mut loader =
-        Loader { host, sources, findings, units: Vec::new(), open: Vec::new(), done: HashMap::new(), size: 0 };
+    let mut loader = Loader {
+        host,
+        sources,
+        findings,
+        units: Vec::new(),
+        open: Vec::new(),
+        done: HashMap::new(),
+        size: 0,
+        main_directory: PathBuf::new(),
+    };
     loader.file(path, None);
     loader.units
 }
@@ -38,10 +46,11 @@ pub fn plugins(units: &[Unit], running: Option<&Network>, host: &dyn Host, findi
     }
     for unit in units {
         for statement in &unit.statements {
-            if let Statement::Plugin(file) = statement
+            if let Form::Plugin(file) = &statement.form
                 && let Err(problem) = host.load_plugin(&mut catalogue, &unit.directory.join(&file.text))
             {
                 findings.report(file.site, problem);
+                findings.lacks_foundation = true;
             }
         }
     }
@@ -71,17 +80,24 @@ struct Loader<'a> {
     /// The package of each file that has been loaded, by canonical path.
     done: HashMap<PathBuf, String>,
     size: usize,
+    main_directory: PathBuf,
 }
 
 impl Loader<'_> {
     /// Loads a file unless it has been, and gives its package's name.
     fn file(&mut self, path: &Path, import: Option<Site>) -> Option<String> {
-        self.try_file(path, import.is_none()).map_err(|problem| self.findings.report(import, problem)).ok()
+        self.try_file(path, None, import.is_none()).map_err(|problem| self.fail(import, problem)).ok()
     }
 
-    fn try_file(&mut self, path: &Path, is_main: bool) -> Result<String, Problem> {
+    fn fail(&mut self, import: Option<Site>, problem: Problem) {
+        self.findings.report(import, problem);
+        self.findings.lacks_foundation = true;
+    }
+
+    /// `built_in` is the text of a file that is on no disk.
+    fn try_file(&mut self, path: &Path, built_in: Option<&str>, is_main: bool) -> Result<String, Problem> {
         // A pipe has no canonical name, and a missing file is better reported by `read`.
-        let identity = self.host.canonicalize(path).unwrap_or_else(|_| path.into());
+        let identity = self.host.canonicalize(path).ok().filter(|_| built_in.is_none()).unwrap_or_else(|| path.into());
         if let Some(package) = self.done.get(&identity) {
             return Ok(package.clone());
         }
@@ -95,7 +111,13 @@ impl Loader<'_> {
             let hint = format!("write a network that defines their streams, with `import \"{}\";`", path.display());
             return Err(Problem::new("rules do not run by themselves").hint(hint));
         }
-        let (file, directory) = self.read(path)?;
+        let (file, directory) = match built_in {
+            Some(text) => (self.sources.add_built_in(path, text), self.main_directory.clone()),
+            None => self.read(path)?,
+        };
+        if is_main {
+            self.main_directory.clone_from(&directory);
+        }
         let mut parsed = syntax::parse(file, self.sources.file(file), self.findings);
         let stem = || path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let name = parsed.package.map_or_else(stem, |name| name.text);
@@ -104,12 +126,12 @@ impl Loader<'_> {
         let mut visible = HashMap::from([(name.clone(), package.clone())]);
         self.open.push(identity.clone());
         for statement in &mut parsed.statements {
-            match statement {
-                Statement::Import(target) if has_extension(&target.text, "dura") => match self.rules(path, target) {
-                    Ok(rules) => *statement = Statement::Rules(rules),
-                    Err(problem) => self.findings.report(target.site, problem),
+            match &statement.form {
+                Form::Import(target) if has_extension(&target.text, "dura") => match self.rules(path, target) {
+                    Ok(rules) => statement.form = Form::Rules(rules),
+                    Err(problem) => self.fail(Some(target.site), problem),
                 },
-                Statement::Import(target) => visible.extend(self.import(path, target).map(|name| (name.clone(), name))),
+                Form::Import(target) => visible.extend(self.import(path, target).map(|name| (name.clone(), name))),
                 _ => {}
             }
         }
@@ -142,9 +164,14 @@ impl Loader<'_> {
         if is_ontology(&target.text) {
             return None;
         }
+        if target.text.starts_with(standard::PREFIX) {
+            let path = PathBuf::from(format!("{}.mdsl", target.text));
+            let loaded = standard::find(&target.text).and_then(|text| self.try_file(&path, Some(text), false));
+            return loaded.map_err(|problem| self.fail(Some(target.site), problem)).ok();
+        }
         let hint = "`import` reads `.mdsl`, `.dura`, `.swrl` and `.ocl` files, and ontologies: `.ttl`, `.nt`, `.rdf`, `.owl` and `.jsonld`";
         let problem = Problem::new(format!("cannot import `{}`", target.text)).hint(hint);
-        self.findings.report(target.site, problem);
+        self.fail(Some(target.site), problem);
         None
     }
 

@@ -4,7 +4,7 @@ use crate::findings::Findings;
 use crate::load::Unit;
 use crate::lower::{self, Occasion};
 use crate::source::{Site, Sources};
-use crate::syntax::{Call, Flow, Shape, Statement, Value, Word};
+use crate::syntax::{Call, Flow, Form, Reference, Shape, Statement, Value};
 use crate::{Compilation, Host, MAX_SOURCE};
 use dsm_diagnostics::{Location, Severity};
 use dsm_runtime::{Annotation, Network, Problem};
@@ -47,9 +47,10 @@ pub fn compile_query(
     let mut findings = Findings::default();
     let file = sources.add(Path::new(NAME), &dsm_runtime::text::decode(text.as_bytes()).unwrap_or(text.into()));
     let site = Site { file, start: 0, end: sources.file(file).len() };
-    let call = Call { name: Word { text: "scep".into(), site }, arguments: Vec::new(), query: Some(site) };
+    let call = Call { name: Reference::of(vec!["scep".into()], site), arguments: Vec::new(), query: Some(site) };
     let flow = Flow { head: Value { shape: Shape::Call(call), site }, pipes: Vec::new(), site };
-    let mut statements = vec![Statement::Streams { ty: None, names: Vec::new(), flow: Some(flow) }];
+    let mut statements =
+        vec![Statement { form: Form::Streams { ty: None, names: Vec::new(), flow: Some(flow) }, site }];
     if text.len() > MAX_SOURCE {
         findings.report(None, Problem::new(format!("a query can be at most {} MiB", MAX_SOURCE >> 20)));
         statements.clear();

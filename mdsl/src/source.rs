@@ -17,6 +17,11 @@ impl Site {
         Site { end: last.end, ..self }
     }
 
+    /// Without the brackets at its ends.
+    pub fn inside(self) -> Site {
+        Site { start: self.start + 1, end: self.end - 1, ..self }
+    }
+
     /// The part of it that a span marks. The span counts from the start of the site.
     pub fn part(self, span: &Span) -> Site {
         Site { start: self.start + span.start, end: self.start + span.end, ..self }
@@ -29,21 +34,30 @@ impl Site {
 }
 
 #[derive(Default)]
-pub struct Sources(Vec<SourceFile>);
+pub struct Sources {
+    files: Vec<SourceFile>,
+    /// Those that are not built into the compiler.
+    on_disk: Vec<PathBuf>,
+}
 
 impl Sources {
     /// Adds a file, and gives its number.
     pub fn add(&mut self, path: &Path, text: &str) -> usize {
-        self.0.push(SourceFile { path: path.into(), text: text.into() });
-        self.0.len() - 1
+        self.on_disk.push(path.into());
+        self.add_built_in(path, text)
+    }
+
+    pub fn add_built_in(&mut self, path: &Path, text: &str) -> usize {
+        self.files.push(SourceFile { path: path.into(), text: text.into() });
+        self.files.len() - 1
     }
 
     pub fn paths(&self) -> Vec<PathBuf> {
-        self.0.iter().map(|file| file.path.clone()).collect()
+        self.on_disk.clone()
     }
 
     pub fn file(&self, file: usize) -> &str {
-        &self.0[file].text
+        &self.files[file].text
     }
 
     pub fn text(&self, site: Site) -> &str {
@@ -51,6 +65,6 @@ impl Sources {
     }
 
     pub fn locate(&self, site: Site) -> Location {
-        self.0[site.file].locate(&(site.start..site.end))
+        self.files[site.file].locate(&(site.start..site.end))
     }
 }

@@ -2,8 +2,9 @@
 
 use crate::findings::Findings;
 use crate::source::Site;
-use crate::syntax::{self, Statement};
+use crate::syntax::{self, Form, Statement};
 use crate::{Compilation, Diagnostic, Host, MAX_SOURCE};
+use dsm_runtime::expr::Ast;
 use dsm_runtime::{Input, Problem, text};
 use std::collections::HashSet;
 use std::io::{self, ErrorKind};
@@ -18,6 +19,18 @@ pub struct Phrase {
     /// Its text.
     pub text: String,
     pub(crate) site: Site,
+    pub(crate) tree: Option<Ast>,
+}
+
+impl Phrase {
+    pub(crate) fn new(text: &str, site: Site) -> Self {
+        Self { text: text.into(), site, tree: None }
+    }
+
+    /// The tree of an expression, whose spans count from the start of the text.
+    pub fn tree(&self) -> Result<&Ast, Problem> {
+        self.tree.as_ref().ok_or_else(|| Problem::new("expected a value"))
+    }
 }
 
 /// `test "name" { … }`.
@@ -36,7 +49,7 @@ pub struct Step {
     pub action: Action,
 }
 
-/// What a step does. Values are expressions, as text.
+/// What a step does. Values are expressions.
 pub enum Action {
     /// `set name = value;`
     Set(Phrase, Phrase),
@@ -95,7 +108,7 @@ impl Compilation {
                 findings.report(name.site, Problem::new("another test has this name"));
             }
             let steps = syntax::steps(body, self.sources.file(body.file), &mut findings);
-            tests.push(Test { name: Phrase { text: name.text, site: name.site }, steps: steps.unwrap_or_default() });
+            tests.push(Test { name: Phrase::new(&name.text, name.site), steps: steps.unwrap_or_default() });
         }
         if findings.has_errors() { Err(findings.into_diagnostics(&self.sources)) } else { Ok(tests) }
     }
@@ -142,8 +155,8 @@ impl Compilation {
 
 /// The name and the body of each test among these statements.
 pub(crate) fn blocks(statements: &[Statement]) -> Vec<(syntax::Word, Site)> {
-    let block = |statement: &Statement| match statement {
-        Statement::Test { name, body } => Some((name.clone(), *body)),
+    let block = |statement: &Statement| match &statement.form {
+        Form::Test { name, body } => Some((name.clone(), *body)),
         _ => None,
     };
     statements.iter().filter_map(block).collect()

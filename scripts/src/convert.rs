@@ -4,6 +4,7 @@ use crate::edit::{Handle, OperatorEdit};
 use crate::session::calling_line;
 use dsm_runtime::{Param, Problem};
 use mlua::{Lua, MetaMethod, Table, UserData, UserDataMethods, Value};
+use std::collections::BTreeMap;
 
 pub type Converted<T> = Result<T, Problem>;
 
@@ -30,6 +31,14 @@ pub fn text(value: &Value, what: &str) -> Converted<String> {
     text.to_str()
         .map(|text| text.to_string())
         .map_err(|_| Problem::new("this string is not UTF-8").hint("save the file as UTF-8"))
+}
+
+pub fn number(value: &Value, what: &str) -> Converted<f64> {
+    match *value {
+        Value::Integer(number) => Ok(number as f64),
+        Value::Number(number) => Ok(number),
+        _ => Err(expected(what, value)),
+    }
 }
 
 /// A whole number from 1.
@@ -108,6 +117,12 @@ pub fn settings(value: &Value) -> Converted<Vec<OperatorEdit>> {
         }
     };
     named.into_iter().map(setting).collect()
+}
+
+/// A table of options that are no operator's.
+pub fn options(value: &Value) -> Converted<BTreeMap<String, Param>> {
+    let option = |setting| if let OperatorEdit::Parameter(name, param) = setting { Some((name, param)) } else { None };
+    Ok(settings(value)?.into_iter().filter_map(option).collect())
 }
 
 fn entries(table: &Table) -> Converted<Vec<(Value, Value)>> {

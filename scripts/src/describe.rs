@@ -39,7 +39,7 @@ return modules
 pub struct Described {
     /// The network.
     pub network: Network,
-    /// The files of the modules that it required.
+    /// The files of the modules that it required, and those that its mDSL imported.
     pub modules: Vec<PathBuf>,
     lines: HashMap<Subject, Location>,
 }
@@ -122,8 +122,9 @@ pub fn describe_within(
     }
     module::install(&lua, Session::new(catalogue.clone(), directory))?;
     lua.load(code(&source)).set_name(format!("@{}", path.display())).set_mode(ChunkMode::Text).exec()?;
-    let Draft { network, lines, .. } = Session::read(&lua, |session| session.draft.clone());
-    Ok(Described { network, modules: modules.sequence_values().collect::<mlua::Result<_>>()?, lines })
+    let Draft { network, lines, files, .. } = Session::read(&lua, |session| session.draft.clone());
+    let modules = modules.sequence_values().chain(files.into_iter().map(Ok)).collect::<mlua::Result<_>>()?;
+    Ok(Described { network, modules, lines })
 }
 
 /// Drops a `#!` line, as the `lua` program does.

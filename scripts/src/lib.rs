@@ -9,6 +9,7 @@ mod edit;
 mod handle;
 mod interrupt;
 mod live;
+mod mdsl;
 mod module;
 pub mod operator;
 mod session;

@@ -3,7 +3,8 @@
 use crate::convert::{self, Converted, Expression, raise};
 use crate::edit::{self, Handle};
 use crate::session::Session;
-use dsm_runtime::{Annotation, OperatorSpec, Package, Problem, Subject, Type, Variable, VariableType};
+use dsm_runtime::sun::Location;
+use dsm_runtime::{Annotation, OperatorSpec, Package, Problem, Subject, Type, Variable, VariableType, expr};
 use mlua::{IntoLuaMulti, Lua, Table, Value, Variadic};
 
 /// The batches in a queue whose size is not given.
@@ -28,7 +29,11 @@ pub fn install(lua: &Lua, session: Session) -> mlua::Result<Table> {
     define(lua, &module, "store", store)?;
     define(lua, &module, "annotate", annotate)?;
     define(lua, &module, "zone", zone)?;
+    define(lua, &module, "location", location)?;
     define(lua, &module, "var", var)?;
+    define(lua, &module, "connection", connection)?;
+    define(lua, &module, "define", define_function)?;
+    define(lua, &module, "mdsl", crate::mdsl::add)?;
     define(lua, &module, "override", override_variable)?;
     define(lua, &module, "expr", |_, [text]| Ok(Expression(convert::text(text, "an expression in a string")?)))?;
     module.set("list", lua.create_function(list)?)?;
@@ -175,12 +180,7 @@ fn prefix(lua: &Lua, [name, namespace]: &[Value; 2]) -> Converted<()> {
 }
 
 fn store(lua: &Lua, [location, options]: &[Value; 2]) -> Converted<()> {
-    let mut store = dsm_runtime::StoreSpec { package: current_package(lua), ..Default::default() };
-    for setting in convert::settings(options)? {
-        if let edit::OperatorEdit::Parameter(name, param) = setting {
-            store.options.insert(name, param);
-        }
-    }
+    let mut store = dsm_runtime::StoreSpec { package: current_package(lua), options: convert::options(options)? };
     if !location.is_nil() {
         store.options.insert("location".into(), convert::scalar(location)?);
     }
@@ -214,12 +214,54 @@ fn var(lua: &Lua, [ty, name, value]: &[Value; 3]) -> Converted<Expression> {
     let ty = convert::text(ty, "the variable's type")?;
     let name = convert::text(name, "the variable's name")?;
     let unknown = || Problem::unknown("type", &ty, Type::ALL.map(Type::name).into_iter().chain(["path"]));
-    let variable = Variable { ty: VariableType::named(&ty).ok_or_else(unknown)?, value: convert::scalar(value)? };
+    let variable = if ty.starts_with(['[', '{']) {
+        Variable { ty: VariableType::Value(expr::parse_type(&ty)?), value: convert::param(value)? }
+    } else {
+        Variable { ty: VariableType::named(&ty).ok_or_else(unknown)?, value: convert::scalar(value)? }
+    };
     Session::edit(lua, Some(Subject::Variable(current_package(lua), name.clone())), |draft, _| {
         draft.current_package().variables.insert(name.clone(), variable);
         Ok(())
     })?;
-    Ok(Expression(dsm_runtime::expr::quote_name(&name).into_owned()))
+    Ok(Expression(expr::quote_name(&name).into_owned()))
+}
+
+/// Gives an expression for the connection, as `var` does.
+fn connection(lua: &Lua, [name, location, options]: &[Value; 3]) -> Converted<Expression> {
+    let name = convert::text(name, "the connection's name")?;
+    let variable = Variable { ty: VariableType::Path, value: convert::scalar(location)? };
+    let options = convert::options(options)?;
+    let package = current_package(lua);
+    let line = crate::session::calling_line(lua);
+    Session::edit(lua, Some(Subject::Connection(package.clone(), name.clone())), |draft, _| {
+        draft.lines.extend(line.map(|line| (Subject::Variable(package, name.clone()), line)));
+        draft.current_package().variables.insert(name.clone(), variable);
+        draft.current_package().connections.insert(name.clone(), options);
+        Ok(())
+    })?;
+    Ok(Expression(expr::quote_name(&name).into_owned()))
+}
+
+fn define_function(lua: &Lua, [text]: &[Value; 1]) -> Converted<()> {
+    let text = convert::text(text, "a function in a string")?;
+    let name = expr::parse_function(&text)
+        .map_err(|mut problem| {
+            problem.hint.get_or_insert_with(|| r#"write it as "twice(float x) = 2 * x""#.into());
+            problem
+        })?
+        .name;
+    Session::edit(lua, Some(Subject::Function(current_package(lua), name.clone())), |draft, _| {
+        draft.current_package().functions.insert(name, text);
+        Ok(())
+    })
+}
+
+fn location(lua: &Lua, [latitude, longitude]: &[Value; 2]) -> Converted<()> {
+    let location = Location::new(convert::number(latitude, "a latitude")?, convert::number(longitude, "a longitude")?)?;
+    Session::edit(lua, None, |draft, _| {
+        draft.current_package().location = Some(location);
+        Ok(())
+    })
 }
 
 fn override_variable(lua: &Lua, [name, text]: &[Value; 2]) -> Converted<()> {

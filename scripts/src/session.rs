@@ -25,6 +25,8 @@ pub struct Draft {
     pub network: Network,
     /// The line that made or last set each operator, variable and zone.
     pub lines: HashMap<Subject, Location>,
+    /// The files that `dsm.mdsl` has imported.
+    pub files: Vec<PathBuf>,
     /// The package to which new operators and variables belong.
     pub package: String,
 }

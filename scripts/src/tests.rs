@@ -144,6 +144,20 @@ fn packages_and_variables_survive_lua() {
 }
 
 #[test]
+fn definitions_survive_lua() {
+    let main = format!(
+        r#"{AIR} import "std/lights"; location -33.9, 151; [float] limits = [1, 2]; [reading] none = [];
+        connection hub = "mqtt://hub" {{ user: "dsm", password: env("PATH"), qos: 1 }};
+        function above(reading r, float by = 1) =
+          r.co2 > limits[1] + by;
+        hall = air |> select(occupancy = above({{ts: ts, room: room, co2: co2}})) |> lights.motion_light(3min);
+        out(hub + "/hall", hall);"#
+    );
+    let lua = round_trip(&[("net.mdsl", &main)], &[]);
+    assert!(lua.contains(r#"dsm.var("duration", "hall.delay", "3min")"#), "{lua}");
+}
+
+#[test]
 fn awkward_text_survives_lua() {
     let main = format!(
         r#"{AIR} end = print(air); dsm = print(end); `a "b" \ ]]` = print(dsm); _ENV = print(`a "b" \ ]]`); é$ = print(_ENV);

@@ -8,6 +8,7 @@ mod controlled;
 mod cookbook;
 #[cfg(feature = "dashboard")]
 mod dashboard;
+mod definitions;
 mod diagnostics;
 mod docs;
 mod durability;

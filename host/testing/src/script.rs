@@ -4,7 +4,7 @@ use super::clock::{self, Clock};
 use super::values::{self, Fields};
 use dsm_host::Program;
 use dsm_mdsl::{Action, Compilation, Diagnostic, Phrase, Publishing, Step, Target, Test};
-use dsm_runtime::expr::{self, Compiler};
+use dsm_runtime::expr::Compiler;
 use dsm_runtime::simulation::{Message, Setup, Stimulus};
 use dsm_runtime::{Catalogue, Input, Network, Param, Problem, Schema, Subject, Type, Value, time};
 use jiff::tz::TimeZone;
@@ -118,7 +118,9 @@ fn split(name: &str) -> (&str, &str) {
 }
 
 fn set<'a>(network: &mut Network, name: &'a Phrase, value: &Phrase) -> Checked<'a, ()> {
-    let (package, own) = split(&name.text);
+    // The parameter of a defined operator is a variable with a dot in its name.
+    let is_own = network.packages.get("").is_some_and(|main| main.variables.contains_key(&name.text));
+    let (package, own) = if is_own { ("", name.text.as_str()) } else { split(&name.text) };
     if let Some(variable) = network.packages.get_mut(package).and_then(|package| package.variables.get_mut(own)) {
         variable.value = Param::Expr(value.text.clone());
         network.overrides.remove(&name.text);
@@ -194,10 +196,8 @@ impl<'a> Writer<'a, '_> {
                 }
                 values.iter().try_for_each(|value| {
                     let expected = match &schema {
-                        Some(schema) => {
-                            values::fields(&value.text, schema, self.compiler, &self.clock).map(Expected::Fields)
-                        }
-                        None => values::payload(&value.text, self.compiler).map(Expected::Payload),
+                        Some(schema) => values::fields(value, schema, self.compiler, &self.clock).map(Expected::Fields),
+                        None => values::payload(value, self.compiler).map(Expected::Payload),
                     };
                     self.push(
                         value,
@@ -217,7 +217,7 @@ impl<'a> Writer<'a, '_> {
     }
 
     fn constant(&self, phrase: &'a Phrase, ty: Option<Type>) -> Checked<'a, Value<'static>> {
-        expr::parse(&phrase.text).and_then(|ast| self.compiler.constant(&ast, ty)).map_err(|problem| (phrase, problem))
+        phrase.tree().and_then(|ast| self.compiler.constant(ast, ty)).map_err(|problem| (phrase, problem))
     }
 
     /// The time when this duration has passed.
@@ -287,8 +287,7 @@ impl<'a> Writer<'a, '_> {
             let problem = Problem::new("while dsm is down, only a source can be given tuples");
             return Err((name, problem.hint("give them to the `in` that this stream comes from")));
         }
-        let fields =
-            values::fields(&tuple.text, &schema, self.compiler, &self.clock).map_err(|problem| (tuple, problem))?;
+        let fields = values::fields(tuple, &schema, self.compiler, &self.clock).map_err(|problem| (tuple, problem))?;
         let mut values = vec![Value::Null; schema.payload().len()];
         let mut stamp = None;
         for (index, value) in fields {
@@ -337,7 +336,7 @@ impl<'a> Writer<'a, '_> {
             let problem = Problem::new("no `in` that gets this message reads a stamp");
             return Err((named, problem.hint("declare `time ts` in its stream, or leave out `stamped`")));
         }
-        let json = values::payload(&payload.text, self.compiler).map_err(|problem| (payload, problem))?;
+        let json = values::payload(payload, self.compiler).map_err(|problem| (payload, problem))?;
         let message = Message { address, payload: values::bytes(&json), retained: publishing.retained };
         self.stimulate(named, &first, Stimulus::Message { sources, message, is_stamped: publishing.stamped })
     }

@@ -1,6 +1,7 @@
 //! The tuples and payloads of tests: reading them, comparing them and showing them.
 
 use super::clock::{self, Clock};
+use dsm_mdsl::Phrase;
 use dsm_runtime::expr::{self, Ast, Compiler, Syntax};
 use dsm_runtime::{Problem, Schema, Type, Value};
 use jiff::tz::TimeZone;
@@ -13,16 +14,16 @@ const TOLERANCE: f64 = 1e-9;
 pub type Fields = Vec<(usize, Value<'static>)>;
 
 /// Reads `{name: value, …}`.
-pub fn fields(text: &str, schema: &Schema, compiler: Compiler<'_>, clock: &Clock) -> Result<Fields, Problem> {
-    let Syntax::Object(members) = expr::parse(text)?.syntax else {
+pub fn fields(phrase: &Phrase, schema: &Schema, compiler: Compiler<'_>, clock: &Clock) -> Result<Fields, Problem> {
+    let Syntax::Object(members) = &phrase.tree()?.syntax else {
         return Err(
             Problem::new("expected a tuple").hint("write its fields in braces, as in `{room: \"hall\", co2: 900}`")
         );
     };
     let mut fields = Fields::new();
     let mut after = 0;
-    for (name, ast) in &members {
-        let before = text.get(after..ast.span.start).unwrap_or_default();
+    for (name, ast) in members {
+        let before = phrase.text.get(after..ast.span.start).unwrap_or_default();
         let span = before.rfind(name).map_or(ast.span.clone(), |at| after + at..after + at + name.len());
         let index = schema.find(name).map_err(|problem| problem.at(&span))?;
         if fields.iter().any(|(known, _)| *known == index) {
@@ -41,7 +42,7 @@ pub fn fields(text: &str, schema: &Schema, compiler: Compiler<'_>, clock: &Clock
 }
 
 /// Reads a payload: a value, or JSON with values in it.
-pub fn payload(text: &str, compiler: Compiler<'_>) -> Result<Json, Problem> {
+pub fn payload(phrase: &Phrase, compiler: Compiler<'_>) -> Result<Json, Problem> {
     fn json(ast: &Ast, compiler: Compiler<'_>) -> Result<Json, Problem> {
         match &ast.syntax {
             Syntax::List(items) => items.iter().map(|item| json(item, compiler)).collect(),
@@ -51,7 +52,7 @@ pub fn payload(text: &str, compiler: Compiler<'_>) -> Result<Json, Problem> {
             _ => Ok(compiler.constant(ast, None)?.to_json()),
         }
     }
-    json(&expr::parse(text)?, compiler)
+    json(phrase.tree()?, compiler)
 }
 
 /// A payload as it travels. A string has no quotes there.

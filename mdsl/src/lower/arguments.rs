@@ -1,53 +1,55 @@
 //! The arguments of a call that are not inputs, to the parameters that its declaration lists.
 
-use crate::findings::Findings;
+use super::scope::Binding;
+use super::written::{Writer, Written};
 use crate::origins::Origin;
-use crate::source::{Site, Sources};
+use crate::source::Site;
 use crate::syntax::{Call, Flow, Label, Shape, Word};
-use dsm_runtime::expr::{self, Syntax};
-use dsm_runtime::{Declaration, Kind, Param, Parameter, Place, Problem, Value};
+use dsm_runtime::expr::{self, Ast, Syntax};
+use dsm_runtime::{Declaration, Kind, Param, Parameter, Place, Problem, Role, Value};
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-pub(super) struct Arguments<'a> {
+#[derive(Default)]
+pub(super) struct Parameters {
     pub params: BTreeMap<String, Param>,
     pub origins: Vec<(Place, Origin)>,
+}
+
+struct Arguments<'a> {
+    read: Parameters,
     kind: &'a str,
     declaration: &'a Declaration,
-    sources: &'a Sources,
+    writer: Writer<'a>,
 }
 
 type Outcome = Result<(), (Site, Problem)>;
 
-impl<'a> Arguments<'a> {
-    /// Reads the labelled arguments, and the first `positional` of the others. None if one of them is in error.
-    pub fn read(
-        call: &'a Call,
-        declaration: &'a Declaration,
-        positional: usize,
-        sources: &'a Sources,
-        findings: &mut Findings,
-    ) -> Option<Self> {
-        let mut this =
-            Self { params: BTreeMap::new(), origins: Vec::new(), kind: &call.name.text, declaration, sources };
-        let mut position = 0;
-        let mut sound = true;
-        for argument in &call.arguments {
-            let outcome = match &argument.label {
-                Label::Option(name) => this.option(name, &argument.flow),
-                Label::Definition(name) => this.definition(name, &argument.flow),
-                Label::None => {
-                    position += 1;
-                    if position > positional { Ok(()) } else { this.positional(position - 1, &argument.flow) }
-                }
-            };
-            if let Err((site, problem)) = outcome {
-                findings.report(site, problem);
-                sound = false;
+/// Reads the labelled arguments, and the first `positional` of the others.
+pub(super) fn read(
+    call: &Call,
+    declaration: &Declaration,
+    positional: usize,
+    writer: Writer<'_>,
+) -> Result<Parameters, Vec<(Site, Problem)>> {
+    let mut arguments = Arguments { read: Parameters::default(), kind: &call.name.name, declaration, writer };
+    let mut position = 0;
+    let mut mistakes = Vec::new();
+    for argument in &call.arguments {
+        let outcome = match &argument.label {
+            Label::Option(name) => arguments.option(name, &argument.flow),
+            Label::Definition(name) => arguments.definition(name, &argument.flow),
+            Label::None => {
+                position += 1;
+                if position > positional { Ok(()) } else { arguments.positional(position - 1, &argument.flow) }
             }
-        }
-        sound.then_some(this)
+        };
+        mistakes.extend(outcome.err());
     }
+    if mistakes.is_empty() { Ok(arguments.read) } else { Err(mistakes) }
+}
 
+impl Arguments<'_> {
     fn option(&mut self, name: &Word, flow: &Flow) -> Outcome {
         let Some(parameter) = self.declaration.parameter(&name.text) else {
             let mut problem =
@@ -56,19 +58,13 @@ impl<'a> Arguments<'a> {
             return Err((name.site, problem));
         };
         self.vacant(parameter, name.site)?;
-        match &flow.head.shape {
-            Shape::List(items) if parameter.kind.is_list() && flow.pipes.is_empty() => {
-                self.params.insert(name.text.clone(), Param::List(Vec::new()));
-                items.iter().try_for_each(|&item| self.push(parameter, item))
-            }
-            _ => self.set(parameter, flow),
-        }
+        self.set(parameter, flow)
     }
 
     fn definition(&mut self, name: &Word, flow: &Flow) -> Outcome {
         let is_option = self.declaration.parameter(&name.text).is_some();
         match self.declaration.parameters.iter().find(|parameter| parameter.kind == Kind::Definitions) {
-            Some(parameter) => self.push(parameter, name.site.to(flow.site)),
+            Some(parameter) => self.push(parameter, self.writer.expression(name.site.to(flow.site))),
             None => {
                 let hint = if is_option {
                     format!("an option is written `{}: …`", name.text)
@@ -83,13 +79,7 @@ impl<'a> Arguments<'a> {
     fn positional(&mut self, position: usize, flow: &Flow) -> Outcome {
         let parameters = self.declaration.parameters.iter().filter(|parameter| parameter.positional);
         match parameters.enumerate().find(|(index, parameter)| *index == position || parameter.kind.is_list()) {
-            Some((_, parameter)) if parameter.kind.is_list() => match flow.head.shape {
-                Shape::Enumeration(name, values) if flow.pipes.is_empty() => {
-                    let object = format!("{{{}: [{}]}}", self.sources.text(name), self.sources.text(values));
-                    self.push_text(parameter, object, flow.site.into())
-                }
-                _ => self.push(parameter, flow.site),
-            },
+            Some((_, parameter)) if parameter.kind.is_list() => self.push(parameter, self.writer.item(parameter, flow)),
             Some((_, parameter)) => self.vacant(parameter, flow.site).and_then(|()| self.set(parameter, flow)),
             None => {
                 let problem = Problem::new(format!("`{}` has no place for this argument", self.kind));
@@ -112,38 +102,28 @@ impl<'a> Arguments<'a> {
     }
 
     fn vacant(&self, parameter: &Parameter, site: Site) -> Outcome {
-        if self.params.contains_key(&parameter.name) { Err(given_twice(parameter, site)) } else { Ok(()) }
+        if self.read.params.contains_key(&parameter.name) { Err(given_twice(parameter, site)) } else { Ok(()) }
     }
 
     /// Adds an item to a list.
-    fn push(&mut self, parameter: &Parameter, site: Site) -> Outcome {
-        self.push_text(parameter, self.sources.text(site).into(), Origin { site, verbatim: true })
-    }
-
-    fn push_text(&mut self, parameter: &Parameter, text: String, origin: Origin) -> Outcome {
-        let Param::List(items) = self.params.entry(parameter.name.clone()).or_insert(Param::List(Vec::new())) else {
-            return Err(given_twice(parameter, origin.site));
+    fn push(&mut self, parameter: &Parameter, Written { text, origin }: Written) -> Outcome {
+        let Param::List(items) = self.read.params.entry(parameter.name.clone()).or_insert(Param::List(Vec::new()))
+        else {
+            return Err(given_twice(parameter, origin.position.site));
         };
-        self.origins.push((Place::Parameter(parameter.name.clone(), items.len()), origin));
+        self.read.origins.push((Place::Parameter(parameter.name.clone(), items.len()), origin));
         items.push(Param::Text(text));
         Ok(())
     }
 
     fn set(&mut self, parameter: &Parameter, flow: &Flow) -> Outcome {
-        let verbatim = |site| (Param::Text(self.sources.text(site).into()), Origin { site, verbatim: true });
-        let site = flow.site;
-        let (param, origin) = match parameter.kind {
-            Kind::Body if matches!(flow.head.shape, Shape::Braces) && flow.pipes.is_empty() => {
-                verbatim(Site { start: site.start + 1, end: site.end - 1, ..site })
-            }
-            Kind::Body => return Err((site, Problem::new(format!("`{}` needs a body in braces here", self.kind)))),
-            Kind::Word(words) => constant(self.sources.text(site), site, false, words),
-            Kind::DurationOrNever => constant(self.sources.text(site), site, true, &[Kind::NEVER]),
-            kind if kind.is_constant() => constant(self.sources.text(site), site, kind == Kind::Duration, &[]),
-            _ => verbatim(site),
-        };
-        self.params.insert(parameter.name.clone(), param);
-        self.origins.push((Place::Parameter(parameter.name.clone(), 0), origin));
+        if parameter.kind == Kind::Body && !matches!(flow.alone(), Some(Shape::Braces)) {
+            return Err((flow.site, Problem::new(format!("`{}` needs a body in braces here", self.kind))));
+        }
+        let (param, origins) = self.writer.option(parameter, flow);
+        self.read.params.insert(parameter.name.clone(), param);
+        let place = |(index, origin)| (Place::Parameter(parameter.name.clone(), index), origin);
+        self.read.origins.extend(origins.into_iter().enumerate().map(place));
         Ok(())
     }
 }
@@ -152,16 +132,80 @@ fn given_twice(parameter: &Parameter, site: Site) -> (Site, Problem) {
     (site, Problem::new(format!("`{}` is given twice", parameter.name)))
 }
 
-/// A constant as a plain value where it can be one, since that reads best in Lua. `words` need no quotes.
-pub(super) fn constant(text: &str, site: Site, is_duration: bool, words: &[&str]) -> (Param, Origin) {
-    let param = match expr::parse(text).map(|ast| ast.syntax) {
-        Ok(Syntax::Literal(Value::Bool(value))) => Param::Bool(value),
-        Ok(Syntax::Literal(Value::Int(value))) => Param::Int(value),
-        Ok(Syntax::Literal(Value::Float(value))) => Param::Float(value),
-        Ok(Syntax::Literal(Value::Text(value))) if !is_duration => Param::Text(value.to_string()),
-        Ok(Syntax::Duration(_)) if is_duration => Param::Text(text.into()),
-        _ if words.contains(&text) => Param::Text(text.into()),
-        _ => return (Param::Expr(text.into()), Origin { site, verbatim: true }),
-    };
-    (param, site.into())
+impl Writer<'_> {
+    /// A parameter's whole value, and the origin of each of its items.
+    pub fn option(&self, parameter: &Parameter, flow: &Flow) -> (Param, Vec<Origin>) {
+        let text = |written: Written| (Param::Text(written.text), written.origin);
+        let (param, origin) = match (parameter.kind, flow.alone()) {
+            (kind, Some(Shape::Expression(Ast { syntax: Syntax::List(items), .. })))
+                if kind.is_list() && self.sources.text(flow.site).starts_with('[') =>
+            {
+                let (items, origins) =
+                    items.iter().map(|item| text(self.expression(flow.site.part(&item.span)))).unzip();
+                return (Param::List(items), origins);
+            }
+            (Kind::Body, Some(Shape::Braces)) if parameter.role == Role::ForeignBody => {
+                text(self.splice(flow.site.inside(), Vec::new()))
+            }
+            (Kind::Body, Some(Shape::Braces)) => text(self.expression(flow.site.inside())),
+            (Kind::Word(words), _) => self.constant(flow, false, words),
+            (Kind::DurationOrNever, _) => self.constant(flow, true, &[Kind::NEVER]),
+            (kind, _) if kind.is_constant() => self.constant(flow, kind == Kind::Duration, &[]),
+            _ => text(self.expression(flow.site)),
+        };
+        (param, vec![origin])
+    }
+
+    /// One of the items that a call gives by position.
+    fn item(&self, parameter: &Parameter, flow: &Flow) -> Written {
+        let origin = self.scope.origin(flow.site);
+        if let Some(&Shape::Enumeration(name, values)) = flow.alone() {
+            let text = format!("{{{}: [{}]}}", self.sources.text(name), self.expression(values).text);
+            return Written { text, origin };
+        }
+        let written = self.expression(flow.site);
+        let source = self.sources.text(flow.site);
+        let is_bare = parameter.kind == Kind::Definitions
+            && matches!(flow.alone(), Some(Shape::Name(it)) if it.package.is_none());
+        // A parameter that stands alone names its field, unless its argument is a field.
+        let is_field = expr::quote_name(&written.text) == written.text && !written.text.contains('.');
+        if is_bare && written.text != source && !is_field {
+            return Written { text: format!("{source} = {}", written.text), origin };
+        }
+        written
+    }
+
+    /// A constant as a plain value where it can be one, since that reads best in Lua. `words` need no quotes.
+    pub fn constant(&self, flow: &Flow, is_duration: bool, words: &[&str]) -> (Param, Origin) {
+        let source = self.sources.text(flow.site);
+        let syntax = if let Some(Shape::Expression(ast)) = flow.alone() { Some(&ast.syntax) } else { None };
+        let param = match syntax {
+            Some(Syntax::Literal(Value::Bool(value))) => Param::Bool(*value),
+            Some(Syntax::Literal(Value::Int(value))) => Param::Int(*value),
+            Some(Syntax::Literal(Value::Float(value))) => Param::Float(*value),
+            Some(Syntax::Literal(Value::Text(value))) if !is_duration => Param::Text(value.to_string()),
+            Some(Syntax::Duration(_)) if is_duration => Param::Text(source.into()),
+            _ if words.contains(&source) && self.scope.binding(source).is_none() => Param::Text(source.into()),
+            _ => return self.computed(flow),
+        };
+        (param, self.scope.origin(flow.site))
+    }
+
+    /// A constant that the checker works out.
+    pub fn computed(&self, flow: &Flow) -> (Param, Origin) {
+        let Written { text, origin } = self.expression(flow.site);
+        (Param::Expr(text), origin)
+    }
+
+    /// The argument for a parameter of the type `expression`.
+    pub fn binding(&self, flow: &Flow) -> Binding {
+        let Written { text, origin } = self.expression(flow.site);
+        let is_compound = match flow.alone() {
+            Some(Shape::Name(name)) => self.scope.binding(&name.dotted()).is_some_and(|outer| outer.is_compound),
+            Some(Shape::Call(_)) => false,
+            Some(Shape::Expression(ast)) => !matches!(ast.syntax, Syntax::List(_) | Syntax::Lambda(..)),
+            _ => true,
+        };
+        Binding { text, is_compound, origin: Some(Arc::new(origin)) }
+    }
 }

@@ -1,22 +1,25 @@
 //! Calls and pipes, to operators and their links.
 
-use super::arguments::Arguments;
-use super::{Lowering, qualified};
-use crate::load::Unit;
+use super::streams::Stream;
+use super::{Lowering, Scope, arguments, qualified};
 use crate::source::Site;
-use crate::syntax::{Argument, Call, Flow, Label, Shape, Word};
-use dsm_runtime::{Declaration, Input, MAX_OPERATORS, OperatorSpec, Place, Problem, Role, Subject, expr};
+use crate::syntax::{Argument, Call, Flow, Label, Reference, Shape, Word};
+use dsm_runtime::{Declaration, Input, MAX_OPERATORS, OperatorSpec, Place, Problem, ProblemKind, Role, Subject, expr};
 
 /// An input and where it is written. It is none if its error has been reported.
-type Link = (Option<Input>, Site);
+pub(super) type Link = (Option<Input>, Site);
+
+/// How deep calls may lie in one another, with those in definitions. It bounds the stack.
+const MAX_DEPTH: usize = 128;
 
 impl<'a> Lowering<'a> {
-    /// Makes the operators of a flow, and gives the last one's first output. That one is named after `names`, if any.
-    pub(super) fn flow(&mut self, unit: &'a Unit, flow: &'a Flow, names: &'a [Word]) -> Option<Input> {
+    /// Makes the operators of a flow, and gives the last one's first output. That one is named after `names`, if any,
+    /// which are as the package has them.
+    pub(super) fn flow(&mut self, scope: &Scope<'a>, flow: &'a Flow, names: &[Word]) -> Option<Input> {
         let names_after = |calls: usize| if calls == flow.pipes.len() { names } else { &[] };
         let mut link = match &flow.head.shape {
-            Shape::Name(reference) => (self.stream(unit, reference), reference.site),
-            Shape::Call(call) => (self.call(unit, call, None, names_after(0)), call.name.site),
+            Shape::Name(reference) => (self.stream(scope, reference), reference.site),
+            Shape::Call(call) => (self.call(scope, call, None, names_after(0)), call.name.site),
             _ => {
                 self.findings.report(flow.head.site, Problem::new("expected a stream or an operator's call"));
                 (None, flow.head.site)
@@ -26,33 +29,72 @@ impl<'a> Lowering<'a> {
             if index > 0 || matches!(flow.head.shape, Shape::Call(_)) {
                 self.demands.first_output(&link);
             }
-            link = (self.call(unit, call, Some(link), names_after(index + 1)), call.name.site);
+            link = (self.call(scope, call, Some(link), names_after(index + 1)), call.name.site);
         }
         link.0
     }
 
-    fn call(&mut self, unit: &'a Unit, call: &'a Call, piped: Option<Link>, names: &'a [Word]) -> Option<Input> {
+    fn call(&mut self, scope: &Scope<'a>, call: &'a Call, piped: Option<Link>, names: &[Word]) -> Option<Input> {
         if self.findings.is_full() || self.network.operators.len() > MAX_OPERATORS {
             return None;
         }
-        if let Some(body) = call.query {
-            return self.query(unit, body, piped.map(|(input, _)| input), names);
+        let problem = match call.query {
+            _ if self.depth == MAX_DEPTH => Problem::new(format!("calls are nested more than {MAX_DEPTH} deep")),
+            Some(_) if scope.instance.is_some() => Problem::new("a query cannot stand in an operator's definition"),
+            Some(body) => return self.query(scope, body, piped.map(|(input, _)| input), names),
+            None => {
+                self.depth += 1;
+                let output = match self.defined_operator(scope, call) {
+                    Some(key) => self.call_defined(scope, call, &key, piped, names),
+                    None => self.call_built_in(scope, call, piped, names),
+                };
+                self.depth -= 1;
+                return output;
+            }
+        };
+        self.findings.report(call.name.site, problem);
+        None
+    }
+
+    fn unknown_operator(&self, scope: &Scope<'a>, name: &Reference, unknown: Problem) -> Problem {
+        let Ok(key) = scope.resolve(name) else { return unknown };
+        if self.functions.contains(&key) {
+            return Problem::new(format!("`{}` is a function, not an operator", name.name))
+                .hint("use it in `map` or `filter`");
         }
-        let found = self.catalogue.find(&call.name.text);
+        let among_defined = scope.unknown("operator", &key, self.definitions.keys(), &[]);
+        let is_near = |problem: &Problem| matches!(problem.kind, ProblemKind::UnknownName { suggestion: Some(_) });
+        let is_elsewhere = self.definitions.keys().any(|(_, defined)| *defined == name.name);
+        if is_elsewhere || is_near(&among_defined) || name.package.is_some() { among_defined } else { unknown }
+    }
+
+    fn call_built_in(
+        &mut self,
+        scope: &Scope<'a>,
+        call: &'a Call,
+        piped: Option<Link>,
+        names: &[Word],
+    ) -> Option<Input> {
+        let kind = built_in_name(&call.name);
+        let found = self.catalogue.find(&kind).map_err(|problem| self.unknown_operator(scope, &call.name, problem));
         let declaration = found.map_err(|problem| self.findings.report(call.name.site, problem)).ok()?;
         let unlabelled = call.arguments.iter().filter(|argument| matches!(argument.label, Label::None));
         let mut positional: Vec<&Flow> = unlabelled.map(|argument| &argument.flow).collect();
-        let count = self.count_inputs(unit, declaration, &positional, usize::from(piped.is_some()));
+        let count = self.count_inputs(scope, declaration, &positional, usize::from(piped.is_some()));
         let inputs = positional.split_off(positional.len() - count);
         let mut links: Vec<Link> =
-            inputs.into_iter().map(|flow| self.argument_input(unit, flow)).chain(piped).collect();
+            inputs.into_iter().map(|flow| self.argument_input(scope, flow)).chain(piped).collect();
         let stream_options: Vec<&Argument> =
-            call.arguments.iter().filter(|argument| self.is_stream_option(unit, declaration, argument)).collect();
-        links.extend(stream_options.iter().map(|argument| self.argument_input(unit, &argument.flow)));
+            call.arguments.iter().filter(|argument| self.is_stream_option(scope, declaration, argument)).collect();
+        links.extend(stream_options.iter().map(|argument| self.argument_input(scope, &argument.flow)));
 
-        let arguments = Arguments::read(call, declaration, positional.len(), self.sources, self.findings)?;
-        let mut spec = OperatorSpec::new(&call.name.text, "");
-        spec.package = unit.package.clone();
+        let arguments = arguments::read(call, declaration, positional.len(), self.writer(scope));
+        let report = |mistakes: Vec<(Site, Problem)>| {
+            mistakes.into_iter().for_each(|(site, problem)| self.findings.report(site, problem));
+        };
+        let arguments = arguments.map_err(report).ok()?;
+        let mut spec = OperatorSpec::new(&kind, "");
+        spec.package = scope.package.into();
         spec.params = arguments.params;
         for argument in stream_options {
             if let Label::Option(name) = &argument.label {
@@ -64,15 +106,14 @@ impl<'a> Lowering<'a> {
         let nowhere = Input { from: String::new(), output: 0, queue: None };
         spec.inputs = links.iter().map(|(input, _)| input.as_ref().unwrap_or(&nowhere).clone()).collect();
         spec.name = match names.first() {
-            Some(name) if self.follows_to_nothing(unit, name) => self.names.invent(&spec),
-            Some(name) => qualified(&unit.package, &name.text),
-            None => self.names.invent(&spec),
+            Some(name) if !self.follows_to_nothing(scope, name) => qualified(scope.package, &name.text),
+            _ => self.invent_name(scope, &spec),
         };
 
         let subject = Subject::Operator(spec.name.clone());
-        let inputs = links.iter().enumerate().map(|(index, &(_, site))| (Place::Input(index), site.into()));
+        let inputs = links.iter().enumerate().map(|(index, &(_, site))| (Place::Input(index), scope.origin(site)));
         for (place, origin) in
-            arguments.origins.into_iter().chain(inputs).chain([(Place::Whole, call.name.site.into())])
+            arguments.origins.into_iter().chain(inputs).chain([(Place::Whole, scope.origin(call.name.site))])
         {
             self.origins.note(subject.clone(), place, origin);
         }
@@ -90,11 +131,11 @@ impl<'a> Lowering<'a> {
     }
 
     /// Whether this is an option such as `expect: devices`, whose value is a stream.
-    fn is_stream_option(&self, unit: &Unit, declaration: &Declaration, argument: &Argument) -> bool {
+    fn is_stream_option(&self, scope: &Scope<'a>, declaration: &Declaration, argument: &Argument) -> bool {
         let Label::Option(name) = &argument.label else { return false };
         let is_stream = match &argument.flow.head.shape {
-            Shape::Name(reference) => self.is_stream(unit, reference),
-            Shape::Call(call) => call.query.is_some() || self.catalogue.get(&call.name.text).is_some(),
+            Shape::Name(reference) => self.is_stream(scope, reference),
+            Shape::Call(call) => self.is_operator(scope, call),
             _ => false,
         };
         is_stream && declaration.parameter(&name.text).is_some_and(|parameter| parameter.role == Role::ValueOrInput)
@@ -114,19 +155,36 @@ impl<'a> Lowering<'a> {
             })
         };
         let names: Vec<String> = links.iter().map(spelling).collect();
-        if names.iter().zip(links).any(|(name, (input, _))| input.as_ref().is_some_and(|input| input.from != *name)) {
+        let differs = |name: &String, input: &Input| input.from != *name || self.instances.outputs.contains(name);
+        if names.iter().zip(links).any(|(name, (input, _))| input.as_ref().is_some_and(|input| differs(name, input))) {
             spec.params.entry(parameter.name.clone()).or_insert(names.into());
         }
     }
 
     /// Whether a name was defined twice, so that no operator can have it.
-    pub(super) fn follows_to_nothing(&self, unit: &Unit, name: &Word) -> bool {
-        matches!(self.streams[&super::key(unit, name)], super::streams::Stream::Broken)
+    pub(super) fn follows_to_nothing(&self, scope: &Scope<'a>, name: &Word) -> bool {
+        matches!(self.streams.get(&(scope.package.into(), name.text.clone())), Some(Stream::Broken))
     }
 
-    fn argument_input(&mut self, unit: &'a Unit, flow: &'a Flow) -> Link {
-        let call = flow.pipes.last().or(if let Shape::Call(call) = &flow.head.shape { Some(call) } else { None });
-        let link = (self.flow(unit, flow, &[]), call.map_or(flow.site, |call| call.name.site));
+    pub(super) fn invent_name(&mut self, scope: &Scope<'a>, spec: &OperatorSpec) -> String {
+        self.names.invent(&OperatorSpec { kind: scope.full_name(&spec.kind), ..spec.clone() })
+    }
+
+    fn is_operator(&self, scope: &Scope<'a>, call: &Call) -> bool {
+        call.query.is_some()
+            || self.defined_operator(scope, call).is_some()
+            || self.catalogue.get(&built_in_name(&call.name)).is_some()
+    }
+
+    fn is_function(&self, scope: &Scope<'a>, name: &Reference) -> bool {
+        let built_in = built_in_name(name);
+        scope.resolve(name).is_ok_and(|key| self.functions.contains(&key))
+            || expr::function_names().any(|it| it == built_in)
+    }
+
+    pub(super) fn argument_input(&mut self, scope: &Scope<'a>, flow: &'a Flow) -> Link {
+        let call = flow.last_call();
+        let link = (self.flow(scope, flow, &[]), call.map_or(flow.site, |call| call.name.site));
         if call.is_some() {
             self.demands.first_output(&link);
         }
@@ -134,18 +192,15 @@ impl<'a> Lowering<'a> {
     }
 
     /// How many of the last positional arguments are inputs, when `piped` inputs follow them.
-    fn count_inputs(&self, unit: &Unit, declaration: &Declaration, positional: &[&Flow], piped: usize) -> usize {
+    fn count_inputs(&self, scope: &Scope<'a>, declaration: &Declaration, positional: &[&Flow], piped: usize) -> usize {
         let parameters = || declaration.parameters.iter().filter(|parameter| parameter.positional);
         let room =
             if parameters().any(|parameter| parameter.kind.is_list()) { usize::MAX } else { parameters().count() };
         let is_input = |(taken, flow): &(usize, &&Flow)| {
             let (certain, possible) = match &flow.head.shape {
                 _ if !flow.pipes.is_empty() => (true, true),
-                Shape::Name(reference) => (self.is_stream(unit, reference), true),
-                Shape::Call(Call { query: Some(_), .. }) => (true, true),
-                Shape::Call(Call { name, .. }) => {
-                    (self.catalogue.get(&name.text).is_some(), expr::function_names().all(|known| known != name.text))
-                }
+                Shape::Name(reference) => (self.is_stream(scope, reference), true),
+                Shape::Call(call) => (self.is_operator(scope, call), !self.is_function(scope, &call.name)),
                 _ => (false, false),
             };
             // What can be nothing else is taken for a misspelt stream.
@@ -156,4 +211,9 @@ impl<'a> Lowering<'a> {
         };
         positional.iter().rev().enumerate().take_while(is_input).count()
     }
+}
+
+/// The name without any `builtin.` before it.
+fn built_in_name(name: &Reference) -> String {
+    if name.package.as_deref() == Some(expr::BUILT_IN) { name.name.clone() } else { name.dotted() }
 }

@@ -1,18 +1,25 @@
 //! Statements to a checked network.
 //!
-//! Order does not matter in mDSL, so there are two passes: the first learns every name, and the second makes operators.
+//! Order does not matter in mDSL, so there are passes: the first learns every name, the second reads the settings, types and
+//! definitions, and the third makes operators.
 
 mod arguments;
 mod calls;
+mod definitions;
 #[cfg(not(feature = "rules"))]
 #[path = "no_dura.rs"]
 mod dura;
+mod instances;
 mod naming;
 mod queries;
 mod rules;
 mod running;
+mod scope;
+mod settings;
 mod streams;
+mod types;
 mod verify;
+mod written;
 
 pub use queries::{Occasion, annotations_of};
 pub use rules::plain_rules;
@@ -25,10 +32,11 @@ use crate::findings::Findings;
 use crate::load::Unit;
 use crate::origins::Origins;
 use crate::source::{Site, Sources};
-use crate::syntax::{Statement, Word};
-use dsm_runtime::{Catalogue, Input, Network, Package, Place, Problem, Subject, Variable, VariableType, expr};
-use std::collections::{BTreeMap, HashSet};
-use std::path::Path;
+use crate::syntax::{Form, Statement, Word};
+use dsm_runtime::{Catalogue, Input, Network, Problem};
+use scope::Scope;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::rc::Rc;
 
 /// A package and a name in it.
 type Key = (String, String);
@@ -39,11 +47,20 @@ struct Lowering<'a> {
     findings: &'a mut Findings,
     network: Network,
     origins: Origins,
-    /// The fields of each stream type; none if it is in error.
-    types: BTreeMap<Key, Option<&'a [Site]>>,
+    variables: BTreeSet<Key>,
+    functions: BTreeSet<Key>,
+    types: types::Types<'a>,
+    /// The operators that the text defines; none for one that is in error.
+    definitions: BTreeMap<Key, Option<Rc<definitions::Definition<'a>>>>,
+    instances: instances::Instances,
+    budget: written::Budget,
+    /// How many calls are being read.
+    depth: usize,
     streams: BTreeMap<Key, streams::Stream<'a>>,
+    /// The statements that define or declare streams, with those in each call of a defined operator.
+    declarations: Vec<(Scope<'a>, &'a Form)>,
     names: naming::Names,
-    demands: verify::Demands<'a>,
+    demands: verify::Demands,
     /// The queries that are still placeholders.
     queries: Vec<queries::Pending<'a>>,
     /// The streams and properties that the text annotates.
@@ -69,39 +86,52 @@ pub fn lower(
         findings,
         network: Network::default(),
         origins: Origins::default(),
-        types: BTreeMap::new(),
+        variables: BTreeSet::new(),
+        functions: BTreeSet::new(),
+        types: types::Types::default(),
+        definitions: BTreeMap::new(),
+        instances: instances::Instances::default(),
+        budget: written::Budget::default(),
+        depth: 0,
         streams: BTreeMap::new(),
+        declarations: Vec::new(),
         names: naming::Names::default(),
         demands: verify::Demands::default(),
         queries: Vec::new(),
         annotated: HashSet::new(),
         blocks: BTreeMap::new(),
     };
-    let statements = || units.iter().flat_map(|unit| unit.statements.iter().map(move |statement| (unit, statement)));
+    let statements =
+        || units.iter().flat_map(|unit| unit.statements.iter().map(move |statement| (Scope::of(unit), statement)));
     for unit in units {
         lowering.package(unit).directory = unit.directory.clone();
     }
-    statements().for_each(|(unit, statement)| lowering.learn(unit, statement));
-    let blocks = statements().filter_map(|(unit, statement)| match statement {
-        Statement::Rules(rules) => Some((unit, rules)),
-        _ => None,
-    });
-    // The streams that a broken block defines are unknown, so going on would report echoes.
-    if blocks.filter(|(unit, rules)| !lowering.name_rules(unit, rules, running)).count() > 0 {
-        return Default::default();
+    statements().for_each(|(scope, statement)| lowering.learn(scope.unit, statement));
+    statements().for_each(|(scope, statement)| lowering.read(&scope, statement));
+    for (scope, statement) in statements() {
+        if let Form::Rules(rules) = &statement.form {
+            lowering.name_rules(scope.unit, rules, running);
+        }
     }
     running.into_iter().for_each(|running| lowering.adopt(running));
-    statements().for_each(|(unit, statement)| lowering.build(unit, statement));
-    lowering.declare_streams(statements());
+    lowering.try_definitions();
+    statements().for_each(|(scope, statement)| lowering.build(&scope, statement));
+    lowering.redirect();
+    lowering.declare_streams();
+    if let Some((site, problem)) = lowering.budget.overrun() {
+        lowering.findings.report(site, problem);
+        return Default::default();
+    }
+    let trials_of_definitions = lowering.take_trials();
     lowering.set_overrides(overrides, host);
     let mut trials = Vec::new();
-    for (unit, statement) in statements() {
-        if let Statement::Annotate { stream, body } = statement {
-            trials.extend(lowering.annotate(unit, stream, *body, occasion.is_setting));
+    for (scope, statement) in statements() {
+        if let Form::Annotate { stream, body } = &statement.form {
+            trials.extend(lowering.annotate(&scope, stream, *body, occasion.is_setting));
         }
     }
     lowering.expand_queries(trials, running.is_some(), host.now(), occasion);
-    lowering.verify(running.is_some());
+    lowering.verify(trials_of_definitions, running.is_some());
     let streams = lowering.stream_names();
     (lowering.network, lowering.origins, streams)
 }
@@ -117,122 +147,53 @@ fn key(unit: &Unit, name: &Word) -> Key {
 
 impl<'a> Lowering<'a> {
     fn learn(&mut self, unit: &'a Unit, statement: &'a Statement) {
-        match statement {
-            Statement::Import(file) if crate::load::is_ontology(&file.text) => self.ontology(unit, file),
-            Statement::Import(_) | Statement::Test { .. } | Statement::Annotate { .. } | Statement::Rules(_) => {}
-            Statement::Prefix { name, namespace } => self.prefix(unit, name, namespace),
-            Statement::Store(options) => self.store(unit, options),
-            Statement::Plugin(file) => self.plugin(unit, file),
-            Statement::Zone(name) => self.zone(unit, name),
-            Statement::StreamType { name, fields } => self.stream_type(unit, name, fields),
-            Statement::Variable { ty, name, value } => self.variable(unit, *ty, name, *value),
-            Statement::Streams { names, flow, .. } => flow.iter().for_each(|flow| self.name_streams(unit, names, flow)),
+        let (what, name, is_new) = match &statement.form {
+            Form::StreamType { name, fields } => return self.learn_type(unit, name, fields),
+            Form::Variable { name, .. } | Form::Connection { name, .. } => {
+                ("variable", name, self.variables.insert(key(unit, name)))
+            }
+            Form::Function { name, .. } => ("function", name, self.functions.insert(key(unit, name))),
+            Form::Operator(it) => ("operator", &it.name, self.definitions.insert(key(unit, &it.name), None).is_none()),
+            _ => return,
+        };
+        if !is_new {
+            self.defined_twice(what, name);
         }
     }
 
-    fn build(&mut self, unit: &'a Unit, statement: &'a Statement) {
-        match statement {
+    fn read(&mut self, scope: &Scope<'a>, statement: &'a Statement) {
+        let unit = scope.unit;
+        match &statement.form {
             _ if self.findings.is_full() => {}
-            Statement::Streams { ty, names, flow: Some(flow) } => self.define_streams(unit, ty.as_ref(), names, flow),
-            Statement::Rules(rules) => self.define_rules(unit, rules),
+            Form::Import(file) if crate::load::is_ontology(&file.text) => self.ontology(unit, file),
+            Form::Import(_) | Form::Test { .. } | Form::Annotate { .. } | Form::Rules(_) | Form::Return(_) => {}
+            Form::Prefix { name, namespace } => self.prefix(unit, name, namespace),
+            Form::Store(options) => self.store(scope, options),
+            Form::Plugin(file) => self.plugin(unit, file),
+            Form::Zone(name) => self.zone(unit, name),
+            Form::Location { latitude, longitude } => self.location(unit, *latitude, *longitude, statement.site),
+            Form::StreamType { name, .. } => drop(self.expand_type(key(unit, name), scope.package, name.site)),
+            Form::Variable { ty, name, value } => self.variable(scope, ty, name, value),
+            Form::Connection { name, value, options } => self.connection(scope, name, value, options),
+            Form::Function { name, parameters, body } => self.function(scope, name, parameters, body),
+            Form::Operator(operator) => self.define_operator(scope, operator),
+            Form::Streams { names, flow, .. } => flow.iter().for_each(|flow| self.name_streams(scope, names, flow)),
+        }
+    }
+
+    fn build(&mut self, scope: &Scope<'a>, statement: &'a Statement) {
+        match &statement.form {
+            _ if self.findings.is_full() => {}
+            Form::Streams { ty, names, flow } => {
+                self.declarations.push((scope.clone(), &statement.form));
+                flow.iter().for_each(|flow| self.define_streams(scope, ty.as_ref(), names, flow));
+            }
+            Form::Rules(rules) => self.define_rules(scope, rules),
             _ => {}
         }
     }
 
-    fn package(&mut self, unit: &Unit) -> &mut Package {
-        self.network.packages.entry(unit.package.clone()).or_default()
-    }
-
-    fn plugin(&mut self, unit: &Unit, file: &Word) {
-        let path = unit.directory.join(&file.text);
-        if !self.network.plugins.contains(&path) {
-            self.network.plugins.push(path);
-        }
-    }
-
-    fn ontology(&mut self, unit: &Unit, file: &Word) {
-        let path = unit.directory.join(&file.text);
-        if !self.network.ontologies.contains(&path) {
-            self.origins.note(Subject::Ontology(path.clone()), Place::Whole, file.site);
-            self.network.ontologies.push(path);
-        }
-    }
-
-    fn prefix(&mut self, unit: &Unit, name: &Word, namespace: &Word) {
-        if self.package(unit).prefixes.insert(name.text.clone(), namespace.text.clone()).is_some() {
-            return self.defined_twice("prefix", name);
-        }
-        self.origins.note(Subject::Prefix(unit.package.clone(), name.text.clone()), Place::Whole, namespace.site);
-    }
-
-    fn store(&mut self, unit: &Unit, options: &[(Word, Site)]) {
-        if self.network.store.is_some() {
-            return self.findings.report(options[0].1, Problem::new("a network has one store, and it is already set"));
-        }
-        let mut store = dsm_runtime::StoreSpec { package: unit.package.clone(), ..Default::default() };
-        self.origins.note(Subject::Store, Place::Whole, options[0].1);
-        for (name, site) in options {
-            let words: &[&str] = if name.text == "outage" { &["wait", "null"] } else { &[] };
-            let is_duration = matches!(&*name.text, "timeout" | "refresh");
-            let (param, origin) = arguments::constant(self.sources.text(*site), *site, is_duration, words);
-            self.origins.note(Subject::Store, Place::Parameter(name.text.clone(), 0), origin);
-            if store.options.insert(name.text.clone(), param).is_some() {
-                self.defined_twice("option", name);
-            }
-        }
-        self.network.store = Some(store);
-    }
-
-    fn zone(&mut self, unit: &Unit, name: &Word) {
-        if self.package(unit).zone.is_some() {
-            return self.findings.report(name.site, Problem::new("a package has one zone, and it is already set"));
-        }
-        self.package(unit).zone = Some(name.text.clone());
-        self.origins.note(Subject::Zone(unit.package.clone()), Place::Whole, name.site);
-    }
-
-    /// The fields are parsed here as well as by the checker, which sees only the types that are used.
-    fn stream_type(&mut self, unit: &Unit, name: &Word, fields: &'a [Site]) {
-        if VariableType::named(&name.text).is_some() {
-            return self.findings.report(name.site, Problem::new(format!("`{}` is a built-in type", name.text)));
-        }
-        let mut sound = true;
-        for &field in fields {
-            if let Err(problem) = expr::parse_declaration(self.sources.text(field)) {
-                self.findings.report(field.narrowed(problem.span.as_ref()), problem);
-                sound = false;
-            }
-        }
-        if self.types.insert(key(unit, name), sound.then_some(fields)).is_some() {
-            self.defined_twice("stream type", name);
-        }
-    }
-
-    fn variable(&mut self, unit: &Unit, ty: VariableType, name: &Word, value: Site) {
-        if self.package(unit).variables.contains_key(&name.text) {
-            return self.defined_twice("variable", name);
-        }
-        let is_duration = ty == VariableType::Value(dsm_runtime::Type::Duration);
-        let (value, origin) = arguments::constant(self.sources.text(value), value, is_duration, &[]);
-        self.package(unit).variables.insert(name.text.clone(), Variable { ty, value });
-        self.origins.note(Subject::Variable(unit.package.clone(), name.text.clone()), Place::Whole, origin);
-    }
-
     fn defined_twice(&mut self, what: &str, name: &Word) {
         self.findings.report(name.site, Problem::new(format!("the {what} `{}` is defined twice", name.text)));
-    }
-
-    /// A file is made absolute, so that the compiled Lua means the same from any directory.
-    fn set_overrides(&mut self, overrides: &BTreeMap<String, String>, host: &dyn Host) {
-        self.network.overrides = overrides.clone();
-        let Ok(working_directory) = host.canonicalize(Path::new(".")) else { return };
-        for (package, contents) in &self.network.packages {
-            for (name, _) in contents.variables.iter().filter(|(_, variable)| variable.ty == VariableType::Path) {
-                let given = self.network.overrides.get_mut(&qualified(package, name));
-                if let Some(text) = given.filter(|text| !matches!(text.as_str(), "" | "-") && !text.contains("://")) {
-                    *text = working_directory.join(&text).to_string_lossy().into_owned();
-                }
-            }
-        }
     }
 }

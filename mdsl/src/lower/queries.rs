@@ -3,7 +3,7 @@
 //! A query needs the fields of its streams, which only the checker knows. So it first stands in the network as a placeholder,
 //! and is replaced by its operators once all that it reads has been checked.
 
-use super::{Lowering, qualified};
+use super::{Lowering, Scope, qualified};
 use crate::load::Unit;
 use crate::scep::annotation::{self, Mapping};
 use crate::scep::model::{Past, Stream};
@@ -39,7 +39,7 @@ pub(super) struct Pending<'a> {
     body: Site,
     text: Text,
     clauses: Clauses,
-    inputs: Vec<Input>,
+    pub inputs: Vec<Input>,
 }
 
 impl<'a> Lowering<'a> {
@@ -53,7 +53,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// Reads a body in braces.
-    fn read<T>(
+    fn read_body<T>(
         &mut self,
         unit: &Unit,
         body: Site,
@@ -69,21 +69,22 @@ impl<'a> Lowering<'a> {
     /// Makes a query's placeholder. `piped` is some if a stream is piped in, even one that is in error.
     pub(super) fn query(
         &mut self,
-        unit: &'a Unit,
+        scope: &Scope<'a>,
         body: Site,
         piped: Option<Option<Input>>,
-        names: &'a [Word],
+        names: &[Word],
     ) -> Option<Input> {
-        let (text, clauses) = self.read(unit, body, |text| parse::clauses(text, piped.is_some()))?;
+        let unit = scope.unit;
+        let (text, clauses) = self.read_body(unit, body, |text| parse::clauses(text, piped.is_some()))?;
         let input = |from: &parse::From| match from.reference(body.part(&text.origin(&from.span))) {
-            Some(reference) => self.stream(unit, &reference),
+            Some(reference) => self.stream(scope, &reference),
             None => piped.clone().flatten(),
         };
         let inputs = clauses.from.iter().map(input).collect::<Vec<_>>().into_iter().collect::<Option<Vec<_>>>()?;
         let mut spec =
             OperatorSpec { package: unit.package.clone(), inputs: inputs.clone(), ..OperatorSpec::new("scep", "") };
         let name = match names.first() {
-            Some(name) if !self.follows_to_nothing(unit, name) => qualified(&unit.package, &name.text),
+            Some(name) if !self.follows_to_nothing(scope, name) => qualified(&unit.package, &name.text),
             _ => self.names.invent(&spec.clone().param("query", text.slice(&text.whole()))),
         };
         // With its kind, the checker finds a cycle through it. Without its parameters, it checks nothing below it.
@@ -101,16 +102,17 @@ impl<'a> Lowering<'a> {
     /// Notes the annotations, and gives for each a `tag` that lets the checker test its mapping.
     pub(super) fn annotate(
         &mut self,
-        unit: &Unit,
+        scope: &Scope<'a>,
         stream: &Reference,
         body: Site,
         is_setting: bool,
     ) -> Vec<OperatorSpec> {
-        if is_setting && !self.is_stream(unit, stream) {
+        let unit = scope.unit;
+        if is_setting && !self.is_stream(scope, stream) {
             return Vec::new();
         }
-        let input = self.stream(unit, stream);
-        let read = self.read(unit, body, annotation::entries);
+        let input = self.stream(scope, stream);
+        let read = self.read_body(unit, body, annotation::entries);
         let (Some(input), Some((text, entries))) = (input, read) else { return Vec::new() };
         let mut trials = Vec::new();
         for (property, mapping, span) in entries {
@@ -160,7 +162,7 @@ impl<'a> Lowering<'a> {
             for trial in trials.extract_if(.., |trial| is_known(&trial.inputs[0])) {
                 let subject = Subject::Operator(trial.name);
                 for problem in checked.problems.iter().filter(|problem| problem.subject == subject) {
-                    self.findings.report(self.origins.find(problem), problem.clone());
+                    self.findings.report_at(self.origins.find(problem), problem.clone());
                     is_stuck |= !problem.warning;
                 }
             }
@@ -186,7 +188,7 @@ impl<'a> Lowering<'a> {
         for problem in checked.problems.iter().filter(|problem| !problem.warning) {
             match &problem.subject {
                 _ if problem.kind == ProblemKind::Cycle => {
-                    self.findings.report(self.origins.find(problem), problem.clone())
+                    self.findings.report_at(self.origins.find(problem), problem.clone())
                 }
                 Subject::Operator(name) if is_stuck(name) => continue,
                 _ => {}

@@ -2,7 +2,7 @@
 
 use super::dura::{self, KIND, STREAMS, TEXT};
 use super::streams::Stream;
-use super::{Lowering, arguments, qualified};
+use super::{Lowering, Scope, qualified};
 use crate::load::Unit;
 use crate::origins::Origin;
 use crate::syntax::{Reference, Rules, Word};
@@ -29,13 +29,12 @@ pub fn plain_rules(network: &Network) -> Result<String, Problem> {
 
 impl<'a> Lowering<'a> {
     /// Learns the streams that a block defines. A package's blocks without a name are `rules`, `rules_2` and so on.
-    /// Gives whether it could.
-    pub(super) fn name_rules(&mut self, unit: &'a Unit, rules: &Rules, running: Option<&Network>) -> bool {
+    pub(super) fn name_rules(&mut self, unit: &'a Unit, rules: &Rules, running: Option<&Network>) {
         let interface = match dura::interface(self.sources.text(rules.text)) {
             Ok(interface) => interface,
             Err(problem) => {
                 self.findings.report(problem.span.as_ref().map_or(rules.site, |span| rules.text.part(span)), problem);
-                return false;
+                return self.findings.lose_words(self.sources.text(rules.text));
             }
         };
         let numbered = |number: usize| {
@@ -51,7 +50,7 @@ impl<'a> Lowering<'a> {
         if self.names.is_taken(&operator) {
             let problem = Problem::new(format!("`{operator}` is already the name of a stream or of other rules"));
             self.findings.report(rules.site, problem);
-            return false;
+            return self.findings.lose_words(self.sources.text(rules.text));
         }
         self.names.reserve(operator.clone());
         for (output, (name, span)) in interface.outputs.into_iter().enumerate() {
@@ -63,10 +62,9 @@ impl<'a> Lowering<'a> {
             }
         }
         self.blocks.insert(rules.site, Block { operator, inputs: interface.inputs });
-        true
     }
 
-    pub(super) fn define_rules(&mut self, unit: &'a Unit, rules: &Rules) {
+    pub(super) fn define_rules(&mut self, scope: &Scope<'a>, rules: &Rules) {
         let Some(Block { operator, inputs }) = self.blocks.remove(&rules.site) else { return };
         if inputs.is_empty() {
             let hint = "give them an `ON` or a `DETECT` on one of the network's streams";
@@ -77,13 +75,9 @@ impl<'a> Lowering<'a> {
         }
         let subject = Subject::Operator(operator.clone());
         let mut spec = OperatorSpec::new(KIND, &operator).param(TEXT, self.sources.text(rules.text));
-        spec.package = unit.package.clone();
+        spec.package = scope.package.into();
         self.origins.note(subject.clone(), Place::Whole, rules.site);
-        self.origins.note(
-            subject.clone(),
-            Place::Parameter(TEXT.into(), 0),
-            Origin { site: rules.text, verbatim: true },
-        );
+        self.origins.note(subject.clone(), Place::Parameter(TEXT.into(), 0), Origin::verbatim(rules.text));
         let mut names = Vec::new();
         for (index, (name, span)) in inputs.iter().enumerate() {
             let (package, last) =
@@ -91,7 +85,7 @@ impl<'a> Lowering<'a> {
             let reference =
                 Reference { package: package.map(String::from), name: last.into(), site: rules.text.part(span) };
             // A link in error leads to no operator, so the checker goes no further.
-            spec.inputs.push(self.stream(unit, &reference).unwrap_or(Input {
+            spec.inputs.push(self.stream(scope, &reference).unwrap_or(Input {
                 from: String::new(),
                 output: 0,
                 queue: None,
@@ -100,8 +94,8 @@ impl<'a> Lowering<'a> {
             names.push(name.split('.').map(expr::quote_name).collect::<Vec<_>>().join("."));
         }
         spec.params.insert(STREAMS.into(), names.into());
-        for (name, site) in &rules.options {
-            let (param, origin) = arguments::constant(self.sources.text(*site), *site, false, &[]);
+        for (name, value) in &rules.options {
+            let (param, origin) = self.writer(scope).constant(value, false, &[]);
             self.origins.note(subject.clone(), Place::Parameter(name.text.clone(), 0), origin);
             if spec.params.insert(name.text.clone(), param).is_some() {
                 self.defined_twice("option", name);

@@ -15,9 +15,19 @@ impl Lowering<'_> {
         self.network.store = self.network.store.take().or_else(|| running.store.clone());
         self.network.annotations.clone_from(&running.annotations);
         for (name, old) in &running.packages {
+            // A variable that the text defines anew keeps no options from before.
+            let is_kept = |connection: &String| !self.variables.contains(&(name.clone(), connection.clone()));
+            let connections: Vec<_> = old.connections.iter().filter(|(connection, _)| is_kept(connection)).collect();
+            self.variables.extend(old.variables.keys().map(|variable| (name.clone(), variable.clone())));
+            self.functions.extend(old.functions.keys().map(|function| (name.clone(), function.clone())));
             let package = self.network.packages.entry(name.clone()).or_default();
             package.directory.clone_from(&old.directory);
             package.zone = package.zone.take().or_else(|| old.zone.clone());
+            package.location = package.location.or(old.location);
+            package.connections.extend(connections.into_iter().map(|(name, options)| (name.clone(), options.clone())));
+            for (name, function) in &old.functions {
+                package.functions.entry(name.clone()).or_insert_with(|| function.clone());
+            }
             for (name, namespace) in &old.prefixes {
                 package.prefixes.entry(name.clone()).or_insert_with(|| namespace.clone());
             }
@@ -27,6 +37,11 @@ impl Lowering<'_> {
         }
         for spec in &running.operators {
             let name = spec.name.strip_prefix(&format!("{}.", spec.package)).unwrap_or(&spec.name);
+            let mut dots = spec.name.match_indices('.').map(|(at, _)| at).filter(|&at| at > spec.package.len());
+            if dots.any(|at| self.instances.outputs.contains(&spec.name[..at])) {
+                // It is part of a call that the text makes anew.
+                continue;
+            }
             if spec.kind == super::dura::KIND {
                 self.adopt_rules(spec);
             } else if let Entry::Vacant(entry) = self.streams.entry((spec.package.clone(), name.into())) {

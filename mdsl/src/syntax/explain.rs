@@ -1,13 +1,26 @@
 //! Words a syntax error, and finds where to go on after it.
 
 use super::grammar::{Grammar, Rule};
+use super::tokens;
+use dsm_runtime::expr::MAX_NESTING;
 use dsm_runtime::{Problem, Span, nearest};
 use pest::Parser;
 use pest::error::{Error, ErrorVariant, InputLocation};
 
-/// How deep brackets may nest. The grammar's rule `deeper` enforces it.
-const MAX_NESTING: usize = 64;
-const KEYWORDS: [&str; 8] = ["annotate", "import", "package", "plugin", "rules", "stream", "test", "zone"];
+const KEYWORDS: [&str; 12] = [
+    "annotate",
+    "connection",
+    "function",
+    "import",
+    "location",
+    "operator",
+    "package",
+    "plugin",
+    "rules",
+    "stream",
+    "test",
+    "zone",
+];
 
 pub struct Mistake {
     pub problem: Problem,
@@ -25,19 +38,23 @@ pub fn explain(text: &str, rule: Rule, error: &Error<Rule>) -> Mistake {
     let mistake = |problem, span| Mistake { problem, span, resume: statement_end(text, at) };
     let fatal = |problem, span| Mistake { problem, span, resume: text.len() };
 
-    if expects(Rule::deeper) {
-        return fatal(Problem::new(format!("brackets are nested more than {MAX_NESTING} deep")), at - 1..at);
+    if expects(Rule::shallow) {
+        let bracket = text[..at].rfind(['(', '[', '{']).unwrap_or(0);
+        return fatal(Problem::new(format!("brackets are nested more than {MAX_NESTING} deep")), bracket..bracket + 1);
     }
-    if text[at..].starts_with("/*") {
-        return fatal(Problem::new("this comment has no closing `*/`"), at..at + 2);
+    // After a value, its `/` is taken for a division.
+    if let Some(open) = [at, at.saturating_sub(1)].into_iter().find(|&at| text.as_bytes()[at..].starts_with(b"/*")) {
+        return fatal(Problem::new("this comment has no closing `*/`"), open..open + 2);
     }
     if expects(Rule::close_braces) {
         let open = text.find('{').unwrap_or(at);
         return fatal(Problem::new("this `{` has no closing `}`"), open..open + 1);
     }
     let first = first_token(text);
-    if let Some(meant) = nearest(first, KEYWORDS).filter(|&meant| meant != first && rule == Rule::statement)
-        && matches!(token, "{" | "\"")
+    let is_statement = matches!(rule, Rule::statement | Rule::inner_statement);
+    if let Some(meant) = nearest(first, KEYWORDS).filter(|&meant| meant != first && is_statement)
+        && matches!(token, "{" | "\"" | "(")
+        && tokens(&text[..at]).count() <= 2
     {
         let problem = Problem::new(format!("unknown statement `{first}`")).hint(format!("did you mean `{meant}`?"));
         return mistake(problem, 0..first.len());
@@ -49,44 +66,70 @@ pub fn explain(text: &str, rule: Rule, error: &Error<Rule>) -> Mistake {
     }
     let before = text[..at].trim_end();
     if expects(Rule::end) && (token.is_empty() || text[before.len()..at].contains('\n')) {
-        let end = last_token_end(before);
+        let end = tokens(before).last().map_or(0, |last| last.span.end);
         return Mistake { problem: Problem::new("expected `;`"), span: end..end, resume: at };
     }
+    if let Some(word) = [token, first].into_iter().find(|word| matches!(*word, "null" | "true" | "false")) {
+        if word == token && (expects(Rule::name) || expects(Rule::names)) {
+            return mistake(Problem::new(format!("`{word}` is reserved")), at..at + word.len());
+        } else if token == "=" && before == word {
+            return mistake(Problem::new(format!("`{word}` is reserved")), 0..word.len());
+        }
+    }
 
+    let is_field = rule == Rule::field_statement;
+    let follows_value = expects(Rule::add) || expects(Rule::comma);
+    let bracket = open_bracket(before);
     let wanted = match () {
-        () if at == 0 && rule == Rule::field => "a field such as `float co2;`",
+        () if at == 0 && is_field => "a field such as `float co2;`",
         () if at == 0 => "a statement",
         () if expects(Rule::count) => "a number of times",
-        () if expects(Rule::duration) || (rule == Rule::down_step && expects(Rule::number)) => "a duration",
+        () if rule == Rule::down_step && expects(Rule::expression) => "a duration",
         () if expects(Rule::open_braces) && expects(Rule::end) => "`{` or `;`",
         () if expects(Rule::open_braces) => "`{`",
         () if expects(Rule::modifier) => "a stream's name, or a topic in quotes",
         () if expects(Rule::namespace) => "an IRI in angle brackets",
-        () if expects(Rule::number) && rule != Rule::field => "a value",
-        () if expects(Rule::comma) && expects(Rule::close) => "`,` or `)`",
-        () if expects(Rule::comma) && expects(Rule::close_list) => "`,` or `]`",
-        () if expects(Rule::from_word) => "`from` or `;`",
+        () if expects(Rule::degrees) => "a number of degrees",
+        () if expects(Rule::parameter) => "a parameter such as `float x`",
+        () if expects(Rule::setting) => "an option such as `user: \"dsm\"`",
+        () if expects(Rule::member) => "a member such as `co2: 900`",
+        () if expects(Rule::null) && !expects(Rule::number) => "`null`",
+        () if expects(Rule::number) || expects(Rule::expression) || expects(Rule::flow) => "a value",
+        () if follows_value && bracket == Some("(") => "`,` or `)`",
+        () if follows_value && bracket == Some("[") => "`,` or `]`",
+        () if follows_value && bracket == Some("{") => "`,` or `}`",
+        () if expects(Rule::from) => "`from`, `=` or `;`",
         () if expects(Rule::end) && expects(Rule::assign) => "`=` or `;`",
         () if expects(Rule::end) => "`;`",
         () if before.ends_with("|>") => "a call",
         () if expects(Rule::assign) => "`=`",
-        () if expects(Rule::string) && rule == Rule::field => "a column's name or number",
-        () if expects(Rule::name) && !expects(Rule::close) => "a name",
+        () if expects(Rule::colon) => "`:`",
+        () if expects(Rule::comma) => "`,`",
+        () if expects(Rule::string) && is_field => "a column's name or number",
+        () if expects(Rule::name) || expects(Rule::names) => "a name",
         () => "a value",
     };
     let found = if token.is_empty() { "the end of the file".into() } else { format!("`{token}`") };
     let problem = Problem::new(format!("expected {wanted}, found {found}"));
     let problem = match token {
         "AND" | "OR" | "NOT" | "IS" | "IN" => problem.hint(format!("write `{}`", token.to_lowercase())),
+        "=" if expects(Rule::add) => problem.hint("compare with `==`"),
+        "&" => problem.hint("write `and`"),
+        "|" if !text[at..].starts_with("|>") => problem.hint("write `or`"),
+        "!" => problem.hint("write `not`"),
         "'" | "“" | "”" | "„" => problem.hint("a string stands in straight double quotes"),
         "\"" if Grammar::parse(Rule::string, &text[at..]).is_err() => {
             problem.hint("this string is not closed on its line")
         }
         ":" if rule == Rule::time_step => problem.hint("write `at \"08:00\";` or `wait 5min;`"),
         _ if first == "prefix" => problem.hint("write `prefix name: <iri>;`"),
+        _ if first == "location" && is_statement => problem.hint("write `location 50.85, 4.35;`"),
         "#" => problem.hint("a comment starts with `//`"),
-        _ if rule == Rule::field && at > 0 => {
+        _ if is_field && at > 0 && !before.contains('=') => {
             problem.hint("a field is written `float co2;` or `float co2 from \"CO2\";`")
+        }
+        _ if matches!(first, "function" | "operator") && expects(Rule::name) && bracket == Some("(") => {
+            problem.hint("a parameter has a type and a name, as in `float x`")
         }
         _ => problem,
     };
@@ -99,59 +142,37 @@ fn first_token(text: &str) -> &str {
     &text[..if word > 0 { word } else { text.ceil_char_boundary(1) }]
 }
 
-/// The pieces of a text with their offsets: strings whole, comments and spaces left out, all else by the character.
-fn pieces(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    let mut at = 0;
-    std::iter::from_fn(move || {
-        loop {
-            let rest = text[at..].trim_start();
-            let line = || rest.find('\n').unwrap_or(rest.len());
-            let (size, is_comment) = match rest.as_bytes() {
-                [] => return None,
-                [b'/', b'/', ..] => (line(), true),
-                [b'/', b'*', ..] => (rest.find("*/").map_or(rest.len(), |end| end + 2), true),
-                [b'"', ..] => (string_size(rest), false),
-                _ => (rest.ceil_char_boundary(1), false),
-            };
-            let start = text.len() - rest.len();
-            at = start + size;
-            if !is_comment {
-                return Some((start, &rest[..size]));
-            }
+/// The innermost bracket that is open at the end of a text.
+fn open_bracket(text: &str) -> Option<&str> {
+    let mut open = Vec::new();
+    for token in tokens(text) {
+        match token.text {
+            "(" | "[" | "{" => open.push(token.text),
+            ")" | "]" | "}" => drop(open.pop()),
+            _ => {}
         }
-    })
-}
-
-/// A string that is not closed ends with its line.
-fn string_size(text: &str) -> usize {
-    let mut escaped = true;
-    let closes = |c: char| {
-        let closes = c == '\n' || c == '"' && !escaped;
-        escaped = c == '\\' && !escaped;
-        closes
-    };
-    text.find(closes).map_or(text.len(), |at| at + 1)
-}
-
-fn last_token_end(text: &str) -> usize {
-    pieces(text).last().map_or(0, |(at, piece)| at + piece.len())
+    }
+    open.pop()
 }
 
 /// Where the statement that is wrong at `error` ends: after its `;` or its own braces, or before its block's `}`.
-fn statement_end(text: &str, error: usize) -> usize {
+pub fn statement_end(text: &str, error: usize) -> usize {
+    let has_block = nearest(first_token(text), ["operator"]).is_some();
     let mut braces = 0;
     let mut in_call = false;
-    for (at, piece) in pieces(text) {
-        match piece {
-            "(" if braces == 0 => in_call = true,
+    for token in tokens(text) {
+        let at = token.span.start;
+        match token.text {
+            "(" | "[" if braces == 0 && !has_block => in_call = true,
             "{" => braces += 1,
             "}" if braces > 0 => braces -= 1,
             "}" if at >= error => return at.max(1),
             _ => {}
         }
-        let ends = piece == ";" || piece == "}" && !in_call || piece.ends_with(";\n");
+        // A string that is not closed takes its line's `;` with it.
+        let ends = token.text.ends_with(';') || token.text == "}" && !in_call;
         if ends && braces == 0 && at >= error {
-            return at + piece.len();
+            return token.span.end;
         }
     }
     text.len()

@@ -1,17 +1,24 @@
-//! The syntax tree of a file. Expressions are not in it: a [`Value`] only says where one stands.
+//! The syntax tree of a file.
+//!
+//! The text in braces is kept as a place, since only its owner knows its language: an operator's body or a record, the steps
+//! of a test, a query, rules.
 
 mod build;
 mod explain;
 mod parse;
 mod steps;
+mod tokens;
 
 pub use parse::parse;
 pub use steps::steps;
+pub use tokens::{Token, tokens};
 
 use crate::source::Site;
+use dsm_runtime::expr::Ast;
 
 mod grammar {
     #[derive(pest_derive::Parser)]
+    #[grammar = "../runtime/model/src/expr/grammar.pest"]
     #[grammar = "syntax/grammar.pest"]
     pub struct Grammar;
 }
@@ -20,9 +27,17 @@ mod grammar {
 pub struct File {
     pub package: Option<Word>,
     pub statements: Vec<Statement>,
+    /// In order, with those in bodies.
+    #[cfg_attr(not(test), expect(dead_code, reason = "the tree is whole, though compiling needs no comment"))]
+    pub comments: Vec<Site>,
 }
 
-pub enum Statement {
+pub struct Statement {
+    pub form: Form,
+    pub site: Site,
+}
+
+pub enum Form {
     /// `import "other.mdsl";`
     Import(Word),
     /// `plugin "libx.so";`
@@ -30,11 +45,21 @@ pub enum Statement {
     /// `prefix bot: <https://w3id.org/bot#>;`, without the colon and the brackets.
     Prefix { name: Word, namespace: Word },
     /// `store "http://…", name: value;`, with the URL as the option `location`.
-    Store(Vec<(Word, Site)>),
+    Store(Vec<Setting>),
     /// `zone "Area/City";`
     Zone(Word),
+    /// `location 50.85, 4.35;`
+    Location { latitude: f64, longitude: f64 },
+    /// `connection hub = "mqtt://hub" { name: value };`
+    Connection { name: Word, value: Flow, options: Vec<Setting> },
+    /// `function twice(float x) = 2 * x;`
+    Function { name: Word, parameters: Vec<Field>, body: Flow },
+    /// `operator name(…) { … }`
+    Operator(Operator),
+    /// `return a, b;`
+    Return(Vec<Flow>),
     /// `stream reading { float co2; }`
-    StreamType { name: Word, fields: Vec<Site> },
+    StreamType { name: Word, fields: Vec<Field> },
     /// `test "name" { … }`, with the text between its braces.
     Test { name: Word, body: Site },
     /// `annotate air { … }`, with the text between its braces.
@@ -42,17 +67,61 @@ pub enum Statement {
     /// `rules name(option: value) { … }`, or an imported `.dura` file.
     Rules(Rules),
     /// `float limit = 1000;`
-    Variable { ty: dsm_runtime::VariableType, name: Word, value: Site },
+    Variable { ty: TypeName, name: Word, value: Flow },
     /// `reading a, b;`, `a, b = flow;`, both at once, or a flow alone.
     Streams { ty: Option<Reference>, names: Vec<Word>, flow: Option<Flow> },
 }
 
+/// `name: value`
+pub type Setting = (Word, Flow);
+
+pub struct Operator {
+    pub name: Word,
+    pub parameters: Vec<Field>,
+    pub body: Vec<Statement>,
+    /// Whether every statement could be read.
+    pub is_whole: bool,
+    pub site: Site,
+}
+
 pub struct Rules {
     pub name: Option<String>,
-    pub options: Vec<(Word, Site)>,
+    pub options: Vec<Setting>,
     pub text: Site,
     /// The keyword, or the import.
     pub site: Site,
+}
+
+/// A field of a stream type, or a parameter of a definition.
+pub struct Field {
+    pub ty: TypeName,
+    pub name: Word,
+    /// What follows `=`: how a field is computed, or a parameter's default.
+    pub value: Option<Flow>,
+    pub site: Site,
+}
+
+pub struct TypeName {
+    pub shape: TypeShape,
+    pub site: Site,
+}
+
+pub enum TypeShape {
+    Named(Reference),
+    /// `[T]`
+    List(Box<TypeName>),
+    /// `{ T name; … }`
+    Record(Vec<Field>),
+}
+
+impl TypeName {
+    /// Its name, if it is one word.
+    pub fn word(&self) -> Option<&str> {
+        match &self.shape {
+            TypeShape::Named(Reference { package: None, name, .. }) => Some(name),
+            _ => None,
+        }
+    }
 }
 
 /// A name without its backticks, or the contents of a string.
@@ -63,17 +132,43 @@ pub struct Word {
 }
 
 /// `name`, or `package.name`.
+#[derive(Clone)]
 pub struct Reference {
     pub package: Option<String>,
     pub name: String,
     pub site: Site,
 }
 
-/// `head |> f(…) |> g(…)`.
+impl Reference {
+    /// The reference that has these parts, the last of which is the name.
+    pub fn of(mut parts: Vec<String>, site: Site) -> Self {
+        let name = parts.pop().unwrap_or_default();
+        Self { package: (!parts.is_empty()).then(|| parts.join(".")), name, site }
+    }
+
+    /// Its parts, with dots between them.
+    pub fn dotted(&self) -> String {
+        self.package.as_ref().map_or_else(|| self.name.clone(), |package| format!("{package}.{}", self.name))
+    }
+}
+
+/// `head |> f(…) |> g(…)`, or a value alone.
 pub struct Flow {
     pub head: Value,
     pub pipes: Vec<Call>,
     pub site: Site,
+}
+
+impl Flow {
+    /// Its head, if there is no pipe.
+    pub fn alone(&self) -> Option<&Shape> {
+        self.pipes.is_empty().then_some(&self.head.shape)
+    }
+
+    /// The call whose output it is.
+    pub fn last_call(&self) -> Option<&Call> {
+        self.pipes.last().or(if let Shape::Call(call) = &self.head.shape { Some(call) } else { None })
+    }
 }
 
 pub struct Value {
@@ -81,22 +176,21 @@ pub struct Value {
     pub site: Site,
 }
 
-/// As much of a value's form as tells streams from parameters.
+/// A name and a call can each be a stream or an expression, which only the names in scope tell.
 pub enum Shape {
     Name(Reference),
     /// Of an operator or of a function.
     Call(Call),
-    /// `[a, b]`
-    List(Vec<Site>),
     /// `{ … }`
     Braces,
     /// `"name" { … }`: the string, and what is between the braces.
     Enumeration(Site, Site),
-    Other,
+    /// Any other expression. Its spans count from the start of the value.
+    Expression(Ast),
 }
 
 pub struct Call {
-    pub name: Word,
+    pub name: Reference,
     pub arguments: Vec<Argument>,
     /// The text between the braces of `scep { … }`.
     pub query: Option<Site>,

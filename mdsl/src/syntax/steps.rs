@@ -28,7 +28,7 @@ const VERBS: [(&str, Rule, &str); 9] = [
 
 /// `body` is the part of `text` between a test's braces. None after the first error.
 pub fn steps(body: Site, text: &str, findings: &mut Findings) -> Option<Vec<Step>> {
-    Cursor { file: body.file, text: &text[..=body.end], at: body.start, findings }.steps()
+    Cursor { file: body.file, text: &text[..=body.end], at: body.start, findings, failures: 0 }.steps()
 }
 
 impl Cursor<'_> {
@@ -53,12 +53,13 @@ impl Cursor<'_> {
             return None;
         };
         let (builder, pair) = self.take(rule)?;
-        let phrase = |site: Site| Phrase { text: self.text[site.start..site.end].into(), site };
+        let text = self.text;
+        let phrase = |site: Site| Phrase::new(&text[site.start..site.end], site);
         let whole = phrase(builder.site(&pair));
-        let mut values: Vec<Phrase> = children(&pair, Rule::value).map(|value| phrase(builder.site(&value))).collect();
+        let value = |pair| Ok(Phrase { tree: Some(builder.tree(&pair)?), ..phrase(builder.site(&pair)) });
+        let mut values: Vec<Phrase> = self.accept(children(&pair, Rule::expression).map(value).collect())?;
         let count = child(&pair, Rule::count).map(|count| phrase(builder.site(&count)));
-        let target = target(builder, &pair).map_err(|(site, problem)| self.findings.report(site, problem)).ok()?;
-        let duration = child(&pair, Rule::duration).map(|duration| phrase(builder.site(&duration)));
+        let target = self.accept(target(builder, &pair))?;
         let has_block = child(&pair, Rule::open_braces).is_some();
         let modifiers: Vec<&str> = children(&pair, Rule::modifier)
             .map(|modifier| if modifier.as_str() == "retain" { "retained" } else { modifier.as_str() })
@@ -68,7 +69,7 @@ impl Cursor<'_> {
             ("wait", ..) => Action::Wait(values.pop()?),
             ("repeat", ..) => Action::Repeat(count?, self.steps()?),
             ("set", _, Some(Target::Stream(name)), _) => Action::Set(name, values.pop()?),
-            ("down", ..) => Action::Down(duration?, if has_block { self.steps()? } else { Vec::new() }),
+            ("down", ..) => Action::Down(values.pop()?, if has_block { self.steps()? } else { Vec::new() }),
             ("give", [], Some(Target::Stream(name)), false) => Action::Give(name, values),
             (
                 "publish",
@@ -102,8 +103,8 @@ impl Cursor<'_> {
 
 fn target(builder: Builder, step: &Pair<'_, Rule>) -> Result<Option<Target>, (Site, Problem)> {
     if let Some(string) = child(step, Rule::string) {
-        return builder.string(&string).map(|word| Some(Target::Address(Phrase { text: word.text, site: word.site })));
+        return builder.string(&string).map(|word| Some(Target::Address(Phrase::new(&word.text, word.site))));
     }
-    let stream = |path: Pair<'_, Rule>| Phrase { text: path.as_str().replace('`', ""), site: builder.site(&path) };
+    let stream = |path: Pair<'_, Rule>| Phrase::new(&path.as_str().replace('`', ""), builder.site(&path));
     Ok(child(step, Rule::path).map(stream).map(Target::Stream))
 }

@@ -5,12 +5,22 @@ use crate::MAX_SOURCE;
 use dsm_runtime::{Problem, Subject};
 
 /// Each case in the file is a program, a line of `---`, and what it is told. A line of `===` parts the cases.
+/// With `DSM_NEW_SNAPSHOTS=1`, it writes what is told now, for you to review.
 #[test]
+#[expect(clippy::disallowed_methods, reason = "it renews its own file")]
 fn snapshots() {
-    for case in include_str!("diagnostics.txt").split("===\n") {
+    let is_renewing = std::env::var_os("DSM_NEW_SNAPSHOTS").is_some();
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/src/tests/diagnostics.txt");
+    let mut cases = Vec::new();
+    for case in std::fs::read_to_string(path).unwrap().split("===\n") {
         let (program, expected) = case.split_once("---\n").unwrap();
         let told = compile(&format!("{program}{AIR}")).render(false);
-        assert!(told == expected, "{program}--- was told\n{told}--- and not\n{expected}");
+        assert!(is_renewing || told == expected, "{program}--- was told\n{told}--- and not\n{expected}");
+        assert_ne!(told, "", "{program}");
+        cases.push(format!("{program}---\n{told}"));
+    }
+    if is_renewing {
+        std::fs::write(path, cases.join("===\n")).unwrap();
     }
 }
 
@@ -55,7 +65,9 @@ fn limits_are_refused() {
     for open in ["f(", "[", "{", "("] {
         assert_eq!(messages(&format!("x = {}", open.repeat(100_000))), ["brackets are nested more than 64 deep"]);
     }
-    assert_eq!(messages(&format!("x = {}@", "f(a, b = 1 + ".repeat(60))), ["expected a value, found `@`"]);
+    for open in ["f(a, b = ", "f(a, 1 + "] {
+        assert_eq!(messages(&format!("x = {}@", open.repeat(60))), ["expected a value, found `@`"]);
+    }
     assert!(messages(&" ".repeat(MAX_SOURCE + 1))[0].contains("at most 1 MiB"));
     assert_eq!(
         messages(&format!("{AIR}air{};", "|>print()".repeat(5000))),

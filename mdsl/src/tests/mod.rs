@@ -1,3 +1,4 @@
+mod definitions;
 mod diagnostics;
 mod networks;
 

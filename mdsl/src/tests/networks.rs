@@ -7,13 +7,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 #[track_caller]
-fn sound(compilation: Compilation) -> Network {
+pub(super) fn sound(compilation: Compilation) -> Network {
     assert_eq!(compilation.render(false), "");
     compilation.network
 }
 
 #[track_caller]
-fn network(statements: &str) -> Network {
+pub(super) fn network(statements: &str) -> Network {
     sound(compile(&format!("{AIR}{statements}")))
 }
 
@@ -21,7 +21,7 @@ fn names(statements: &str) -> BTreeSet<String> {
     network(statements).operators.into_iter().map(|spec| spec.name).collect()
 }
 
-fn inputs<'a>(network: &'a Network, name: &str) -> Vec<(&'a str, usize)> {
+pub(super) fn inputs<'a>(network: &'a Network, name: &str) -> Vec<(&'a str, usize)> {
     network.operator(name).unwrap().inputs.iter().map(|input| (&*input.from, input.output)).collect()
 }
 

@@ -34,7 +34,7 @@ pub fn declare_sparql() -> Declaration {
 }
 
 fn query() -> Parameter {
-    Parameter::new("query", Kind::Body, "A SPARQL `SELECT` or `ASK`.").positional().required()
+    Parameter::new("query", Kind::Body, "A SPARQL `SELECT` or `ASK`.").foreign().positional().required()
 }
 
 fn options() -> [Parameter; 3] {

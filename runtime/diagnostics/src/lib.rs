@@ -35,4 +35,6 @@ pub struct Diagnostic {
     pub location: Option<Location>,
     /// Where the network uses the file of `location`, if that is an ontology or a file of SWRL or OCL.
     pub used_at: Option<Location>,
+    /// The calls that lead to `location`, if that is in the definition of an operator. The outermost comes first.
+    pub called_at: Vec<Location>,
 }

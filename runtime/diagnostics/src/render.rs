@@ -52,9 +52,10 @@ impl Diagnostic {
         if let Some(hint) = &self.hint {
             text += &format!("{margin} {} {}\n", paint(BOLD_CYAN, "= hint:"), printable(hint));
         }
-        if let Some(used_at) = &self.used_at {
-            let note = printable(&format!("this file is used at {used_at}"));
-            text += &format!("{margin} {} {note}\n", paint(BOLD_CYAN, "= note:"));
+        let uses = self.used_at.iter().map(|place| format!("this file is used at {place}"));
+        let calls = self.called_at.iter().rev().map(|place| format!("in the call at {place}"));
+        for note in uses.chain(calls) {
+            text += &format!("{margin} {} {}\n", paint(BOLD_CYAN, "= note:"), printable(&note));
         }
         text
     }

@@ -2,7 +2,14 @@ use crate::{Diagnostic, Location, Severity, Span, render_all};
 use std::path::Path;
 
 fn error(location: Option<Location>) -> Diagnostic {
-    Diagnostic { severity: Severity::Error, message: "wrong".into(), hint: None, location, used_at: None }
+    Diagnostic {
+        severity: Severity::Error,
+        message: "wrong".into(),
+        hint: None,
+        location,
+        used_at: None,
+        called_at: Vec::new(),
+    }
 }
 
 fn error_at(text: &str, span: Span) -> Diagnostic {

@@ -92,6 +92,8 @@ pub enum Role {
     ValueOrInput,
     /// mDSL fills it with the inputs' names as the call spells them, if the operators behind them have other names.
     InputNames,
+    /// Nothing, and it is a body in another language than mDSL, whose names mDSL leaves alone.
+    ForeignBody,
 }
 
 /// One parameter of an operator.
@@ -141,6 +143,11 @@ impl Parameter {
     /// Ties it to the inputs.
     pub fn role(self, role: Role) -> Self {
         Self { role, ..self }
+    }
+
+    /// Says that it is a body in another language than mDSL.
+    pub fn foreign(self) -> Self {
+        self.role(Role::ForeignBody)
     }
 
     /// Demands it.

@@ -25,7 +25,10 @@ pub mod simulation;
 
 pub use catalogue::{Catalogue, Declaration, Kind, PER_PARTITION, Parameter, ParameterGroup, Role, needs_feature};
 pub use change::{Change, Refusal};
-pub use check::{Args, CheckOptions, Checked, Definition, MAX_OPERATORS, ResourceArgs, Snippet, check, with_compiler};
+pub use check::{
+    Args, CheckOptions, Checked, Definition, MAX_OPERATORS, ResourceArgs, Snippet, check, connection_options,
+    with_compiler,
+};
 pub use clock::arrival::{ArrivalClock, FIRST_PLAUSIBLE_TIME, ManualTime, SystemTime, TimeSource};
 pub use clock::intake::Intake;
 pub use clock::timeline::{CLOCK_SKEW, COMMAND_AGE, RECENT, Timeline};

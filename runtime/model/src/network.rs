@@ -83,6 +83,12 @@ pub struct Package {
     /// The namespaces that its queries can use, by prefix without the colon.
     #[serde(default)]
     pub prefixes: BTreeMap<String, String>,
+    /// Its functions by name, each as text such as `twice(float x) = 2 * x`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub functions: BTreeMap<String, String>,
+    /// The options of those of its variables that are connections.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub connections: BTreeMap<String, BTreeMap<String, Param>>,
 }
 
 /// A typed constant, which `--set` can override.
@@ -108,12 +114,13 @@ impl VariableType {
     pub fn named(name: &str) -> Option<Self> {
         if name == "path" { Some(Self::Path) } else { Type::named(name).map(Self::Value) }
     }
+}
 
-    /// Its name in mDSL.
-    pub fn name(self) -> &'static str {
+impl std::fmt::Display for VariableType {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
-            Self::Value(ty) => ty.name(),
-            Self::Path => "path",
+            Self::Value(ty) => ty.fmt(f),
+            Self::Path => f.write_str("path"),
         }
     }
 }

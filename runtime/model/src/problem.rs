@@ -24,6 +24,12 @@ pub enum ProblemKind {
     Cycle,
     /// `--set` names no variable, or gives one a value that does not fit.
     Override,
+    /// A source has no stream type.
+    Undeclared,
+    /// The sun is asked for in a package that has no location.
+    NoLocation,
+    /// It follows from an error in a definition, which is reported there. The checker shows none of these.
+    Echo,
     /// Any other mistake.
     #[default]
     Other,
@@ -53,6 +59,10 @@ pub enum Subject {
     Operator(String),
     /// A package's variable: the package, then the name.
     Variable(String, String),
+    /// A package's function: the package, then the name.
+    Function(String, String),
+    /// The options of a package's connection: the package, then the name.
+    Connection(String, String),
     /// A package's zone.
     Zone(String),
     /// An imported ontology.
@@ -172,6 +182,7 @@ impl Problem {
             hint: self.hint.clone(),
             location,
             used_at,
+            called_at: Vec::new(),
         }
     }
 
@@ -182,6 +193,8 @@ impl Problem {
             (Subject::Operator(name), _) => format!("`{name}`: "),
             (Subject::Store, _) => "`store`: ".into(),
             (Subject::Variable(_, name), _) => format!("variable `{name}`: "),
+            (Subject::Function(_, name), _) => format!("function `{name}`: "),
+            (Subject::Connection(_, name), _) => format!("connection `{name}`: "),
             (Subject::Network | Subject::Zone(_) | Subject::Ontology(_) | Subject::Prefix(..), _) => String::new(),
         }
     }

@@ -43,6 +43,7 @@ impl Location {
     /// The error for a package that asks for the sun and has no location.
     pub fn missing() -> Problem {
         Problem::new("the sun's position depends on where you are")
+            .of_kind(crate::ProblemKind::NoLocation)
             .hint("add your latitude and longitude, as in `location 50.85, 4.35;`")
     }
 

@@ -130,6 +130,9 @@ impl Translator<'_> {
 
     fn call(self, function: &str, arguments: &[Ast], ty: Option<Type>) -> Outcome<String> {
         let values = arguments.iter().map(|argument| self.beside(argument, ty)).collect::<Outcome<Vec<_>>>()?;
+        if self.rewriter.compiler.0.function(function).is_some() {
+            return Err(Problem::new(format!("it has no `{function}`, which the program defines")));
+        }
         let name = match (function, self.type_of(&arguments[0])?) {
             ("abs" | "floor" | "ceil" | "if" | "coalesce" | "contains", _) => function.to_uppercase(),
             ("lower", _) => "LCASE".into(),

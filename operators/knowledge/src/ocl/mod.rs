@@ -27,7 +27,7 @@ pub fn declare() -> Declaration {
             "The first output has the tuples for which all hold. The second has a tuple for each invariant that does not, with the \
              fields `invariant` and `undefined`. See [OCL invariants](ocl.md).",
         )
-        .with(Parameter::new("invariants", Kind::Body, "The invariants, each `inv name: condition`.").positional())
+        .with(Parameter::new("invariants", Kind::Body, "The invariants, each `inv name: condition`.").foreign().positional())
         .with(Parameter::new("imported", Kind::Bool, imported).default("false"))
         .with(logic::about())
         .example("ok, broken = ocl({ inv plausible: co2 >= 300 and co2 < 10000 }, air);")

@@ -33,7 +33,7 @@ pub fn declare() -> Declaration {
         .details(
             "`this` is the tuple and `$name` its field. A concluded class is a bool tag. See [SWRL rules](swrl.md).",
         )
-        .with(Parameter::new("rules", Kind::Body, "The rules, each `atom ^ atom -> atom`.").positional())
+        .with(Parameter::new("rules", Kind::Body, "The rules, each `atom ^ atom -> atom`.").foreign().positional())
         .with(Parameter::new("imported", Kind::Bool, imported).default("false"))
         .with(logic::about())
         .with(Parameter::new("tags", Kind::Names, "The conclusions that become tags; by default, all."))

@@ -5,7 +5,7 @@ use super::params::Read;
 use crate::contract::resource::Resources;
 use crate::expr::{Ast, Compiler, Constants, Declared, Expr, Length, Scope};
 use crate::tuple::Key;
-use crate::{Field, Kind, OperatorSpec, Place, Problem, Schema, Services, Span, Type, Value, time};
+use crate::{Field, Kind, OperatorSpec, Place, Problem, ProblemKind, Schema, Services, Span, Type, Value, time};
 use jiff::tz::TimeZone;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -67,6 +67,8 @@ pub struct Args<'a> {
     constants: &'a PackageConstants<'a>,
     services: &'a Services,
     problems: RefCell<Vec<Problem>>,
+    /// The options that its connection gives.
+    pub(super) inherited: Vec<String>,
     pub(super) files: RefCell<Vec<PathBuf>>,
     pub(super) outside: Cell<u32>,
     pub(super) resources: Resources,
@@ -93,6 +95,7 @@ impl<'a> Args<'a> {
             services,
             assumed: RefCell::default(),
             problems: RefCell::default(),
+            inherited: Vec::new(),
             files: RefCell::default(),
             outside: Cell::new(0),
             resources: Resources::default(),
@@ -146,7 +149,8 @@ impl<'a> Args<'a> {
     pub fn source_schema(&self) -> Result<Schema, Problem> {
         let hint =
             "declare the fields, as in `stream reading { time ts; float value; }`, and write `reading s = in(…);`";
-        declared_schema(self.declared(0).ok_or_else(|| Problem::new("a source needs a stream type").hint(hint))?)
+        let undeclared = || Problem::new("a source needs a stream type").of_kind(ProblemKind::Undeclared).hint(hint);
+        declared_schema(self.declared(0).ok_or_else(undeclared)?)
     }
 
     /// The fields of the first input that say whose tuple it is: those of a `by:` above it, and those that its source takes
@@ -183,9 +187,9 @@ impl<'a> Args<'a> {
         self.constants.prefixes()
     }
 
-    /// Whether the user gave this parameter.
+    /// Whether the user gave this parameter, in the call or in its connection.
     pub fn is_given(&self, name: &str) -> bool {
-        self.spec.params.contains_key(name)
+        self.spec.params.contains_key(name) || self.inherited.iter().any(|option| option == name)
     }
 
     /// Says that the operator has the same state without this parameter as with this value for it.
@@ -436,12 +440,13 @@ impl<'a> Args<'a> {
     }
 }
 
-fn shape(ast: &Ast) -> String {
-    use crate::expr::Syntax::{Binary, Call, Duration, Lambda, Literal, Member, Name, Object};
+pub(super) fn shape(ast: &Ast) -> String {
+    use crate::expr::Syntax::{Binary, Call, Duration, Lambda, Literal, Member, Name, Named, Object};
     let head = match &ast.syntax {
         Literal(_) | Duration(_) | Name(_) => format!("{:?}", ast.syntax),
         Call(name, _) => name.clone(),
         Member(_, name) => format!(".{name}"),
+        Named(name, _) => format!("{name}:"),
         Lambda(names, _) => format!("{names:?} =>"),
         Binary(op, ..) => op.symbol().into(),
         Object(members) => format!("{:?}", members.iter().map(|(key, _)| key).collect::<Vec<_>>()),

@@ -1,14 +1,16 @@
 //! Packages' zones and variables, `--set`, and `env()`.
 
+use super::functions::Functions;
 use super::params::source_text;
 use crate::Secret;
-use crate::expr::{self, Ast, Compiler, Constants, Length, Syntax};
+use crate::expr::{self, Ast, BinaryOp, Compiler, Constants, DefinedFunction, Length, Syntax};
 use crate::sun::Location;
-use crate::{Network, Param, Problem, ProblemKind, Span, Subject, Type, Value, Variable, VariableType, time};
+use crate::{Network, Package, Param, Problem, ProblemKind, Span, Subject, Type, Value, Variable, VariableType, time};
 use jiff::tz::TimeZone;
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::Arc;
 
 /// How many variables may stand between one and a literal.
 const MAX_CHAIN: usize = 16;
@@ -22,17 +24,21 @@ struct Resolved {
     unknown: bool,
 }
 
-type Name = (String, String);
+/// A package, and a name in it.
+pub(super) type Name = (String, String);
 
 /// The variables of a whole network, each worked out once.
 pub(super) struct Variables<'a> {
-    network: &'a Network,
+    pub network: &'a Network,
+    pub functions: Functions,
+    /// The connection with which each variable starts, if it does.
+    connections: RefCell<BTreeMap<Name, Name>>,
     starting: bool,
     zones: BTreeMap<&'a str, TimeZone>,
     /// None while a variable is being worked out.
     resolved: RefCell<BTreeMap<Name, Option<Resolved>>>,
     depth: Cell<usize>,
-    problems: RefCell<Vec<Problem>>,
+    pub problems: RefCell<Vec<Problem>>,
     secrets: RefCell<BTreeMap<String, Secret>>,
 }
 
@@ -49,6 +55,8 @@ impl<'a> Variables<'a> {
         }
         let variables = Self {
             network,
+            functions: Functions::default(),
+            connections: RefCell::default(),
             starting,
             zones,
             resolved: RefCell::default(),
@@ -68,6 +76,7 @@ impl<'a> Variables<'a> {
             problem.message = format!("--set: {}", problem.message);
             problems.push(problem);
         }
+        variables.check_functions();
         problems.append(&mut variables.problems.borrow_mut());
         variables
     }
@@ -76,6 +85,8 @@ impl<'a> Variables<'a> {
         PackageConstants {
             variables: self,
             package,
+            caller: Some(package),
+            connection: RefCell::default(),
             used: RefCell::default(),
             used_path: Cell::new(false),
             unknown: Cell::new(false),
@@ -116,12 +127,14 @@ impl<'a> Variables<'a> {
         let constants = self.of_package(package);
         let is_duration = variable.ty == VariableType::Value(Type::Duration);
         let read = |param: &Param| {
-            let text = source_text(param).filter(|_| is_duration || matches!(param, Param::Expr(_)));
-            let ast = text.and_then(|text| expr::parse(&text).ok());
-            ast.iter().for_each(|ast| constants.work_out_variables_in(ast));
-            let length = ast.filter(|_| is_duration).and_then(|ast| constants.length(&ast));
+            let ast = tree_of(param, variable.ty)?;
+            constants.work_out_names_in(&ast);
+            if let Some(connection) = constants.connection_in(&ast) {
+                self.connections.borrow_mut().insert((package.into(), name.into()), connection);
+            }
+            let length = if is_duration { constants.length(&ast) } else { None };
             // Months are a length for a window, and have no value.
-            let value = if is_months(length) { Value::Null } else { constants.constant(param, variable.ty)? };
+            let value = if is_months(length) { Value::Null } else { constants.value_of(&ast, variable.ty)? };
             Ok(Resolved { value, length, unknown: constants.unknown.get() })
         };
         let Some(text) = self.network.overrides.get(&qualified(package, name)) else { return read(&variable.value) };
@@ -131,7 +144,8 @@ impl<'a> Variables<'a> {
             VariableType::Value(_) => read(&Param::Expr(text.clone())),
         };
         result.map_err(|cause: Problem| {
-            let (name, ty) = (qualified(package, name), variable.ty.name());
+            let name = qualified(package, name);
+            let ty = variable.ty;
             let mut problem =
                 Problem::new(format!("--set {name}={text}: that is not a value of type `{ty}`: {}", cause.message));
             problem.hint.clone_from(&cause.hint);
@@ -140,11 +154,26 @@ impl<'a> Variables<'a> {
     }
 }
 
+/// A constant of this type as a tree. Text is taken literally, except where it stands for a duration or a list.
+pub(super) fn tree_of(param: &Param, ty: VariableType) -> Result<Ast, Problem> {
+    let wanted = if let VariableType::Value(ty) = ty { ty } else { Type::String };
+    let syntax = match (param, wanted.item()) {
+        (Param::Text(text), _) if wanted != Type::Duration && !wanted.is_nested() => {
+            Syntax::Literal(Value::text(text.clone()))
+        }
+        (Param::List(items), Some(item)) => {
+            Syntax::List(items.iter().map(|param| tree_of(param, VariableType::Value(item))).collect::<Result<_, _>>()?)
+        }
+        _ => return expr::parse(&source_text(param).ok_or_else(|| Problem::new("expected one value, not a list"))?),
+    };
+    Ok(Ast { syntax, span: 0..0 })
+}
+
 fn is_months(length: Option<Length>) -> bool {
     length.is_some_and(|length| length.ms().is_none())
 }
 
-fn qualified(package: &str, name: &str) -> String {
+pub(super) fn qualified(package: &str, name: &str) -> String {
     if package.is_empty() { name.into() } else { format!("{package}.{name}") }
 }
 
@@ -170,10 +199,15 @@ pub(super) fn unknown_zone(name: &str) -> Problem {
 
 /// What one operator or variable sees. It notes what was used, for the fingerprint.
 pub(super) struct PackageConstants<'a> {
-    variables: &'a Variables<'a>,
-    package: &'a str,
+    pub variables: &'a Variables<'a>,
+    /// Whose names it sees.
+    pub package: &'a str,
+    /// Whose zone and location it has. In a function that is the caller's, and none while the definition is checked.
+    pub caller: Option<&'a str>,
+    /// The connection with which the operator's location starts.
+    pub connection: RefCell<Option<Name>>,
     pub used: RefCell<BTreeSet<String>>,
-    used_path: Cell<bool>,
+    pub used_path: Cell<bool>,
     pub unknown: Cell<bool>,
     /// Names that were read as fields, though a variable has them too.
     pub shadowed: RefCell<Vec<(String, Span)>>,
@@ -190,13 +224,17 @@ impl PackageConstants<'_> {
     }
 
     /// Left to the compiler, each variable of a chain would add the depth of its expression to the stack.
-    fn work_out_variables_in(&self, ast: &Ast) {
+    /// So would each function.
+    pub fn work_out_names_in(&self, ast: &Ast) {
         let mut parts = vec![ast];
         while let Some(part) = parts.pop() {
             if let Syntax::Name(path) = &part.syntax
                 && let Some((package, name, variable)) = self.declared(path)
             {
                 self.variables.get(package, name, variable);
+            }
+            if let Syntax::Call(name, _) = &part.syntax {
+                self.defined(name);
             }
             parts.extend(part.children().into_iter().rev());
         }
@@ -219,8 +257,30 @@ impl PackageConstants<'_> {
         self.variables.network.packages.get(self.package).map(|package| package.prefixes.clone()).unwrap_or_default()
     }
 
+    /// The names that `listed` finds in each package, as this one writes them.
+    fn visible(&self, listed: fn(&Package) -> Vec<&String>) -> Vec<String> {
+        let packages = self.variables.network.packages.iter();
+        let packages = packages.filter(|(package, _)| *package == self.package || !package.is_empty());
+        let written = |package: &str, name: &str| qualified(if package == self.package { "" } else { package }, name);
+        packages
+            .flat_map(|(package, contents)| listed(contents).into_iter().map(|name| written(package, name)))
+            .collect()
+    }
+
     pub fn has_variable(&self, path: &[String]) -> bool {
         self.declared(path).is_some()
+    }
+
+    /// The connection with which a location starts, directly or through variables.
+    pub fn connection_in(&self, mut ast: &Ast) -> Option<Name> {
+        while let Syntax::Binary(BinaryOp::Add, left, _) = &ast.syntax {
+            ast = left;
+        }
+        let Syntax::Name(path) = &ast.syntax else { return None };
+        let (package, name, _) = self.declared(path)?;
+        let key = (package.to_string(), name.to_string());
+        let is_connection = self.variables.network.packages[package].connections.contains_key(name);
+        if is_connection { Some(key) } else { self.variables.connections.borrow().get(&key).cloned() }
     }
 
     /// The length that a duration literal, or a variable that holds one, was written with.
@@ -236,17 +296,11 @@ impl PackageConstants<'_> {
         }
     }
 
-    /// Reads a constant parameter, or a variable's value.
-    pub fn constant(&self, param: &Param, ty: VariableType) -> Result<Value<'static>, Problem> {
+    /// The value of a constant parameter, or of a variable.
+    pub fn value_of(&self, ast: &Ast, ty: VariableType) -> Result<Value<'static>, Problem> {
         let wanted = if let VariableType::Value(ty) = ty { ty } else { Type::String };
         self.used_path.set(false);
-        let ast = match param {
-            Param::Text(text) if wanted != Type::Duration => {
-                Ast { syntax: Syntax::Literal(Value::text(text.clone())), span: 0..0 }
-            }
-            other => expr::parse(&source_text(other).ok_or_else(|| Problem::new("expected one value, not a list"))?)?,
-        };
-        let value = Compiler(self).constant(&ast, Some(wanted)).map_err(|mut problem| {
+        let value = Compiler(self).constant(ast, Some(wanted)).map_err(|mut problem| {
             problem.span = problem.span.take().filter(|_| !ast.span.is_empty());
             problem
         })?;
@@ -270,7 +324,7 @@ impl PackageConstants<'_> {
 
 impl Constants for PackageConstants<'_> {
     fn zone(&self) -> TimeZone {
-        self.variables.zones.get(self.package).cloned().unwrap_or(TimeZone::UTC)
+        self.variables.zones.get(self.caller.unwrap_or(self.package)).cloned().unwrap_or(TimeZone::UTC)
     }
 
     fn variable(&self, path: &[String]) -> Option<(Value<'static>, Type)> {
@@ -293,19 +347,22 @@ impl Constants for PackageConstants<'_> {
     }
 
     fn names(&self) -> Vec<String> {
-        let packages = self
-            .variables
-            .network
-            .packages
-            .iter()
-            .filter(|(package, _)| *package == self.package || !package.is_empty());
-        let visible =
-            |package: &str, name: &str| if package == self.package { name.into() } else { qualified(package, name) };
-        packages.flat_map(|(package, contents)| contents.variables.keys().map(|name| visible(package, name))).collect()
+        // A name with a dot is an argument of a defined operator, which is no use to suggest.
+        self.visible(|package| package.variables.keys().filter(|name| !name.contains('.')).collect())
+    }
+
+    fn function(&self, name: &str) -> Option<Result<Arc<DefinedFunction>, Problem>> {
+        Some(self.defined(name)?.map(|defined| defined.used_by(self)))
+    }
+
+    fn function_names(&self) -> Vec<String> {
+        self.visible(|package| package.functions.keys().collect())
     }
 
     fn location(&self) -> Option<Location> {
-        let location = self.variables.network.packages.get(self.package)?.location?;
+        // Any place will do to check a definition.
+        let Some(caller) = self.caller else { return Location::new(0.0, 0.0).ok() };
+        let location = self.variables.network.packages.get(caller)?.location?;
         self.used.borrow_mut().insert(format!("{location:?}"));
         Some(location)
     }

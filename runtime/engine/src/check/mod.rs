@@ -2,13 +2,16 @@
 //! Its only I/O is that of plans which read a script, and the loading of shared resources.
 
 mod args;
+mod connections;
 mod constants;
+mod functions;
 mod lineage;
 mod order;
 mod params;
 mod resources;
 
 pub use args::{Args, Definition, Snippet};
+pub use connections::connection_options;
 pub use resources::ResourceArgs;
 
 use crate::contract::plan::{Body, status_schema};
@@ -16,7 +19,7 @@ use crate::contract::resource::Resources;
 use crate::expr::{Compiler, Declared, parse_declaration};
 use crate::state::Version;
 use crate::{Catalogue, Declaration, Input, Network, OperatorSpec, Place, Plan, Problem, Schema, Services, Subject};
-use crate::{Properties, StateScope};
+use crate::{ProblemKind, Properties, StateScope};
 use constants::Variables;
 use lineage::Lineage;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -148,6 +151,7 @@ pub fn check(network: &Network, catalogue: &Catalogue, options: &CheckOptions) -
     checked.plugins = catalogue.iter().filter(|declaration| declaration.plugin.is_some()).cloned().collect();
     checked.files.extend_from_slice(&network.plugins);
     let variables = Variables::resolve(network, options.starting, &mut checked.problems);
+    connections::check(network, &catalogue, &variables, &mut checked.problems);
     resources::load(network, &catalogue, &variables, options, &mut checked);
     for spec in order::producers_first(network, &mut checked.problems) {
         let mut problems = Vec::new();
@@ -157,6 +161,9 @@ pub fn check(network: &Network, catalogue: &Catalogue, options: &CheckOptions) -
         checked
             .problems
             .extend(problems.into_iter().map(|problem| problem.about(Subject::Operator(spec.name.clone()))));
+    }
+    if checked.problems.iter().any(|problem| !problem.warning && problem.kind != ProblemKind::Echo) {
+        checked.problems.retain(|problem| problem.kind != ProblemKind::Echo);
     }
     mark_lookup_tables(&mut checked.planned);
     for node in checked.planned.iter().filter(|node| node.lookup_table) {
@@ -191,7 +198,8 @@ fn check_operator(
     let declared = parse_declared(spec, problems);
     let declared_well = problems.is_empty();
     let constants = variables.of_package(&spec.package);
-    let values = params::read(spec, declaration, &constants, problems);
+    let mut values = params::read(spec, declaration, &constants, problems);
+    let inherited = connections::inherit(spec, declaration, &constants, &mut values, problems);
     if let (true, 0, Some(fields)) = (declared_well, *declaration.inputs.end(), declared.get(&0)) {
         // Whatever else is wrong with a source, its consumers can be checked.
         checked.outputs.insert(
@@ -219,6 +227,7 @@ fn check_operator(
     let producer = |input: &Input| &checked.outputs[&input.from].properties;
     let lineages: Vec<&Lineage> = inputs.iter().map(|input| &checked.outputs[&input.from].lineage).collect();
     args.input_keys = lineages.first().map(|lineage| lineage.keys.clone()).unwrap_or_default();
+    args.inherited = inherited;
     args.resources = checked.resources.clone();
     args.input_store = inputs.first().and_then(|input| producer(input).stores.clone());
     args.takes_actions =

@@ -1,6 +1,6 @@
 //! Reads each parameter as its declared kind.
 
-use super::constants::PackageConstants;
+use super::constants::{PackageConstants, tree_of};
 use super::{Definition, Snippet};
 use crate::expr::{self, Ast, Syntax};
 use crate::{Declaration, Kind, OperatorSpec, PER_PARTITION, Param, Place, Problem, Type, Value, VariableType};
@@ -62,7 +62,7 @@ pub(super) fn source_text(param: &Param) -> Option<String> {
     }
 }
 
-fn read_one(
+pub(super) fn read_one(
     name: &str,
     kind: Kind,
     param: &Param,
@@ -70,7 +70,7 @@ fn read_one(
     problems: &mut Vec<Problem>,
 ) -> Read {
     if kind.is_constant() {
-        return Read::Constant(constant(kind, param, constants).unwrap_or_else(|problem| {
+        return Read::Constant(constant(name, kind, param, constants).unwrap_or_else(|problem| {
             problems.push(problem.in_parameter(name));
             Value::Null
         }));
@@ -121,40 +121,55 @@ fn names(text: &str) -> Result<Vec<Ast>, Problem> {
     }
 }
 
-fn is_never(param: &Param) -> bool {
-    source_text(param).and_then(|text| expr::parse(&text).ok()).is_some_and(|ast| match &ast.syntax {
+fn is_never(ast: &Ast) -> bool {
+    match &ast.syntax {
         Syntax::Literal(Value::Text(word)) => word == Kind::NEVER,
         _ => ast.as_name() == Some(Kind::NEVER),
-    })
+    }
 }
 
-fn constant(kind: Kind, param: &Param, constants: &PackageConstants<'_>) -> Result<Value<'static>, Problem> {
-    if kind == Kind::DurationOrNever {
-        if is_never(param) {
-            return Ok(Value::text(Kind::NEVER));
-        }
-        return constant(Kind::Duration, param, constants).map_err(|mut problem| {
-            problem.hint.get_or_insert_with(|| "write a duration, such as `30s`, or `never`".into());
-            problem
-        });
-    }
+fn constant(
+    name: &str,
+    kind: Kind,
+    param: &Param,
+    constants: &PackageConstants<'_>,
+) -> Result<Value<'static>, Problem> {
     let ty = match kind {
         Kind::Path => VariableType::Path,
         Kind::Bool => VariableType::Value(Type::Bool),
         Kind::Int => VariableType::Value(Type::Int),
         Kind::Float => VariableType::Value(Type::Float),
-        Kind::Duration => VariableType::Value(Type::Duration),
+        Kind::Duration | Kind::DurationOrNever => VariableType::Value(Type::Duration),
         Kind::Time => VariableType::Value(Type::Time),
         _ => VariableType::Value(Type::String),
     };
-    let bare_word = match (kind, param) {
-        (Kind::Word(words), Param::Expr(text)) => {
-            let word = expr::parse(text).ok().and_then(|ast| ast.as_name().map(String::from));
-            word.filter(|word| words.contains(&word.as_str()) || !constants.has_variable(std::slice::from_ref(word)))
+    let value = tree_of(param, ty).and_then(|ast| {
+        if kind == Kind::Path && name == super::connections::LOCATION {
+            constants.connection.replace(constants.connection_in(&ast));
         }
-        _ => None,
+        value_of(kind, &ast, ty, constants)
+    });
+    value.map_err(|mut problem| {
+        if kind == Kind::DurationOrNever {
+            problem.hint.get_or_insert_with(|| "write a duration, such as `30s`, or `never`".into());
+        }
+        problem
+    })
+}
+
+fn value_of(
+    kind: Kind,
+    ast: &Ast,
+    ty: VariableType,
+    constants: &PackageConstants<'_>,
+) -> Result<Value<'static>, Problem> {
+    let value = match (kind, ast.as_name()) {
+        (Kind::DurationOrNever, _) if is_never(ast) => Value::text(Kind::NEVER),
+        (Kind::Word(words), Some(word)) if words.contains(&word) || !constants.has_variable(&[word.into()]) => {
+            Value::text(word.to_string())
+        }
+        _ => constants.value_of(ast, ty)?,
     };
-    let value = bare_word.map_or_else(|| constants.constant(param, ty), |word| Ok(Value::text(word)))?;
     match (kind, &value) {
         (Kind::Word(words), Value::Text(word)) if !words.contains(&word.as_ref()) => {
             Err(Problem::unknown("choice", word, words))

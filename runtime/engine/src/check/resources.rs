@@ -1,6 +1,6 @@
 //! Loads a network's shared resources.
 
-use super::constants::Variables;
+use super::constants::{Variables, tree_of};
 use super::{CheckOptions, Checked};
 use crate::{Catalogue, Network, Param, Problem, Value, VariableType};
 
@@ -25,7 +25,7 @@ impl ResourceArgs<'_> {
     /// The value of an option that a package gives. None if it waits for `env()`.
     pub fn constant(&self, package: &str, option: &Param, ty: VariableType) -> Result<Option<Value<'static>>, Problem> {
         let constants = self.variables.of_package(package);
-        let value = constants.constant(option, ty)?;
+        let value = constants.value_of(&tree_of(option, ty)?, ty)?;
         let awaits_env = value == Value::Null && constants.unknown.get();
         Ok((!awaits_env).then_some(value))
     }

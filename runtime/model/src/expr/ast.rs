@@ -29,6 +29,7 @@ impl Ast {
             | Syntax::Negate(inner)
             | Syntax::IsNull(inner)
             | Syntax::Member(inner, _)
+            | Syntax::Named(_, inner)
             | Syntax::Lambda(_, inner) => vec![inner],
             Syntax::Binary(_, left, right) | Syntax::Index(left, right) => vec![left, right],
             Syntax::In(item, list) => std::iter::once(&**item).chain(list).collect(),
@@ -45,6 +46,7 @@ impl Ast {
             | Syntax::Negate(inner)
             | Syntax::IsNull(inner)
             | Syntax::Member(inner, _)
+            | Syntax::Named(_, inner)
             | Syntax::Lambda(_, inner) => vec![inner],
             Syntax::Binary(_, left, right) | Syntax::Index(left, right) => vec![left, right],
             Syntax::In(item, list) => list.iter_mut().chain([&mut **item]).collect(),
@@ -62,7 +64,7 @@ pub enum Syntax {
     Duration(Length),
     /// `co2`, `prev.co2`.
     Name(Vec<String>),
-    /// `f(a, b)`.
+    /// `f(a, b)`, or `package.f(a, b)`.
     Call(String, Vec<Ast>),
     /// `not a`.
     Not(Box<Ast>),
@@ -84,6 +86,8 @@ pub enum Syntax {
     Member(Box<Ast>, String),
     /// `x => a` or `(x, i) => a`, as an argument.
     Lambda(Vec<String>, Box<Ast>),
+    /// `name: a`, as an argument.
+    Named(String, Box<Ast>),
 }
 
 /// The operators with two operands.
@@ -154,6 +158,30 @@ impl Length {
             Self::Calendar(_, Calendar::Months) => None,
         }
     }
+}
+
+/// `fahrenheit(float c) = c * 9 / 5 + 32`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FunctionSyntax {
+    /// Its name.
+    pub name: String,
+    /// Its parameters.
+    pub parameters: Vec<ParameterSyntax>,
+    /// What it gives.
+    pub body: Ast,
+}
+
+/// `float c`, or `int decimals = 1`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ParameterSyntax {
+    /// Its name.
+    pub name: String,
+    /// Where the name stands.
+    pub span: Span,
+    /// Its type.
+    pub ty: Type,
+    /// With a default, it is an option.
+    pub default: Option<Ast>,
 }
 
 /// One field of a stream declaration, such as `float co2 from "CO2 (ppm)"`.

@@ -19,7 +19,11 @@ pub struct Compiler<'a>(pub &'a dyn Constants);
 impl Compiler<'_> {
     /// Compiles an expression of any type.
     pub fn compile(&self, ast: &Ast, scope: &mut dyn Scope) -> Compiled {
-        self.unplaced(ast, scope).map_err(|problem| problem.at(&ast.span))
+        let mut expr = self.unplaced(ast, scope).map_err(|problem| problem.at(&ast.span))?;
+        if let Node::Call(callable, _) = &mut expr.node {
+            callable.meaning.get_or_insert_with(|| meaning(&ast.syntax).into());
+        }
+        Ok(expr)
     }
 
     /// Compiles an expression that must have this type. An int serves as a float, and a constant string as a time.
@@ -51,10 +55,8 @@ impl Compiler<'_> {
             Syntax::Literal(value) => Ok(literal(value.clone())),
             Syntax::Duration(length) => length.ms().map(|ms| literal(Value::Duration(ms))).ok_or_else(months),
             Syntax::Name(path) => self.name(path, &ast.span, scope),
-            Syntax::Call(name, arguments) => match scope.call(self, name, arguments) {
-                Some(result) => result.map(slot),
-                None => functions::call(self, name, arguments, scope),
-            },
+            Syntax::Call(name, arguments) => self.call(name, arguments, scope),
+            Syntax::Named(name, _) => Err(Problem::new(format!("this function has no option `{name}`"))),
             Syntax::Not(inner) => {
                 Ok(combine([self.compile_as(inner, Type::Bool, scope)?], BOOL, |[a]| Node::Not(a.into())))
             }
@@ -89,6 +91,18 @@ impl Compiler<'_> {
             Syntax::Member(record, name) => self.member(record, name, scope),
             Syntax::Lambda(..) => Err(Problem::new("`x => …` cannot stand here")
                 .hint("it is the second argument of functions such as `transform` and `keep`")),
+        }
+    }
+
+    /// The program's own functions come first, so that a new built-in one changes no program.
+    fn call(&self, name: &str, arguments: &[Ast], scope: &mut dyn Scope) -> Compiled {
+        if let Some(defined) = self.0.function(name) {
+            return defined?.call(self, arguments, scope);
+        }
+        let name = name.strip_prefix(super::BUILT_IN).and_then(|rest| rest.strip_prefix('.')).unwrap_or(name);
+        match scope.call(self, name, arguments) {
+            Some(result) => result.map(slot),
+            None => functions::call(self, name, arguments, scope),
         }
     }
 
@@ -181,6 +195,17 @@ impl Compiler<'_> {
             parts[index] = part;
         }
         Ok((parts.into_iter().map(|part| widen(part, ty)).collect(), ty))
+    }
+}
+
+/// What a call does, leaving out its arguments.
+fn meaning(syntax: &Syntax) -> String {
+    match syntax {
+        Syntax::Call(name, _) => format!("{name}()"),
+        Syntax::Name(path) => format!("{path:?}"),
+        Syntax::Member(_, name) => format!(".{name}"),
+        Syntax::Object(members) => format!("{{{:?}}}", members.iter().map(|(key, _)| key).collect::<Vec<_>>()),
+        other => format!("{:?}", std::mem::discriminant(other)),
     }
 }
 

@@ -2,7 +2,9 @@
 
 mod arithmetic;
 mod ast;
+mod build;
 mod compile;
+mod defined;
 mod eval;
 mod functions;
 mod lambda;
@@ -12,11 +14,14 @@ mod scope;
 #[cfg(test)]
 mod tests;
 
-pub use ast::{Ast, BinaryOp, Calendar, Declared, Length, Selector, Syntax};
+pub use ast::{Ast, BinaryOp, Calendar, Declared, FunctionSyntax, Length, ParameterSyntax, Selector, Syntax};
+pub use build::TreeReader;
 pub use compile::Compiler;
+pub use defined::{BUILT_IN, DefinedFunction};
 pub use eval::{Env, Expr, Slot};
 pub use functions::{Example, Family, Function, families, function_names};
 pub use parse::{
-    MAX_NESTING, parse, parse_at, parse_declaration, parse_definition, parse_leading, parse_type, quote_name,
+    MAX_NESTING, parse, parse_at, parse_declaration, parse_definition, parse_function, parse_leading, parse_type,
+    quote_name,
 };
 pub use scope::{Constants, Scope};

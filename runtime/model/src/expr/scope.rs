@@ -1,10 +1,11 @@
 //! What an expression can name: its operator's fields and calls, and its package's constants.
 
 use super::compile::Compiled;
-use super::{Ast, Compiler, Slot};
+use super::{Ast, Compiler, DefinedFunction, Slot};
 use crate::sun::Location;
 use crate::{Problem, Schema, Span, Type, Value};
 use jiff::tz::TimeZone;
+use std::sync::Arc;
 
 /// The names that an operator offers to its expressions.
 pub trait Scope {
@@ -79,6 +80,14 @@ pub trait Constants {
     }
     /// The names of the variables.
     fn names(&self) -> Vec<String>;
+    /// The function that the program defines under this name, which can be `package.name`.
+    fn function(&self, _name: &str) -> Option<Compiled<Arc<DefinedFunction>>> {
+        None
+    }
+    /// The names of the program's functions.
+    fn function_names(&self) -> Vec<String> {
+        Vec::new()
+    }
     /// The value of `env(name)`, or of `env(name, default)`.
     fn env(&self, name: &str, default: Option<&str>) -> Compiled<Value<'static>>;
     /// The value of `secret(file)`.

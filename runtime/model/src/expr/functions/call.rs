@@ -16,15 +16,19 @@ type Closure = dyn Fn(&[Value]) -> Outcome + Send + Sync;
 
 /// A function's body, with what was worked out for it at compile time.
 #[derive(Clone)]
-pub(in crate::expr) struct Callable(Arc<Closure>);
+pub(in crate::expr) struct Callable {
+    body: Arc<Closure>,
+    /// Tells it from other functions in a dump, by which operators compare compiled expressions.
+    pub meaning: Option<Arc<str>>,
+}
 
 impl Callable {
     pub fn new(body: impl Fn(&[Value]) -> Outcome + Send + Sync + 'static) -> Self {
-        Self(Arc::new(body))
+        Self { body: Arc::new(body), meaning: None }
     }
 
     pub fn apply(&self, arguments: &[Value]) -> Value<'static> {
-        (self.0)(arguments).unwrap_or_default()
+        (self.body)(arguments).unwrap_or_default()
     }
 
     /// The expression that applies it to these arguments.
@@ -35,7 +39,7 @@ impl Callable {
 
 impl fmt::Debug for Callable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Callable")
+        write!(f, "Callable({:?})", self.meaning)
     }
 }
 
@@ -43,7 +47,7 @@ impl fmt::Debug for Callable {
 pub(in crate::expr) fn call(compiler: &Compiler<'_>, name: &str, written: &[Ast], scope: &mut dyn Scope) -> Compiled {
     let mut candidates: Vec<&Function> = all().filter(|function| function.name() == name).collect();
     if candidates.is_empty() {
-        let known = function_names().map(String::from).chain(scope.functions());
+        let known = function_names().map(String::from).chain(scope.functions()).chain(compiler.0.function_names());
         return Err(misplaced(name, written).unwrap_or_else(|| Problem::unknown("function", name, known)));
     }
     let signatures = one_of(candidates.iter().map(|function| format!("`{}`", function.signature)));
