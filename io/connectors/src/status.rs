@@ -2,7 +2,7 @@
 
 use dsm_runtime::state::Table;
 use dsm_runtime::tuple::Tuple;
-use dsm_runtime::{Declaration, Operator, Output, Plan, Result, Timing};
+use dsm_runtime::{Declaration, Operator, Output, Plan, Result, SourceOutput, Timing};
 
 pub(crate) fn declare() -> Declaration {
     let summary = "Gives a tuple with the field `connected` whenever a source gains or loses its peer.";
@@ -12,7 +12,7 @@ pub(crate) fn declare() -> Declaration {
     })
     .details("Its input must be an `in`. A TCP listener is connected while it has at least one peer.")
     .example("stream meter { float watts; }\nmeter mains = in(\"tcp://127.0.0.1:9000\");\nlink = status(mains);");
-    declaration.reads_status = true;
+    declaration.reads = SourceOutput::Status;
     declaration
 }
 

@@ -178,6 +178,17 @@ pub struct ParameterGroup {
     pub parameters: Vec<Parameter>,
 }
 
+/// The outputs of a source, in their order. Users can link only to the first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SourceOutput {
+    /// What it has read.
+    Tuples,
+    /// The changes of `connected`.
+    Status,
+    /// The records that it has [rejected](crate::Intake::reject).
+    Rejects,
+}
+
 type Planner<T = Plan> = Arc<dyn Fn(&Args<'_>) -> Result<T, Problem> + Send + Sync>;
 
 /// A kind of operator: its name, parameters and help, and the rule from its arguments to a [`Plan`].
@@ -199,8 +210,8 @@ pub struct Declaration {
     pub groups: Vec<ParameterGroup>,
     /// How many inputs it takes.
     pub inputs: RangeInclusive<usize>,
-    /// Whether it reads the `connected` changes of its input, which must be a source, in place of its tuples.
-    pub reads_status: bool,
+    /// What it reads of its input. For anything but tuples, that must be a source.
+    pub reads: SourceOutput,
     /// Whether its output has the annotations of its first input.
     pub keeps_annotations: bool,
     /// The library that declares it; none for a built-in.
@@ -227,7 +238,7 @@ impl Declaration {
             parameters: Vec::new(),
             groups: Vec::new(),
             inputs: 1..=1,
-            reads_status: false,
+            reads: SourceOutput::Tuples,
             keeps_annotations: false,
             plugin: None,
             state_version: Version::default(),

@@ -23,7 +23,9 @@ mod report;
 mod secret;
 pub mod simulation;
 
-pub use catalogue::{Catalogue, Declaration, Kind, PER_PARTITION, Parameter, ParameterGroup, Role, needs_feature};
+pub use catalogue::{
+    Catalogue, Declaration, Kind, PER_PARTITION, Parameter, ParameterGroup, Role, SourceOutput, needs_feature,
+};
 pub use change::{Change, Refusal};
 pub use check::{
     Args, CheckOptions, Checked, Definition, MAX_OPERATORS, ResourceArgs, Snippet, check, connection_options,

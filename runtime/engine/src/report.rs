@@ -288,6 +288,14 @@ impl Reporter {
         Ok(())
     }
 
+    /// A reject's reason, record and place, with secrets hidden as in the file of rejects.
+    pub(crate) fn redacted_reject(&self, origin: &Origin, reason: &str) -> [String; 3] {
+        let report = &self.0.report;
+        let mut place = report.redact_message(&origin.source);
+        place.extend(origin.line.map(|line| format!(":{line}")));
+        [report.redact_message(reason), report.redact(&origin.raw), place]
+    }
+
     /// Adds one to the counter `kind`, and warns: always the first ten times, then at most every ten seconds.
     pub fn warn(&self, kind: &'static str, message: impl FnOnce() -> String) {
         self.warn_of(kind, 1, message);

@@ -59,9 +59,14 @@ pub fn row_of(schema: &Schema, tuple: Tuple<'_>) -> Json {
         .collect()
 }
 
+/// The reason for which a row that is a JSON string, and no object, is rejected by its source.
+const UNREADABLE: &str = "unreadable";
+
 #[derive(Clone)]
 struct Feed {
     tuples: Arc<Vec<Vec<u8>>>,
+    /// The rows that are rejected, by their lines.
+    unreadable: BTreeMap<usize, String>,
     admission: Admission,
 }
 
@@ -109,7 +114,7 @@ impl Harness {
         Self { catalogue, network: Network::default(), feeds: BTreeMap::new(), until: None }
     }
 
-    /// Adds a source that behaves as a file of these rows does; see [`batch_of`].
+    /// Adds a source that behaves as a file of these rows does; see [`batch_of`]. A row that is a string is a reject.
     pub fn feed(self, name: &str, fields: &[&str], rows: &[Json]) -> Self {
         self.feed_with(name, fields, rows, Admission::default())
     }
@@ -123,7 +128,8 @@ impl Harness {
         .expect("a schema");
         let admission = Admission { stamped: declared.iter().any(|field| field.name == "ts"), file: true, ..admission };
         let tuples = Arc::new(batch_of(&schema, rows).iter().map(|tuple| tuple.bytes().to_vec()).collect());
-        self.feeds.insert(name.into(), Feed { tuples, admission });
+        let unreadable = rows.iter().zip(1..).filter_map(|(row, line)| Some((line, row.as_str()?.into()))).collect();
+        self.feeds.insert(name.into(), Feed { tuples, unreadable, admission });
         self.with(OperatorSpec::new("feed", name).declare(fields))
     }
 
@@ -146,6 +152,12 @@ impl Harness {
     /// Sets the zone.
     pub fn zone(mut self, zone: &str) -> Self {
         self.network.packages.entry(String::new()).or_default().zone = Some(zone.into());
+        self
+    }
+
+    /// Sets the place on earth.
+    pub fn location(mut self, location: dsm_runtime::sun::Location) -> Self {
+        self.network.packages.entry(String::new()).or_default().location = Some(location);
         self
     }
 
@@ -253,6 +265,7 @@ impl<'a> Trial<'a> {
             let source = FeedSource {
                 name: args.name().into(),
                 tuples: feed.tuples,
+                unreadable: feed.unreadable,
                 next: 0,
                 gate: gate.clone(),
                 random: seed.map(fastrand::Rng::with_seed),
@@ -326,6 +339,7 @@ impl<'a> Trial<'a> {
 struct FeedSource {
     name: Arc<str>,
     tuples: Arc<Vec<Vec<u8>>>,
+    unreadable: BTreeMap<usize, String>,
     next: usize,
     gate: Arc<Mutex<Gate>>,
     random: Option<fastrand::Rng>,
@@ -343,11 +357,11 @@ impl Source for FeedSource {
         let cut = self.random.as_mut().map_or(allowed, |random| allowed.min(self.next + random.usize(..12)));
         while self.next < cut && !intake.is_full() {
             self.next += 1;
-            intake.admit(Tuple::new(&self.tuples[self.next - 1]), || Origin {
-                source: self.name.clone(),
-                line: Some(self.next as u64),
-                raw: String::new(),
-            })?;
+            let origin = |raw| Origin { source: self.name.clone(), line: Some(self.next as u64), raw };
+            match self.unreadable.get(&self.next) {
+                Some(raw) => intake.reject(&origin(raw.clone()), UNREADABLE)?,
+                None => intake.admit(Tuple::new(&self.tuples[self.next - 1]), || origin(String::new()))?,
+            }
         }
         Ok(if self.next < allowed {
             Poll::More

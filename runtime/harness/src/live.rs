@@ -1,6 +1,6 @@
 //! Runs a network on live sources, under a clock that the test moves.
 
-use super::{Collector, PATIENCE, Streams, batch_of, row_of};
+use super::{Collector, PATIENCE, Streams, UNREADABLE, batch_of, row_of};
 use dsm_runtime::disk::RealDisk;
 use dsm_runtime::state::DiskStore;
 use dsm_runtime::tuple::{Origin, Tuple};
@@ -36,6 +36,8 @@ pub struct Live {
     pub manager: Manager,
     /// Its clocks.
     pub time: Arc<ManualTime>,
+    /// The place on earth of the networks that it [starts](Self::start_in).
+    pub location: Option<dsm_runtime::sun::Location>,
     inboxes: Inboxes,
     streams: Streams,
     log: Arc<Mutex<Vec<String>>>,
@@ -97,7 +99,7 @@ impl Live {
         catalogue.add(collect.with(Parameter::new("command", Kind::Bool, "")));
         let options =
             Options { time: time.clone(), log: Arc::new(move |line| lines.lock().push(line.into())), ..options };
-        Self { manager: Manager::new(catalogue, options.clone()), time, inboxes, streams, log, options }
+        Self { manager: Manager::new(catalogue, options.clone()), time, location: None, inboxes, streams, log, options }
     }
 
     /// Makes these operators the running network.
@@ -114,7 +116,10 @@ impl Live {
             DiskStore::open(Arc::new(RealDisk), folder, &|warning| panic!("{warning}")).expect("a state folder");
         let options = Options { state: Some(store.folder()), ..self.options.clone() };
         self.manager = Manager::new(self.manager.catalogue().clone(), options);
-        let network = Network { operators: operators.to_vec(), ..Network::default() };
+        let mut network = Network { operators: operators.to_vec(), ..Network::default() };
+        if self.location.is_some() {
+            network.packages.entry(String::new()).or_default().location = self.location;
+        }
         self.manager.start_kept(&network, Box::new(store), Duration::from_secs(3600)).expect("a start");
         self.settle();
     }
@@ -240,6 +245,10 @@ impl Source for Push {
 impl Push {
     fn admit(&self, rows: &[Json], intake: &mut Intake) -> Result<()> {
         for (row, tuple) in rows.iter().zip(batch_of(&self.schema, rows).iter()) {
+            if let Some(raw) = row.as_str() {
+                intake.reject(&Origin { source: self.name.clone(), line: None, raw: raw.into() }, UNREADABLE)?;
+                continue;
+            }
             intake.sent_by(row["k"].as_str().unwrap_or_default());
             intake.admit(tuple, || Origin { source: self.name.clone(), ..Origin::default() })?;
         }

@@ -166,7 +166,7 @@ impl Source for Pipe {
                     self.decoder.step()?
                 }
             };
-            self.decoder.report(step, &context.reporter)?;
+            self.decoder.report(step, intake, &context.reporter)?;
             if step == Step::Starved {
                 self.decoder.share_header(&self.header);
             }

@@ -58,7 +58,7 @@ impl MessageDecoder {
         }
         let counts = self.records(message, |record, origin| match record {
             Record::Tuple(tuple) => intake.admit(tuple, origin),
-            Record::Fault(reason) => reporter.reject(&origin(), reason),
+            Record::Fault(reason) => intake.reject(&origin(), reason),
             Record::Warning(warning) => {
                 reporter.warn("doubtful", || warning.into());
                 Ok(())

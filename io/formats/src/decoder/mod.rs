@@ -21,7 +21,7 @@ use crate::codecs::csv::Columns;
 use crate::codecs::json::Json;
 use content::Content;
 use dsm_runtime::tuple::{Origin, Tuple};
-use dsm_runtime::{Error, Reporter, Result};
+use dsm_runtime::{Error, Intake, Reporter, Result};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -212,15 +212,11 @@ impl Decoder {
 
     /// Reports what there is to report about this step. A series of messages should leave out [`Step::End`].
     #[inline]
-    pub fn report(&mut self, step: Step, reporter: &Reporter) -> Result<()> {
+    pub fn report(&mut self, step: Step, intake: &mut Intake, reporter: &Reporter) -> Result<()> {
         if let Some(warning) = self.take_warning().or_else(|| (step == Step::End).then(|| self.unseen_keys())?) {
             reporter.warn("doubtful", || warning);
         }
-        if matches!(step, Step::Flawed | Step::Reject) {
-            reporter.reject(&self.origin(), self.reason())
-        } else {
-            Ok(())
-        }
+        if matches!(step, Step::Flawed | Step::Reject) { intake.reject(&self.origin(), self.reason()) } else { Ok(()) }
     }
 
     /// Fails if there have been records, and none gave a tuple.

@@ -14,12 +14,12 @@ pub use args::{Args, Definition, Snippet};
 pub use connections::connection_options;
 pub use resources::ResourceArgs;
 
-use crate::contract::plan::{Body, status_schema};
+use crate::contract::plan::{Body, rejects_schema, status_schema};
 use crate::contract::resource::Resources;
 use crate::expr::{Compiler, Declared, parse_declaration};
 use crate::state::Version;
 use crate::{Catalogue, Declaration, Input, Network, OperatorSpec, Place, Plan, Problem, Schema, Services, Subject};
-use crate::{ProblemKind, Properties, StateScope};
+use crate::{ProblemKind, Properties, SourceOutput, StateScope};
 use constants::Variables;
 use lineage::Lineage;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -337,12 +337,16 @@ fn resolve_inputs(spec: &OperatorSpec, declaration: &Declaration, checked: &Chec
             return fail(format!("a queue holds from 1 to {MAX_QUEUE} batches"));
         }
         match outputs.schemas.get(input.output) {
-            _ if declaration.reads_status && !outputs.of_source => {
+            _ if declaration.reads != SourceOutput::Tuples && !outputs.of_source => {
                 return fail(format!("`{}` takes a source, and `{}` is not one", spec.kind, input.from));
             }
-            _ if declaration.reads_status => {
-                input.output = 1;
-                schemas.push(status_schema());
+            _ if declaration.reads != SourceOutput::Tuples => {
+                input.output = declaration.reads as usize;
+                schemas.push(if declaration.reads == SourceOutput::Status {
+                    status_schema()
+                } else {
+                    rejects_schema()
+                });
             }
             Some(schema) => schemas.push(schema.clone()),
             None if outputs.schemas.is_empty() => return fail(format!("`{}` has no output", input.from)),

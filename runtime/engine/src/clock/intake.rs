@@ -2,6 +2,7 @@
 
 use crate::Tuning;
 use crate::clock::live::{Delivery, LiveState};
+use crate::clock::rejected::Rejected;
 use crate::contract::plan::status_schema;
 use crate::durability::poll_log::PollLog;
 use crate::flow::sorter::Sorter;
@@ -56,6 +57,7 @@ pub struct Intake {
     pub(crate) ready: Vec<Arc<Batch>>,
     pub(crate) batch: Batch,
     pub(crate) status: Batch,
+    pub(crate) rejected: Rejected,
     /// The first clock, once there is one.
     pub(crate) first: Option<i64>,
     pub(crate) admitted: u64,
@@ -102,6 +104,7 @@ impl Intake {
             ready: Vec::new(),
             batch: Batch::default(),
             status: Batch::default(),
+            rejected: Rejected::default(),
             first: None,
             admitted: 0,
             log: None,
@@ -465,6 +468,11 @@ impl Intake {
     /// Whether a restore reads the input again from its start.
     pub(crate) fn sorts(&self) -> bool {
         self.sorter.is_some()
+    }
+
+    /// Whether it is reading the input again for a sort that had begun to deliver.
+    pub(crate) fn sorts_again(&self) -> bool {
+        self.skip > 0
     }
 
     pub(crate) fn restore(&mut self, order: Order, live: Option<LiveState>, schema: &Schema) -> Result<()> {

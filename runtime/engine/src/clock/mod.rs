@@ -7,6 +7,7 @@ pub(crate) mod intake;
 pub(crate) mod key_times;
 pub(crate) mod live;
 pub(crate) mod order_check;
+pub(crate) mod rejected;
 pub(crate) mod reorder;
 pub(crate) mod runner;
 pub(crate) mod stamps;

@@ -134,7 +134,8 @@ impl Output {
         (batch, &self.schemas[output])
     }
 
-    /// Sends on the tuple being handled, or another with the output's schema and [`now`](Self::now) as its `ts`.
+    /// Sends on the tuple being handled, or another with the output's schema and [`now`](Self::now) as its `ts`. For a late
+    /// tuple, that can be any time up to the [`clock`](Self::clock).
     #[inline(always)]
     pub fn pass(&mut self, output: usize, tuple: Tuple<'_>) {
         self.batch(output).0.push(tuple);

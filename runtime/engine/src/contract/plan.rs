@@ -203,6 +203,11 @@ pub(crate) fn status_schema() -> Schema {
     fixed_schema("connected", Type::Bool)
 }
 
+/// A source's hidden third output.
+pub(crate) fn rejects_schema() -> Schema {
+    Schema::new(["reason", "record", "place"].map(|name| Field::new(name, Type::String))).expect("the names differ")
+}
+
 /// The hidden last output of an operator that prints.
 pub(crate) fn print_schema() -> Schema {
     fixed_schema("text", Type::String)

@@ -16,6 +16,8 @@ const GAVE_UP: u8 = 5;
 const TUPLE: u8 = 6;
 /// A tuple on the arrival clock, with the stamp, place and freshness that it was given.
 const PLACED: u8 = 7;
+/// The reason, the record and the place of a reject that an operator reads.
+const REJECT: u8 = 8;
 
 pub(crate) struct PollLog {
     pub bytes: Vec<u8>,
@@ -62,6 +64,10 @@ impl PollLog {
         self.bytes.push(GAVE_UP);
     }
 
+    pub fn reject(&mut self, texts: [&str; 3]) {
+        append(&mut self.bytes, &(REJECT, texts));
+    }
+
     /// Tells it all again to an intake that has begun the poll.
     pub fn play(log: &[u8], schema: &Schema, intake: &mut Intake, source: &str) -> Result<()> {
         let mut events = Events { rest: log, schema, now: intake.now(), buffer: Vec::new() };
@@ -83,6 +89,7 @@ impl PollLog {
                     intake.admitted += 1;
                     intake.place(tuple, tuple.ts(), Late { freshness, ..Late::at(place.ok_or_else(garbled)?) });
                 }
+                REJECT => intake.keep_reject(events.take()?),
                 CAUGHT_UP => intake.caught_up(),
                 GAVE_UP => intake.end_catching_up(),
                 _ => return Err(garbled()),

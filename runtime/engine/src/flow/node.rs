@@ -3,7 +3,7 @@
 use crate::Intake;
 use crate::check::Planned;
 use crate::clock::runner::Runner;
-use crate::contract::plan::{Body, print_schema, status_schema};
+use crate::contract::plan::{Body, print_schema, rejects_schema, status_schema};
 use crate::flow::commands;
 use crate::flow::merge::{Item, Lane, Merge};
 use crate::flow::outlet::{BatchPool, Downstream, Outlets, Taps};
@@ -115,7 +115,7 @@ impl Node {
                 )
             }
             Body::Source(source, admission) => {
-                schemas.push(status_schema());
+                schemas.extend([status_schema(), rejects_schema()]);
                 Work::Source(Box::new(SourceDriver::new(
                     source,
                     Intake::new(admission, lookup_table, tuning, reporter.clone()),

@@ -10,7 +10,7 @@ use crate::durability::poll_log::PollLog;
 use crate::flow::node::NodeInfo;
 use crate::flow::outlet::{Downstream, Outlets};
 use crate::flow::queue::Signal;
-use crate::{ArrivalClock, Clock, Context, Error, Poll, Result, Schema, Source, time};
+use crate::{ArrivalClock, Clock, Context, Error, Poll, Result, Schema, Source, SourceOutput, time};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -221,6 +221,7 @@ impl SourceDriver {
 
     fn poll(&mut self, context: &Context, outlets: &mut Outlets, down: &mut Downstream<'_>) -> Result<Poll> {
         self.pass_replayed()?;
+        self.intake.rejected.is_wanted = !outlets.all[SourceOutput::Rejects as usize].targets.is_empty();
         let (before, phase) = (self.intake.order.clock, self.phase);
         let now = context.clock.now();
         if let Some(journalled) = &self.journalled {
@@ -282,6 +283,7 @@ impl SourceDriver {
     fn miss_poll(&mut self) {
         if self.source.refuse() {
             self.intake.withdraw_poll();
+            self.intake.rejected.batch.clear();
         } else {
             self.gap = Gap::Open;
         }
@@ -351,7 +353,10 @@ impl SourceDriver {
         }
         intake.ready.drain(..).for_each(|batch| outlets.send_shared(0, batch, down));
         outlets.send(0, &mut intake.batch, down);
-        outlets.send(1, &mut intake.status, down);
+        outlets.send(SourceOutput::Status as usize, &mut intake.status, down);
+        if let Some(rejects) = intake.sendable_rejects() {
+            outlets.send(SourceOutput::Rejects as usize, rejects, down);
+        }
         outlets.signal(Signal::Clock(Clock::before(intake.order.clock)), down);
     }
 

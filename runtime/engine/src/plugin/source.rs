@@ -93,6 +93,9 @@ impl Source for PluginSource {
                 }
                 Err(RecvTimeoutError::Disconnected) => return Ok(Poll::Done),
             };
+            for (raw, reason) in std::mem::take(&mut reply.rejects) {
+                intake.reject(&Origin { source: reporter.name().into(), line: None, raw }, &reason)?;
+            }
             reply.report(reporter)?;
             reply.tuples(self.kind, std::slice::from_ref(&self.schema), |_, tuple| {
                 let raw = || tuple.to_json(&self.schema).to_string();

@@ -1,6 +1,7 @@
 //! The source that takes the place of every other. It hands what a test gives to the real intake.
 
 use super::stand_in::{Message, Receiver, SharedPorts};
+use crate::contract::plan::rejects_schema;
 use crate::tuple::{Batch, Origin};
 use crate::{Admission, Context, Error, Intake, Poll, Reporter, Result, Source, Tuning};
 
@@ -73,7 +74,12 @@ impl Inlet {
         let unstamped = Admission { live: true, ..Admission::default() };
         let mut stamper = Intake::new(unstamped, false, &Tuning::default(), reporter.clone());
         stamper.begin_poll(stamp);
+        stamper.rejected.is_wanted = intake.rejected.is_wanted;
         receiver.read(&message, &mut stamper, reporter)?;
+        for reject in stamper.rejected.batch.iter() {
+            let texts = [1, 2, 3].map(|index| reject.get(&rejects_schema(), index));
+            intake.keep_reject(texts.each_ref().map(|text| text.as_text().unwrap_or_default()));
+        }
         let origin = || Origin {
             source: message.address.as_deref().unwrap_or(reporter.name()).into(),
             line: None,

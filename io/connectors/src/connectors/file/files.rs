@@ -178,7 +178,7 @@ impl MergedFiles {
         while *steps > 0 && !intake.is_full() {
             *steps -= 1;
             let step = reader.step(&mut self.chunk)?;
-            reader.decoder.report(step, reporter)?;
+            reader.decoder.report(step, intake, reporter)?;
             match step {
                 Step::Tuple | Step::Flawed => {
                     let tuple = reader.decoder.tuple();

@@ -220,7 +220,7 @@ impl Source for Follow {
                     decoder.step()?
                 }
             };
-            decoder.report(step, &context.reporter)?;
+            decoder.report(step, intake, &context.reporter)?;
             if step == Step::Starved {
                 decoder.share_header(&self.handover.header);
             }

@@ -105,8 +105,8 @@ impl Open {
         (0..count).filter(move |partition| own.is_none_or(|own| own == *partition))
     }
 
-    fn reject(&mut self, origin: &Origin, key: &[u8], reason: &str) -> Result<()> {
-        self.context.reporter.reject(origin, reason)?;
+    fn reject(&mut self, origin: &Origin, key: &[u8], reason: &str, intake: &mut Intake) -> Result<()> {
+        intake.reject(origin, reason)?;
         let Some(writer) = &self.rejects else { return Ok(()) };
         let cut = |text: &str| text[..text.floor_char_boundary(REJECT_LIMIT)].to_owned();
         let Origin { source, line, raw } = origin;
@@ -202,7 +202,9 @@ impl Subscriber {
                     intake.admit(tuple, || reader.origin(None))?;
                 }
                 Some(Head::Fault { .. }) if open.rejects.as_ref().is_some_and(|it| !it.has_room()) => return Ok(false),
-                Some(Head::Fault { raw, reason }) => open.reject(&reader.origin(Some(raw)), &reader.key, reason)?,
+                Some(Head::Fault { raw, reason }) => {
+                    open.reject(&reader.origin(Some(raw)), &reader.key, reason, intake)?
+                }
                 None => {}
             }
             reader.pop();

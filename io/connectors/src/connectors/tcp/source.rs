@@ -139,7 +139,7 @@ impl Source for TcpSource {
                     peer.decoder.end();
                     peer.decode(intake, &mut self.unseen_keys, reporter).map(|_| false)?
                 }
-                (Event::Broken, Some(peer)) => peer.cut_off(reporter).map(|()| false)?,
+                (Event::Broken, Some(peer)) => peer.cut_off(intake).map(|()| false)?,
                 (_, None) => false,
             };
             if !stays {
@@ -149,7 +149,7 @@ impl Source for TcpSource {
             Ok(())
         })?;
         if poll == Poll::Done && Arc::strong_count(endpoint) == 1 {
-            peers.values().try_for_each(|peer| peer.cut_off(reporter))?;
+            peers.values().try_for_each(|peer| peer.cut_off(intake))?;
         }
         drop(peers);
         self.endpoint.take_if(|_| poll == Poll::Done);
@@ -179,9 +179,9 @@ impl Peer {
         loop {
             let step = match self.step() {
                 Ok(step) => step,
-                Err(error) => return self.reject(&format!("{error}; hanging up"), reporter).map(|()| false),
+                Err(error) => return self.reject(&format!("{error}; hanging up"), intake).map(|()| false),
             };
-            self.decoder.report(step, reporter)?;
+            self.decoder.report(step, intake, reporter)?;
             match step {
                 Step::Tuple | Step::Flawed => {
                     intake.admit(self.decoder.tuple(), || self.decoder.origin())?;
@@ -204,13 +204,13 @@ impl Peer {
         self.decoder.step()
     }
 
-    fn cut_off(&self, reporter: &Reporter) -> Result<()> {
-        if self.decoder.has_rest() { self.reject("the connection ended within a record", reporter) } else { Ok(()) }
+    fn cut_off(&self, intake: &mut Intake) -> Result<()> {
+        if self.decoder.has_rest() { self.reject("the connection ended within a record", intake) } else { Ok(()) }
     }
 
-    fn reject(&self, reason: &str, reporter: &Reporter) -> Result<()> {
+    fn reject(&self, reason: &str, intake: &mut Intake) -> Result<()> {
         let raw = String::from_utf8_lossy(&self.decoder.rest()).into_owned();
-        reporter.reject(&Origin { source: self.name.as_str().into(), line: None, raw }, reason)
+        intake.reject(&Origin { source: self.name.as_str().into(), line: None, raw }, reason)
     }
 }
 
