@@ -36,6 +36,7 @@ mod plugins;
 #[cfg(feature = "knowledge")]
 mod queries;
 mod random_networks;
+mod reject_streams;
 mod reload;
 mod restarts;
 mod rewiring;

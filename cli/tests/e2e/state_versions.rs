@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 /// The kinds that save nothing. Every other one needs a case.
 const STATELESS: &[&str] =
-    &["status", "filter", "select", "split", "print", "log", "tag", "untag", "sparql", "swrl", "ocl"];
+    &["status", "filter", "select", "each", "split", "print", "log", "tag", "untag", "sparql", "swrl", "ocl"];
 
 /// Each case has a name, and statements that read `air` and define `it`, whose state is held to its fixtures.
 const CASES: &[(&str, &str)] = &[
@@ -31,6 +31,14 @@ const CASES: &[(&str, &str)] = &[
     ("silent", "it = silent(for: 45s, by: room, air);"),
     ("changed", "it = changed(high, by: room, map(high = co2 > 700, air));"),
     ("throttle", "it = throttle(every: 2min, by: room, air);"),
+    (
+        "machine",
+        "it = machine({ low -> high: co2 > 900; high -> stuck: after 35s; * -> low: co2 < 600; }, by: room, air);",
+    ),
+    ("delay", "it = delay(45s, air);"),
+    ("pair", "it = pair(air, select(room, high = co2, filter(co2 > 1200, air)), by: room, within: 1min);"),
+    ("pivot", "it = pivot(room, co2, fields: [hall, loft, den], air);"),
+    ("rejects", r#"stream odd { time ts; int room; } odd bad = in("air.csv"); it = rejects(bad);"#),
     ("schedule", r#"it = schedule("*/2 * * * *", air);"#),
     (
         "seq",

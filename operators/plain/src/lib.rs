@@ -1,5 +1,6 @@
 //! The plain operators: structure, windows and patterns.
 
+mod overdue;
 mod pattern;
 mod structure;
 #[cfg(test)]

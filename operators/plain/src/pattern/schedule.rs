@@ -1,15 +1,13 @@
-//! `schedule`: emits a tuple at each time of a cron pattern.
+//! `schedule`: emits a tuple at each time of a cron pattern, or by the sun.
 
+use super::cron_times::CronTimes;
 use super::firings::FiringLimit;
-use croner::Cron;
+use super::sun_times::SunTimes;
 use dsm_runtime::state::{Id, Table};
 use dsm_runtime::tuple::Tuple;
 use dsm_runtime::{
     Args, Clock, Declaration, Kind, Operator, Output, Parameter, Plan, Problem, Result, Schema, Timing, time,
 };
-use jiff::civil::DateTime;
-use jiff::tz::{AmbiguousOffset, TimeZone};
-use jiff::{SignedDuration, Timestamp};
 
 /// A shorter step of the wall clock corrects one that was about right, so the next firing keeps its time.
 const CORRECTION: i64 = 5 * 60_000;
@@ -21,9 +19,9 @@ const MAX_COUNTED: u64 = 100_000;
 inventory::submit!(crate::Registration(declare));
 
 fn declare() -> Declaration {
-    let pattern =
-        "Minute, hour, day of the month, month and weekday, as cron has them; a sixth field in front is the second.";
-    Declaration::new("schedule", "Emits a tuple with only `ts` at each time of a cron pattern.", plan)
+    let pattern = "Minute, hour, day of the month, month and weekday, as cron has them; a sixth field in front is the second. \
+         Or `sunrise` or `sunset`, with an offset as in `\"sunset - 30min\"`; a day that has none does not fire.";
+    Declaration::new("schedule", "Emits a tuple with only `ts` at each time of a cron pattern, or by the sun.", plan)
         .details(
             "It follows its input's clock or, with no input, the wall clock. Times are in the package's zone. One that the clocks \
              skip in spring fires when the gap ends, and one that comes twice in autumn fires the first time, or both times if the pattern has every hour. The times that pass while dsm is \
@@ -39,23 +37,15 @@ fn declare() -> Declaration {
 }
 
 fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
-    let bad = |cause: &dyn std::fmt::Display| {
-        Problem::new(format!("bad schedule: {cause}"))
-            .hint("give minute, hour, day, month and weekday, as in \"0 10 * * *\"")
-            .in_parameter("cron")
-    };
-    let cron: Cron = args.text("cron").unwrap_or("* * * * *").parse().map_err(|error| bad(&error))?;
     let schedule = Schedule {
-        has_every_hour: (0..24).all(|hour| cron.pattern.hour_match(hour).unwrap_or(false)),
-        cron,
-        zone: args.zone(),
+        times: Times::parse(args).map_err(|problem| problem.in_parameter("cron"))?,
         pattern: args.text("cron").unwrap_or_default().into(),
         runs_last_missed: args.text("missed") == Some("last"),
         limit: FiringLimit::from_args(args)?,
         firings: 0,
     };
     if schedule.next(0).is_none() {
-        return Err(bad(&"no date matches it"));
+        return Err(Problem::new("bad schedule: no date matches it").in_parameter("cron"));
     }
     Ok(Plan::operator(schedule, [Schema::new([])?])
         .keeps_dates()
@@ -64,11 +54,23 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
         .unpartitioned("it would fire once in each partition"))
 }
 
+enum Times {
+    Cron(Box<CronTimes>),
+    Sun(SunTimes),
+}
+
+impl Times {
+    fn parse(args: &Args<'_>) -> Result<Self, Problem> {
+        let text = args.text("cron").unwrap_or("* * * * *");
+        Ok(match SunTimes::parse(text, args.compiler())? {
+            Some(times) => Self::Sun(times),
+            None => Self::Cron(CronTimes::parse(text, args.zone())?.into()),
+        })
+    }
+}
+
 struct Schedule {
-    cron: Cron,
-    /// Then it keeps an interval rather than a time of day, so it also runs through an hour that is repeated.
-    has_every_hour: bool,
-    zone: TimeZone,
+    times: Times,
     pattern: String,
     runs_last_missed: bool,
     limit: FiringLimit,
@@ -77,49 +79,11 @@ struct Schedule {
 }
 
 impl Schedule {
-    /// When a local time fires.
-    fn instant(&self, local: DateTime) -> Option<i64> {
-        let ambiguous = self.zone.to_ambiguous_timestamp(local);
-        let stamp = match ambiguous.offset() {
-            AmbiguousOffset::Gap { .. } => self.zone.following(ambiguous.earlier().ok()?).next()?.timestamp(),
-            _ => ambiguous.earlier().ok()?,
-        };
-        Some(stamp.as_millisecond())
-    }
-
-    /// The first firing at or after `from`. The search starts just before, in case a gap ends right there.
+    /// The first firing at or after `from`.
     fn next(&self, from: i64) -> Option<i64> {
-        let after = time::timestamp((from - 1).div_euclid(1000) * 1000);
-        if self.has_every_hour {
-            return self.next_shown(after);
-        }
-        let mut local = self.zone.to_datetime(after);
-        loop {
-            local = self.cron.find_next_occurrence(&local, false).ok()?;
-            match self.instant(local)? {
-                instant if instant >= from => return Some(instant),
-                _ => {}
-            }
-        }
-    }
-
-    /// The first time after this one at which the local clock shows a match, or jumps over one.
-    fn next_shown(&self, after: Timestamp) -> Option<i64> {
-        let mut offset = self.zone.to_offset(after);
-        let mut local = offset.to_datetime(after);
-        let mut changes = self.zone.following(after);
-        loop {
-            let matching = self.cron.find_next_occurrence(&local, false).ok()?;
-            let at = offset.to_timestamp(matching).ok()?;
-            let Some(change) = changes.next().filter(|change| change.timestamp() <= at) else {
-                return Some(at.as_millisecond());
-            };
-            offset = change.offset();
-            let shown = offset.to_datetime(change.timestamp());
-            if matching < shown {
-                return Some(change.timestamp().as_millisecond());
-            }
-            local = shown.checked_sub(SignedDuration::from_secs(1)).ok()?;
+        match &self.times {
+            Times::Cron(times) => times.next(from),
+            Times::Sun(times) => times.next(from),
         }
     }
 

@@ -5,6 +5,7 @@ mod edits;
 mod late;
 mod properties;
 mod sequences;
+mod waiting;
 
 use dsm_harness::{Ending, Live};
 use dsm_runtime::{OperatorSpec, Options, TimeSource};

@@ -129,6 +129,26 @@ fn downtime_and_late_clocks_change_no_result_and_send_no_stale_command() {
 }
 
 #[test]
+fn downtime_changes_nothing_that_a_machine_a_delay_a_pair_or_a_pivot_gives() {
+    use super::waiting::{delay, machine, pair, pivot};
+    for seed in seeds().step_by(4) {
+        let random = &mut Rng::with_seed(seed);
+        let body = "off -> on: v == 1; on -> late: after 4min; late -> over: after 9min; * -> off: v == 2;";
+        let operators = [pair("7min"), vec![machine(body), delay("11min"), pivot("[a, b]")]].concat();
+        let rows = readings(random);
+        let mut gateway = Gateway::new(STAMPED, &operators);
+        for some in rows.chunks(random.usize(2..9)) {
+            let (first, kept) = some.split_at(1);
+            gateway.live.advance(stamp(&first[0]) + random.i64(0..1500) - gateway.now());
+            gateway.send(first);
+            let back = stamp(&some[some.len() - 1]) + 3 * SECOND;
+            gateway.restart(if random.bool() { Ending::Stop } else { Ending::Crash }, back - gateway.now(), kept);
+        }
+        check_results(&mut gateway, &operators, &rows, seed);
+    }
+}
+
+#[test]
 fn a_sender_that_buffers_changes_no_result_and_sends_no_stale_command() {
     for seed in seeds() {
         let random = &mut Rng::with_seed(seed);

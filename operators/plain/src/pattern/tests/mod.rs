@@ -1,9 +1,12 @@
 mod clock;
+mod delay;
 mod keyed;
+mod machine;
 mod schedule;
 mod sequence_cost;
 mod sequence_twin;
 mod sequences;
+mod sun;
 
 use dsm_harness::Harness;
 use dsm_runtime::{OperatorSpec, Param, time};
