@@ -1,7 +1,8 @@
-// An operator's state. It knows no operator, and goes by the shape of the data: flat records make a table, and nested
-// ones a tree.
+// An operator's state. It knows no operator, and goes by the shape of the data: flat records make a table, nested
+// ones a tree, and states with transitions a chart.
 
 /** @import { Child } from "./dom.js" */
+import { draw, isChart } from "./chart.js";
 import { html, table } from "./dom.js";
 import * as format from "./format.js";
 
@@ -142,7 +143,7 @@ function entries(record, path) {
 /** What `inspect` gave, less what is shown elsewhere. @param {Entries} inspected @param {string} operator */
 export function render(inspected, operator) {
   const known = ["clock", "ended", "keys", "bytes", "state", "other keys"];
-  const own = Object.fromEntries(Object.entries(inspected).filter(([key]) => !known.includes(key)));
+  const own = Object.fromEntries(Object.entries(inspected).filter(([key, part]) => !known.includes(key) && !isChart(part)));
   const { state, keys, "other keys": absent } = inspected;
   const rows = Array.isArray(state) ? state.filter((row) => !isEmpty(row)) : state;
   const isCut = Array.isArray(state) && state.length >= MOST_KEYS && Number(keys) > state.length;
@@ -151,6 +152,7 @@ export function render(inspected, operator) {
     absent ? `${keys ? "Other keys" : "Every key"}: ${absent}.` : "",
   ];
   return [
+    ...Object.values(inspected).filter(isChart).map(draw),
     ...entries(own, operator),
     ...(rows && Object.keys(own).length ? entries({ state: rows }, operator) : rows ? any(rows, operator, false) : []),
     ...notes.filter(Boolean).map((note) => html("p", "faint", note)),

@@ -17,6 +17,7 @@ reading air = in("-", format: json);
 stuffy = hold(co2 > 1000, for: 1h, by: room, air);
 aired = seq({ high: co2 > 1000; fresh: co2 < 100; }, by: room, within: 1h, air);
 habits = dtree(label: blinds, features: [co2], grace: 20, delta: 0.1, air);
+mood = machine({ calm -> \`${MARKUP}\`: co2 > 1000; * -> calm: room == "<i>"; calm -> idle: after 1h; }, by: room, air);
 low, high = split(co2 < 1000, air);
 \`<b>\` = filter(room != "${MARKUP}", high);
 join(stuffy |> select(room), aired |> select(room)) |> out("alerts.jsonl");
@@ -72,7 +73,7 @@ async function logsIn(page) {
 
 /** @param {Page} page */
 async function showsTheNetwork(page) {
-  assert.deepEqual([await page.locator(".node").count(), await page.locator(".link").count()], [10, 10]);
+  assert.deepEqual([await page.locator(".node").count(), await page.locator(".link").count()], [11, 11]);
   await sees(page, ".node.source", /\d\/s.*1 reject/);
   await sees(page, ".node", /stuffy.*1 key.*1 timer/);
 }
@@ -94,6 +95,11 @@ async function showsOperators(page) {
   await sees(page, "#state details", /waits for\s*fresh/);
   await choose(page, "habits");
   await sees(page, "#state .tree li", /co2 > [\d.]+ → blinds = "down"/);
+  await choose(page, "mood");
+  await sees(page, ".chart .taken", /calm1 key/);
+  await sees(page, ".chart .taken", MARKUP);
+  await sees(page, ".chart .transition", 'room == "<i>"');
+  assert.equal(await page.locator(".chart :is(img, i)").count(), 0);
   await choose(page, "low");
   await sees(page, "#tuples td", "hall");
   await page.selectOption("#output", { label: "2: high" });
@@ -154,7 +160,7 @@ async function readsTheSvg(page) {
   const picture = execFileSync(dsm, ["graph", "n.mdsl", "--format", "svg"], { cwd: folder });
   await page.goto(`data:image/svg+xml;base64,${picture.toString("base64")}`);
   const count = (/** @type {string} */ tag) => page.evaluate((tag) => document.getElementsByTagName(tag).length, tag);
-  assert.deepEqual([await count("parsererror"), await count("title")], [0, 11]);
+  assert.deepEqual([await count("parsererror"), await count("title")], [0, 12]);
 }
 
 const executablePath = process.env.CHROMIUM ?? execFileSync("sh", ["-c", "command -v chromium"]).toString().trim();

@@ -41,6 +41,7 @@ const FILES: &[(&str, &str, &str)] = &[
     ("/style.css", "text/css; charset=utf-8", include_str!("../../page/style.css")),
     ("/icon.svg", "image/svg+xml", include_str!("../../page/icon.svg")),
     ("/api.js", SCRIPT, include_str!("../../page/api.js")),
+    ("/chart.js", SCRIPT, include_str!("../../page/chart.js")),
     ("/detail.js", SCRIPT, include_str!("../../page/detail.js")),
     ("/dom.js", SCRIPT, include_str!("../../page/dom.js")),
     ("/format.js", SCRIPT, include_str!("../../page/format.js")),
