@@ -27,6 +27,10 @@ const CASES: &[(&str, &str)] = &[
     ("sliding", "it = aggregate(FUNCTIONS, by: room, window: sliding(2min), air);"),
     ("sliding-count", "it = aggregate(PLAIN, by: room, window: sliding(4), air);"),
     ("latest", "it = aggregate(n = count(), mean = avg(co2), peak = max(co2), window: latest(room), air);"),
+    ("batch-rows", "it = aggregate(PAIRED, by: room, window: batch(3min, offset: 1min, closed: end), rows: true, air);"),
+    ("all-running", "it = aggregate(PAIRED, by: room, window: all, running: true, air);"),
+    ("latest-paired", "it = aggregate(PAIRED, window: latest(room), air);"),
+    ("top", "it = top(3, co2, by: room, window: hopping(4min, 1min), air);"),
     ("hold", "it = hold(co2 > 600, for: 40s, by: room, air);"),
     ("silent", "it = silent(for: 45s, by: room, air);"),
     ("changed", "it = changed(high, by: room, map(high = co2 > 700, air));"),
@@ -84,6 +88,8 @@ const PLAIN: &str =
     "n = count(), total = sum(co2), mean = avg(co2), low = min(co2), peak = max(co2), spread = stddev(co2),
     oldest = first(co2), newest = last(co2), some = any(co2 > 1400), each = all(co2 > 450), kinds = distinct(co2),
     median = quantile(co2, 0.5), trend = slope(co2)";
+const PAIRED: &str = "levels = collect(co2), worst = argmax(ts, co2), best = argmin(room, co2), spread = variance(co2),
+    trend = slope(co2, ts), fit = corr(co2, ts)";
 const TIMED: &str = "level = twavg(co2), area = integral(co2), gain = increase(co2)";
 pub const TALLY: &str = "function on_tuple(t, state)
     state.n, state.last = (state.n or 0) + 1, { t.room, t.co2, true }
@@ -97,6 +103,7 @@ const SAVED_AT: u64 = 50;
 /// Runs a case with `--state` over so many readings, from a fixture if one is given.
 fn run(statements: &str, rows: u64, fixture: Option<&Path>) -> Folder {
     let statements = statements.replace("FUNCTIONS", &format!("PLAIN, {TIMED}")).replace("PLAIN", PLAIN);
+    let statements = statements.replace("PAIRED", PAIRED);
     let followed = if statements.contains("in(\"air") || statements.contains("replay") {
         ""
     } else {

@@ -5,15 +5,14 @@ use super::call::{Call, Fold, Function};
 use super::carried::Signal;
 use super::counter::{Counter, CounterV1, When};
 use super::fifo::Fifo;
+use super::kept::{Queue, Stored, Top};
 use super::summary::{Floats, Summary};
 use dsm_runtime::tuple::Row;
-use dsm_runtime::{Output, Value};
+use dsm_runtime::{Output, Schema, Value};
 use serde::{Deserialize, Deserializer, Serialize};
 use smallvec::SmallVec;
 use std::collections::VecDeque;
 use std::ops::Range;
-
-const LEAVE_EARLY: &str = "the oldest leave it early";
 
 /// Where a tuple lies.
 #[derive(Clone, Copy)]
@@ -95,8 +94,9 @@ impl Functions {
     }
 
     #[cold]
-    pub fn warn_of_limit(&self, out: &Output, outcome: &str) {
-        let message = || format!("a window holds more than {} values, so {outcome}; raise `max_values`", self.limit);
+    pub fn warn_of_limit(&self, out: &Output) {
+        let limit = self.limit;
+        let message = || format!("a window holds more than {limit} values, so a result is null; raise `max_values`");
         out.reporter().warn("overflowed", message);
     }
 }
@@ -117,9 +117,11 @@ impl SlidingBag {
         }
     }
 
-    fn pop_if(&mut self, call: &Call, leaves: impl FnOnce(i64) -> bool) -> bool {
-        let oldest = self.values.pop_front_if(|(pane, _)| leaves(*pane));
-        oldest.map(|(_, value)| self.bag.remove(call, value)).is_some()
+    /// Removes the oldest value if its pane `leaves`, and gives that pane.
+    fn pop_if(&mut self, call: &Call, leaves: impl FnOnce(i64) -> bool) -> Option<i64> {
+        let (pane, value) = self.values.pop_front_if(|(pane, _)| leaves(*pane))?;
+        self.bag.remove(call, value);
+        Some(pane)
     }
 }
 
@@ -137,9 +139,13 @@ enum Accumulator {
     CounterV1(Box<CounterV1>),
     Partial(Box<Partial>),
     Counter(Box<Counter>),
+    Collected(Queue<Value<'static>>),
+    Rows(Queue<Stored>),
+    Top(Box<Top>),
 }
 
-/// The accumulator of a call that an edit has added. Its result is null while the window holds tuples that it has missed.
+/// The accumulator of a call that an edit has added, or that has lost state. Its result is null while the window holds tuples
+/// that it has missed.
 #[derive(Serialize, Deserialize)]
 struct Partial {
     accumulator: Accumulator,
@@ -151,7 +157,7 @@ struct Partial {
 impl Partial {
     #[cold]
     #[inline(never)]
-    fn add(&mut self, functions: &Functions, call: &Call, row: &Row<'_>, at: Moment, out: &Output) -> bool {
+    fn add(&mut self, functions: &Functions, call: &Call, row: &Row<'_>, at: Moment, out: &Output) -> Option<i64> {
         if self.last_missed.is_none() && !call.argument.eval(row).is_null() {
             self.last_missed = Some(at.pane);
         }
@@ -178,16 +184,32 @@ impl Accumulator {
             Function::Distinct | Function::Quantile(_) => Self::Bag(Some(Bag::default())),
             Function::Twavg | Function::Integral => Self::Signal(Box::default()),
             Function::Increase => Self::Counter(Box::default()),
+            Function::Collect => Self::Collected(Queue::default()),
+            Function::Rows => Self::Rows(Queue::default()),
+            Function::Top(_) => Self::Top(Box::default()),
         }
     }
 
-    /// False if the oldest entry had to go.
+    /// An entry of this pane had to go to keep within the limit, so the result is null until that pane has left the window.
+    #[cold]
+    #[inline(never)]
+    fn overflow(&mut self, pane: i64, functions: &Functions, out: &Output) {
+        functions.warn_of_limit(out);
+        if let Self::Partial(partial) = self {
+            partial.last_missed = partial.last_missed.max(Some(pane));
+        } else {
+            let accumulator = std::mem::replace(self, Self::Bag(None));
+            *self = Self::Partial(Partial { accumulator, last_missed: Some(pane) }.into());
+        }
+    }
+
+    /// Gives the pane of an entry that had to go; see [`overflow`](Self::overflow).
     #[inline(always)]
-    fn add(&mut self, functions: &Functions, call: &Call, row: &Row<'_>, at: Moment, out: &Output) -> bool {
+    fn add(&mut self, functions: &Functions, call: &Call, row: &Row<'_>, at: Moment, out: &Output) -> Option<i64> {
         match (self, call.function) {
             (Self::Summary(Summary::Floats(floats)), _) => {
                 call.argument.float(row).into_iter().for_each(|x| floats.add(x));
-                true
+                None
             }
             (Self::Partial(partial), _) => partial.add(functions, call, row, at, out),
             (accumulator, Function::Fold(fold)) => accumulator.fold(fold, call, row, at, functions.limit),
@@ -195,9 +217,9 @@ impl Accumulator {
                 if call.argument.reads_unknown(row) {
                     signal.lose(at.ts);
                 }
-                true
+                None
             }
-            (accumulator, _) => accumulator.keep(functions, call, call.argument.eval(row), at, out),
+            (accumulator, _) => accumulator.keep(functions, call, row, at, out),
         }
     }
 
@@ -208,7 +230,10 @@ impl Accumulator {
             Self::Summary(_) | Self::Bag(_) | Self::CounterV1(_) => {}
             Self::Summaries(fifo) => while fifo.pop_before(pane).is_some() {},
             Self::Floats(fifo) => fifo.drop_before(pane),
-            Self::SlidingBag(sliding) => while sliding.pop_if(call, |oldest| oldest < pane) {},
+            Self::SlidingBag(sliding) => while sliding.pop_if(call, |oldest| oldest < pane).is_some() {},
+            Self::Collected(values) => values.evict_before(pane),
+            Self::Rows(tuples) => tuples.evict_before(pane),
+            Self::Top(top) => top.evict_before(pane),
             Self::Signal(signal) => signal.evict_before(pane),
             Self::Counter(counter) => counter.evict_before(pane),
             Self::Partial(partial) => {
@@ -227,6 +252,12 @@ impl Accumulator {
             (Self::Summaries(fifo), Function::Fold(fold)) => fifo.insert(at.pane, Summary::of(fold, call, row, at.ts)),
             (Self::SlidingBag(sliding), _) => sliding.insert(call, at.pane, call.argument.eval(row)),
             (Self::Partial(partial), _) => partial.accumulator.insert(functions, call, row, at, out),
+            (Self::Collected(values), _) => {
+                let value = call.argument.eval(row);
+                if !value.is_null() {
+                    values.insert(at, value.into_owned());
+                }
+            }
             (accumulator, _) => _ = accumulator.add(functions, call, row, at, out),
         }
     }
@@ -240,6 +271,9 @@ impl Accumulator {
             Self::SlidingBag(sliding) => sliding.values.iter_mut().for_each(|(pane, _)| *pane += shift.panes),
             Self::Signal(signal) => signal.shift(shift),
             Self::Counter(counter) => counter.shift(shift),
+            Self::Collected(values) => values.shift(shift, |_| {}),
+            Self::Rows(tuples) => tuples.shift(shift, |tuple| tuple.shift(shift.delta)),
+            Self::Top(top) => top.change(shift.panes, |tuple| tuple.shift(shift.delta)),
             Self::Partial(partial) => {
                 partial.last_missed.iter_mut().for_each(|pane| *pane += shift.panes);
                 partial.accumulator.shift(shift);
@@ -247,53 +281,68 @@ impl Accumulator {
         }
     }
 
-    /// False if the oldest entry had to go.
+    /// As [`add`](Self::add).
     #[inline(never)]
-    fn fold(&mut self, fold: Fold, call: &Call, row: &Row<'_>, at: Moment, limit: usize) -> bool {
+    fn fold(&mut self, fold: Fold, call: &Call, row: &Row<'_>, at: Moment, limit: usize) -> Option<i64> {
         match self {
             Self::Summary(summary) => summary.add(fold, call, row, at.ts),
             Self::Floats(fifo) => {
                 if let Some(x) = call.argument.float(row) {
                     fifo.push(at.pane, Floats::of(x));
-                    return fifo.pop_over(limit).is_none();
+                    return fifo.pop_over(limit).map(|(pane, _)| pane);
                 }
             }
             Self::Summaries(fifo) => {
                 let summary = Summary::of(fold, call, row, at.ts);
                 if !matches!(summary, Summary::Empty) {
                     fifo.push(at.pane, summary);
-                    return fifo.pop_over(limit).is_none();
+                    return fifo.pop_over(limit).map(|(pane, _)| pane);
                 }
             }
             _ => {}
         }
-        true
+        None
     }
 
-    /// False if the oldest entry had to go.
+    /// As [`add`](Self::add).
     #[inline(never)]
-    fn keep(&mut self, functions: &Functions, call: &Call, value: Value<'_>, at: Moment, out: &Output) -> bool {
+    fn keep(&mut self, functions: &Functions, call: &Call, row: &Row<'_>, at: Moment, out: &Output) -> Option<i64> {
+        let value = call.argument.eval(row);
         match (self, value.as_float()) {
-            _ if value.is_null() => true,
+            (Self::Rows(tuples), _) => {
+                tuples.insert(at, Stored::of(row.tuple()));
+                None
+            }
+            _ if value.is_null() => None,
+            (Self::Collected(values), _) => {
+                values.insert(at, value.into_owned());
+                values.pop_over(functions.limit)
+            }
+            (Self::Top(top), _) => {
+                if let Function::Top(best) = call.function {
+                    top.add(best, at.pane, value, row.tuple());
+                }
+                None
+            }
             (Self::Bag(kept), _) => {
                 kept.iter_mut().for_each(|bag| bag.insert(call, value.clone().into_owned()));
                 if kept.take_if(|bag| bag.len() > functions.limit).is_some() {
-                    functions.warn_of_limit(out, "its `distinct` or `quantile` is null");
+                    functions.warn_of_limit(out);
                 }
-                true
+                None
             }
             (Self::SlidingBag(sliding), _) => {
                 let value = value.into_owned();
                 sliding.bag.insert(call, value.clone());
                 sliding.values.push_back((at.pane, value));
                 let over = sliding.values.len() > functions.limit;
-                !sliding.pop_if(call, |_| over)
+                sliding.pop_if(call, |_| over)
             }
             (Self::Signal(signal), Some(x)) => signal.add(x, at, functions.stale, functions.limit),
             (Self::Counter(counter), _) => {
                 counter.add(&value, When { ts: at.ts, pane: at.pane }, functions.wrap, functions.limit, out)
             }
-            _ => true,
+            _ => None,
         }
     }
 
@@ -302,6 +351,25 @@ impl Accumulator {
             Self::Counter(counter) => Some(counter),
             Self::Partial(partial) => partial.accumulator.counter(),
             _ => None,
+        }
+    }
+
+    /// The tuples that it keeps, if it keeps any.
+    fn tuples(&self) -> Vec<Stored> {
+        match self {
+            Self::Rows(tuples) => tuples.items().cloned().collect(),
+            Self::Top(top) => top.tuples(),
+            Self::Partial(partial) => partial.accumulator.tuples(),
+            _ => Vec::new(),
+        }
+    }
+
+    fn convert_tuples(&mut self, from: &Schema, to: &Schema) {
+        match self {
+            Self::Rows(tuples) => tuples.shift(Shift::of_stamps(0, 0), |tuple| tuple.convert(from, to)),
+            Self::Top(top) => top.change(0, |tuple| tuple.convert(from, to)),
+            Self::Partial(partial) => partial.accumulator.convert_tuples(from, to),
+            _ => {}
         }
     }
 
@@ -314,6 +382,7 @@ impl Accumulator {
             (Self::SlidingBag(sliding), _) => sliding.bag.result(call),
             (Self::Signal(signal), function) => signal.result(span.clone(), function == Function::Twavg),
             (Self::Counter(counter), _) => counter.total().map_or(Value::Null, Value::float),
+            (Self::Collected(values), _) => Value::list(values.items().cloned()),
             _ => Value::Null,
         }
     }
@@ -357,14 +426,12 @@ impl Accumulators {
         if self.0.is_empty() {
             *self = Self::new(functions);
         }
-        let mut fits = true;
         for (accumulator, call) in self.0.iter_mut().zip(&functions.calls) {
-            if is_chosen(call) {
-                fits &= accumulator.add(functions, call, row, at, out);
+            if is_chosen(call)
+                && let Some(pane) = accumulator.add(functions, call, row, at, out)
+            {
+                accumulator.overflow(pane, functions, out);
             }
-        }
-        if !fits {
-            functions.warn_of_limit(out, LEAVE_EARLY);
         }
     }
 
@@ -417,13 +484,17 @@ impl Accumulators {
         if self.0.is_empty() {
             *self = Self::new(functions);
         }
-        let (oldest, mut fits) = (at.pane - size + 1, true);
+        let oldest = at.pane - size + 1;
         for ((accumulator, call), result) in self.0.iter_mut().zip(&functions.calls).zip(results) {
             if let (Accumulator::Floats(fifo), Function::Fold(fold)) = (&mut *accumulator, call.function) {
                 fifo.drop_before(oldest);
                 if let Some(x) = call.argument.float(row) {
                     fifo.push(at.pane, Floats::of(x));
-                    fits &= fifo.pop_over(functions.limit).is_none();
+                    if let Some((pane, _)) = fifo.pop_over(functions.limit) {
+                        accumulator.overflow(pane, functions, out);
+                        *result = Value::Null;
+                        continue;
+                    }
                 }
                 // A float goes straight to its place, since moving a `Value` that was just built stalls the processor.
                 match fifo.total().result(fold) {
@@ -433,15 +504,14 @@ impl Accumulators {
                 continue;
             }
             accumulator.evict_before(call, oldest);
-            fits &= accumulator.add(functions, call, row, at, out);
+            if let Some(pane) = accumulator.add(functions, call, row, at, out) {
+                accumulator.overflow(pane, functions, out);
+            }
             if call.function.is_time_weighted() {
                 // The value that this tuple ends may have begun before the window.
                 accumulator.evict_before(call, oldest);
             }
             *result = accumulator.result(call, &(at.ts - size..at.ts.min(at.horizon)));
-        }
-        if !fits {
-            functions.warn_of_limit(out, LEAVE_EARLY);
         }
     }
 
@@ -471,6 +541,19 @@ impl Accumulators {
     fn fill(&self, functions: &Functions, span: Range<i64>, results: &mut [Value<'static>]) {
         for ((accumulator, call), result) in self.0.iter().zip(&functions.calls).zip(results) {
             *result = accumulator.result(call, &span);
+        }
+    }
+
+    /// The tuples that the last call keeps, and whether it has missed none.
+    pub fn tuples(&self) -> (Vec<Stored>, bool) {
+        let last = self.0.last();
+        (last.map(Accumulator::tuples).unwrap_or_default(), !matches!(last, Some(Accumulator::Partial(_))))
+    }
+
+    /// Follows an edit of the input's fields.
+    pub fn convert_tuples(&mut self, from: &Schema, to: &Schema) {
+        if from.fields() != to.fields() {
+            self.0.iter_mut().for_each(|accumulator| accumulator.convert_tuples(from, to));
         }
     }
 

@@ -50,11 +50,13 @@ pub(super) struct Signal {
 }
 
 impl Signal {
-    /// Takes a value. False if the oldest had to go to keep within `limit`.
-    pub fn add(&mut self, value: f64, at: Moment, stale: i64, limit: usize) -> bool {
+    /// Takes a value. Gives the pane of what had to go to keep within `limit`.
+    pub fn add(&mut self, value: f64, at: Moment, stale: i64, limit: usize) -> Option<i64> {
         self.end_current(at.ts.min(at.horizon));
         self.current = Some((at.pane, at.ts, Level { value, until: at.ts.saturating_add(stale) }));
-        self.ended.pop_over(limit).is_none()
+        let (pane, area) = self.ended.pop_over(limit)?;
+        self.before = area.last;
+        Some(pane)
     }
 
     /// The value is unknown from this time on.

@@ -98,10 +98,14 @@ impl<T: Merge> Fifo<T> {
         while self.pop_before(pane).is_some() {}
     }
 
-    /// Removes the oldest entry if there are more than `limit`.
+    /// Removes the oldest entry if there are more than `limit`, and gives it with its pane.
     #[inline]
-    pub fn pop_over(&mut self, limit: usize) -> Option<T> {
-        if self.len() > limit { self.pop_before(i64::MAX) } else { None }
+    pub fn pop_over(&mut self, limit: usize) -> Option<(i64, T)> {
+        if self.len() <= limit {
+            return None;
+        }
+        let pane = self.entries.get(0).0;
+        Some((pane, self.pop_before(i64::MAX)?))
     }
 
     #[inline(never)]

@@ -13,6 +13,9 @@ use std::ops::Range;
 
 /// The Monday before the epoch.
 const MONDAY: i64 = -3 * DAY;
+/// The calendar repeats every 400 years, which keeps a year within what `Date` can hold.
+const CYCLE_MONTHS: i64 = 400 * 12;
+const CYCLE_DAYS: i64 = 146_097;
 
 /// A length in milliseconds, taking a month as 30 days.
 pub(super) fn nominal_ms(length: Length) -> i64 {
@@ -64,25 +67,48 @@ impl Aligned {
     }
 }
 
+/// How the edges differ from the usual ones.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct Placing {
+    /// The `offset:`, if it is in milliseconds of local time.
+    pub offset_ms: i64,
+    /// The `offset:`, if it is in months. The step is then in months too.
+    pub offset_months: i64,
+    /// Whether a window holds its end and not its start.
+    pub holds_end: bool,
+}
+
 pub(super) struct Grid {
     size: Length,
     step: Length,
     zone: TimeZone,
     aligned: Aligned,
+    placing: Placing,
     /// All keys ask for the same few answers in a row, and the calendar is slow.
     around: (Range<i64>, Around),
     edges: [Option<(i64, Range<i64>)>; 2],
 }
 
 impl Grid {
-    pub fn new(size: Length, step: Length, zone: TimeZone) -> Self {
+    pub fn new(size: Length, step: Length, placing: Placing, zone: TimeZone) -> Self {
         let aligned = Aligned::of(step, &zone);
-        Self { size, step, zone, aligned, around: Default::default(), edges: Default::default() }
+        Self { size, step, zone, aligned, placing, around: Default::default(), edges: Default::default() }
     }
 
     /// Grids with one signature have the same windows.
     pub fn signature(&self) -> String {
-        format!("{:?}", (self.size, self.step, self.zone.iana_name()))
+        let usual = format!("{:?}", (self.size, self.step, self.zone.iana_name()));
+        if self.placing == Placing::default() { usual } else { format!("{usual} {:?}", self.placing) }
+    }
+
+    /// How many milliseconds the stamps that a window holds lie after its edges as they are [shown](Self::shown).
+    pub fn lag(&self) -> i64 {
+        self.placing.holds_end.into()
+    }
+
+    /// The `start` and `end` of a window that holds these stamps. A time-weighted function covers the time between them.
+    pub fn shown(&self, edges: Range<i64>) -> Range<i64> {
+        edges.start - self.lag()..edges.end - self.lag()
     }
 
     /// Whether each window is one pane.
@@ -104,7 +130,7 @@ impl Grid {
 
     #[inline(never)]
     fn move_around(&mut self, ts: i64) {
-        let pane = self.pane(ts);
+        let pane = self.pane(ts - self.lag());
         let first = if self.tumbles() { pane } else { self.first_open(ts, pane) };
         let since = self.edges(first - 1).end.max(self.edges(pane).start);
         let until = self.edges(pane + 1).start.min(self.edges(first).end);
@@ -120,48 +146,56 @@ impl Grid {
         }
     }
 
-    /// The start and end of a window. They are equal for a day that the zone skipped.
+    /// The stamps that a window holds. There are none for a day that the zone skipped.
     pub fn work_out_edges(&self, window: i64) -> Range<i64> {
-        let local_start = match self.step {
+        let Placing { offset_ms, offset_months, .. } = self.placing;
+        let unshifted = match self.step {
             Length::Fixed(step) => match self.aligned {
                 Aligned::Evenly(_) => None,
                 Aligned::Locally(steps) => Some((window + steps) * step),
             },
             Length::Calendar(count, Calendar::Days) => Some(window * count * DAY),
             Length::Calendar(count, Calendar::Weeks) => Some(MONDAY + window * count * 7 * DAY),
-            Length::Calendar(count, Calendar::Months) => Some(month_start(window * count)),
+            Length::Calendar(count, Calendar::Months) => Some(month_start(window * count + offset_months)),
         };
+        let local_start = unshifted.map(|local| local + offset_ms);
         let start = local_start.map_or_else(|| window * self.nominal_step() - self.lead(), |local| self.instant(local));
         let local_start = || local_start.unwrap_or_else(|| self.local(start));
         let end = match self.size {
             Length::Fixed(ms) if matches!(self.aligned, Aligned::Evenly(_)) => start + ms,
-            Length::Calendar(count, Calendar::Months) => self.instant(add_months(local_start(), count)),
+            Length::Calendar(count, Calendar::Months) => self.instant(match (self.step, unshifted) {
+                (Length::Calendar(_, Calendar::Months), Some(first_day)) => add_months(first_day, count) + offset_ms,
+                _ => add_months(local_start(), count),
+            }),
             length => self.instant(local_start() + nominal_ms(length)),
         };
-        start..end
+        start + self.lag()..end + self.lag()
     }
 
     /// How many milliseconds before a whole step an evenly aligned window starts.
     fn lead(&self) -> i64 {
-        if let Aligned::Evenly(lead) = self.aligned { lead } else { 0 }
+        if let Aligned::Evenly(lead) = self.aligned { lead - self.placing.offset_ms } else { 0 }
     }
 
+    /// The last window whose start, as it is shown, is at most `ts`.
     fn pane(&self, ts: i64) -> i64 {
+        let unshifted = || self.local(ts) - self.placing.offset_ms;
         match self.step {
             Length::Fixed(step) => match self.aligned {
-                Aligned::Evenly(lead) => (ts + lead).div_euclid(step),
-                Aligned::Locally(steps) => self.local(ts).div_euclid(step) - steps,
+                Aligned::Evenly(_) => (ts + self.lead()).div_euclid(step),
+                Aligned::Locally(steps) => unshifted().div_euclid(step) - steps,
             },
-            Length::Calendar(_, Calendar::Days) => self.local(ts).div_euclid(self.nominal_step()),
-            Length::Calendar(_, Calendar::Weeks) => (self.local(ts) - MONDAY).div_euclid(self.nominal_step()),
-            Length::Calendar(count, Calendar::Months) => month_of(self.local(ts)).div_euclid(count),
+            Length::Calendar(_, Calendar::Days) => unshifted().div_euclid(self.nominal_step()),
+            Length::Calendar(_, Calendar::Weeks) => (unshifted() - MONDAY).div_euclid(self.nominal_step()),
+            Length::Calendar(count, Calendar::Months) => {
+                (month_of(unshifted()) - self.placing.offset_months).div_euclid(count)
+            }
         }
     }
 
     fn first_open(&self, ts: i64, pane: i64) -> i64 {
-        if let (Length::Fixed(size), Length::Fixed(step), Aligned::Evenly(lead)) = (self.size, self.step, self.aligned)
-        {
-            return (ts + lead - size).div_euclid(step) + 1;
+        if let (Length::Fixed(size), Length::Fixed(step), Aligned::Evenly(_)) = (self.size, self.step, self.aligned) {
+            return (ts - self.lag() + self.lead() - size).div_euclid(step) + 1;
         }
         // No calendar stretches a length by more than a tenth and a day.
         let longest = nominal_ms(self.size) + nominal_ms(self.size) / 10 + DAY;
@@ -205,17 +239,16 @@ fn milliseconds(offset: Offset) -> i64 {
 
 /// Months are counted from January 1970.
 fn month_of(local: i64) -> i64 {
+    // An offset can take a time out of the years that the calendar knows.
+    let (cycle, local) = (local.div_euclid(CYCLE_DAYS * DAY), local.rem_euclid(CYCLE_DAYS * DAY));
     let date = TimeZone::UTC.to_datetime(time::timestamp(local));
-    (i64::from(date.year()) - 1970) * 12 + i64::from(date.month()) - 1 - i64::from(local < time::MIN)
+    cycle * CYCLE_MONTHS + (i64::from(date.year()) - 1970) * 12 + i64::from(date.month()) - 1
 }
 
 fn month_start(month: i64) -> i64 {
-    // The calendar repeats every 400 years, which keeps the year within what `Date` can hold.
-    const MONTHS: i64 = 400 * 12;
-    const DAYS: i64 = 146_097;
-    let (cycle, month) = (month.div_euclid(MONTHS), month.rem_euclid(MONTHS));
+    let (cycle, month) = (month.div_euclid(CYCLE_MONTHS), month.rem_euclid(CYCLE_MONTHS));
     let date = Date::new(1970 + (month / 12) as i16, 1 + (month % 12) as i8, 1).unwrap_or_default();
-    cycle * DAYS * DAY + date.duration_since(Date::constant(1970, 1, 1)).as_millis() as i64
+    cycle * CYCLE_DAYS * DAY + date.duration_since(Date::constant(1970, 1, 1)).as_millis() as i64
 }
 
 /// A day that the later month lacks becomes the end of that month.

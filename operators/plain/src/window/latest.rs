@@ -32,12 +32,14 @@ enum Column {
     Bag(Bag, Vec<Value<'static>>),
     /// That of a call which an edit has added, and the places whose tuples it has missed. Its result is null.
     Partial(Box<Column>, BTreeSet<usize>),
+    Collected(Vec<Value<'static>>),
 }
 
 impl Column {
     fn new(call: &Call) -> Self {
         match call.function {
             Function::Fold(_) => Self::Tree(Vec::new()),
+            Function::Collect => Self::Collected(Vec::new()),
             _ => Self::Bag(Bag::default(), Vec::new()),
         }
     }
@@ -70,6 +72,9 @@ impl Column {
                     bag.remove(call, old);
                 }
             }
+            (Self::Collected(values), _) => {
+                values[place] = row.map_or(Value::Null, |row| call.argument.eval(row).into_owned());
+            }
             (Self::Tree(_), _) => {}
         }
     }
@@ -84,7 +89,7 @@ impl Column {
                 (1..size).rev().for_each(|node| merge_children(&mut packed, node));
                 *nodes = packed;
             }
-            Self::Bag(_, values) => *values = packed(values, places, size),
+            Self::Bag(_, values) | Self::Collected(values) => *values = packed(values, places, size),
             Self::Partial(column, missed) => {
                 column.pack(places, size);
                 let moved = |&place: &usize| match place {
@@ -99,7 +104,7 @@ impl Column {
     fn shift(&mut self, delta: i64) {
         match self {
             Self::Tree(nodes) => nodes.iter_mut().for_each(|summary| summary.shift(delta)),
-            Self::Bag(..) => {}
+            Self::Bag(..) | Self::Collected(_) => {}
             Self::Partial(column, _) => column.shift(delta),
         }
     }
@@ -108,6 +113,7 @@ impl Column {
         match (self, call.function) {
             (Self::Tree(nodes), Function::Fold(fold)) => nodes[1].result(fold, call.ty),
             (Self::Bag(bag, _), _) => bag.result(call),
+            (Self::Collected(values), _) => Value::list(values.iter().filter(|value| !value.is_null()).cloned()),
             (Self::Tree(_) | Self::Partial(..), _) => Value::Null,
         }
     }
@@ -192,8 +198,14 @@ impl Group {
 
     #[cold]
     fn miss_members(&mut self) {
-        self.columns =
-            self.columns.drain(..).map(|column| Column::Partial(column.into(), [LOST_PLACE].into())).collect();
+        for column in &mut self.columns {
+            if let Column::Partial(_, missed) = column {
+                missed.insert(LOST_PLACE);
+            } else {
+                let known = std::mem::replace(column, Column::Tree(Vec::new()));
+                *column = Column::Partial(known.into(), [LOST_PLACE].into());
+            }
+        }
     }
 
     fn results(&self, calls: &[Call]) -> impl Iterator<Item = Value<'static>> {
@@ -221,11 +233,12 @@ impl Operator for Latest {
         }
         if group.places.len() > functions.limit {
             group.drop_oldest(&functions.calls);
-            functions.warn_of_limit(out, "the oldest leave it early");
+            group.miss_members();
+            functions.warn_of_limit(out);
         }
         layout.results.clear();
         layout.results.extend(group.results(&functions.calls));
-        layout.emit_extended(&row, out);
+        layout.emit_extended(&row, 0..0, out);
         Ok(())
     }
 

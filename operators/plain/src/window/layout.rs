@@ -1,10 +1,10 @@
 //! The fields of a result: the names that their expressions may use, and how they are written.
 
 use super::accumulator::{Accumulators, Functions};
-use super::call::{Call, FUNCTIONS};
+use super::call::{Call, FUNCTIONS, WINDOW_FUNCTIONS};
 use super::shape::Shape;
-use dsm_runtime::expr::{Ast, Compiler, Env, Expr, Scope, Slot};
-use dsm_runtime::tuple::{Key, Row, Writer, key_cells};
+use dsm_runtime::expr::{Ast, Compiler, Env, Expr, Scope, Slot, function_names};
+use dsm_runtime::tuple::{Key, Reader, Row, Writer, key_cells};
 use dsm_runtime::{Args, Field, Output, Problem, Schema, Type, Value, time};
 use std::collections::HashMap;
 use std::ops::Range;
@@ -17,20 +17,63 @@ const EDGES: usize = 3;
 
 const EDGE_NAMES: [&str; 2] = ["start", "end"];
 
+/// The field that has a tuple's own stamp, when it is emitted with its window's.
+const AT: &str = "at";
+const RANK: &str = "rank";
+
+/// What an operator emits.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Emits {
+    /// A tuple for each window.
+    Windows,
+    /// Every tuple at once, with the results so far.
+    Running,
+    /// A window's tuples when it ends, with its results.
+    Rows,
+    /// A window's best tuples when it ends, with their ranks.
+    Ranks,
+}
+
+fn is_window_function(name: &str) -> bool {
+    FUNCTIONS.contains(&name) || WINDOW_FUNCTIONS.contains(&name)
+}
+
+/// Whether expressions have a function of this name too, as they have `sum` for a list.
+fn is_plain_function(name: &str) -> bool {
+    function_names().any(|plain| plain == name)
+}
+
 /// The scope of the result expressions. It collects their calls.
 struct Names<'a> {
     input: &'a Schema,
     key: &'a Key,
     shape: &'a Shape,
+    emits: Emits,
     calls: Vec<Call>,
     /// The position in `calls` of each signature.
     positions: HashMap<String, usize>,
+    /// The arguments that were found to be lists made by window functions. None is tried twice.
+    lists: Vec<Ast>,
+}
+
+impl Names<'_> {
+    /// Whether this is a list that window functions make, such as `collect(x)`.
+    fn is_list_of_window(&mut self, compiler: &Compiler<'_>, ast: &Ast) -> bool {
+        let is_list = compiler.compile(ast, self).is_ok_and(|expr| {
+            expr.ty().and_then(Type::item).is_some() && expr.slots().iter().any(|slot| slot.group == CALLS)
+        });
+        self.lists.extend(is_list.then(|| ast.clone()));
+        is_list
+    }
 }
 
 impl Scope for Names<'_> {
     fn find(&mut self, path: &[String]) -> Option<(Slot, Type)> {
-        if self.shape.extends_tuples() {
-            return Scope::find(&mut self.input, path);
+        if self.emits != Emits::Windows {
+            let field = Scope::find(&mut self.input, path);
+            if field.is_some() || self.shape.extends_tuples() {
+                return field;
+            }
         }
         let [name] = path else { return None };
         match self.key.fields().iter().position(|field| field.name == *name) {
@@ -60,7 +103,13 @@ impl Scope for Names<'_> {
         name: &str,
         arguments: &[Ast],
     ) -> Option<Result<(Slot, Type), Problem>> {
-        let call = Call::compile(compiler, name, arguments, &mut Argument(self.input))?;
+        let call = Call::compile_for_window(compiler, name, arguments, &mut Argument(self.input))?;
+        if let (Err(_), [only]) = (&call, arguments)
+            && is_plain_function(name)
+            && (self.lists.contains(only) || self.is_list_of_window(compiler, only))
+        {
+            return None;
+        }
         Some(call.and_then(|call| {
             self.shape.admit(name, call.function)?;
             let index = *self.positions.entry(call.signature()).or_insert_with(|| {
@@ -72,7 +121,7 @@ impl Scope for Names<'_> {
     }
 
     fn functions(&self) -> Vec<String> {
-        FUNCTIONS.map(String::from).into()
+        FUNCTIONS.into_iter().chain(WINDOW_FUNCTIONS).map(String::from).collect()
     }
 }
 
@@ -88,8 +137,8 @@ impl Scope for Argument<'_> {
         Scope::names(&self.0)
     }
 
-    fn call(&mut self, _: &Compiler<'_>, name: &str, arguments: &[Ast]) -> Option<Result<(Slot, Type), Problem>> {
-        let nested = FUNCTIONS.contains(&name) && (arguments.len() < 2 || name == "quantile");
+    fn call(&mut self, _: &Compiler<'_>, name: &str, _: &[Ast]) -> Option<Result<(Slot, Type), Problem>> {
+        let nested = is_window_function(name) && !is_plain_function(name);
         let problem = || Problem::new(format!("`{name}` cannot stand inside another function that sums up a window"));
         nested.then(|| Err(problem().hint("feed this `aggregate` into a second one")))
     }
@@ -142,6 +191,7 @@ impl Values<'_> {
 pub(super) struct Layout {
     input: Schema,
     key: Key,
+    pub emits: Emits,
     /// The defined fields, in the order of the output.
     fields: Vec<(Field, Expr)>,
     /// The positions of the input's fields that the first of those replace, rising.
@@ -152,12 +202,13 @@ pub(super) struct Layout {
 
 impl Layout {
     /// Checks the definitions. Gives also their calls and the output's schema.
-    pub fn new(args: &Args<'_>, key: &Key, shape: &Shape) -> Result<(Self, Vec<Call>, Schema), Problem> {
+    pub fn new(args: &Args<'_>, key: &Key, shape: &Shape, emits: Emits) -> Result<(Self, Vec<Call>, Schema), Problem> {
         let (input, definitions) = (args.input(), args.definitions("fields"));
-        let mut names = Names { input, key, shape, calls: Vec::new(), positions: HashMap::new() };
+        let mut names =
+            Names { input, key, shape, emits, calls: Vec::new(), positions: HashMap::new(), lists: Vec::new() };
         let mut fields = args.define(definitions, &mut names)?;
         let (mut output, mut replaced) = (Vec::new(), Vec::new());
-        if shape.extends_tuples() {
+        if emits != Emits::Windows {
             fields.sort_by_key(|(field, _)| input.index_of(&field.name).unwrap_or(usize::MAX));
             replaced.extend(fields.iter().filter_map(|(field, _)| input.index_of(&field.name)));
             output.extend_from_slice(input.payload());
@@ -171,9 +222,30 @@ impl Layout {
             }
         }
         output.extend(fields[replaced.len()..].iter().map(|(field, _)| field.clone()));
+        if emits == Emits::Rows {
+            refuse_clash(&output, AT, "each tuple's own stamp")?;
+            output.insert(0, Field::new(AT, Type::Time));
+            names.calls.push(Call::rows());
+        }
         let results = vec![Value::Null; names.calls.len()];
-        let layout = Self { input: input.clone(), key: key.clone(), fields, replaced, results };
+        let layout = Self { input: input.clone(), key: key.clone(), emits, fields, replaced, results };
         Ok((layout, names.calls, Schema::new(output)?))
+    }
+
+    /// That of `top`, whose one call keeps the tuples, and the output's schema.
+    pub fn of_ranks(input: &Schema, key: &Key) -> Result<(Self, Schema), Problem> {
+        refuse_clash(input.payload(), AT, "each tuple's own stamp")?;
+        refuse_clash(input.payload(), RANK, "each tuple's place")?;
+        let output = [&[Field::new(AT, Type::Time)][..], input.payload(), &[Field::new(RANK, Type::Int)]].concat();
+        let layout = Self {
+            input: input.clone(),
+            key: key.clone(),
+            emits: Emits::Ranks,
+            fields: Vec::new(),
+            replaced: Vec::new(),
+            results: vec![Value::Null],
+        };
+        Ok((layout, Schema::new(output)?))
     }
 
     /// How many leading fields of a tuple it reads.
@@ -201,11 +273,36 @@ impl Layout {
         }
     }
 
-    /// Emits a tuple with the fields defined, from [`results`](Self::results).
+    /// Emits the tuples that a closed window has kept, stamped `ts`, from [`results`](Self::results).
+    pub fn emit_kept(
+        &self,
+        accumulators: &Accumulators,
+        reader: &mut Reader,
+        edges: Range<i64>,
+        ts: i64,
+        out: &mut Output,
+    ) {
+        let (tuples, is_whole) = accumulators.tuples();
+        for (stored, rank) in tuples.iter().zip(1..) {
+            let row = reader.read(stored.tuple());
+            let mut writer = out.emit_at(0, ts);
+            writer.push(&Value::Time(row.tuple().ts()));
+            self.write_extended(&row, edges.clone(), &mut writer);
+            if self.emits == Emits::Ranks {
+                writer.push(&if is_whole { Value::Int(rank) } else { Value::Null });
+            }
+        }
+    }
+
+    /// Emits a tuple with the fields defined, from [`results`](Self::results). `edges` are those of its window, if that has any.
     #[inline(always)]
-    pub fn emit_extended(&self, row: &Row<'_>, out: &mut Output) {
-        let values = Values { row: Some(row), ..self.values(&self.results, &[], 0..0) };
-        let mut writer = out.emit(0);
+    pub fn emit_extended(&self, row: &Row<'_>, edges: Range<i64>, out: &mut Output) {
+        self.write_extended(row, edges, &mut out.emit(0));
+    }
+
+    #[inline(always)]
+    fn write_extended(&self, row: &Row<'_>, edges: Range<i64>, writer: &mut Writer<'_>) {
+        let values = Values { row: Some(row), ..self.values(&self.results, &[], edges) };
         if self.replaced.is_empty() {
             writer.extend(row.tuple(), &self.input);
         } else {
@@ -217,7 +314,7 @@ impl Layout {
             writer.copy(row, from..self.input.fields().len());
         }
         for (_, expr) in &self.fields[self.replaced.len()..] {
-            values.write(expr, &mut writer);
+            values.write(expr, writer);
         }
     }
 
@@ -245,4 +342,13 @@ impl Layout {
         accumulators.results(functions, span, &mut calls);
         self.describe(key, edges, &calls)
     }
+}
+
+/// Refuses fields of which one has the name that the operator gives to `content`.
+fn refuse_clash(fields: &[Field], name: &str, content: &str) -> Result<(), Problem> {
+    if fields.iter().all(|field| field.name != name) {
+        return Ok(());
+    }
+    let problem = Problem::new(format!("the result has {content} as `{name}`, but another field has that name"));
+    Err(problem.hint("rename that field first, or leave it out, with `select`"))
 }

@@ -1,4 +1,4 @@
-//! `aggregate`: sums up the tuples in windows.
+//! `aggregate`, which sums up the tuples in windows, and [`top`], which picks their best.
 //!
 //! [`shape`] reads the window and [`layout`] the results, whose [`Call`](call::Call)s each get an [`accumulator`] in a key's
 //! state. Each family of windows is one operator: [`periodic`], [`runs`], [`sliding`] and [`latest`].
@@ -10,6 +10,7 @@ mod carried;
 mod counter;
 mod fifo;
 mod grid;
+mod kept;
 mod latest;
 mod layout;
 mod periodic;
@@ -20,12 +21,14 @@ mod sliding;
 pub(crate) mod summary;
 #[cfg(test)]
 mod tests;
+mod top;
 
 use accumulator::Functions;
+use call::Call;
 use dsm_runtime::tuple::{Key, Reader};
-use dsm_runtime::{Args, Clock, Declaration, Kind, LatePolicy, Output, Parameter, Plan, Problem, time};
+use dsm_runtime::{Args, Clock, Declaration, Kind, LatePolicy, Output, Parameter, Plan, Problem, Schema, time};
 use latest::Latest;
-use layout::Layout;
+use layout::{Emits, Layout};
 use periodic::Periodic;
 use runs::{Runs, Until};
 use shape::Shape;
@@ -34,24 +37,30 @@ use sliding::Sliding;
 const DETAILS: &str = "\
 | Window | Covers |
 |---|---|
-| `batch(5min)`, `batch(100)` | each five minutes, or each hundred tuples; `1d`, `1w` and `1mo` follow the local calendar |
+| `batch(5min)`, `batch(100)` | each five minutes, or each hundred tuples; `1d`, `1w`, `1mo` and `1y` follow the local calendar |
 | `hopping(1h, 10min)` | an hour, starting every ten minutes |
 | `session(30min)` | tuples less than that apart |
+| `all` | the whole input |
 | `sliding(5min)`, `sliding(100)` | the last five minutes, or the last hundred tuples |
 | `latest(sensor)` | the last tuple of each sensor |
 
-The first three emit a tuple for each window, with `start`, `end`, the keys and the results. `sliding` and `latest` add \
+The first four emit a tuple for each window, with `start`, `end`, the keys and the results. `sliding` and `latest` add \
 the results to every tuple.
 
-The functions are `count()`, `count(x)`, `sum`, `avg`, `min`, `max`, `stddev`, `first`, `last`, `any`, `all`, \
-`distinct`, `quantile(x, q)` and `slope`; and for sensors that report on change, `twavg`, `integral` and `increase`. \
-They skip nulls.";
+`batch` and `hopping` by time take two options. `batch(1mo, offset: 23d)` starts each window that much later, and \
+`batch(1d, closed: end)` holds the tuples at its end and not those at its start.
+
+The functions are `count()`, `count(x)`, `sum`, `avg`, `min`, `max`, `stddev`, `variance`, `first`, `last`, `any`, `all`, \
+`distinct`, `median`, `quantile(x, q)`, `collect`, `argmax(x, by)`, `argmin(x, by)`, `corr(y, x)`, `slope(y)` and \
+`slope(y, x)`; and for sensors that report on change, `twavg`, `integral` and `increase`. They skip nulls.";
 
 inventory::submit!(crate::Registration(declare));
 
 fn declare() -> Declaration {
-    let max_values = "The most values that a function keeps for one key's window. Past it, a warning is given. \
+    let max_values = "The most values that a function keeps for one key's window. Past it, its result is null. \
                       By default only `--memory` limits them.";
+    let running = "Emits every tuple at once, with its window's results so far added.";
+    let rows = "Emits a window's tuples when it ends, with the results added and their own stamp as `at`.";
     let stale = "How long a value holds at most, for `twavg` and `integral`.";
     let max_fill = "The most empty windows in a row that are emitted for a key. Past it, a warning is given.";
     Declaration::new("aggregate", "Sums up the tuples in windows of time or of a count.", plan)
@@ -67,6 +76,8 @@ fn declare() -> Declaration {
         .with(Parameter::new("window", Kind::Expr, "Which tuples belong together, as in `batch(1h)`.").required())
         .keyed()
         .with(Parameter::new("fill", Kind::Bool, "Also emits the windows that have no tuples."))
+        .with(Parameter::new("running", Kind::Bool, running))
+        .with(Parameter::new("rows", Kind::Bool, rows))
         .with(Parameter::new("stale", Kind::DurationOrNever, stale).default("1d"))
         .with(Parameter::new("wrap", Kind::Float, "For `increase`: the value at which the counter rolls over to 0."))
         .with(Parameter::new("max_values", Kind::Int, max_values))
@@ -81,13 +92,58 @@ struct Parts {
     layout: Layout,
 }
 
+/// The value of a limit that is not given.
+const NO_LIMIT: usize = i32::MAX as usize;
+
+impl Parts {
+    fn new(input: &Schema, shape: &Shape, key: Key, functions: Functions, layout: Layout) -> Self {
+        let members = if let Shape::Latest(member) = shape { member.reach() } else { 0 };
+        let reach = functions.calls.iter().map(Call::reach).fold(members.max(key.reach()), usize::max);
+        Self { reader: Reader::first(input, reach.max(layout.reach())), key, functions, layout }
+    }
+}
+
+/// Which empty windows are emitted; see [`Periodic`].
+#[derive(Default)]
+struct Fill {
+    max_fill: usize,
+    fills_from_start: bool,
+}
+
+fn read_window(args: &Args<'_>, max_values: usize) -> Result<Shape, Problem> {
+    let window = args.snippet("window").ok_or_else(|| Problem::new("this operator needs `window`"))?;
+    Shape::read(args, window, max_values).map_err(|problem| window.blame(problem))
+}
+
+/// Reads `running:` and `rows:`.
+fn read_emits(args: &Args<'_>, shape: &Shape) -> Result<Emits, Problem> {
+    let (name, emits) = match (args.flag("running"), args.flag("rows")) {
+        (false, false) => return Ok(if shape.extends_tuples() { Emits::Running } else { Emits::Windows }),
+        (true, false) => ("running", Emits::Running),
+        (false, true) => ("rows", Emits::Rows),
+        (true, true) => return Err(Problem::new("give `running` or `rows`, not both").in_parameter("rows")),
+    };
+    let problem = if shape.extends_tuples() {
+        Problem::new("this window already adds its results to every tuple").hint(format!("leave `{name}` out"))
+    } else if emits == Emits::Running && shape.overlaps() {
+        Problem::new("`running` needs each tuple to be in one window")
+            .hint("use `batch`, or `sliding` without `running`")
+    } else if args.flag("fill") {
+        Problem::new(format!("`{name}` emits tuples of the input, so there is nothing to fill"))
+            .hint("leave `fill` out")
+    } else {
+        return Ok(emits);
+    };
+    Err(problem.in_parameter(name))
+}
+
 fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
-    let limit = |name| Ok::<_, Problem>(args.count(name, 1..=i32::MAX as usize)?.unwrap_or(i32::MAX as usize));
+    let limit = |name| Ok::<_, Problem>(args.count(name, 1..=NO_LIMIT)?.unwrap_or(NO_LIMIT));
     let (max_values, max_fill) = (limit("max_values")?, limit("max_fill")?);
-    let window = args.snippet("window").ok_or_else(|| Problem::new("`aggregate` needs `window`"))?;
-    let shape = Shape::read(args, window, max_values).map_err(|problem| window.blame(problem))?;
+    let shape = read_window(args, max_values)?;
     let key = args.key(args.input())?;
-    let (layout, calls, schema) = Layout::new(args, &key, &shape)?;
+    let emits = read_emits(args, &shape)?;
+    let (layout, calls, schema) = Layout::new(args, &key, &shape, emits)?;
 
     let (fill, weighs_time) = (args.flag("fill"), calls.iter().any(|call| call.function.is_time_weighted()));
     if fill && !matches!(shape, Shape::Periodic(_)) {
@@ -98,9 +154,6 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
         args.report(Problem::new("`stale` affects only `twavg` and `integral`").in_parameter("stale").as_warning());
     }
 
-    let members = if let Shape::Latest(member) = &shape { member.reach() } else { 0 };
-    let reach = calls.iter().map(|call| call.argument.reach()).fold(members.max(key.reach()), usize::max);
-    let reader = Reader::first(args.input(), reach.max(layout.reach()));
     let stale = args.duration_or_never("stale", 1)?.unwrap_or(time::DAY).min(time::MAX - time::MIN);
     let wrap = args.float("wrap");
     if wrap.is_some_and(|modulus| modulus <= 0.0) {
@@ -112,28 +165,43 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     if args.is_given("wrap") && !functions.has_counters() {
         args.report(Problem::new("`wrap` affects only `increase`").in_parameter("wrap").as_warning());
     }
-    let fills_from_start = fill && key.fields().is_empty();
-    let (parts, outputs) = (Parts { reader, key, functions, layout }, [schema]);
+    let fills = emits == Emits::Windows && (fill || weighs_time);
+    let fill = Fill { max_fill: if fills { max_fill } else { 0 }, fills_from_start: fill && key.fields().is_empty() };
+    let parts = Parts::new(args.input(), &shape, key, functions, layout);
+    Ok(plan_for_shape(shape, parts, fill, schema))
+}
+
+fn plan_for_shape(shape: Shape, parts: Parts, fill: Fill, schema: Schema) -> Plan {
+    let (emits, outputs) = (parts.layout.emits, [schema]);
     let closes_by_time = matches!(shape, Shape::Periodic(_) | Shape::Session(_));
     let goes_by_time = closes_by_time || matches!(shape, Shape::SlidingTime(_));
     let signature = shape.signature();
     let plan = match shape {
         Shape::Periodic(grid) => {
-            let max_fill = if fill || weighs_time { max_fill } else { 0 };
+            let Fill { max_fill, fills_from_start } = fill;
             Plan::operator(Periodic { parts, grid: *grid, max_fill, fills_from_start, waits_at_end: false }, outputs)
         }
         Shape::Session(gap) => Plan::operator(Runs { parts, until: Until::Gap(gap) }, outputs),
         Shape::Batch(count) => Plan::operator(Runs { parts, until: Until::Count(count) }, outputs),
+        Shape::All => Plan::operator(Runs { parts, until: Until::End }, outputs),
         Shape::SlidingTime(size) => Plan::operator(Sliding { parts, size, by_time: true }, outputs),
         Shape::SlidingCount(size) => Plan::operator(Sliding { parts, size, by_time: false }, outputs),
         Shape::Latest(member) => {
-            let of_member = Key::new(args.input(), [parts.key.indexes(), member.indexes()].concat());
+            let of_member = Key::new(parts.reader.schema(), [parts.key.indexes(), member.indexes()].concat());
             Plan::operator(Latest { parts, member }, outputs).newest_of(of_member)
         }
     };
-    let plan =
-        plan.keyed(&["start", "end"]).named_fields_only().adapts_if_same(signature).windows_by_time(goes_by_time);
-    Ok(if closes_by_time { plan.late_tuples(LatePolicy::SortsThenAsks).keeps_dates() } else { plan })
+    let plan = match emits {
+        Emits::Windows | Emits::Running => plan.keyed(&["start", "end"]).named_fields_only(),
+        Emits::Rows => plan.keyed(&["at"]),
+        Emits::Ranks => plan.keyed(&["at", "rank"]),
+    };
+    let plan = plan.adapts_if_same(signature).windows_by_time(goes_by_time);
+    match (closes_by_time, emits) {
+        (false, _) => plan,
+        (true, Emits::Running) => plan.late_tuples(LatePolicy::SortsThenAsks),
+        (true, _) => plan.late_tuples(LatePolicy::SortsThenAsks).keeps_dates(),
+    }
 }
 
 /// When a window with this end closes: after its last millisecond, which is the stamp of its result.

@@ -4,6 +4,7 @@ use super::accumulator::{Accumulators, Functions, Moment, Shift};
 use super::call::{Call, Function};
 use super::counter::When;
 use super::grid::Grid;
+use super::layout::Emits;
 use super::{Parts, closing, horizon};
 use dsm_runtime::state::{Id, Table};
 use dsm_runtime::tuple::Tuple;
@@ -57,10 +58,51 @@ impl Periodic {
         table.set_timer(id, closing(end + i64::from(self.waits_at_end)));
     }
 
+    #[inline]
+    fn waits_for(&mut self, ts: i64) -> bool {
+        self.waits_at_end && self.grid.around(ts).since == ts
+    }
+
+    /// Emits a tuple that has just been added, with its window's results so far.
+    #[inline(never)]
+    fn emit_running(&mut self, tuple: Tuple<'_>, id: Id, table: &mut Table<OpenWindows>, out: &mut Output) {
+        let Parts { reader, functions, layout, .. } = &mut self.parts;
+        let window = self.grid.around(tuple.ts()).pane;
+        let stamps = self.grid.edges(window);
+        let edges = self.grid.shown(stamps);
+        let accumulators = &mut table.get_mut(id).accumulators;
+        accumulators.evict_before(functions, window);
+        accumulators.results(functions, edges.start..tuple.ts().min(horizon(out)), &mut layout.results);
+        layout.emit_extended(&reader.read(tuple), edges, out);
+    }
+
+    /// Takes a tuple that is on time, and gives its key's row.
+    #[inline(always)]
+    fn add(&mut self, tuple: Tuple<'_>, table: &mut Table<OpenWindows>, out: &mut Output) -> Id {
+        let (ts, row) = (tuple.ts(), self.parts.reader.read(tuple));
+        let around = self.grid.around(ts);
+        let id = table.entry(self.parts.key.of(&row));
+        if table.may_have_lost(id) {
+            note_loss(&mut self.grid, &self.parts.functions, id, table, out);
+        }
+        let open = table.get_mut(id);
+        (open.newest, open.filled) = (Some((around.pane, ts)), 0);
+        open.accumulators.add(
+            &self.parts.functions,
+            &row,
+            Moment { ts, pane: around.pane, horizon: horizon(out) },
+            out,
+        );
+        if open.window.is_none() {
+            self.await_window(around.first, id, table);
+        }
+        id
+    }
+
     /// Takes a tuple that lies on an edge. The growth that it shows goes to the windows before the edge, of which those that end
     /// there then close. The other functions take it after that, as usual.
     #[cold]
-    fn add_on_edge(&mut self, tuple: Tuple<'_>, table: &mut Table<OpenWindows>, out: &mut Output) {
+    fn add_on_edge(&mut self, tuple: Tuple<'_>, table: &mut Table<OpenWindows>, out: &mut Output) -> Id {
         let ts = tuple.ts();
         let before = self.grid.around(ts - 1);
         let row = self.parts.reader.read(tuple);
@@ -94,11 +136,12 @@ impl Periodic {
         if open.window.is_none() {
             self.await_window(after.first, id, table);
         }
+        id
     }
 
     /// Adds a tuple that is behind the clock to the windows that hold it and are still open.
     #[cold]
-    fn add_late(&mut self, tuple: Tuple<'_>, table: &mut Table<OpenWindows>, out: &mut Output) {
+    fn add_late(&mut self, tuple: Tuple<'_>, table: &mut Table<OpenWindows>, out: &mut Output) -> Id {
         let ts = tuple.ts();
         let row = self.parts.reader.read(tuple);
         let first_open = self.grid.around(out.clock().next_stamp()).first;
@@ -118,17 +161,19 @@ impl Periodic {
         if open.window.is_none() {
             self.await_window(first_open, id, table);
         }
+        id
     }
 
     /// Emits the windows of a key that are over. Where the calendar bends, several end at once.
     fn close(&mut self, how: Closing, id: Id, table: &mut Table<OpenWindows>, out: &mut Output) {
-        let Parts { functions, layout, .. } = &mut self.parts;
+        let Parts { reader, functions, layout, .. } = &mut self.parts;
         let (key, open) = table.key_and_state(id);
         let Some(mut window) = open.window.take() else { return };
         while open.has_tuples_in(window) || self.max_fill > 0 {
-            let mut edges = self.grid.edges(window);
+            let stamps = self.grid.edges(window);
+            let mut edges = self.grid.shown(stamps.clone());
             match how {
-                Closing::Through(last) | Closing::Skipped(last) if closing(edges.end).ms() > last => {
+                Closing::Through(last) | Closing::Skipped(last) if closing(stamps.end).ms() > last => {
                     return self.await_window(window, id, table);
                 }
                 Closing::Skipped(last) if !open.has_tuples_in(window) => {
@@ -152,13 +197,18 @@ impl Periodic {
             }
             if !edges.is_empty() {
                 open.accumulators.evict_before(functions, window);
+                let last_stamp = edges.end - 1 + self.grid.lag();
                 for counter in open.accumulators.counters() {
-                    let when = When { ts: edges.end.min(horizon(out)), pane: self.grid.around(edges.end - 1).pane };
-                    counter.end_window(when, horizon(out) < edges.end || matches!(how, Closing::CutAt(_)));
+                    let when = When { ts: edges.end.min(horizon(out)), pane: self.grid.around(last_stamp).pane };
+                    counter.end_window(when, horizon(out) <= last_stamp || matches!(how, Closing::CutAt(_)));
                 }
                 open.accumulators.results(functions, edges.start..edges.end.min(horizon(out)), &mut layout.results);
-                let writer = if open.has_tuples_in(window) { out.emit(0) } else { out.emit_missed(0) };
-                layout.write_window(writer, key, edges);
+                match layout.emits {
+                    Emits::Windows if open.has_tuples_in(window) => layout.write_window(out.emit(0), key, edges),
+                    Emits::Windows => layout.write_window(out.emit_missed(0), key, edges),
+                    Emits::Rows | Emits::Ranks => layout.emit_kept(&open.accumulators, reader, edges, out.now(), out),
+                    Emits::Running => {}
+                }
             }
             window += 1;
             open.accumulators.move_on(functions, window);
@@ -202,12 +252,14 @@ impl Operator for Periodic {
         if context.timeline.expects_late_tuples() {
             self.parts.functions.keep_stamps();
         }
-        self.waits_at_end = self.parts.functions.has_counters() && context.timeline.can_wait_for_ties();
+        let lacks_its_end = self.grid.lag() == 0;
+        self.waits_at_end =
+            lacks_its_end && self.parts.functions.has_counters() && context.timeline.can_wait_for_ties();
         Ok(())
     }
 
     fn emits_before(&mut self, ts: i64) -> bool {
-        self.waits_at_end && self.grid.around(ts).since == ts
+        self.parts.layout.emits != Emits::Running && self.waits_for(ts)
     }
 
     fn finish(&mut self, table: &mut Table<OpenWindows>, out: &mut Output) -> Result<()> {
@@ -246,30 +298,15 @@ impl Operator for Periodic {
 
     #[inline]
     fn tuple(&mut self, _: usize, tuple: Tuple<'_>, table: &mut Table<OpenWindows>, out: &mut Output) -> Result<()> {
-        if tuple.ts() < out.clock().next_stamp() && out.timeline().expects_late_tuples() {
-            self.add_late(tuple, table, out);
-            return Ok(());
-        }
-        if self.emits_before(tuple.ts()) {
-            self.add_on_edge(tuple, table, out);
-            return Ok(());
-        }
-        let (ts, row) = (tuple.ts(), self.parts.reader.read(tuple));
-        let around = self.grid.around(ts);
-        let id = table.entry(self.parts.key.of(&row));
-        if table.may_have_lost(id) {
-            note_loss(&mut self.grid, &self.parts.functions, id, table, out);
-        }
-        let open = table.get_mut(id);
-        (open.newest, open.filled) = (Some((around.pane, ts)), 0);
-        open.accumulators.add(
-            &self.parts.functions,
-            &row,
-            Moment { ts, pane: around.pane, horizon: horizon(out) },
-            out,
-        );
-        if open.window.is_none() {
-            self.await_window(around.first, id, table);
+        let id = if tuple.ts() < out.clock().next_stamp() && out.timeline().expects_late_tuples() {
+            self.add_late(tuple, table, out)
+        } else if self.waits_for(tuple.ts()) {
+            self.add_on_edge(tuple, table, out)
+        } else {
+            self.add(tuple, table, out)
+        };
+        if self.parts.layout.emits == Emits::Running {
+            self.emit_running(tuple, id, table, out);
         }
         Ok(())
     }
@@ -320,6 +357,7 @@ impl Operator for Periodic {
         for id in table.ids() {
             let open = table.get_mut(id);
             open.accumulators.take_over(&self.parts.functions, &places, open.newest.map(|(pane, _)| pane));
+            open.accumulators.convert_tuples(old.parts.reader.schema(), self.parts.reader.schema());
             if let Some(window) = open.window.filter(|_| self.waits_at_end != old.waits_at_end) {
                 self.await_window(window, id, table);
             }
@@ -335,7 +373,7 @@ impl Operator for Periodic {
     }
 
     fn describe(&self, key: &[u8], open: &OpenWindows) -> serde_json::Value {
-        let edges = open.window.map(|window| self.grid.work_out_edges(window));
+        let edges = open.window.map(|window| self.grid.shown(self.grid.work_out_edges(window)));
         let newest = open.newest.map_or(time::MIN, |(_, ts)| ts);
         let start = edges.as_ref().map_or(newest, |edges| edges.start);
         self.parts.layout.describe_accumulators(key, edges, (&self.parts.functions, &open.accumulators), start..newest)

@@ -1,7 +1,8 @@
-//! `session`, and `batch` by count: windows that open with a tuple, and follow one another.
+//! `session`, `batch` by count, and `all`: windows that open with a tuple, and follow one another.
 
 use super::accumulator::{Accumulators, Moment, Shift};
 use super::counter::When;
+use super::layout::Emits;
 use super::{Parts, closing, horizon};
 use dsm_runtime::state::{Id, Table};
 use dsm_runtime::tuple::Tuple;
@@ -16,6 +17,14 @@ pub(super) enum Until {
     Gap(i64),
     /// So many tuples.
     Count(i64),
+    /// Only the end of the input.
+    End,
+}
+
+impl Until {
+    fn edges(self, run: &Run) -> Range<i64> {
+        run.first..run.last + if let Self::Gap(gap) = self { gap } else { 0 }
+    }
 }
 
 pub(super) struct Runs {
@@ -36,10 +45,6 @@ pub(super) struct Run {
 const PANE: i64 = 0;
 
 impl Runs {
-    fn edges(&self, run: &Run) -> Range<i64> {
-        run.first..run.last + if let Until::Gap(gap) = self.until { gap } else { 0 }
-    }
-
     /// The input ends in this run of a key.
     fn end_counters(run: &mut Run) {
         let when = When { ts: run.last, pane: PANE };
@@ -48,9 +53,13 @@ impl Runs {
 
     fn close(&mut self, edges: Range<i64>, ts: i64, id: Id, table: &mut Table<Run>, out: &mut Output) {
         let (key, run) = table.key_and_state(id);
-        let Parts { functions, layout, .. } = &mut self.parts;
+        let Parts { reader, functions, layout, .. } = &mut self.parts;
         run.accumulators.results(functions, edges.clone(), &mut layout.results);
-        layout.write_window(out.emit_at(0, ts), key, edges);
+        match layout.emits {
+            Emits::Windows => layout.write_window(out.emit_at(0, ts), key, edges),
+            Emits::Rows | Emits::Ranks => layout.emit_kept(&run.accumulators, reader, edges, ts, out),
+            Emits::Running => {}
+        }
         if functions.carries() {
             run.count = 0;
             run.accumulators.move_on(functions, PANE + 1);
@@ -82,6 +91,7 @@ impl Operator for Runs {
         if table.may_have_lost(id) {
             let since = match self.until {
                 _ if self.parts.functions.carries() => i64::MIN,
+                Until::End => i64::MIN,
                 Until::Gap(gap) => ts - gap,
                 // A batch that starts afresh still has its full count, so its result is right.
                 Until::Count(_) => i64::MAX,
@@ -96,16 +106,21 @@ impl Operator for Runs {
         }
         (run.count, run.last) = (run.count + 1, ts);
         run.accumulators.add(&self.parts.functions, &row, Moment { ts, pane: PANE, horizon: horizon(out) }, out);
+        if self.parts.layout.emits == Emits::Running {
+            let (edges, layout) = (self.until.edges(run), &mut self.parts.layout);
+            run.accumulators.results(&self.parts.functions, edges.clone(), &mut layout.results);
+            layout.emit_extended(&row, edges, out);
+        }
         match self.until {
             Until::Gap(gap) => table.set_timer(id, closing(ts + gap)),
-            Until::Count(count) if run.count == count => self.close(self.edges(run), ts, id, table, out),
-            Until::Count(_) => {}
+            Until::Count(count) if run.count == count => self.close(self.until.edges(run), ts, id, table, out),
+            Until::Count(_) | Until::End => {}
         }
         Ok(())
     }
 
     fn timer(&mut self, id: Id, table: &mut Table<Run>, out: &mut Output) -> Result<()> {
-        let edges = self.edges(table.get(id));
+        let edges = self.until.edges(table.get(id));
         let when = When { ts: edges.end, pane: PANE };
         let is_last = horizon(out) < edges.end;
         table.get_mut(id).accumulators.counters().for_each(|counter| counter.end_window(when, is_last));
@@ -130,11 +145,12 @@ impl Operator for Runs {
         Ok(())
     }
 
-    /// Sessions have closed by now, so this finds only batches that are short of their count.
+    /// Sessions have closed by now, so this finds only `all`, and batches that are short of their count.
     fn finish(&mut self, table: &mut Table<Run>, out: &mut Output) -> Result<()> {
         for id in open_runs(table) {
             Self::end_counters(table.get_mut(id));
-            self.close(self.edges(table.get(id)), table.get(id).last, id, table, out);
+            let ts = if matches!(self.until, Until::End) { out.now() } else { table.get(id).last };
+            self.close(self.until.edges(table.get(id)), ts, id, table, out);
         }
         if self.parts.functions.has_counters() {
             for id in table.ids() {
@@ -159,16 +175,17 @@ impl Operator for Runs {
         for id in table.ids() {
             let run = table.get_mut(id);
             run.accumulators.take_over(&self.parts.functions, &places, (run.count > 0).then_some(PANE));
+            run.accumulators.convert_tuples(old.parts.reader.schema(), self.parts.reader.schema());
         }
     }
 
     fn describe(&self, key: &[u8], run: &Run) -> serde_json::Value {
-        let edges = (run.count > 0).then(|| self.edges(run));
+        let edges = (run.count > 0).then(|| self.until.edges(run));
         let mut json = self.parts.layout.describe_accumulators(
             key,
             edges,
             (&self.parts.functions, &run.accumulators),
-            self.edges(run),
+            self.until.edges(run),
         );
         json["tuples"] = run.count.into();
         json

@@ -1,18 +1,19 @@
 //! Reads the `window:` parameter.
 
 use super::call::Function;
-use super::grid::{Grid, nominal_ms};
-use dsm_runtime::expr::{Ast, Length, Syntax};
+use super::grid::{Grid, Placing, nominal_ms};
+use dsm_runtime::expr::{Ast, Calendar, Length, Syntax};
 use dsm_runtime::tuple::Key;
 use dsm_runtime::{Args, Problem, Snippet, Type, time};
 
 /// Each window, as it is written.
-const FORMS: [(&str, &str); 5] = [
+const FORMS: [(&str, &str); 6] = [
     ("batch", "`batch(5min)` or `batch(100)`"),
     ("hopping", "`hopping(1h, 10min)`: the size, then the step"),
     ("session", "`session(30min)`"),
     ("sliding", "`sliding(5min)` or `sliding(100)`"),
     ("latest", "`latest(sensor)`"),
+    ("all", "`window: all`"),
 ];
 /// The longest size, step or gap.
 const LONGEST: i64 = 1000 * 366 * time::DAY;
@@ -25,6 +26,8 @@ pub(super) enum Shape {
     Periodic(Box<Grid>),
     Session(i64),
     Batch(i64),
+    /// The whole input.
+    All,
     SlidingTime(i64),
     SlidingCount(i64),
     Latest(Key),
@@ -38,9 +41,11 @@ enum Size {
 impl Shape {
     /// `limit` is the most values that a window may hold.
     pub fn read(args: &Args<'_>, window: &Snippet, limit: usize) -> Result<Self, Problem> {
+        if window.ast.as_name() == Some("all") {
+            return Ok(Self::All);
+        }
         let Syntax::Call(name, arguments) = &window.ast.syntax else {
-            let hint =
-                "write `batch(5min)`, `hopping(1h, 10min)`, `session(30min)`, `sliding(5min)` or `latest(sensor)`";
+            let hint = "write `batch(5min)`, `hopping(1h, 10min)`, `session(30min)`, `sliding(5min)`, `latest(sensor)` or `all`";
             return Err(Problem::new("expected a window").hint(hint));
         };
         let Some((_, form)) = FORMS.iter().find(|(known, _)| known == name) else {
@@ -55,10 +60,15 @@ impl Shape {
             let problem = || Problem::new(format!("a month has no fixed length, so `{name}` cannot use it"));
             length.ms().ok_or_else(|| problem().hint("count in days, as in `30d`"))
         };
-        let periodic = |size, step| Self::Periodic(Box::new(Grid::new(size, step, args.zone())));
-        match (name.as_str(), arguments.as_slice()) {
+        let (options, arguments): (Vec<Ast>, Vec<Ast>) =
+            arguments.iter().cloned().partition(|ast| option(ast).is_some());
+        let periodic = |size, step| {
+            let placing = placing(args, window, &options, step)?;
+            Ok::<_, Problem>(Self::Periodic(Box::new(Grid::new(size, step, placing, args.zone()))))
+        };
+        let shape = match (name.as_str(), arguments.as_slice()) {
             ("batch", [ast]) => Ok(match size(ast)? {
-                Size::Time(length) => periodic(length, length),
+                Size::Time(length) => periodic(length, length)?,
                 Size::Tuples(count) => Self::Batch(count),
             }),
             ("hopping", [size, step]) => {
@@ -71,7 +81,7 @@ impl Shape {
                     let problem = Problem::new("the step is longer than the size, so some tuples are in no window");
                     args.report(window.blame(problem.hint("the size comes first").as_warning()));
                 }
-                Ok(periodic(size, step))
+                periodic(size, step)
             }
             ("session", [ast]) => Ok(Self::Session(fixed(length(ast)?)?)),
             ("sliding", [ast]) => match size(ast)? {
@@ -82,9 +92,16 @@ impl Shape {
                 }
             },
             ("latest", [Ast { syntax: Syntax::List(names), .. }]) if !names.is_empty() => latest(args, window, names),
-            ("latest", [_, ..]) => latest(args, window, arguments),
+            ("latest", [_, ..]) => latest(args, window, &arguments),
             _ => Err(Problem::new(format!("`{name}` cannot take {} arguments", arguments.len()))
                 .hint(format!("write {form}"))),
+        }?;
+        match options.first() {
+            Some(first) if !matches!(shape, Self::Periodic(_)) => {
+                let problem = Problem::new("this window takes no options").at(&first.span);
+                Err(problem.hint("`offset` and `closed` are for `batch` and `hopping` by time"))
+            }
+            _ => Ok(shape),
         }
     }
 
@@ -94,6 +111,7 @@ impl Shape {
             Self::Periodic(grid) => grid.signature(),
             Self::Session(gap) => format!("session {gap}"),
             Self::Batch(count) => format!("batch {count}"),
+            Self::All => "all".into(),
             Self::SlidingTime(size) => format!("sliding {size} ms"),
             Self::SlidingCount(size) => format!("sliding {size}"),
             Self::Latest(member) => {
@@ -125,6 +143,54 @@ impl Shape {
             }
             _ => Ok(()),
         }
+    }
+}
+
+/// The name and value of an argument such as `offset: 6h`.
+fn option(ast: &Ast) -> Option<(&str, &Ast)> {
+    if let Syntax::Named(name, value) = &ast.syntax { Some((name, value)) } else { None }
+}
+
+/// Reads `offset:` and `closed:`.
+fn placing(args: &Args<'_>, window: &Snippet, options: &[Ast], step: Length) -> Result<Placing, Problem> {
+    let (mut placing, mut seen) = (Placing::default(), Vec::new());
+    for (name, value) in options.iter().filter_map(option) {
+        match name {
+            _ if seen.contains(&name) => return Err(Problem::new(format!("`{name}` is given twice")).at(&value.span)),
+            "offset" => (placing.offset_months, placing.offset_ms) = offset(args, &window.part(value), step)?,
+            "closed" => placing.holds_end = holds_end(value)?,
+            _ => return Err(Problem::unknown("option", name, ["offset", "closed"]).at(&value.span)),
+        }
+        seen.push(name);
+    }
+    Ok(placing)
+}
+
+/// The months and the milliseconds of an offset.
+fn offset(args: &Args<'_>, snippet: &Snippet, step: Length) -> Result<(i64, i64), Problem> {
+    let fault = match (args.length(snippet)?, step) {
+        (None, _) if args.awaits_env() => return Ok((0, 0)),
+        (None, _) => "this value is null",
+        (Some(length), _) if nominal_ms(length).saturating_abs() >= nominal_ms(step) => {
+            "the offset must be shorter than the step from one window to the next"
+        }
+        (Some(Length::Calendar(count, Calendar::Months)), Length::Calendar(_, Calendar::Months)) => {
+            return Ok((count, 0));
+        }
+        (Some(Length::Calendar(_, Calendar::Months)), _) => {
+            "only windows that start every so many months can be offset by months"
+        }
+        (Some(length), _) => return Ok((0, nominal_ms(length))),
+    };
+    Err(snippet.blame(Problem::new(fault)))
+}
+
+fn holds_end(closed: &Ast) -> Result<bool, Problem> {
+    let word = if let Syntax::Literal(value) = &closed.syntax { value.as_text() } else { closed.as_name() };
+    match word {
+        Some("start") => Ok(false),
+        Some("end") => Ok(true),
+        _ => Err(Problem::new("a window is closed at its `start` or its `end`").at(&closed.span)),
     }
 }
 

@@ -48,7 +48,7 @@ impl Operator for Sliding {
         recent.newest = if self.by_time { ts } else { recent.newest + 1 };
         let at = Moment { ts, pane: recent.newest, horizon: horizon(out) };
         recent.accumulators.slide(functions, &row, at, self.size, &mut layout.results, out);
-        layout.emit_extended(&row, out);
+        layout.emit_extended(&row, 0..0, out);
         if self.by_time && !std::mem::replace(&mut recent.watched, true) {
             table.set_timer(id, closing(ts + self.size + crate::kept_for_late_tuples(out)));
         }

@@ -4,7 +4,7 @@
 
 use super::call::{Call, Fold};
 use super::fifo::Merge;
-use dsm_runtime::expr::Env;
+use dsm_runtime::expr::{Env, Expr};
 use dsm_runtime::{Type, Value};
 use serde::{Deserialize, Serialize};
 use std::cmp::Ordering;
@@ -140,6 +140,60 @@ impl Trend {
     }
 }
 
+/// What `corr(y, x)` and `slope(y, x)` need. Both values count from the first pair, so that their size costs no precision.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Pairs {
+    x_origin: f64,
+    y_origin: f64,
+    xs: Spread,
+    ys: Spread,
+    products: f64,
+    /// Whether `x` is the tuple's stamp, which moves with a step of the clock.
+    x_is_stamp: bool,
+}
+
+impl Pairs {
+    fn of(y: f64, x: f64, x_is_stamp: bool) -> Self {
+        Self { x_origin: x, y_origin: y, xs: Spread::of(0.0), ys: Spread::of(0.0), products: 0.0, x_is_stamp }
+    }
+
+    fn merge(&mut self, later: &Self) {
+        let xs = Spread { mean: later.xs.mean + (later.x_origin - self.x_origin), ..later.xs };
+        let ys = Spread { mean: later.ys.mean + (later.y_origin - self.y_origin), ..later.ys };
+        let weight = self.xs.count * xs.count / (self.xs.count + xs.count);
+        self.products += later.products + (xs.mean - self.xs.mean) * (ys.mean - self.ys.mean) * weight;
+        self.xs.merge(xs);
+        self.ys.merge(ys);
+    }
+
+    fn result(&self, fold: Fold) -> Value<'static> {
+        let divisor =
+            if fold == Fold::Corr { self.xs.squares.sqrt() * self.ys.squares.sqrt() } else { self.xs.squares };
+        let ratio = self.products / divisor;
+        match fold {
+            _ if !divisor.is_finite() || !ratio.is_finite() => Value::Null,
+            Fold::Corr => Value::Float(ratio.clamp(-1.0, 1.0)),
+            Fold::SlopeByTime => Value::float(1000.0 * ratio),
+            _ => Value::Float(ratio),
+        }
+    }
+}
+
+/// The value that `argmin` or `argmax` gives so far, with the score and the stamp of its tuple.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Leader {
+    value: Value<'static>,
+    score: Value<'static>,
+    ts: i64,
+}
+
+impl Leader {
+    /// Whether a tuple that came later takes its place. The earlier stamp wins a tie.
+    fn yields_to(&self, wanted: Ordering, later: &Self) -> bool {
+        later.score.compare(&self.score).is_some_and(|order| order == wanted || (order.is_eq() && later.ts < self.ts))
+    }
+}
+
 /// What a [`Fold`] keeps of the values that it has seen. Nulls are skipped.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) enum Summary {
@@ -158,6 +212,9 @@ pub(crate) enum Summary {
     /// A value and its stamp.
     Earliest(Box<(i64, Value<'static>)>),
     Newest(Box<(i64, Value<'static>)>),
+    Pairs(Box<Pairs>),
+    ArgMin(Box<Leader>),
+    ArgMax(Box<Leader>),
 }
 
 impl Summary {
@@ -167,7 +224,25 @@ impl Summary {
         if Floats::serves(fold, call) {
             return call.argument.float(tuple).map_or(Self::Empty, |x| Self::Floats(Floats::of(x)));
         }
-        Self::of_value(fold, call.argument.eval(tuple), ts)
+        match &call.second {
+            Some(second) => Self::of_pair(fold, call.argument.eval(tuple), second, tuple, ts),
+            None => Self::of_value(fold, call.argument.eval(tuple), ts),
+        }
+    }
+
+    #[inline(never)]
+    fn of_pair(fold: Fold, value: Value<'_>, second: &Expr, tuple: &impl Env, ts: i64) -> Self {
+        let other = second.eval(tuple);
+        if value.is_null() || other.is_null() {
+            return Self::Empty;
+        }
+        if !matches!(fold, Fold::ArgMin | Fold::ArgMax) {
+            // `ts` is the first field.
+            let is_stamp = second.as_slot().is_some_and(|slot| slot.index == 0);
+            return Self::Pairs(Pairs::of(number(&value), number(&other), is_stamp).into());
+        }
+        let leader = Box::new(Leader { value: value.into_owned(), score: other.into_owned(), ts });
+        if fold == Fold::ArgMin { Self::ArgMin(leader) } else { Self::ArgMax(leader) }
     }
 
     fn of_value(fold: Fold, value: Value<'_>, ts: i64) -> Self {
@@ -181,7 +256,8 @@ impl Summary {
             Fold::Last => Self::Last(value.into_owned()),
             Fold::Earliest => Self::Earliest((ts, value.into_owned()).into()),
             Fold::Newest => Self::Newest((ts, value.into_owned()).into()),
-            Fold::Stddev => Self::Spread(Spread::of(number(&value))),
+            Fold::SlopeByNumber | Fold::SlopeByTime | Fold::Corr | Fold::ArgMin | Fold::ArgMax => Self::Empty,
+            Fold::Stddev | Fold::Variance => Self::Spread(Spread::of(number(&value))),
             Fold::Slope => {
                 Self::Trend(Box::new(Trend { origin: ts, times: Spread::of(0.0), mean: number(&value), products: 0.0 }))
             }
@@ -209,6 +285,9 @@ impl Summary {
             Self::Count(count) => Value::Int(*count),
             Self::Floats(floats) => floats.result(fold).map_or(Value::Null, Value::Float),
             Self::Ints(count, sum) => exact_result(fold, ty, (*count).into(), sum.0),
+            Self::Pairs(pairs) => pairs.result(fold),
+            Self::ArgMin(leader) | Self::ArgMax(leader) => leader.value.clone(),
+            Self::Spread(spread) if fold == Fold::Variance => Value::float(spread.squares / (spread.count - 1.0)),
             Self::Spread(spread) => measure((spread.squares / (spread.count - 1.0)).sqrt(), ty),
             Self::Trend(trend) => Value::float(1000.0 * trend.products / trend.times.squares),
             Self::Min(value) | Self::Max(value) | Self::First(value) | Self::Last(value) => value.clone(),
@@ -221,6 +300,8 @@ impl Summary {
         match self {
             Self::Trend(trend) => trend.origin += delta,
             Self::Earliest(stamped) | Self::Newest(stamped) => stamped.0 += delta,
+            Self::Pairs(pairs) if pairs.x_is_stamp => pairs.x_origin += delta as f64,
+            Self::ArgMin(leader) | Self::ArgMax(leader) => leader.ts += delta,
             _ => {}
         }
     }
@@ -242,6 +323,9 @@ impl Merge for Summary {
             (Self::Earliest(best), Self::Earliest(other)) if best.0 <= other.0 => {}
             (Self::Newest(best), Self::Newest(other)) if best.0 > other.0 => {}
             (Self::Earliest(_), Self::First(_)) => {}
+            (Self::Pairs(pairs), Self::Pairs(other)) => pairs.merge(other),
+            (Self::ArgMin(best), Self::ArgMin(other)) if !best.yields_to(Ordering::Less, other) => {}
+            (Self::ArgMax(best), Self::ArgMax(other)) if !best.yields_to(Ordering::Greater, other) => {}
             (empty_or_last, _) => *empty_or_last = later.clone(),
         }
     }

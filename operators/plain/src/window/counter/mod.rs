@@ -22,20 +22,27 @@ pub(super) struct Counter {
 }
 
 impl Counter {
-    /// Takes a reading. False if the oldest had to go to keep within `limit`.
-    pub fn add(&mut self, value: &Value<'_>, when: When, modulus: Option<f64>, limit: usize, out: &Output) -> bool {
+    /// Takes a reading. Gives the last pane of what had to go to keep within `limit`.
+    pub fn add(
+        &mut self,
+        value: &Value<'_>,
+        when: When,
+        modulus: Option<f64>,
+        limit: usize,
+        out: &Output,
+    ) -> Option<i64> {
         let reading = match *value {
             Value::Int(int) => Reading::of_int(int),
             Value::Float(float) => Reading::of_float(float),
-            _ => return true,
+            _ => return None,
         };
         let Some(judge) = &mut self.judge else {
             self.judge = Some(Judge::new(reading, Some(when.ts)));
-            return true;
+            return None;
         };
         judge.take(reading, when, modulus);
         self.collect(out);
-        std::iter::from_fn(|| self.growth.pop_over(limit)).count() == 0
+        std::iter::from_fn(|| self.growth.pop_over(limit)).last().map(|(pane, _)| pane)
     }
 
     /// Takes from the judge what has become certain.

@@ -159,6 +159,8 @@ fn a_jump_takes_no_time() {
             ("count()", "sliding(5min)", json!([1, 2])),
             ("slope(x)", "batch(2)", json!([0.5])),
             ("slope(x)", "latest(x)", json!([null, 0.5])),
+            ("slope(x, ts)", "batch(2)", json!([0.5])),
+            ("collect(x)", "hopping(20min, 10min)", json!([[1.0, 61.0], [1.0, 61.0]])),
             ("increase(x)", "batch(10min)", json!([60.0])),
             ("integral(x)", "batch(10min)", json!([120.0 + 6.0 * 60.0 * 61.0, 600.0 * 61.0])),
             ("integral(x)", "sliding(90s)", json!([0.0, 90.0])),

@@ -36,6 +36,8 @@ fn only_equal_calls_share_a_result() {
     let rows = series("x", [1.0, 2.0, 3.0]);
     let digits = "quantile(x, 0) + 10 * quantile(x, 1) + 100 * max(x + 1) + 1000 * max(x) + 10000 * max(x)";
     assert_eq!(results(digits, "batch(1s)", &rows), json!([33431.0]));
+    assert_eq!(results("max(abs(x + 1)) - max(sqrt(x + 1))", "batch(1s)", &rows), json!([2.0]));
+    assert_eq!(results("argmax(x, x) - argmax(x, -x)", "batch(1s)", &rows), json!([2.0]));
 }
 
 #[test]
@@ -51,6 +53,10 @@ fn large_offsets_cost_no_precision() {
     let rows: Vec<Json> = (0..3).map(|i| json!({ "ts": at("2027-02-03") + i, "x": 1e12 + i as f64 })).collect();
     assert_eq!(results("stddev(x)", "batch(1h)", &rows), json!([1.0]));
     assert_eq!(results("slope(x)", "batch(1h)", &rows), json!([1000.0]));
+    assert_eq!(results("variance(x)", "batch(1h)", &rows), json!([1.0]));
+    assert_eq!(results("slope(x, ts)", "batch(1h)", &rows), json!([1000.0]));
+    assert_eq!(results("slope(x, 2 * x)", "batch(1h)", &rows), json!([0.5]));
+    assert_eq!(results("round(corr(-x, ts), 12)", "batch(1h)", &rows), json!([-1.0]));
     assert_eq!(results("quantile(x, 0.5)", "batch(2)", &series("x", [-1.5e308, 1.5e308])), json!([0.0]));
 }
 
@@ -95,7 +101,15 @@ fn a_day_follows_the_calendar_and_so_do_24_hours() {
 #[test]
 fn tuples_at_the_ends_of_time_are_counted() {
     for zone in ["Pacific/Kiritimati", "America/Los_Angeles"] {
-        for window in ["batch(1d)", "batch(1mo)", "batch(7h)", "batch(1w)", "session(1h)", "batch(1200mo)"] {
+        for window in [
+            "batch(1d)",
+            "batch(1mo)",
+            "batch(7h)",
+            "batch(1w)",
+            "session(1h)",
+            "batch(1200mo)",
+            "batch(1y, offset: 50d, closed: end)",
+        ] {
             let rows = Case::new(&["r = count()"], window).zone(zone).run(&stamps(&[time::MIN + 1, time::MAX]));
             assert_eq!(column(&rows, "r"), json!([1, 1]), "{window}");
         }
@@ -132,9 +146,10 @@ fn one_wrong_stamp_does_not_fill_for_years() {
 #[test]
 fn a_window_past_its_limit_warns() {
     for (call, window, expected) in [
-        ("sum(n)", "sliding(1s)", json!([1, 3, 5, 7])),
-        ("distinct(n)", "sliding(1s)", json!([1, 2, 2, 2])),
-        ("sum(n)", "latest(n)", json!([1, 3, 5, 7])),
+        ("sum(n)", "sliding(1s)", json!([1, 3, null, null])),
+        ("distinct(n)", "sliding(1s)", json!([1, 2, null, null])),
+        ("sum(n)", "latest(n)", json!([1, 3, null, null])),
+        ("collect(n)", "batch(3ms)", json!([null, [4]])),
         ("distinct(n)", "batch(3ms)", json!([null, 1])),
         ("quantile(n, 0.5)", "batch(3)", json!([null, 4.0])),
     ] {
@@ -156,11 +171,63 @@ fn a_result_that_lost_state_is_null_until_it_is_whole_again() {
         ("sliding(5ms)", json!([1, null, null, 1])),
         ("sliding(2)", json!([1, null, 2, 2])),
         ("batch(3)", json!([3])),
+        ("all", json!([null])),
         ("latest(member)", json!([1, null, null, null])),
     ] {
         let mut found = Case::new(&["r = sum(n)"], window).with("by", "k").with("max_keys", "2").run(&rows);
         found.retain(|row| row["k"] == 1);
         assert_eq!(column(&found, "r"), expected, "{window}");
+    }
+}
+
+#[test]
+fn tuples_of_a_window_that_lost_state_have_null_results_and_ranks() {
+    let rows = [(0, 1), (1, 2), (2, 3), (3, 1), (21, 1)].map(|(ts, k)| json!({ "ts": ts, "k": k, "n": 1 }));
+    let sum = Case::new(&["r = sum(n)"], "batch(10ms)");
+    for (case, name, expected) in [
+        (sum.clone().with("running", "true"), "r", json!([1, null, 1])),
+        (sum.with("rows", "true"), "r", json!([null, 1])),
+        (Case::top(2, "n", "batch(10ms)"), "rank", json!([null, 1])),
+    ] {
+        let mut found = case.clone().with("by", "k").with("max_keys", "2").run(&rows);
+        found.retain(|row| row["k"] == 1);
+        assert_eq!(column(&found, name), expected, "{case:?}");
+    }
+}
+
+#[test]
+fn lists_and_records_in_windows() {
+    let rows = series("n", [1, 2, 6]);
+    for (expression, expected) in [
+        ("sum(collect(n))", json!(9)),
+        ("sum(sum([n, 10]))", json!(39)),
+        ("max(min([n, 3]))", json!(3)),
+        ("max([avg(n), first(n)])", json!(3.0)),
+        ("avg(last([n, 0]))", json!(3.0)),
+        ("transform(collect(n), v => v - min(n))", json!([0, 1, 5])),
+        ("collect(x)", json!([])),
+        ("first({a: n})", json!({ "a": 1 })),
+        ("argmax({a: n, b: 0}, -n).a + 10 * last({a: 0, b: n}).b", json!(61)),
+        ("count([n]) + distinct([n > 1])", json!(5)),
+    ] {
+        assert_eq!(results(expression, "all", &rows), json!([expected]), "{expression}");
+    }
+    let deep = format!("{}max(n){}", "sum([".repeat(30), "])".repeat(30));
+    assert_eq!(results(&deep, "all", &rows), json!([6]));
+}
+
+#[test]
+fn a_key_can_be_a_list_a_record_or_bytes() {
+    let keys = OperatorSpec::new("map", "keyed").input("s");
+    let keys = keys.param("fields", ["list = [k]", "record = {a: k}", "raw = hex(\"0\" + string(k))"]);
+    for (name, first) in [("list", json!([1])), ("record", json!({ "a": 1 })), ("raw", json!("AQ=="))] {
+        let mut case =
+            Case::new(&[&format!("r = count({name})"), &format!("own = last({name})")], "all").with("by", name);
+        case.spec.inputs[0].from = "keyed".into();
+        let harness = crate::harness().feed("s", &super::FIELDS, &series("k", [1, 2, 1])).with(keys.clone());
+        let rows = harness.with(case.spec).collect("a").check(0..3).rows("a");
+        assert_eq!(column(&rows, "r"), json!([1, 2]), "{name}");
+        assert_eq!((&rows[1][name], &rows[1]["own"]), (&first, &first));
     }
 }
 
@@ -191,6 +258,18 @@ fn mistakes_are_explained() {
         ("r = any(x)", "batch(1h)", "needs a condition"),
         ("r = max(slope(x))", "batch(1h)", "inside another"),
         ("r = min(x, n)", "sliding(1h)", "`least`"),
+        ("r = max(avg(x))", "batch(1h)", "inside another"),
+        ("r = count(collect(x))", "batch(1h)", "inside another"),
+        ("r = sum([x, x])", "sliding(1h)", "each tuple's list first"),
+        ("r = max([x, x])", "batch(1h)", "each tuple's list first"),
+        ("r = argmax(x)", "batch(1h)", "takes 2 arguments"),
+        ("r = corr(x, word)", "batch(1h)", "not a string"),
+        ("r = count()", "batch(1h, offset: 1h)", "shorter than the step"),
+        ("r = count()", "batch(100d, offset: 1mo)", "offset by months"),
+        ("r = count()", "batch(1h, ofset: 1s)", "did you mean `offset`"),
+        ("r = count()", "batch(1h, closed: both)", "`start` or its `end`"),
+        ("r = count()", "batch(1h, closed: end, closed: end)", "twice"),
+        ("r = count()", "batch(10, closed: end)", "no options"),
         ("r = sum()", "batch(1h)", "takes 1 argument"),
         ("r = quantile(x, 95)", "batch(1h)", "from 0 to 1"),
         ("start = count()", "batch(1h)", "already has a field `start`"),
@@ -215,6 +294,19 @@ fn mistakes_are_explained() {
     }
     let error = Case::new(&["r = count()"], "session(1h)").with("fill", "true").harness(&[]).try_run().unwrap_err();
     assert!(error.contains("nothing to fill"), "{error}");
+    let count = |window| Case::new(&["r = count()"], window);
+    for (case, words) in [
+        (count("hopping(1h, 1min)").with("running", "true"), "in one window"),
+        (count("sliding(1h)").with("rows", "true"), "already adds"),
+        (count("all").with("rows", "true").with("running", "true"), "not both"),
+        (count("batch(1h)").with("rows", "true").with("fill", "true"), "nothing to fill"),
+        (Case::new(&["at = count()"], "all").with("rows", "true"), "another field has that name"),
+        (Case::top(1, "x", "sliding(1h)"), "a window that ends"),
+        (Case::top(0, "x", "all"), "count"),
+    ] {
+        let error = case.harness(&[]).try_run().unwrap_err();
+        assert!(error.contains(words), "{case:?}: {error}");
+    }
     let error = Case::new(&["r = increase(n)"], "batch(1h)").with("wrap", "0").harness(&[]).try_run().unwrap_err();
     assert!(error.contains("`wrap` must be above 0"), "{error}");
 }

@@ -1,6 +1,7 @@
 mod clock;
 mod counters;
 mod examples;
+mod live;
 mod properties;
 mod simulator;
 mod twin;
@@ -22,6 +23,12 @@ impl Case {
     fn new(fields: &[&str], window: &str) -> Self {
         let spec = OperatorSpec::new("aggregate", "a").param("fields", fields.to_vec()).input("s");
         Self { spec, zone: "UTC" }.with("window", window)
+    }
+
+    /// A `top` in its place.
+    fn top(count: usize, score: &str, window: &str) -> Self {
+        let spec = OperatorSpec::new("top", "a").input("s");
+        Self { spec, zone: "UTC" }.with("count", &count.to_string()).with("score", score).with("window", window)
     }
 
     fn with(self, name: &str, text: &str) -> Self {

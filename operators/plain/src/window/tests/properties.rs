@@ -49,11 +49,14 @@ fn closed(mut results: Json, ts: i64, edges: Range<i64>) -> Json {
     results
 }
 
+fn row_of(one: &Reading) -> Json {
+    json!({ "ts": one.ts, "k": one.k, "member": one.member, "x": one.x, "n": one.n, "word": one.word })
+}
+
 /// Compares each key's results with what `expected` makes of its tuples.
 fn check(case: Case, input: &[Reading], expected: impl Fn(&[&Reading]) -> Vec<Json>) {
-    let row = |one: &Reading| json!({ "ts": one.ts, "k": one.k, "member": one.member, "x": one.x, "n": one.n, "word": one.word });
     let case = case.with("by", "k");
-    let output = case.run(&input.iter().map(row).collect::<Vec<_>>());
+    let output = case.run(&input.iter().map(row_of).collect::<Vec<_>>());
     assert!(!output.is_empty(), "{case:?}");
     for key in KEYS {
         let own: Vec<Json> = output.iter().filter(|row| row["k"] == json!(key)).cloned().collect();
@@ -302,4 +305,189 @@ fn windows_that_divide_a_day_follow_the_local_clock() {
             }
         }
     }
+}
+
+/// A window's results. It holds the stamps of `span`, which lie `lag` after its edges.
+fn closed_with_lag(results: Json, span: &Range<i64>, lag: i64) -> Json {
+    closed(results, span.end - 1, span.start - lag..span.end - lag)
+}
+
+/// As [`fixed_windows`], with a random offset. Closed at the end, a window holds stamps that are later by a `lag` of 1.
+fn placed_windows(random: &mut Rng, size: i64, step: i64, lag: i64) -> (String, Vec<Range<i64>>) {
+    let (offset, closed) = (random.i64(1 - step..step), if lag == 1 { "end" } else { "start" });
+    let (window, all) = fixed_windows(size, step);
+    let window = window.replace(')', &format!(", offset: {offset}ms, closed: {closed})"));
+    (window, all.into_iter().map(|span| span.start + offset + lag..span.end + offset + lag).collect())
+}
+
+#[test]
+fn windows_with_an_offset_or_closed_at_the_end() {
+    for (mut random, input) in seeded().take(8) {
+        let (input, size, lag) = (rising(input), random.i64(1..30), random.i64(0..2));
+        let last = input[input.len() - 1].ts;
+        for step in [size, random.i64(1..=size), size + 2] {
+            let (window, all) = placed_windows(&mut random, size, step, lag);
+            check(Case::new(&PLAIN, &window), &input, |own| {
+                let result = |span: &Range<i64>| closed_with_lag(twin::plain(&within(own, span)), span, lag);
+                emitted(own, &all, None).iter().map(result).collect()
+            });
+            check(Case::new(&WEIGHTED, &window).with("stale", "9ms"), &input, |own| {
+                let result = |span: &Range<i64>| {
+                    let so_far = within(own, &(i64::MIN..span.end));
+                    let results = twin::weighted(&so_far, span.start - lag..(span.end - lag).min(last), 9);
+                    closed_with_lag(results, span, lag)
+                };
+                emitted(own, &all, Some(last + lag)).iter().map(result).collect()
+            });
+            let (window, all) = placed_windows(&mut random, size, step, 1);
+            check(Case::new(&INCREASE, &window), &input, |own| {
+                let until = |edge: i64| within(own, &(i64::MIN..edge));
+                let result =
+                    |span: &Range<i64>| closed_with_lag(twin::increase(&until(span.start), &until(span.end)), span, 1);
+                emitted(own, &all, None).iter().map(result).collect()
+            });
+        }
+    }
+}
+
+#[test]
+fn an_offset_follows_the_local_calendar() {
+    let (mut random, zone) = (Rng::with_seed(3), time::zone("Europe/Brussels").unwrap());
+    let day = date(2027, 3, 28);
+    let windows = [
+        ("batch(1d, offset: 6h", day.at(6, 0, 0, 0), 1.days(), 1.days(), 30),
+        ("batch(12h, offset: 5h", day.at(5, 0, 0, 0), 12.hours(), 12.hours(), 30),
+        ("batch(1w, offset: -1d", day.at(0, 0, 0, 0), 7.days(), 7.days(), 240),
+        ("batch(1mo, offset: 23d", date(2027, 3, 24).at(0, 0, 0, 0), 1.months(), 1.months(), 720),
+        ("hopping(3mo, 1mo, offset: 23d", date(2027, 3, 24).at(0, 0, 0, 0), 3.months(), 1.months(), 720),
+        ("batch(1y", date(2027, 1, 1).at(0, 0, 0, 0), 1.years(), 1.years(), 7200),
+        ("batch(1y, offset: 3mo", date(2027, 4, 1).at(0, 0, 0, 0), 1.years(), 1.years(), 7200),
+    ];
+    for (window, origin, size, step, minutes) in windows {
+        for (closed, lag) in [("start", 0), ("end", 1)] {
+            let instant = |local: jiff::civil::DateTime| zone.to_timestamp(local).unwrap().as_millisecond();
+            let starts = (-60..60).map(|k: i64| origin + step * k);
+            let all: Vec<_> = starts.map(|start| instant(start) + lag..instant(start + size) + lag).collect();
+            let input = readings(&mut random, instant(origin) - 96 * minutes * 60_000, minutes * 60_000);
+            let case = Case::new(&PLAIN, &format!("{window}, closed: {closed})")).zone("Europe/Brussels");
+            check(case, &input, |own| {
+                let result = |span: &Range<i64>| closed_with_lag(twin::plain(&within(own, span)), span, lag);
+                emitted(own, &all, None).iter().map(result).collect()
+            });
+        }
+    }
+}
+
+#[test]
+fn the_whole_input() {
+    for (_, input) in seeded() {
+        let last = input[input.len() - 1].ts;
+        check(Case::new(&PLAIN, "all"), &input, |own| {
+            vec![closed(twin::plain(own), last, own[0].ts..own[own.len() - 1].ts)]
+        });
+    }
+}
+
+#[test]
+fn running_results() {
+    let running = |fields: &[&str], window: &str| Case::new(fields, window).with("running", "true");
+    for (mut random, input) in seeded() {
+        let (input, size, lag) = (rising(input), random.i64(1..30), random.i64(0..2));
+        let (window, all) = placed_windows(&mut random, size, size, lag);
+        let span_of = |one: &Reading| all.iter().find(|span| span.contains(&one.ts)).unwrap();
+        check_each(running(&PLAIN, &window), &input, |so_far, one| twin::plain(&within(so_far, span_of(one))));
+        check_each(running(&["from = start"], &window), &input, |_, one| json!({ "from": span_of(one).start - lag }));
+        check_each(running(&WEIGHTED, &window).with("stale", "9ms"), &input, |so_far, one| {
+            twin::weighted(so_far, span_of(one).start - lag..one.ts, 9)
+        });
+        check_each(running(&INCREASE, &window), &input, |so_far, one| {
+            let start = span_of(one).start;
+            let before = so_far.partition_point(|other| other.ts < start);
+            let is_on_edge = lag == 0 && so_far[before].ts == start;
+            twin::increase(&so_far[..before + usize::from(is_on_edge)], so_far)
+        });
+        check_each(running(&PLAIN, "all"), &input, |so_far, _| twin::plain(so_far));
+        check_each(running(&PLAIN, "batch(5)"), &input, |so_far, _| twin::plain(so_far.chunks(5).last().unwrap()));
+        check_each(running(&PLAIN, "session(4ms)"), &input, |so_far, _| {
+            twin::plain(so_far.chunk_by(|a, b| b.ts - a.ts < 4).next_back().unwrap())
+        });
+    }
+}
+
+/// The windows of a key, each with the stamp of its result.
+type Windows<'a> = Vec<(i64, Vec<&'a Reading>)>;
+
+/// Checks `rows: true` and `top` in one kind of window.
+fn check_kept(
+    random: &mut Rng,
+    window: &str,
+    input: &[Reading],
+    windows: impl for<'a> Fn(&[&'a Reading]) -> Windows<'a>,
+) {
+    let with_tuple = |mut row: Json, ts: i64, one: &Reading| {
+        (row["ts"], row["at"], row["member"], row["x"]) = (ts.into(), one.ts.into(), one.member.into(), one.x.into());
+        row
+    };
+    check(Case::new(&PLAIN, window).with("rows", "true"), input, |own| {
+        let mut rows = Vec::new();
+        for (ts, tuples) in windows(own) {
+            let results = twin::plain(&tuples);
+            rows.extend(tuples.iter().map(|one| with_tuple(results.clone(), ts, one)));
+        }
+        rows
+    });
+    let (count, is_lowest) = (random.usize(1..5), random.bool());
+    check(Case::top(count, "n", window).with("lowest", &is_lowest.to_string()), input, |own| {
+        let mut rows = Vec::new();
+        for (ts, tuples) in windows(own) {
+            let ranked = twin::top(&tuples, count, is_lowest).into_iter().zip(1..);
+            rows.extend(ranked.map(|(one, rank)| with_tuple(json!({ "rank": rank }), ts, one)));
+        }
+        rows
+    });
+}
+
+#[test]
+fn rows_and_top() {
+    for (mut random, input) in seeded().take(6) {
+        let (size, lag, last) = (random.i64(1..30), random.i64(0..2), input[input.len() - 1].ts);
+        for step in [size, random.i64(1..=size), size + 2] {
+            let (window, all) = placed_windows(&mut random, size, step, lag);
+            check_kept(&mut random, &window, &input, |own| {
+                emitted(own, &all, None).iter().map(|span| (span.end - 1, within(own, span))).collect()
+            });
+        }
+        check_kept(&mut random, "all", &input, |own| vec![(last, own.to_vec())]);
+        check_kept(&mut random, "batch(7)", &input, |own| {
+            own.chunks(7).map(|run| (run[run.len() - 1].ts, run.to_vec())).collect()
+        });
+        check_kept(&mut random, "session(6ms)", &input, |own| {
+            own.chunk_by(|a, b| b.ts - a.ts < 6).map(|run| (run[run.len() - 1].ts + 5, run.to_vec())).collect()
+        });
+    }
+}
+
+#[test]
+fn past_max_values_a_result_is_right_or_null() {
+    let fields = ["a = sum(x)", "b = max(n)", "c = median(x)", "d = collect(x)", "e = integral(x)", "f = increase(n)"];
+    let (mut nulls, mut recoveries) = (0, 0);
+    for (mut random, input) in seeded() {
+        let rows: Vec<Json> = rising(input).iter().filter(|one| one.k.is_none()).map(row_of).collect();
+        for window in ["sliding(15ms)", "hopping(20ms, 2ms)", "batch(20ms)"] {
+            let case = Case::new(&fields, window);
+            let limited = case.clone().with("max_values", &random.u8(1..4).to_string()).run(&rows);
+            let mut expected = case.run(&rows);
+            for name in ["a", "b", "c", "d", "e", "f"] {
+                let mut was_lost = false;
+                for (found, wanted) in limited.iter().zip(&mut expected) {
+                    let is_lost = found[name].is_null() && !wanted[name].take().is_null();
+                    nulls += usize::from(is_lost);
+                    recoveries += usize::from(was_lost && !found[name].is_null());
+                    was_lost = is_lost;
+                }
+            }
+            assert_close(&limited, &expected, &case);
+        }
+    }
+    assert!(nulls > 100 && recoveries > 20, "{nulls} {recoveries}");
 }

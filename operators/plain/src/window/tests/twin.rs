@@ -14,7 +14,7 @@ pub struct Reading {
 }
 
 /// The definitions that [`plain`] works out.
-pub const PLAIN: [&str; 20] = [
+pub const PLAIN: [&str; 30] = [
     "tuples = count()",
     "known = count(x)",
     "sum_x = sum(x)",
@@ -35,9 +35,47 @@ pub const PLAIN: [&str; 20] = [
     "top = quantile(x, 1)",
     "slope_x = slope(x)",
     "range = max(n) - min(n)",
+    "variance_x = variance(x)",
+    "median_n = median(n)",
+    "all_words = collect(word)",
+    "greatest_x = max(collect(x))",
+    "mean_sum = avg(sum([member, member]))",
+    "word_of_max = argmax(word, n)",
+    "x_of_min = argmin(x, word)",
+    "corr_xn = corr(x, n)",
+    "slope_xn = slope(x, n)",
+    "slope_ts = slope(x, ts)",
 ];
 
 pub fn plain(window: &[&Reading]) -> Json {
+    let mut results = of_one_value(window);
+    results.as_object_mut().unwrap().append(of_two_values(window).as_object_mut().unwrap());
+    results["slope_ts"] = results["slope_x"].clone();
+    results
+}
+
+fn of_two_values(window: &[&Reading]) -> Json {
+    let (xs, ns): (Vec<f64>, Vec<f64>) = window.iter().filter_map(|one| Some((one.x?, one.n? as f64))).unzip();
+    let (x_varies, n_varies) = (different(&xs) > 1, different(&ns) > 1);
+    let word_of_max = window.iter().filter_map(|one| one.word.zip(one.n)).min_by_key(|(_, n)| -n);
+    let x_of_min = window.iter().filter_map(|one| one.x.zip(one.word)).min_by_key(|(_, word)| *word);
+    json!({
+        "word_of_max": word_of_max.map(|(word, _)| word),
+        "x_of_min": x_of_min.map(|(x, _)| x),
+        "corr_xn": (x_varies && n_varies).then(|| products(&xs, &ns) / (products(&xs, &xs) * products(&ns, &ns)).sqrt()),
+        "slope_xn": n_varies.then(|| products(&xs, &ns) / products(&ns, &ns)),
+    })
+}
+
+/// The best tuples by `n`, in order.
+pub fn top<'a>(window: &[&'a Reading], count: usize, is_lowest: bool) -> Vec<&'a Reading> {
+    let mut ranked: Vec<&Reading> = window.iter().copied().filter(|one| one.n.is_some()).collect();
+    ranked.sort_by_key(|one| one.n.map(|n| if is_lowest { n } else { -n }));
+    ranked.truncate(count);
+    ranked
+}
+
+fn of_one_value(window: &[&Reading]) -> Json {
     let xs: Vec<f64> = window.iter().filter_map(|one| one.x).collect();
     let ns: Vec<i64> = window.iter().filter_map(|one| one.n).collect();
     let wide: Vec<f64> = ns.iter().map(|&n| n as f64).collect();
@@ -66,6 +104,11 @@ pub fn plain(window: &[&Reading]) -> Json {
         "top": quantile(&xs, 1.0),
         "slope_x": moved.then(|| products(&seconds, &xs) / products(&seconds, &seconds)),
         "range": ns.iter().max().zip(ns.iter().min()).map(|(max, min)| max - min),
+        "variance_x": (xs.len() > 1).then(|| products(&xs, &xs) / (xs.len() - 1) as f64),
+        "median_n": quantile(&wide, 0.5),
+        "all_words": words,
+        "greatest_x": xs.iter().copied().reduce(f64::max),
+        "mean_sum": mean(&window.iter().map(|one| 2.0 * one.member as f64).collect::<Vec<_>>()),
     })
 }
 
