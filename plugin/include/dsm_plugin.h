@@ -18,6 +18,7 @@
 #include <math.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -27,13 +28,17 @@
 
 /* Types. The last two are for parameters: a path arrives as a string, and a field as its index in the first input. */
 enum { DSM_NULL, DSM_INT, DSM_FLOAT, DSM_BOOL, DSM_STRING, DSM_TIME, DSM_DURATION, DSM_IRI, DSM_PATH, DSM_FIELD };
+/* The types of fields that only a kind with DSM_NESTED meets. In an output, a list or a record takes its whole type from
+ * the field of that name that is declared for the output, or else from that of an input. */
+enum { DSM_BYTES = 10, DSM_LIST, DSM_RECORD };
 /* Roles. */
 enum { DSM_OPERATOR = 1, DSM_SOURCE, DSM_SINK };
 /* A parameter's flags. The last marks the one path that a sink writes, which dsm keeps apart from its other files. */
 enum { DSM_POSITIONAL = 1, DSM_REQUIRED = 2, DSM_DESTINATION = 4 };
 /* A kind's flags: an operator takes `by:`; a source's tuples keep their `ts`, instead of getting the arrival time; an
- * operator's saved bytes hold no tuple, and depend only on the fields that its arguments name, so they outlast other fields. */
-enum { DSM_KEYED = 1, DSM_STAMPED = 2, DSM_NAMED_FIELDS = 4 };
+ * operator's saved bytes hold no tuple, and depend only on the fields that its arguments name, so they outlast other fields;
+ * the kind can read, or pass over, bytes, lists and records, as dsm_get does. */
+enum { DSM_KEYED = 1, DSM_STAMPED = 2, DSM_NAMED_FIELDS = 4, DSM_NESTED = 8 };
 /* How a sink starts: replace what is there, add to a DSM_DESTINATION that this run has written before, or go back to the
  * position in `state`. */
 enum { DSM_FRESH, DSM_CONTINUE, DSM_RECOVER };
@@ -41,7 +46,8 @@ enum { DSM_FRESH, DSM_CONTINUE, DSM_RECOVER };
 typedef struct { const uint8_t *data; size_t size; } dsm_bytes;
 typedef struct { const char *name; uint32_t type; } dsm_field;
 typedef struct { const dsm_field *fields; size_t count; } dsm_schema;
-/* `real` holds a float, `text` a string or an IRI (with no closing NUL), and `integer` the rest. */
+/* `real` holds a float, `text` a string or an IRI (with no closing NUL), and `integer` the rest. `text` also holds bytes,
+ * and the BSON document of a list or a record, whose items or members dsm_get reads as it does a tuple's fields. */
 typedef struct { uint32_t type; int64_t integer; double real; dsm_bytes text; } dsm_value;
 /* `fallback` is the default as mDSL text, or NULL. */
 typedef struct { const char *name; const char *help; const char *fallback; uint32_t type; uint32_t flags; } dsm_parameter;
@@ -143,63 +149,75 @@ static inline dsm_bytes dsm_next(dsm_bytes *batch) {
     return tuple;
 }
 
-/* A field of a tuple that dsm gave; null past the last. A duration reads as an int, and an IRI as a string. */
-static inline dsm_value dsm_get(dsm_bytes tuple, size_t index) {
-    const uint8_t *at = tuple.data + 4;
-    for (size_t i = 0;; i++) {
-        dsm_value value = {DSM_NULL, 0, 0, {NULL, 0}};
-        const uint8_t tag = *at;
-        if (tag == 0) return value;
-        at += strlen((const char *)at + 1) + 2;
-        if (tag == 0x02) {
-            value.type = DSM_STRING;
-            value.text.data = at + 4;
-            value.text.size = (size_t)dsm_load(at, 4) - 1;
-            at += value.text.size + 5;
-        } else if (tag == 0x08) {
-            value.type = DSM_BOOL;
-            value.integer = *at++;
-        } else if (tag != 0x0A) {
-            const uint64_t word = dsm_load(at, 8);
-            value.type = tag == 0x01 ? DSM_FLOAT : tag == 0x09 ? DSM_TIME : DSM_INT;
-            if (tag == 0x01) memcpy(&value.real, &word, 8);
-            else value.integer = (int64_t)word;
-            at += 8;
-        }
-        if (i == index) return value;
+/* Reads the field, item or member that starts at `*at`, and moves past it. The first starts 4 bytes into its document.
+ * After the last it gives 0, and `value` is null. A duration reads as an int, and an IRI as a string. */
+static inline int dsm_step(const uint8_t **at, dsm_value *value) {
+    const dsm_value null = {DSM_NULL, 0, 0, {NULL, 0}};
+    const uint8_t tag = **at;
+    *value = null;
+    if (tag == 0) return 0;
+    const uint8_t *start = *at + strlen((const char *)*at + 1) + 2;
+    size_t size = 0;
+    if (tag >= 0x02 && tag <= 0x05) {
+        const size_t length = (size_t)dsm_load(start, 4);
+        value->type = tag == 0x02 ? DSM_STRING : tag == 0x03 ? DSM_RECORD : tag == 0x04 ? DSM_LIST : DSM_BYTES;
+        const size_t lead = tag == 0x02 ? 4 : tag == 0x05 ? 5 : 0;
+        value->text.data = start + lead;
+        value->text.size = tag == 0x02 ? length - 1 : length;
+        size = lead + length;
+    } else if (tag == 0x08) {
+        value->type = DSM_BOOL;
+        value->integer = *start;
+        size = 1;
+    } else if (tag != 0x0A) {
+        const uint64_t word = dsm_load(start, 8);
+        value->type = tag == 0x01 ? DSM_FLOAT : tag == 0x09 ? DSM_TIME : DSM_INT;
+        if (tag == 0x01) memcpy(&value->real, &word, 8);
+        else value->integer = (int64_t)word;
+        size = 8;
     }
+    *at = start + size;
+    return 1;
 }
 
-/* Emits one tuple. There is a value for each field of the output, `ts` first. A float that is not finite becomes null. */
-static inline void dsm_emit(const dsm_call *call, size_t output, const dsm_value *values, size_t count) {
-    static const uint8_t tags[] = {0x0A, 0x12, 0x01, 0x08, 0x02, 0x09, 0x12, 0x02};
-    if (output >= call->output_count || count != call->outputs[output].count) {
-        call->fail(call, NULL, "the values do not match the output's fields");
-        return;
+/* A field of a tuple that dsm gave; null past the last. */
+static inline dsm_value dsm_get(dsm_bytes tuple, size_t index) {
+    const uint8_t *at = tuple.data + 4;
+    dsm_value value;
+    for (size_t i = 0; dsm_step(&at, &value) && i < index; i++) {
     }
-    const dsm_field *fields = call->outputs[output].fields;
+    return value;
+}
+
+/* The document of a record or a tuple with these fields, or of a list if `fields` is NULL. A float that is not finite
+ * becomes null. Free its `data`, which is NULL if there is no memory. */
+static inline dsm_bytes dsm_document(const dsm_field *fields, const dsm_value *values, size_t count) {
+    static const uint8_t tags[] = {0x0A, 0x12, 0x01, 0x08, 0x02, 0x09, 0x12, 0x02, 0xFF, 0xFF, 0x05, 0x04, 0x03};
+    char position[24];
     size_t room = 5;
     for (size_t i = 0; i < count; i++) {
-        const int is_text = values[i].type == DSM_STRING || values[i].type == DSM_IRI;
-        room += strlen(fields[i].name) + 10 + (is_text ? values[i].text.size : 0);
+        const int has_text = values[i].type == DSM_STRING || values[i].type >= DSM_IRI;
+        room += (fields ? strlen(fields[i].name) : sizeof position) + 10 + (has_text ? values[i].text.size : 0);
     }
     uint8_t *start = (uint8_t *)malloc(room);
-    if (!start) {
-        call->fail(call, NULL, "out of memory");
-        return;
-    }
+    dsm_bytes document = {start, 0};
+    if (!start) return document;
     uint8_t *at = start + 4;
     for (size_t i = 0; i < count; i++) {
-        uint8_t tag = values[i].type <= DSM_IRI ? tags[values[i].type] : 0xFF;
+        uint8_t tag = values[i].type <= DSM_RECORD ? tags[values[i].type] : 0xFF;
         if (tag == 0x01 && !isfinite(values[i].real)) tag = 0x0A;
-        const size_t name_size = strlen(fields[i].name) + 1;
+        if (!fields) snprintf(position, sizeof position, "%zu", i);
+        const char *name = fields ? fields[i].name : position;
+        const size_t name_size = strlen(name) + 1;
         *at++ = tag;
-        memcpy(at, fields[i].name, name_size);
+        memcpy(at, name, name_size);
         at += name_size;
-        if (tag == 0x02) {
-            at = dsm_store(at, values[i].text.size + 1, 4);
+        if (tag >= 0x02 && tag <= 0x05) {
+            if (tag == 0x02) at = dsm_store(at, values[i].text.size + 1, 4);
+            if (tag == 0x05) at = dsm_store(at, values[i].text.size, 5);
             if (values[i].text.size) memcpy(at, values[i].text.data, values[i].text.size);
-            at = dsm_store(at + values[i].text.size, 0, 1);
+            at += values[i].text.size;
+            if (tag == 0x02) *at++ = 0;
         } else if (tag == 0x08) {
             *at++ = values[i].integer != 0;
         } else if (tag != 0x0A) {
@@ -209,10 +227,21 @@ static inline void dsm_emit(const dsm_call *call, size_t output, const dsm_value
         }
     }
     *at++ = 0;
-    const dsm_bytes tuple = {start, (size_t)(at - start)};
-    dsm_store(start, tuple.size, 4);
-    call->emit(call, output, tuple);
-    free(start);
+    document.size = (size_t)(at - start);
+    dsm_store(start, document.size, 4);
+    return document;
+}
+
+/* Emits one tuple. There is a value for each field of the output, `ts` first. */
+static inline void dsm_emit(const dsm_call *call, size_t output, const dsm_value *values, size_t count) {
+    if (output >= call->output_count || count != call->outputs[output].count) {
+        call->fail(call, NULL, "the values do not match the output's fields");
+        return;
+    }
+    const dsm_bytes tuple = dsm_document(call->outputs[output].fields, values, count);
+    if (tuple.data) call->emit(call, output, tuple);
+    else call->fail(call, NULL, "out of memory");
+    free((void *)(uintptr_t)tuple.data);
 }
 
 #endif

@@ -20,6 +20,9 @@ pub const DURATION: u32 = 6;
 pub const IRI: u32 = 7;
 pub const PATH: u32 = 8;
 pub const FIELD: u32 = 9;
+pub const BYTES: u32 = 10;
+pub const LIST: u32 = 11;
+pub const RECORD: u32 = 12;
 
 pub const OPERATOR: u32 = 1;
 pub const SOURCE: u32 = 2;
@@ -32,6 +35,7 @@ pub const DESTINATION: u32 = 4;
 pub const KEYED: u32 = 1;
 pub const STAMPED: u32 = 2;
 pub const NAMED_FIELDS: u32 = 4;
+pub const NESTED: u32 = 8;
 
 pub const FRESH: u32 = 0;
 pub const CONTINUE: u32 = 1;

@@ -54,7 +54,7 @@ pub fn kind<N: Node>() -> *const abi::Kind {
         parameters: parameters.collect::<Vec<_>>().leak().as_ptr(),
         parameter_count: N::PARAMETERS.len(),
         role,
-        flags,
+        flags: flags | abi::NESTED,
         min_inputs,
         max_inputs,
         state_version: N::STATE_VERSION,

@@ -10,7 +10,7 @@ pub mod export;
 mod tuple;
 
 pub use call::Call;
-pub use tuple::{Field, Tuple, Type, Value};
+pub use tuple::{Document, Field, Tuple, Type, Value};
 
 use std::time::Duration;
 

@@ -14,11 +14,27 @@ pub enum Type {
     Time = abi::TIME,
     Duration = abi::DURATION,
     Iri = abi::IRI,
+    Bytes = abi::BYTES,
+    /// In an output, its whole type is that of the declared field of its name, or else that of an input.
+    List = abi::LIST,
+    /// Its whole type is found as that of a list is.
+    Record = abi::RECORD,
 }
 
 impl Type {
     pub(crate) fn from_code(code: u32) -> Option<Self> {
-        let all = [Self::Int, Self::Float, Self::Bool, Self::String, Self::Time, Self::Duration, Self::Iri];
+        let all = [
+            Self::Int,
+            Self::Float,
+            Self::Bool,
+            Self::String,
+            Self::Time,
+            Self::Duration,
+            Self::Iri,
+            Self::Bytes,
+            Self::List,
+            Self::Record,
+        ];
         all.into_iter().find(|&ty| ty as u32 == code)
     }
 }
@@ -36,6 +52,35 @@ pub enum Value<'a> {
     Bool(bool),
     Text(&'a str),
     Time(i64),
+    Bytes(&'a [u8]),
+    /// Its items are read as a tuple's fields are.
+    List(Tuple<'a>),
+    /// Its members are read as a tuple's fields are.
+    Record(Tuple<'a>),
+}
+
+/// A list or a record that a plugin makes.
+pub struct Document {
+    bytes: Vec<u8>,
+    is_list: bool,
+}
+
+impl Document {
+    /// A list of these items.
+    pub fn list(items: &[Value<'_>]) -> Self {
+        let positions: Vec<String> = (0..items.len()).map(|position| position.to_string()).collect();
+        Self { bytes: encode(positions.iter().map(String::as_bytes).zip(items)), is_list: true }
+    }
+
+    /// A record with all its members, in their declared order.
+    pub fn record(members: &[(&str, Value<'_>)]) -> Self {
+        Self { bytes: encode(members.iter().map(|(name, value)| (name.as_bytes(), value))), is_list: false }
+    }
+
+    /// Its value, to emit or to put in another.
+    pub fn value(&self) -> Value<'_> {
+        if self.is_list { Value::List(Tuple(&self.bytes)) } else { Value::Record(Tuple(&self.bytes)) }
+    }
 }
 
 impl<'a> Value<'a> {
@@ -60,7 +105,7 @@ impl<'a> Value<'a> {
 }
 
 /// A tuple from dsm.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Tuple<'a>(pub(crate) &'a [u8]);
 
 impl<'a> Tuple<'a> {
@@ -87,6 +132,14 @@ impl<'a> Tuple<'a> {
                     let size = u32::from_le_bytes(rest.split_off(..4)?.try_into().ok()?);
                     Value::Text(str::from_utf8(rest.split_off(..size as usize)?.split_last()?.1).ok()?)
                 }
+                0x03 | 0x04 => {
+                    let document = Tuple(rest.split_off(..u32::from_le_bytes(*rest.first_chunk()?) as usize)?);
+                    if tag == 0x03 { Value::Record(document) } else { Value::List(document) }
+                }
+                0x05 => {
+                    let size = u32::from_le_bytes(*rest.split_off(..5)?.first_chunk()?);
+                    Value::Bytes(rest.split_off(..size as usize)?)
+                }
                 _ => Value::Null,
             })
         })
@@ -112,10 +165,29 @@ pub(crate) fn encode<'a>(fields: impl Iterator<Item = (&'a [u8], &'a Value<'a>)>
             Value::Time(t) => element(0x09, &[&t.to_le_bytes()]),
             Value::Bool(b) => element(0x08, &[&[b.into()]]),
             Value::Text(text) => element(0x02, &[&(text.len() as u32 + 1).to_le_bytes(), text.as_bytes(), &[0]]),
+            Value::Bytes(data) => element(0x05, &[&(data.len() as u32).to_le_bytes(), &[0], data]),
+            Value::List(items) => element(0x04, &[items.0]),
+            Value::Record(members) => element(0x03, &[members.0]),
         }
     }
     bytes.push(0);
     let size = bytes.len() as u32;
     bytes[..4].copy_from_slice(&size.to_le_bytes());
     bytes
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nested_values_are_read_as_they_were_made() {
+        let slot = Document::record(&[("raw", Value::Bytes(&[0, 255])), ("eur", Value::Float(0.5))]);
+        let items = [slot.value(), Value::Null, Value::Int(3)];
+        let list = Document::list(&items);
+        let Value::List(read) = list.value() else { panic!("not a list") };
+        assert_eq!(read.values().collect::<Vec<_>>(), items);
+        let Value::Record(members) = read.get(0) else { panic!("not a record") };
+        assert_eq!(members.values().collect::<Vec<_>>(), [Value::Bytes(&[0, 255]), Value::Float(0.5)]);
+    }
 }

@@ -28,6 +28,7 @@ mod live_clock;
 mod logic;
 mod lua_operator;
 mod memory;
+mod nested_values;
 mod outputs;
 mod overdue_timers;
 mod patterns;

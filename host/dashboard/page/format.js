@@ -50,11 +50,12 @@ export function time(ms) {
 /** @param {unknown} value @returns {value is string} */
 export const isTime = (value) => typeof value === "string" && ISO_TIME.test(value) && !Number.isNaN(Date.parse(value));
 
-/** A plain value. Where it is rounded, its title has it in full. @param {unknown} value */
+/** A value; a list or a record is shown as JSON. Where it is rounded, its title has it in full. @param {unknown} value */
 export function scalar(value) {
   if (value === undefined) return html("span", "");
   if (value === null) return html("span", "faint", "null");
   if (isTime(value)) return Object.assign(html("time", "", time(Date.parse(value))), { dateTime: value, title: value });
+  if (typeof value === "object") return html("span", "string", JSON.stringify(value));
   if (typeof value !== "number") return html("span", typeof value, String(value));
   const rounded = Math.abs(value) < 1 ? value.toPrecision(4) : value.toFixed(4);
   return Object.assign(html("span", "number", String(Number(rounded))), { title: String(value) });

@@ -10,6 +10,7 @@ pub use listen::of_topic;
 
 use dsm_formats::Inferred;
 use dsm_runtime::Problem;
+use dsm_runtime::Type;
 use dsm_runtime::expr::{Declared, Selector};
 
 /// Comments line up behind declarations of at most this width.
@@ -43,7 +44,7 @@ pub struct Stream {
 pub fn render(streams: &[Stream], with: Option<&str>) -> String {
     let render = |Stream { name, location, inferred, condition }: &Stream| {
         let mut text: String = inferred.notes.iter().map(|note| format!("// {}\n", one_line(note))).collect();
-        let lines: Vec<String> = inferred.fields.iter().map(|(field, _)| declaration(field)).collect();
+        let lines: Vec<String> = inferred.fields.iter().map(|(field, _)| declaration(field, name, &mut text)).collect();
         let width = lines.iter().map(|line| line.chars().count()).filter(|&width| width <= MAX_ALIGNED).max();
         text += &format!("stream {name}_record {{\n");
         for (line, (_, summary)) in lines.iter().zip(&inferred.fields) {
@@ -63,7 +64,9 @@ pub fn render(streams: &[Stream], with: Option<&str>) -> String {
     streams.iter().map(render).collect::<Vec<_>>().join("\n")
 }
 
-fn declaration(Declared { name, ty, from, .. }: &Declared) -> String {
+/// A field of the type named after `owner`. The stream types that its records need are added to `above`.
+fn declaration(Declared { name, ty, from, members }: &Declared, owner: &str, above: &mut String) -> String {
+    let ty = type_name(*ty, members, &format!("{owner}_{name}"), above);
     let from = match from {
         Selector::OwnName | Selector::Computed(_) => return format!("{ty} {name};"),
         Selector::Names(names) => names.iter().map(|name| quoted(name)).collect::<Vec<_>>().join(" "),
@@ -72,6 +75,20 @@ fn declaration(Declared { name, ty, from, .. }: &Declared) -> String {
         Selector::Special(part, Some(level)) => format!("${part}[{level}]"),
     };
     format!("{ty} {name} from {from};")
+}
+
+fn type_name(ty: Type, members: &[Declared], name: &str, above: &mut String) -> String {
+    match ty {
+        Type::List(item) => format!("[{}]", type_name(item.ty(), members, name, above)),
+        Type::Record(types) => {
+            let typed =
+                members.iter().zip(types.all()).map(|(member, known)| Declared { ty: known.ty, ..member.clone() });
+            let lines: String = typed.map(|member| format!("  {}\n", declaration(&member, name, above))).collect();
+            *above += &format!("stream {name}_item {{\n{lines}}}\n\n");
+            format!("{name}_item")
+        }
+        _ => ty.to_string(),
+    }
 }
 
 fn quoted(text: &str) -> String {

@@ -29,16 +29,32 @@ pub fn fields(phrase: &Phrase, schema: &Schema, compiler: Compiler<'_>, clock: &
         if fields.iter().any(|(known, _)| *known == index) {
             return Err(Problem::new(format!("`{name}` is given twice")).at(&span));
         }
-        let value = match (schema.fields()[index].ty, compiler.constant(ast, None)?) {
-            (Type::Time, text @ Value::Text(_)) => {
-                Value::Time(clock.past(&text).map_err(|problem| problem.at(&ast.span))?)
-            }
-            (ty, _) => compiler.constant(ast, Some(ty))?,
-        };
-        fields.push((index, value));
+        fields.push((index, value(ast, schema.fields()[index].ty, compiler, clock)?));
         after = ast.span.end;
     }
     Ok(fields)
+}
+
+/// Reads a value of this type. A time can be one of the test's day, and a record can leave out members, which are null.
+fn value(ast: &Ast, ty: Type, compiler: Compiler<'_>, clock: &Clock) -> Result<Value<'static>, Problem> {
+    match (&ast.syntax, ty) {
+        (Syntax::List(items), Type::List(item)) => {
+            let items = items.iter().map(|ast| value(ast, item.ty(), compiler, clock));
+            Ok(Value::list(items.collect::<Result<Vec<_>, _>>()?))
+        }
+        (Syntax::Object(given), Type::Record(members)) => {
+            let mut values = vec![Value::Null; members.all().len()];
+            for (name, ast) in given {
+                let index = members.find(name).map_err(|problem| problem.at(&ast.span))?;
+                values[index] = value(ast, members.all()[index].ty, compiler, clock)?;
+            }
+            Ok(Value::record(members, values))
+        }
+        (_, Type::Time) if let text @ Value::Text(_) = compiler.constant(ast, None)? => {
+            Ok(Value::Time(clock.past(&text).map_err(|problem| problem.at(&ast.span))?))
+        }
+        _ => compiler.constant(ast, Some(ty)),
+    }
 }
 
 /// Reads a payload: a value, or JSON with values in it.
@@ -64,6 +80,16 @@ fn is_near(a: f64, b: f64) -> bool {
     (a - b).abs() <= TOLERANCE * a.abs().max(b.abs())
 }
 
+fn is_alike(a: &Value<'_>, b: &Value<'_>) -> bool {
+    let are_alike = |a: &[Value], b: &[Value]| a.len() == b.len() && a.iter().zip(b).all(|(a, b)| is_alike(a, b));
+    match (a, b) {
+        (Value::Float(a), Value::Float(b)) => is_near(*a, *b),
+        (Value::List(a), Value::List(b)) => are_alike(a, b),
+        (Value::Record(a), Value::Record(b)) => are_alike(&a.values, &b.values),
+        _ => a == b,
+    }
+}
+
 /// A part of a tuple or a payload that is not as expected.
 pub struct Difference {
     pub name: String,
@@ -72,10 +98,7 @@ pub struct Difference {
 }
 
 pub fn compare_fields(expected: &Fields, found: &[Value<'_>], schema: &Schema, zone: &TimeZone) -> Vec<Difference> {
-    let differs = |(index, expected): &&(usize, Value<'_>)| match (expected, &found[*index]) {
-        (Value::Float(a), Value::Float(b)) => !is_near(*a, *b),
-        (expected, found) => expected != found,
-    };
+    let differs = |(index, expected): &&(usize, Value<'_>)| !is_alike(expected, &found[*index]);
     let difference = |(index, expected): &(usize, Value<'_>)| Difference {
         name: schema.fields()[*index].name.clone(),
         expected: show(expected, zone),
@@ -127,6 +150,12 @@ fn show(value: &Value<'_>, zone: &TimeZone) -> String {
     match value {
         Value::Time(time) => format!("\"{}\"", clock::show(*time, zone)),
         Value::Text(_) => value.to_json().to_string(),
+        Value::Bytes(_) => format!("base64(\"{value}\")"),
+        Value::List(items) => format!("[{}]", items.iter().map(|item| show(item, zone)).collect::<Vec<_>>().join(", ")),
+        Value::Record(record) => {
+            let member = |(name, value)| format!("{}: {}", expr::quote_name(name), show(value, zone));
+            format!("{{{}}}", record.entries().map(member).collect::<Vec<_>>().join(", "))
+        }
         _ => value.to_string(),
     }
 }

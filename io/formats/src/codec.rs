@@ -30,6 +30,11 @@ pub(crate) trait Codec: Sync {
         false
     }
 
+    /// Whether it can write lists and records.
+    fn holds_nested(&self) -> bool {
+        true
+    }
+
     /// Whether its parser understands `each:`.
     fn takes_each(&self) -> bool {
         false

@@ -7,7 +7,7 @@ use crate::payload::Payload;
 use crate::{Direction, Format};
 use dsm_runtime::time;
 use dsm_runtime::tuple::{Batch, Origin, Tuple};
-use dsm_runtime::{Args, Parameter, Problem, Reporter, Result, Schema};
+use dsm_runtime::{Args, Field, Parameter, Problem, Reporter, Result, Schema};
 use jiff::fmt::strtime;
 use jiff::tz::TimeZone;
 use std::path::Path;
@@ -54,6 +54,16 @@ impl Writing {
             return Err(problem.hint(r#"a spreadsheet understands "%Y-%m-%d %H:%M:%S""#).in_parameter("time_format"));
         }
         let format = Format::given(args, Direction::Out)?.or(file.and_then(Format::of_file)).unwrap_or(Format::JSON);
+        let nested = args.input().payload().iter().find(|field| field.ty.is_nested());
+        if let Some(Field { name, ty, .. }) = nested.filter(|_| !format.0.holds_nested() && !args.is_given("payload")) {
+            let apart = if ty.item().is_some() {
+                format!("give each item a tuple with `each(item = {name}, …)`")
+            } else {
+                "`select` its members".into()
+            };
+            let problem = Problem::new(format!("{} cannot hold `{name}`, which is a {}", format.0.title(), ty.name()));
+            return Err(problem.hint(format!("{apart}, or make it text with `json({name})`")));
+        }
         let pattern = args.text("time_format").or(args.is_given("zone").then_some(WITH_OFFSET));
         let zone = args.zone_from("zone")?;
         if let Some(pattern) = pattern {
@@ -99,7 +109,11 @@ impl Encoder {
             return Ok(Self::new(Writing::from_args(args, file)?, args.input()));
         };
         let format = Writing::from_args(args, None)?.format;
-        let media_type = if payload.is_json() { Format::JSON } else { Format::TEXT }.media_type();
+        let media_type = match () {
+            () if payload.is_bytes() => "application/octet-stream",
+            () if payload.is_json() => Format::JSON.media_type(),
+            () => Format::TEXT.media_type(),
+        };
         let schema = args.input().clone();
         Ok(Self { format, media_type, is_binary: false, has_payload: true, schema, writer: Box::new(payload) })
     }

@@ -11,15 +11,27 @@ pub(super) enum Part {
     /// A level of the topic, counted from 0.
     Level(usize),
     Payload,
+    /// The message as it came, for a field of `bytes`.
+    PayloadBytes,
     Retained,
     /// What `each:` has matched.
     Key,
     /// The key of a Kafka record.
     RecordKey,
+    RecordKeyBytes,
     Value,
 }
 
 impl Part {
+    /// What a field of `bytes` reads of it.
+    pub fn as_bytes(self) -> Self {
+        match self {
+            Self::Payload => Self::PayloadBytes,
+            Self::RecordKey => Self::RecordKeyBytes,
+            other => other,
+        }
+    }
+
     /// Reads `$name` or `$name[index]`, if the name is among `offers`.
     pub fn named(name: &str, index: Option<usize>, offers: &[&str]) -> Result<Self, Problem> {
         match (name, index) {
@@ -65,6 +77,9 @@ impl Envelope {
             Part::Payload => Some(self.payload.trim_ascii_end()).filter(|payload| !payload.is_empty()),
             Part::Key => Some(key.as_bytes()),
             Part::RecordKey => Some(&self.record_key[..]).filter(|key| !key.is_empty()),
+            Part::PayloadBytes => return Raw::Bytes(&self.payload),
+            Part::RecordKeyBytes if self.record_key.is_empty() => None,
+            Part::RecordKeyBytes => return Raw::Bytes(&self.record_key),
             Part::Value => return value,
             Part::Retained => return Raw::Bool(self.retained),
         };

@@ -69,11 +69,16 @@ impl Keys {
 fn path(slot: &Slot) -> Result<Vec<String>> {
     match slot {
         Slot::Column(index) => Err(Error::new(format!("`from {}` reads a column, which only CSV has", index + 1))),
-        Slot::Name(name) => Ok(match name.strip_prefix('/') {
-            Some(pointer) => {
-                pointer.splitn(MAX_DEPTH + 1, '/').map(|key| key.replace("~1", "/").replace("~0", "~")).collect()
-            }
-            None => vec![name.clone()],
-        }),
+        Slot::Name(name) => Ok(path_of(name)),
+    }
+}
+
+/// The keys in a JSON pointer, or else the one key.
+pub(super) fn path_of(name: &str) -> Vec<String> {
+    match name.strip_prefix('/') {
+        Some(pointer) => {
+            pointer.splitn(MAX_DEPTH + 1, '/').map(|key| key.replace("~1", "/").replace("~0", "~")).collect()
+        }
+        None => vec![name.into()],
     }
 }

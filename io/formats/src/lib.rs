@@ -5,6 +5,7 @@
 mod buffer;
 mod codec;
 mod codecs;
+mod computed;
 mod convert;
 mod decoder;
 mod each;
@@ -14,6 +15,7 @@ mod format;
 mod infer;
 mod keys;
 mod lines;
+mod members;
 mod payload;
 mod reading;
 mod scalars;

@@ -5,7 +5,7 @@ use crate::lines::end_line;
 use crate::{Direction, Format};
 use dsm_runtime::expr::{Expr, Syntax};
 use dsm_runtime::tuple::{Reader, Row, Tuple};
-use dsm_runtime::{Args, Problem, Snippet};
+use dsm_runtime::{Args, Problem, Snippet, Type};
 use serde_json::Value as Json;
 
 enum Shape {
@@ -37,7 +37,15 @@ impl Payload {
 
     /// Whether it is an object or a list.
     pub fn is_json(&self) -> bool {
-        !matches!(self.shape, Shape::Value(_))
+        match &self.shape {
+            Shape::Value(expr) => expr.ty().is_some_and(Type::is_nested),
+            Shape::List(_) | Shape::Object(_) => true,
+        }
+    }
+
+    /// Whether it is binary data.
+    pub fn is_bytes(&self) -> bool {
+        matches!(&self.shape, Shape::Value(expr) if expr.ty() == Some(Type::Bytes))
     }
 
     /// Appends this tuple's payload, with no line end. Returns whether it has one.
@@ -60,8 +68,14 @@ impl RecordWriter for Payload {
         Ok(())
     }
 
-    /// A message can hold line ends, and can be empty.
+    /// A message can hold line ends and binary data, and can be empty.
     fn write_message(&mut self, tuple: Tuple<'_>, out: &mut Vec<u8>, _: bool) -> Result<bool, Unwritable> {
+        if self.is_bytes()
+            && let Shape::Value(expr) = &self.shape
+        {
+            let row = self.reader.read(tuple);
+            return Ok(expr.eval(&row).as_bytes().map(|bytes| out.extend_from_slice(bytes)).is_some());
+        }
         Ok(self.append(tuple, out))
     }
 }

@@ -5,7 +5,9 @@ use super::envelope::Part;
 use super::{Direction, Format, convert};
 use crate::codec::FormatOptions;
 use crate::codecs::csv::CsvOptions;
-use dsm_runtime::expr::{Declared, Selector};
+use crate::computed::Computed;
+use crate::members::MemberReadings;
+use dsm_runtime::expr::{Compiler, Declared, Selector};
 use dsm_runtime::text::{self, Encoding, UTF_8};
 use dsm_runtime::{Args, Kind, Parameter, Place, Problem, Schema, Type};
 use jiff::tz::TimeZone;
@@ -29,6 +31,8 @@ pub(super) enum Supply {
     Envelope(Part),
     /// `ts`, when it is not declared.
     Arrival,
+    /// It is worked out once the others have been read.
+    Computed,
 }
 
 /// The declared fields and the options of one source, which all its decoders share.
@@ -55,6 +59,9 @@ pub struct Reading {
     pub(super) slots: Vec<Slot>,
     /// One for each field of the schema.
     pub(super) supplies: Vec<Supply>,
+    /// One for each field of the schema, which is empty unless the field holds records.
+    pub(super) members: Vec<MemberReadings>,
+    pub(super) computed: Computed,
 }
 
 impl Reading {
@@ -90,7 +97,8 @@ impl Reading {
             all_offers.extend(["key", "value"]);
         }
         all_offers.extend(of_format.iter().filter(|name| !offers.contains(name)));
-        let plain = Self::with_offers(schema, args.declared(0).unwrap_or_default(), header, &all_offers)?;
+        let declared = args.declared(0).unwrap_or_default();
+        let plain = Self::with_offers(schema, declared, header, &all_offers)?.computing(declared, args.compiler())?;
         if each.is_some() && !(header && format.is_none_or(|format| format.0.takes_each())) {
             return Err(Problem::new(EACH_APPLIES).in_parameter("each"));
         }
@@ -99,6 +107,18 @@ impl Reading {
         }
         let encoding = encoding_named(args.text("encoding")).map_err(|problem| problem.in_parameter("encoding"))?;
         Ok(Self { format, options, each, encoding, zone: args.zone_from("zone")?, time_format, ..plain })
+    }
+
+    /// Compiles the fields and members that are computed.
+    fn computing(mut self, declared: &[Declared], compiler: Compiler<'_>) -> Result<Self, Problem> {
+        let places = declared.iter().map(|field| self.schema.find(&field.name)).collect::<Result<Vec<_>, _>>()?;
+        let within = |at: usize, problem: Problem| problem.within(&Place::Declared(0, at));
+        self.computed =
+            Computed::compile(declared, compiler, &|at| places[at]).map_err(|(at, problem)| within(at, problem))?;
+        for (at, field) in declared.iter().enumerate() {
+            self.members[places[at]].compile(&field.members, compiler).map_err(|problem| within(at, problem))?;
+        }
+        Ok(self)
     }
 
     /// Reads these fields, which make up `schema`, with no options. `header` says whether a CSV names its columns.
@@ -116,6 +136,7 @@ impl Reading {
             })
         };
         let mut supplies = vec![Supply::Arrival; schema.fields().len()];
+        let mut members = vec![MemberReadings::default(); supplies.len()];
         let numbered = declared.iter().any(|field| matches!(field.from, Selector::Column(_)));
         let mut columns = 0..;
         for (at, field) in declared.iter().enumerate() {
@@ -123,7 +144,9 @@ impl Reading {
             if field.name == "ts" && field.ty != Type::Time {
                 return refuse(Problem::new("`ts` must be a time"));
             }
-            supplies[schema.find(&field.name)?] = match &field.from {
+            let index = schema.find(&field.name)?;
+            members[index] = MemberReadings::new(field).map_err(|problem| problem.within(&Place::Declared(0, at)))?;
+            supplies[index] = match &field.from {
                 Selector::OwnName if header => Supply::Slot(slot(Slot::Name(field.name.clone()))),
                 Selector::OwnName if !numbered => Supply::Slot(slot(Slot::Column(columns.next().unwrap_or_default()))),
                 Selector::OwnName | Selector::Names(_) if !header => {
@@ -138,10 +161,11 @@ impl Reading {
                 }
                 Selector::Column(number @ 1..) => Supply::Slot(slot(Slot::Column(number - 1))),
                 Selector::Special(name, index) => match Part::named(name, *index, offers) {
+                    Ok(part) if field.ty == Type::Bytes => Supply::Envelope(part.as_bytes()),
                     Ok(part) => Supply::Envelope(part),
                     Err(problem) => return refuse(problem),
                 },
-                Selector::Computed(_) => return refuse(Problem::new("this source cannot compute a field")),
+                Selector::Computed(_) => Supply::Computed,
                 Selector::Column(_) | Selector::OwnName => return refuse(Problem::new("columns are counted from 1")),
             };
         }
@@ -158,6 +182,8 @@ impl Reading {
             each: None,
             slots,
             supplies,
+            members,
+            computed: Computed::default(),
         })
     }
 
@@ -177,7 +203,11 @@ impl Reading {
     }
 
     pub(super) fn reads_payload(&self) -> bool {
-        self.supplies.iter().any(|supply| matches!(supply, Supply::Envelope(Part::Payload)))
+        self.supplies.iter().any(|supply| matches!(supply, Supply::Envelope(Part::Payload | Part::PayloadBytes)))
+    }
+
+    pub(super) fn reads_payload_bytes(&self) -> bool {
+        self.supplies.iter().any(|supply| matches!(supply, Supply::Envelope(Part::PayloadBytes)))
     }
 
     /// The slots that `ts` is read from.
@@ -185,7 +215,7 @@ impl Reading {
         match &self.supplies[0] {
             Supply::Slot(slot) => std::slice::from_ref(slot),
             Supply::Joined(slots) => slots,
-            Supply::Envelope(_) | Supply::Arrival => &[],
+            Supply::Envelope(_) | Supply::Arrival | Supply::Computed => &[],
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::placement::Placement;
 use dsm_runtime::tuple::{Tuple, Tuples, Writer};
-use dsm_runtime::{Field, Schema, Type, Value, time};
+use dsm_runtime::{Field, Schema, Type, Value};
 
 /// A clock that the stamps do not show: the start of a stream, or the clock that a file's late tuple was behind.
 pub(super) type Mark = (usize, i64);
@@ -125,7 +125,9 @@ impl Rows {
                 match sources[index].map_or(&Value::Null, |source| &values[source]) {
                     _ if numbered == Some(index) => writer.push(&Value::Int(number as i64)),
                     value @ (Value::Null | Value::Text(_)) => writer.push(value),
-                    Value::Time(ms) if field.ty == Type::String => writer.text(&time::to_iso(*ms)),
+                    value @ (Value::Time(_) | Value::Bytes(_)) if field.ty == Type::String => {
+                        writer.text(&value.to_string())
+                    }
                     value if field.ty == Type::String => writer.text(&value.to_json().to_string()),
                     value => writer.push(value),
                 };
@@ -136,6 +138,5 @@ impl Rows {
 }
 
 fn holds(wanted: Type, stored: Type) -> bool {
-    wanted == stored
-        || matches!((wanted, stored), (Type::String, _) | (Type::Iri, Type::String) | (Type::Float, Type::Int))
+    stored.serves_as(wanted) || wanted == Type::String
 }

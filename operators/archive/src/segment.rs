@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-pub(super) const FORMAT: Format = Format { name: "archive", magic: *b"dsm-arch", version: 1 };
+pub(super) const FORMAT: Format = Format { name: "archive", magic: *b"dsm-arch", version: 2 };
 const BLOCK: u8 = 0;
 const INDEX: u8 = 1;
 

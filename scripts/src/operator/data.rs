@@ -1,6 +1,6 @@
 //! Values on their way between Lua and the runtime: fields, and state.
 
-use dsm_runtime::{Field, Type, Value};
+use dsm_runtime::{Field, MAX_VALUE_SIZE, Member, Members, Type, Value};
 use mlua::{Error, Lua, Result, Table, Value as LuaValue};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
@@ -115,11 +115,16 @@ pub fn to_lua(lua: &Lua, value: &Value<'_>, ty: Type) -> Result<LuaValue> {
         }
         Type::Bytes => value.as_bytes().map(|bytes| lua.create_string(bytes)).transpose()?.map(LuaValue::String),
         Type::List(item) => {
-            let items = value.as_list().map(|items| items.iter().map(|value| to_lua(lua, value, item.ty())));
-            items
-                .map(|items| lua.create_sequence_from(items.collect::<Result<Vec<_>>>()?))
-                .transpose()?
-                .map(LuaValue::Table)
+            let Some(items) = value.as_list() else { return Ok(LuaValue::Nil) };
+            let table = lua.create_table_with_capacity(items.len(), 0)?;
+            for (position, value) in (1..).zip(items) {
+                table.raw_set(position, to_lua(lua, value, item.ty())?)?;
+            }
+            // As with `table.pack`, `n` is the length of a list that has holes.
+            if items.iter().any(Value::is_null) {
+                table.raw_set("n", items.len())?;
+            }
+            Some(LuaValue::Table(table))
         }
         Type::Record(members) => {
             let Some(record) = value.as_record() else { return Ok(LuaValue::Nil) };
@@ -134,6 +139,41 @@ pub fn to_lua(lua: &Lua, value: &Value<'_>, ty: Type) -> Result<LuaValue> {
 }
 
 pub fn from_lua(value: &LuaValue, field: &Field) -> Result<Value<'static>> {
+    convert(value, field, &mut { MAX_VALUE_SIZE })
+}
+
+/// The items of a list or the members of a record. `room` is how many more bytes the whole value may take.
+fn nested(table: &Table, field: &Field, room: &mut usize) -> Result<Value<'static>> {
+    let refuse =
+        |cause: &str| Error::runtime(format!("`{}` is {}, but was given {cause}", field.name, field.ty.with_article()));
+    let mut part = |value: LuaValue, part: &Field| {
+        let value = if value.is_nil() { Value::Null } else { convert(&value, part, room)? };
+        let own_size = if part.ty.is_nested() { Value::Null.size() } else { value.size() };
+        *room = room.checked_sub(own_size).ok_or_else(|| refuse("more than 16 MiB"))?;
+        Ok::<_, Error>(value)
+    };
+    let members = field.ty.members().map_or(&[][..], Members::all);
+    let mut length = 0;
+    table.for_each(|key: LuaValue, value: LuaValue| {
+        match (key, value) {
+            (LuaValue::Integer(position @ 1..), _) if members.is_empty() => length = length.max(position),
+            (LuaValue::String(key), LuaValue::Integer(n)) if members.is_empty() && key == "n" => length = length.max(n),
+            (LuaValue::String(key), _) if members.iter().any(|member| key == member.name.as_str()) => {}
+            (key, _) => return Err(refuse(&format!("a table with the key `{}`", key.to_string()?))),
+        }
+        Ok(())
+    })?;
+    if let Type::Record(types) = field.ty {
+        let member = |Member { name, ty }: &Member| {
+            part(table.raw_get(name.as_str())?, &Field::new(format!("{}.{name}", field.name), *ty))
+        };
+        return Ok(Value::record(types, members.iter().map(member).collect::<Result<Vec<_>>>()?));
+    }
+    let item = Field::new(format!("{}[…]", field.name), field.ty.item().unwrap_or(field.ty));
+    Ok(Value::list((1..=length).map(|position| part(table.raw_get(position)?, &item)).collect::<Result<Vec<_>>>()?))
+}
+
+fn convert(value: &LuaValue, field: &Field, room: &mut usize) -> Result<Value<'static>> {
     let number = match value {
         LuaValue::Integer(x) => Some(*x as f64),
         LuaValue::Number(x) => Some(*x).filter(|x| x.is_finite()),
@@ -151,6 +191,8 @@ pub fn from_lua(value: &LuaValue, field: &Field) -> Result<Value<'static>> {
         (Type::String | Type::Iri, LuaValue::String(text)) => {
             text.to_str().ok().map(|text| Value::text(String::from(&*text)))
         }
+        (Type::Bytes, LuaValue::String(bytes)) => Some(Value::bytes(&bytes.as_bytes())),
+        (Type::List(_) | Type::Record(_), LuaValue::Table(table)) => Some(nested(table, field, room)?),
         _ => None,
     };
     converted.ok_or_else(|| {

@@ -110,7 +110,7 @@ impl CallContext {
             }
             Ok(())
         })?;
-        call.bytes += row.iter().map(|value| VALUE_BYTES + value.as_text().map_or(0, str::len)).sum::<usize>();
+        call.bytes += row.iter().map(|value| VALUE_BYTES + value.size() - Value::Null.size()).sum::<usize>();
         if call.bytes > self.memory {
             return Err(Error::runtime("the tuples of one call take more than `max_memory`"));
         }

@@ -7,14 +7,13 @@ use crate::decoder::Parser;
 use crate::keys::Keys;
 use crate::scalars::word;
 use crate::{Format, Found, MAX_RECORD, Reading, TOO_LONG, Writing};
+use dsm_runtime::tuple::tag::{ARRAY, DOCUMENT};
 use dsm_runtime::tuple::{Cell, Tuple, Writer, elements, tag, validate};
-use dsm_runtime::{Error, Result, Schema, Type};
+use dsm_runtime::{Error, Result, Schema, Type, Value};
 use serde::{Deserialize, Serialize};
 use std::fmt::Write;
 use std::ops::Range;
 
-const DOCUMENT: u8 = 0x03;
-const ARRAY: u8 = 0x04;
 const UNDEFINED: u8 = 0x06;
 const OBJECT_ID: u8 = 0x07;
 const INT32: u8 = 0x10;
@@ -57,7 +56,7 @@ impl Codec for BsonCodec {
     }
 
     fn writer(&self, _: &Writing, schema: &Schema) -> Box<dyn RecordWriter> {
-        if schema.fields().iter().any(|field| field.ty == Type::Duration) {
+        if schema.fields().iter().any(|field| holds_durations(field.ty)) {
             return plain_writer(schema, write_with_seconds);
         }
         Box::new(|tuple: Tuple<'_>, out: &mut Vec<u8>| tuple.export(out))
@@ -70,8 +69,26 @@ fn write_with_seconds(tuple: Tuple<'_>, schema: &Schema, out: &mut Vec<u8>) {
     for (cell, field) in tuple.cells(schema).zip(schema.fields()).skip(1) {
         match (field.ty, cell.tag) {
             (Type::Duration, tag::INT64) => writer.float(word(cell) as f64 / 1000.0),
+            (ty, DOCUMENT | ARRAY) if holds_durations(ty) => writer.push(&with_seconds(&cell.value(ty))),
             _ => writer.cell(cell.plain()),
         };
+    }
+}
+
+fn holds_durations(ty: Type) -> bool {
+    match ty {
+        Type::List(item) => holds_durations(item.ty()),
+        Type::Record(members) => members.all().iter().any(|member| holds_durations(member.ty)),
+        _ => ty == Type::Duration,
+    }
+}
+
+fn with_seconds(value: &Value<'_>) -> Value<'static> {
+    match value {
+        Value::Duration(ms) => Value::Float(*ms as f64 / 1000.0),
+        Value::List(items) => Value::list(items.iter().map(with_seconds)),
+        Value::Record(record) => Value::record(record.members, record.values.iter().map(with_seconds)),
+        other => other.clone().into_owned(),
     }
 }
 
@@ -157,7 +174,7 @@ impl Bson {
     }
 }
 
-fn raw(cell: Cell<'_>) -> Raw<'_> {
+pub(crate) fn raw(cell: Cell<'_>) -> Raw<'_> {
     let word = || cell.payload.first_chunk().copied().unwrap_or_default();
     match cell.tag {
         0 => Raw::Absent,
@@ -172,8 +189,8 @@ fn raw(cell: Cell<'_>) -> Raw<'_> {
         DECIMAL => Raw::Encoded(cell.payload, |bytes| {
             bson::Decimal128::from_bytes(bytes.try_into().unwrap_or_default()).to_string()
         }),
-        DOCUMENT => Raw::Other("a document"),
-        ARRAY => Raw::Other("an array"),
+        DOCUMENT | ARRAY => Raw::Bson(cell),
+        tag::BINARY => Raw::Bytes(cell.bytes()),
         _ => Raw::Other("a BSON value of another kind"),
     }
 }

@@ -4,6 +4,7 @@ mod conventions;
 mod date;
 mod live;
 mod local;
+mod nested;
 mod number;
 mod pattern;
 mod queue;
@@ -14,6 +15,7 @@ mod value;
 mod words;
 
 pub use conventions::{Ambiguity, Conventions};
+pub(super) use nested::Contents;
 pub(super) use number::NumericDate;
 pub(super) use pattern::{SPREADSHEET, check_pattern};
 pub(super) use template::{Filling, Outline, RecordTemplate, Spelling};
@@ -24,9 +26,10 @@ pub(super) use value::is_null_word;
 use super::envelope::Envelope;
 use super::reading::{Slot, Supply};
 use super::{Cause, Reading};
+use crate::computed::Record;
 use crate::decoder::ENCODING_ADVICE;
-use dsm_runtime::tuple::Writer;
-use dsm_runtime::{Type, Value};
+use dsm_runtime::tuple::{Cell, Tuple, Writer};
+use dsm_runtime::{Type, Value, time};
 use local::Trail;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -47,6 +50,10 @@ pub(super) enum Raw<'a> {
     Time(i64),
     /// Bytes, and the function that gives their text.
     Encoded(&'a [u8], fn(&[u8]) -> String),
+    /// Binary data.
+    Bytes(&'a [u8]),
+    /// A BSON document or array.
+    Bson(Cell<'a>),
     /// Something that no type holds, in words.
     Other(&'static str),
 }
@@ -61,6 +68,8 @@ enum Fault {
     /// Its unit is not that of the field's first number.
     OtherUnit,
     Ambiguity(Ambiguity),
+    /// It has been written, with null for something inside it. The scratch text says what.
+    Inside,
 }
 
 /// What became of a record.
@@ -149,10 +158,16 @@ impl Converter {
                 Supply::Slot(slot) => get(*slot),
                 Supply::Joined(slots) => values.join(slots.iter().map(|&slot| get(slot)), field.ty, joined),
                 Supply::Envelope(part) => envelope.get(*part, key, matched),
-                Supply::Arrival => continue,
+                Supply::Computed if index > 0 => Raw::Null,
+                Supply::Arrival | Supply::Computed => continue,
             };
             let fault = if index > 0 {
                 let Err(fault) = values.write(raw, field.ty, index, text, &mut writer) else { continue };
+                if fault == Fault::Inside {
+                    reason.extend([if reason.is_empty() { "" } else { "; " }, text]);
+                    outcome = if outcome == Outcome::Clean { Outcome::Flawed } else { outcome };
+                    continue;
+                }
                 writer.unknown();
                 Some(fault)
             } else if reading.is_live {
@@ -180,7 +195,35 @@ impl Converter {
         drop(writer);
         dsm_runtime::tuple::restamp(tuple, ts);
         memory.records += 1;
-        outcome
+        if self.reading.computed.is_empty() { outcome } else { self.compute(outcome) }
+    }
+
+    /// Writes the tuple again, with its computed fields.
+    #[inline(never)]
+    fn compute(&mut self, outcome: Outcome) -> Outcome {
+        let Reading { schema, computed, is_live, .. } = &*self.reading;
+        let read = std::mem::take(&mut self.tuple);
+        let read = Tuple::new(&read);
+        let unknown = read.cells(schema).enumerate().filter(|(_, cell)| cell.says_unknown()).map(|(index, _)| index);
+        let mut record = Record { values: read.values(schema).collect(), unknown: unknown.collect() };
+        if read.ts() == time::MIN {
+            record.values[0] = Value::Null;
+        }
+        computed.fill(&mut record);
+        let ts = record.values[0].as_int();
+        let mut writer = Writer::new(&mut self.tuple, schema, ts.unwrap_or(time::MIN));
+        for (index, value) in record.values.iter().enumerate().skip(1) {
+            if value.is_null() && record.unknown.contains(&index) {
+                writer.unknown()
+            } else {
+                writer.push(value)
+            };
+        }
+        if ts.is_some() || *is_live || !matches!(self.reading.supplies[0], Supply::Computed) {
+            return outcome;
+        }
+        self.reason.extend([if self.reason.is_empty() { "" } else { "; " }, "`ts`: its expression gives null"]);
+        Outcome::Unstamped
     }
 
     /// Keeps the units of the fields that an earlier declaration of the same input had too.

@@ -5,7 +5,7 @@ use super::number::{self, Exact, NumericDate, Plain};
 use super::{Fault, Memory, Quoting, Raw, excerpt, pattern, split_unit, unquote};
 use crate::Reading;
 use dsm_runtime::expr::{self, Syntax};
-use dsm_runtime::tuple::{Writer, is_unknown_word};
+use dsm_runtime::tuple::{Writer, is_unknown_word, tag};
 use dsm_runtime::{Type, Value, time};
 use std::fmt::Write;
 
@@ -15,7 +15,7 @@ pub fn is_null_word(text: &str) -> bool {
 }
 
 /// Whether a value that was read as null says that it is now unknown. One that is missing or empty says nothing.
-fn says_unknown(raw: Raw<'_>) -> bool {
+pub(super) fn says_unknown(raw: Raw<'_>) -> bool {
     match raw {
         Raw::Text(text, _) | Raw::Number(text) => is_unknown_word(text),
         Raw::Float(x) => x.is_nan(),
@@ -67,6 +67,7 @@ impl Values<'_> {
                 }
             }
             (_, Raw::Absent) => self.memory.absences[field] += 1,
+            (Type::List(_) | Type::Record(_), _) => return self.write_nested(raw, ty, field, scratch, writer),
             _ => {}
         }
         match self.convert(raw, ty, field, scratch)? {
@@ -116,6 +117,7 @@ impl Values<'_> {
             (Raw::Int(n), Type::Int | Type::Float) => return Ok(Value::Int(n)),
             (Raw::Float(x), Type::Float) if !x.is_infinite() => return Ok(Value::float(x)),
             (Raw::Time(at), Type::Time) => return in_range(at),
+            (Raw::Bytes(bytes), Type::Bytes) => return Ok(Value::bytes(bytes)),
             _ => {}
         }
         scratch.clear();
@@ -138,7 +140,10 @@ impl Values<'_> {
                 Err(other) => return Err(other),
             },
             Type::Time => return self.time(text, field),
-            Type::Bytes => Value::from_base64(text),
+            Type::Bytes => {
+                return Value::from_base64(text)
+                    .ok_or(Fault::Because("it is not Base64; for hexadecimal, read a string and use `hex`"));
+            }
             Type::List(_) | Type::Record(_) => None,
         };
         value.ok_or(Fault::Unreadable)
@@ -197,7 +202,7 @@ impl Values<'_> {
         Ok(())
     }
 
-    fn append_text(&mut self, raw: Raw<'_>, text: &mut String) -> Result<(), Fault> {
+    pub fn append_text(&mut self, raw: Raw<'_>, text: &mut String) -> Result<(), Fault> {
         let _ = match raw {
             Raw::Absent | Raw::Null => Ok(()),
             Raw::Text(bytes, quoting) => {
@@ -210,7 +215,8 @@ impl Values<'_> {
             Raw::Float(x) => text.write_str(zmij::Buffer::new().format(x)),
             Raw::Time(at) => text.write_str(&time::to_iso(at)),
             Raw::Encoded(bytes, spell) => text.write_str(&spell(bytes)),
-            Raw::Other(_) => return Err(Fault::Unreadable),
+            Raw::Bytes(bytes) => write!(text, "{}", Value::bytes(bytes)),
+            Raw::Bson(_) | Raw::Other(_) => return Err(Fault::Unreadable),
         };
         Ok(())
     }
@@ -280,6 +286,8 @@ pub(super) fn show(raw: Raw<'_>) -> String {
         Raw::Float(x) => format!("{x:?}"),
         Raw::Time(at) => format!("the time {at} ms"),
         Raw::Encoded(bytes, spell) => spell(bytes),
+        Raw::Bytes(_) => "binary data".into(),
+        Raw::Bson(cell) => if cell.tag == tag::ARRAY { "an array" } else { "a document" }.into(),
         Raw::Other(words) => words.into(),
     }
 }

@@ -18,6 +18,7 @@ impl Decoder {
         self.lookahead = None;
         while self.converter.dequeue().is_some() {}
         let reading = &self.converter.reading;
+        let as_it_came = bytes;
         let is_utf8 = text::encoding_of(bytes, reading.encoding) == UTF_8;
         let transcoded = (!is_utf8).then(|| Transcoder::new(reading.encoding).convert(bytes, true));
         let bytes =
@@ -29,7 +30,8 @@ impl Decoder {
         let is_json = json::is_at_start(text, true) == Some(true);
         let has_records = reading.format.is_some() || is_json || !reading.header;
         if reading.reads_payload() {
-            text.clone_into(&mut self.converter.envelope.payload);
+            let payload = if reading.reads_payload_bytes() { as_it_came } else { text };
+            payload.clone_into(&mut self.converter.envelope.payload);
             if (reading.slots.is_empty() && reading.each.is_none()) || !has_records {
                 self.content = Some(Content::Binary);
                 self.parser = Parser::Bare { is_read: false };

@@ -13,7 +13,7 @@ use std::collections::HashSet;
 
 /// The most columns that are declared.
 const MAX_COLUMNS: usize = 200;
-/// Deeper objects and longer arrays are read whole, as text.
+/// Deeper objects are read whole as text, and longer arrays as lists.
 const MAX_DEPTH: usize = 4;
 const MAX_ITEMS: usize = 4;
 /// BSON's type of an embedded document.

@@ -17,11 +17,11 @@ impl Inferred {
                 Some((known, _)) if known.ty == field.ty || known.name == "ts" || summary == ALWAYS_EMPTY => {}
                 Some((known, known_summary)) if known_summary == ALWAYS_EMPTY => {
                     known.ty = field.ty;
+                    known.members = field.members;
                     *known_summary = summary;
                 }
                 Some((known, _)) => {
-                    let are_numbers = [known.ty, field.ty].iter().all(|ty| matches!(ty, Type::Int | Type::Float));
-                    known.ty = if are_numbers { Type::Float } else { Type::String };
+                    known.ty = known.ty.unify(field.ty).unwrap_or(Type::String);
                 }
             }
         }

@@ -1,6 +1,7 @@
 //! Works out a stream's declaration from a sample. Every guess is tried with the real [`Decoder`](super::Decoder).
 
 mod columns;
+mod lists;
 mod merge;
 mod names;
 mod trial;
@@ -93,7 +94,8 @@ pub fn infer(sample: Sample<'_>) -> std::result::Result<Inferred, DecodeError> {
             Selector::Names(names) if *names == [name.as_str()] => Selector::OwnName,
             from => from.clone(),
         };
-        (Declared { name, ty: profile.ty, from, members: Vec::new() }, profile.summary())
+        let (ty, members) = lists::list_type(&profile.texts, sample).unwrap_or((profile.ty, Vec::new()));
+        (Declared { name, ty, from, members }, profile.summary())
     };
     let fields: Vec<_> = profiles.iter().map(declare).collect();
     let read = trial.read(&fields.iter().map(|(field, _)| field.clone()).collect::<Vec<_>>())?;

@@ -24,7 +24,7 @@ pub(super) struct Profile {
     pub ty: Type,
     pub is_stamp: bool,
     /// Its values as text, without those that stand for null.
-    texts: Vec<String>,
+    pub texts: Vec<String>,
     /// Its values as `ty` reads them, nulls included.
     values: Vec<Value<'static>>,
     /// Its values as times, if it can be `ts`.

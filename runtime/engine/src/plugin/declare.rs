@@ -8,15 +8,21 @@ use super::source::PluginSource;
 use crate::{Admission, Args, Declaration, Field, Kind as Takes, Parameter, Place, Plan, Problem, Schema, Type, Value};
 use dsm_plugin::abi;
 
-pub(super) const TYPES: [(u32, Type); 7] = [
-    (abi::INT, Type::Int),
-    (abi::FLOAT, Type::Float),
-    (abi::BOOL, Type::Bool),
-    (abi::STRING, Type::String),
-    (abi::TIME, Type::Time),
-    (abi::DURATION, Type::Duration),
-    (abi::IRI, Type::Iri),
-];
+/// What the ABI calls a type.
+pub(super) fn code(ty: Type) -> u32 {
+    match ty {
+        Type::Int => abi::INT,
+        Type::Float => abi::FLOAT,
+        Type::Bool => abi::BOOL,
+        Type::String => abi::STRING,
+        Type::Time => abi::TIME,
+        Type::Duration => abi::DURATION,
+        Type::Iri => abi::IRI,
+        Type::Bytes => abi::BYTES,
+        Type::List(_) => abi::LIST,
+        Type::Record(_) => abi::RECORD,
+    }
+}
 
 fn is_name(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_alphabetic()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
@@ -37,7 +43,7 @@ pub(super) fn declaration(kind: &'static Kind) -> Result<Declaration, Problem> {
         return Err(Problem::new("is not a name of letters, digits and `_`"));
     } else if !complete || raw.create.is_none() {
         return Err(Problem::new(format!("needs `create`, {needs}")));
-    } else if raw.flags & !flags != 0 {
+    } else if raw.flags & !(flags | abi::NESTED) != 0 {
         return Err(Problem::new("has a flag that this dsm does not know for its role"));
     } else if kind.parameters.iter().filter(|parameter| parameter.flags & abi::DESTINATION != 0).count() > 1 {
         return Err(Problem::new("has more than one destination"));
@@ -90,6 +96,16 @@ fn plan(kind: &'static Kind, args: &Args<'_>) -> Result<Plan, Problem> {
         let problem = Problem::new(kind.blame("the file has changed, but the build that is in use runs on"));
         args.report(problem.hint("restart dsm, or give the new build another file name").as_warning());
     }
+    // Any other plugin would misread the fields that follow such a one.
+    let mut fields = args.inputs().iter().flat_map(Schema::payload);
+    if let Some(field) = fields.find(|field| code(field.ty) >= abi::BYTES).filter(|_| kind.raw.flags & abi::NESTED == 0)
+    {
+        let problem =
+            Problem::new(kind.blame(&format!("it cannot read `{}`, which is {}", field.name, field.ty.with_article())));
+        return Err(
+            problem.hint("leave that field out with `select`, or build the plugin again with the flag `DSM_NESTED`")
+        );
+    }
     let arguments = args.all(kind.parameters.iter().map(|parameter| {
         let value = match args.snippet(&parameter.name) {
             Some(snippet) => Value::Int(args.field(snippet, args.input())? as i64),
@@ -107,7 +123,7 @@ fn plan(kind: &'static Kind, args: &Args<'_>) -> Result<Plan, Problem> {
     if let Some(cause) = reply.misplaced(None, kind.raw.role) {
         return Err(faulty(&cause));
     }
-    let outputs: Result<Vec<_>, _> = reply.outputs.iter().map(|fields| schema(kind, fields)).collect();
+    let outputs: Result<Vec<_>, _> = reply.outputs.iter().map(|fields| schema(kind, fields, args)).collect();
     let outputs = outputs?;
     instance.set_outputs(&outputs);
     let plan = match (kind.raw.role, outputs.as_slice()) {
@@ -132,14 +148,22 @@ fn plan(kind: &'static Kind, args: &Args<'_>) -> Result<Plan, Problem> {
     Ok(plan.own_thread())
 }
 
-fn schema(kind: &Kind, fields: &[(String, u32)]) -> Result<Schema, Problem> {
+fn schema(kind: &Kind, fields: &[(String, u32)], args: &Args<'_>) -> Result<Schema, Problem> {
     let faulty = |cause: &str| Problem::new(kind.blame(cause));
     if !fields.first().is_some_and(|(name, ty)| name == "ts" && *ty == abi::TIME) {
         return Err(faulty("an output must start with `time ts`"));
     }
-    let fields = fields[1..].iter().map(|(name, code)| match TYPES.iter().find(|known| known.0 == *code) {
-        Some(&(_, ty)) => Ok(Field::new(name, ty)),
-        None => Err(faulty(&format!("the field `{name}` has the unknown type {code}"))),
+    let fields = fields[1..].iter().map(|(name, wanted)| {
+        let of_inputs = args.inputs().iter().filter_map(|input| Some(input.fields()[input.index_of(name)?].ty));
+        let mut candidates = Type::ALL.into_iter().chain(args.declared_type(name)).chain(of_inputs);
+        match candidates.find(|&ty| code(ty) == *wanted) {
+            Some(ty) => Ok(Field::new(name, ty)),
+            None if [abi::LIST, abi::RECORD].contains(wanted) => {
+                let problem = Problem::new(format!("the type of the list or record `{name}` cannot be told"));
+                Err(problem.hint(format!("declare the stream, with a field such as `[float] {name};`")))
+            }
+            None => Err(faulty(&format!("the field `{name}` has the unknown type {wanted}"))),
+        }
     });
     Schema::new(fields.collect::<Result<Vec<_>, _>>()?)
 }

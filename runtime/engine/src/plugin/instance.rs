@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use super::declare::TYPES;
+use super::declare::code;
 use super::library::Kind;
 use super::reply::Reply;
 use crate::{Error, MAX_FIELDS, Result, Schema, Value};
@@ -39,7 +39,6 @@ impl Schemas {
         for schema in schemas {
             let first = all.names.len();
             all.names.extend(schema.names().map(|name| CString::new(name).unwrap_or_default()));
-            let code = |ty| TYPES.iter().find(|known| known.1 == ty).map_or(abi::NULL, |known| known.0);
             let fields = all.names[first..].iter().zip(schema.fields());
             all.fields
                 .push(fields.map(|(name, field)| abi::Field { name: name.as_ptr(), r#type: code(field.ty) }).collect());

@@ -3,6 +3,7 @@
 use super::CsvOptions;
 use crate::Writing;
 use crate::codec::{RecordWriter, Unwritable};
+use crate::codecs::json::nested_json;
 use crate::convert::is_formula;
 use crate::scalars::{TimeFormatter, scalar};
 use dsm_runtime::Schema;
@@ -49,6 +50,12 @@ impl RecordWriter for CsvWriter {
                 tag::STRING => csv_text(cell.bytes(), self.separator, out),
                 tag::NULL | tag::UNKNOWN => {}
                 tag::DATETIME if !self.times.is_iso() => csv_text(self.times.by_pattern(cell), self.separator, out),
+                tag::BINARY => csv_text(cell.value(field.ty).to_string().as_bytes(), self.separator, out),
+                tag::DOCUMENT | tag::ARRAY => {
+                    let mut json = Vec::new();
+                    nested_json(&cell.value(field.ty), &mut self.times, &mut json);
+                    csv_text(&json, self.separator, out);
+                }
                 _ => {
                     if self.quotes_all {
                         out.push(b'"');

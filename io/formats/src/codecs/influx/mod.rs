@@ -54,6 +54,10 @@ impl Codec for InfluxCodec {
         Ok(if is_output { FormatOptions::new(Tags::from_args(args)?) } else { FormatOptions::default() })
     }
 
+    fn holds_nested(&self) -> bool {
+        false
+    }
+
     fn parser(&self, _: &Reading) -> Result<Parser> {
         Ok(Parser::dynamic(Format::INFLUX, LineParser::new(convert)))
     }

@@ -9,7 +9,7 @@ mod writer;
 
 use crate::buffer::{Buffer, is_line_end};
 use crate::codecs::senml::Pack;
-use crate::convert::{Converter, Outcome, Quoting, Raw, unquote};
+use crate::convert::{Contents, Converter, Outcome, Quoting, Raw, unquote};
 use crate::keys::Keys;
 use crate::{Found, MAX_RECORD, Reading, TOO_LONG};
 use dsm_runtime::Result;
@@ -18,6 +18,7 @@ use frame::Frame;
 use scan::{Kind, Scanner, Token};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
+pub(crate) use writer::nested_json;
 
 /// How much white space is looked past to see what comes next.
 const LOOKAHEAD: usize = 256;
@@ -247,6 +248,24 @@ impl Json {
         }
         converter.convert(|slot| raw(self.tokens[self.keys.of_slot[slot]], bytes))
     }
+}
+
+/// What this text holds, if it is one array or one object.
+pub(crate) fn contents(text: &[u8]) -> Option<Contents<'_>> {
+    let text = text.trim_ascii();
+    let is_array = text.starts_with(b"[");
+    let mut entries = Vec::new();
+    let mut scanner = Scanner::new(text, 0);
+    if is_array {
+        scanner.array(1, |item| entries.push((entries.len().to_string().into(), raw(item, text))))?;
+    } else {
+        scanner.object(1, |key, value| {
+            let mut name = String::new();
+            unquote(&String::from_utf8_lossy(key.of(text)), Quoting::Json, &mut name);
+            entries.push((name.into(), raw(value, text)));
+        })?;
+    }
+    (scanner.at == text.len()).then_some(Contents { is_array, entries })
 }
 
 #[inline(always)]

@@ -4,8 +4,8 @@ use super::scan::plain_run;
 use crate::Writing;
 use crate::codec::{RecordWriter, Unwritable};
 use crate::scalars::{TimeFormatter, scalar};
-use dsm_runtime::Schema;
-use dsm_runtime::tuple::{Tuple, short, tag};
+use dsm_runtime::tuple::{Cell, Tuple, short, tag};
+use dsm_runtime::{Schema, Value};
 
 pub(super) struct JsonWriter {
     schema: Schema,
@@ -44,11 +44,38 @@ impl RecordWriter for JsonWriter {
                     out.push(b'"');
                 }
                 tag::DATETIME => json_string(self.times.by_pattern(cell), out),
+                tag::DOCUMENT | tag::ARRAY | tag::BINARY => nested_json(&cell.value(field.ty), &mut self.times, out),
                 _ => scalar(cell, field.ty, out),
             }
         }
         out.extend_from_slice(b"}\n");
         Ok(())
+    }
+}
+
+/// Appends any value, with its times as the output writes them.
+#[inline(never)]
+pub(crate) fn nested_json(value: &Value<'_>, times: &mut TimeFormatter, out: &mut Vec<u8>) {
+    match value {
+        Value::List(items) => {
+            out.push(b'[');
+            for (index, item) in items.iter().enumerate() {
+                out.extend((index > 0).then_some(b','));
+                nested_json(item, times, out);
+            }
+            out.push(b']');
+        }
+        Value::Record(record) => {
+            for (index, (name, member)) in record.entries().enumerate() {
+                out.push(if index == 0 { b'{' } else { b',' });
+                json_string(name.as_bytes(), out);
+                out.push(b':');
+                nested_json(member, times, out);
+            }
+            out.push(b'}');
+        }
+        Value::Time(ms) => json_string(times.by_pattern(Cell { tag: tag::DATETIME, payload: &ms.to_le_bytes() }), out),
+        other => out.extend_from_slice(other.to_json().to_string().as_bytes()),
     }
 }
 

@@ -43,6 +43,10 @@ impl Codec for SenmlCodec {
         "application/senml+json"
     }
 
+    fn holds_nested(&self) -> bool {
+        false
+    }
+
     fn parser(&self, reading: &Reading) -> Result<Parser> {
         let mut parser = super::json::Json::new(reading)?;
         parser.pack = Some(Pack::default());

@@ -63,7 +63,8 @@ impl RecordWriter for PackWriter {
 /// Whether the fields are those of an entry: a name and a value, and none that SenML would take for something else.
 fn holds_entries(schema: &Schema) -> bool {
     let fits = |field: &Field| match field.name.as_str() {
-        "n" | "u" | "vs" | "vd" => field.ty.is_text(),
+        "n" | "u" | "vs" => field.ty.is_text(),
+        "vd" => field.ty.is_text() || field.ty == Type::Bytes,
         "v" | "s" | "ut" => matches!(field.ty, Type::Int | Type::Float | Type::Duration),
         "vb" => field.ty == Type::Bool,
         "t" | "bn" | "bt" | "bu" | "bv" | "bs" | "bver" => false,
@@ -104,6 +105,8 @@ fn labelled(value: &Value<'_>) -> Option<(&'static str, Json)> {
         Value::Int(n) => ("v", json!(n)),
         Value::Float(x) => ("v", json!(x)),
         Value::Duration(ms) => ("v", json!(*ms as f64 / 1000.0)),
+        // RFC 8428 has the alphabet for URLs, with no padding.
+        Value::Bytes(_) => ("vd", json!(value.to_string().trim_end_matches('=').replace('+', "-").replace('/', "_"))),
         _ => ("vs", json!(value.to_string())),
     })
 }
