@@ -16,6 +16,7 @@ mod durability;
 mod endpoint;
 mod field_faults;
 mod file_order;
+mod files_by_field;
 mod graph;
 mod infer;
 mod journal;

@@ -116,10 +116,10 @@ fn infer_declares_lists() {
     let record = format!(r#"{{"ts":"2027-02-03T00:00:00Z","data":[{}],"temps":[1,2,3.5,null,5]}}"#, slots.join(","));
     let folder = Folder::with(&[("prices.jsonl", &record)]);
     let network = folder.dsm("infer prices.jsonl").ok();
-    assert!(network.contains("[float] temps;") && network.contains("[prices_data_item] data;"), "{network}");
+    assert!(network.contains("[float] temps;") && network.contains("[readings_data_item] data;"), "{network}");
     folder.write("n.mdsl", &network);
     assert!(
-        folder.dsm("run n.mdsl").ok().contains(r#"{"start":"2027-02-03T05:00:00.000Z","price_eur":0.55}]"#),
+        folder.dsm("run n.mdsl").ok().contains(r#"{"Start":"2027-02-03T05:00:00.000Z","price_eur":0.55}]"#),
         "{network}"
     );
 }

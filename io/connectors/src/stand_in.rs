@@ -5,7 +5,7 @@ use dsm_formats::{Encoder, Reading, Unwritable};
 use dsm_runtime::simulation::{Message, Receiver, Sender, StandIn};
 use dsm_runtime::tuple::Tuple;
 use dsm_runtime::{Args, Intake, Problem, Reporter, Result};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 /// Which messages a source gets, if its protocol has topics.
@@ -85,6 +85,47 @@ pub(crate) fn message_sink(args: &Args<'_>, pattern: &str, addressing: Addressin
 pub(crate) fn record_sink(args: &Args<'_>, file: Option<&Path>) -> Result<StandIn, Problem> {
     let location = args.text("location").unwrap_or_default().into();
     Ok(StandIn::Sink(Box::new(Lines { location, encoder: Encoder::from_args(args, file)? })))
+}
+
+/// The same, for files whose `names` below `folder` hold fields.
+pub(crate) fn files_by_field(
+    args: &Args<'_>,
+    path: &Path,
+    folder: PathBuf,
+    names: AddressTemplate,
+) -> Result<StandIn, Problem> {
+    let lines = Lines { location: path.to_string_lossy().into(), encoder: Encoder::from_args(args, Some(path))? };
+    Ok(StandIn::Sink(Box::new(LinesByField { lines, folder, names })))
+}
+
+struct LinesByField {
+    lines: Lines,
+    folder: PathBuf,
+    names: AddressTemplate,
+}
+
+impl Sender for LinesByField {
+    fn pattern(&self) -> &str {
+        self.lines.pattern()
+    }
+
+    /// A test may write the last parts of the folder before the name.
+    fn address(&self, written: &str) -> Option<String> {
+        let written = written.trim_start_matches("./");
+        let starts = written.match_indices('/').map(|(at, _)| at + 1);
+        let mut splits = [0].into_iter().chain(starts).map(|at| written.split_at(at));
+        let (_, name) = splits.find(|(folder, name)| self.folder.ends_with(folder) && self.names.can_give(name))?;
+        Some(self.folder.join(name).to_string_lossy().into())
+    }
+
+    fn make(&mut self, tuple: Tuple<'_>, reporter: &Reporter) -> Result<Option<Message>> {
+        let mut name = String::new();
+        if let Err(error) = self.names.fill(tuple, &mut name) {
+            return self.lines.encoder.reject(tuple, &error.to_string(), reporter).map(|()| None);
+        }
+        let address = Some(self.folder.join(name).to_string_lossy().into());
+        Ok(self.lines.make(tuple, reporter)?.map(|message| Message { address, ..message }))
+    }
 }
 
 struct Messages {

@@ -79,6 +79,18 @@ impl Writing {
     }
 }
 
+struct HeaderAlone(Vec<u8>);
+
+impl RecordWriter for HeaderAlone {
+    fn header(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(&self.0);
+    }
+
+    fn write(&mut self, _: Tuple<'_>, _: &mut Vec<u8>) -> Result<(), Unwritable> {
+        Err(Unwritable("this encoder has only a header"))
+    }
+}
+
 /// Appends tuples of one schema to a buffer.
 pub struct Encoder {
     format: Format,
@@ -116,6 +128,13 @@ impl Encoder {
         };
         let schema = args.input().clone();
         Ok(Self { format, media_type, is_binary: false, has_payload: true, schema, writer: Box::new(payload) })
+    }
+
+    /// An encoder that tells the same format and header, and encodes no tuple. It is for a file whose records this one makes.
+    pub fn outline(&self) -> Self {
+        let mut header = Vec::new();
+        self.header(&mut header);
+        Self { schema: self.schema.clone(), writer: Box::new(HeaderAlone(header)), ..*self }
     }
 
     /// Its format.

@@ -63,6 +63,8 @@ pub struct Scan {
     last_stamp: Option<i64>,
     /// If there is one, it takes the blocks, and their fields are not unpacked.
     order: Option<OrderCheck>,
+    /// Each run that it has passed within the span, with its least and its greatest `ts`.
+    runs: Vec<(u32, i64, i64)>,
 }
 
 impl Scan {
@@ -70,7 +72,17 @@ impl Scan {
         let mut segments = folder.segments()?;
         segments.drain(..segments.partition_point(|segment| segment.first <= numbers.start).saturating_sub(1));
         let (folder, segments) = (folder.clone(), segments.into_iter());
-        Ok(Self { folder, span, numbers, segments, reading: None, damaged: None, last_stamp: None, order: None })
+        Ok(Self {
+            folder,
+            span,
+            numbers,
+            segments,
+            reading: None,
+            damaged: None,
+            last_stamp: None,
+            order: None,
+            runs: Vec::new(),
+        })
     }
 
     /// The sequence number after its last step.
@@ -87,6 +99,13 @@ impl Scan {
             }
         }
         Ok(true)
+    }
+
+    /// Whether a run starts before an earlier one has ended, as when older files were archived later.
+    pub fn runs_overlap(mut self) -> Result<bool> {
+        self.order = Some(OrderCheck::new());
+        while self.step()?.is_some() {}
+        Ok(self.runs.windows(2).any(|pair| pair[1].1 < pair[0].2))
     }
 
     /// None at the end.
@@ -169,6 +188,15 @@ impl Scan {
     }
 
     fn skip(&mut self, summary: &Summary) -> Step {
+        let touches = self.touches(summary);
+        match self.runs.last_mut() {
+            _ if !touches => {}
+            Some((run, least, greatest)) if *run == summary.run => {
+                *least = summary.least.min(*least);
+                *greatest = summary.greatest.max(*greatest);
+            }
+            _ => self.runs.push((summary.run, summary.least, summary.greatest)),
+        }
         (self.numbers.start, self.last_stamp, self.damaged) = (summary.numbers.end, Some(summary.greatest), None);
         Step::Skipped { least: summary.least, greatest: summary.greatest }
     }

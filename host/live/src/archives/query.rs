@@ -106,8 +106,10 @@ impl Query {
             if let Some(replay) = self.network.operator_mut(stream) {
                 replay.params.extend(ends);
                 // A query in the network gets late events as they came, and so must this one.
-                replay.params.insert("sort".into(), false.into());
-                replay.params.insert("live".into(), folder.has_late_live_tuples(self.span)?.into());
+                // Only whole runs that were archived out of order are put in place.
+                let is_live = folder.has_late_live_tuples(self.span)?;
+                replay.params.insert("sort".into(), (!is_live && folder.scan(self.span)?.runs_overlap()?).into());
+                replay.params.insert("live".into(), is_live.into());
             }
         }
         let mut writer = RowWriter::new(&self.schema, &self.network, format);

@@ -16,6 +16,8 @@ pub enum Addressing {
     Url,
     /// The value of an HTTP header, in UTF-8.
     Header,
+    /// The part of a file's path below a folder.
+    Path,
 }
 
 /// Why a tuple has no address.
@@ -146,7 +148,13 @@ impl AddressTemplate {
         let put = self.put(&tuple.get(&self.schema, index), has_levels, text);
         put.map_err(|cause| {
             let field = self.schema.fields()[index].name.clone();
-            let place = if self.addressing == Addressing::Header { "a header" } else { "the address" };
+            let place = if self.addressing == Addressing::Header {
+                "a header"
+            } else if self.addressing == Addressing::Path {
+                "a file's name"
+            } else {
+                "the address"
+            };
             AddressError::Value { field, place, cause }
         })
     }
@@ -178,6 +186,15 @@ impl AddressTemplate {
             Addressing::Header if text.chars().any(char::is_control) => return Err("it holds a control character"),
             Addressing::Header => address.push_str(&text),
             _ if text.is_empty() => return Err("it is empty"),
+            Addressing::Path if text.contains(['/', '\\']) => return Err("it would add a folder"),
+            Addressing::Path if text.chars().any(char::is_control) => return Err("it holds a control character"),
+            Addressing::Path
+                if text.starts_with('.')
+                    && (address.trim_end_matches('.').is_empty() || address.trim_end_matches('.').ends_with('/')) =>
+            {
+                return Err("a name that starts with a dot would be hidden, or leave the folder");
+            }
+            Addressing::Path => address.push_str(&text),
             Addressing::Url if text == "." || text == ".." => return Err("it would change the path"),
             Addressing::Url => text.bytes().for_each(|byte| match byte {
                 b'-' | b'.' | b'_' | b'~' | b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' => address.push(byte.into()),

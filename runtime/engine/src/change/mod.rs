@@ -9,6 +9,7 @@ mod succession;
 mod tables;
 
 use crate::clock::order_check::{self, OrderCheck};
+use crate::durability::output_file::UsedFiles;
 use crate::durability::saving::{Head, Restored};
 use crate::flow::hidden;
 use crate::flow::layout::single_stage;
@@ -317,7 +318,12 @@ impl Manager {
             prints.then(|| ("standard output".into(), stdout.as_path())),
             options.rejects.as_deref().map(|path| ("the file of rejects".into(), path)),
         ];
-        files::check_apart(inputs.chain(program), others.into_iter().flatten().chain(outputs))
+        let read: Vec<_> = inputs.chain(program).collect();
+        let written: Vec<_> = others.into_iter().flatten().chain(outputs).collect();
+        files::check_apart(read.iter().cloned(), written.iter().cloned())?;
+        let used = read.into_iter().chain(written).map(|(user, path)| (user, path.into()));
+        *self.services.get::<UsedFiles>().0.lock() = used.collect();
+        Ok(())
     }
 
     fn start_sink(&mut self, node: &mut Node, start: SinkStart<'_>) -> Result<()> {
@@ -326,9 +332,7 @@ impl Manager {
             guarded(|| sink.start(start, &info.context, &info.failed, &self.shared))?;
         }
         info.writes.iter().for_each(|path| self.written.add(path));
-        if node.is_closed() {
-            outputs::note_complete(node.info());
-        }
+        outputs::note_complete(node.info(), node.is_closed());
         Ok(())
     }
 

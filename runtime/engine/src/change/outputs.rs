@@ -4,8 +4,8 @@ use crate::durability::output_file::{OutputFile, OutputFiles};
 use crate::flow::node::{NodeInfo, Work};
 use crate::manager::Manager;
 use crate::{Error, Result};
+use parking_lot::Mutex;
 use std::collections::HashSet;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
@@ -13,40 +13,52 @@ use std::time::Duration;
 /// How long the manager waits for a sink to write what it has been given.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-/// A file whose new contents wait in a draft.
+/// The new contents of a sink's files, which wait in drafts.
 pub(crate) struct Draft {
     sink: String,
-    path: PathBuf,
-    file: Arc<OutputFile>,
-    /// It may replace the file.
+    /// None if the sink has no file of a fixed name. It may then make drafts until it has written all that it was given.
+    file: Option<Arc<OutputFile>>,
+    /// It may replace the files.
     is_due: bool,
 }
 
-impl Draft {
-    fn publish(&self) -> Result<()> {
-        self.file.publish().map_err(|error| Error::io(format_args!("cannot replace {}", self.path.display()), &error))
-    }
-}
+/// The sinks without a file of a fixed name that have been given all their input.
+#[derive(Default)]
+struct CompleteSinks(Mutex<HashSet<String>>);
 
 impl Manager {
     /// A draft is due once its input has ended with no failure above it, or once a change has linked it to live input.
     pub(crate) fn drafts(&self) -> Vec<Draft> {
         let files = self.services.get::<OutputFiles>();
-        if !files.has_drafts() {
-            return Vec::new();
-        }
+        let complete = self.services.get::<CompleteSinks>();
         let mut failed = HashSet::new();
         let mut drafts = Vec::new();
         for info in &self.infos {
             let mut above = info.inputs.iter().map(|input| &input.from).chain(&info.follows);
             let has_failed = info.failed.load(SeqCst) || above.any(|name| failed.contains(name));
             failed.extend(has_failed.then_some(&info.name));
-            let Some(path) = &info.writes else { continue };
-            let Some(file) = files.with_draft(path) else { continue };
-            let is_due = (file.take_complete() || info.context.timeline.is_fleeting) && !has_failed;
-            drafts.push(Draft { sink: info.name.clone(), path: path.clone(), file, is_due });
+            let (file, is_complete) = match info.writes.as_ref().map(|path| files.with_draft(path)) {
+                Some(Some(file)) => (Some(file.clone()), file.take_complete()),
+                None if info.outputs.is_empty() => (None, complete.0.lock().contains(&info.name)),
+                _ => continue,
+            };
+            let is_due = (is_complete || info.context.timeline.is_fleeting) && !has_failed;
+            drafts.push(Draft { sink: info.name.clone(), file, is_due });
         }
         drafts
+    }
+
+    fn files_of(&self, draft: &Draft) -> Vec<Arc<OutputFile>> {
+        match &draft.file {
+            Some(file) => vec![file.clone()],
+            None => self.services.get::<OutputFiles>().drafts_named_by(&draft.sink),
+        }
+    }
+
+    fn publish(&self, draft: &Draft) -> Result<()> {
+        self.files_of(draft).iter().try_for_each(|file| {
+            file.publish().map_err(|error| Error::io(format_args!("cannot replace {}", file.path().display()), &error))
+        })
     }
 
     /// A run that outlasts its files has no end to wait for, so each draft replaces its file as soon as it is due.
@@ -54,13 +66,18 @@ impl Manager {
         if !self.shared.options.interactive && !self.infos.iter().any(|info| info.context.timeline.is_fleeting) {
             return;
         }
-        for draft in self.drafts().into_iter().filter(|draft| draft.is_due) {
-            let published = self.at_rest(|manager| manager.write_out(&draft.sink).map(|()| draft.publish()));
+        if !self.services.get::<OutputFiles>().has_drafts() {
+            return;
+        }
+        let mut due = self.drafts();
+        due.retain(|draft| draft.is_due && !self.files_of(draft).is_empty());
+        for draft in due {
+            let published = self.at_rest(|manager| manager.write_out(&draft.sink).map(|()| manager.publish(&draft)));
             match published {
                 Ok(Ok(())) => {}
                 Ok(Err(error)) => drop(self.shared.fail(&draft.sink, error)),
                 // Its disk is full, so the next poll tries again.
-                Err(_) => draft.file.set_complete(),
+                Err(_) => draft.file.iter().for_each(|file| file.set_complete()),
             }
         }
     }
@@ -69,11 +86,15 @@ impl Manager {
     pub(crate) fn publish_last(&self, drafts: &[Draft], has_succeeded: bool) -> Result<()> {
         for draft in drafts {
             if has_succeeded && draft.is_due {
-                draft.publish()?;
-            } else {
-                self.shared
-                    .report
-                    .log(&format!("{} is left as it was, since the run did not finish", draft.path.display()));
+                self.publish(draft)?;
+            } else if let [first, others @ ..] = &self.files_of(draft)[..] {
+                let path = first.path().display();
+                let left = if others.is_empty() {
+                    format!("{path} is left as it was")
+                } else {
+                    format!("{path} and {} more files are left as they were", others.len())
+                };
+                self.shared.report.log(&format!("{left}, since the run did not finish"));
             }
         }
         Ok(())
@@ -100,10 +121,15 @@ impl Manager {
     }
 }
 
-/// A sink has been given all its input.
-pub(crate) fn note_complete(info: &NodeInfo) {
-    let files = info.context.services.get::<OutputFiles>();
-    if let Some(file) = info.writes.as_deref().and_then(|path| files.with_draft(path)) {
-        file.set_complete();
+/// Notes whether a sink has been given all its input.
+pub(crate) fn note_complete(info: &NodeInfo, is_complete: bool) {
+    let services = &info.context.services;
+    match &info.writes {
+        Some(path) if is_complete => {
+            services.get::<OutputFiles>().with_draft(path).iter().for_each(|file| file.set_complete())
+        }
+        Some(_) => {}
+        None if is_complete => drop(services.get::<CompleteSinks>().0.lock().insert(info.name.clone())),
+        None => drop(services.get::<CompleteSinks>().0.lock().remove(&info.name)),
     }
 }

@@ -1,9 +1,9 @@
 //! How a run owns a file that it writes: it keeps other runs out, notices a rotation, and replaces old contents only with
 //! whole new ones.
 
-use crate::Context;
-use crate::change::files::{Identity, identity, resolve};
+use crate::change::files::{Identity, check_outside_stores, identity, resolve};
 use crate::disk::{Access, Disk, DiskFile, Lock, folder_of, is_full};
+use crate::{Context, Error};
 use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -27,10 +27,21 @@ impl OutputFiles {
             .find(|file| file.held.lock().is_drafting && file.target == resolve(path))
     }
 
+    /// The files with drafts whose names this sink has made from its tuples.
+    pub fn drafts_named_by(&self, sink: &str) -> Vec<Arc<OutputFile>> {
+        let files = self.0.lock();
+        let is_its_draft = |held: &Held| held.is_drafting && held.named_by.as_deref() == Some(sink);
+        files.values().filter_map(Weak::upgrade).filter(|file| is_its_draft(&file.held.lock())).collect()
+    }
+
     pub fn has_drafts(&self) -> bool {
         self.0.lock().values().filter_map(Weak::upgrade).any(|file| file.held.lock().is_drafting)
     }
 }
+
+/// The files that the running network reads, or writes under a fixed name, each with a few words on who does.
+#[derive(Default)]
+pub(crate) struct UsedFiles(pub Mutex<Vec<(String, PathBuf)>>);
 
 /// A plain file that a sink writes. The sink that replaces it in a change shares the same one.
 pub struct OutputFile {
@@ -54,6 +65,8 @@ struct Held {
     is_drafting: bool,
     /// Its sink has been given all its input.
     is_complete: bool,
+    /// The sink that made its name from a tuple, if one did.
+    named_by: Option<String>,
 }
 
 impl OutputFile {
@@ -61,11 +74,15 @@ impl OutputFile {
     pub fn claim(context: &Context, path: &Path) -> io::Result<Arc<Self>> {
         let files = context.services.get::<OutputFiles>();
         let mut files = files.0.lock();
-        files.retain(|_, file| file.strong_count() > 0);
+        if files.len().is_power_of_two() {
+            files.retain(|_, file| file.strong_count() > 0);
+        }
         let target = resolve(path);
         let found = identity(path);
         let is_same = |file: &Arc<Self>| file.target == target || (found.is_some() && file.held.lock().open == found);
-        if let Some(file) = files.values().filter_map(Weak::upgrade).find(is_same) {
+        let is_there = matches!(found, Some(Identity::Existing(_)));
+        let linked = || files.values().take_while(|_| is_there).filter_map(Weak::upgrade).find(is_same);
+        if let Some(file) = files.get(&target).and_then(Weak::upgrade).or_else(linked) {
             return Ok(file);
         }
         let mut draft = OsString::from(".");
@@ -83,6 +100,35 @@ impl OutputFile {
         }
         files.insert(target, Arc::downgrade(&file));
         Ok(file)
+    }
+
+    /// As [`claim`](Self::claim), for a name that was made from a tuple, and so could not be checked at the start.
+    pub fn claim_named(context: &Context, path: &Path) -> crate::Result<Arc<Self>> {
+        let refuse = |cause: &str| Error::new(format!("cannot write {}: {cause}", path.display()));
+        check_outside_stores(path, context.state.as_ref().map(|state| state.path()))?;
+        let found = identity(path).ok_or_else(|| refuse("it is not a plain file"))?;
+        let used = context.services.get::<UsedFiles>();
+        if let Some((user, _)) = used.0.lock().iter().find(|(_, other)| identity(other).as_ref() == Some(&found)) {
+            return Err(refuse(&format!("it is {user}")));
+        }
+        let file = Self::claim(context, path).map_err(|error| refuse(&error.to_string()))?;
+        let sink = context.reporter.name();
+        let mut held = file.held.lock();
+        match held.named_by.get_or_insert_with(|| sink.into()) {
+            other if other != sink => return Err(refuse(&format!("it is an output of `{other}`"))),
+            _ => drop(held),
+        }
+        Ok(file)
+    }
+
+    /// Gives up its locks until it is opened again, since each takes a file descriptor.
+    pub fn unlock(&self) {
+        self.held.lock().locks.clear();
+    }
+
+    /// Its path, as the network names it.
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
     }
 
     fn lock(&self, path: &Path) -> io::Result<()> {

@@ -422,7 +422,7 @@ impl Core {
                     let shared = &down.stage.shared;
                     // A stop ends the input early, unless the state is kept.
                     if !shared.stopping.load(SeqCst) || shared.suspends.load(SeqCst) {
-                        crate::change::outputs::note_complete(&self.info);
+                        crate::change::outputs::note_complete(&self.info, true);
                         shared.notify();
                     }
                 }

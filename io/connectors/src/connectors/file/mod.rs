@@ -1,8 +1,10 @@
 //! Files, globs and named pipes.
 
+mod by_field;
 mod files;
 mod follow;
 mod mark;
+mod openings;
 mod overflow;
 mod path;
 mod reader;
@@ -19,6 +21,7 @@ use crate::live::{self, Pace};
 use crate::location::{Location, Scheme};
 use crate::registry::Registration;
 use crate::stand_in;
+use by_field::{ByFieldSink, PathTemplate};
 use dsm_formats::{Encoder, Format, Reading};
 use dsm_runtime::simulation::StandIn;
 use dsm_runtime::{Args, Kind, Parameter, Plan, Problem};
@@ -72,7 +75,7 @@ impl Connector for Files {
         let append = Parameter::new("append", Kind::Bool, "Keeps what the file holds in a run over files too.");
         Some(Description {
             help: "A run over files replaces the file once it has succeeded. Live input, a pipe and a followed file are \
-                   appended. A name that ends in `.gz` is compressed.",
+                   appended. A name that ends in `.gz` is compressed. `{field}` in the path gives each value a file of its own.",
             options: vec![append.default("false")],
             guarantees: vec![
                 Guarantee {
@@ -107,7 +110,10 @@ impl Connector for Files {
     fn sink(&self, args: &Args<'_>, location: &Location) -> Result<Plan, Problem> {
         let OutputOptions { path, append } = OutputOptions::from_args(args, location);
         let encoder = Encoder::from_args(args, Some(&path))?;
-        Ok(Plan::sink(FileSink::new(path, encoder, append)))
+        Ok(match PathTemplate::new(&path, args.input())? {
+            Some(template) => Plan::sink(ByFieldSink::new(template, encoder, append)),
+            None => Plan::sink(FileSink::new(path, encoder, append)),
+        })
     }
 
     fn source_stand_in(&self, args: &Args<'_>, location: &Location) -> Result<StandIn, Problem> {
@@ -117,7 +123,11 @@ impl Connector for Files {
     }
 
     fn sink_stand_in(&self, args: &Args<'_>, location: &Location) -> Result<StandIn, Problem> {
-        stand_in::record_sink(args, Some(Path::new(&location.rest)))
+        let path = Path::new(&location.rest);
+        match PathTemplate::new(path, args.input())? {
+            Some(PathTemplate { folder, names }) => stand_in::files_by_field(args, path, folder, names),
+            None => stand_in::record_sink(args, Some(path)),
+        }
     }
 }
 

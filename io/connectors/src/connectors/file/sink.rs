@@ -406,6 +406,40 @@ impl FileSink {
         Ok(())
     }
 
+    /// Takes records that an encoder of its format has made.
+    pub fn write_encoded(&mut self, records: &[u8]) -> Result<()> {
+        let start = self.pending.len();
+        self.pending.extend_from_slice(records);
+        self.take_pending(start)
+    }
+
+    /// Deals with the records that have been added to `pending` from `start` on.
+    fn take_pending(&mut self, start: usize) -> Result<()> {
+        if let Some(repeats) = &mut self.repeats {
+            let lines = self.pending.split_off(start);
+            repeats.add_new(&lines, &mut self.pending).map_err(|error| self.give_up(&error))?;
+        }
+        if self.pending.len() >= CHUNK {
+            self.send(false)?;
+        }
+        self.make_room()
+    }
+
+    /// Writes all that it has, and gives the mark from which a new sink can go on.
+    pub(super) fn position(&mut self) -> Result<Option<Mark>> {
+        self.send_all()?;
+        let mark = self.sync().map_err(|error| self.give_up(&error))?;
+        match &self.repeats {
+            Some(repeats) => repeats.reached().map(Some).map_err(|error| self.failure(&error)),
+            None => Ok(mark),
+        }
+    }
+
+    /// Whether the file holds lines that have yet to come again.
+    pub fn awaits_repeats(&self) -> bool {
+        self.repeats.as_ref().is_some_and(|repeats| !repeats.is_used_up())
+    }
+
     fn sync(&mut self) -> io::Result<Option<Mark>> {
         let Some(file) = self.file.as_mut().filter(|_| !self.is_stream) else { return Ok(None) };
         let mark = Mark::of(&**file)?;
@@ -490,14 +524,7 @@ impl Sink for FileSink {
         let start = self.pending.len();
         let Some(context) = &self.context else { return Ok(()) };
         self.encoder.encode_batch(batch, &mut self.pending, &context.reporter)?;
-        if let Some(repeats) = &mut self.repeats {
-            let lines = self.pending.split_off(start);
-            repeats.add_new(&lines, &mut self.pending).map_err(|error| self.give_up(&error))?;
-        }
-        if self.pending.len() >= CHUNK {
-            self.send(false)?;
-        }
-        self.make_room()
+        self.take_pending(start)
     }
 
     fn is_behind(&self) -> bool {
@@ -513,12 +540,7 @@ impl Sink for FileSink {
         // The first checkpoint of a run comes after the journal's replay, but not after all that is read again or is slow.
         let may_be_behind = self.timeline().is_read_again || self.timeline().may_lag;
         self.repeats.take_if(|repeats| !may_be_behind || repeats.is_used_up());
-        self.send_all()?;
-        let mut mark = self.sync().map_err(|error| self.give_up(&error))?;
-        if let Some(repeats) = &self.repeats {
-            mark = Some(repeats.reached().map_err(|error| self.failure(&error))?);
-        }
-        Ok(postcard::to_stdvec(&mark)?)
+        Ok(postcard::to_stdvec(&self.position()?)?)
     }
 
     fn close(&mut self) -> Result<()> {

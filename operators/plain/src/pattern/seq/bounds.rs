@@ -130,7 +130,7 @@ impl Amount {
 /// What must be so for a condition to hold.
 pub(super) enum Bound {
     Nothing,
-    Compare(BinaryOp, [Amount; 2]),
+    Compare(BinaryOp, Box<[Amount; 2]>),
     Both(Box<[Bound; 2]>),
     Either(Box<[Bound; 2]>),
 }

@@ -105,7 +105,7 @@ impl Pattern {
                     dependent |= 1 << number;
                     test.bound = BoundBuilder { names: &mut names, step: number, terms: &mut terms }.bound(ast, true);
                 }
-                test.meaning = names.meaning(format!("{condition:?}"), &condition, ast);
+                test.meaning = names.meaning(format!("{condition:?}"), &condition);
                 test.condition = Some(condition);
             }
             tests.push(test);

@@ -89,12 +89,9 @@ impl Names<'_> {
     }
 
     /// What a compiled expression means, in words that stay the same when fields and steps move. `dump` is the debug
-    /// text of what holds it, which is complete but for the functions that it calls.
-    pub fn meaning(&self, dump: String, expr: &Expr, ast: &Ast) -> String {
+    /// text of what holds it.
+    pub fn meaning(&self, dump: String, expr: &Expr) -> String {
         let mut text = dump;
-        if text.contains("Callable") {
-            text += &outline(ast);
-        }
         for slot in expr.slots() {
             let meaning = match slot.group {
                 SUM => format!("({})", self.sums[slot.index].meaning),
@@ -166,7 +163,7 @@ impl Names<'_> {
         self.standing = outer;
         let (formula, ty) = compiled?;
         let mut sum = Sum { taker: self.taker(step), formula, meaning: String::new() };
-        sum.meaning = self.meaning(format!("{} {:?}", sum.taker, sum.formula), sum.argument(), argument);
+        sum.meaning = self.meaning(format!("{} {:?}", sum.taker, sum.formula), sum.argument());
         let index = self.sums.iter().position(|known| known.meaning == sum.meaning).unwrap_or_else(|| {
             self.sums.push(sum);
             self.sums.len() - 1
@@ -223,18 +220,6 @@ fn collect(compiler: &Compiler<'_>, arguments: &[Ast], names: &mut Names<'_>) ->
     let argument = compiler.compile(ast, names)?;
     let item = argument.ty().ok_or_else(|| Problem::new("this value is always null").at(&ast.span))?;
     Ok((Formula::Collect(argument), Type::list(item)?))
-}
-
-/// The names of the functions and members that an expression uses, in order.
-fn outline(ast: &Ast) -> String {
-    let own = match &ast.syntax {
-        Syntax::Call(name, _) | Syntax::Member(_, name) => name.clone(),
-        Syntax::Name(path) => path.join("."),
-        Syntax::Object(members) => members.iter().map(|(name, _)| format!("{name}:")).collect(),
-        Syntax::Index(..) => "[]".into(),
-        _ => String::new(),
-    };
-    format!("{own}({})", ast.children().into_iter().map(outline).collect::<String>())
 }
 
 impl Scope for Names<'_> {
