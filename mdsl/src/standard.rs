@@ -6,7 +6,12 @@ use dsm_runtime::Problem;
 pub const PREFIX: &str = "std/";
 
 /// Each file of the folder `std`, by the name that imports it.
-pub const FILES: &[(&str, &str)] = &[("std/lights", include_str!("../std/lights.mdsl"))];
+pub const FILES: &[(&str, &str)] = &[
+    ("std/alarm", include_str!("../std/alarm.mdsl")),
+    ("std/buttons", include_str!("../std/buttons.mdsl")),
+    ("std/energy", include_str!("../std/energy.mdsl")),
+    ("std/lights", include_str!("../std/lights.mdsl")),
+];
 
 pub fn find(name: &str) -> Result<&'static str, Problem> {
     let found = FILES.iter().find(|(known, _)| *known == name).map(|&(_, text)| text);
