@@ -174,8 +174,8 @@ impl ByFieldSink {
         let context = self.context()?;
         let is_live = context.timeline.is_fleeting;
         while let Some((name, records)) = self.gathered.pop_first() {
-            match self.sink(&name, &context) {
-                Ok(sink) => sink.write_encoded(&records)?,
+            match self.sink(&name, &context).map(|sink| sink.write_encoded(&records)) {
+                Ok(written) => written?,
                 Err(error) if is_live && (is_disk_full(&error) || self.open.len() >= MAX_OPEN) => {
                     if context.health.degrade(context.reporter.name(), "its disk is full") {
                         context.reporter.warn("held back", || format!("{error}; its output waits for room"));

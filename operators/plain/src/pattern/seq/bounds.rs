@@ -139,7 +139,8 @@ impl Bound {
     pub fn may_hold(&self, tuple: &impl Env, terms: &[Interval]) -> bool {
         match self {
             Self::Nothing => true,
-            Self::Compare(op, [left, right]) => {
+            Self::Compare(op, sides) => {
+                let [left, right] = &**sides;
                 left.interval(tuple, terms).may_compare(*op, right.interval(tuple, terms))
             }
             Self::Both(sides) => sides.iter().all(|side| side.may_hold(tuple, terms)),
@@ -165,7 +166,7 @@ impl BoundBuilder<'_, '_> {
     /// What must be so for a condition to have the value `wanted`.
     pub fn bound(&mut self, ast: &Ast, wanted: bool) -> Bound {
         if let Some(truth) = self.names.probe(ast).and_then(|expr| self.one_sided(expr)) {
-            return Bound::Compare(BinaryOp::Equal, [truth, Amount::constant(Value::Bool(wanted))]);
+            return Bound::Compare(BinaryOp::Equal, Box::new([truth, Amount::constant(Value::Bool(wanted))]));
         }
         match &ast.syntax {
             Syntax::Not(inner) => self.bound(inner, !wanted),
@@ -175,7 +176,7 @@ impl BoundBuilder<'_, '_> {
             }
             Syntax::Binary(op, left, right) => {
                 let op = if wanted { *op } else { opposite(*op) };
-                Bound::Compare(op, [self.amount(left), self.amount(right)])
+                Bound::Compare(op, Box::new([self.amount(left), self.amount(right)]))
             }
             _ => Bound::Nothing,
         }

@@ -146,12 +146,7 @@ impl Names<'_> {
     }
 
     /// Compiles what is worked out for each tuple of a step, and gives the slot of the result.
-    fn sum_over(
-        &mut self,
-        step: usize,
-        argument: &Ast,
-        compile: impl FnOnce(&mut Self) -> Result<(Formula, Type), Problem>,
-    ) -> Found {
+    fn sum_over(&mut self, step: usize, compile: impl FnOnce(&mut Self) -> Result<(Formula, Type), Problem>) -> Found {
         if let Some(problem) = self.barred(step) {
             return Err(problem);
         }
@@ -179,7 +174,7 @@ impl Names<'_> {
         let step = whole.or_else(|| self.last_named(first)).ok_or_else(unnamed)?;
         let always = [Ast { syntax: Syntax::Literal(Value::Bool(true)), span: 0..0 }];
         let arguments = if whole.is_some() && arguments.len() == 1 { &always[..] } else { arguments };
-        self.sum_over(step, first, |names| {
+        self.sum_over(step, |names| {
             if name == "collect" {
                 return collect(compiler, arguments, names);
             }
@@ -306,7 +301,7 @@ impl Scope for Names<'_> {
         }
         let ast = Ast { syntax: Syntax::Name(vec![name.into(), field.into()]), span: 0..0 };
         let compiler = self.compiler;
-        Some(self.sum_over(step, &ast, |names| {
+        Some(self.sum_over(step, |names| {
             // The name has no place of its own in the text, so its problem takes that of the whole.
             let argument = compiler.compile(&ast, names).map_err(|mut problem| {
                 problem.span = None;
