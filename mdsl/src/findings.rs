@@ -24,8 +24,9 @@ pub(crate) struct Findings {
     pub calls: Vec<Site>,
 }
 
+/// A `$` parts words, since an action `fan` defines the stream `fan$failed`.
 fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| !c.is_alphanumeric() && c != '_' && c != '$').filter(|word| !word.is_empty())
+    text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
 }
 
 impl Findings {

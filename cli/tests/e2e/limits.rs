@@ -38,7 +38,7 @@ fn long_chains_and_deep_brackets_are_refused() {
         (format!("map(y = {}x, s);", "- ".repeat(5000)), "at most 200 operators"),
         (format!("map(y = {}", "(".repeat(5000)), "more than 64 deep"),
         (format!("q = scep {{ SELECT ?e FROM s WHERE ?e.x{} > 1 }};", " + 1".repeat(1500)), "200"),
-        (format!("q = scep {{ SELECT ?e FROM s WHERE {}1{} > 1 }};", "(".repeat(1500), ")".repeat(1500)), "32"),
+        (format!("q = scep {{ SELECT ?e FROM s WHERE {}1{} > 1 }};", "(".repeat(1500), ")".repeat(1500)), "64"),
         (dura(&format!("var X{}", " + 1".repeat(5000))), "48"),
         (dura(&format!("{}1{}", "(".repeat(5000), ")".repeat(5000))), "48"),
     ] {

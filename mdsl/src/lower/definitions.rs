@@ -9,7 +9,7 @@ use super::types::Fields;
 use super::{Key, Lowering, Scope, key, qualified};
 use crate::load::Unit;
 use crate::origins::Position;
-use crate::syntax::{Field, Flow, Form, Operator, TypeShape, Word};
+use crate::syntax::{Field, Flow, Form, Operator, Token, TypeShape, Word, tokens};
 use dsm_runtime::{Input, OperatorSpec, Param, Place, Problem, ProblemKind, Subject, VariableType};
 use std::collections::HashSet;
 use std::rc::Rc;
@@ -47,6 +47,21 @@ fn mentions(param: &Param, wanted: &str) -> bool {
         Param::List(items) => items.iter().any(|item| mentions(item, wanted)),
         Param::Bool(_) | Param::Int(_) | Param::Float(_) => false,
     }
+}
+
+/// Whether a problem may be about the value of a constant that is not known: it marks no part, or a part made of such.
+fn may_be_about_unknown_value(problem: &Problem, spec: &OperatorSpec) -> bool {
+    let (Place::Parameter(name, index), Some(span)) = (&problem.place, &problem.span) else {
+        return spec.params.values().any(|param| mentions(param, TRIAL));
+    };
+    let item = match spec.params.get(name) {
+        Some(Param::List(items)) => items.get(*index),
+        single => single,
+    };
+    let Some(Param::Text(text) | Param::Expr(text)) = item else { return false };
+    let marked = text.get(span.clone()).unwrap_or_default();
+    let is_called = |token: &Token<'_>| marked[token.span.end..].trim_start().starts_with('(');
+    is_trial(marked) && tokens(marked).all(|token| token.name().is_none_or(is_trial) || is_called(&token))
 }
 
 impl<'a> Lowering<'a> {
@@ -166,6 +181,7 @@ impl<'a> Lowering<'a> {
             || matches!(problem.kind, ProblemKind::NoLocation | ProblemKind::Undeclared | ProblemKind::Echo)
             || matches!(problem.place, Place::Input(_))
             || self.definitions.values().flatten().any(is_parameter)
-            || !is_unknown_name && (uses(UNKNOWN_EXPRESSION) || uses(TRIAL) && problem.span.is_none())
+            || !is_unknown_name
+                && (uses(UNKNOWN_EXPRESSION) || spec.is_some_and(|spec| may_be_about_unknown_value(problem, spec)))
     }
 }

@@ -34,7 +34,7 @@ impl<'a> Lowering<'a> {
             Ok(interface) => interface,
             Err(problem) => {
                 self.findings.report(problem.span.as_ref().map_or(rules.site, |span| rules.text.part(span)), problem);
-                return self.findings.lose_words(self.sources.text(rules.text));
+                return self.lose_rules(rules);
             }
         };
         let numbered = |number: usize| {
@@ -50,7 +50,7 @@ impl<'a> Lowering<'a> {
         if self.names.is_taken(&operator) {
             let problem = Problem::new(format!("`{operator}` is already the name of a stream or of other rules"));
             self.findings.report(rules.site, problem);
-            return self.findings.lose_words(self.sources.text(rules.text));
+            return self.lose_rules(rules);
         }
         self.names.reserve(operator.clone());
         for (output, (name, span)) in interface.outputs.into_iter().enumerate() {
@@ -62,6 +62,11 @@ impl<'a> Lowering<'a> {
             }
         }
         self.blocks.insert(rules.site, Block { operator, inputs: interface.inputs });
+    }
+
+    /// Notes that a block is in error, so that the streams which it may define draw no more. Dura's `make-safe` is `make_safe`.
+    fn lose_rules(&mut self, rules: &Rules) {
+        self.findings.lose_words(&self.sources.text(rules.text).replace('-', "_"));
     }
 
     pub(super) fn define_rules(&mut self, scope: &Scope<'a>, rules: &Rules) {

@@ -151,8 +151,10 @@ impl Writer<'_> {
             let Some(name) = token.name() else { continue };
             let before = text(at.wrapping_sub(1));
             let after = text(at + 1);
+            // As in the step `not b for 2 * span: …`.
+            let ends_duration = matches!(before, "for" | "+" | "-" | "*" | "/");
             // A member, a label, a field that is being defined, or a state.
-            if matches!(before, "." | "->") || matches!(after, "=" | "->") || after == ":" && before != "for" {
+            if matches!(before, "." | "->") || matches!(after, "=" | "->") || after == ":" && !ends_duration {
                 continue;
             }
             let site = site.part(&token.span);

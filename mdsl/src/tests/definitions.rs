@@ -142,6 +142,8 @@ fn a_definition_is_not_blamed_for_what_only_a_call_can_give() {
            b = aggregate(m = avg(co2), window: batch(span), by: room, s);
            c = aggregate(m = avg(co2), window: window, by: key, s);
            d = silent(for: half, s);
+           e = aggregate(q = quantile(co2, n / 100), window: sliding(span), s);
+           g = seq({ a; not b for 2 * span: co2 > n; }, within: 3 * span, s);
            out(place, s);
            return in(place);
          }",
