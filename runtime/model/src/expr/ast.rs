@@ -208,6 +208,6 @@ pub enum Selector {
     Column(usize),
     /// `$file`, `$topic[2]` and the like: the name without its `$`, and the level counted from 1.
     Special(String, Option<usize>),
-    /// It is not read, but worked out from the other fields.
+    /// It is worked out from the other fields, and from calls that the source offers, such as `holding(83)`.
     Computed(Ast),
 }

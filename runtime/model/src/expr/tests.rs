@@ -266,6 +266,9 @@ fn declarations() {
     assert_eq!(from("int from from 2"), Selector::Column(2));
     assert_eq!(from("string room from $topic[2]"), Selector::Special("topic".into(), Some(2)));
     assert!(matches!(from("time ts = time(stamp) - 30min;"), Selector::Computed(_)));
+    assert!(matches!(from("float watts from holding(83, i16) * 0.1;"), Selector::Computed(_)));
+    assert!(matches!(from("float watts from -0.1 * (input(1) + input(2))"), Selector::Computed(_)));
+    assert!(parse_declaration("float watts from power").is_err());
     let slots = parse_declaration(r#"[{ time start; float eur from "value" }] slots from "/data""#).unwrap();
     assert_eq!(slots.ty.to_string(), "[{ time start; float eur; }]");
     assert_eq!(slots.members[1].from, Selector::Names(vec!["value".into()]));
