@@ -86,7 +86,9 @@ impl Manager {
                 };
                 let trusted = known.filter(|_| matches!(occasion, Occasion::Edit));
                 node.core.info.outside = trusted.unwrap_or_else(|| checksum(node));
-                if known != Some(node.info().outside) {
+                let may_have_changed =
+                    trusted.is_none() && node.source().is_some_and(|driver| driver.source.may_change_unseen());
+                if may_have_changed || known != Some(node.info().outside) {
                     stale.extend(&ancestry.tables);
                 }
             }

@@ -399,6 +399,11 @@ impl<'a> Args<'a> {
         self.constants.used.borrow_mut().insert(fact);
     }
 
+    /// A path within a location, as in `sqlite://home.db`. A relative one starts at the package's directory.
+    pub fn resolve_path(&self, path: &str) -> PathBuf {
+        self.constants.resolve_path(path).into()
+    }
+
     /// Notes a file that the plan reads; see [`Checked::files`](super::Checked::files).
     pub fn reads_file(&self, path: &Path) {
         self.files.borrow_mut().push(path.into());

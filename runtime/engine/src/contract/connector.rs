@@ -172,6 +172,12 @@ pub trait Source: Send + 'static {
         None
     }
 
+    /// Whether its input can change while its [`files`](Self::files) do not, as a database's can. As a lookup table, it is then read
+    /// again at every reload and start.
+    fn may_change_unseen(&self) -> bool {
+        false
+    }
+
     /// The bytes read and the bytes in all, if that is known.
     fn progress(&self) -> Option<(u64, u64)> {
         None
