@@ -53,6 +53,8 @@ mod unknown;
 mod user_tests;
 
 // The tests of a connector lie in its folder.
+#[path = "../../../io/connectors/src/conformance/mod.rs"]
+mod conformance;
 #[path = "../../../io/connectors/src/e2e.rs"]
 mod connectors;
 #[path = "../../../io/connectors/src/connectors/file/e2e.rs"]

@@ -1,10 +1,11 @@
-//! What a source or a sink promises after a crash, under `--state`. The help shows it, and a test holds the manual to it.
+//! What a source or a sink promises after a crash, under `--state`. The help shows it, a test holds the manual to it, and
+//! the conformance suite the connector.
 
 use std::fmt;
 
 /// How often a record takes effect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Delivery {
+pub enum Delivery {
     ExactlyOnce,
     AtLeastOnce,
     AtMostOnce,
@@ -14,7 +15,7 @@ pub(crate) enum Delivery {
 
 /// What survives a crash, for the next run to go on from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Recovery {
+pub enum Recovery {
     Checkpoint,
     Journal,
     Backlog,
@@ -22,7 +23,7 @@ pub(crate) enum Recovery {
 
 /// The promise for one way to use a connector.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Guarantee {
+pub struct Guarantee {
     /// When it holds, such as "MQTT at QoS 0".
     pub case: &'static str,
     pub delivery: Delivery,

@@ -20,6 +20,8 @@ mod tests;
 #[cfg(feature = "kafka")]
 pub use connectors::kafka;
 pub use delivery::sweep_backlogs;
+pub use guarantee::{Delivery, Guarantee};
+pub use registry::guarantees;
 
 /// How many bytes are read or written at once.
 const CHUNK: usize = 64 << 10;

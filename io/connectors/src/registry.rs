@@ -1,6 +1,7 @@
 //! The registry of connectors, and what `in` and `out` take from it.
 
 use crate::connector::{Connector, Description};
+use crate::guarantee::Guarantee;
 use crate::location::{Location, Scheme};
 use dsm_formats::{Direction, Format};
 use dsm_runtime::{Args, Declaration, Problem};
@@ -36,6 +37,15 @@ pub(crate) fn descriptions(direction: Direction) -> impl Iterator<Item = (&'stat
         };
         Some((connector, description?))
     })
+}
+
+/// What the sources or the sinks promise, each with the name of its connector.
+pub fn guarantees(direction: Direction) -> Vec<(&'static str, Guarantee)> {
+    let mut all = Vec::new();
+    for (connector, description) in descriptions(direction) {
+        all.extend(description.guarantees.into_iter().map(|guarantee| (connector.name(), guarantee)));
+    }
+    all
 }
 
 /// Adds the options and the help of every format and every connector to `in` or `out`.

@@ -1,6 +1,6 @@
 //! `kafka://` against a real broker. Apache's Java client writes the input and reads the output.
 
-mod broker;
+pub mod broker;
 #[path = "../../../../../cluster/e2e/groups.rs"]
 mod groups;
 mod options;

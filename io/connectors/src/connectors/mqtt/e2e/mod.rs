@@ -16,12 +16,12 @@ use std::process::Command;
 pub struct Hub {
     broker: Option<Running>,
     pub folder: Folder,
-    port: u16,
+    pub port: u16,
 }
 
 impl Hub {
     /// A broker that has not started yet. `settings` may name files in its folder.
-    fn down(settings: &str) -> Self {
+    pub fn down(settings: &str) -> Self {
         let port = free_port();
         // Started as root, Mosquitto would otherwise become a user who cannot read the folder.
         let common = "user root\nlog_type all\nmax_queued_messages 0";
@@ -40,7 +40,9 @@ impl Hub {
         hub
     }
 
-    fn start(&mut self) {
+    /// Kills the broker first, if it runs.
+    pub fn start(&mut self) {
+        self.broker = None;
         let path = format!("{}:/usr/sbin", std::env::var("PATH").unwrap());
         let mut command = Command::new("mosquitto");
         command.env("PATH", path).args(["-c", "conf"]).current_dir(self.folder.path(""));

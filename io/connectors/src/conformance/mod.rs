@@ -1,0 +1,74 @@
+//! What every connector must do, tried on the `dsm` binary against the connector's real counterpart.
+//!
+//! All that travels is a number, in the field `n`. A connector describes one of its sides as a [`Case`], and joins with
+//! [`conforms!`]. `docs/connectors.md` lists the scenarios.
+
+mod case;
+mod finite;
+mod live;
+mod proxy;
+mod site;
+mod tools;
+
+#[path = "../connectors/file/conformance.rs"]
+mod file;
+#[path = "../connectors/http/conformance.rs"]
+mod http;
+#[cfg(feature = "kafka")]
+#[path = "../connectors/kafka/conformance.rs"]
+mod kafka;
+#[path = "../connectors/mqtt/conformance.rs"]
+mod mqtt;
+#[path = "../connectors/stdio/conformance.rs"]
+mod stdio;
+#[path = "../connectors/tcp/conformance.rs"]
+mod tcp;
+#[path = "../connectors/udp/conformance.rs"]
+mod udp;
+
+pub use case::{Case, Counterpart, Fault, Flow, Link, Numbers, SECRET, lines, numbers_in};
+
+use dsm_formats::Direction;
+use site::Site;
+
+/// Makes a test of a [`Case`], and counts it for its connector. Attributes apply to the test.
+macro_rules! conforms {
+    ($(#[$attribute:meta])* $name:ident, $case:expr) => {
+        inventory::submit!($case);
+
+        #[test]
+        $(#[$attribute])*
+        fn $name() {
+            $crate::conformance::run(&$case);
+        }
+    };
+}
+pub(crate) use conforms;
+
+inventory::collect!(Case);
+
+/// The scenarios follow each other on one counterpart, since starting that is what costs most.
+pub fn run(case: &Case) {
+    let mut site = Site::new(case);
+    tools::stand_in(&mut site);
+    match case.flow {
+        Flow::Each | Flow::Latest => live::run(&mut site),
+        Flow::Finite => finite::run(&mut site),
+    }
+    tools::infer(&mut site);
+    tools::secrets(&mut site);
+}
+
+#[test]
+fn every_side_of_every_connector_is_in_the_suite() {
+    for direction in [Direction::In, Direction::Out] {
+        let declared = dsm_connectors::guarantees(direction);
+        let is_tried = |guarantee: &str| {
+            inventory::iter::<Case>().any(|case| case.direction == direction && case.guarantee == guarantee)
+        };
+        for (connector, _) in declared.iter().filter(|(name, _)| *name != "Kafka" || cfg!(feature = "kafka")) {
+            let mut own = declared.iter().filter(|(owner, _)| owner == connector);
+            assert!(own.any(|(_, it)| is_tried(it.case)), "{connector} has no `conforms!` for {direction:?}");
+        }
+    }
+}
