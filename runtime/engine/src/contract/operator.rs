@@ -137,6 +137,9 @@ pub trait Operator: Send + 'static {
         Ok(())
     }
 
+    /// Called before its state is saved, for a checkpoint or an edit.
+    fn before_save(&mut self, table: &Table<Self::State>) {}
+
     /// Its state outside the table, saved whole at each checkpoint.
     fn save(&mut self) -> Result<Vec<u8>> {
         Ok(Vec::new())

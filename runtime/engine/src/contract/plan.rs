@@ -147,6 +147,12 @@ impl Plan {
         self.has_side_effects()
     }
 
+    /// Says that the operator replaces this file. No input and no other output can be that file.
+    pub fn replaces(mut self, file: PathBuf) -> Self {
+        self.properties.replaces = Some(file);
+        self.has_side_effects()
+    }
+
     /// Asks for a thread of its own, as slow or foreign code should.
     pub fn own_thread(mut self) -> Self {
         self.properties.own_thread = true;

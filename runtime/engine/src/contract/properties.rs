@@ -71,6 +71,8 @@ pub struct Properties {
     pub actions: Vec<usize>,
     /// The file that stands for the place where it stores its tuples.
     pub stores: Option<PathBuf>,
+    /// A file that the operator replaces, besides its outputs.
+    pub replaces: Option<PathBuf>,
     /// Its hidden link: the operator whose stored tuples this source reads. No tuple travels on that link.
     pub follows: Option<String>,
     /// Which edits its state outlasts.
@@ -103,6 +105,7 @@ impl Default for Properties {
             sides: Vec::new(),
             actions: Vec::new(),
             stores: None,
+            replaces: None,
             follows: None,
             state_scope: StateScope::WholeTuples,
             adapts: None,

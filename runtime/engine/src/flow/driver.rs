@@ -337,6 +337,7 @@ impl<O: Operator> Task for Driver<O> {
     }
 
     fn save(&mut self, whole: bool) -> Result<Saved> {
+        self.operator.before_save(&self.table);
         Ok(Saved { head: self.operator.save()?, ..self.table.save(whole)? })
     }
 

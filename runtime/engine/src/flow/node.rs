@@ -104,7 +104,7 @@ impl Node {
         let properties = plan.properties;
         let repeats = RepeatFilter::new(inputs.len(), &properties);
         let pace = (properties.may_be_slow && !takes_turns).then(Pace::default);
-        let mut writes = properties.stores;
+        let mut writes = properties.stores.or(properties.replaces);
         let work = match plan.body {
             Body::Operator(task) => {
                 schemas.extend(properties.prints.then(print_schema));

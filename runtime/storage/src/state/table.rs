@@ -51,6 +51,8 @@ pub struct Table<S> {
     /// Candidates for eviction with their `used` ticks, the oldest last.
     oldest: Vec<(u64, u32)>,
     evicted: u64,
+    /// A row has been [lost](Self::lose) since that was last asked.
+    has_lost: bool,
     /// There are some if the operator asks for them.
     pub losses: Option<Losses>,
     /// The tick of the last save; none before the first.
@@ -74,6 +76,7 @@ impl<S> Default for Table<S> {
             limit: NO_LIMIT,
             oldest: Vec::new(),
             evicted: 0,
+            has_lost: false,
             losses: None,
             saved_at: None,
             changed: Vec::new(),
@@ -166,7 +169,14 @@ impl<S: Default> Table<S> {
         if let Some(losses) = &mut self.losses {
             losses.add(&self.rows[id.0 as usize].key);
         }
+        self.has_lost = true;
         self.remove(id);
+    }
+
+    /// Whether any row has been [lost](Self::lose) since this was last asked.
+    #[inline]
+    pub fn take_has_lost(&mut self) -> bool {
+        std::mem::take(&mut self.has_lost)
     }
 
     /// Whether [`entry`](Self::entry) has just made this row, and [`last_loss`](Self::last_loss) is worth asking.
