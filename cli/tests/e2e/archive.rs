@@ -107,9 +107,9 @@ fn damage_is_reported_and_the_rest_is_read() {
 #[test]
 fn a_newer_version_is_refused() {
     let folder = stored();
-    std::fs::write(folder.path(SEGMENT), b"dsm-arch\x02\0\0\0\x0a\xa7\x7b\x8a").unwrap();
+    std::fs::write(folder.path(SEGMENT), b"dsm-arch\x63\0\0\0\x6c\x37\xe1\x09").unwrap();
     for command in ["run store.mdsl", "archive info air", "archive verify air", "archive export air"] {
-        folder.dsm(command).says(1, &[SEGMENT, "version 2 of the archive format"]);
+        folder.dsm(command).says(1, &[SEGMENT, "version 99 of the archive format"]);
     }
 }
 

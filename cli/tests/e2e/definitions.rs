@@ -91,14 +91,19 @@ fn an_edit_resets_only_the_state_that_depends_on_it() {
     let network = |step, wait| {
         format!(
             "{COPY} function inner(int n) = n + {step}; function outer(int n) = inner(n); function other(int n) = n;
-             a = kept |> seq({{ x: outer(n) > 0; y; }}, within: 1h); b = kept |> seq({{ x: other(n) > 0; y; }}, within: 1h);
+             sums = kept |> aggregate(edited = sum(outer(n)), same = sum(other(n)), window: sliding(1h));
+             out(\"sums.csv\", sums);
              operator waits(duration span, Count input) {{ held = hold(n > 0, for: span, input); return print(held); }}
              c = waits({wait}, kept);"
         )
     };
     let mut net = Controlled::start(&[("net.mdsl", &network(1, "1h"))], "");
+    net.feed("{\"n\":10}\n");
+    net.sees("sums.csv", ",11,10\n");
     net.folder.write("net.mdsl", &network(2, "2h"));
     let told = net.reload().ok();
-    assert!(told.contains("c.held") && told.ends_with("reset: a\n"), "{told}");
+    assert!(told.contains("c.held") && !told.contains("reset"), "{told}");
+    net.feed("{\"n\":100}\n");
+    net.sees("sums.csv", ",,110\n");
     net.stop();
 }

@@ -89,14 +89,8 @@ fn a_query_gives_the_same_answer_live_through_history_and_on_the_archive() {
         let ran = command.arg(query).output().unwrap();
         assert_eq!(String::from_utf8_lossy(&ran.stderr), "");
         let rows = serde_json::Deserializer::from_slice(&ran.stdout).into_iter::<serde_json::Value>();
-        let mut archived: Vec<i64> = rows.map(|row| row.unwrap()["x"].as_i64().unwrap()).collect();
-        archived.sort_unstable();
-        // A sliding window gives a row for each event, and live those come in the order of their arrival.
-        if query.contains("sum") && query.contains("sliding") {
-            assert_eq!(archived, [2, 3, 11, 15, 28, 32]);
-        } else {
-            assert_eq!(archived, expected, "{query}");
-        }
+        let archived: Vec<i64> = rows.map(|row| row.unwrap()["x"].as_i64().unwrap()).collect();
+        assert_eq!(archived, expected, "{query}");
     }
 }
 
