@@ -11,7 +11,8 @@ const DATE_ADVICE: &str = r#"say which with an option, as in `--time-format "%d/
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A file, gzipped or not; a glob, in quotes; `-` for standard input; or mqtt://host/topic, with + and #
+    /// A file, gzipped or not; a glob, in quotes; `-` for standard input; mqtt://host/topic, with + and #;
+    /// or the URL of a service, a device or a database
     sample: String,
     /// How the file writes times, such as "%d/%m/%Y %H:%M"
     #[arg(long, value_name = "PATTERN")]
@@ -33,27 +34,26 @@ pub struct Arguments {
 pub fn infer(arguments: &Arguments) -> Result<(), Failure> {
     let location = arguments.sample.as_str();
     let with = arguments.with.as_deref();
-    let streams = match location.split_once("://") {
-        Some(("mqtt" | "mqtts", _)) => {
+    let settings = Settings {
+        time_format: arguments.time_format.as_deref(),
+        zone: arguments.zone.as_deref(),
+        encoding: arguments.encoding.as_deref(),
+        date_advice: Some(DATE_ADVICE),
+    };
+    let streams = match (dsm_infer::of_connector(location, with, settings)?, location.split_once("://")) {
+        (Some(streams), _) => streams,
+        (None, Some(("mqtt" | "mqtts", _))) => {
             let span = Duration::from_secs(arguments.seconds.into());
             dsm_infer::of_topic(location, with, span, Arc::new(terminal::say))?
         }
-        Some(_) => return Err(Failure::usage("`dsm infer` reads a file, `-` or an `mqtt://` topic")),
-        None => {
-            let settings = Settings {
-                time_format: arguments.time_format.as_deref(),
-                zone: arguments.zone.as_deref(),
-                encoding: arguments.encoding.as_deref(),
-                date_advice: Some(DATE_ADVICE),
-            };
-            vec![dsm_infer::of_file(location, settings)?]
-        }
+        (None, Some((scheme, _))) => return Err(Failure::usage(format_args!("`dsm infer` cannot read `{scheme}://`"))),
+        (None, None) => vec![dsm_infer::of_file(location, settings)?],
     };
     // The notes are comments, which nobody sees on their way into a file.
     if !std::io::stdout().is_terminal() {
         streams.iter().flat_map(|stream| &stream.inferred.notes).for_each(|note| terminal::say(note));
     }
-    terminal::print(&dsm_infer::render(&streams, with))
+    terminal::print(&dsm_infer::render(&streams, location, with))
 }
 
 impl From<Error> for Failure {

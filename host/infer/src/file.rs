@@ -17,7 +17,7 @@ const MAX_FILES: usize = 12;
 pub fn of_file(location: &str, settings: Settings<'_>) -> Result<Stream, Error> {
     let is_glob = location.contains(['*', '?', '[']) && !Path::new(location).exists();
     let inferred = if is_glob { of_glob(location, settings)? } else { of_one_file(location, settings)? };
-    Ok(Stream { name: "readings".into(), location: location.into(), inferred, condition: None })
+    Ok(Stream::new("readings", inferred))
 }
 
 fn of_one_file(path: &str, settings: Settings<'_>) -> dsm_runtime::Result<Inferred> {

@@ -1,24 +1,28 @@
-//! Writes a network that reads a file or an MQTT topic, from a sample of it.
+//! Writes a network that reads a location, from a sample or a description of it.
 
 mod file;
 mod listen;
+mod probe;
+mod secrets;
 mod topics;
 
+pub use dsm_connectors::infer::InferredStream as Stream;
 pub use dsm_formats::Settings;
 pub use file::of_file;
 pub use listen::of_topic;
+pub use probe::of_connector;
 
-use dsm_formats::Inferred;
 use dsm_runtime::Problem;
 use dsm_runtime::Type;
 use dsm_runtime::expr::{Declared, Selector};
+use secrets::Secrets;
 
 /// Comments line up behind declarations of at most this width.
 const MAX_ALIGNED: usize = 48;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// The network that listens to a topic does not compile.
+    /// The network that asks the location does not compile.
     #[error(transparent)]
     Load(#[from] dsm_host::Error),
     /// It compiles, but does not check where it is to run.
@@ -31,18 +35,12 @@ pub enum Error {
     Failed(#[from] dsm_runtime::Error),
 }
 
-/// A stream for the network to declare and read.
-pub struct Stream {
-    pub name: String,
-    pub location: String,
-    pub inferred: Inferred,
-    /// What picks its messages out, if others come from the same location.
-    pub condition: Option<String>,
-}
-
-/// A network that prints these streams. `with` is more options for each `in`.
-pub fn render(streams: &[Stream], with: Option<&str>) -> String {
-    let render = |Stream { name, location, inferred, condition }: &Stream| {
+/// A network that prints these streams of the location that was `asked`. `with` is more options for each source.
+pub fn render(streams: &[Stream], asked: &str, with: Option<&str>) -> String {
+    let mut secrets = Secrets::default();
+    let given = secrets.options(with.unwrap_or_default());
+    let is_given = |option: &&String| given.iter().any(|(name, _)| option.split(':').next() == Some(name));
+    let render = |Stream { name, operator, location, inferred, condition }: &Stream| {
         let mut text: String = inferred.notes.iter().map(|note| format!("// {}\n", one_line(note))).collect();
         let lines: Vec<String> = inferred.fields.iter().map(|(field, _)| declaration(field, name, &mut text)).collect();
         let width = lines.iter().map(|line| line.chars().count()).filter(|&width| width <= MAX_ALIGNED).max();
@@ -50,9 +48,10 @@ pub fn render(streams: &[Stream], with: Option<&str>) -> String {
         for (line, (_, summary)) in lines.iter().zip(&inferred.fields) {
             text += &format!("  {line:width$}  // {}\n", one_line(summary), width = width.unwrap_or(0));
         }
-        let options = inferred.options.iter().map(String::as_str).chain(with);
+        let options = inferred.options.iter().filter(|option| !is_given(option));
+        let options = options.chain(given.iter().map(|(_, option)| option));
         let options: String = options.map(|option| format!(", {option}")).collect();
-        let source = format!("in({}{options})", quoted(location));
+        let source = format!("{operator}({}{options})", secrets.location(location.as_deref().unwrap_or(asked)));
         let definition = match condition {
             None => format!("{name}_record {name} = {source};"),
             Some(condition) => {
@@ -61,7 +60,8 @@ pub fn render(streams: &[Stream], with: Option<&str>) -> String {
         };
         text + &format!("}}\n\n{definition}\n{name} |> out(\"-\");\n")
     };
-    streams.iter().map(render).collect::<Vec<_>>().join("\n")
+    let network = streams.iter().map(render).collect::<Vec<_>>().join("\n");
+    secrets.note().map(|note| format!("// {note}\n")).unwrap_or_default() + &network
 }
 
 /// A field of the type named after `owner`. The stream types that its records need are added to `above`.

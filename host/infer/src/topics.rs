@@ -144,7 +144,8 @@ fn stream(broker: &str, topics: &[&str], is_bare: bool, messages: &Messages, ear
         filter.iter().rev().find(|level| level.starts_with(|c: char| c.is_ascii_alphabetic())).unwrap_or(&"topic");
     let base = format!("{}_messages", word.to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_"));
     let name = free(&base, |name| earlier.iter().any(|stream| stream.name == name));
-    Some(Stream { name, location: format!("{broker}/{}", filter.join("/")), inferred, condition })
+    let location = Some(format!("{broker}/{}", filter.join("/")));
+    Some(Stream { location, condition, ..Stream::new(&name, inferred) })
 }
 
 /// This name, with a number if it is taken.

@@ -1,6 +1,7 @@
 //! What a connector must provide.
 
 use crate::guarantee::Guarantee;
+use crate::infer::Probe;
 use crate::live::{self, Pace};
 use crate::location::{Location, Scheme};
 use crate::stand_in;
@@ -64,6 +65,12 @@ pub(crate) trait Connector: Sync {
     /// What takes the sink's place in `dsm test`. By default each record is a message.
     fn sink_stand_in(&self, args: &Args<'_>, location: &Location) -> Result<StandIn, Problem> {
         stand_in::record_sink(args, None)
+    }
+
+    /// Plans what `dsm infer` does with a location. `args` has the user's options for `in`, and no declaration of use.
+    /// Without a probe, a path is read as a file of text, and any other location is refused.
+    fn probe(&self, args: &Args<'_>, location: &Location) -> Result<Option<Probe>, Problem> {
+        Ok(None)
     }
 
     /// Reads the stream's declaration and the format's options, for a source that decodes bytes.

@@ -6,6 +6,7 @@ mod connector;
 mod connectors;
 mod delivery;
 mod guarantee;
+pub mod infer;
 mod input;
 mod live;
 mod location;

@@ -5,16 +5,30 @@ use std::time::Duration;
 const FIRST: Duration = Duration::from_millis(100);
 const LONGEST: Duration = Duration::from_secs(10);
 
-/// Pauses that double from 0.1 s to 10 s. Each is cut by up to half at random, so that clients do not return in step.
-#[derive(Debug, Default)]
+/// Pauses that double, by default from 0.1 s to 10 s. Each is cut by up to half at random, so that clients do not return
+/// in step.
+#[derive(Debug)]
 pub struct Backoff {
+    first: Duration,
+    longest: Duration,
     last: Duration,
 }
 
+impl Default for Backoff {
+    fn default() -> Self {
+        Self::between(FIRST, LONGEST)
+    }
+}
+
 impl Backoff {
+    /// Pauses that double from `first` to `longest`.
+    pub fn between(first: Duration, longest: Duration) -> Self {
+        Self { first, longest, last: Duration::ZERO }
+    }
+
     /// How long to wait after one more failure.
     pub fn pause(&mut self) -> Duration {
-        self.last = (self.last * 2).clamp(FIRST, LONGEST);
+        self.last = (self.last * 2).clamp(self.first, self.longest);
         self.last.mul_f64(1.0 - fastrand::f64() / 2.0)
     }
 

@@ -6,7 +6,8 @@ use jiff::civil::DateTime;
 use jiff::tz::{AmbiguousOffset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 
-pub(super) struct CronTimes {
+/// The times of a cron pattern in a zone.
+pub struct CronTimes {
     cron: Cron,
     /// Then it keeps an interval rather than a time of day, so it also runs through an hour that is repeated.
     has_every_hour: bool,

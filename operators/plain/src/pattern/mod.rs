@@ -1,7 +1,7 @@
 //! Operators that detect what happens, or fails to happen, over time.
 
 mod changed;
-mod cron_times;
+pub(crate) mod cron_times;
 mod delay;
 mod firings;
 mod hold;
