@@ -109,7 +109,7 @@ pub struct Parameter {
     pub positional: bool,
     /// Whether it must be given.
     pub required: bool,
-    /// Whether a checkpoint leaves out a literal that a sink is given for it.
+    /// Whether a checkpoint leaves out its value.
     pub secret: bool,
     /// The source text of its value when it is not given.
     pub default: Option<String>,
@@ -155,7 +155,7 @@ impl Parameter {
         Self { required: true, ..self }
     }
 
-    /// Keeps a sink's literal for it out of checkpoints.
+    /// Keeps its value out of checkpoints. A `password` or a `token` is always kept out.
     pub fn secret(self) -> Self {
         Self { secret: true, ..self }
     }
@@ -299,6 +299,9 @@ impl Declaration {
         for parameter in &parameters {
             if self.parameter(&parameter.name).is_none() {
                 self.parameters.push(Parameter { group: Some(heading.into()), ..parameter.clone() });
+            }
+            if let Some(declared) = self.parameters.iter_mut().find(|it| it.name == parameter.name) {
+                declared.secret |= parameter.secret;
             }
         }
         self.groups.push(ParameterGroup { heading: heading.into(), details: details.into(), parameters });

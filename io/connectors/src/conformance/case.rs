@@ -13,8 +13,8 @@ pub type Numbers = Range<u64>;
 
 /// One way to use a connector. Start from [`Case::SOURCE`] or [`Case::SINK`].
 ///
-/// In its texts, `ADDRESS` stands for what the counterpart's [`Link`] gives, and `SECRET` for an expression that gives its
-/// secret.
+/// In its texts, `ADDRESS` stands for what the counterpart's [`Link`] gives, and `SECRET` for its secret, in quotes. That is
+/// the hard case: dsm is not told that it is one, as it is by `env()`.
 pub struct Case {
     pub direction: Direction,
     /// The `case` of the declared guarantee to which it is held.

@@ -212,6 +212,7 @@ fn wrong_secret(site: &mut Site) {
     }
     let right = site.secret.clone();
     site.secret += "-not";
+    site.folder.write("n.mdsl", &network(site, ""));
     start(site);
     let first = site.offer(1).start;
     if site.proxy.is_some() {

@@ -81,14 +81,14 @@ impl<'a> Site<'a> {
             (None, Link::TcpListener(port) | Link::UdpListener(port)) => format!("127.0.0.1:{port}"),
             (None, _) => String::new(),
         };
-        text.replace("ADDRESS", &address).replace("SECRET", r#"env("DSM_PASSWORD")"#)
+        text.replace("ADDRESS", &address).replace("SECRET", &format!("{:?}", self.secret))
     }
 
     /// A `dsm` whose standard error is added to `dsm.log`.
     pub fn command(&mut self, arguments: &str) -> Command {
         let mut command = self.folder.command(arguments);
         let log = File::options().create(true).append(true).open(self.folder.path("dsm.log")).unwrap();
-        command.env("DSM_PASSWORD", &self.secret).stderr(log);
+        command.stderr(log);
         self.counterpart.prepare(&mut command);
         command
     }

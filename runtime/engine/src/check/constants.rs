@@ -173,7 +173,7 @@ fn is_months(length: Option<Length>) -> bool {
     length.is_some_and(|length| length.ms().is_none())
 }
 
-pub(super) fn qualified(package: &str, name: &str) -> String {
+pub(crate) fn qualified(package: &str, name: &str) -> String {
     if package.is_empty() { name.into() } else { format!("{package}.{name}") }
 }
 

@@ -9,10 +9,13 @@ mod lineage;
 mod order;
 mod params;
 mod resources;
+mod texts;
 
 pub use args::{Args, Definition, Snippet};
 pub use connections::connection_options;
+pub(crate) use constants::qualified;
 pub use resources::ResourceArgs;
+pub(crate) use texts::{Text, Texts};
 
 use crate::contract::plan::{Body, rejects_schema, status_schema};
 use crate::contract::resource::Resources;

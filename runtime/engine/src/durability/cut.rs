@@ -7,9 +7,8 @@ use crate::flow::node::Work;
 use crate::flow::sink::Prepared;
 use crate::manager::Manager;
 use crate::state::{Checkpoint, Saved, StateStore};
-use crate::{Error, Network, Result};
+use crate::{Error, Result};
 use crossbeam::channel::RecvTimeoutError;
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Instant;
@@ -62,7 +61,10 @@ impl Manager {
         }
         let whole = std::mem::take(&mut self.save_whole);
         let mut cut = Cut {
-            checkpoint: Checkpoint { network: self.description(), ..Checkpoint::default() },
+            checkpoint: Checkpoint {
+                network: secrets::conceal(&self.network, &self.catalogue),
+                ..Checkpoint::default()
+            },
             sinks: Vec::new(),
             committed: self.infos.iter().map(|info| info.committed.clone()).collect(),
         };
@@ -91,17 +93,6 @@ impl Manager {
             cut.checkpoint.operators.insert(name, saved);
         }
         Ok(cut)
-    }
-
-    /// The network, as a checkpoint describes it.
-    fn description(&self) -> Network {
-        let nodes = self.nodes.iter().chain(self.dormant.values());
-        let sinks: HashSet<&String> = nodes.filter(|node| node.is_sink()).map(|node| &node.info().name).collect();
-        let mut network = self.network.clone();
-        for sink in network.operators.iter_mut().filter(|spec| sinks.contains(&spec.name)) {
-            secrets::conceal(sink, &self.catalogue);
-        }
-        network
     }
 
     /// Commits a cut whose sinks are all ready, and tells its connectors.

@@ -23,8 +23,8 @@ pub struct Resumed {
 }
 
 impl Manager {
-    /// Starts from a checkpoint, under the description that it holds. The manager must be new. A description lacks the secrets of
-    /// its sinks, which only [`start_from`](Self::start_from) fills in.
+    /// Starts from a checkpoint, under the description that it holds. The manager must be new. A description lacks its
+    /// secrets, which only [`start_from`](Self::start_from) fills in.
     pub fn recover(&mut self, checkpoint: &Checkpoint) -> Result<Change, Refusal> {
         if !self.infos.is_empty() {
             return Err(Refusal::Failed(Error::new("a checkpoint can only be restored into an empty network")));

@@ -188,6 +188,26 @@ fn secrets_stay_out_of_the_state_folder_and_what_waits_gets_those_of_the_next_ru
 }
 
 #[test]
+fn a_server_whose_token_is_set_replays_its_journal_after_its_port_and_token_have_changed() {
+    let network =
+        r#"string key = ""; string at = ""; stream r { int v; } r s = in(at, token: key); out("out.jsonl", s);"#;
+    let folder = Folder::with(&[("n.mdsl", network)]);
+    for (key, v) in [("quince", 1), ("medlar", 2)] {
+        let port = free_port();
+        let arguments = format!("run n.mdsl --state state --set key={key} --set at=http://127.0.0.1:{port}");
+        let _dsm = Running(folder.command(&arguments).spawn().unwrap());
+        let login = format!("authorization: Bearer {key}\r\n");
+        eventually("a post to be taken", || post_with(port, &login, format!("{{\"v\":{v}}}").as_bytes()) == "204");
+        if v == 2 {
+            shows(&folder, "out.jsonl", "\"v\":2");
+        }
+    }
+    assert_eq!(folder.read("out.jsonl").matches("\"v\":1").count(), 1);
+    let found = Command::new("grep").args(["-rlE", "quince|medlar"]).arg(folder.path("state")).output().unwrap();
+    assert_eq!((found.status.code(), String::from_utf8(found.stdout).unwrap()), (Some(1), String::new()));
+}
+
+#[test]
 fn literal_secrets_stay_out_of_the_state_folder_and_go_only_to_their_own_place() {
     let from = free_port();
     let to = free_port();

@@ -130,6 +130,6 @@ fn common_parameters() -> [Parameter; 5] {
         Parameter::new("password", Kind::Text, "The user's password. Give it as `env(\"NAME\")`."),
         Parameter::new("tls", Kind::Bool, "Speaks TLS to Kafka, as `ca:` also makes it."),
         tls::ca_parameter(),
-        Parameter::new("settings", Kind::Text, "Settings for the Kafka client, one `name=value` a line."),
+        Parameter::new("settings", Kind::Text, "Settings for the Kafka client, one `name=value` a line.").secret(),
     ]
 }
