@@ -214,6 +214,8 @@ pub struct Declaration {
     pub reads: SourceOutput,
     /// Whether its output has the annotations of its first input.
     pub keeps_annotations: bool,
+    /// The connection or variable that is its `location` where a call gives none.
+    pub usual_connection: Option<&'static str>,
     /// The library that declares it; none for a built-in.
     pub plugin: Option<std::path::PathBuf>,
     pub(crate) state_version: Version,
@@ -240,6 +242,7 @@ impl Declaration {
             inputs: 1..=1,
             reads: SourceOutput::Tuples,
             keeps_annotations: false,
+            usual_connection: None,
             plugin: None,
             state_version: Version::default(),
             planner: Arc::new(plan),

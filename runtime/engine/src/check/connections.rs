@@ -41,6 +41,30 @@ fn check_option(name: &str, param: &Param, catalogue: &Catalogue, constants: &Pa
     })
 }
 
+/// Whose variable of this name is the usual connection for a package: its own, or else the main one's, or any other's.
+pub(super) fn package_with<'a>(network: &'a Network, own: &'a str, name: &str) -> Option<&'a str> {
+    let has_it = |package: &&str| network.packages.get(*package).is_some_and(|it| it.variables.contains_key(name));
+    std::iter::once(own).chain(network.packages.keys().map(String::as_str)).find(has_it)
+}
+
+/// Gives a call without a location its kind's usual connection. Returns whether there is one.
+pub(super) fn imply(
+    spec: &OperatorSpec,
+    declaration: &Declaration,
+    constants: &PackageConstants<'_>,
+    values: &mut BTreeMap<String, Read>,
+    problems: &mut Vec<Problem>,
+) -> bool {
+    let Some(name) = declaration.usual_connection.filter(|_| !spec.params.contains_key(LOCATION)) else { return false };
+    let Some(package) = package_with(constants.variables.network, constants.package, name) else { return false };
+    let its_constants = constants.variables.of_package(package);
+    values.insert(LOCATION.into(), read_one(LOCATION, Kind::Path, &Param::Expr(name.into()), &its_constants, problems));
+    constants.connection.replace(its_constants.connection.take());
+    constants.used.borrow_mut().extend(its_constants.used.take());
+    constants.unknown.set(constants.unknown.get() || its_constants.unknown.get());
+    true
+}
+
 /// Adds those options of the operator's connection that it knows and does not give itself, and gives their names.
 pub(super) fn inherit(
     spec: &OperatorSpec,

@@ -202,7 +202,9 @@ fn check_operator(
     let declared_well = problems.is_empty();
     let constants = variables.of_package(&spec.package);
     let mut values = params::read(spec, declaration, &constants, problems);
-    let inherited = connections::inherit(spec, declaration, &constants, &mut values, problems);
+    let is_location_implied = connections::imply(spec, declaration, &constants, &mut values, problems);
+    let mut inherited = connections::inherit(spec, declaration, &constants, &mut values, problems);
+    inherited.extend(is_location_implied.then(|| connections::LOCATION.into()));
     if let (true, 0, Some(fields)) = (declared_well, *declaration.inputs.end(), declared.get(&0)) {
         // Whatever else is wrong with a source, its consumers can be checked.
         checked.outputs.insert(

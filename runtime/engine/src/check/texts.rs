@@ -35,6 +35,11 @@ impl<'a> Texts<'a> {
         }
     }
 
+    /// The package and the name of the connection that a call takes as its usual one.
+    pub fn usual_connection(&self, package: &str, name: &str) -> Option<(String, String)> {
+        self.connection(super::connections::package_with(self.0.network, package, name)?, &Param::Expr(name.into()))
+    }
+
     /// The package and the name of the connection with which a location starts.
     pub fn connection(&self, package: &str, location: &Param) -> Option<(String, String)> {
         self.0.of_package(package).connection_in(&tree_of(location, STRING).ok()?)

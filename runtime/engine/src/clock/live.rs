@@ -34,6 +34,8 @@ pub(crate) struct LiveState {
 pub(crate) struct Delivery {
     sender: String,
     was_kept: bool,
+    /// See [`Intake::were_kept_since`].
+    kept_since: Option<i64>,
     /// See [`Intake::are_repeats`].
     pub repeat: Option<u32>,
     pub clock_is_unset: bool,
@@ -45,6 +47,7 @@ impl Delivery {
     pub fn begin_poll(&mut self) {
         self.sender.clear();
         self.was_kept = false;
+        self.kept_since = None;
         self.repeat = None;
     }
 }
@@ -61,6 +64,14 @@ impl Intake {
     /// Says whether the records that follow in this poll were kept by a peer while the source was not listening.
     pub fn were_kept(&mut self, kept: bool) {
         self.delivery.was_kept = kept;
+        self.delivery.kept_since = None;
+    }
+
+    /// Says that the records that follow in this poll were kept, and since when. One without a stamp is then that old to a
+    /// command, and takes that place while the source catches up.
+    pub fn were_kept_since(&mut self, time: i64) {
+        self.delivery.was_kept = true;
+        self.delivery.kept_since = Some(time);
     }
 
     /// Says whether the records that follow in this poll are [repeated](crate::Source::repeat_current_values). If so, `since` is
@@ -77,7 +88,7 @@ impl Intake {
         let plausible = now - OLDEST..=now + CLOCK_SKEW;
         let stamp = Some(tuple.ts()).filter(|ts| self.admission.stamped && (!is_live || plausible.contains(ts)));
         let place = if is_live { self.place_of(stamp) } else { self.order.clock.max(tuple.ts()) };
-        let age = stamp.filter(|_| is_live).map_or(0, |stamp| (now - stamp).max(0));
+        let age = stamp.or(self.delivery.kept_since).filter(|_| is_live).map_or(0, |stamp| (now - stamp).max(0));
         let ts = stamp.unwrap_or(place);
         let mark = Late { freshness: Freshness::Repeat { age, since }, ..Late::at(place) };
         self.log.iter_mut().for_each(|log| log.placed(tuple, ts, &mark));
@@ -151,7 +162,7 @@ impl Intake {
         let stamp = self.admission.stamped.then(|| self.believe(tuple.ts())).flatten();
         let place = self.place_of(stamp);
         let ts = stamp.unwrap_or(place);
-        let freshness = match stamp.or(self.live.deaf_since.filter(|_| was_kept)) {
+        let freshness = match stamp.or(self.delivery.kept_since).or(self.live.deaf_since.filter(|_| was_kept)) {
             _ if was_kept && self.delivery.clock_is_unset => Freshness::UnknownAge,
             Some(sent) => Freshness::Age((now - sent).max(0)),
             None if was_kept => Freshness::UnknownAge,
@@ -186,7 +197,9 @@ impl Intake {
         let place = match stamp {
             Some(stamp) if lateness > 0 => return stamp.min(now + lateness.max(CLOCK_SKEW)).max(self.order.clock),
             Some(stamp) if is_backlog => stamp.min(now),
-            None if is_backlog => self.live.deaf_since.unwrap_or(now),
+            None if is_backlog => {
+                self.delivery.kept_since.map(|at| at.min(now)).or(self.live.deaf_since).unwrap_or(now)
+            }
             _ => now,
         };
         let place = place.max(self.order.clock);

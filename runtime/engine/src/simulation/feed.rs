@@ -31,6 +31,10 @@ impl Inlet {
         self.receiver.as_ref().is_some_and(|receiver| receiver.keeps_input())
     }
 
+    fn keeps_last_only(&self) -> bool {
+        self.receiver.as_ref().is_some_and(|receiver| receiver.keeps_last_only())
+    }
+
     pub fn arrive(&mut self, arrival: Arrival) {
         self.waiting.push(arrival);
     }
@@ -42,6 +46,9 @@ impl Inlet {
             // A broker queues a message for its subscribers in the same way, whether or not it also retains it.
             Arrival::Message(message, _) if self.keeps_input() => {
                 message.retained = false;
+                if self.keeps_last_only() {
+                    self.kept.retain(|old| !matches!(old, Arrival::Message(old, _) if old.address == message.address));
+                }
                 self.kept.push(arrival);
             }
             Arrival::Tuples(_) if self.keeps_input() => self.kept.push(arrival),
@@ -109,8 +116,11 @@ impl Source for Feed {
         let mut ports = self.ports.lock();
         let Some(reporter) = &self.reporter else { return Ok(Poll::Done) };
         let Some(inlet) = ports.inlets.get_mut(reporter.name()) else { return Ok(Poll::Done) };
-        intake.were_kept(true);
         for arrival in std::mem::take(&mut inlet.kept) {
+            match arrival {
+                Arrival::Message(_, Some(sent)) if inlet.keeps_last_only() => intake.were_kept_since(sent),
+                _ => intake.were_kept(true),
+            }
             inlet.admit(arrival, intake, reporter)?;
         }
         intake.were_kept(false);

@@ -41,6 +41,11 @@ pub trait Receiver: Send {
     /// Whether what is sent to it while the network is down is kept for it.
     fn keeps_input(&self) -> bool;
 
+    /// Whether its peer keeps only the last message of each address, with the time at which that was sent.
+    fn keeps_last_only(&self) -> bool {
+        false
+    }
+
     /// Admits a message's tuples, and reports its rejects.
     fn read(&mut self, message: &Message, intake: &mut Intake, reporter: &Reporter) -> Result<()>;
 }

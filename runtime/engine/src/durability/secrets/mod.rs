@@ -91,6 +91,9 @@ impl Reader<'_> {
 
     /// The package and the name of the connection whose options an operator takes.
     fn connection(&self, spec: &OperatorSpec) -> Option<(String, String)> {
-        self.texts.connection(&spec.package, spec.params.get("location")?)
+        match spec.params.get("location") {
+            Some(location) => self.texts.connection(&spec.package, location),
+            None => self.texts.usual_connection(&spec.package, self.catalogue.get(&spec.kind)?.usual_connection?),
+        }
     }
 }
