@@ -88,7 +88,8 @@ impl<'a> Site<'a> {
     pub fn command(&mut self, arguments: &str) -> Command {
         let mut command = self.folder.command(arguments);
         let log = File::options().create(true).append(true).open(self.folder.path("dsm.log")).unwrap();
-        command.stderr(log);
+        // An inferred network takes its secrets from these.
+        command.env("DSM_PASSWORD", &self.secret).env("DSM_TOKEN", &self.secret).stderr(log);
         self.counterpart.prepare(&mut command);
         command
     }

@@ -56,6 +56,11 @@ impl QueuedMessage {
         Self::cost_of(self.target.as_bytes(), &self.payload)
     }
 
+    /// How much longer it may wait, if it can expire.
+    pub fn time_left(&self) -> Option<Duration> {
+        self.expire.map(|limit| limit.saturating_sub(self.age()))
+    }
+
     pub(super) fn age(&self) -> Duration {
         self.since.elapsed().saturating_add(self.aged)
     }

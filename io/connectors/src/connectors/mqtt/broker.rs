@@ -13,6 +13,10 @@ pub(super) struct Broker {
     pub user: Option<String>,
     pub password: Option<String>,
     pub client_id: Option<String>,
+    pub client_cert: Option<String>,
+    pub client_key: Option<String>,
+    /// A shared subscription has a connection to itself, since nothing would tell its messages from those of another filter.
+    pub share: Option<String>,
 }
 
 impl Broker {
@@ -41,14 +45,21 @@ impl Broker {
         let user = text("user")?;
         let password = text("password")?;
         let client_id = text("client_id")?;
-        Ok(Self { host, port: url.port, tls, ca, user, password, client_id })
+        let client_cert = text("client_cert")?;
+        let client_key = text("client_key")?;
+        Ok(Self { host, port: url.port, tls, ca, user, password, client_id, client_cert, client_key, share: None })
     }
 
-    /// Whether the two differ at most in the password, and so share a connection.
+    /// A filter as the broker is asked for it.
+    pub fn subscription(&self, filter: String) -> String {
+        self.share.clone().unwrap_or(filter)
+    }
+
+    /// Whether the two differ at most in the password or the key, and so share a connection.
     pub fn is_same_account(&self, other: &Self) -> bool {
-        let Self { host, port, tls, ca, user, password: _, client_id } = self;
-        (host, port, tls, ca, user, client_id)
-            == (&other.host, &other.port, &other.tls, &other.ca, &other.user, &other.client_id)
+        let Self { host, port, tls, ca, user, password: _, client_id, client_cert, client_key: _, share } = self;
+        (host, port, tls, ca, user) == (&other.host, &other.port, &other.tls, &other.ca, &other.user)
+            && (client_id, client_cert, share) == (&other.client_id, &other.client_cert, &other.share)
     }
 }
 

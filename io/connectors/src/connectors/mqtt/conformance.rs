@@ -21,6 +21,12 @@ const SOURCE_AT_QOS_0: Case = Case {
     ..SOURCE
 };
 
+const SOURCE_OF_VERSION_5: Case = Case {
+    network: r#"stream r { int n; } r s = in("mqtt://ADDRESS/in", version: 5, qos: 2, user: "dsm", password: SECRET);"#,
+    infer: &[],
+    ..SOURCE
+};
+
 const SINK: Case = Case {
     guarantee: "MQTT at QoS 1",
     network: r#"out("mqtt://ADDRESS/out", payload: n, user: "dsm", password: SECRET, s);"#,
@@ -36,6 +42,21 @@ const SINK_AT_QOS_2: Case = Case {
     ..SINK
 };
 
+const SINK_OF_VERSION_5: Case = Case {
+    network: r#"out("mqtt://ADDRESS/out", payload: n, version: 5, qos: 2, will_topic: "status", user: "dsm", password: SECRET, s);"#,
+    ..SINK_AT_QOS_2
+};
+
+conforms!(
+    #[ignore = "needs Mosquitto"]
+    source_of_version_5,
+    SOURCE_OF_VERSION_5
+);
+conforms!(
+    #[ignore = "needs Mosquitto"]
+    sink_of_version_5,
+    SINK_OF_VERSION_5
+);
 conforms!(
     #[ignore = "needs Mosquitto"]
     source,

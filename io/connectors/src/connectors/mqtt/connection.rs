@@ -7,6 +7,7 @@ use super::outbox::Outbox;
 use super::route::{Route, Routes};
 use super::session::{End, Session};
 use super::suspects::Suspects;
+use super::terms::Terms;
 use crate::live::PeerHealth;
 use dsm_net::Backoff;
 use dsm_runtime::{Context, Error, Reporter, Result};
@@ -160,6 +161,11 @@ impl Shared {
     pub fn route(&self) -> Arc<Route> {
         self.routes.lock().current()
     }
+
+    /// What it should ask for in a login now.
+    pub fn terms(&self) -> Terms {
+        self.routes.lock().terms()
+    }
 }
 
 /// Dropping the last handle says goodbye to the broker and ends the thread.
@@ -171,7 +177,7 @@ pub(super) struct Connection {
 impl Connection {
     /// `register` runs before the broker is tried.
     pub fn start<T>(
-        route: Arc<Route>,
+        routes: Routes,
         client_id: String,
         persistent: bool,
         context: &Context,
@@ -181,7 +187,7 @@ impl Connection {
             ConnectionState { waits: persistent, health: Some(PeerHealth::new(context)), ..Default::default() };
         let place = register(&mut state);
         let state = Mutex::new(state);
-        let routes = Mutex::new(Routes::new(route));
+        let routes = Mutex::new(routes);
         let work = Notify::new();
         let progress = Condvar::new();
         let shared = Arc::new(Shared { routes, client_id, persistent, state, work, progress });
@@ -228,9 +234,11 @@ async fn keep_up(shared: &Shared) {
     while !shared.state.lock().closing {
         let route = shared.route();
         let broker = &route.broker;
-        let is_outdated = |state: &ConnectionState| state.closing || !Arc::ptr_eq(&route, &shared.route());
+        let terms = shared.terms();
+        let is_outdated =
+            |state: &ConnectionState| state.closing || !Arc::ptr_eq(&route, &shared.route()) || shared.terms() != terms;
         let opened = tokio::select! {
-            opened = Session::open(shared, route.clone()) => opened,
+            opened = Session::open(shared, route.clone(), terms.clone()) => opened,
             () = tend(shared, |state| is_outdated(state)) => continue,
         };
         let problem = match opened {

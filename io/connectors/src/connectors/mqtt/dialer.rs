@@ -30,7 +30,11 @@ impl Dialer {
     /// Reads the certificates, so that a wrong `ca` fails at the start.
     #[cfg(feature = "tls")]
     pub fn new(broker: &Broker) -> Result<Self> {
-        let tls = broker.tls.then(|| dsm_net::tls::for_host(&broker.host, broker.ca.as_deref()));
+        let identity = broker.client_cert.as_deref().map(|certificate| dsm_net::tls::Identity {
+            certificate,
+            key: broker.client_key.as_deref().unwrap_or(certificate),
+        });
+        let tls = broker.tls.then(|| dsm_net::tls::for_host_as(&broker.host, broker.ca.as_deref(), identity));
         Ok(Self { tls: tls.transpose()? })
     }
 
@@ -44,10 +48,21 @@ impl Dialer {
         socket.set_nodelay(true)?;
         let handle = Socket(socket.as_fd().try_clone_to_owned()?.into());
         #[cfg(feature = "tls")]
-        if let Some((connector, name)) = &self.tls {
-            let stream = connector.connect(name.clone(), socket).await.map_err(dsm_net::tls::explain)?;
+        if let Some(first) = &self.tls {
+            // A client certificate is read again, since it may have been renewed.
+            let renewed = broker.client_cert.as_ref().map(|_| Self::new(broker)).transpose();
+            let renewed = renewed.map_err(|error| io::Error::other(error.to_string()))?;
+            let (connector, name) = renewed.as_ref().and_then(|it| it.tls.as_ref()).unwrap_or(first);
+            let stream = connector.connect(name.clone(), socket).await?;
             return Ok((Box::new(stream), handle));
         }
         Ok((Box::new(socket), handle))
     }
+}
+
+/// Says how to mend a certificate that was refused. Under TLS 1.3, the client learns of its own only when it first reads.
+pub(super) fn explain(error: io::Error) -> io::Error {
+    #[cfg(feature = "tls")]
+    let error = dsm_net::tls::explain(error);
+    error
 }

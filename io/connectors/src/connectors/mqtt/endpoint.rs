@@ -5,8 +5,9 @@
 use super::broker::Broker;
 use super::connection::{Connection, ConnectionState, Shared};
 use super::identity;
-use super::route::Route;
-use dsm_runtime::{Args, Context, Result};
+use super::route::{Route, Routes};
+use super::terms::Terms;
+use dsm_runtime::{Args, Context, Error, Result};
 use parking_lot::Mutex;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Instant;
@@ -20,13 +21,14 @@ struct Connections(Mutex<Vec<Weak<Connection>>>);
 /// The broker of one source or sink, from the moment at which that is planned.
 pub(super) struct Endpoint {
     pub broker: Broker,
+    terms: Terms,
     planned: Instant,
     opened: OnceLock<Instant>,
 }
 
 impl Endpoint {
-    pub fn plan(args: &Args<'_>, broker: Broker) -> Arc<Self> {
-        let endpoint = Arc::new(Self { broker, planned: Instant::now(), opened: OnceLock::new() });
+    pub fn plan(args: &Args<'_>, broker: Broker, terms: Terms) -> Arc<Self> {
+        let endpoint = Arc::new(Self { broker, terms, planned: Instant::now(), opened: OnceLock::new() });
         let endpoints = args.services().get::<Endpoints>();
         let mut endpoints = endpoints.0.lock();
         endpoints.retain(|other| other.strong_count() > 0);
@@ -43,6 +45,13 @@ impl Endpoint {
         register: impl FnOnce(&mut ConnectionState) -> T,
     ) -> Result<(Member, T)> {
         self.opened.get_or_init(Instant::now);
+        let peers = self.planned_with(&self.broker, context);
+        if let Some(option) = peers.iter().find_map(|peer| peer.terms.clash(&self.terms)) {
+            let broker = &self.broker;
+            return Err(Error::new(format!(
+                "the connection to {broker} can have only one {option}; a `client_id` gives an operator a connection of its own"
+            )));
+        }
         let connections = context.services.get::<Connections>();
         let mut connections = connections.0.lock();
         connections.retain(|connection| connection.strong_count() > 0);
@@ -55,17 +64,18 @@ impl Endpoint {
             }
         }
         if let Some(connection) = found {
-            let member = Member::new(connection.clone(), &self.broker)?;
+            let member = Member::new(connection.clone(), self)?;
             let place = register(&mut member.shared().state.lock());
             member.shared().work.notify_one();
             return Ok((member, place));
         }
-        let route = Route::new(&self.broker)?;
+        let terms = peers.iter().fold(Terms::default(), |terms, peer| terms.and(&peer.terms));
+        let routes = Routes::new(Route::new(&self.broker)?, terms);
         let is_taken = |id: &str| open.iter().any(|connection| connection.shared.client_id == id);
         let (client_id, persistent) = identity::client_id(&self.broker, context, is_taken)?;
-        let (connection, place) = Connection::start(route, client_id, persistent, context, register)?;
+        let (connection, place) = Connection::start(routes, client_id, persistent, context, register)?;
         connections.push(Arc::downgrade(&connection));
-        Ok((Member::new(connection, &self.broker)?, place))
+        Ok((Member::new(connection, self)?, place))
     }
 
     fn may_take_over(&self, shared: &Shared, context: &Context, was_here: impl Fn(&ConnectionState) -> bool) -> bool {
@@ -75,18 +85,20 @@ impl Endpoint {
         let has_same_address = old.host == self.broker.host && old.port == self.broker.port;
         !is_moving
             && old.client_id == self.broker.client_id
-            && !self.network_uses(old, context)
+            && old.share == self.broker.share
+            && self.planned_with(old, context).is_empty()
             && (has_same_address || was_here(&shared.state.lock()))
     }
 
-    /// Whether the network that this endpoint was planned for uses that account. A change plans all its operators, also those that
+    /// The endpoints with that account, in the network that this one was planned for. A change plans all its operators, also those that
     /// it will keep, before it opens any. So an endpoint that was open when this one was planned belongs to the network before.
-    fn network_uses(&self, account: &Broker, context: &Context) -> bool {
+    fn planned_with(&self, account: &Broker, context: &Context) -> Vec<Arc<Self>> {
         let endpoints = context.services.get::<Endpoints>();
         let endpoints = endpoints.0.lock();
-        endpoints.iter().filter_map(Weak::upgrade).any(|other| {
+        let is_fellow = |other: &Arc<Self>| {
             other.broker.is_same_account(account) && other.opened.get().is_none_or(|opened| *opened >= self.planned)
-        })
+        };
+        endpoints.iter().filter_map(Weak::upgrade).filter(is_fellow).collect()
     }
 }
 
@@ -97,8 +109,8 @@ pub(super) struct Member {
 }
 
 impl Member {
-    fn new(connection: Arc<Connection>, broker: &Broker) -> Result<Self> {
-        let key = connection.shared.routes.lock().add(broker)?;
+    fn new(connection: Arc<Connection>, endpoint: &Endpoint) -> Result<Self> {
+        let key = connection.shared.routes.lock().add(&endpoint.broker, &endpoint.terms)?;
         Ok(Self { connection, key })
     }
 

@@ -17,12 +17,12 @@ type PayloadHash = [u8; 4];
 
 fn mark(message: &Publish) -> Mark {
     let [id_low, id_high] = message.pkid.to_le_bytes();
-    let [low, high, ..] = digest(&[&message.topic, &message.payload]).to_le_bytes();
+    let [low, high, ..] = digest(&[message.topic.as_bytes(), &message.payload]).to_le_bytes();
     [id_low, id_high, low, high]
 }
 
 fn topic_hash(message: &Publish) -> TopicHash {
-    digest(&[&message.topic]).to_le_bytes()
+    digest(&[message.topic.as_bytes()]).to_le_bytes()
 }
 
 /// A message at QoS 1 or 2 whose acknowledgement the broker may not have had.

@@ -15,7 +15,9 @@ const PART: &str = "the MQTT client id";
 /// The id to log in with, and whether the broker should keep its session. `is_taken` says whether another connection has an id.
 pub(super) fn client_id(broker: &Broker, context: &Context, is_taken: impl Fn(&str) -> bool) -> Result<(String, bool)> {
     if let Some(id) = &broker.client_id {
-        return Ok((id.clone(), context.state.is_some()));
+        // The other sources and sinks may have the same id, for a connection of their own.
+        let suffix = broker.share.as_ref().map(|share| format!("-{:08x}", digest(&[share.as_bytes()]) as u32));
+        return Ok((format!("{id}{}", suffix.unwrap_or_default()), context.state.is_some()));
     }
     let Some(mut account) = Account::read(broker, context)? else { return Ok((random_id(), false)) };
     if is_taken(account.id()) {
@@ -45,7 +47,7 @@ fn random_id() -> String {
 
 type Replacements = BTreeMap<String, String>;
 
-/// An address, `user` and `ca`, as the state folder knows them.
+/// An address, `user` and `ca`, with any `client_cert` and shared subscription, as the state folder knows them.
 struct Account {
     default_id: String,
     /// The ids that are used in place of default ones, and their file.
@@ -58,7 +60,9 @@ impl Account {
         let Some(state) = &context.state else { return Ok(None) };
         let Some(seed) = seed(&state.path().join("mqtt-id"), context)? else { return Ok(None) };
         let [user, ca] = [&broker.user, &broker.ca].map(|text| text.as_deref().unwrap_or_default().as_bytes());
-        let default_id = default_id(&seed, &broker.to_string(), user, ca);
+        let more = broker.client_cert.iter().chain(&broker.share);
+        let address = more.fold(broker.to_string(), |address, part| format!("{address} {part}"));
+        let default_id = default_id(&seed, &address, user, ca);
         let path = state.path().join("mqtt-sessions");
         let replacements = read(&path, &SESSIONS, context)?.map(|record| postcard::from_bytes(&record)).transpose()?;
         Ok(Some(Self { default_id, replacements: replacements.unwrap_or_default(), path }))

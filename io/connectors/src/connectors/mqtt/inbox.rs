@@ -125,7 +125,8 @@ impl Inbox {
     }
 
     /// Takes a message if it is for this source. `oversized` is the size of one whose payload was passed over.
-    pub fn offer(&mut self, serial: u64, topic: &str, message: &Publish, oversized: Option<usize>, was_kept: bool) {
+    pub fn offer(&mut self, serial: u64, message: &Publish, oversized: Option<usize>, was_kept: bool) {
+        let topic = message.topic.as_str();
         let asked = matches!(self.subscription, Subscription::Asked | Subscription::Fresh);
         let is_copy = self.has_retained_set && message.qos != QoS::AtMostOnce;
         if !filter::matches(&self.filter, topic) || (message.retain && (!asked || is_copy)) {
@@ -201,8 +202,7 @@ impl Inbox {
             }
         }
         self.messages.retain(|Received { message, .. }| {
-            (message.retain && !leaver.retained)
-                || !filter::matches(&leaver.filter, &String::from_utf8_lossy(&message.topic))
+            (message.retain && !leaver.retained) || !filter::matches(&leaver.filter, &message.topic)
         });
         self.bytes = self.messages.iter().map(|received| weight(&received.message)).sum();
     }

@@ -17,12 +17,15 @@ mod identity;
 mod inbox;
 mod options;
 mod outbox;
+mod packets;
 mod publisher;
+mod reason;
 mod route;
 mod session;
 mod sink;
 mod source;
 mod suspects;
+mod terms;
 
 use crate::connector::{Connector, Description};
 use crate::guarantee::{Delivery, Guarantee, Recovery};
@@ -56,7 +59,8 @@ impl Connector for Mqtt {
 
     fn input(&self) -> Option<Description> {
         Some(Description {
-            help: "`mqtt://host/filter` or `mqtts://…` subscribes to a topic filter, which may hold `+` and `#`.",
+            help: "`mqtt://host/filter` or `mqtts://…` subscribes to a topic filter, which may hold `+` and `#`, and start \
+                   with `$share/GROUP/`.",
             options: InputOptions::parameters(),
             guarantees: vec![
                 Guarantee {
@@ -97,8 +101,8 @@ impl Connector for Mqtt {
     }
 
     fn source_stand_in(&self, args: &Args<'_>, location: &Location) -> Result<StandIn, Problem> {
-        let InputOptions { url, retained, .. } = InputOptions::from_args(args, location)?;
-        let subscription = Subscription { filter: url.path, matches: filter::matches, takes_retained: retained };
+        let InputOptions { filter, retained, .. } = InputOptions::from_args(args, location)?;
+        let subscription = Subscription { filter, matches: filter::matches, takes_retained: retained };
         Ok(stand_in::source(args, &self.reading(args)?, Some(subscription), stand_in::Unheard::at_broker(args)))
     }
 

@@ -1,6 +1,7 @@
 //! The options of an MQTT source and of an MQTT sink.
 
 use super::broker::Broker;
+use super::terms::Terms;
 use crate::delivery::{Expiry, Purpose};
 use crate::live::tls;
 use crate::location::{Location, Url};
@@ -8,9 +9,11 @@ use dsm_runtime::{Args, Kind, Parameter, Problem};
 use rumqttc::QoS;
 
 pub(super) struct InputOptions {
-    /// Its path is the topic filter.
     pub url: Url,
+    /// The path of the URL, without `$share/GROUP/`.
+    pub filter: String,
     pub broker: Broker,
+    pub terms: Terms,
     pub qos: QoS,
     pub retained: bool,
 }
@@ -22,16 +25,29 @@ impl InputOptions {
     }
 
     pub fn from_args(args: &Args<'_>, location: &Location) -> Result<Self, Problem> {
-        let (url, broker) = address(args, location)?;
-        let qos = qos(args)?;
+        let (url, mut broker) = address(args, location)?;
+        let retained = args.flag("retained");
         let wrong = |cause| Err(Problem::new(cause).in_parameter("location"));
-        if !rumqttc::valid_filter(&url.path) {
+        let mut filter = url.path.as_str();
+        if let Some(rest) = url.path.strip_prefix("$share/") {
+            let is_whole = |(group, filter): &(&str, &str)| {
+                !group.is_empty() && !rumqttc::has_wildcards(group) && !filter.is_empty()
+            };
+            let Some((_, shared)) = rest.split_once('/').filter(is_whole) else {
+                return wrong("a shared subscription is `$share/GROUP/FILTER`, with no wildcard in the group");
+            };
+            if retained {
+                let cause = "a broker sends no retained messages to a shared subscription";
+                return Err(Problem::new(cause).in_parameter("retained"));
+            }
+            filter = shared;
+            broker.share = Some(url.path.clone());
+        }
+        if !rumqttc::valid_filter(filter) {
             return wrong("`+` and `#` each stand for a whole level of a topic, and `#` comes last");
         }
-        if url.path.starts_with("$share/") {
-            return wrong("shared subscriptions are not supported");
-        }
-        Ok(Self { url, broker, qos, retained: args.flag("retained") })
+        let filter = filter.into();
+        Ok(Self { url, filter, broker, terms: Terms::from_args(args)?, qos: qos(args)?, retained })
     }
 }
 
@@ -39,6 +55,7 @@ pub(super) struct OutputOptions {
     /// Its path is the topic, which tuples fill in.
     pub url: Url,
     pub broker: Broker,
+    pub terms: Terms,
     pub qos: QoS,
     pub retain: bool,
     pub expiry: Expiry,
@@ -54,12 +71,12 @@ impl OutputOptions {
         let (url, broker) = address(args, location)?;
         let retain = args.flag("retain");
         let expiry = Expiry::from_args(args, if retain { Purpose::State } else { Purpose::Requests })?;
-        Ok(Self { url, broker, qos: qos(args)?, retain, expiry })
+        Ok(Self { url, broker, terms: Terms::from_args(args)?, qos: qos(args)?, retain, expiry })
     }
 }
 
-fn common_parameters() -> [Parameter; 5] {
-    [
+fn common_parameters() -> impl Iterator<Item = Parameter> {
+    let own = [
         Parameter::new("qos", Kind::Int, "MQTT's quality of service: 0, 1 (the default) or 2."),
         Parameter::new("user", Kind::Text, "The name to log in to a broker with."),
         Parameter::new("password", Kind::Text, "The user's password. Give it as `env(\"NAME\")`."),
@@ -69,12 +86,23 @@ fn common_parameters() -> [Parameter; 5] {
             Kind::Text,
             "The MQTT client id. By default it is random, and kept under `--state`.",
         ),
-    ]
+        Parameter::new(
+            "client_cert",
+            Kind::Path,
+            "A PEM file of the certificate to show to the broker, with its chain.",
+        ),
+        Parameter::new("client_key", Kind::Path, "A PEM file of its private key, unless `client_cert` holds that too."),
+    ];
+    own.into_iter().chain(Terms::parameters())
 }
 
 fn address(args: &Args<'_>, location: &Location) -> Result<(Url, Broker), Problem> {
     let url = location.url(Some(if location.is_secure() { 8883 } else { 1883 }))?;
     tls::ca(args, location)?;
+    tls::refuse_unless_secure(args, location, "client_cert")?;
+    if args.is_given("client_key") && !args.is_given("client_cert") {
+        return Err(Problem::new("a `client_key` needs a `client_cert`").in_parameter("client_key"));
+    }
     let broker = Broker::from_args(args, &url, location.is_secure())?;
     Ok((url, broker))
 }

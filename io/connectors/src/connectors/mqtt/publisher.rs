@@ -1,7 +1,11 @@
 //! The output of one connection: which message goes next, and which are on their way.
 
 use super::connection::ConnectionState;
+use super::handover::Handover;
+use super::packets::{Limits, Outgoing};
+use super::reason::Reason;
 use super::suspects::HANG_UPS;
+use super::terms::Will;
 use crate::delivery::QueuedMessage;
 use rumqttc::{Packet, PubRel, Publish, QoS};
 use std::collections::VecDeque;
@@ -21,14 +25,16 @@ struct Sent {
     waiting: QueuedMessage,
 }
 
-#[derive(Default)]
 pub(super) struct Publisher {
+    limits: Limits,
+    /// The packet id of the birth message, until it is confirmed.
+    birth: Option<u16>,
     last_id: u16,
     in_flight: VecDeque<Sent>,
     /// Messages at QoS 0, which count as delivered once they are written.
     unwritten: Vec<Sent>,
     /// The broker may still hold the id of a QoS 2 message from an earlier connection.
-    pub has_stale_ids: bool,
+    has_stale_ids: bool,
     /// How many ids it has yet to let go, whose messages are no longer in flight.
     releasing: usize,
     /// The outbox that was served last, so that each gets its turn.
@@ -38,6 +44,44 @@ pub(super) struct Publisher {
 }
 
 impl Publisher {
+    pub fn new(limits: Limits, has_stale_ids: bool) -> Self {
+        Self {
+            limits,
+            birth: None,
+            last_id: 0,
+            in_flight: VecDeque::new(),
+            unwritten: Vec::new(),
+            has_stale_ids,
+            releasing: 0,
+            turn: String::new(),
+            is_probing: false,
+        }
+    }
+
+    /// The birth message, if there is one.
+    pub fn announce_birth(&mut self, will: &Will) -> Option<Packet> {
+        let message = self.presence(will, will.birth.as_ref()?);
+        self.birth = Some(message.pkid);
+        Some(Packet::Publish(message))
+    }
+
+    /// A broker drops the will of a client that says goodbye, so the client publishes it. With a full window, that can only be at
+    /// QoS 0.
+    pub fn announce_end(&mut self, will: &Will) -> Packet {
+        let message = self.presence(will, &will.payload);
+        let has_room = self.unconfirmed() < self.limits.window;
+        Packet::Publish(if has_room { message } else { Publish { qos: QoS::AtMostOnce, pkid: 0, ..message } })
+    }
+
+    fn presence(&mut self, will: &Will, payload: &str) -> Publish {
+        Publish { pkid: self.next_id(), retain: true, ..Publish::new(&will.topic, Will::QOS, payload) }
+    }
+
+    /// How many places in the broker's window are taken.
+    fn unconfirmed(&self) -> usize {
+        self.in_flight.len() + self.releasing + usize::from(self.birth.is_some())
+    }
+
     /// How many messages are on their way.
     pub fn count(&self) -> usize {
         self.in_flight.len() + self.unwritten.len()
@@ -66,8 +110,23 @@ impl Publisher {
         self.unwritten.drain(..).for_each(|sent| confirm(state, &sent));
     }
 
+    /// The broker has answered a message with a reason code of failure, which ends its exchange at any QoS.
+    pub fn note_refused(&mut self, state: &mut ConnectionState, pkid: u16, reason: Reason) {
+        if self.birth.take_if(|birth| *birth == pkid).is_some() {
+            state.warn("refused births", &format!("the broker refused the birth message: {reason}"));
+        }
+        let Some(at) = self.in_flight.iter().position(|sent| sent.pkid == pkid) else { return };
+        if pkid == EXACTLY_ONCE_ID {
+            state.handover.iter_mut().for_each(Handover::end);
+        }
+        if let Some(sent) = self.in_flight.remove(at) {
+            reject(state, &sent, &format!("not sent: the broker refused it: {reason}"));
+        }
+    }
+
     /// The broker has sent PUBACK.
     pub fn note_confirmed(&mut self, state: &mut ConnectionState, pkid: u16) -> Option<String> {
+        self.birth.take_if(|birth| *birth == pkid);
         let at = self.in_flight.iter().position(|sent| sent.pkid == pkid)?;
         let sent = self.in_flight.remove(at)?;
         confirm(state, &sent);
@@ -115,17 +174,34 @@ impl Publisher {
         self.releasing = packets.len();
         if let Some((outbox, waiting, retain)) = pending {
             self.is_probing = !state.suspects.is_empty();
-            let message = self.launch(outbox, waiting, QoS::ExactlyOnce, retain);
+            let message = self.message(&waiting, QoS::ExactlyOnce, retain);
+            self.launch(Sent { outbox, pkid: message.pkid, waiting });
             packets.push(Packet::Publish(Publish { dup: true, ..message }));
         }
         packets
     }
 
-    /// The next message, if there is one and the window has room.
-    pub fn next(&mut self, state: &mut ConnectionState) -> Option<Packet> {
+    /// The next message, if there is one and the window has room. One that the broker has said it would not take is a reject.
+    pub fn next(&mut self, state: &mut ConnectionState) -> Option<Outgoing> {
+        loop {
+            let (message, sent) = self.take(state)?;
+            let time_left = sent.waiting.time_left();
+            if let Some(reason) = self.limits.refusal(&message, time_left) {
+                reject(state, &sent, &format!("not sent: the broker would refuse it: {reason}"));
+                continue;
+            }
+            if let Some(handover) = state.handover.as_mut().filter(|_| message.qos == QoS::ExactlyOnce) {
+                handover.begin(&sent.outbox, &sent.waiting);
+            }
+            self.launch(sent);
+            return Some(Outgoing { packet: Packet::Publish(message), time_left });
+        }
+    }
+
+    fn take(&mut self, state: &mut ConnectionState) -> Option<(Publish, Sent)> {
         let window = if state.suspects.is_empty() { IN_FLIGHT } else { 1 };
         let must_resume = self.has_stale_ids && state.handover.is_some();
-        if self.in_flight.len() >= window || must_resume {
+        if self.in_flight.len() >= window || self.unconfirmed() >= self.limits.window || must_resume {
             return None;
         }
         let is_id_free = !self.has_stale_ids && self.releasing == 0 && self.is_free(EXACTLY_ONCE_ID);
@@ -143,47 +219,44 @@ impl Publisher {
             }
             return None;
         };
-        if let Some(handover) = state.handover.as_mut().filter(|_| qos == QoS::ExactlyOnce) {
-            handover.begin(&outbox, &waiting);
-        }
         self.turn.clone_from(&outbox);
         self.is_probing = window == 1;
-        Some(Packet::Publish(self.launch(outbox, waiting, qos, retain)))
+        let message = self.message(&waiting, qos, retain);
+        let sent = Sent { outbox, pkid: message.pkid, waiting };
+        Some((message, sent))
     }
 
-    fn launch(&mut self, outbox: String, waiting: QueuedMessage, qos: QoS, retain: bool) -> Publish {
+    fn message(&mut self, waiting: &QueuedMessage, qos: QoS, retain: bool) -> Publish {
         let pkid = match qos {
             QoS::AtMostOnce => 0,
             QoS::AtLeastOnce => self.next_id(),
             QoS::ExactlyOnce => EXACTLY_ONCE_ID,
         };
-        let message = Publish::new(&waiting.target, qos, &waiting.payload[..]);
-        let sent = Sent { outbox, pkid, waiting };
-        if pkid == 0 {
+        Publish { pkid, retain, ..Publish::new(&waiting.target, qos, &waiting.payload[..]) }
+    }
+
+    fn launch(&mut self, sent: Sent) {
+        if sent.pkid == 0 {
             self.unwritten.push(sent);
         } else {
             self.in_flight.push_back(sent);
         }
-        Publish { pkid, retain, ..message }
     }
 
     /// The connection has ended, so what was not confirmed goes back to its outbox. Gives whether one message is to blame.
-    pub fn give_back(mut self, state: &mut ConnectionState, has_hung_up: bool) -> bool {
+    /// `said` is the reason that the broker gave.
+    pub fn give_back(mut self, state: &mut ConnectionState, has_hung_up: bool, said: Option<Reason>) -> bool {
         let is_to_blame = has_hung_up && self.is_probing && self.in_flight.len() == 1;
         if has_hung_up {
             self.in_flight.iter().for_each(|sent| state.suspects.add(&sent.waiting));
         }
         if let Some(refused) = self.in_flight.pop_front_if(|sent| is_to_blame && state.suspects.blame(&sent.waiting)) {
-            confirm(state, &refused);
             let bytes = refused.waiting.payload.len();
-            let reason = format!(
-                "not sent: the broker hung up on it {HANG_UPS} times; check its limits on size and QoS, and who may publish there \
-                 (the payload has {bytes} bytes)"
-            );
-            if let Some(outbox) = state.outboxes.get_mut(&refused.outbox) {
-                outbox.backlog.reject(&refused.waiting, &reason);
-                outbox.backlog.record();
-            }
+            let advice = "check its limits on size and QoS, and who may publish there";
+            let cause = said.map_or(advice.into(), |reason| reason.to_string());
+            let reason =
+                format!("not sent: the broker hung up on it {HANG_UPS} times; {cause} (the payload has {bytes} bytes)");
+            reject(state, &refused, &reason);
         }
         for Sent { outbox, waiting, .. } in self.in_flight.into_iter().chain(self.unwritten).rev() {
             if let Some(outbox) = state.outboxes.get_mut(&outbox) {
@@ -191,6 +264,14 @@ impl Publisher {
             }
         }
         is_to_blame
+    }
+}
+
+fn reject(state: &mut ConnectionState, sent: &Sent, reason: &str) {
+    confirm(state, sent);
+    if let Some(outbox) = state.outboxes.get_mut(&sent.outbox) {
+        outbox.backlog.reject(&sent.waiting, reason);
+        outbox.backlog.record();
     }
 }
 

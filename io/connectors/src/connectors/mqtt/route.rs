@@ -2,6 +2,7 @@
 
 use super::broker::Broker;
 use super::dialer::Dialer;
+use super::terms::Terms;
 use dsm_runtime::Result;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -23,11 +24,20 @@ pub(super) struct Routes {
     current: Arc<Route>,
     members: BTreeMap<u64, Arc<Route>>,
     last_member: u64,
+    /// Each member's own terms.
+    terms: BTreeMap<u64, Terms>,
+    /// Those of all that the first change planned, so that the first login need not be repeated for each that joins.
+    planned: Terms,
 }
 
 impl Routes {
-    pub fn new(first: Arc<Route>) -> Self {
-        Self { current: first, members: BTreeMap::new(), last_member: 0 }
+    pub fn new(first: Arc<Route>, planned: Terms) -> Self {
+        Self { current: first, members: BTreeMap::new(), last_member: 0, terms: BTreeMap::new(), planned }
+    }
+
+    /// All that the members ask for. Where two differ, the newer has its way.
+    pub fn terms(&self) -> Terms {
+        self.terms.values().fold(self.planned.clone(), Terms::and)
     }
 
     pub fn current(&self) -> Arc<Route> {
@@ -49,17 +59,23 @@ impl Routes {
     }
 
     /// Gives the new member's key.
-    pub fn add(&mut self, broker: &Broker) -> Result<u64> {
+    pub fn add(&mut self, broker: &Broker, terms: &Terms) -> Result<u64> {
         let known = self.all().find(|route| route.broker == *broker).cloned();
         let route = known.map_or_else(|| Route::new(broker), Ok)?;
         self.last_member += 1;
         self.members.insert(self.last_member, route);
+        self.terms.insert(self.last_member, terms.clone());
         self.choose();
         Ok(self.last_member)
     }
 
     pub fn remove(&mut self, member: u64) {
         self.members.remove(&member);
+        // The last member's hold for what it still has to deliver.
+        let terms = self.terms.remove(&member).filter(|_| self.members.is_empty());
+        if terms.is_some() || !self.members.is_empty() {
+            self.planned = terms.unwrap_or_default();
+        }
         self.choose();
     }
 

@@ -1,4 +1,4 @@
-//! MQTT 3.1.1 over one stream, from the login until it is lost.
+//! MQTT over one stream, from the login until it is lost.
 //!
 //! It goes on reading, since the confirmations that let sinks go on come down the same stream as the input. A
 //! crowded source slows the broker by holding back acknowledgements instead. In a session that the broker keeps, each is
@@ -9,17 +9,19 @@
 
 use super::catch_up::{self, CatchUp};
 use super::connection::{ConnectionState, Shared};
-use super::dialer::{Socket, Stream};
+use super::dialer::{self, Socket, Stream};
 use super::filter;
 use super::flood::Flood;
 use super::frames::{Frame, Frames};
 use super::inbox::{Notice, Subscription};
+use super::packets::{self, Greeting, Limits, Outgoing};
 use super::publisher::Publisher;
+use super::reason::Reason;
 use super::route::Route;
+use super::terms::{Terms, Version};
 use crate::delivery::PEER_PATIENCE;
 use bytes::BytesMut;
-use rumqttc::{Connect, ConnectReturnCode, Packet, PubAck, PubComp, PubRec, PubRel, Publish, QoS};
-use rumqttc::{SubAck, Subscribe, SubscribeFilter, SubscribeReasonCode, Unsubscribe};
+use rumqttc::{Packet, PubAck, PubComp, PubRec, PubRel, Publish, QoS, Subscribe, SubscribeFilter, Unsubscribe};
 use std::collections::{HashSet, VecDeque};
 use std::io;
 use std::sync::Arc;
@@ -39,7 +41,7 @@ const UNSENT_LIMIT: usize = 4 << 20;
 /// Why a connection has ended.
 pub(super) enum End {
     Closed,
-    /// An edit has given it another address or user.
+    /// An edit has given it another address or user, or other terms.
     Moved,
     Lost {
         cause: io::Error,
@@ -56,6 +58,11 @@ struct Request {
 pub(super) struct Session<'a> {
     shared: &'a Shared,
     route: Arc<Route>,
+    terms: Terms,
+    /// How long it may be silent.
+    ping_every: Duration,
+    /// The reason that the broker gave for the end of the connection.
+    last_words: Option<Reason>,
     reader: ReadHalf<Box<dyn Stream>>,
     writer: WriteHalf<Box<dyn Stream>>,
     socket: Socket,
@@ -84,7 +91,7 @@ pub(super) struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    pub async fn open(shared: &'a Shared, route: Arc<Route>) -> io::Result<Self> {
+    pub async fn open(shared: &'a Shared, route: Arc<Route>, terms: Terms) -> io::Result<Self> {
         let began_after = shared.state.lock().serial;
         let login = async {
             let (stream, socket) = route.dialer.connect(&route.broker).await?;
@@ -95,10 +102,13 @@ impl<'a> Session<'a> {
                 reader,
                 writer,
                 socket,
-                frames: Frames::default(),
+                frames: Frames::new(terms.version),
+                terms,
+                ping_every: KEEP_ALIVE,
+                last_words: None,
                 unsent: BytesMut::new(),
                 asked: None,
-                publisher: Publisher::default(),
+                publisher: Publisher::new(Limits::of(None), false),
                 held_back: VecDeque::new(),
                 began_after,
                 acknowledged: began_after,
@@ -112,39 +122,37 @@ impl<'a> Session<'a> {
             };
             session.log_in().await.map(|()| session)
         };
-        timeout(LOGIN_TIME, login).await.map_err(|_| io::Error::other("it does not answer"))?
+        timeout(LOGIN_TIME, login).await.map_err(|_| io::Error::other("it does not answer"))?.map_err(dialer::explain)
     }
 
     async fn log_in(&mut self) -> io::Result<()> {
-        let mut connect = Connect::new(self.shared.client_id.as_str());
-        (connect.keep_alive, connect.clean_session) = (2 * KEEP_ALIVE.as_secs() as u16, !self.shared.persistent);
-        match (self.route.broker.user.clone(), self.route.broker.password.clone()) {
-            (Some(user), Some(password)) => connect.set_credentials(user, password),
-            (Some(user), None) => connect.set_username(user),
-            (None, _) => connect.clear_auth(),
+        let greeting = Greeting {
+            broker: &self.route.broker,
+            terms: &self.terms,
+            client_id: &self.shared.client_id,
+            persistent: self.shared.persistent,
+            keep_alive: 2 * KEEP_ALIVE,
         };
-        self.send(Packet::Connect(connect))?;
-        self.writer.write_all_buf(&mut self.unsent).await?;
-        self.writer.flush().await?;
-        let code = loop {
+        greeting.write(&mut self.unsent)?;
+        write(&mut self.writer, &mut self.unsent).await?;
+        let (session_present, limits) = loop {
             read(&mut self.reader, &mut self.frames).await?;
             match self.frames.next() {
                 Ok(None) => {}
-                Ok(Some(Frame::Packet(Packet::ConnAck(answer)))) => {
-                    self.publisher.has_stale_ids = answer.session_present;
-                    self.catch_up = answer.session_present.then(|| CatchUp::new(Instant::now()));
-                    break answer.code;
+                Ok(Some(Frame::ConnAck { session_present, code: 0, properties })) => {
+                    break (session_present, Limits::of(properties.as_deref()));
+                }
+                Ok(Some(Frame::ConnAck { code, .. })) => {
+                    return Err(io::Error::other(packets::login_refusal(self.terms.version, code)));
                 }
                 _ => return Err(io::Error::other("it does not speak MQTT")),
             }
         };
-        Err(io::Error::other(match code {
-            ConnectReturnCode::Success => return Ok(()),
-            ConnectReturnCode::RefusedProtocolVersion => "it does not speak MQTT 3.1.1",
-            ConnectReturnCode::BadClientId => "it refused the client id",
-            ConnectReturnCode::ServiceUnavailable => "it is out of service",
-            _ => "it refused the login: check `user` and `password`",
-        }))
+        self.publisher = Publisher::new(limits, session_present);
+        self.catch_up = session_present.then(|| CatchUp::new(Instant::now()));
+        self.ping_every = limits.keep_alive.map_or(KEEP_ALIVE, |longest| KEEP_ALIVE.min(longest / 2));
+        let birth = self.terms.will.as_ref().and_then(|will| self.publisher.announce_birth(will));
+        birth.map_or(Ok(()), |birth| self.send(birth))
     }
 
     /// Whether the broker had a session for this client. Asked before it runs.
@@ -164,7 +172,8 @@ impl<'a> Session<'a> {
         }
         let mut state = self.shared.state.lock();
         let has_hung_up = result.is_err() && !std::mem::take(&mut state.stalled);
-        let message_is_to_blame = self.publisher.give_back(&mut state, has_hung_up);
+        let has_hung_up = has_hung_up && !self.last_words.is_some_and(Reason::is_no_fault_of_a_message);
+        let message_is_to_blame = self.publisher.give_back(&mut state, has_hung_up, self.last_words);
         match result {
             Ok(()) if state.closing => End::Closed,
             Ok(()) => End::Moved,
@@ -174,6 +183,9 @@ impl<'a> Session<'a> {
 
     /// Waits for the broker to hang up: closing with input unread would reset the stream, and could lose our last words.
     async fn say_goodbye(&mut self) -> io::Result<u64> {
+        if let Some(will) = self.terms.will.as_ref().map(|will| self.publisher.announce_end(will)) {
+            self.send(will)?;
+        }
         self.send(Packet::Disconnect)?;
         self.writer.write_all_buf(&mut self.unsent).await?;
         self.writer.flush().await?;
@@ -182,7 +194,7 @@ impl<'a> Session<'a> {
 
     async fn serve(&mut self) -> io::Result<()> {
         let shared = self.shared;
-        let mut next_ping = Instant::now() + KEEP_ALIVE;
+        let mut next_ping = Instant::now() + self.ping_every;
         let mut heard = true;
         let mut flushed = true;
         loop {
@@ -192,7 +204,7 @@ impl<'a> Session<'a> {
                     return Err(io::Error::other("it has stopped answering"));
                 }
                 self.ping()?;
-                next_ping = now + KEEP_ALIVE;
+                next_ping = now + self.ping_every;
             }
             let Some(wake) = self.exchange(now, flushed, next_ping)? else { return Ok(()) };
             flushed &= self.unsent.is_empty();
@@ -250,7 +262,7 @@ impl<'a> Session<'a> {
         if self.asked.is_none() && state.absent.is_empty() && std::mem::take(&mut state.resubscribe) {
             self.subscribe(state)?;
         }
-        let stays = shared.route().broker.is_same_account(&self.route.broker);
+        let stays = shared.route().broker.is_same_account(&self.route.broker) && self.terms.meet(&shared.terms());
         if stays {
             self.publish(state)?;
         }
@@ -314,27 +326,37 @@ impl<'a> Session<'a> {
     fn receive(&mut self, state: &mut ConnectionState, frame: Frame) -> io::Result<()> {
         match frame {
             Frame::Oversized(head, size) => self.deliver(state, &head, Some(size))?,
-            Frame::Packet(Packet::Publish(message)) => self.deliver(state, &message, None)?,
-            Frame::Packet(Packet::PubAck(PubAck { pkid })) => {
+            Frame::Publish(message) => self.deliver(state, &message, None)?,
+            // A quota can be free again later, so the message is kept, as if the broker had hung up.
+            Frame::PubAck(_, reason @ Reason::QUOTA_EXCEEDED)
+            | Frame::PubRec(_, reason @ Reason::QUOTA_EXCEEDED)
+            | Frame::Disconnect(reason) => {
+                self.last_words = Some(reason);
+                return Err(io::Error::other(reason.to_string()));
+            }
+            Frame::PubAck(pkid, reason) | Frame::PubRec(pkid, reason) if reason.is_failure() => {
+                self.publisher.note_refused(state, pkid, reason);
+            }
+            Frame::PubAck(pkid, _) => {
                 self.publisher.note_confirmed(state, pkid);
                 self.acknowledge_confirmation();
             }
-            Frame::Packet(Packet::PubRec(PubRec { pkid })) => {
+            Frame::PubRec(pkid, _) => {
                 self.publisher.note_received(state, pkid);
                 self.send(Packet::PubRel(PubRel::new(pkid)))?;
             }
-            Frame::Packet(Packet::PubComp(PubComp { pkid })) => {
+            Frame::PubComp(pkid) => {
                 self.publisher.note_completed(state, pkid);
                 self.acknowledge_confirmation();
             }
-            Frame::Packet(Packet::PubRel(PubRel { pkid })) => {
+            Frame::PubRel(pkid) => {
                 self.taken.remove(&pkid);
                 self.catch_up.iter_mut().for_each(CatchUp::note_freed);
                 self.send(Packet::PubComp(PubComp::new(pkid)))?;
             }
-            Frame::Packet(Packet::SubAck(answer)) => self.settle(state, &answer),
-            Frame::Packet(Packet::PingResp) => self.take_ping_answer(state),
-            Frame::Packet(_) => {}
+            Frame::SubAck(pkid, answer) => self.settle(state, pkid, &answer),
+            Frame::PingResp => self.take_ping_answer(state),
+            Frame::ConnAck { .. } | Frame::Other => {}
         }
         Ok(())
     }
@@ -350,10 +372,9 @@ impl<'a> Session<'a> {
         state.serial += 1;
         let serial = state.serial;
         if message.qos != QoS::ExactlyOnce || self.taken.insert(message.pkid) {
-            let topic = String::from_utf8_lossy(&message.topic);
             let was_kept = self.catch_up.is_some() && message.qos != QoS::AtMostOnce && !message.retain;
-            state.inboxes.values_mut().for_each(|inbox| inbox.offer(serial, &topic, message, oversized, was_kept));
-            if state.absent.iter().any(|path| filter::matches(path, &topic)) {
+            state.inboxes.values_mut().for_each(|inbox| inbox.offer(serial, message, oversized, was_kept));
+            if state.absent.iter().any(|path| filter::matches(path, &message.topic)) {
                 state.left.get_or_insert(serial);
             }
         }
@@ -397,11 +418,15 @@ impl<'a> Session<'a> {
         if !filters.is_empty() {
             let pkid = self.publisher.next_id();
             self.asked = Some(Request { pkid, filters: filters.clone() });
+            let broker = &self.route.broker;
+            let filters =
+                filters.into_iter().map(|it| SubscribeFilter::new(broker.subscription(it.path), it.qos)).collect();
             self.send(Packet::Subscribe(Subscribe { pkid, filters }))?;
         }
         let mut earlier = std::mem::take(&mut state.perhaps_subscribed);
         earlier.extend(state.subscribed.keys().cloned());
-        let topics: Vec<String> = earlier.into_iter().filter(|path| !cover.contains_key(path)).collect();
+        let unwanted = earlier.into_iter().filter(|path| !cover.contains_key(path));
+        let topics: Vec<String> = unwanted.map(|path| self.route.broker.subscription(path)).collect();
         if !topics.is_empty() {
             let pkid = self.publisher.next_id();
             self.send(Packet::Unsubscribe(Unsubscribe { pkid, topics }))?;
@@ -410,13 +435,16 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    fn settle(&mut self, state: &mut ConnectionState, answer: &SubAck) {
-        let Some(request) = self.asked.take_if(|request| request.pkid == answer.pkid) else { return };
+    fn settle(&mut self, state: &mut ConnectionState, pkid: u16, answer: &[u8]) {
+        let Some(request) = self.asked.take_if(|request| request.pkid == pkid) else { return };
         let broker = &self.route.broker;
-        for (SubscribeFilter { path, .. }, code) in request.filters.iter().zip(&answer.return_codes) {
+        let codes = &answer[answer.len().saturating_sub(request.filters.len())..];
+        for (SubscribeFilter { path, .. }, code) in request.filters.iter().zip(codes) {
             for inbox in state.inboxes.values_mut().filter(|inbox| filter::overlap(&inbox.filter, path)) {
-                let SubscribeReasonCode::Success(granted) = *code else {
-                    let message = || format!("{broker} refused the subscription to {path:?}");
+                let Ok(granted) = rumqttc::qos(*code) else {
+                    let cause = (self.terms.version == Version::V5).then(|| format!(": {}", Reason(*code)));
+                    let message =
+                        || format!("{broker} refused the subscription to {path:?}{}", cause.unwrap_or_default());
                     inbox.context.reporter.warn("refused subscriptions", message);
                     inbox.set(Subscription::Refused, false);
                     // That was no outage, so the broker keeps nothing from it.
@@ -454,8 +482,8 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    fn send(&mut self, packet: Packet) -> io::Result<()> {
-        packet.write(&mut self.unsent, usize::MAX).map(drop).map_err(io::Error::other)
+    fn send(&mut self, packet: impl Into<Outgoing>) -> io::Result<()> {
+        packets::write(self.terms.version, packet.into(), &mut self.unsent)
     }
 }
 

@@ -16,11 +16,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub(super) fn plan(args: &Args<'_>, options: OutputOptions) -> Result<Plan, Problem> {
-    let OutputOptions { url, broker, qos, retain, expiry } = options;
+    let OutputOptions { url, broker, terms, qos, retain, expiry } = options;
     let encoder = MessageEncoder::from_args(args, &url.path, Addressing::Topic)?;
     let outbox = format!("{} {qos:?} {retain}", url.path);
     Ok(expiry.plan(MqttSink {
-        endpoint: Endpoint::plan(args, broker),
+        endpoint: Endpoint::plan(args, broker, terms),
         outbox,
         encoder,
         expire: expiry.wait,

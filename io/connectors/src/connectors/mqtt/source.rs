@@ -17,12 +17,12 @@ use std::sync::Arc;
 const MESSAGES_IN_A_POLL: usize = 256;
 
 pub(super) fn plan(args: &Args<'_>, options: InputOptions, reading: &Arc<Reading>) -> Result<Plan, Problem> {
-    let InputOptions { url, broker, qos, retained } = options;
+    let InputOptions { url, filter, broker, terms, qos, retained } = options;
     let admission = live::admission(args, reading.is_stamped(), Pace::Live)?;
     let decoder = MessageDecoder::new(reading, &url.to_string());
     let source = Subscriber {
-        endpoint: Endpoint::plan(args, broker),
-        filter: url.path,
+        endpoint: Endpoint::plan(args, broker, terms),
+        filter,
         qos,
         retained,
         decoder,
@@ -127,9 +127,8 @@ impl Source for Subscriber {
         for Received { message, was_kept, novelty, .. } in &messages {
             intake.are_repeats(if let Novelty::Repeat(since) = novelty { Some(*since) } else { None });
             intake.were_kept(*was_kept);
-            let topic = String::from_utf8_lossy(&message.topic);
             let incoming =
-                Incoming { payload: &message.payload, topic: Some(&topic), key: &[], retained: message.retain };
+                Incoming { payload: &message.payload, topic: Some(&message.topic), key: &[], retained: message.retain };
             self.decoder.read(incoming, intake, &context.reporter)?;
         }
         Ok(if has_moved { Poll::More } else { Poll::Idle })

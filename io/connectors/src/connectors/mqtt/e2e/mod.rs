@@ -3,7 +3,9 @@
 mod brokers;
 mod downtime;
 mod edits;
+mod options;
 mod recovery;
+mod version_5;
 
 use crate::support::{Folder, Running, connect, eventually, free_port, root};
 use dsm_harness::Live;
