@@ -57,6 +57,13 @@ impl Buffer {
         self.record_line = self.point.lines + 1;
     }
 
+    /// Makes these bytes the record that reports are about, in a buffer that is fed nothing.
+    #[inline]
+    pub fn replace_record(&mut self, record: &[u8]) {
+        record.clone_into(&mut self.bytes);
+        self.mark(record.len());
+    }
+
     /// Moves on over bytes that hold no line end.
     #[inline]
     pub fn advance(&mut self, size: usize) {

@@ -30,6 +30,11 @@ pub(crate) trait Codec: Sync {
         false
     }
 
+    /// Whether it exists only as a whole file, and so not in a message or a stream of bytes.
+    fn needs_file(&self) -> bool {
+        false
+    }
+
     /// Whether it can write lists and records.
     fn holds_nested(&self) -> bool {
         true

@@ -54,6 +54,9 @@ impl Writing {
             return Err(problem.hint(r#"a spreadsheet understands "%Y-%m-%d %H:%M:%S""#).in_parameter("time_format"));
         }
         let format = Format::given(args, Direction::Out)?.or(file.and_then(Format::of_file)).unwrap_or(Format::JSON);
+        if file.is_none() {
+            format.check_needs_no_file()?;
+        }
         let nested = args.input().payload().iter().find(|field| field.ty.is_nested());
         if let Some(Field { name, ty, .. }) = nested.filter(|_| !format.0.holds_nested() && !args.is_given("payload")) {
             let apart = if ty.item().is_some() {

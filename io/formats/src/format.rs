@@ -71,6 +71,14 @@ impl Format {
         self.0.is_binary()
     }
 
+    /// Refuses a format that exists only as a whole file.
+    pub(crate) fn check_needs_no_file(self) -> Result<(), Problem> {
+        if self.0.needs_file() {
+            return Err(Problem::new(format!("{} is for files only", self.title())).in_parameter("format"));
+        }
+        Ok(())
+    }
+
     /// Its own options.
     pub fn parameters(self, direction: Direction) -> Vec<Parameter> {
         self.0.parameters(direction)
@@ -112,7 +120,7 @@ impl fmt::Debug for Format {
 
 /// The extension of a file that other programs would expect to be in a format that dsm does not write.
 pub(crate) fn foreign_extension(path: &Path) -> Option<String> {
-    const FOREIGN: &str = "xlsx xlsm xlsb xls ods numbers doc docx odt pdf png jpg svg parquet arrow feather orc avro h5 hdf5 \
+    const FOREIGN: &str = "xlsx xlsm xlsb xls ods numbers doc docx odt pdf png jpg svg arrow feather orc avro h5 hdf5 \
         nc mat npy pkl rds msgpack cbor db sqlite sqlite3 duckdb sql xml html htm yaml yml toml ttl nt rdf zip tar tgz 7z zst \
         bz2 xz lz4";
     extension(path).filter(|extension| FOREIGN.split(' ').any(|foreign| foreign == extension))

@@ -18,6 +18,7 @@ mod lines;
 mod members;
 mod payload;
 mod reading;
+mod rows;
 mod scalars;
 #[cfg(test)]
 mod tests;
@@ -28,8 +29,9 @@ pub use convert::{Ambiguity, Conventions};
 pub use decoder::{Bookmark, Cause, DecodeError, Decoder, Step};
 pub use encoder::{Encoder, Writing};
 pub use format::{Direction, Format};
-pub use infer::{Inferred, Sample, Settings, infer};
+pub use infer::{Inferred, RowSample, Sample, Settings, infer};
 pub use reading::Reading;
+pub use rows::{Datum, RowLayout};
 
 use codec::Found;
 

@@ -104,6 +104,9 @@ impl Reading {
         }
         if let Some(format) = format {
             format.0.check(&plain)?;
+            if !offers.contains(&"file") {
+                format.check_needs_no_file()?;
+            }
         }
         let encoding = encoding_named(args.text("encoding")).map_err(|problem| problem.in_parameter("encoding"))?;
         Ok(Self { format, options, each, encoding, zone: args.zone_from("zone")?, time_format, ..plain })

@@ -4,6 +4,12 @@ pub mod file;
 mod http;
 pub mod kafka;
 mod mqtt;
+#[cfg(feature = "postgres")]
+mod postgres;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+mod sql;
+#[cfg(feature = "sqlite")]
+mod sqlite;
 mod stdio;
 mod tcp;
 mod udp;

@@ -163,6 +163,22 @@ impl Backlog {
 
     /// Takes up what an earlier run left in the state folder, and learns what this sink will be given a second time.
     pub fn start(&mut self, sink_id: SinkId, start: SinkStart<'_>) -> Result<()> {
+        self.take_up(sink_id, start, |duplicates, taken| duplicates.expect(taken.ts, &taken.target, &taken.payload))
+    }
+
+    /// As [`start`](Self::start), for a sink that passes over its repeats by itself. `expect` gets the stamp of each message
+    /// that it took after its checkpoint.
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
+    pub fn start_with(&mut self, sink_id: SinkId, start: SinkStart<'_>, mut expect: impl FnMut(i64)) -> Result<()> {
+        self.take_up(sink_id, start, |_, taken| expect(taken.ts))
+    }
+
+    fn take_up(
+        &mut self,
+        sink_id: SinkId,
+        start: SinkStart<'_>,
+        mut expect: impl FnMut(&mut Duplicates, &QueuedMessage),
+    ) -> Result<()> {
         let Some(AttachedSink { context, sink, duplicates, .. }) = self.sinks.get_mut(&sink_id) else { return Ok(()) };
         let Some(state) = &context.state else { return Ok(()) };
         let mut from = (state.newest() == 0).then_some(0);
@@ -179,7 +195,7 @@ impl Backlog {
         spool.ledger.reach(from);
         spool.read(from, |position, message| {
             if message.sink == *sink && position < spool.opened_at {
-                duplicates.expect(message.ts, &message.target, &message.payload);
+                expect(duplicates, &message);
             }
             position < spool.opened_at
         })
@@ -195,6 +211,22 @@ impl Backlog {
             spool.ledger.mend();
         }
         Ok(postcard::to_stdvec(&(spool.id, spool.ledger.end(), &attached.duplicates))?)
+    }
+
+    /// Makes what it has taken outlast a power cut, and gives the position at which this run's messages begin. None without a
+    /// state folder.
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
+    pub fn sync(&mut self) -> Option<Position> {
+        let spool = self.queue.spool.as_mut()?;
+        spool.ledger.sync();
+        Some(spool.opened_at)
+    }
+
+    /// Makes its rejects name its location, whatever their targets are.
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
+    pub fn without_addresses(self) -> Self {
+        let location = self.location.clone();
+        Self { addresses: Some(Arc::new(move |_| location.to_string())), ..self }
     }
 
     /// A checkpoint has been committed.

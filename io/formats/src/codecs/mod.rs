@@ -4,5 +4,6 @@ pub mod bson;
 pub mod csv;
 pub mod influx;
 pub mod json;
+mod parquet;
 pub mod senml;
 pub mod text;

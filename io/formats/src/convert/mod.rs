@@ -48,6 +48,8 @@ pub(super) enum Raw<'a> {
     Int(i64),
     Float(f64),
     Time(i64),
+    /// A time on the clock of the source's zone.
+    LocalTime(i64),
     /// Bytes, and the function that gives their text.
     Encoded(&'a [u8], fn(&[u8]) -> String),
     /// Binary data.

@@ -17,7 +17,7 @@ pub(crate) struct Contents<'a> {
 }
 
 impl<'a> Contents<'a> {
-    fn of(raw: Raw<'a>) -> Option<Self> {
+    pub fn of(raw: Raw<'a>) -> Option<Self> {
         match raw {
             Raw::Text(text, Quoting::None) => json::contents(text),
             Raw::Bson(cell) => {
@@ -29,7 +29,7 @@ impl<'a> Contents<'a> {
     }
 
     /// The value that these keys lead to. A key matches in any letter case if none matches exactly.
-    fn find(&self, path: &[String]) -> Raw<'a> {
+    pub fn find(&self, path: &[String]) -> Raw<'a> {
         let Some((key, rest)) = path.split_first() else { return Raw::Absent };
         let exact = self.entries.iter().rfind(|(name, _)| name == key);
         let lower = || self.entries.iter().find(|(name, _)| name.to_lowercase() == key.to_lowercase());

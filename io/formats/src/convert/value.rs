@@ -82,6 +82,7 @@ impl Values<'_> {
     pub fn common_time(&mut self, raw: Raw<'_>, field: usize) -> Option<i64> {
         let at = match raw {
             Raw::Time(at) => at,
+            Raw::LocalTime(at @ time::MIN..=time::MAX) => self.instant(Stamp::Local(at), field),
             Raw::Number(text) | Raw::Text(text, _) if self.reading.time_format.is_none() => {
                 match date::parse_common(text) {
                     Some(stamp) => self.instant(stamp, field),
@@ -117,6 +118,7 @@ impl Values<'_> {
             (Raw::Int(n), Type::Int | Type::Float) => return Ok(Value::Int(n)),
             (Raw::Float(x), Type::Float) if !x.is_infinite() => return Ok(Value::float(x)),
             (Raw::Time(at), Type::Time) => return in_range(at),
+            (Raw::LocalTime(at), Type::Time) => return in_range(self.common_time(raw, field).unwrap_or(at)),
             (Raw::Bytes(bytes), Type::Bytes) => return Ok(Value::bytes(bytes)),
             _ => {}
         }
@@ -214,6 +216,7 @@ impl Values<'_> {
             Raw::Int(n) => write!(text, "{n}"),
             Raw::Float(x) => text.write_str(zmij::Buffer::new().format(x)),
             Raw::Time(at) => text.write_str(&time::to_iso(at)),
+            Raw::LocalTime(at) => text.write_str(time::to_iso(at).trim_end_matches('Z')),
             Raw::Encoded(bytes, spell) => text.write_str(&spell(bytes)),
             Raw::Bytes(bytes) => write!(text, "{}", Value::bytes(bytes)),
             Raw::Bson(_) | Raw::Other(_) => return Err(Fault::Unreadable),
@@ -284,7 +287,7 @@ pub(super) fn show(raw: Raw<'_>) -> String {
         Raw::Bool(b) => b.to_string(),
         Raw::Int(n) => n.to_string(),
         Raw::Float(x) => format!("{x:?}"),
-        Raw::Time(at) => format!("the time {at} ms"),
+        Raw::Time(at) | Raw::LocalTime(at) => format!("the time {at} ms"),
         Raw::Encoded(bytes, spell) => spell(bytes),
         Raw::Bytes(_) => "binary data".into(),
         Raw::Bson(cell) => if cell.tag == tag::ARRAY { "an array" } else { "a document" }.into(),

@@ -7,6 +7,7 @@ mod message;
 mod parser;
 mod repeat;
 mod resume;
+mod rows;
 mod sniff;
 
 pub(crate) use content::{ENCODING_ADVICE, text_of};
@@ -126,7 +127,7 @@ impl Decoder {
             Parser::Json(json) => Ok(json.next(buffer, converter)),
             Parser::Csv(csv) => csv.next(buffer, converter, self.in_glob),
             Parser::Bson(bson) => bson.next(buffer, converter),
-            Parser::Bare { is_read: true } => Ok(Found::Nothing),
+            Parser::Bare { is_read: true } | Parser::Rows => Ok(Found::Nothing),
             Parser::Bare { is_read } => {
                 let size = buffer.rest().len();
                 buffer.mark(size.min(MAX_RECORD));
@@ -167,7 +168,11 @@ impl Decoder {
     }
 
     fn reject(&mut self) -> Step {
-        let unit = if matches!(self.parser, Parser::Bson(_)) { "document" } else { "line" };
+        let unit = match self.parser {
+            Parser::Bson(_) => "document",
+            Parser::Rows => "row",
+            _ => "line",
+        };
         self.first_reject
             .get_or_insert_with(|| format!("{unit} {}: {}", self.buffer.record_line, self.converter.reason));
         Step::Reject
@@ -199,6 +204,9 @@ impl Decoder {
     pub fn origin(&self) -> Origin {
         let raw = match self.parser {
             Parser::Bson(_) => crate::codecs::bson::hex(self.buffer.record()),
+            Parser::Rows if self.buffer.record().is_empty() => {
+                self.tuple().to_json(&self.converter.reading.schema).to_string()
+            }
             _ => String::from_utf8_lossy(self.buffer.record()).into_owned(),
         };
         Origin { source: self.source.clone(), line: Some(self.buffer.record_line), raw }

@@ -17,6 +17,8 @@ pub(crate) enum Parser {
         is_read: bool,
     },
     Dynamic(Format, Box<dyn RecordParser>),
+    /// The caller gives it rows.
+    Rows,
 }
 
 /// Checkpoints hold the number of the variant, so the order must not change.
@@ -48,7 +50,7 @@ impl Parser {
 
     pub(super) fn save(&self) -> SavedParser {
         match self {
-            Self::Unknown => SavedParser::Unknown,
+            Self::Unknown | Self::Rows => SavedParser::Unknown,
             Self::Csv(csv) => SavedParser::Csv(csv.clone()),
             Self::Json(json) => SavedParser::Json(json.clone()),
             Self::Bson(bson) => SavedParser::Bson(bson.clone()),

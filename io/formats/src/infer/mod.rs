@@ -4,8 +4,11 @@ mod columns;
 mod lists;
 mod merge;
 mod names;
+mod rows;
 mod trial;
 mod types;
+
+pub use rows::RowSample;
 
 use super::{DecodeError, Format};
 use crate::convert::check_pattern;

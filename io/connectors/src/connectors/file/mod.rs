@@ -175,5 +175,5 @@ pub fn placeholder_source(args: &Args<'_>, reading: Arc<Reading>) -> Result<Plan
 
 /// The same, for an `out`.
 pub fn placeholder_sink(args: &Args<'_>) -> Result<Plan, Problem> {
-    Ok(Plan::sink(FileSink::new(PathBuf::new(), Encoder::from_args(args, None)?, false)))
+    Ok(Plan::sink(FileSink::new(PathBuf::new(), Encoder::from_args(args, Some(Path::new("")))?, false)))
 }
