@@ -23,7 +23,6 @@ impl Failure {
         Self::compile(format!("error: {message}"))
     }
 
-    #[cfg(not(all(feature = "dashboard", feature = "knowledge")))]
     pub fn lacks_feature(what: &str, feature: &str) -> Self {
         Self::usage(format_args!("{what} needs the cargo feature `{feature}`, which this build lacks"))
     }

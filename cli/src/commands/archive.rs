@@ -7,6 +7,7 @@ use dsm_archive::{Folder, Info, Span};
 use dsm_formats::Format;
 use dsm_host::archives;
 use dsm_runtime::time;
+use std::io::IsTerminal;
 use std::path::PathBuf;
 
 #[derive(Args)]
@@ -36,7 +37,7 @@ struct Export {
     /// The archive's folder
     folder: PathBuf,
     /// How to write the tuples
-    #[arg(long, default_value = "json", value_parser = ["json", "csv", "bson", "ntriples"])]
+    #[arg(long, default_value = "json", value_parser = ["json", "csv", "bson", "parquet", "ntriples"])]
     format: String,
     /// The earliest `ts` wanted, in ISO 8601; in UTC unless it has an offset
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
@@ -91,6 +92,12 @@ fn export(arguments: &Export) -> Result<(), Failure> {
     }
     if arguments.with.is_some() || arguments.name.is_some() {
         return Err(Failure::usage("--with and --name need --format ntriples"));
+    }
+    if arguments.format == "parquet" && !cfg!(feature = "parquet") {
+        return Err(Failure::lacks_feature("--format parquet", "parquet"));
+    }
+    if arguments.format == "parquet" && std::io::stdout().is_terminal() {
+        return Err(Failure::usage("Parquet is binary; send it to a file, as in `> air.parquet`"));
     }
     let folder = Folder::new(&arguments.folder);
     let format = Format::named(&arguments.format).unwrap_or(Format::JSON);

@@ -68,6 +68,15 @@ mod http;
 mod kafka;
 #[path = "../../../io/connectors/src/connectors/mqtt/e2e/mod.rs"]
 mod mqtt;
+#[cfg(feature = "parquet")]
+#[path = "../../../io/connectors/src/connectors/file/parquet/e2e.rs"]
+mod parquet;
+#[cfg(feature = "postgres")]
+#[path = "../../../io/connectors/src/connectors/postgres/e2e.rs"]
+mod postgres;
+#[cfg(feature = "sqlite")]
+#[path = "../../../io/connectors/src/connectors/sqlite/e2e.rs"]
+mod sqlite;
 #[path = "../../../io/connectors/src/connectors/stdio/e2e.rs"]
 mod stdio;
 #[path = "../../../io/connectors/src/connectors/tcp/e2e.rs"]

@@ -60,7 +60,7 @@ fn senml_is_valid_whatever_the_fields_are_called() {
 
 #[test]
 fn an_extension_of_a_format_that_dsm_cannot_write_is_refused() {
-    for name in ["o.xlsx", "o.PARQUET", "o.csv.zst", "o.xml.gz"] {
+    for name in ["o.xlsx", "o.AVRO", "o.csv.zst", "o.xml.gz"] {
         run(&format!(r#"out("{name}", s);"#)).says(2, &["cannot write", ".csv"]);
     }
     run(r#"out("o.log", s); out("o.xls", format: csv, s); out("o.html", payload: room, s);"#).ok();

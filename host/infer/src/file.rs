@@ -64,6 +64,10 @@ fn matches(pattern: &str) -> dsm_runtime::Result<Vec<PathBuf>> {
 
 /// Also gives whether the file was read whole.
 fn sample(path: &str, settings: Settings<'_>, has_unread_files: bool) -> dsm_runtime::Result<(Inferred, bool)> {
+    #[cfg(feature = "parquet")]
+    if let Some(inferred) = dsm_connectors::infer_parquet(path.as_ref(), settings)? {
+        return Ok((inferred, false));
+    }
     let bytes = read(path).map_err(|error| dsm_runtime::Error::io(format_args!("cannot read {path}"), &error))?;
     let is_whole = (bytes.len() as u64) < MAX_SAMPLE;
     let is_all = is_whole && !has_unread_files;

@@ -6,6 +6,16 @@ use std::fs::File;
 use std::net::TcpListener;
 use std::process::Stdio;
 
+/// One of each type, with hard values, and then nulls.
+#[cfg(any(feature = "parquet", feature = "postgres", feature = "sqlite"))]
+pub const EVERY_TYPE: &str = r#"{"ts":"2027-02-03T04:05:06.789Z","n":-9223372036854775808,"x":0.1,"ok":true,"a \"b\"; --":"it's \"Küche\"\n'); DROP TABLE t; --","at":"0099-01-02T03:04:05.000Z","took":90.5,"raw":"AP8Q","list":[1.5,null],"slot":{"name":"a","start":"2027-01-01T00:00:00.000Z"}}
+{"ts":"2027-02-03T04:05:07.000Z","n":null,"x":null,"ok":null,"a \"b\"; --":null,"at":null,"took":null,"raw":null,"list":null,"slot":null}
+{"ts":"2027-02-03T04:05:08.000Z","n":0,"x":1e+300,"ok":false,"a \"b\"; --":"","at":null,"took":-0.001,"raw":null,"list":[],"slot":{"name":null,"start":null}}
+"#;
+#[cfg(any(feature = "parquet", feature = "postgres", feature = "sqlite"))]
+pub const EVERY_TYPE_STREAM: &str = r#"stream slot_type { string name; time start; }
+    stream r { time ts; int n; float x; bool ok; string `a "b"; --`; time at; duration took; bytes raw; [float] list; slot_type slot; }"#;
+
 pub fn listener() -> (TcpListener, u16) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();

@@ -18,6 +18,8 @@ mod status;
 #[cfg(test)]
 mod tests;
 
+#[cfg(feature = "parquet")]
+pub use connectors::file::parquet::{ParquetExport, infer_parquet};
 #[cfg(feature = "kafka")]
 pub use connectors::kafka;
 pub use delivery::sweep_backlogs;

@@ -1,7 +1,7 @@
 //! The parts from which connectors make their stand-ins: formats, mappings and addresses, with no I/O.
 
 use crate::message::{AddressTemplate, Addressing, Incoming, MessageDecoder, MessageEncoder};
-use dsm_formats::{Encoder, Reading, Unwritable};
+use dsm_formats::{Encoder, Reading, Unwritable, Writing};
 use dsm_runtime::simulation::{Message, Receiver, Sender, StandIn};
 use dsm_runtime::tuple::Tuple;
 use dsm_runtime::{Args, Intake, Problem, Reporter, Result};
@@ -84,7 +84,7 @@ pub(crate) fn message_sink(args: &Args<'_>, pattern: &str, addressing: Addressin
 /// A sink that writes a file or a stream of bytes.
 pub(crate) fn record_sink(args: &Args<'_>, file: Option<&Path>) -> Result<StandIn, Problem> {
     let location = args.text("location").unwrap_or_default().into();
-    Ok(StandIn::Sink(Box::new(Lines { location, encoder: Encoder::from_args(args, file)? })))
+    Ok(StandIn::Sink(Box::new(Lines { location, encoder: encoder(args, file)? })))
 }
 
 /// The same, for files whose `names` below `folder` hold fields.
@@ -94,8 +94,14 @@ pub(crate) fn files_by_field(
     folder: PathBuf,
     names: AddressTemplate,
 ) -> Result<StandIn, Problem> {
-    let lines = Lines { location: path.to_string_lossy().into(), encoder: Encoder::from_args(args, Some(path))? };
+    let lines = Lines { location: path.to_string_lossy().into(), encoder: encoder(args, Some(path))? };
     Ok(StandIn::Sink(Box::new(LinesByField { lines, folder, names })))
+}
+
+fn encoder(args: &Args<'_>, file: Option<&Path>) -> Result<Encoder, Problem> {
+    let real = Encoder::from_args(args, file)?;
+    let format = real.format().in_tests();
+    Ok(if format == real.format() { real } else { Encoder::new(Writing::new(format), args.input()) })
 }
 
 struct LinesByField {

@@ -71,6 +71,11 @@ impl Format {
         self.0.is_binary()
     }
 
+    /// The format of its records in `dsm test`. One that exists only as a whole file has JSON there.
+    pub fn in_tests(self) -> Self {
+        if self.0.needs_file() { Self::JSON } else { self }
+    }
+
     /// Refuses a format that exists only as a whole file.
     pub(crate) fn check_needs_no_file(self) -> Result<(), Problem> {
         if self.0.needs_file() {

@@ -1,8 +1,10 @@
-//! Writes an archive's tuples as JSON, CSV or BSON.
+//! Writes an archive's tuples as JSON, CSV, BSON or Parquet.
 
 use super::check_none_lost;
 use crate::{Error, Recipient, Result};
 use dsm_archive::{Folder, Span, Step};
+#[cfg(feature = "parquet")]
+use dsm_connectors::ParquetExport;
 use dsm_formats::{Encoder, Format, Unwritable, Writing};
 use dsm_runtime::{Field, Schema, Type};
 
@@ -26,8 +28,11 @@ pub fn export(
     }
     let mut bytes = Vec::new();
     let mut lost = 0;
-    // CSV has one header for all. In the other formats a tuple has the fields that it was stored with.
-    let columns = if format == Format::CSV { Some(numbered(&folder.info()?.schema)?) } else { None };
+    // CSV and Parquet have the same columns for all. In the other formats a tuple has the fields that it was stored with.
+    let has_columns = [Format::CSV, Format::PARQUET].contains(&format);
+    let columns = if has_columns { Some(numbered(&folder.info()?.schema)?) } else { None };
+    #[cfg(feature = "parquet")]
+    let mut parquet = columns.as_ref().filter(|_| format == Format::PARQUET).map(ParquetExport::new).transpose()?;
     if let Some(columns) = &columns {
         Encoder::new(Writing::new(format), columns).header(&mut bytes);
     }
@@ -54,6 +59,14 @@ pub fn export(
             }
             Step::Skipped { .. } => {}
         }
+        #[cfg(feature = "parquet")]
+        if let Some(parquet) = &mut parquet {
+            bytes = parquet.write(&bytes)?;
+        }
+    }
+    #[cfg(feature = "parquet")]
+    if let Some(parquet) = parquet {
+        let _ = recipient.output(&parquet.finish()?)?;
     }
     check_none_lost(lost)
 }

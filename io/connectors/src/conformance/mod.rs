@@ -19,6 +19,15 @@ mod http;
 mod kafka;
 #[path = "../connectors/mqtt/conformance.rs"]
 mod mqtt;
+#[cfg(feature = "parquet")]
+#[path = "../connectors/file/parquet/conformance.rs"]
+mod parquet;
+#[cfg(feature = "postgres")]
+#[path = "../connectors/postgres/conformance.rs"]
+mod postgres;
+#[cfg(feature = "sqlite")]
+#[path = "../connectors/sqlite/conformance.rs"]
+mod sqlite;
 #[path = "../connectors/stdio/conformance.rs"]
 mod stdio;
 #[path = "../connectors/tcp/conformance.rs"]

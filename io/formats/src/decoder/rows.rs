@@ -2,9 +2,29 @@
 
 use super::{Decoder, Parser, Step};
 use crate::convert::Outcome;
-use crate::{Datum, RowLayout};
+use crate::reading::EACH_APPLIES;
+use crate::{Datum, Format, Reading, RowLayout};
+use dsm_runtime::{Error, Result};
 
 impl Decoder {
+    /// The format that was asked for, or that the source's extension shows.
+    pub fn format(&self) -> Option<Format> {
+        self.format
+    }
+
+    /// What it reads.
+    pub fn reading(&self) -> &Reading {
+        &self.converter.reading
+    }
+
+    /// Finds the declared columns among these.
+    pub fn row_layout(&self, names: Vec<String>) -> Result<RowLayout> {
+        if self.reading().each.is_some() {
+            return Err(Error::new(EACH_APPLIES));
+        }
+        RowLayout::new(self.reading(), names, self.in_glob)
+    }
+
     /// Converts the next row, whose columns `get` gives. After an [ambiguity](Step::Ambiguity), give it the same row again.
     #[inline]
     pub fn convert_row<'a>(&mut self, layout: &RowLayout, get: impl Fn(usize) -> Datum<'a>) -> Step {

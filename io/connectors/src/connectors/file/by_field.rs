@@ -1,12 +1,12 @@
-//! Writes each tuple to a file that its fields name, as in `logs/{day}.csv`. Each file has a [`FileSink`] while it is open.
+//! Writes each tuple to a file that its fields name, as in `logs/{day}.csv`. Each file has a sink while it is open.
 
 use super::mark::Mark;
+use super::one_file::{self, OneFile};
 use super::openings::Openings;
-use super::sink::FileSink;
 use crate::message::{AddressTemplate, Addressing};
-use dsm_formats::{Encoder, Unwritable};
+use dsm_formats::{Encoder, Format, Unwritable};
 use dsm_runtime::disk::{folder_of, is_full};
-use dsm_runtime::tuple::{Batch, Origin};
+use dsm_runtime::tuple::{Batch, Origin, Tuples};
 use dsm_runtime::{Context, Error, ErrorKind, OutputFile, Problem, Result, Schema, Sink, SinkStart};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -61,7 +61,7 @@ struct Position {
 
 struct OpenFile {
     name: String,
-    sink: FileSink,
+    sink: Box<dyn OneFile>,
     claim: Arc<OutputFile>,
 }
 
@@ -110,7 +110,7 @@ impl ByFieldSink {
     }
 
     /// The sink of this file, which is opened if need be.
-    fn sink(&mut self, name: &str, context: &Context) -> Result<&mut FileSink> {
+    fn sink(&mut self, name: &str, context: &Context) -> Result<&mut dyn OneFile> {
         let file = match self.open.iter().position(|file| file.name == name).and_then(|at| self.open.remove(at)) {
             Some(file) => file,
             None => {
@@ -122,7 +122,7 @@ impl ByFieldSink {
         };
         self.open.push_back(file);
         let last = self.open.len() - 1;
-        Ok(&mut self.open[last].sink)
+        Ok(&mut *self.open[last].sink)
     }
 
     fn close_oldest(&mut self) -> Result<()> {
@@ -142,7 +142,7 @@ impl ByFieldSink {
         let made = std::fs::create_dir_all(folder_of(&path));
         made.map_err(|error| Error::io(format_args!("cannot write {}", path.display()), &error))?;
         let claim = OutputFile::claim_named(context, &path)?;
-        let mut sink = FileSink::new(path.clone(), self.encoder.outline(), self.appends);
+        let mut sink = one_file::among_many(path.clone(), &self.encoder, self.appends);
         sink.open(context)?;
         let is_begun = self.replaces(context) && self.begin_replacing(name, &claim, context)?;
         match self.unsettled.get(name) {
@@ -153,7 +153,7 @@ impl ByFieldSink {
         // After a crash, a file that had not been begun is begun again, and needs no mark.
         let needs_mark = self.unsettled.remove(name).is_none() && (is_begun || !self.replaces(context));
         if let Some(openings) = self.openings.as_mut().filter(|_| needs_mark) {
-            openings.add(self.round, name, Mark::of_path(claim.written_path()))?;
+            openings.add(self.round, name, sink.present_mark())?;
         }
         Ok(OpenFile { name: name.into(), sink, claim })
     }
@@ -184,21 +184,27 @@ impl ByFieldSink {
                     return Ok(());
                 }
                 Err(error) if is_live => {
-                    let origin = Origin {
-                        source: context.reporter.name().into(),
-                        line: None,
-                        raw: String::from_utf8_lossy(&records).trim_end().into(),
-                    };
+                    let origin =
+                        Origin { source: context.reporter.name().into(), line: None, raw: self.show(&records) };
                     context.reporter.reject(&origin, &error.to_string())?;
                 }
                 Err(error) => return Err(error),
             }
             self.gathered_bytes -= records.len();
         }
-        if !self.is_behind() {
+        if !self.open.iter().any(|file| file.sink.lacks_room()) {
             context.health.mend(context.reporter.name());
         }
         Ok(())
+    }
+
+    /// Encoded records, for a reject.
+    fn show(&self, records: &[u8]) -> String {
+        if self.encoder.format() != Format::PARQUET {
+            return String::from_utf8_lossy(records).trim_end().into();
+        }
+        let lines = Tuples::new(records).map(|tuple| tuple.to_json(self.encoder.schema()).to_string());
+        lines.collect::<Vec<_>>().join("\n")
     }
 
     fn write_all(&mut self) -> Result<()> {

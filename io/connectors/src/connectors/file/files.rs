@@ -127,7 +127,7 @@ impl MergedFiles {
         entry.mark = Mark::of_path(&entry.path);
         entry.signature = first.map_or(0, |tuple| hash(tuple.bytes()) as u32);
         entry.conventions = reader.decoder.conventions();
-        Ok((first.map(Tuple::ts), reader.decoder.columns().cloned()))
+        Ok((first.map(Tuple::ts), reader.columns().cloned()))
     }
 
     /// Resolves an ambiguity by the rest of the file. One day's dates may all be doubtful, so then the other files decide.
@@ -188,7 +188,7 @@ impl MergedFiles {
                     }
                     intake.admit(tuple, || reader.decoder.origin())?;
                     let latest = if self.merges { rival.0.saturating_sub((file > rival.1).into()) } else { i64::MAX };
-                    reader.decoder.admit_alike(intake, latest);
+                    reader.admit_alike(intake, latest);
                 }
                 Step::Ambiguity(ambiguity) => self.settle(file, &mut reader.decoder, ambiguity)?,
                 Step::End => return Ok(None),

@@ -36,6 +36,17 @@ impl Mark {
         Ok(Self { length, sum: super::files::hash(&last) as u32 })
     }
 
+    /// The mark of a Parquet file, whose bytes move. It has so many rows, and its footer names this owner.
+    #[cfg(feature = "parquet")]
+    pub fn of_rows(rows: u64, owner: u32) -> Self {
+        Self { length: rows, sum: owner }
+    }
+
+    #[cfg(feature = "parquet")]
+    pub fn rows_and_owner(self) -> (u64, u32) {
+        (self.length, self.sum)
+    }
+
     /// Whether the file is as it was, or has only grown.
     pub fn is_in(self, path: &Path) -> bool {
         self.length == 0 || Self::up_to(path, self.length) == self

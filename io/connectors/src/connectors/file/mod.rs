@@ -1,11 +1,15 @@
 //! Files, globs and named pipes.
 
 mod by_field;
+mod byte_reader;
 mod files;
 mod follow;
 mod mark;
+mod one_file;
 mod openings;
 mod overflow;
+#[cfg(feature = "parquet")]
+pub mod parquet;
 mod path;
 mod reader;
 mod repeats;
@@ -30,6 +34,8 @@ use path::PathSource;
 use sink::FileSink;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+
+const NO_PARQUET: &str = "this build has no Parquet; it needs the cargo feature `parquet`";
 
 struct Files;
 
@@ -64,7 +70,7 @@ impl Connector for Files {
                 "Waits for a file to grow, and follows it across rotation.",
             )],
             guarantees: vec![
-                exactly_once("a file or a glob", "The files may be gzipped."),
+                exactly_once("a file or a glob", "The files may be gzipped, or Parquet."),
                 exactly_once("`follow: true`", "The file may since have been rotated by renaming."),
                 Guarantee::unacknowledged_source("a named pipe"),
             ],
@@ -85,6 +91,12 @@ impl Connector for Files {
                     note: "It gets the lines that it lacks, or is cut back and written again. \
                            Gzip has the same contents, in a member for each checkpoint.",
                 },
+                Guarantee {
+                    case: "a Parquet file",
+                    delivery: Delivery::ExactlyOnce,
+                    recovery: Recovery::Checkpoint,
+                    note: "It is cut back to the rows of the checkpoint, and written again.",
+                },
                 Guarantee::repeating_sink("a named pipe"),
             ],
         })
@@ -95,6 +107,9 @@ impl Connector for Files {
         let InputOptions { path, follow } = InputOptions::from_args(args, location)?;
         let schema = reading.schema.clone();
         let stamped = reading.is_stamped();
+        if reading.format.or(Format::of_file(&path)) == Some(Format::PARQUET) {
+            check_parquet(args, &path, &["follow", "each", "encoding"])?;
+        }
         if follow {
             return Ok(Plan::source(Follow::new(path, reading), schema, live::admission(args, stamped, Pace::Pipe)?));
         }
@@ -110,15 +125,21 @@ impl Connector for Files {
     fn sink(&self, args: &Args<'_>, location: &Location) -> Result<Plan, Problem> {
         let OutputOptions { path, append } = OutputOptions::from_args(args, location);
         let encoder = Encoder::from_args(args, Some(&path))?;
+        let is_parquet = encoder.format() == Format::PARQUET;
+        if is_parquet || (!args.is_given("format") && Format::of_file(&path) == Some(Format::PARQUET)) {
+            check_parquet(args, &path, &["payload", "header", "separator", "tags"])?;
+        }
         Ok(match PathTemplate::new(&path, args.input())? {
             Some(template) => Plan::sink(ByFieldSink::new(template, encoder, append)),
+            #[cfg(feature = "parquet")]
+            None if is_parquet => Plan::sink(parquet::ParquetSink::new(path, args.input(), append)),
             None => Plan::sink(FileSink::new(path, encoder, append)),
         })
     }
 
     fn source_stand_in(&self, args: &Args<'_>, location: &Location) -> Result<StandIn, Problem> {
         let mut reading = Arc::unwrap_or_clone(self.reading(args)?);
-        reading.format = reading.format.or(Format::of_file(Path::new(&location.rest)));
+        reading.format = reading.format.or(Format::of_file(Path::new(&location.rest))).map(Format::in_tests);
         Ok(stand_in::source(args, &Arc::new(reading), None, stand_in::Unheard::Kept))
     }
 
@@ -154,6 +175,21 @@ struct OutputOptions {
 impl OutputOptions {
     fn from_args(args: &Args<'_>, location: &Location) -> Self {
         Self { path: PathBuf::from(&location.rest), append: args.flag("append") }
+    }
+}
+
+/// Refuses what a Parquet file cannot have.
+fn check_parquet(args: &Args<'_>, path: &Path, foreign_options: &[&str]) -> Result<(), Problem> {
+    if !cfg!(feature = "parquet") {
+        return Err(Problem::new(NO_PARQUET).in_parameter("location"));
+    }
+    if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz")) {
+        let problem = Problem::new("Parquet is compressed inside, and cannot be gzipped");
+        return Err(problem.hint("leave out `.gz`").in_parameter("location"));
+    }
+    match foreign_options.iter().find(|option| args.is_given(option)) {
+        Some(option) => Err(Problem::new(format!("`{option}` does not apply to Parquet")).in_parameter(option)),
+        None => Ok(()),
     }
 }
 

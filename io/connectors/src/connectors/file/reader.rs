@@ -1,134 +1,98 @@
-//! Reads one file, gzipped or not, through a decoder.
+//! Reads one file through a decoder, in the way that its format needs.
 
-use crate::{CHUNK, GZIP_MAGIC};
-use dsm_formats::{Bookmark, Decoder, Step};
-use dsm_runtime::{Error, Result};
-use flate2::bufread::MultiGzDecoder;
+use super::byte_reader::ByteReader;
+#[cfg(feature = "parquet")]
+use super::parquet::ParquetReader;
+use dsm_formats::{Bookmark, Columns, Decoder, Format, Step};
+use dsm_runtime::{Error, Intake, Result};
 use std::fs::File;
-use std::io::{self, BufReader, ErrorKind, Read, Seek, SeekFrom};
-use std::path::{Path, PathBuf};
+use std::io::{self, Read};
+use std::path::Path;
 
-/// How many bytes a thrifty reader takes at once.
-const SMALL_CHUNK: usize = 4 << 10;
-
-/// A file and an offset in it, with or without a descriptor.
-struct Handle {
-    path: PathBuf,
-    file: Option<File>,
-    offset: u64,
-}
-
-impl Read for Handle {
-    fn read(&mut self, chunk: &mut [u8]) -> io::Result<usize> {
-        let mut file = match self.file.take() {
-            Some(file) => file,
-            None => {
-                File::open(&self.path).and_then(|mut file| file.seek(SeekFrom::Start(self.offset)).map(|_| file))?
-            }
-        };
-        let size = file.read(chunk)?;
-        self.offset += size as u64;
-        self.file = Some(file);
-        Ok(size)
-    }
-}
-
-enum Bytes {
-    Plain(Handle),
-    Gzip(Box<MultiGzDecoder<BufReader<Handle>>>),
+enum Input {
+    Bytes(ByteReader),
+    #[cfg(feature = "parquet")]
+    Parquet(Box<ParquetReader>),
 }
 
 pub(super) struct FileReader {
-    bytes: Bytes,
+    input: Input,
     pub decoder: Decoder,
-    /// It is one of many, so it reads little at a time and keeps no descriptor between reads.
-    pub is_thrifty: bool,
 }
 
 impl FileReader {
+    /// A thrifty reader is one of many, so it keeps no descriptor between reads.
     pub fn open(path: &Path, decoder: Decoder, is_thrifty: bool) -> Result<Self> {
-        let mut opening = Vec::new();
-        File::open(path)
-            .and_then(|file| file.take(3).read_to_end(&mut opening))
-            .map_err(|error| cannot_read(path, &error))?;
-        let handle = Handle { path: path.into(), file: None, offset: 0 };
-        // The third byte names deflate, which sets gzip apart from a BSON document of 35,615 bytes.
-        let bytes = match opening.strip_prefix(&GZIP_MAGIC) {
-            Some([8]) => Bytes::Gzip(Box::new(MultiGzDecoder::new(BufReader::new(handle)))),
-            _ => Bytes::Plain(handle),
+        let opening =
+            read_opening(path).map_err(|error| Error::io(format_args!("cannot read {}", path.display()), &error))?;
+        let input = match is_parquet(decoder.format(), &opening) {
+            false => Input::Bytes(ByteReader::new(path, &opening, is_thrifty)),
+            #[cfg(feature = "parquet")]
+            true => Input::Parquet(ParquetReader::open(path, &decoder, is_thrifty)?.into()),
+            #[cfg(not(feature = "parquet"))]
+            true => return Err(Error::new(super::NO_PARQUET).context(path.display())),
         };
-        Ok(Self { bytes, decoder, is_thrifty })
-    }
-
-    fn handle(&mut self) -> &mut Handle {
-        match &mut self.bytes {
-            Bytes::Plain(handle) => handle,
-            Bytes::Gzip(gzip) => gzip.get_mut().get_mut(),
-        }
+        Ok(Self { input, decoder })
     }
 
     /// How many of the file's bytes have been read.
     pub fn offset(&self) -> u64 {
-        match &self.bytes {
-            Bytes::Plain(handle) => handle.offset,
-            Bytes::Gzip(gzip) => gzip.get_ref().get_ref().offset,
+        match &self.input {
+            Input::Bytes(bytes) => bytes.offset(),
+            #[cfg(feature = "parquet")]
+            Input::Parquet(parquet) => parquet.offset(self.decoder.rows()),
+        }
+    }
+
+    /// The names of its columns, if its format has such and they have been read.
+    pub fn columns(&self) -> Option<&Columns> {
+        match &self.input {
+            Input::Bytes(_) => self.decoder.columns(),
+            #[cfg(feature = "parquet")]
+            Input::Parquet(parquet) => Some(parquet.columns()),
         }
     }
 
     /// The decoder's next step, which is never [`Step::Starved`]. `chunk` is scratch space.
     #[inline]
     pub fn step(&mut self, chunk: &mut Vec<u8>) -> Result<Step> {
-        loop {
-            match self.decoder.step()? {
-                Step::Starved => drop(self.refill(chunk)?),
-                step => return Ok(step),
+        match &mut self.input {
+            Input::Bytes(bytes) => bytes.step(&mut self.decoder, chunk),
+            #[cfg(feature = "parquet")]
+            Input::Parquet(parquet) => parquet.step(&mut self.decoder),
+        }
+    }
+
+    /// See [`Decoder::admit_alike`].
+    #[inline]
+    pub fn admit_alike(&mut self, intake: &mut Intake, latest: i64) {
+        match &mut self.input {
+            Input::Bytes(_) => self.decoder.admit_alike(intake, latest),
+            #[cfg(feature = "parquet")]
+            Input::Parquet(parquet) => parquet.admit_ready(&mut self.decoder, intake, latest),
+        }
+    }
+
+    /// Takes a reader that has read nothing to a bookmark.
+    pub fn resume(&mut self, bookmark: Bookmark, chunk: &mut Vec<u8>) -> Result<()> {
+        match &mut self.input {
+            Input::Bytes(bytes) => bytes.resume(&mut self.decoder, bookmark, chunk),
+            #[cfg(feature = "parquet")]
+            Input::Parquet(parquet) => {
+                self.decoder.resume(bookmark, true)?;
+                parquet.skip(self.decoder.rows())
             }
         }
     }
-
-    /// Returns whether there was more.
-    fn refill(&mut self, chunk: &mut Vec<u8>) -> Result<bool> {
-        chunk.resize(CHUNK, 0);
-        let chunk = &mut chunk[..if self.is_thrifty { SMALL_CHUNK } else { CHUNK }];
-        let result = match &mut self.bytes {
-            Bytes::Plain(handle) => handle.read(chunk),
-            Bytes::Gzip(gzip) => gzip.read(chunk),
-        };
-        if self.is_thrifty {
-            self.handle().file = None;
-        }
-        let size = result.map_err(|error| cannot_read(&self.handle().path, &error))?;
-        if size == 0 {
-            self.decoder.end()
-        } else {
-            self.decoder.feed(&chunk[..size])
-        }
-        Ok(size > 0)
-    }
-
-    /// Takes a reader that has read nothing to a bookmark. Gzip and other encodings are read again up to there, but not parsed.
-    pub fn resume(&mut self, bookmark: Bookmark, chunk: &mut Vec<u8>) -> Result<()> {
-        let offset = self.decoder.resume(bookmark, matches!(self.bytes, Bytes::Plain(_)))?;
-        if let Bytes::Plain(handle) = &mut self.bytes {
-            handle.offset = offset;
-        }
-        while !self.decoder.has_caught_up() && self.refill(chunk)? {}
-        let path = self.handle().path.clone();
-        if !self.decoder.has_caught_up() || path.metadata().map_err(|error| cannot_read(&path, &error))?.len() < offset
-        {
-            return Err(Error::new(format!("{} is shorter than it was when the state was saved", path.display())));
-        }
-        Ok(())
-    }
 }
 
-fn cannot_read(path: &Path, error: &io::Error) -> Error {
-    let name = path.display();
-    match error.kind() {
-        ErrorKind::UnexpectedEof => Error::new(format!("cannot read {name}: its gzip data is cut short")),
-        ErrorKind::InvalidInput | ErrorKind::InvalidData => {
-            Error::io(format!("cannot read {name}: its gzip data is damaged"), error)
-        }
-        _ => Error::io(format!("cannot read {name}"), error),
-    }
+pub(super) fn read_opening(path: &Path) -> io::Result<Vec<u8>> {
+    let mut opening = Vec::new();
+    File::open(path)?.take(4).read_to_end(&mut opening)?;
+    Ok(opening)
+}
+
+/// By the format that `format:` or the extension gives, or else by the first bytes.
+pub(super) fn is_parquet(format: Option<Format>, opening: &[u8]) -> bool {
+    format.map_or(opening == b"PAR1", |format| format == Format::PARQUET)
 }

@@ -1,6 +1,7 @@
 //! Writes a file, and brings it back in line with a checkpoint after a crash.
 
 use super::mark::Mark;
+use super::one_file::{OneFile, check_writable};
 use super::overflow::Overflow;
 use super::repeats::{Repeats, end_of_whole_lines};
 use super::rotation;
@@ -406,13 +407,6 @@ impl FileSink {
         Ok(())
     }
 
-    /// Takes records that an encoder of its format has made.
-    pub fn write_encoded(&mut self, records: &[u8]) -> Result<()> {
-        let start = self.pending.len();
-        self.pending.extend_from_slice(records);
-        self.take_pending(start)
-    }
-
     /// Deals with the records that have been added to `pending` from `start` on.
     fn take_pending(&mut self, start: usize) -> Result<()> {
         if let Some(repeats) = &mut self.repeats {
@@ -423,21 +417,6 @@ impl FileSink {
             self.send(false)?;
         }
         self.make_room()
-    }
-
-    /// Writes all that it has, and gives the mark from which a new sink can go on.
-    pub(super) fn position(&mut self) -> Result<Option<Mark>> {
-        self.send_all()?;
-        let mark = self.sync().map_err(|error| self.give_up(&error))?;
-        match &self.repeats {
-            Some(repeats) => repeats.reached().map(Some).map_err(|error| self.failure(&error)),
-            None => Ok(mark),
-        }
-    }
-
-    /// Whether the file holds lines that have yet to come again.
-    pub fn awaits_repeats(&self) -> bool {
-        self.repeats.as_ref().is_some_and(|repeats| !repeats.is_used_up())
     }
 
     fn sync(&mut self) -> io::Result<Option<Mark>> {
@@ -462,6 +441,35 @@ impl FileSink {
     }
 }
 
+impl OneFile for FileSink {
+    fn write_encoded(&mut self, records: &[u8]) -> Result<()> {
+        let start = self.pending.len();
+        self.pending.extend_from_slice(records);
+        self.take_pending(start)
+    }
+
+    fn position(&mut self) -> Result<Option<Mark>> {
+        self.send_all()?;
+        let mark = self.sync().map_err(|error| self.give_up(&error))?;
+        match &self.repeats {
+            Some(repeats) => repeats.reached().map(Some).map_err(|error| self.failure(&error)),
+            None => Ok(mark),
+        }
+    }
+
+    fn awaits_repeats(&self) -> bool {
+        self.repeats.as_ref().is_some_and(|repeats| !repeats.is_used_up())
+    }
+
+    fn present_mark(&self) -> Mark {
+        Mark::of_path(self.written_path())
+    }
+
+    fn lacks_room(&self) -> bool {
+        self.degraded
+    }
+}
+
 impl Drop for FileSink {
     fn drop(&mut self) {
         self.mend();
@@ -480,20 +488,10 @@ impl Sink for FileSink {
 
     fn open(&mut self, context: &Context) -> Result<()> {
         self.context = Some(context.clone());
-        let tried = match self.path.metadata() {
-            Ok(found) if found.is_dir() => Err(io::Error::other("it is a folder")),
-            Ok(found) if found.is_file() => OpenOptions::new().write(true).open(&self.path).map(drop),
-            Ok(_) => {
-                self.is_stream = true;
-                return Ok(());
-            }
-            Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
-            Err(_) if folder_of(&self.path).is_dir() => {
-                tempfile::tempfile_in(folder_of(&self.path)).map(drop).map_err(|error| error.kind().into())
-            }
-            Err(_) => Err(io::Error::other(format!("there is no folder {}", folder_of(&self.path).display()))),
-        };
-        tried.map_err(|error| self.failure(&error))?;
+        self.is_stream = !check_writable(&self.path).map_err(|error| self.failure(&error))?;
+        if self.is_stream {
+            return Ok(());
+        }
         self.output = Some(OutputFile::claim(context, &self.path).map_err(|error| self.failure(&error))?);
         // After a crash the file may end in half a gzip member, which `start` cuts off.
         let may_recover = context.state.as_ref().is_some_and(|state| state.newest() > 0);

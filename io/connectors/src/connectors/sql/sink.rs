@@ -207,8 +207,8 @@ impl Drop for TableSink {
 }
 
 fn is_worth_waiting(state: &WriterState) -> bool {
-    let has_rows =
-        !state.backlog.is_done() && !(state.is_down && state.backlog.is_kept() && state.backlog.is_stopping());
+    let leaves_rows_for_later = state.is_down && state.backlog.is_kept() && state.backlog.is_stopping();
+    let has_rows = !state.backlog.is_done() && !leaves_rows_for_later;
     let has_table_to_make = !state.to_fit.is_empty() && !state.is_down && !state.is_locked;
     state.backlog.is_deserted() && (has_rows || has_table_to_make)
 }
