@@ -18,6 +18,9 @@ QUERIES = {
         COPY (SELECT ts // 300000 * 300000 AS start, sensorID, avg(flowrate) AS mean
               FROM read_csv($source, auto_detect = false, header = true, {COLUMNS}) GROUP BY ALL)
         TO $target (FORMAT csv)""",
+    "parquet": """
+        COPY (SELECT * FROM read_parquet($source) WHERE flowrate > 999.9 OR sensorID = 's5x')
+        TO $target (FORMAT json)""",
 }
 
 

@@ -5,6 +5,7 @@ mod cores;
 mod files;
 mod memory;
 mod mqtt;
+pub mod parquet;
 mod peers;
 mod results;
 mod rules;

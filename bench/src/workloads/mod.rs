@@ -15,6 +15,7 @@ pub mod patterns;
 mod queries;
 mod rules;
 pub mod soak;
+mod sqlite;
 mod stuck;
 pub mod wear;
 mod windows;
@@ -37,6 +38,8 @@ pub const ALL: &[(&str, Workload)] = &[
     ("unordered", order::unordered),
     ("many-keys", keys::run),
     ("archive", archive::run),
+    ("sqlite", sqlite::run),
+    ("parquet", crate::compare::parquet::run),
     ("gateway", gateway::run),
     ("light", light::run),
     ("stuck-branch", stuck::run),
