@@ -172,7 +172,7 @@ fn a_file_that_is_read_again_after_a_crash_and_an_edit_adds_each_row_once() {
 fn a_lookup_table_is_read_again_at_each_reload() {
     let network = r#"stream r { int n; } stream room { int n; string name; }
         r s = in("-"); room rooms = in("sqlite://../rooms.db", query: "SELECT n, name FROM rooms; ");
-        out("-", join(by: n, s, rooms));"#;
+        out("-", ejoin(by: n, s, rooms));"#;
     let outer = Folder::with(&[]);
     let database = outer.path("rooms.db");
     try_sql(&database, "CREATE TABLE rooms (n, name); INSERT INTO rooms VALUES (1, 'hall')").unwrap();
@@ -191,7 +191,7 @@ fn a_lookup_table_is_read_again_at_each_reload() {
 #[ignore = "needs sqlite3"]
 fn a_table_is_sorted_as_a_file_is_and_only_its_new_rows_are_read_after_a_restart() {
     let network = r#"stream r { time ts; float x; } r s = in("sqlite://home.db", table: "t", zone: "Europe/Oslo");
-                     out("x.txt", payload: x, s); s |> map(before = prev(x)) |> out("y.jsonl");"#;
+                     out("x.txt", payload: x, s); out("y.jsonl", s);"#;
     let folder = Folder::with(&[("n.mdsl", network)]);
     sql(
         &folder,
