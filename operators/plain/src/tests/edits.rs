@@ -216,3 +216,37 @@ fn ejoin_keeps_a_side_that_gains_a_field() {
     live.advance(SECOND);
     assert_eq!(live.rows("c"), [json!({"ts": NOON + SECOND, "k": "a", "new": null, "v": 7})]);
 }
+
+#[test]
+fn an_interpolating_ejoin_keeps_what_waits_through_an_edit_and_a_crash() {
+    let network = |within: &str| {
+        let part = |name, condition| OperatorSpec::new("filter", name).param("where", condition).input("s");
+        let side = OperatorSpec::new("select", "side").param("fields", "x = float(v)").input("others");
+        let join = OperatorSpec::new("ejoin", "e").param("interpolate", true).param("within", within);
+        let count = OperatorSpec::new("aggregate", "w").param("window", "batch(1min)").param("fields", "n = count()");
+        [
+            part("main", "k == \"a\""),
+            part("others", "k != \"a\""),
+            side,
+            join.input("main").input("side"),
+            count.input("e"),
+        ]
+    };
+    let mut gateway = Gateway::new(STAMPED, &network("10min"));
+    gateway.send(&[reading(NOON, "b", 10)]);
+    gateway.live.advance(MINUTE);
+    gateway.send(&[reading(NOON + MINUTE - SECOND, "a", 0)]);
+    gateway.live.advance(MINUTE);
+    let edited = gateway.operators.iter_mut().find(|spec| spec.name == "e").unwrap();
+    *edited = network("5min")[3].clone();
+    gateway.restart(Ending::Crash, SECOND, &[]);
+    gateway.live.advance(MINUTE - 4 * SECOND);
+    assert!(gateway.rows("e").is_empty());
+    gateway.send(&[reading(gateway.now(), "b", 40)]);
+    gateway.live.advance(3 * SECOND);
+    gateway.send(&[reading(gateway.now(), "a", 0)]);
+    gateway.live.advance(5 * MINUTE + 3 * SECOND);
+    assert_eq!(gateway.stamps("e"), [MINUTE - SECOND, 3 * MINUTE]);
+    assert_eq!(gateway.column("e", "x"), json!([20.0, 40.0]));
+    assert_eq!(gateway.column("w", "n"), json!([1, 1]));
+}

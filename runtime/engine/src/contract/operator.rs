@@ -81,6 +81,15 @@ pub trait Operator: Send + 'static {
         false
     }
 
+    /// The [place](Output::place) of the first tuple that it holds back, to emit it [under its own stamp](Output::emit_held).
+    /// The clock that it passes on waits there.
+    fn holds_back(&self) -> Option<i64> {
+        None
+    }
+
+    /// All input has ended while it [holds back](Self::holds_back) a tuple from before the final clock. It emits all such tuples.
+    fn let_go(&mut self, table: &mut Table<Self::State>, out: &mut Output) {}
+
     /// The key that [`tuple`](Self::tuple) will look for. When the table has outgrown the processor's caches, the runtime asks
     /// this for many tuples ahead, so that it waits for their rows together. It changes no result.
     fn foresee<'a>(&'a mut self, input: usize, tuple: Tuple<'a>) -> Option<&'a [u8]> {

@@ -195,6 +195,21 @@ impl Output {
         batch.write(schema, ts)
     }
 
+    /// The place of the tuple being handled in its stream. It is its stamp, unless it [is late](Self::is_late).
+    pub fn place(&self) -> i64 {
+        self.late.as_ref().map_or(self.now, |late| late.clock)
+    }
+
+    /// Starts a tuple that the operator has [held back](crate::Operator::holds_back), with the stamp and the place that it had.
+    pub fn emit_held(&mut self, output: usize, ts: i64, place: i64, freshness: Freshness) -> Writer<'_> {
+        let batch = &mut self.batches[output];
+        self.full |= batch.bytes().len() >= self.batch_bytes;
+        if ts != place || freshness != Freshness::NEW {
+            batch.mark_next(Late { freshness, ..Late::at(place) });
+        }
+        batch.write(&self.schemas[output], ts)
+    }
+
     /// Does some work as a timer of the millisecond before [`now`](Self::now) would. It is for an operator that
     /// [`emits_before`](crate::Operator::emits_before) that time.
     pub fn one_ms_earlier(&mut self, work: impl FnOnce(&mut Self)) {

@@ -41,6 +41,8 @@ pub(crate) trait Task: Any + Send {
     fn handle(&mut self, input: usize, tuple: Tuple<'_>, mark: Option<Late>, out: &mut Output) -> Result<()>;
     fn takes_late(&mut self, input: usize, tuple: Tuple<'_>, out: &Output) -> bool;
     fn emits_before(&mut self, ts: i64) -> bool;
+    fn holds_back(&self) -> Option<i64>;
+    fn let_go(&mut self, out: &mut Output);
     /// A key's timer, which is [`Clock::NEVER`] if it is not set. None if the key has no row.
     fn timer_of(&self, key: &[u8]) -> Option<Clock>;
     fn set_timer_of(&mut self, key: &[u8], at: Clock);
@@ -249,6 +251,14 @@ impl<O: Operator> Task for Driver<O> {
 
     fn emits_before(&mut self, ts: i64) -> bool {
         self.operator.emits_before(ts)
+    }
+
+    fn holds_back(&self) -> Option<i64> {
+        self.operator.holds_back()
+    }
+
+    fn let_go(&mut self, out: &mut Output) {
+        self.operator.let_go(&mut self.table, out);
     }
 
     fn timer_of(&self, key: &[u8]) -> Option<Clock> {

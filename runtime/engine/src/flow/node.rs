@@ -399,8 +399,12 @@ impl Core {
                     self.advance(Clock::after(last), down)?;
                 }
                 self.settle(down)?;
-                if let Work::Operator(_, out) = &mut self.work {
+                if let Work::Operator(runner, out) = &mut self.work {
                     out.final_clock = Some(last);
+                    // The end is then passed on when the operator settles.
+                    if runner.task.holds_back().is_some_and(|place| place < last) {
+                        return Ok(());
+                    }
                 }
             }
             Signal::Close => {
@@ -413,6 +417,14 @@ impl Core {
                     send_all(out, &mut self.outlets, down);
                 }
                 self.advance(Clock::NEVER, down)?;
+                if let Work::Operator(runner, out) = &mut self.work
+                    && runner.task.holds_back().zip(out.final_clock).is_some_and(|(place, last)| place < last)
+                {
+                    runner.task.let_go(out);
+                }
+                if self.outlets.progress.end.is_none() && matches!(self.work, Work::Operator(..)) {
+                    self.settle(down)?;
+                }
                 if let Work::Operator(runner, out) = &mut self.work {
                     runner.task.finish(out)?;
                 }
@@ -466,7 +478,11 @@ impl Core {
                 // The first clock is the start of the stream, before which there is nothing to emit.
                 let tie = runner.awaited_tie(out).filter(|_| self.outlets.progress.clock > Clock::START);
                 let clock = tie.map_or(out.clock, |stamp| Clock::before(stamp - 1));
-                self.outlets.signal(Signal::Clock(clock), down);
+                let held = runner.task.holds_back();
+                if let Some(last) = out.final_clock.filter(|last| held.is_none_or(|place| place >= *last)) {
+                    self.outlets.signal(Signal::End(last), down);
+                }
+                self.outlets.signal(Signal::Clock(held.map_or(clock, |place| clock.min(Clock::before(place)))), down);
             }
             Work::Sink(driver, pending, pool) if !pending.is_empty() => {
                 write(driver, &pool.share(pending), &self.info, down.stage)?

@@ -1,5 +1,7 @@
 //! `ejoin`: extends each tuple of a stream with the latest tuples of others.
 
+mod interpolating;
+
 use dsm_runtime::state::{Id, Table};
 use dsm_runtime::tuple::{Key, Reader, Tuple, key_cells, restamp};
 use dsm_runtime::{
@@ -7,8 +9,12 @@ use dsm_runtime::{
     time,
 };
 use dsm_runtime::{LatePolicy, RECENT};
+use interpolating::Interpolating;
 
 inventory::submit!(crate::Registration(declare));
+
+const INTERPOLATE: &str = "Gives a side's floats as they were between its last tuple and its next. Each tuple waits for \
+                           that next one, for at most `within:`, and keeps its stamp.";
 
 fn declare() -> Declaration {
     Declaration::new("ejoin", "Extends each tuple of the first stream with the latest tuple of each other.", plan)
@@ -19,6 +25,7 @@ fn declare() -> Declaration {
         .inputs(2..=super::MAX_INPUTS)
         .keyed()
         .with(Parameter::new("within", Kind::Duration, "Uses a side's tuple only while it is younger than this."))
+        .with(Parameter::new("interpolate", Kind::Bool, INTERPOLATE))
         .example("aired = ejoin(air, doors, by: room, within: 1h);")
 }
 
@@ -43,11 +50,19 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
         inputs.push(Input { reader: Reader::new(side), key, added });
     }
     let sides = 1..inputs.len();
-    Ok(Plan::operator(Ejoin { inputs, within: args.duration("within", 1)? }, [Schema::new(fields)?])
-        .sides(sides)
-        .lookup()
-        .adapts()
-        .late_tuples(LatePolicy::Asks))
+    let within = args.duration("within", 1)?;
+    let join = Ejoin { inputs, within };
+    let output = [Schema::new(fields)?];
+    let plan = match within {
+        _ if !args.flag("interpolate") => Plan::operator(join, output).adapts(),
+        Some(within) => Plan::operator(Interpolating::new(join, within), output).adapts_if_same("interpolate".into()),
+        None if args.awaits_env() => Plan::operator(join, output),
+        None => {
+            let hint = "say how long a tuple may wait for a side's next, as in `within: 15min`";
+            return Err(Problem::new("`interpolate` needs `within:`").hint(hint).in_parameter("interpolate"));
+        }
+    };
+    Ok(plan.sides(sides).lookup().late_tuples(LatePolicy::Asks))
 }
 
 struct Input {
@@ -87,6 +102,56 @@ fn await_expiry(id: Id, within: Option<i64>, table: &mut Table<Latest>, out: &Ou
     }
 }
 
+fn keep_latest(tuple: Tuple<'_>, side: &mut Vec<u8>) {
+    // A row of a table that is read again is older than all else.
+    if tuple.ts() != time::MIN || side.is_empty() || is_table_row(side) {
+        tuple.bytes().clone_into(side);
+    }
+}
+
+/// Moves tuples along with a step of the wall clock.
+fn shift(tuples: &mut [Vec<u8>], delta: i64) {
+    for tuple in tuples.iter_mut().filter(|tuple| !tuple.is_empty() && !is_table_row(tuple)) {
+        let ts = Tuple::new(tuple).ts();
+        restamp(tuple, ts + delta);
+    }
+}
+
+/// The sides' tuples, in the order and with the fields that an edit has given them.
+fn convert_sides(latest: &Latest, old: &Ejoin, new: &Ejoin, edit: &Edit<'_>) -> Latest {
+    let convert = |(side, before): (&Input, &Option<usize>)| {
+        let mut converted = Vec::new();
+        if let Some(before) = before.filter(|&before| before > 0 && !latest[before - 1].is_empty()) {
+            let from = old.inputs[before].reader.schema();
+            Tuple::new(&latest[before - 1]).convert(from, side.reader.schema(), &mut converted);
+        }
+        converted
+    };
+    new.inputs.iter().zip(edit.inputs).skip(1).map(convert).collect()
+}
+
+impl Ejoin {
+    /// A side's late tuple must be its key's newest. A main tuple must not meet a side's that came about well after it.
+    fn is_news<'t>(
+        &mut self,
+        input: usize,
+        tuple: Tuple<'_>,
+        out: &Output,
+        latest_of: impl FnOnce(&[u8]) -> Option<&'t Latest>,
+    ) -> bool {
+        if out.clock().ms() - tuple.ts() <= RECENT {
+            return true;
+        }
+        let Input { reader, key, .. } = &mut self.inputs[input];
+        let latest = latest_of(key.of(&reader.read(tuple))).map_or(&[][..], Vec::as_slice);
+        let is_no_newer = |side: &Vec<u8>| side.is_empty() || Tuple::new(side).ts() <= tuple.ts();
+        match input.checked_sub(1) {
+            Some(side) => latest.get(side).is_none_or(is_no_newer),
+            None => latest.iter().all(is_no_newer),
+        }
+    }
+}
+
 impl Operator for Ejoin {
     type State = Latest;
     const TAKES_TABLES_AGAIN: bool = true;
@@ -106,11 +171,7 @@ impl Operator for Ejoin {
             };
             let latest = table.get_mut(id);
             latest.resize(sides, Vec::new());
-            let side = &mut latest[input - 1];
-            // A row of a table that is read again is older than all else.
-            if tuple.ts() != time::MIN || side.is_empty() || is_table_row(side) {
-                tuple.bytes().clone_into(side);
-            }
+            keep_latest(tuple, &mut latest[input - 1]);
             await_expiry(id, within, table, out);
             return Ok(());
         }
@@ -129,18 +190,8 @@ impl Operator for Ejoin {
         Ok(())
     }
 
-    /// A side's tuple must be its key's newest. A main tuple must not meet a side's that came about well after it.
     fn takes_late(&mut self, input: usize, tuple: Tuple<'_>, table: &Table<Latest>, out: &Output) -> bool {
-        if out.clock().ms() - tuple.ts() <= RECENT {
-            return true;
-        }
-        let Input { reader, key, .. } = &mut self.inputs[input];
-        let latest = table.find(key.of(&reader.read(tuple))).map_or(&[][..], |id| table.get(id));
-        let is_no_newer = |side: &Vec<u8>| side.is_empty() || Tuple::new(side).ts() <= tuple.ts();
-        match input.checked_sub(1) {
-            Some(side) => latest.get(side).is_none_or(is_no_newer),
-            None => latest.iter().all(is_no_newer),
-        }
+        self.is_news(input, tuple, out, |key| table.find(key).map(|id| table.get(id)))
     }
 
     fn timer(&mut self, id: Id, table: &mut Table<Latest>, _: &mut Output) -> Result<()> {
@@ -151,10 +202,7 @@ impl Operator for Ejoin {
     fn step(&mut self, delta: i64, table: &mut Table<Latest>, _: &mut Output) -> Result<()> {
         table.shift_timers(delta);
         for id in table.ids() {
-            for side in table.get_mut(id).iter_mut().filter(|side| !side.is_empty()) {
-                let ts = Tuple::new(side).ts();
-                restamp(side, if ts == time::MIN { ts } else { ts + delta });
-            }
+            shift(table.get_mut(id), delta);
         }
         Ok(())
     }
@@ -162,15 +210,7 @@ impl Operator for Ejoin {
     fn take_over(&mut self, old: &Self, table: &mut Table<Latest>, edit: &Edit<'_>) {
         for id in table.ids() {
             let latest = table.get_mut(id);
-            let convert = |(side, before): (&Input, &Option<usize>)| {
-                let mut converted = Vec::new();
-                if let Some(before) = before.filter(|&before| before > 0 && !latest[before - 1].is_empty()) {
-                    let from = old.inputs[before].reader.schema();
-                    Tuple::new(&latest[before - 1]).convert(from, side.reader.schema(), &mut converted);
-                }
-                converted
-            };
-            *latest = self.inputs.iter().zip(edit.inputs).skip(1).map(convert).collect();
+            *latest = convert_sides(latest, old, self, edit);
             await_expiry(id, self.within, table, edit.out);
         }
     }
@@ -231,6 +271,58 @@ mod tests {
                 .collect("e")
                 .check(seed..seed + 2);
             assert_eq!(outcome.rows("e"), main.iter().map(extend).collect::<Vec<_>>());
+        }
+    }
+
+    #[test]
+    fn interpolation_agrees_with_a_search_and_a_window_takes_all_that_it_gives() {
+        for seed in 0..12 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let mut stream = |field: &str| -> Vec<Value> {
+                let mut ts = 0;
+                let row = |n| {
+                    ts += random.i64(0..4);
+                    let value = Some(random.f64()).filter(|_| random.u8(..8) > 0);
+                    json!({"ts": ts, "k": Some(random.i64(0..3)).filter(|k| *k > 0), field: value, "n": n})
+                };
+                (0..60).map(row).collect()
+            };
+            let [main, a, b] = ["m", "a", "b"].map(&mut stream);
+            let within = if seed % 2 == 0 { 7 } else { 1000 };
+            let ts = |row: &Value| row["ts"].as_i64().unwrap();
+            let around = |side: &[Value], row: &Value| {
+                let is_near = |other: &&Value| {
+                    !row["k"].is_null() && other["k"] == row["k"] && (ts(other) - ts(row)).abs() < within
+                };
+                let before = side.iter().filter(is_near).rfind(|other| ts(other) <= ts(row));
+                (before.cloned(), side.iter().filter(is_near).find(|other| ts(other) > ts(row)).cloned())
+            };
+            let between = |side: &[Value], row: &Value, field: &str| {
+                let (before, after) = around(side, row);
+                let before = before?;
+                let from = before[field].as_f64()?;
+                let Some((end, to)) = after.and_then(|after| Some((ts(&after), after[field].as_f64()?))) else {
+                    return Some(from);
+                };
+                Some(from + (to - from) * ((ts(row) - ts(&before)) as f64 / (end - ts(&before)) as f64))
+            };
+            let extend = |row: &Value| {
+                let n = around(&a, row).0.map(|before| before["n"].clone());
+                json!({"ts": row["ts"], "k": row["k"], "a": between(&a, row, "a"), "n": n, "b": between(&b, row, "b")})
+            };
+            let count =
+                OperatorSpec::new("aggregate", "w").param("fields", "rows = count()").param("window", "batch(5ms)");
+            let outcome = crate::harness()
+                .feed("main", &["time ts", "int k"], &main)
+                .feed("a", &["time ts", "float a", "int k", "int n"], &a)
+                .feed("b", &["time ts", "int k", "float b"], &b)
+                .with(ejoin(&["a", "b"]).param("within", format!("{within}ms")).param("interpolate", true))
+                .with(count.input("e"))
+                .collect("e")
+                .collect("w")
+                .check(seed..seed + 3);
+            assert_eq!(outcome.rows("e"), main.iter().map(extend).collect::<Vec<_>>(), "seed {seed}");
+            assert_eq!(outcome.rows("w").iter().map(|window| window["rows"].as_i64().unwrap()).sum::<i64>(), 60);
         }
     }
 
