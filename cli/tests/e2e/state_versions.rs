@@ -19,6 +19,10 @@ const CASES: &[(&str, &str)] = &[
     ("map", "it = map(rise = co2 - prev.co2, by: room, air);"),
     ("join", "it = join(air, filter(co2 > 900, air));"),
     ("ejoin", "it = ejoin(air, select(room, high = co2, filter(co2 > 1200, air)), by: room, within: 1h);"),
+    (
+        "ejoin-interpolated",
+        "it = ejoin(air, select(room, high = co2, filter(co2 > 900, air)), by: room, within: 2min, interpolate: true);",
+    ),
     ("shed", "it = shed(keep: 0.5, seed: 1, air);"),
     ("batch", "it = aggregate(FUNCTIONS, by: room, window: batch(3min), fill: true, air);"),
     ("batch-count", "it = aggregate(PLAIN, by: room, window: batch(7), air);"),
@@ -77,6 +81,7 @@ const CASES: &[(&str, &str)] = &[
     ("history", r#"it = history(archive("kept", air));"#),
     ("replay", r#"it = replay("old");"#),
     ("lua", r#"stream tally { int n; } tally it = lua("tally.lua", by: room, air);"#),
+    ("equipment", r#"import "rooms.ttl"; it = equipment(brick:Room, level: brick:CO2_Sensor, point: room, value: co2, air);"#),
     (
         "assert",
         r#"asked = sparql({ SELECT (COUNT(*) AS ?n) WHERE { ?s <urn:saw> $room } }, asked.known, air);
@@ -91,6 +96,10 @@ const PLAIN: &str =
 const PAIRED: &str = "levels = collect(co2), worst = argmax(ts, co2), best = argmin(room, co2), spread = variance(co2),
     trend = slope(co2, ts), fit = corr(co2, ts)";
 const TIMED: &str = "level = twavg(co2), area = integral(co2), gain = increase(co2)";
+const ROOMS: &str = r#"@prefix brick: <https://brickschema.org/schema/Brick#> .
+    @prefix ref: <https://brickschema.org/schema/Brick/ref#> .
+    <urn:hall> a brick:Room ; brick:hasPoint <urn:co2> . <urn:loft> a brick:Room .
+    <urn:co2> a brick:CO2_Sensor ; ref:hasExternalReference [ ref:hasTimeseriesId "hall" ] ."#;
 pub const TALLY: &str = "function on_tuple(t, state)
     state.n, state.last = (state.n or 0) + 1, { t.room, t.co2, true }
     set_timer('quiet', 25)
@@ -124,6 +133,7 @@ fn run(statements: &str, rows: u64, fixture: Option<&Path>) -> Folder {
         ("air.csv", &(HEADER.to_string() + &readings(0..rows))),
         ("air.jsonl", &readings(0..rows).lines().map(as_json).collect::<String>()),
         ("tally.lua", TALLY),
+        ("rooms.ttl", ROOMS),
     ]);
     copy_segments(&root().join("cli/tests/fixtures/archive-1"), &folder.path("old"));
     if let Some(fixture) = fixture {

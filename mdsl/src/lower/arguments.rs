@@ -1,7 +1,7 @@
 //! The arguments of a call that are not inputs, to the parameters that its declaration lists.
 
 use super::scope::Binding;
-use super::written::{Writer, Written};
+use super::written::{Edit, Writer, Written};
 use crate::origins::Origin;
 use crate::source::Site;
 use crate::syntax::{Call, Flow, Label, Shape, Word};
@@ -35,8 +35,11 @@ pub(super) fn read(
     let mut arguments = Arguments { read: Parameters::default(), kind: &call.name.name, declaration, writer };
     let mut position = 0;
     let mut mistakes = Vec::new();
-    for argument in &call.arguments {
+    for (index, argument) in call.arguments.iter().enumerate() {
         let outcome = match &argument.label {
+            Label::Option(prefix) if index == 0 && positional == 0 && arguments.is_class(prefix, &argument.flow) => {
+                arguments.class(prefix.site.to(argument.flow.site))
+            }
             Label::Option(name) => arguments.option(name, &argument.flow),
             Label::Definition(name) => arguments.definition(name, &argument.flow),
             Label::None => {
@@ -49,9 +52,31 @@ pub(super) fn read(
     if mistakes.is_empty() { Ok(arguments.read) } else { Err(mistakes) }
 }
 
-impl Arguments<'_> {
+impl<'a> Arguments<'a> {
+    /// Whether what reads as an option is a prefixed name, such as `brick:AHU`, in a place for a class.
+    fn is_class(&self, prefix: &Word, flow: &Flow) -> bool {
+        let takes_class = self.declaration.parameters.first().is_some_and(|first| first.role == Role::Classes);
+        takes_class && flow.site.start == prefix.site.end + 1 && self.declaration.parameter(&prefix.text).is_none()
+    }
+
+    fn class(&mut self, site: Site) -> Outcome {
+        let name = &self.declaration.parameters[0].name;
+        self.read.params.insert(name.clone(), Param::Text(self.writer.sources.text(site).into()));
+        self.read.origins.push((Place::Parameter(name.clone(), 0), self.writer.scope.origin(site)));
+        Ok(())
+    }
+
+    /// The parameter whose definitions name classes, if there is one.
+    fn class_definitions(&self) -> Option<&'a Parameter> {
+        let is_it = |parameter: &&Parameter| parameter.role == Role::Classes && parameter.kind == Kind::Definitions;
+        self.declaration.parameters.iter().find(is_it)
+    }
+
     fn option(&mut self, name: &Word, flow: &Flow) -> Outcome {
         let Some(parameter) = self.declaration.parameter(&name.text) else {
+            if let Some(parameter) = self.class_definitions() {
+                return self.push(parameter, self.writer.definition(name, flow));
+            }
             let mut problem =
                 Problem::unknown("option", &name.text, self.declaration.parameters.iter().map(|known| &known.name));
             problem.message = format!("`{}` has no option `{}`", self.kind, name.text);
@@ -62,6 +87,9 @@ impl Arguments<'_> {
     }
 
     fn definition(&mut self, name: &Word, flow: &Flow) -> Outcome {
+        if let Some(parameter) = self.class_definitions() {
+            return self.push(parameter, self.writer.definition(name, flow));
+        }
         let is_option = self.declaration.parameter(&name.text).is_some();
         match self.declaration.parameters.iter().find(|parameter| parameter.kind == Kind::Definitions) {
             Some(parameter) => self.push(parameter, self.writer.expression(name.site.to(flow.site))),
@@ -156,6 +184,22 @@ impl Writer<'_> {
         (param, vec![origin])
     }
 
+    /// `name = value`, whichever sign stands between them in the source. Prefixed names become a string.
+    fn definition(&self, name: &Word, flow: &Flow) -> Written {
+        let sign = Site { start: name.site.end, end: flow.site.start, ..name.site };
+        let mut edits = vec![Edit::new(sign, " = ".into())];
+        match flow.alone() {
+            Some(Shape::Classes) => edits.push(Edit::new(flow.site, format!("\"{}\"", self.classes(flow)))),
+            _ => edits.extend(self.edits(flow.site, &[])),
+        }
+        self.splice(name.site.to(flow.site), edits)
+    }
+
+    /// The text that prefixed names stand for.
+    fn classes(&self, flow: &Flow) -> String {
+        self.sources.text(flow.site).split_whitespace().collect::<Vec<_>>().join(" ")
+    }
+
     /// One of the items that a call gives by position.
     fn item(&self, parameter: &Parameter, flow: &Flow) -> Written {
         let origin = self.scope.origin(flow.site);
@@ -180,6 +224,7 @@ impl Writer<'_> {
         let source = self.sources.text(flow.site);
         let syntax = if let Some(Shape::Expression(ast)) = flow.alone() { Some(&ast.syntax) } else { None };
         let param = match syntax {
+            _ if matches!(flow.alone(), Some(Shape::Classes)) => Param::Text(self.classes(flow)),
             Some(Syntax::Literal(Value::Bool(value))) => Param::Bool(*value),
             Some(Syntax::Literal(Value::Int(value))) => Param::Int(*value),
             Some(Syntax::Literal(Value::Float(value))) => Param::Float(*value),

@@ -202,6 +202,7 @@ impl Builder {
         let shape = match pair.as_rule() {
             Rule::call | Rule::query => Shape::Call(self.call(pair)?),
             Rule::braces => Shape::Braces,
+            Rule::classes => Shape::Classes,
             Rule::enumeration => Shape::Enumeration(self.site(&first(pair)), self.body(pair)),
             _ => match self.tree(pair)? {
                 Ast { syntax: Syntax::Name(path), .. } if !pair.as_str().starts_with('(') => {
@@ -241,7 +242,11 @@ impl Builder {
             Rule::name => Label::Definition(self.name(&head)),
             _ => Label::None,
         };
-        Ok(Argument { label, flow: self.flow(&required(pair, Rule::flow))? })
+        let flow = match child(pair, Rule::classes) {
+            Some(classes) => self.expression(&classes)?,
+            None => self.flow(&required(pair, Rule::flow))?,
+        };
+        Ok(Argument { label, flow })
     }
 }
 

@@ -185,6 +185,8 @@ pub enum Shape {
     Braces,
     /// `"name" { … }`: the string, and what is between the braces.
     Enumeration(Site, Site),
+    /// Prefixed names, such as `brick:Fan / brick:Fan_Status`.
+    Classes,
     /// Any other expression. Its spans count from the start of the value.
     Expression(Ast),
 }

@@ -22,7 +22,7 @@ pub fn catalogue() -> Catalogue {
     #[cfg(feature = "knowledge")]
     dsm_knowledge::add_to(&mut catalogue);
     #[cfg(not(feature = "knowledge"))]
-    catalogue.leave_out(&["tag", "sparql", "untag", "assert", "swrl", "ocl"], "knowledge");
+    catalogue.leave_out(&["tag", "sparql", "untag", "equipment", "assert", "swrl", "ocl"], "knowledge");
     #[cfg(not(feature = "knowledge"))]
     catalogue.add_resource(no_store::NoStore);
     catalogue

@@ -6,6 +6,7 @@
 mod assert;
 mod cache;
 mod embedded;
+mod equipment;
 pub mod events;
 mod graph;
 mod load;
@@ -36,6 +37,7 @@ pub fn add_to(catalogue: &mut Catalogue) {
     catalogue.add(tag::declare());
     catalogue.add(tag::declare_sparql());
     catalogue.add(untag::declare());
+    catalogue.add(equipment::declare());
     catalogue.add(assert::declare());
     catalogue.add(swrl::declare());
     catalogue.add(ocl::declare());

@@ -94,6 +94,9 @@ pub enum Role {
     InputNames,
     /// Nothing, and it is a body in another language than mDSL, whose names mDSL leaves alone.
     ForeignBody,
+    /// Nothing, and its text names classes of an ontology. In mDSL, a positional one may be a prefixed name such as
+    /// `brick:AHU`, and definitions may be written as options.
+    Classes,
 }
 
 /// One parameter of an operator.
