@@ -10,6 +10,7 @@ pub const FILES: &[(&str, &str)] = &[
     ("std/alarm", include_str!("../std/alarm.mdsl")),
     ("std/buttons", include_str!("../std/buttons.mdsl")),
     ("std/energy", include_str!("../std/energy.mdsl")),
+    ("std/g36", include_str!("../std/g36.mdsl")),
     ("std/lights", include_str!("../std/lights.mdsl")),
 ];
 

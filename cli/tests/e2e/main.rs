@@ -14,6 +14,8 @@ mod docs;
 mod durability;
 #[cfg(feature = "knowledge")]
 mod endpoint;
+#[cfg(feature = "knowledge")]
+mod equipment;
 mod field_faults;
 mod file_order;
 mod files_by_field;
