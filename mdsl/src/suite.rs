@@ -61,6 +61,8 @@ pub enum Action {
     Give(Phrase, Vec<Phrase>),
     /// `publish target payload, …;`
     Publish(Target, Vec<Phrase>, Publishing),
+    /// `answer target payload;`
+    Answer(Target, Phrase),
     /// `expect target value, …;`, perhaps with no value, and whether the messages must be retained, if it says.
     Expect(Target, Vec<Phrase>, Option<bool>),
     /// `expect no target;`

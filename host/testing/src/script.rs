@@ -189,6 +189,7 @@ impl<'a> Writer<'a, '_> {
             Action::Publish(target, payloads, publishing) => {
                 payloads.iter().try_for_each(|payload| self.publish(target, payload, *publishing))
             }
+            Action::Answer(target, payload) => self.answer(target, payload),
             Action::Expect(target, values, retained) => {
                 let (channel, schema) = self.watch(target)?;
                 if values.is_empty() {
@@ -339,6 +340,38 @@ impl<'a> Writer<'a, '_> {
         let json = values::payload(payload, self.compiler).map_err(|problem| (payload, problem))?;
         let message = Message { address, payload: values::bytes(&json), retained: publishing.retained };
         self.stimulate(named, &first, Stimulus::Message { sources, message, is_stamped: publishing.stamped })
+    }
+
+    fn answer(&mut self, target: &'a Target, payload: &'a Phrase) -> Checked<'a, ()> {
+        let setup = &self.script.setup;
+        let (named, address, mut clients) = match target {
+            Target::Stream(name) => (name, None, vec![self.stream(name)?.0.from]),
+            Target::Address(url) => {
+                let asking = setup.senders(|name, sender| sender.address(&url.text).map(|_| name.to_string()));
+                (url, Some(url.text.clone()), asking)
+            }
+        };
+        clients.retain(|name| setup.is_client(name));
+        if clients.is_empty() {
+            let mut urls = setup.senders(|name, sender| Some((name.to_string(), sender.pattern().to_string())));
+            urls.retain(|(name, _)| setup.is_client(name));
+            let problem = match address {
+                Some(_) if !urls.is_empty() => {
+                    unreached("no `fetch` asks this URL", urls.into_iter().map(|(_, url)| url).collect())
+                }
+                _ => Problem::new("only a `fetch` is answered").hint("use `publish` for the reply to an `in`"),
+            };
+            return Err((named, problem));
+        }
+        let json = values::payload(payload, self.compiler).map_err(|problem| (payload, problem))?;
+        let payload = (!json.is_null()).then(|| values::bytes(&json));
+        let answer = Stimulus::Answer { clients, address, payload };
+        if self.started {
+            return self.push(named, Event::Give(answer));
+        }
+        // It then holds for the lookup tables too, and a later `at` still sets the start.
+        self.script.rows.push(answer);
+        self.count_step(named)
     }
 
     /// `operator` is where it enters the network.

@@ -10,11 +10,12 @@ use dsm_runtime::Problem;
 use pest::iterators::Pair;
 
 /// Each step's first word, its rule, and an example.
-const VERBS: [(&str, Rule, &str); 9] = [
+const VERBS: [(&str, Rule, &str); 10] = [
     ("at", Rule::time_step, "at \"08:00\";"),
     ("wait", Rule::time_step, "wait 5min;"),
     ("give", Rule::data_step, "give doors {open: true};"),
     ("publish", Rule::data_step, "publish \"zigbee2mqtt/door\" {\"contact\": false};"),
+    ("answer", Rule::data_step, "answer weather {\"celsius\": 4};"),
     (
         "expect",
         Rule::data_step,
@@ -81,6 +82,7 @@ impl Cursor<'_> {
                 let stamped = modifiers.contains(&"stamped");
                 Action::Publish(target, values, Publishing { retained, stamped })
             }
+            ("answer", [], Some(target), _) if values.len() == 1 => Action::Answer(target, values.pop()?),
             ("expect", [], Some(target), _) => Action::Expect(target, values, None),
             ("expect", ["retained"], Some(target @ Target::Address(_)), _) => {
                 Action::Expect(target, values, Some(true))

@@ -119,7 +119,8 @@ impl Output {
         self.interrupter.as_ref()
     }
 
-    /// Says that the tuple being handled has had no effect, and is to be given again later.
+    /// Says that the tuple being handled has had no effect, and is to be given again later. Unless the
+    /// [`interrupter`](Self::interrupter) is due, that is at once: an operator that waits for a peer does so in short steps.
     pub fn put_back(&mut self) {
         self.is_put_back = true;
     }

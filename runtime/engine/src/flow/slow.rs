@@ -189,6 +189,9 @@ impl SlowNode<'_> {
             && std::mem::take(&mut out.is_put_back)
         {
             self.core.info.context.reporter.gauges().received.fetch_sub(1, Relaxed);
+            if out.interrupter.as_ref().is_some_and(|interrupter| !interrupter.is_due()) {
+                return Ok(Progress::Behind);
+            }
             self.pace.interruptions += 1;
             let is_to_be_rejected = is_out_of_time(shared) && !shared.suspends.load(SeqCst);
             return Ok(if is_to_be_rejected { Progress::Behind } else { Progress::Yielded });

@@ -105,9 +105,9 @@ impl Stage {
     fn work_off(&mut self, slow: &mut Vec<usize>) -> bool {
         let mut has_more = (0..MESSAGES_BETWEEN_SLICES).all(|_| self.take_from_queues());
         slow.retain(|&at| {
-            let progress = Node::work_slice(&mut self.nodes[at..], &self.context);
-            has_more |= progress == Progress::Behind;
-            progress != Progress::Yielded
+            // An operator that waits, as on a channel, can use up the thread's wake-up. So the queues get one more look.
+            has_more |= self.nodes[at].is_behind();
+            Node::work_slice(&mut self.nodes[at..], &self.context) != Progress::Yielded
         });
         has_more
     }

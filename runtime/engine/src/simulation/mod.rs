@@ -6,7 +6,7 @@
 mod feed;
 mod stand_in;
 
-pub use stand_in::{Message, Receiver, Sender, StandIn};
+pub use stand_in::{Message, Receiver, Sender, StandIn, TestPeer};
 
 use crate::ManualTime;
 use crate::state::{MemoryStore, StateStore};
@@ -55,6 +55,15 @@ pub enum Stimulus {
         /// Its records keep their own stamps. Otherwise they have the time at which it is given.
         is_stamped: bool,
     },
+    /// What a peer answers from now on.
+    Answer {
+        /// The operators that ask it.
+        clients: Vec<String>,
+        /// The address that it is for. Without one, it is for all, in place of earlier answers.
+        address: Option<String>,
+        /// None if the request fails.
+        payload: Option<Vec<u8>>,
+    },
 }
 
 /// A network that is ready to be simulated. Nothing has been opened.
@@ -97,6 +106,11 @@ impl Setup {
     /// Whether this operator is a source.
     pub fn is_source(&self, name: &str) -> bool {
         self.ports.lock().inlets.contains_key(name)
+    }
+
+    /// Whether this operator asks a peer, which a test can answer for.
+    pub fn is_client(&self, name: &str) -> bool {
+        self.ports.lock().outlets.get(name).is_some_and(|outlet| outlet.answers.is_some())
     }
 
     /// Whether this operator is a source whose stream declares `ts`.
@@ -213,6 +227,16 @@ impl Simulation {
             Stimulus::Message { sources, message, is_stamped } => {
                 for source in sources {
                     self.send(source, Arrival::Message(message.clone(), (!is_stamped).then_some(now)));
+                }
+            }
+            Stimulus::Answer { clients, address, payload } => {
+                let mut ports = self.setup.ports.lock();
+                let outlets = ports.outlets.iter_mut().filter(|(name, _)| clients.contains(name));
+                for answers in outlets.filter_map(|(_, outlet)| outlet.answers.as_mut()) {
+                    if address.is_none() {
+                        answers.clear();
+                    }
+                    answers.insert(address.clone(), payload.clone());
                 }
             }
             Stimulus::Tuple { stream, stamp, values } => {

@@ -74,6 +74,32 @@ pub enum StandIn {
     Pass,
     /// Another operator, which touches nothing.
     Operator(Box<Plan>),
+    /// An operator that asks a peer: what makes its requests, and its plan with the test as that peer.
+    Client(Box<dyn Sender>, Box<dyn FnOnce(TestPeer) -> Plan>),
+}
+
+/// What a test has said that a peer answers: at one address, or at any other. None is a failure.
+pub(super) type Answers = BTreeMap<Option<String>, Option<Vec<u8>>>;
+
+/// The test, as the peer of one operator.
+pub struct TestPeer(SharedPorts);
+
+impl TestPeer {
+    /// Shows the test this tuple's request, and gives the answer, if there is one. `reporter` is the operator's.
+    pub fn ask(&self, tuple: Tuple<'_>, reporter: &Reporter) -> Result<Option<Vec<u8>>> {
+        let mut ports = self.0.lock();
+        let Some(Outlet { sender: Some(sender), kept, answers: Some(answers) }) =
+            ports.outlets.get_mut(reporter.name())
+        else {
+            return Ok(None);
+        };
+        let Some(request) = sender.make(tuple, reporter)? else { return Ok(None) };
+        let answer = answers.get(&request.address).or(answers.get(&None)).cloned().flatten();
+        if let Some(kept) = kept.as_mut().filter(|kept| kept.len() <= MAX_UNCLAIMED) {
+            kept.push(Carried::Message(tuple.ts(), request));
+        }
+        Ok(answer)
+    }
 }
 
 #[derive(Default)]
@@ -81,6 +107,8 @@ pub(super) struct Outlet {
     pub sender: Option<Box<dyn Sender>>,
     /// What it has taken, if it is watched.
     pub kept: Option<Vec<Carried>>,
+    /// There are some if it is a client.
+    pub answers: Option<Answers>,
 }
 
 /// The stand-ins' state, by operator.
@@ -115,6 +143,13 @@ fn plan(declaration: &Declaration, args: &Args<'_>, ports: &SharedPorts) -> Resu
             plan
         }
         (Some(StandIn::Operator(plan)), _) => *plan,
+        (Some(StandIn::Client(sender, plan)), _) => {
+            let mut locked = ports.lock();
+            let outlet = locked.outlets.entry(args.name().into()).or_default();
+            outlet.sender = Some(sender);
+            outlet.answers.get_or_insert_default();
+            plan(TestPeer(ports.clone()))
+        }
         (Some(StandIn::Sink(sender)), _) => {
             let mut plan = recorder(args, Some(sender), ports);
             plan.properties.command_age = real.properties.command_age;
@@ -187,7 +222,7 @@ impl Sink for Recorder {
     fn write(&mut self, batch: &Batch) -> Result<()> {
         let mut ports = self.ports.lock();
         let Some(reporter) = &self.reporter else { return Ok(()) };
-        let Some(Outlet { sender, kept }) = ports.outlets.get_mut(reporter.name()) else { return Ok(()) };
+        let Some(Outlet { sender, kept, .. }) = ports.outlets.get_mut(reporter.name()) else { return Ok(()) };
         for tuple in batch.iter() {
             // A message is made even if no one looks, so that its reject is reported.
             let message = sender.as_mut().map(|sender| sender.make(tuple, reporter)).transpose()?;
