@@ -5,6 +5,7 @@ mod checkpoints;
 pub mod dtree;
 pub mod filter;
 pub mod gateway;
+mod influx;
 mod json;
 mod keys;
 mod knowledge;
@@ -44,6 +45,7 @@ pub const ALL: &[(&str, Workload)] = &[
     ("light", light::run),
     ("stuck-branch", stuck::run),
     ("mqtt-outputs", outputs::run),
+    ("influx", influx::run),
     ("patterns", patterns::run),
     ("slow-rise", patterns::slow_rise),
     ("conjunction", rules::conjunction),

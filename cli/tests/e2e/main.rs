@@ -65,6 +65,8 @@ mod files;
 mod forwarding;
 #[path = "../../../io/connectors/src/connectors/http/e2e.rs"]
 mod http;
+#[path = "../../../io/connectors/src/connectors/http/client_e2e/mod.rs"]
+mod http_clients;
 #[cfg(feature = "kafka")]
 #[path = "../../../io/connectors/src/connectors/kafka/e2e/mod.rs"]
 mod kafka;

@@ -77,6 +77,8 @@ const CASES: &[(&str, &str)] = &[
              DETECT report{ what{var I} } ON or{ event: clear$succeeded{ id{var I} }, event: vent$failed{ id{var I} } } END
            }"#,
     ),
+    // With a null for its payload, it asks nothing.
+    ("fetch", r#"stream reply { int n; } reply it = fetch("http://hub/", payload: if(co2 < 0, 1, null), air);"#),
     ("archive", r#"it = archive("kept", air);"#),
     ("history", r#"it = history(archive("kept", air));"#),
     ("replay", r#"it = replay("old");"#),

@@ -34,7 +34,7 @@ const GZIP_MAGIC: [u8; 2] = [0x1F, 0x8B];
 
 /// The operators, in the order of the manual.
 pub fn declarations() -> Vec<dsm_runtime::Declaration> {
-    vec![input::declare(), output::declare(), status::declare()]
+    vec![input::declare(), output::declare(), status::declare(), connectors::http::fetch::declare()]
 }
 
 /// These operators, and the plain ones.

@@ -67,7 +67,8 @@ impl Location {
         Ok(Some(location))
     }
 
-    fn parse(text: &str, direction: Direction) -> Result<Self, Problem> {
+    /// Finds the connector of a location, and looks at no options.
+    pub fn parse(text: &str, direction: Direction) -> Result<Self, Problem> {
         if text.is_empty() {
             return Err(Problem::new("the location is empty").hint("give a file, or `-` for a standard stream"));
         }

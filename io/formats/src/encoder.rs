@@ -123,14 +123,23 @@ impl Encoder {
         let Some(payload) = Payload::from_args(args)? else {
             return Ok(Self::new(Writing::from_args(args, file)?, args.input()));
         };
-        let format = Writing::from_args(args, None)?.format;
+        Ok(Self::with_payload(payload, Writing::from_args(args, None)?.format, args.input()))
+    }
+
+    /// The encoder of `payload:`, if that is given, for an operator whose options of a format are about what it reads.
+    pub fn of_payload(args: &Args<'_>) -> Result<Option<Self>, Problem> {
+        let payload = args.snippet("payload").map(|snippet| Payload::new(args, snippet)).transpose()?;
+        Ok(payload.map(|payload| Self::with_payload(payload, Format::JSON, args.input())))
+    }
+
+    fn with_payload(payload: Payload, format: Format, schema: &Schema) -> Self {
         let media_type = match () {
             () if payload.is_bytes() => "application/octet-stream",
             () if payload.is_json() => Format::JSON.media_type(),
             () => Format::TEXT.media_type(),
         };
-        let schema = args.input().clone();
-        Ok(Self { format, media_type, is_binary: false, has_payload: true, schema, writer: Box::new(payload) })
+        let schema = schema.clone();
+        Self { format, media_type, is_binary: false, has_payload: true, schema, writer: Box::new(payload) }
     }
 
     /// An encoder that tells the same format and header, and encodes no tuple. It is for a file whose records this one makes.

@@ -24,7 +24,7 @@ impl Payload {
     /// Compiles the option, if it is given.
     pub fn from_args(args: &Args<'_>) -> Result<Option<Self>, Problem> {
         let Some(snippet) = args.snippet("payload") else { return Ok(None) };
-        let shape = Shape::new(args, snippet)?;
+        let payload = Self::new(args, snippet)?;
         let fits = args.text("format").is_none_or(|format| format == "json" || format == "text");
         let of_formats: Vec<_> = Format::all().flat_map(|format| format.parameters(Direction::Out)).collect();
         let mut options = of_formats.iter().map(|option| option.name.as_str()).chain(["zone", "time_format"]);
@@ -32,7 +32,11 @@ impl Payload {
         if let Some(option) = clash.or((!fits).then_some("format")) {
             return Err(Problem::new(format!("this `{option}` does not apply to a `payload`")).in_parameter(option));
         }
-        Ok(Some(Self { shape, reader: Reader::new(args.input()) }))
+        Ok(Some(payload))
+    }
+
+    pub fn new(args: &Args<'_>, snippet: &Snippet) -> Result<Self, Problem> {
+        Ok(Self { shape: Shape::new(args, snippet)?, reader: Reader::new(args.input()) })
     }
 
     /// Whether it is an object or a list.

@@ -1,7 +1,7 @@
 //! The connectors. Each registers itself, so a new one needs only its line here.
 
 pub mod file;
-mod http;
+pub(crate) mod http;
 pub mod kafka;
 mod mqtt;
 #[cfg(feature = "postgres")]

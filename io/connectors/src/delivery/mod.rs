@@ -1,6 +1,7 @@
 //! Store and forward: what a sink keeps for a peer that is slow or away.
 
 mod backlog;
+mod batching;
 mod concealed;
 mod duplicates;
 mod expiry;
@@ -15,6 +16,7 @@ mod suspect;
 mod tests;
 
 pub(crate) use backlog::{Backlog, PEER_PATIENCE, QueuedMessage, SinkId};
+pub(crate) use batching::BatchLimit;
 pub(crate) use expiry::{Expiry, Purpose};
 pub use orphans::sweep_backlogs;
 pub(crate) use peer_sink::PeerSink;

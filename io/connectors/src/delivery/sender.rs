@@ -1,6 +1,7 @@
-//! The thread that sends one destination's messages, one at a time, and tries again until each is taken or expires.
+//! The thread that sends one destination's messages in order, and tries again until each is taken or expires.
 
 use super::backlog::Addresses;
+use super::batching::{self, BatchLimit, Batcher};
 use super::suspect::{Suspects, Verdict};
 use super::{Backlog, PEER_PATIENCE, QueuedMessage};
 use dsm_net::Backoff;
@@ -37,6 +38,8 @@ pub(crate) struct Destination {
     pub place: String,
     /// Needed if a message's target is not its address.
     pub addresses: Option<Addresses>,
+    /// How many messages its transport may be given as the lines of one.
+    pub batch: BatchLimit,
     /// Runs when the sink opens, which is when files such as certificates may be read.
     pub transport: Box<dyn Fn() -> Result<Transport> + Send>,
 }
@@ -49,6 +52,7 @@ impl Destination {
             location,
             identity: String::new(),
             addresses: None,
+            batch: BatchLimit::NONE,
             transport: Box::new(transport),
         }
     }
@@ -58,6 +62,8 @@ pub(super) struct SenderState {
     pub backlog: Backlog,
     /// The message that is being sent, after those that it has passed over.
     in_hand: Vec<Arc<QueuedMessage>>,
+    /// The later messages that are being sent in one batch with it.
+    followers: Vec<QueuedMessage>,
     /// Since when every attempt has failed.
     pub down_since: Option<Instant>,
     /// The peer has been down for so long that no input is held back for it.
@@ -78,6 +84,7 @@ impl SenderState {
 
     /// Returns the messages in hand to the backlog. If one is being sent, the answer to it will be ignored.
     pub fn put_back(&mut self) {
+        self.followers.drain(..).rev().for_each(|message| self.backlog.put_back(message));
         self.in_hand.drain(..).rev().for_each(|message| self.backlog.put_back(Arc::unwrap_or_clone(message)));
     }
 
@@ -96,6 +103,7 @@ impl SenderState {
             }
         }
         self.backlog.finish(&message);
+        self.followers.drain(..).for_each(|follower| self.backlog.finish(&follower));
         self.put_back();
         self.backlog.record();
         self.backlog.peer_recovered();
@@ -134,6 +142,7 @@ impl Sender {
         let state = SenderState {
             backlog,
             in_hand: Vec::new(),
+            followers: Vec::new(),
             down_since: None,
             gives_way: false,
             postponed: None,
@@ -144,7 +153,8 @@ impl Sender {
         let shared = Arc::new(Shared { state: Mutex::new(state), changed: Condvar::new() });
         let theirs = shared.clone();
         let transport = (destination.transport)()?;
-        let run = move || deliver(&mut theirs.state.lock(), &theirs.changed, transport);
+        let batcher = Batcher::new(destination.batch);
+        let run = move || deliver(&mut theirs.state.lock(), &theirs.changed, transport, batcher);
         let thread = std::thread::Builder::new().name("dsm-sender".into());
         thread.spawn(run).map_err(|error| Error::io("cannot start a thread", &error))?;
         Ok(Self { shared })
@@ -164,7 +174,7 @@ impl Drop for Sender {
     }
 }
 
-fn deliver(state: &mut MutexGuard<'_, SenderState>, changed: &Condvar, mut send: Transport) {
+fn deliver(state: &mut MutexGuard<'_, SenderState>, changed: &Condvar, mut send: Transport, mut batcher: Batcher) {
     let mut backoff = Backoff::default();
     let mut suspects = Suspects::default();
     let mut to_pass_over = 0;
@@ -179,14 +189,29 @@ fn deliver(state: &mut MutexGuard<'_, SenderState>, changed: &Condvar, mut send:
             changed.wait(state);
             continue;
         };
-        let outcome = MutexGuard::unlocked(state, || send(&message));
+        if state.in_hand.len() == 1 {
+            state.followers = batcher.followers(&message, &mut state.backlog);
+        }
+        let count = 1 + state.followers.len();
+        let batch = (count > 1).then(|| batching::joined(&message, &state.followers));
+        let outcome = MutexGuard::unlocked(state, || send(batch.as_ref().unwrap_or(&message)));
         if !state.is_sending() {
             continue;
         }
         let oldest = (state.in_hand.len() > 1).then(|| state.in_hand[0].clone());
         state.postponed = None;
         changed.notify_all();
+        match outcome {
+            Ok(()) => batcher.taken(count),
+            Err(SendError::Permanent(_) | SendError::Refused { .. }) => batcher.refused(count),
+            Err(SendError::Transient(_)) => batcher.unanswered(count),
+            Err(SendError::Postponed(..)) => {}
+        }
         let cause = match outcome {
+            Err(SendError::Permanent(_) | SendError::Refused { .. }) if count > 1 => {
+                state.put_back();
+                continue;
+            }
             Ok(()) => {
                 suspects.taken(&message, oldest.as_deref());
                 state.finish(None);

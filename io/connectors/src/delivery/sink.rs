@@ -75,9 +75,9 @@ impl PeerSink for ForwardingSink {
     }
 
     fn open(&mut self, context: &Context) -> Result<()> {
-        let Destination { location, identity, place, .. } = &self.destination;
+        let Destination { location, identity, place, batch, .. } = &self.destination;
         let mut is_new = false;
-        let sender = shared(context, &format!("{location}\n{identity}"), || {
+        let sender = shared(context, &format!("{location}\n{identity}\n{}", batch.messages), || {
             is_new = true;
             Sender::start(&self.destination, context)
         })?;

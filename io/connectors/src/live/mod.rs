@@ -5,7 +5,6 @@ mod endpoints;
 mod inbox;
 mod peer_health;
 mod pipe;
-#[allow(dead_code)]
 mod schedule;
 pub(crate) mod tcp;
 pub(crate) mod tls;
@@ -16,6 +15,5 @@ pub(crate) use endpoints::shared;
 pub(crate) use inbox::{Inbox, InboxReader, InboxSender};
 pub(crate) use peer_health::PeerHealth;
 pub(crate) use pipe::{Pipe, STANDARD_INPUT};
-#[allow(unused_imports)]
 pub(crate) use schedule::{Every, PollSchedule};
 pub(crate) use unseen_keys::UnseenKeys;

@@ -139,6 +139,13 @@ impl PollSchedule {
     pub fn failed_for(&mut self, span: Duration) {
         self.times.failed(read(&self.clock), span);
     }
+
+    /// As [`failed`](Self::failed), where an attempt before the next regular time could do harm, as with a wrong password.
+    pub fn refused(&mut self) {
+        let now = read(&self.clock);
+        let regular = self.times.regular(now).span_from(now);
+        self.times.failed(now, Duration::from_millis(regular.unsigned_abs()));
+    }
 }
 
 fn read(clock: &ArrivalClock) -> Moment {

@@ -1,7 +1,7 @@
 //! Turns a tuple into a message.
 
 use super::{AddressTemplate, Addressing};
-use dsm_formats::{Encoder, Unwritable};
+use dsm_formats::{Encoder, Format, Unwritable};
 use dsm_runtime::tuple::Tuple;
 use dsm_runtime::{Args, Problem, Reporter, Result};
 
@@ -41,6 +41,10 @@ impl MessageEncoder {
     /// so that the rest of their text, which can hold a key, is never in a backlog.
     pub fn giving_values_of(self, open_templates: Vec<AddressTemplate>) -> Self {
         Self { open_templates, ..self }
+    }
+
+    pub fn format(&self) -> Format {
+        self.encoder.format()
     }
 
     /// The media type of its messages.

@@ -7,8 +7,7 @@ mod encoder;
 #[cfg(test)]
 mod tests;
 
-pub use address::{AddressTemplate, Addressing};
-#[cfg(feature = "kafka")]
+pub use address::{AddressError, AddressTemplate, Addressing};
 pub(crate) use decoder::Record;
 pub use decoder::{Incoming, MessageDecoder, RecordCounts};
 pub use encoder::{MessageEncoder, Outgoing};

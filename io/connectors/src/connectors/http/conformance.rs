@@ -1,10 +1,10 @@
-//! The HTTP server and the HTTP sink in the conformance suite.
+//! The HTTP server, polling, the sink and `fetch` in the conformance suite.
 
 use crate::conformance::site::post;
-use crate::conformance::{Case, Counterpart, Link, Numbers, SECRET, conforms, lines, numbers_in};
-use crate::support::{Running, connect, free_port};
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use crate::conformance::{Case, Counterpart, Flow, Link, Numbers, SECRET, conforms, lines};
+use crate::http_clients::servers::{Database, Nginx};
+use crate::support::free_port;
+use std::path::Path;
 
 const SERVER: Case = Case {
     guarantee: "HTTP",
@@ -16,12 +16,56 @@ const SERVER: Case = Case {
 const SINK: Case = Case {
     guarantee: "HTTP",
     network: r#"out("http://ADDRESS/hook/{n}", payload: n, token: SECRET, s);"#,
-    start: Nginx::start,
+    start: Service::start,
     test: r#"give s {n: 7}; expect "http://ADDRESS/hook/7" "7";"#,
     sends_commands: true,
     ..Case::SINK
 };
 
+const POLLED: Case = Case {
+    guarantee: "HTTP with `every:`",
+    network: r#"stream r { int n; } r s = in("http://ADDRESS/now", every: 50ms, timeout: 1s, token: SECRET);"#,
+    flow: Flow::Latest,
+    start: Service::start,
+    infer: &["http://ADDRESS/now", "--with", "every: 50ms, token: SECRET"],
+    times_out: true,
+    ..Case::SOURCE
+};
+
+/// A request that fails is not kept for later, so its numbers are not counted.
+const FETCH: Case = Case {
+    network: r#"stream reply { int m; } reply f = fetch("http://ADDRESS/hook/{n}", payload: n, timeout: 1s, token: SECRET, s);
+                out("fetched.jsonl", f);"#,
+    flow: Flow::Latest,
+    test: r#"answer f {"m": 8}; give s {n: 7}; expect "http://ADDRESS/hook/7" "7"; expect f {n: 7, m: 8};"#,
+    times_out: true,
+    ..SINK
+};
+
+/// Points of one millisecond would overwrite each other, so the number is a tag too.
+const POINTS: Case = Case {
+    guarantee: "HTTP",
+    network: r#"out("http://ADDRESS/write?db=home", format: influx, tags: n, user: "dsm", password: SECRET, map(copy = n, s));"#,
+    start: |folder| Box::new(Influx(Database::influx(folder, SECRET))),
+    test: r#"at "2027-01-01 00:00"; give s {n: 7}; expect "http://ADDRESS/write?db=home" "dsm,n=7 copy=7i 1798761600000000000";"#,
+    ..Case::SINK
+};
+
+conforms!(
+    #[ignore = "needs nginx"]
+    polled,
+    POLLED
+);
+conforms!(
+    #[ignore = "needs nginx"]
+    fetch,
+    FETCH
+);
+conforms!(
+    #[ignore = "needs InfluxDB"]
+    points,
+    POINTS
+);
 conforms!(server, SERVER);
 conforms!(
     #[ignore = "needs nginx"]
@@ -41,49 +85,52 @@ impl Counterpart for Client {
     }
 }
 
-/// It logs the path of each post that has the token.
-struct Nginx {
-    folder: PathBuf,
-    port: u16,
-    process: Option<Running>,
-}
+/// nginx, which demands the token. It holds a number at `/now`, and logs those that are posted to `/hook`.
+struct Service(Nginx);
 
-impl Nginx {
+impl Service {
     fn start(folder: &Path) -> Box<dyn Counterpart> {
-        let port = free_port();
-        let temporary: String =
-            ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path .;")).concat();
-        let settings = format!(
-            r#"daemon off; master_process off; pid nginx.pid; events {{}}
-               http {{ {temporary} log_format taken '$status $uri';
-                 server {{ listen 127.0.0.1:{port}; access_log posts taken;
-                   if ($http_authorization != "Bearer {SECRET}") {{ return 401; }}
-                   return 204; }} }}"#
+        let directives = format!(
+            r#"if ($http_authorization != "Bearer {SECRET}") {{ return 401; }} location /hook {{ return 204; }}"#
         );
-        let folder = folder.join("nginx");
-        std::fs::create_dir(&folder).unwrap();
-        std::fs::write(folder.join("nginx.conf"), settings).unwrap();
-        let mut nginx = Self { folder, port, process: None };
-        nginx.restart();
-        Box::new(nginx)
+        let mut nginx = Nginx::start(folder, &directives);
+        nginx.put("now", "");
+        Box::new(Self(nginx))
     }
 }
 
-impl Counterpart for Nginx {
+impl Counterpart for Service {
     fn link(&self) -> Link {
-        Link::Tcp(self.port)
+        Link::Tcp(self.0.port)
+    }
+
+    fn give(&mut self, numbers: Numbers) -> bool {
+        self.0.put("now", lines(numbers.end - 1..numbers.end));
+        true
     }
 
     fn taken(&mut self) -> Vec<u64> {
-        numbers_in(&std::fs::read_to_string(self.folder.join("posts")).unwrap().replace("204 /hook/", ""))
+        let number = |line: &str| line.strip_prefix("204 POST /hook/")?.split_once(' ')?.0.parse().ok();
+        self.0.requests().lines().filter_map(number).collect()
     }
 
     fn restart(&mut self) {
-        self.process = None;
-        let mut command = Command::new("nginx");
-        command.env("PATH", format!("{}:/usr/sbin", std::env::var("PATH").unwrap()));
-        command.args(["-e", "errors", "-c", "nginx.conf", "-p"]).arg(&self.folder);
-        self.process = Some(Running(command.spawn().unwrap()));
-        connect(self.port);
+        self.0.restart();
+    }
+}
+
+struct Influx(Database);
+
+impl Counterpart for Influx {
+    fn link(&self) -> Link {
+        Link::Tcp(self.0.port)
+    }
+
+    fn taken(&mut self) -> Vec<u64> {
+        self.0.query(SECRET, "SELECT copy FROM dsm").iter().map(|n| n.parse().unwrap()).collect()
+    }
+
+    fn restart(&mut self) {
+        self.0.restart();
     }
 }
