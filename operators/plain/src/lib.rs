@@ -7,8 +7,6 @@ mod structure;
 mod tests;
 mod window;
 
-pub use pattern::cron_times::CronTimes;
-
 use dsm_runtime::Declaration;
 
 /// Each operator's file submits one of these.

@@ -2,6 +2,7 @@
 
 #![warn(missing_docs)]
 
+pub mod cron;
 mod error;
 pub mod expr;
 mod network;

@@ -11,7 +11,7 @@
 //! ```
 
 use dsm_net::Backoff;
-use dsm_operators::CronTimes;
+use dsm_runtime::cron::CronTimes;
 use dsm_runtime::{Args, ArrivalClock, Kind, Parameter, Problem, Type, Value, time};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};

@@ -1,7 +1,6 @@
 //! Operators that detect what happens, or fails to happen, over time.
 
 mod changed;
-pub(crate) mod cron_times;
 mod delay;
 mod firings;
 mod hold;

@@ -1,8 +1,8 @@
 //! `schedule`: emits a tuple at each time of a cron pattern, or by the sun.
 
-use super::cron_times::CronTimes;
 use super::firings::FiringLimit;
 use super::sun_times::SunTimes;
+use dsm_runtime::cron::CronTimes;
 use dsm_runtime::state::{Id, Table};
 use dsm_runtime::tuple::Tuple;
 use dsm_runtime::{

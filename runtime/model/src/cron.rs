@@ -1,7 +1,7 @@
 //! The times of a cron pattern, through the changes of a zone's clocks.
 
+use crate::{Problem, time};
 use croner::Cron;
-use dsm_runtime::{Problem, time};
 use jiff::civil::DateTime;
 use jiff::tz::{AmbiguousOffset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
@@ -15,6 +15,7 @@ pub struct CronTimes {
 }
 
 impl CronTimes {
+    /// Reads a pattern of five fields, or of six with the second in front.
     pub fn parse(text: &str, zone: TimeZone) -> Result<Self, Problem> {
         let cron: Cron = text.parse().map_err(|error| {
             Problem::new(format!("bad schedule: {error}"))
