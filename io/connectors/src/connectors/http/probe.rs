@@ -21,6 +21,10 @@ pub(super) fn probe(options: PollOptions) -> Probe {
         }
         let sample = Sample { name, bytes: &body, is_whole: true, is_all: false, is_live: true, settings };
         let mut inferred = dsm_formats::infer(sample)?;
+        // A reply may repeat the key, as in its link to the next page. A summary that is cut short could hold a part of that.
+        for (_, summary) in &mut inferred.fields {
+            *summary = options.query.request.hide_in(summary.split('?').next().unwrap_or_default());
+        }
         inferred.notes.insert(0, "Inferred from one reply. `ts` is the time of arrival.".into());
         inferred.options.insert(0, "every: 5min".into());
         inferred.options.extend(next_field(&body).map(|pointer| format!("next: \"{pointer}\"")));

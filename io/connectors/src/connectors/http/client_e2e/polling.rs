@@ -157,7 +157,7 @@ fn infer_prints_a_network_that_runs_and_holds_no_secret() {
         r#"if ($http_authorization != "Bearer quince") { return 401; }
            location = /keyed { if ($arg_api_key != tulip) { return 403; } }"#,
     );
-    nginx.put("keyed", r#"{"meter":{"watts":40.5},"next":"/last"}"#);
+    nginx.put("keyed", r#"{"meter":{"watts":40.5},"key":"quince","next":"/last?api_key=tulip"}"#);
     nginx.put("last", r#"{"meter":{"watts":41.5},"next":null}"#);
     let url = format!("{}/keyed?api_key=tulip&zone=2", nginx.url());
     folder.dsm(&format!("infer {url}")).says(1, &["401 Unauthorized"]);
