@@ -69,6 +69,7 @@ fn sample(path: &str, settings: Settings<'_>, has_unread_files: bool) -> dsm_run
         return Ok((inferred, false));
     }
     let bytes = read(path).map_err(|error| dsm_runtime::Error::io(format_args!("cannot read {path}"), &error))?;
+    dsm_formats::check_is_no_database(path.as_ref(), &bytes)?;
     let is_whole = (bytes.len() as u64) < MAX_SAMPLE;
     let is_all = is_whole && !has_unread_files;
     let sample = Sample { name: path, bytes: &bytes, is_whole, is_all, is_live: false, settings };

@@ -36,7 +36,10 @@ impl Part {
     pub fn named(name: &str, index: Option<usize>, offers: &[&str]) -> Result<Self, Problem> {
         match (name, index) {
             _ if !offers.contains(&name) => {
-                let hint = format!("it offers `${}`", offers.join("`, `$"));
+                let hint = match offers {
+                    [] => "it offers none".into(),
+                    _ => format!("it offers `${}`", offers.join("`, `$")),
+                };
                 Err(Problem::new(format!("this source offers no such `${name}`")).hint(hint))
             }
             ("topic", None) => Ok(Self::Topic),

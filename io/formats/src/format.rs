@@ -131,6 +131,15 @@ pub(crate) fn foreign_extension(path: &Path) -> Option<String> {
     extension(path).filter(|extension| FOREIGN.split(' ').any(|foreign| foreign == extension))
 }
 
+/// Fails if a file that begins with these bytes is a database, which no format reads.
+pub fn check_is_no_database(path: &Path, opening: &[u8]) -> dsm_runtime::Result<()> {
+    if opening.starts_with(b"SQLite format 3\0") {
+        let name = path.display();
+        return Err(dsm_runtime::Error::new(format!("{name} is a database; its location is `sqlite://{name}`")));
+    }
+    Ok(())
+}
+
 /// The extension in lower case, looking past `.gz`.
 pub(crate) fn extension(path: &Path) -> Option<String> {
     let name = path.file_name()?.to_string_lossy().to_ascii_lowercase();

@@ -28,7 +28,7 @@ pub use codecs::csv::{Columns, SharedHeader};
 pub use convert::{Ambiguity, Conventions};
 pub use decoder::{Bookmark, Cause, DecodeError, Decoder, Step};
 pub use encoder::{Encoder, Writing};
-pub use format::{Direction, Format};
+pub use format::{Direction, Format, check_is_no_database};
 pub use infer::{Inferred, RowSample, Sample, Settings, infer};
 pub use reading::Reading;
 pub use rows::{Datum, RowLayout};

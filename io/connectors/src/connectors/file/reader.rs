@@ -3,7 +3,7 @@
 use super::byte_reader::ByteReader;
 #[cfg(feature = "parquet")]
 use super::parquet::ParquetReader;
-use dsm_formats::{Bookmark, Columns, Decoder, Format, Step};
+use dsm_formats::{Bookmark, Columns, Decoder, Format, Step, check_is_no_database};
 use dsm_runtime::{Error, Intake, Result};
 use std::fs::File;
 use std::io::{self, Read};
@@ -25,6 +25,7 @@ impl FileReader {
     pub fn open(path: &Path, decoder: Decoder, is_thrifty: bool) -> Result<Self> {
         let opening =
             read_opening(path).map_err(|error| Error::io(format_args!("cannot read {}", path.display()), &error))?;
+        check_is_no_database(path, &opening)?;
         let input = match is_parquet(decoder.format(), &opening) {
             false => Input::Bytes(ByteReader::new(path, &opening, is_thrifty)),
             #[cfg(feature = "parquet")]
@@ -88,11 +89,11 @@ impl FileReader {
 
 pub(super) fn read_opening(path: &Path) -> io::Result<Vec<u8>> {
     let mut opening = Vec::new();
-    File::open(path)?.take(4).read_to_end(&mut opening)?;
+    File::open(path)?.take(16).read_to_end(&mut opening)?;
     Ok(opening)
 }
 
 /// By the format that `format:` or the extension gives, or else by the first bytes.
 pub(super) fn is_parquet(format: Option<Format>, opening: &[u8]) -> bool {
-    format.map_or(opening == b"PAR1", |format| format == Format::PARQUET)
+    format.map_or(opening.starts_with(b"PAR1"), |format| format == Format::PARQUET)
 }

@@ -32,13 +32,9 @@ impl Connector for Postgres {
     }
 
     fn input(&self) -> Option<Description> {
-        let timeout = "How long the server may take over a query's next rows. By default it is 1 min.";
-        let mut options = sql::input_options();
-        options.push(Parameter::new("timeout", Kind::Duration, timeout));
-        options.extend(login_options());
         Some(Description {
             help: "`postgres://host/database` reads a table or a query, once or with `every:`.",
-            options,
+            options: sql::input_options().into_iter().chain(login_options()).collect(),
             guarantees: sql::input_guarantees("PostgreSQL", "PostgreSQL with `every:`"),
         })
     }

@@ -9,6 +9,9 @@ use dsm_runtime::{Context, Error, Intake, Poll, Reporter, Result, Source};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 
+/// The most bytes in the result of one poll.
+const MAX_RESULT: u64 = 64 << 20;
+
 struct Running {
     results: Receiver<Result<Rows>>,
     /// Dropping it ends the thread, once its query has ended.
@@ -34,7 +37,7 @@ impl PolledSource {
 }
 
 fn read(query: &Query, reading: &Arc<Reading>) -> Result<Rows> {
-    Ok(Rows::new(Snapshot::take(query, reading)?.into(), reading.clone()))
+    Ok(Rows::new(Snapshot::take(query, reading, Some(MAX_RESULT))?.into(), reading.clone()))
 }
 
 impl Source for PolledSource {

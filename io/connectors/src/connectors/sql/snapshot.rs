@@ -23,10 +23,10 @@ pub(super) struct Snapshot {
 }
 
 impl Snapshot {
-    /// Runs the query, and keeps the columns that the declaration reads.
-    pub fn take(query: &Query, reading: &Reading) -> Result<Self> {
+    /// Runs the query, and keeps the columns that the declaration reads. It fails if they take more than `limit` bytes.
+    pub fn take(query: &Query, reading: &Reading, limit: Option<u64>) -> Result<Self> {
         let file = SpooledTempFile::new(IN_MEMORY);
-        let mut recorder = Recorder { reading, layout: None, block: Vec::new(), size: 0, file };
+        let mut recorder = Recorder { reading, limit, layout: None, block: Vec::new(), size: 0, file };
         query.run(&mut recorder)?;
         recorder.write_block()?;
         let layout = recorder.layout.ok_or_else(|| Error::new("the query has no columns"))?;
@@ -50,6 +50,7 @@ impl Snapshot {
 
 struct Recorder<'a> {
     reading: &'a Reading,
+    limit: Option<u64>,
     layout: Option<RowLayout>,
     block: Vec<u8>,
     size: u64,
@@ -60,6 +61,9 @@ impl Recorder<'_> {
     fn write_block(&mut self) -> Result<()> {
         if self.block.is_empty() {
             return Ok(());
+        }
+        if let Some(limit) = self.limit.filter(|limit| self.size + self.block.len() as u64 > *limit) {
+            return Err(Error::new(format!("the result is larger than the limit of {} MiB", limit >> 20)));
         }
         let length = (self.block.len() as u64).to_le_bytes();
         let written = self.file.write_all(&length).and_then(|()| self.file.write_all(&self.block));

@@ -36,7 +36,7 @@ impl Source for QuerySource {
         self.reporter = Some(context.reporter.clone());
         // A duplicate has its rows already.
         if self.rows.is_none() {
-            let snapshot = Snapshot::take(&self.query, &self.reading)?;
+            let snapshot = Snapshot::take(&self.query, &self.reading, None)?;
             self.rows.insert(Rows::new(snapshot.into(), self.reading.clone())).check()?;
         }
         Ok(())

@@ -231,7 +231,24 @@ fn mistakes_are_named() {
     read(r#"home.db", table: "t""#).says(1, &["there is no column `nn`", "did you mean `n`"]);
     read(r#"home.db", table: "u""#).says(1, &["no such table: u"]);
     read(r#"home.db", query: "DELETE FROM t RETURNING n AS nn""#).says(1, &["must be a `SELECT`"]);
+    let endless = "WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c) SELECT max(n) AS nn FROM c";
+    read(&format!(r#"home.db", query: "{endless}", timeout: 200ms"#)).says(1, &["gave no row in 200ms"]);
+    run(&folder, r#"stream r { int n; } r s = in("home.db"); out("-", s);"#).says(1, &["sqlite://home.db"]);
+    folder.dsm("infer home.db").says(1, &["sqlite://home.db"]);
+    write(r#"out("home.db", s)"#).says(2, &["sqlite://"]);
     read(r#"text.db", table: "t""#).says(1, &["file is not a database"]);
     read(r#"none.db", table: "t""#).says(1, &["sqlite://none.db", "No such file"]);
     assert!(!folder.path("none.db").exists());
+}
+
+#[test]
+fn an_endless_result_fails_its_poll_and_gives_no_row() {
+    let endless = "WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c) SELECT zeroblob(100000) AS raw FROM c";
+    let folder = Folder::with(&[("empty.db", "")]);
+    let location = format!("sqlite://{}", folder.path("empty.db").display());
+    let (folder, _dsm) = start_controlled(&format!(
+        r#"stream r {{ bytes raw; }} r s = in("{location}", query: "{endless}", every: 1h); out("-", s);"#
+    ));
+    shows(&folder, "err", "larger than the limit of 64 MiB");
+    assert_eq!(folder.read("out"), "");
 }

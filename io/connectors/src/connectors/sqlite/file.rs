@@ -1,6 +1,7 @@
 //! A database file, and reading from it.
 
 use super::table::SqliteTable;
+use super::watchdog::Watchdog;
 use crate::connectors::sql::{Column, Connection, Database, RowReceiver, SqlError, quote};
 use dsm_formats::Datum;
 use dsm_runtime::disk::folder_of;
@@ -88,10 +89,11 @@ impl Database for SqliteFile {
           AND name <> 'dsm_progress' ORDER BY name"
     }
 
-    fn select(&self, sql: &str, _: Duration, receiver: &mut dyn RowReceiver) -> Result<(), SqlError> {
+    fn select(&self, sql: &str, timeout: Duration, receiver: &mut dyn RowReceiver) -> Result<(), SqlError> {
         self.path.metadata().map_err(|error| Error::io("cannot open the file", &error))?;
         let connection = rusqlite::Connection::open_with_flags(&self.path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-        connection.busy_timeout(LOCK_PATIENCE)?;
+        connection.busy_timeout(LOCK_PATIENCE.min(timeout))?;
+        let watchdog = Watchdog::start(&connection, timeout)?;
         let mut statement = connection.prepare(sql)?;
         if statement.column_count() == 0 || !statement.readonly() {
             return Err(SqlError::Unavailable("the query must be a `SELECT`".into()));
@@ -99,7 +101,8 @@ impl Database for SqliteFile {
         let columns = statement.columns().map(|column| (column.name().into(), column.decl_type().and_then(type_of)));
         let wanted = receiver.columns(columns.collect())?;
         let mut rows = statement.query([])?;
-        while let Some(row) = rows.next()? {
+        while let Some(row) = rows.next().map_err(|error| watchdog.explain(error))? {
+            watchdog.note_progress();
             let value = |(column, is_wanted): (usize, &bool)| {
                 if *is_wanted { row.get_ref(column).map(datum) } else { Ok(Datum::Null) }
             };

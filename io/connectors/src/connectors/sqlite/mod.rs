@@ -2,6 +2,7 @@
 
 mod file;
 mod table;
+mod watchdog;
 
 use super::sql;
 use crate::connector::{Connector, Description};
