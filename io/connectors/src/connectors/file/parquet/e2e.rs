@@ -172,6 +172,19 @@ fn damage_anywhere_is_an_error_or_goes_unnoticed_but_is_never_a_panic() {
 }
 
 #[test]
+#[ignore = "needs pyarrow in target/peers/python"]
+fn a_page_whose_checksum_is_wrong_is_an_error() {
+    let folder = Folder::with(&[]);
+    let code = r#"
+import pathlib, pyarrow as pa, pyarrow.parquet as pq
+pq.write_table(pa.table(dict(room=["kitchen"])), "a.parquet", compression="none", write_page_checksum=True)
+path = pathlib.Path("a.parquet")
+path.write_bytes(path.read_bytes().replace(b"kitchen", b"kitchem"))"#;
+    python(&folder, code);
+    run(&folder, r#"stream r { string room; } r s = in("a.parquet"); out("-", s);"#).says(1, &["`room`", "damaged", "CRC"]);
+}
+
+#[test]
 fn files_by_field_are_merged_by_time_and_a_failed_run_leaves_the_old_ones() {
     let folder = Folder::with(&[("n.jsonl", &records(0..9000))]);
     let write = format!(r#"{NUMBERS} r s = in("n.jsonl"); out("{{room}}.parquet", s); out("all.pq", s);"#);
