@@ -65,6 +65,9 @@ impl Manager {
             checkpointer.activity = None;
             checkpointer.due = checkpointer.due.min(now + RETRY_AFTER);
         }
+        if self.shared.options.state.as_ref().is_some_and(|state| state.take_checkpoint_request()) {
+            checkpointer.due = now;
+        }
         self.attempt(&mut checkpointer, |manager, checkpointer| {
             manager.settle(checkpointer, Some(Duration::ZERO))?;
             if checkpointer.pending.is_some() || now < checkpointer.due {

@@ -5,7 +5,7 @@ use parking_lot::Mutex;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
 /// The state folder, and the numbers of the checkpoints that a restart can go back to. They count from 1.
 #[derive(Debug)]
@@ -13,6 +13,7 @@ pub struct StateFolder {
     path: PathBuf,
     oldest: AtomicU64,
     newest: AtomicU64,
+    wants_checkpoint: AtomicBool,
     claimed: Mutex<HashSet<PathBuf>>,
     reserve: Arc<Reserve>,
 }
@@ -24,6 +25,7 @@ impl StateFolder {
             path: path.into(),
             oldest: AtomicU64::new(0),
             newest: AtomicU64::new(0),
+            wants_checkpoint: AtomicBool::new(false),
             claimed: Mutex::default(),
             reserve: Arc::default(),
         }
@@ -52,6 +54,16 @@ impl StateFolder {
     /// The oldest checkpoint that recovery may fall back to; 0 if it may have to start afresh.
     pub fn oldest_kept(&self) -> u64 {
         self.oldest.load(SeqCst)
+    }
+
+    /// Asks for a checkpoint before one is due. A ledger is trimmed only as checkpoints pass, so one that grows fast needs more.
+    pub fn request_checkpoint(&self) {
+        self.wants_checkpoint.store(true, SeqCst);
+    }
+
+    /// Whether one has been asked for since the last call.
+    pub fn take_checkpoint_request(&self) -> bool {
+        self.wants_checkpoint.swap(false, SeqCst)
     }
 
     /// Whether this run has opened a ledger in this folder, which is below [`path`](Self::path).

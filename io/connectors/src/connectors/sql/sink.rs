@@ -15,6 +15,8 @@ use std::time::{Duration, Instant};
 
 /// How often a sink that is closing looks whether the run has been told to stop.
 const TICK: Duration = Duration::from_millis(200);
+/// A backlog keeps the rows of the last few checkpoints on disk. After so many bytes of rows, the sink asks for the next.
+const BYTES_PER_CHECKPOINT: usize = 16 << 20;
 
 #[derive(Serialize, Deserialize)]
 struct Position {
@@ -36,6 +38,8 @@ pub(super) struct TableSink {
     target: String,
     encoder: Encoder,
     row: Vec<u8>,
+    /// The bytes of the rows since its last position.
+    unprepared: usize,
     replay: Replay,
     /// The change that added it, until it has looked for what a sink that went in the same change has left.
     inherits_from: Option<usize>,
@@ -52,6 +56,7 @@ impl TableSink {
             columns,
             encoder: Encoder::new(Writing::new(Format::JSON), schema),
             row: Vec::new(),
+            unprepared: 0,
             replay: Replay::default(),
             inherits_from: None,
             open: None,
@@ -141,9 +146,14 @@ impl Sink for TableSink {
                 rows.push((tuple.ts(), self.row.clone()));
             }
         }
+        let bytes = rows.iter().map(|(_, row)| row.len()).sum();
+        self.unprepared = self.unprepared.saturating_add(bytes);
+        if let Some(folder) = context.state.as_ref().filter(|_| self.unprepared >= BYTES_PER_CHECKPOINT) {
+            folder.request_checkpoint();
+        }
         let mut state = writer.shared.state.lock();
         let was_empty = state.backlog.is_empty();
-        if state.gather(rows.iter().map(|(_, row)| row.len()).sum()) || was_empty {
+        if state.gather(bytes) || was_empty {
             writer.shared.changed.notify_all();
         }
         for (ts, row) in rows {
@@ -158,6 +168,7 @@ impl Sink for TableSink {
 
     fn prepare(&mut self) -> Result<Vec<u8>> {
         self.inherit();
+        self.unprepared = 0;
         let Some(Attachment { writer, sink_id, .. }) = &self.open else { return Ok(Vec::new()) };
         let mut state = writer.shared.state.lock();
         let backlog = state.backlog.prepare(*sink_id)?;
