@@ -15,7 +15,7 @@ pub(super) enum Version {
 
 /// The retained messages that say whether dsm is connected.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Will {
+pub(super) struct Will {
     pub topic: String,
     /// The broker publishes it when the connection breaks, and dsm does before it leaves.
     pub payload: String,
@@ -24,7 +24,7 @@ pub(crate) struct Will {
 }
 
 impl Will {
-    pub(super) const QOS: QoS = QoS::AtLeastOnce;
+    pub const QOS: QoS = QoS::AtLeastOnce;
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -17,6 +17,7 @@ pub(in crate::durability) fn reveal(saved: &mut Network, today: &Network, catalo
         old: Reader { texts: Texts::of(&before), catalogue },
         new: Reader { texts: Texts::of(today), catalogue },
         has_same_variables: has_same_variables(&before, today),
+        packages: before.packages.keys().chain(today.packages.keys()).collect(),
     };
 
     let mut lost_options = BTreeMap::new();
@@ -24,7 +25,7 @@ pub(in crate::durability) fn reveal(saved: &mut Network, today: &Network, catalo
         for (name, options) in &mut contents.connections {
             let address = Param::Expr(name.clone());
             let now = today.packages.get(package).and_then(|it| it.connections.get(name));
-            let now = now.filter(|_| restart.is_same_place(package, &address, &address));
+            let now = now.filter(|_| restart.is_same_place(package, &address, &address, without_query));
             let lost = restart.fill(Owner::Statement, package, options, now);
             lost_options.insert((package.clone(), name.clone()), lost);
         }
@@ -43,7 +44,9 @@ pub(in crate::durability) fn reveal(saved: &mut Network, today: &Network, catalo
         let added = today.operators.iter().filter(|new| new.inputs == old.inputs).filter(is_kin).filter(is_added);
         let added: Vec<&OperatorSpec> = added.collect();
         let owner = Owner::Operator(&old.kind);
-        let fits = |new: &&OperatorSpec| restart.has_same_places(owner, &old.package, &old.params, &new.params);
+        let fits = |new: &&OperatorSpec| {
+            restart.has_same_places(owner, &old.package, &old.params, &new.params) && restart.implies_same_place(old)
+        };
         let fitting: Vec<&OperatorSpec> = added.iter().copied().filter(fits).collect();
         let only_fitting = if let [only] = fitting[..] { Some(only) } else { None };
         let now = namesake.filter(fits).or(only_fitting).map(|new| &new.params);
@@ -100,16 +103,26 @@ fn uses_variables(param: &Param) -> bool {
     Texts::of(&Network::default()).value("", param) == Text::Other
 }
 
+fn without_query(text: &str) -> &str {
+    split_query(text).map_or(text, |(place, _)| place)
+}
+
+fn without_path(text: &str) -> &str {
+    let host = text.find("://").map(|at| at + "://".len());
+    host.and_then(|start| Some(&text[..start + text[start..].find('/')?])).unwrap_or(text)
+}
+
 struct Restart<'a> {
     old: Reader<'a>,
     new: Reader<'a>,
     has_same_variables: bool,
+    /// The names of the packages of both.
+    packages: Vec<&'a String>,
 }
 
 impl Restart<'_> {
-    /// Whether two parameters give the same text, apart from a query.
-    fn is_same_place(&self, package: &str, old: &Param, new: &Param) -> bool {
-        let place = |text: &str| split_query(text).map_or(text, |(place, _)| place).to_owned();
+    /// Whether two parameters give texts with the same `place`.
+    fn is_same_place(&self, package: &str, old: &Param, new: &Param, place: fn(&str) -> &str) -> bool {
         match (self.old.texts.value(package, old), self.new.texts.value(package, new)) {
             (Text::Known(old), Text::Known(new)) => place(&old) == place(&new),
             (Text::Unread, Text::Unread) => old == new && (self.has_same_variables || !uses_variables(old)),
@@ -131,6 +144,10 @@ impl Restart<'_> {
                 Some(Text::Known(text)) => text.contains("://"),
                 text => text == Some(Text::Unread),
             };
+        // A password is for a whole host, where a token or a key can be for one path.
+        let has_only_password =
+            old.iter().all(|(name, param)| name == PASSWORD || !self.is_concealed(owner, package, name, param));
+        let place = if has_only_password { without_path } else { without_query };
         old.keys().chain(new.keys()).all(|name| {
             let old = old.get(name);
             let new = new.get(name);
@@ -142,8 +159,16 @@ impl Restart<'_> {
             let (Some(old), Some(new)) = (old, new) else { return !is_place };
             let fields = self.new.concealed(owner, package, name, new);
             let has_same_fields = !self.is_concealed(owner, package, name, old) || fields.is_none_or(|it| it == *old);
-            has_same_fields && (!is_place || self.is_same_place(package, old, new))
+            has_same_fields && (!is_place || self.is_same_place(package, old, new, place))
         })
+    }
+
+    /// Whether the connection that stands for a missing location has the same address as before, in each package that has it.
+    fn implies_same_place(&self, old: &OperatorSpec) -> bool {
+        let usual = self.old.catalogue.get(&old.kind).and_then(|kind| kind.usual_connection);
+        let Some(name) = usual.filter(|_| !old.params.contains_key("location")) else { return true };
+        let address = Param::Expr(name.into());
+        self.packages.iter().all(|package| self.is_same_place(package, &address, &address, without_query))
     }
 
     /// A checkpoint of 0.1.0 has the secrets themselves.

@@ -97,6 +97,15 @@ fn no_secret_goes_to_another_host_and_no_server_loses_its_token() {
 }
 
 #[test]
+fn a_password_outlasts_an_edit_of_the_topic() {
+    let at = |location| {
+        network(&[], vec![OperatorSpec::new("in", "s").param("location", location).param("password", "quince")])
+    };
+    assert_eq!(restart(&at("mqtt://h/a"), &at("mqtt://h/b")).0, at("mqtt://h/a"));
+    assert_ne!(restart(&at("mqtt://h/a"), &at("mqtt://h2/a")).0, at("mqtt://h/a"));
+}
+
+#[test]
 fn a_literal_can_move_to_the_environment_and_a_released_checkpoint_stays_as_it_is() {
     let with = |password: Param| {
         network(&[], vec![OperatorSpec::new("out", "sink").param("location", "mqtt://h/a").param("password", password)])
