@@ -2,7 +2,7 @@
 
 use crate::conformance::{Case, Counterpart, Fault, Flow, Link, Numbers, conforms, lines, numbers_in};
 use std::fs::File;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
 const SOURCE: Case = Case {
@@ -29,6 +29,13 @@ const SINK: Case = Case {
     ..Case::SINK
 };
 
+const PIPE_SOURCE: Case =
+    Case { guarantee: "a named pipe", flow: Flow::Each, start: NamedPipe::start, infer: &[], ..SOURCE };
+
+const PIPE_SINK: Case = Case { guarantee: "a named pipe", start: NamedPipe::start, ..SINK };
+
+conforms!(pipe_source, PIPE_SOURCE);
+conforms!(pipe_sink, PIPE_SINK);
 conforms!(source, SOURCE);
 conforms!(followed_source, FOLLOWED);
 conforms!(live_sink, SINK);
@@ -89,5 +96,36 @@ impl Counterpart for Output {
 
     fn taken(&mut self) -> Vec<u64> {
         numbers_in(&std::fs::read_to_string(&self.0).unwrap_or_default())
+    }
+}
+
+/// It holds both ends, so the pipe never ends.
+struct NamedPipe {
+    pipe: File,
+    read: Vec<u8>,
+}
+
+impl NamedPipe {
+    fn start(folder: &Path) -> Box<dyn Counterpart> {
+        let path = folder.join("peer.jsonl");
+        assert!(std::process::Command::new("mkfifo").arg(&path).status().unwrap().success());
+        let pipe = File::options().read(true).write(true).open(path).unwrap();
+        rustix::io::ioctl_fionbio(&pipe, true).unwrap();
+        Box::new(Self { pipe, read: Vec::new() })
+    }
+}
+
+impl Counterpart for NamedPipe {
+    fn link(&self) -> Link {
+        Link::Direct
+    }
+
+    fn give(&mut self, numbers: Numbers) -> bool {
+        self.pipe.write_all(lines(numbers).as_bytes()).is_ok()
+    }
+
+    fn taken(&mut self) -> Vec<u64> {
+        let _ = self.pipe.read_to_end(&mut self.read);
+        numbers_in(&String::from_utf8_lossy(&self.read))
     }
 }

@@ -53,6 +53,8 @@ impl Counterpart for Writer {
 #[derive(Default)]
 struct Reader {
     pipe: Option<PipeReader>,
+    /// dsm's end of it.
+    other_end: Option<PipeWriter>,
     read: Vec<u8>,
 }
 
@@ -65,14 +67,27 @@ impl Counterpart for Reader {
         self.taken();
         let (ours, theirs) = std::io::pipe().unwrap();
         rustix::io::ioctl_fionbio(&ours, true).unwrap();
+        self.other_end = theirs.try_clone().ok();
         dsm.stdout(theirs);
         self.pipe = Some(ours);
+    }
+
+    /// The pipe is filled with empty lines, and nothing is read until the suite next asks what has arrived.
+    fn fail(&mut self, fault: Fault) -> bool {
+        if fault == Fault::Hang {
+            self.taken();
+            let mut other_end = self.other_end.as_ref().unwrap().try_clone().unwrap();
+            std::thread::spawn(move || other_end.write_all(&[b'\n'; 128 << 10]));
+            std::thread::sleep(std::time::Duration::from_millis(20));
+        }
+        fault == Fault::Hang
     }
 
     fn taken(&mut self) -> Vec<u64> {
         if let Some(pipe) = &mut self.pipe {
             let _ = pipe.read_to_end(&mut self.read);
         }
+        self.read.dedup_by(|a, b| *a == b'\n' && *b == b'\n');
         numbers_in(&String::from_utf8_lossy(&self.read))
     }
 }
