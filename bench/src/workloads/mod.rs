@@ -10,6 +10,7 @@ mod json;
 mod keys;
 mod knowledge;
 mod light;
+mod modbus;
 mod order;
 mod outputs;
 pub mod patterns;
@@ -46,6 +47,7 @@ pub const ALL: &[(&str, Workload)] = &[
     ("stuck-branch", stuck::run),
     ("mqtt-outputs", outputs::run),
     ("influx", influx::run),
+    ("modbus", modbus::run),
     ("patterns", patterns::run),
     ("slow-rise", patterns::slow_rise),
     ("conjunction", rules::conjunction),

@@ -9,6 +9,10 @@ mod cookbook;
 #[cfg(feature = "dashboard")]
 mod dashboard;
 mod definitions;
+#[cfg(all(feature = "bacnet", feature = "modbus", feature = "parquet", feature = "postgres", feature = "sqlite"))]
+mod device_examples;
+#[cfg(any(feature = "bacnet", feature = "modbus"))]
+mod devices;
 mod diagnostics;
 mod docs;
 mod durability;
@@ -55,6 +59,9 @@ mod unknown;
 mod user_tests;
 
 // The tests of a connector lie in its folder.
+#[cfg(feature = "bacnet")]
+#[path = "../../../io/connectors/src/connectors/bacnet/e2e.rs"]
+mod bacnet;
 #[path = "../../../io/connectors/src/conformance/mod.rs"]
 mod conformance;
 #[path = "../../../io/connectors/src/e2e.rs"]
@@ -70,6 +77,9 @@ mod http_clients;
 #[cfg(feature = "kafka")]
 #[path = "../../../io/connectors/src/connectors/kafka/e2e/mod.rs"]
 mod kafka;
+#[cfg(feature = "modbus")]
+#[path = "../../../io/connectors/src/connectors/modbus/e2e.rs"]
+mod modbus;
 #[path = "../../../io/connectors/src/connectors/mqtt/e2e/mod.rs"]
 mod mqtt;
 #[cfg(feature = "parquet")]
@@ -78,6 +88,8 @@ mod parquet;
 #[cfg(feature = "postgres")]
 #[path = "../../../io/connectors/src/connectors/postgres/e2e.rs"]
 mod postgres;
+#[path = "../../../io/connectors/src/connectors/serial/e2e.rs"]
+mod serial;
 #[cfg(feature = "sqlite")]
 #[path = "../../../io/connectors/src/connectors/sqlite/e2e.rs"]
 mod sqlite;

@@ -5,6 +5,8 @@
 mod connector;
 mod connectors;
 mod delivery;
+#[cfg(any(feature = "bacnet", feature = "modbus"))]
+mod device;
 mod guarantee;
 pub mod infer;
 mod input;

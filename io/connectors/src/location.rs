@@ -117,7 +117,21 @@ impl Location {
     }
 }
 
+/// The cargo feature of a scheme whose connector a build can lack.
+fn feature_of(scheme: &str) -> Option<&'static str> {
+    match scheme {
+        "bacnet" => Some("bacnet"),
+        "modbus" | "modbus+rtu" => Some("modbus"),
+        "postgres" | "postgresql" => Some("postgres"),
+        "sqlite" => Some("sqlite"),
+        _ => None,
+    }
+}
+
 fn unknown_scheme(name: &str) -> Problem {
+    if let Some(feature) = feature_of(name) {
+        return Problem::new(format!("this build has no `{name}://`; it needs the cargo feature `{feature}`"));
+    }
     let known = registry::schemes().map(|(scheme, _)| scheme).filter(|scheme| scheme.name().is_some());
     let known: Vec<String> = known.map(|scheme| scheme.to_string()).collect();
     let hint = format!("give a file, `-` for a standard stream, or one of {}", known.join(", "));

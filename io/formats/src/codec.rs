@@ -35,6 +35,11 @@ pub(crate) trait Codec: Sync {
         false
     }
 
+    /// Whether an output can have it. If not, it is never asked for a [`writer`](Self::writer).
+    fn is_written(&self) -> bool {
+        true
+    }
+
     /// Whether it can write lists and records.
     fn holds_nested(&self) -> bool {
         true

@@ -1,14 +1,35 @@
 //! Fields that a declaration works out from its others, as in `time ts = time(stamp) - 30min`.
 
-use dsm_runtime::expr::{Compiler, Declared, Env, Expr, Scope, Selector, Slot};
+use dsm_runtime::expr::{Ast, Compiler, Declared, Env, Expr, Scope, Selector, Slot};
 use dsm_runtime::{Problem, Type, Value};
 
 /// A problem, and the position of the declared field that it is about.
-pub(crate) type Misdeclared = (usize, Problem);
+pub type Misdeclared = (usize, Problem);
+
+/// The calls that a source offers to computed fields, such as `holding(83)`. It reads their values itself.
+pub trait SourceCalls {
+    /// The position of this call's value in the [`Record`], past all fields, and its type. None if the call is not its own.
+    fn call(&mut self, compiler: Compiler<'_>, name: &str, arguments: &[Ast])
+    -> Option<Result<(usize, Type), Problem>>;
+
+    /// Their names, to suggest one.
+    fn names(&self) -> Vec<String>;
+}
+
+/// No calls.
+impl SourceCalls for () {
+    fn call(&mut self, _: Compiler<'_>, _: &str, _: &[Ast]) -> Option<Result<(usize, Type), Problem>> {
+        None
+    }
+
+    fn names(&self) -> Vec<String> {
+        Vec::new()
+    }
+}
 
 /// The computed fields of one record, in an order in which each needs only earlier ones.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Computed(Vec<(usize, Expr)>);
+pub struct Computed(Vec<(usize, Expr)>);
 
 impl Computed {
     /// `place` gives a field's position among the values, from its position in `declared`.
@@ -17,10 +38,20 @@ impl Computed {
         compiler: Compiler<'_>,
         place: &dyn Fn(usize) -> usize,
     ) -> Result<Self, Misdeclared> {
+        Self::compile_with(declared, compiler, place, &mut ())
+    }
+
+    /// As [`compile`](Self::compile), for a source that offers these calls.
+    pub fn compile_with(
+        declared: &[Declared],
+        compiler: Compiler<'_>,
+        place: &dyn Fn(usize) -> usize,
+        calls: &mut dyn SourceCalls,
+    ) -> Result<Self, Misdeclared> {
         let mut waiting = Vec::new();
         for (at, field) in declared.iter().enumerate() {
             if let Selector::Computed(ast) = &field.from {
-                let expr = compiler.compile_as(ast, field.ty, &mut Siblings { declared, place });
+                let expr = compiler.compile_as(ast, field.ty, &mut Siblings { declared, place, calls });
                 waiting.push((at, expr.map_err(|problem| (at, problem))?));
             }
         }
@@ -61,7 +92,7 @@ impl Computed {
 }
 
 /// The values of one record.
-pub(crate) struct Record<'a> {
+pub struct Record<'a> {
     pub values: Vec<Value<'a>>,
     /// The positions of those that say that they are now unknown.
     pub unknown: Vec<usize>,
@@ -80,6 +111,7 @@ impl Env for Record<'_> {
 struct Siblings<'a> {
     declared: &'a [Declared],
     place: &'a dyn Fn(usize) -> usize,
+    calls: &'a mut dyn SourceCalls,
 }
 
 impl Scope for Siblings<'_> {
@@ -91,6 +123,20 @@ impl Scope for Siblings<'_> {
 
     fn names(&self) -> Vec<String> {
         self.declared.iter().map(|field| field.name.clone()).collect()
+    }
+
+    fn call(
+        &mut self,
+        compiler: &Compiler<'_>,
+        name: &str,
+        arguments: &[Ast],
+    ) -> Option<Result<(Slot, Type), Problem>> {
+        let called = self.calls.call(*compiler, name, arguments)?;
+        Some(called.map(|(index, ty)| (Slot { group: 0, index }, ty)))
+    }
+
+    fn functions(&self) -> Vec<String> {
+        self.calls.names()
     }
 
     fn explain(&self, path: &[String]) -> Option<Problem> {

@@ -59,6 +59,9 @@ impl Writing {
         if file.is_none() {
             format.check_needs_no_file()?;
         }
+        if !format.0.is_written() {
+            return Err(Problem::new(format!("{} are only read", format.title())).in_parameter("format"));
+        }
         let nested = args.input().payload().iter().find(|field| field.ty.is_nested());
         if let Some(Field { name, ty, .. }) = nested.filter(|_| !format.0.holds_nested() && !args.is_given("payload")) {
             let apart = if ty.item().is_some() {

@@ -25,11 +25,12 @@ mod tests;
 
 pub use codec::Unwritable;
 pub use codecs::csv::{Columns, SharedHeader};
+pub use computed::{Computed, Record, SourceCalls};
 pub use convert::{Ambiguity, Conventions};
 pub use decoder::{Bookmark, Cause, DecodeError, Decoder, Step};
 pub use encoder::{Encoder, Writing};
 pub use format::{Direction, Format, check_is_no_database};
-pub use infer::{Inferred, RowSample, Sample, Settings, infer};
+pub use infer::{FieldNames, Inferred, RowSample, Sample, Settings, infer};
 pub use reading::Reading;
 pub use rows::{Datum, RowLayout};
 

@@ -71,7 +71,6 @@ pub enum Link {
     /// The same, for datagrams.
     Udp(u16),
     /// `ADDRESS` is the path of a pseudo-terminal, which the proxy joins to the counterpart's TCP port.
-    #[allow(dead_code)]
     Serial(u16),
     /// dsm listens at this port, which `ADDRESS` names. The faults are those of other clients.
     TcpListener(u16),

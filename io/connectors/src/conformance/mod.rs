@@ -10,6 +10,9 @@ mod proxy;
 mod site;
 mod tools;
 
+#[cfg(feature = "bacnet")]
+#[path = "../connectors/bacnet/conformance.rs"]
+mod bacnet;
 #[path = "../connectors/file/conformance.rs"]
 mod file;
 #[path = "../connectors/http/conformance.rs"]
@@ -17,6 +20,9 @@ mod http;
 #[cfg(feature = "kafka")]
 #[path = "../connectors/kafka/conformance.rs"]
 mod kafka;
+#[cfg(feature = "modbus")]
+#[path = "../connectors/modbus/conformance.rs"]
+mod modbus;
 #[path = "../connectors/mqtt/conformance.rs"]
 mod mqtt;
 #[cfg(feature = "parquet")]
@@ -25,6 +31,8 @@ mod parquet;
 #[cfg(feature = "postgres")]
 #[path = "../connectors/postgres/conformance.rs"]
 mod postgres;
+#[path = "../connectors/serial/conformance.rs"]
+mod serial;
 #[cfg(feature = "sqlite")]
 #[path = "../connectors/sqlite/conformance.rs"]
 mod sqlite;

@@ -1,11 +1,16 @@
 //! The connectors. Each registers itself, so a new one needs only its line here.
 
+#[cfg(feature = "bacnet")]
+mod bacnet;
 pub mod file;
 pub(crate) mod http;
 pub mod kafka;
+#[cfg(feature = "modbus")]
+mod modbus;
 mod mqtt;
 #[cfg(feature = "postgres")]
 mod postgres;
+mod serial;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 mod sql;
 #[cfg(feature = "sqlite")]

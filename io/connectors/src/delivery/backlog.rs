@@ -10,7 +10,7 @@ use crate::live::PeerHealth;
 use dsm_runtime::Position;
 use dsm_runtime::tuple::Origin;
 use dsm_runtime::{Context, Error, Health, Reporter, Result, SinkStart, time};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -19,6 +19,8 @@ use std::time::{Duration, Instant};
 pub const PEER_PATIENCE: Duration = Duration::from_secs(5);
 /// How long a stop waits for the delivery of messages that the state folder would keep anyway.
 const STOP_PATIENCE: Duration = Duration::from_secs(1);
+/// How long a state can wait before a later one takes its place. Until then all are sent, so that a pulse has both edges.
+const OVERTAKEN_AFTER: Duration = Duration::from_secs(2);
 /// What a waiting message costs besides its bytes.
 const OVERHEAD: usize = 96;
 
@@ -46,6 +48,12 @@ impl QueuedMessage {
     /// Where it is in the state folder, if it is there. No two messages of a backlog have the same position.
     pub fn position(&self) -> Option<Position> {
         self.position
+    }
+
+    /// When it expires, if it does.
+    #[cfg(any(feature = "bacnet", feature = "modbus"))]
+    pub fn deadline(&self) -> Option<Instant> {
+        self.since.checked_add(self.expire?.saturating_sub(self.aged))
     }
 
     pub(super) fn cost_of(target: &[u8], payload: &[u8]) -> usize {
@@ -106,6 +114,8 @@ pub struct Backlog {
     failure: Option<Error>,
     /// For rejects. Without it, a target is an address.
     pub(super) addresses: Option<Addresses>,
+    /// Each message sets its target to a state.
+    pub(super) holds_states: bool,
     /// One of its sinks was on a live stream.
     is_live: bool,
     /// One of its sinks was on a stream that a later run could not read again.
@@ -136,6 +146,7 @@ impl Backlog {
             dismissed: false,
             failure: None,
             addresses: None,
+            holds_states: false,
             is_live: false,
             is_fleeting: false,
             must_flow: false,
@@ -404,6 +415,36 @@ impl Backlog {
     /// Takes the oldest message that has not expired. It is on its way until [`finish`](Self::finish) or
     /// [`put_back`](Self::put_back).
     pub fn pop(&mut self) -> Option<QueuedMessage> {
+        if self.holds_states && self.is_live {
+            self.skip_overtaken();
+        }
+        self.pop_oldest()
+    }
+
+    /// A device that has been away must not be led through all the states that it missed, as a relay would rattle. They are no loss.
+    fn skip_overtaken(&mut self) {
+        self.reject_stale();
+        if !self.queue.front().is_some_and(|oldest| oldest.expire.is_some() && oldest.age() >= OVERTAKEN_AFTER) {
+            return;
+        }
+        let waiting: Vec<QueuedMessage> = std::iter::from_fn(|| self.pop_oldest()).collect();
+        let mut overtaken = 0;
+        let mut later_targets = HashSet::new();
+        for message in waiting.into_iter().rev() {
+            if later_targets.insert(message.target.clone()) || message.expire.is_none() {
+                self.put_back(message);
+            } else {
+                overtaken += 1;
+                self.finish(&message);
+            }
+        }
+        if overtaken > 0 {
+            let message = || format!("writes that are left out, since a later value took their place: {overtaken}");
+            self.reporter.warn_of("overtaken", overtaken, message);
+        }
+    }
+
+    fn pop_oldest(&mut self) -> Option<QueuedMessage> {
         self.reject_stale();
         while let Some(incomplete) = self.take_if(|_, oldest| oldest.unreadable.is_some()) {
             let reason = incomplete.unreadable.as_deref().unwrap_or_default();

@@ -14,6 +14,8 @@ pub enum Purpose {
     Records,
     /// They are commands if they carry actions, or have a `payload:`.
     Requests,
+    /// All are commands, as writes to a device are.
+    Commands,
     /// The peer keeps the last one as a state, so none is a command.
     State,
 }
@@ -39,6 +41,7 @@ impl Expiry {
         let is_command = match purpose {
             Purpose::Records => args.takes_actions(),
             Purpose::Requests => args.takes_actions() || args.is_given("payload"),
+            Purpose::Commands => true,
             Purpose::State => false,
         };
         let command_age = is_command.then(|| given.unwrap_or(COMMAND_AGE));

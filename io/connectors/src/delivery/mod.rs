@@ -21,5 +21,7 @@ pub(crate) use expiry::{Expiry, Purpose};
 pub use orphans::sweep_backlogs;
 pub(crate) use peer_sink::PeerSink;
 pub(crate) use sender::{Destination, SendError, Transport};
+#[cfg(any(feature = "bacnet", feature = "modbus"))]
+pub(crate) use sink::Encode;
 pub(crate) use sink::ForwardingSink;
 pub(crate) use spool::digest;

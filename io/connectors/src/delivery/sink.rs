@@ -3,9 +3,9 @@
 use super::sender::{Sender, SenderState};
 use super::{Backlog, Destination, PeerSink, SinkId};
 use crate::live::shared;
-use crate::message::MessageEncoder;
-use dsm_runtime::tuple::Batch;
-use dsm_runtime::{Context, Result, SinkStart};
+use crate::message::{MessageEncoder, Outgoing};
+use dsm_runtime::tuple::{Batch, Tuple};
+use dsm_runtime::{Context, Reporter, Result, SinkStart};
 use parking_lot::Mutex;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Weak};
@@ -41,15 +41,30 @@ impl Newcomers {
     }
 }
 
-pub(crate) struct ForwardingSink {
+/// Makes the messages of a [`ForwardingSink`].
+pub(crate) trait Encode: Send + 'static {
+    /// Whether a message sets its address to a state, so that a later one makes it needless.
+    const SETS_A_STATE: bool = false;
+
+    /// This tuple's message. There is none if it has nothing to send, or is a reject.
+    fn make(&mut self, tuple: Tuple<'_>, reporter: &Reporter) -> Result<Option<Outgoing<'_>>>;
+}
+
+impl Encode for MessageEncoder {
+    fn make(&mut self, tuple: Tuple<'_>, reporter: &Reporter) -> Result<Option<Outgoing<'_>>> {
+        MessageEncoder::make(self, tuple, reporter)
+    }
+}
+
+pub(crate) struct ForwardingSink<E = MessageEncoder> {
     destination: Destination,
-    encoder: MessageEncoder,
+    encoder: E,
     expire: Option<Duration>,
     open: Option<(Arc<Sender>, SinkId, Context)>,
 }
 
-impl ForwardingSink {
-    pub fn new(destination: Destination, encoder: MessageEncoder, expire: Option<Duration>) -> Self {
+impl<E: Encode> ForwardingSink<E> {
+    pub fn new(destination: Destination, encoder: E, expire: Option<Duration>) -> Self {
         Self { destination, encoder, expire, open: None }
     }
 
@@ -69,7 +84,7 @@ impl ForwardingSink {
     }
 }
 
-impl PeerSink for ForwardingSink {
+impl<E: Encode> PeerSink for ForwardingSink<E> {
     fn with_backlog<T>(&self, work: impl FnOnce(&mut Backlog, SinkId) -> T) -> Option<T> {
         self.open.as_ref().map(|(sender, sink_id, _)| work(&mut sender.shared.state.lock().backlog, *sink_id))
     }
@@ -84,6 +99,7 @@ impl PeerSink for ForwardingSink {
         if is_new {
             context.services.get::<Newcomers>().add(place, &sender, context);
         }
+        sender.shared.state.lock().backlog.holds_states = E::SETS_A_STATE;
         let sink_id = sender.shared.state.lock().backlog.join(context);
         self.open = Some((sender, sink_id, context.clone()));
         Ok(())

@@ -1,9 +1,9 @@
 //! Passes sockets and their threads from a connector to its replacement.
 
-use dsm_runtime::{Context, Result};
+use dsm_runtime::{Context, Result, Services};
 use parking_lot::Mutex;
 use std::collections::HashMap;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, LazyLock, Weak};
 
 struct Endpoints<T>(Mutex<HashMap<String, Weak<T>>>);
 
@@ -20,7 +20,24 @@ pub(crate) fn shared<T: Send + Sync + 'static>(
     key: &str,
     make: impl FnOnce() -> Result<T>,
 ) -> Result<Arc<T>> {
-    let endpoints = context.services.get::<Endpoints<T>>();
+    shared_through(&context.services, key, make)
+}
+
+/// As [`shared`], for what a process can have only once, such as a serial port.
+pub(crate) fn shared_in_process<T: Send + Sync + 'static>(
+    key: &str,
+    make: impl FnOnce() -> Result<T>,
+) -> Result<Arc<T>> {
+    static SERVICES: LazyLock<Services> = LazyLock::new(Services::default);
+    shared_through(&SERVICES, key, make)
+}
+
+fn shared_through<T: Send + Sync + 'static>(
+    services: &Services,
+    key: &str,
+    make: impl FnOnce() -> Result<T>,
+) -> Result<Arc<T>> {
+    let endpoints = services.get::<Endpoints<T>>();
     let mut endpoints = endpoints.0.lock();
     endpoints.retain(|_, endpoint| endpoint.strong_count() > 0);
     if let Some(endpoint) = endpoints.get(key).and_then(Weak::upgrade) {

@@ -11,7 +11,7 @@ pub(crate) mod tls;
 mod unseen_keys;
 
 pub(crate) use clock::{Pace, admission, is_on_arrival_clock};
-pub(crate) use endpoints::shared;
+pub(crate) use endpoints::{shared, shared_in_process};
 pub(crate) use inbox::{Inbox, InboxReader, InboxSender};
 pub(crate) use peer_health::PeerHealth;
 pub(crate) use pipe::{Pipe, STANDARD_INPUT};

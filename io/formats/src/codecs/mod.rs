@@ -4,6 +4,7 @@ pub mod bson;
 pub mod csv;
 pub mod influx;
 pub mod json;
+pub mod p1;
 mod parquet;
 pub mod senml;
 pub mod text;

@@ -3,7 +3,7 @@
 use super::{Result, Sample, no_records};
 use crate::DecodeError;
 use crate::Format;
-use crate::codecs::{csv, influx, json};
+use crate::codecs::{csv, influx, json, p1};
 use crate::decoder::text_of;
 use dsm_runtime::expr::Selector;
 use dsm_runtime::text::Encoding;
@@ -110,6 +110,10 @@ impl Layout {
                         .for_each(|record| keys.add_json(&mut Vec::new(), &record));
                     Format::JSON
                 }
+            } else if named == Some(Format::P1) || p1::is_in(&text) {
+                p1::all_names().for_each(|name| keys.add(&[name.into()]));
+                keys.0.iter_mut().for_each(|column| column.is_optional = true);
+                Format::P1
             } else if named == Some(Format::INFLUX) || points().take(3).map(|keys| keys.is_some()).min() == Some(true) {
                 points().flatten().flatten().for_each(|key| keys.add(&[key]));
                 Format::INFLUX

@@ -8,6 +8,7 @@ mod rows;
 mod trial;
 mod types;
 
+pub use names::FieldNames;
 pub use rows::RowSample;
 
 use super::{DecodeError, Format};
@@ -90,7 +91,7 @@ pub fn infer(sample: Sample<'_>) -> std::result::Result<Inferred, DecodeError> {
         inferred.notes.push(format!("The times are numbers, which `time_format: \"{format}\"` reads as dates."));
         return Ok(inferred);
     }
-    let mut names = names::Names::default();
+    let mut names = FieldNames::default();
     let declare = |profile: &Profile| {
         let name = if profile.is_stamp { "ts".into() } else { names.take(&profile.column.label) };
         let from = match &profile.column.from {
@@ -105,7 +106,8 @@ pub fn infer(sample: Sample<'_>) -> std::result::Result<Inferred, DecodeError> {
     let mut options = Vec::new();
     let mut notes = Vec::new();
     let named = Format::of_file(sample.name.as_ref());
-    let needs_format = named.map_or([Format::SENML, Format::INFLUX].contains(&format), |named| named != format);
+    let needs_format =
+        named.map_or([Format::SENML, Format::INFLUX, Format::P1].contains(&format), |named| named != format);
     options.extend(needs_format.then(|| format!("format: {}", format.name())));
     options.extend((!header).then(|| "header: false".into()));
     for (name, value) in [("encoding", encoding_name), ("zone", zone_name), ("time_format", time_format)] {

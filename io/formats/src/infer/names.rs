@@ -3,10 +3,11 @@
 use dsm_runtime::expr::quote_name;
 use std::collections::HashSet;
 
+/// The names that have been given out.
 #[derive(Default)]
-pub(super) struct Names(HashSet<String>);
+pub struct FieldNames(HashSet<String>);
 
-impl Names {
+impl FieldNames {
     /// A name that needs no quotes and has not been given out. `CO2 (ppm)` becomes `co2_ppm`.
     pub fn take(&mut self, label: &str) -> String {
         let is_plain = |name: &str| quote_name(name) == name && !name.contains(['$', '`']);

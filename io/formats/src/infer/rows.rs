@@ -1,6 +1,6 @@
 //! Works out a declaration from typed columns. A sample of their rows shows which is `ts`, and what the untyped ones hold.
 
-use super::names::Names;
+use super::FieldNames;
 use super::{Inferred, Result, Sample, Settings, infer};
 use crate::Datum;
 use crate::keys::path_of;
@@ -81,7 +81,7 @@ fn members_of(ty: Type) -> Vec<Declared> {
     match ty {
         Type::List(item) => members_of(item.ty()),
         Type::Record(members) => {
-            let mut names = Names::default();
+            let mut names = FieldNames::default();
             let declare = |member: &dsm_runtime::Member| {
                 let name = names.take(&member.name);
                 let from =

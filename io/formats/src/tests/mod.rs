@@ -4,6 +4,7 @@ mod csv;
 mod encodings;
 mod json;
 mod others;
+mod p1;
 mod round_trip;
 mod templates;
 mod values;

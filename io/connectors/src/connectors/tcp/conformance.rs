@@ -35,7 +35,8 @@ conforms!(sink, SINK);
 conforms!(listening_sink, LISTENING_SINK);
 
 /// A server, or a client that connects again whenever it has no connection.
-struct Peer {
+pub(super) struct Peer {
+    is_behind_a_terminal: bool,
     listener: Option<TcpListener>,
     port: u16,
     /// Each with what it has brought.
@@ -48,11 +49,21 @@ impl Peer {
     fn server() -> Self {
         let (listener, port) = crate::connectors::listener();
         listener.set_nonblocking(true).unwrap();
-        Self { listener: Some(listener), port, connections: Vec::new(), taken: Vec::new() }
+        Self { is_behind_a_terminal: false, listener: Some(listener), port, connections: Vec::new(), taken: Vec::new() }
+    }
+
+    pub(super) fn behind_a_terminal() -> Self {
+        Self { is_behind_a_terminal: true, ..Self::server() }
     }
 
     fn client() -> Self {
-        Self { listener: None, port: free_port(), connections: Vec::new(), taken: Vec::new() }
+        Self {
+            is_behind_a_terminal: false,
+            listener: None,
+            port: free_port(),
+            connections: Vec::new(),
+            taken: Vec::new(),
+        }
     }
 
     fn attend(&mut self) {
@@ -80,6 +91,9 @@ impl Peer {
 
 impl Counterpart for Peer {
     fn link(&self) -> Link {
+        if self.is_behind_a_terminal {
+            return Link::Serial(self.port);
+        }
         if self.listener.is_some() { Link::Tcp(self.port) } else { Link::TcpListener(self.port) }
     }
 
