@@ -70,6 +70,9 @@ mod connectors;
 mod files;
 #[path = "../../../io/connectors/src/delivery/e2e.rs"]
 mod forwarding;
+#[cfg(feature = "websocket")]
+#[path = "../../../io/connectors/src/connectors/home_assistant/e2e/mod.rs"]
+mod home_assistant;
 #[path = "../../../io/connectors/src/connectors/http/e2e.rs"]
 mod http;
 #[path = "../../../io/connectors/src/connectors/http/client_e2e/mod.rs"]
@@ -99,3 +102,6 @@ mod stdio;
 mod tcp;
 #[path = "../../../io/connectors/src/connectors/udp/e2e.rs"]
 mod udp;
+#[cfg(feature = "websocket")]
+#[path = "../../../io/connectors/src/connectors/websocket/e2e.rs"]
+mod websocket;

@@ -196,7 +196,9 @@ fn without_gain(lines: &str) -> Vec<(&str, bool)> {
 
 #[test]
 fn every_stateful_kind_has_a_fixture_that_resumes_and_the_layouts_stand() {
-    let (catalogue, mut covered) = (catalogue(), vec!["out".to_string()]);
+    let catalogue = catalogue();
+    // The fixtures of these lie with their connectors' tests.
+    let mut covered = ["out", "ha", "ha_call", "ha_entity"].map(String::from).to_vec();
     for (case, statements) in CASES {
         let half = run(statements, SAVED_AT, None);
         let today = load(&half);

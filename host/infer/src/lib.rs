@@ -40,7 +40,7 @@ pub fn render(streams: &[Stream], asked: &str, with: Option<&str>) -> String {
     let mut secrets = Secrets::default();
     let given = secrets.options(with.unwrap_or_default());
     let is_given = |option: &&String| given.iter().any(|(name, _)| option.split(':').next() == Some(name));
-    let render = |Stream { name, operator, location, inferred, condition }: &Stream| {
+    let render = |Stream { name, operator, location, connection, inferred, condition }: &Stream| {
         let mut text: String = inferred.notes.iter().map(|note| format!("// {}\n", one_line(note))).collect();
         let lines: Vec<String> = inferred.fields.iter().map(|(field, _)| declaration(field, name, &mut text)).collect();
         let width = lines.iter().map(|line| line.chars().count()).filter(|&width| width <= MAX_ALIGNED).max();
@@ -49,7 +49,7 @@ pub fn render(streams: &[Stream], asked: &str, with: Option<&str>) -> String {
             text += &format!("  {line:width$}  // {}\n", one_line(summary), width = width.unwrap_or(0));
         }
         let options = inferred.options.iter().filter(|option| !is_given(option));
-        let options = options.chain(given.iter().map(|(_, option)| option));
+        let options = options.chain(given.iter().map(|(_, option)| option).filter(|_| connection.is_none()));
         let options: String = options.map(|option| format!(", {option}")).collect();
         let source = format!("{operator}({}{options})", secrets.location(location.as_deref().unwrap_or(asked)));
         let definition = match condition {
@@ -60,7 +60,11 @@ pub fn render(streams: &[Stream], asked: &str, with: Option<&str>) -> String {
         };
         text + &format!("}}\n\n{definition}\n{name} |> out(\"-\");\n")
     };
-    let network = streams.iter().map(render).collect::<Vec<_>>().join("\n");
+    let connection = streams.iter().find_map(|stream| stream.connection.as_ref()).map(|(name, location)| {
+        let options: Vec<String> = given.iter().map(|(_, option)| format!(" {option}")).collect();
+        format!("connection {name} = {} {{{} }};\n", quoted(location), options.join(","))
+    });
+    let network = connection.into_iter().chain(streams.iter().map(render)).collect::<Vec<_>>().join("\n");
     secrets.note().map(|note| format!("// {note}\n")).unwrap_or_default() + &network
 }
 

@@ -20,6 +20,8 @@ pub struct InferredStream {
     pub operator: &'static str,
     /// That operator's first argument, if it is not the location that the user gave.
     pub location: Option<String>,
+    /// The name and the location of a connection that the operator takes without naming it. That gets the user's options.
+    pub connection: Option<(&'static str, String)>,
     /// Its fields, which `dsm_formats::infer` finds in a sample, and the options that it needs, such as `every: 1min`.
     /// The user's own options are added, and take the place of those with the same names.
     pub inferred: Inferred,
@@ -30,7 +32,7 @@ pub struct InferredStream {
 impl InferredStream {
     /// A stream that `in` reads from the location that the user gave.
     pub fn new(name: &str, inferred: Inferred) -> Self {
-        Self { name: name.into(), operator: "in", location: None, inferred, condition: None }
+        Self { name: name.into(), operator: "in", location: None, connection: None, inferred, condition: None }
     }
 }
 

@@ -36,7 +36,11 @@ const GZIP_MAGIC: [u8; 2] = [0x1F, 0x8B];
 
 /// The operators, in the order of the manual.
 pub fn declarations() -> Vec<dsm_runtime::Declaration> {
-    vec![input::declare(), output::declare(), status::declare(), connectors::http::fetch::declare()]
+    let declarations =
+        [input::declare(), output::declare(), status::declare(), connectors::http::fetch::declare()].into_iter();
+    #[cfg(feature = "websocket")]
+    let declarations = declarations.chain(connectors::home_assistant::declarations());
+    declarations.collect()
 }
 
 /// These operators, and the plain ones.

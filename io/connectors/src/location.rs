@@ -124,13 +124,14 @@ fn feature_of(scheme: &str) -> Option<&'static str> {
         "modbus" | "modbus+rtu" => Some("modbus"),
         "postgres" | "postgresql" => Some("postgres"),
         "sqlite" => Some("sqlite"),
+        "ws" | "wss" | "ha" | "has" => Some("websocket"),
         _ => None,
     }
 }
 
 fn unknown_scheme(name: &str) -> Problem {
     if let Some(feature) = feature_of(name) {
-        return Problem::new(format!("this build has no `{name}://`; it needs the cargo feature `{feature}`"));
+        return dsm_runtime::needs_feature(&format!("`{name}://`"), feature);
     }
     let known = registry::schemes().map(|(scheme, _)| scheme).filter(|scheme| scheme.name().is_some());
     let known: Vec<String> = known.map(|scheme| scheme.to_string()).collect();

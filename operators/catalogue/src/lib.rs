@@ -9,6 +9,9 @@ use dsm_runtime::Catalogue;
 pub fn catalogue() -> Catalogue {
     let mut catalogue = Catalogue::default();
     catalogue.extend(dsm_connectors::declarations());
+    if catalogue.get("ha").is_none() {
+        catalogue.leave_out(&["ha", "ha_call", "ha_entity"], "websocket");
+    }
     catalogue.extend(dsm_operators::declarations());
     #[cfg(feature = "rules")]
     catalogue.add(dsm_rules::declare());

@@ -15,6 +15,9 @@ mod tools;
 mod bacnet;
 #[path = "../connectors/file/conformance.rs"]
 mod file;
+#[cfg(feature = "websocket")]
+#[path = "../connectors/home_assistant/conformance.rs"]
+mod home_assistant;
 #[path = "../connectors/http/conformance.rs"]
 mod http;
 #[cfg(feature = "kafka")]
@@ -42,6 +45,9 @@ mod stdio;
 mod tcp;
 #[path = "../connectors/udp/conformance.rs"]
 mod udp;
+#[cfg(feature = "websocket")]
+#[path = "../connectors/websocket/conformance.rs"]
+mod websocket;
 
 pub use case::{Case, Counterpart, Fault, Flow, Link, Numbers, SECRET, lines, numbers_in};
 

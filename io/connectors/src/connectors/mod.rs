@@ -3,6 +3,8 @@
 #[cfg(feature = "bacnet")]
 mod bacnet;
 pub mod file;
+#[cfg(feature = "websocket")]
+pub mod home_assistant;
 pub(crate) mod http;
 pub mod kafka;
 #[cfg(feature = "modbus")]
@@ -18,3 +20,5 @@ mod sqlite;
 mod stdio;
 mod tcp;
 mod udp;
+#[cfg(feature = "websocket")]
+mod websocket;

@@ -12,6 +12,8 @@ mod sender;
 mod sink;
 mod spool;
 mod suspect;
+#[cfg(feature = "websocket")]
+mod task;
 #[cfg(test)]
 mod tests;
 
@@ -25,3 +27,5 @@ pub(crate) use sender::{Destination, SendError, Transport};
 pub(crate) use sink::Encode;
 pub(crate) use sink::ForwardingSink;
 pub(crate) use spool::digest;
+#[cfg(feature = "websocket")]
+pub(crate) use task::{Requests, task_transport};

@@ -8,7 +8,7 @@ use dsm_runtime::tuple::{Batch, Tuple};
 use dsm_runtime::{Context, Reporter, Result, SinkStart};
 use parking_lot::Mutex;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 /// How often a sink that is closing looks whether the run has been told to stop.
@@ -61,11 +61,19 @@ pub(crate) struct ForwardingSink<E = MessageEncoder> {
     encoder: E,
     expire: Option<Duration>,
     open: Option<(Arc<Sender>, SinkId, Context)>,
+    /// Gets its context when it opens.
+    borrower: Option<Arc<OnceLock<Context>>>,
 }
 
 impl<E: Encode> ForwardingSink<E> {
     pub fn new(destination: Destination, encoder: E, expire: Option<Duration>) -> Self {
-        Self { destination, encoder, expire, open: None }
+        Self { destination, encoder, expire, open: None, borrower: None }
+    }
+
+    /// For a transport that learns of some failures only after it has returned, and must report those itself.
+    #[cfg(feature = "websocket")]
+    pub fn lending_context(self, borrower: Arc<OnceLock<Context>>) -> Self {
+        Self { borrower: Some(borrower), ..self }
     }
 
     /// If the change that dismisses it only gives the destination other credentials, what it cannot deliver goes with those.
@@ -91,6 +99,7 @@ impl<E: Encode> PeerSink for ForwardingSink<E> {
 
     fn open(&mut self, context: &Context) -> Result<()> {
         let Destination { location, identity, place, batch, .. } = &self.destination;
+        self.borrower.iter().for_each(|borrower| _ = borrower.set(context.clone()));
         let mut is_new = false;
         let sender = shared(context, &format!("{location}\n{identity}\n{}", batch.messages), || {
             is_new = true;

@@ -3,6 +3,8 @@
 mod clock;
 mod endpoints;
 mod inbox;
+#[cfg(feature = "websocket")]
+mod outage;
 mod peer_health;
 mod pipe;
 mod schedule;
@@ -13,6 +15,8 @@ mod unseen_keys;
 pub(crate) use clock::{Pace, admission, is_on_arrival_clock};
 pub(crate) use endpoints::{shared, shared_in_process};
 pub(crate) use inbox::{Inbox, InboxReader, InboxSender};
+#[cfg(feature = "websocket")]
+pub(crate) use outage::Outages;
 pub(crate) use peer_health::PeerHealth;
 pub(crate) use pipe::{Pipe, STANDARD_INPUT};
 pub(crate) use schedule::{Every, PollSchedule};

@@ -16,6 +16,9 @@ pub enum Addressing {
     Url,
     /// The value of an HTTP header, in UTF-8.
     Header,
+    /// A name that people read.
+    #[cfg_attr(not(feature = "websocket"), allow(dead_code))]
+    Name,
     /// The part of a file's path below a folder.
     Path,
 }
@@ -150,6 +153,8 @@ impl AddressTemplate {
             let field = self.schema.fields()[index].name.clone();
             let place = if self.addressing == Addressing::Header {
                 "a header"
+            } else if self.addressing == Addressing::Name {
+                "a name"
             } else if self.addressing == Addressing::Path {
                 "a file's name"
             } else {
@@ -170,7 +175,8 @@ impl AddressTemplate {
                 next[at] = match piece {
                     Piece::Text(text) => bytes[..at].ends_with(text.as_bytes()) && ends[at - text.len()],
                     Piece::Field { has_levels, .. } => {
-                        at > 0 && (ends[at - 1] || next[at - 1]) && (*has_levels || bytes[at - 1] != b'/')
+                        let takes_slashes = *has_levels || self.addressing == Addressing::Name;
+                        at > 0 && (ends[at - 1] || next[at - 1]) && (takes_slashes || bytes[at - 1] != b'/')
                     }
                 };
             }
@@ -183,8 +189,10 @@ impl AddressTemplate {
         let text = value.to_string();
         match self.addressing {
             _ if matches!(value, Value::Null) => return Err("it is null"),
-            Addressing::Header if text.chars().any(char::is_control) => return Err("it holds a control character"),
-            Addressing::Header => address.push_str(&text),
+            Addressing::Header | Addressing::Name if text.chars().any(char::is_control) => {
+                return Err("it holds a control character");
+            }
+            Addressing::Header | Addressing::Name => address.push_str(&text),
             _ if text.is_empty() => return Err("it is empty"),
             Addressing::Path if text.contains(['/', '\\']) => return Err("it would add a folder"),
             Addressing::Path if text.chars().any(char::is_control) => return Err("it holds a control character"),

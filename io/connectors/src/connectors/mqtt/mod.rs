@@ -18,6 +18,8 @@ mod inbox;
 mod options;
 mod outbox;
 mod packets;
+#[cfg(feature = "websocket")]
+pub(super) mod plain;
 mod publisher;
 mod reason;
 mod route;
