@@ -49,7 +49,7 @@ enum Command {
     Graph(commands::graph::Arguments),
     /// Describe, check or export an archive
     Archive(commands::archive::Arguments),
-    /// Offer the semantic store to other machines
+    /// Query or check ontologies, or offer them to other machines
     #[cfg(feature = "knowledge")]
     #[command(subcommand)]
     Store(commands::store::Command),

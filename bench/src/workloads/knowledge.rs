@@ -49,13 +49,13 @@ pub fn tag(setup: &Setup) -> Result<()> {
     Ok(())
 }
 
-/// Runs a network. Gives its peak memory in MiB, and what it wrote to standard output.
-fn run(setup: &Setup, network: &str) -> Result<(f64, String)> {
+/// Runs a network. Gives what it used, and what it wrote to standard output.
+fn run(setup: &Setup, network: &str) -> Result<(measure::Usage, String)> {
     let folder = setup.scratch.path();
     std::fs::write(folder.join("n.mdsl"), network)?;
     let mut command = Command::new(&setup.dsm);
     command.args(["run", "n.mdsl"]).current_dir(folder).stdout(File::create(folder.join("out"))?);
-    Ok((measure::process(&mut command)?.peak_mib, std::fs::read_to_string(folder.join("out"))?))
+    Ok((measure::process(&mut command)?, std::fs::read_to_string(folder.join("out"))?))
 }
 
 pub fn brick(setup: &Setup) -> Result<()> {
@@ -64,8 +64,8 @@ pub fn brick(setup: &Setup) -> Result<()> {
         println!("  skipped: DSM_BENCH_DATA names no folder with brick/1.4/Brick.ttl and brick/soda_brick.ttl");
         return Ok(());
     };
-    let ticks = (0..setup.size(200)).fold("ts\n".to_string(), |text, n| format!("{text}{n}\n"));
-    std::fs::write(setup.scratch.path().join("ticks.csv"), ticks)?;
+    // One tuple, so that the run lasts as long as it takes to give a first answer.
+    std::fs::write(setup.scratch.path().join("ticks.csv"), "ts\n0\n")?;
     let network = format!(
         r#"import {:?}; import {:?}; prefix brick: <https://brickschema.org/schema/Brick#>;
         stream tick {{ time ts; }} tick ticks = in("ticks.csv");
@@ -75,11 +75,17 @@ pub fn brick(setup: &Setup) -> Result<()> {
         folder.join("1.4/Brick.ttl"),
         folder.join("soda_brick.ttl"),
     );
-    let (peak, output) = run(setup, &network)?;
-    if output.is_empty() {
-        return Err("no temperature sensor was inferred".into());
+    let mut runs = Vec::new();
+    for _ in 0..setup.rounds() {
+        let (usage, output) = run(setup, &network)?;
+        if output.is_empty() {
+            return Err("no temperature sensor was inferred".into());
+        }
+        runs.push(usage);
     }
-    goal("peak memory, in MiB", peak, ..=60.0);
+    figure("CPU time", "s", runs.iter().map(|usage| usage.cpu_seconds));
+    goal("seconds until it has answered", figure("time", "s", runs.iter().map(|usage| usage.seconds)), ..=1.0);
+    goal("peak memory, in MiB", figure("peak memory", "MiB", runs.iter().map(|usage| usage.peak_mib)), ..=40.0);
     Ok(())
 }
 
@@ -95,11 +101,11 @@ pub fn assert(setup: &Setup) -> Result<()> {
         writeln!(file, "ts,sensor,flow")?;
         (0..count).try_for_each(|n| writeln!(file, "1,urn:b:s{},{n}", n % SENSORS))?;
         file.flush()?;
-        let (peak, output) = run(setup, NETWORK)?;
+        let (usage, output) = run(setup, NETWORK)?;
         if !output.contains(&format!("\"n\":{count}}}")) {
             return Err(format!("not all of {count} updates were read back: {output}").into());
         }
-        Ok(figure(&format!("peak memory over {count} updates"), "MiB", [peak]))
+        Ok(figure(&format!("peak memory over {count} updates"), "MiB", [usage.peak_mib]))
     };
     let before = peak(setup.size(100_000))?;
     goal("memory at ten times the updates / before", peak(setup.size(1_000_000))? / before, ..=1.05);

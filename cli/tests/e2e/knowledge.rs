@@ -39,6 +39,43 @@ fn sparql_says_whether_it_found_and_untag_removes_tags() {
 }
 
 #[test]
+fn a_tag_has_the_type_of_the_values_in_the_store() {
+    let more = r#"@prefix xsd: <http://www.w3.org/2001/XMLSchema#> . :b :watts 100 ; :area 2.5 ; :on true ; :note 7 .
+        :a :area 10 ; :note "none" ; :wait "PT5M"^^xsd:duration . :volts rdfs:range xsd:float ."#;
+    let run = |flow: &str| {
+        let folder = home(&format!("s |> {flow} |> out(\"-\");"));
+        folder.append("home.ttl", more);
+        folder.dsm("run n.mdsl")
+    };
+    for (select, pattern, last) in [
+        ("?x", "?d h:watts ?x", "100"),
+        ("?x", "?d h:area ?x", "10.0"),
+        ("?x", "{ ?d h:watts ?x } UNION { ?d h:area ?x }", "100.0"),
+        ("?x", "?d ^h:id?/h:watts ?w BIND(?w * 2 AS ?x)", "200"),
+        ("?x", "?d h:on ?x", "true"),
+        ("(COUNT(*) AS ?x)", "?d h:in ?room", "3"),
+        ("(AVG(?w) AS ?x)", "?d h:watts ?w", "54.5"),
+    ] {
+        let rows = run(&format!("tag({{ SELECT {select} {{ {pattern} }} ORDER BY DESC(?x) }})")).ok();
+        assert!(rows.ends_with(&format!("\"x\":{last}}}\n")), "{pattern}: {rows}");
+    }
+    run("tag({ SELECT ?wait ?volts { h:a h:wait ?wait OPTIONAL { h:a h:volts ?volts } } }) |> filter(wait > 1min or volts > 1)").ok();
+    let counted = "assert({ INSERT DATA { h:a h:seen $ts ; h:level 3 } }) |> tag({ SELECT ?seen ?level { h:a h:seen ?seen ; h:level ?level } })";
+    assert_eq!(run(&format!("{counted} |> filter(seen < ts and level > 2)")).ok().lines().count(), 2);
+    run("tag({ SELECT ?note { h:b h:note ?note } })").says(0, &["holds a number as text", "float note;"]);
+}
+
+#[test]
+fn given_triples_hold_for_one_tuple() {
+    let given = r#"given: ["CONSTRUCT { h:new a h:Lamp } WHERE { FILTER($id = 'b') }"]"#;
+    assert_eq!(
+        rows(&format!("sparql({{ ASK {{ h:new a h:Device }} }}, known, {given})")),
+        "id,known a,false b,true c,false"
+    );
+    home("tag({ ASK {} }, given: [\"ASK {}\"], s);").dsm("check n.mdsl").says(2, &["expected `CONSTRUCT`"]);
+}
+
+#[test]
 fn deleting_a_triple_of_a_file_takes_back_what_followed() {
     let flow =
         "assert({ DELETE WHERE { h:Lamp rdfs:subClassOf ?c } }) |> sparql({ ASK { h:a a h:Device } }, is_device)";
@@ -81,8 +118,6 @@ fn each_syntax_loads_and_a_broken_file_gives_its_line() {
     }
     let folder = home("import \"x.owl\";");
     for text in [
-        "<?xml version=\"1.0\"?>\n<Ontology xmlns=\"http://www.w3.org/2002/07/owl#\">\n<Prefix name=\"\" IRI=\"urn:home:\"/></Ontology>",
-        "<Ontology xmlns=\"http://www.w3.org/2002/07/owl#\"><Declaration><Class IRI=\"#A\"/></Declaration></Ontology>",
         "Prefix(:=<urn:home:>)\nOntology()",
         "@prefix h: <urn:home:> .\nh:c h:id \"c\" .\n",
         "<urn:home:c> <urn:home:id> \"c\" .\n",

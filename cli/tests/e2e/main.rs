@@ -36,6 +36,8 @@ mod logic;
 mod lua_operator;
 mod memory;
 mod nested_values;
+#[cfg(feature = "knowledge")]
+mod ontologies;
 mod outputs;
 mod overdue_timers;
 mod patterns;

@@ -28,7 +28,7 @@ pub use diagnostics::Diagnostics;
 pub use error::{Error, QueryError, ReloadError, Result};
 pub use host::{Host, LiveNetwork};
 pub use program::{Program, ProgramFile};
-pub use query::RowFormat;
+pub use query::{RowFormat, without_controls};
 pub use recipient::Recipient;
 pub use reload::Reloaded;
 pub use watcher::Watcher;

@@ -224,6 +224,7 @@ impl<'a> Lowering<'a> {
                 schema: checked.outputs(&input.from).unwrap_or_default()[input.output].clone(),
                 past: self.past(input, checked, occasion.has_started),
                 mappings: self.mappings(input, &text.prefixes).map_err(|problem| problem.at(&from.span))?,
+                sources: BTreeMap::new(),
                 fields: BTreeMap::new(),
             })
         };
@@ -242,10 +243,11 @@ impl<'a> Lowering<'a> {
         warnings.into_iter().for_each(|warning| self.report_in(*body, text.place(warning)));
         occasion.last.output.clone_from(&query.name);
         occasion.last.range = resolved.range.clone().unwrap_or_default().map(|end| end.map(|(_, ms)| ms));
-        let last = operators::lower(&resolved, &mut |mut spec, span| {
+        let last = operators::lower(&resolved, &mut |mut spec, mut identity, span| {
             spec.package.clone_from(&unit.package);
+            identity.package.clone_from(&unit.package);
             // State goes by name. No query may take over another's, and an edited one reads its range anew.
-            let mut identity = spec.clone().param("for", query.name.as_str());
+            identity = identity.param("for", query.name.as_str());
             if spec.kind == operators::HISTORY {
                 identity = identity.param("query", quoted(text.slice(&text.whole())));
             }

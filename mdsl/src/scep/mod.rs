@@ -14,6 +14,7 @@ mod range;
 pub mod resolve;
 pub mod sparql;
 mod split;
+mod tag;
 pub mod text;
 mod types;
 

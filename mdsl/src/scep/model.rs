@@ -4,6 +4,7 @@ use super::annotation::Mapping;
 use super::patterns::Pattern;
 use super::text::Text;
 use dsm_runtime::expr::{Ast, Length, Syntax};
+use dsm_runtime::rdf::Link;
 use dsm_runtime::{Input, Schema, Span, Type};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -22,6 +23,8 @@ pub struct Query<'a> {
     pub conditions: Vec<Ast>,
     pub keys: Vec<Ast>,
     pub is_aggregate: bool,
+    /// Something in the store can have several names.
+    pub has_aliases: bool,
     pub window: Option<Window>,
     /// Each end in mDSL and in milliseconds, if there is a `RANGE`.
     pub range: Option<[Option<(String, i64)>; 2]>,
@@ -48,8 +51,20 @@ pub struct Stream {
     pub past: Past,
     /// By property.
     pub mappings: BTreeMap<String, Mapping>,
+    /// For each pattern about its events, by position, the annotated properties that can satisfy it, and how. A pattern is
+    /// missing if the store cannot infer for an event.
+    pub sources: BTreeMap<usize, BTreeSet<(String, Link)>>,
     /// The field that each attribute means. One that only `?e` brings in can be missing.
     pub fields: BTreeMap<String, String>,
+}
+
+impl Stream {
+    /// The sources of a pattern about its events, unless the annotation of the pattern's own property is all there is.
+    pub fn inferred(&self, query: &Query<'_>, pattern: usize) -> Option<&BTreeSet<(String, Link)>> {
+        let property = query.patterns[pattern].terms[1].iri();
+        let is_own = |(source, link): &(String, Link)| Some(source.as_str()) == property && *link == Link::Value;
+        self.sources.get(&pattern).filter(|sources| query.has_aliases || !sources.iter().all(is_own))
+    }
 }
 
 /// Where a stream's earlier events are.

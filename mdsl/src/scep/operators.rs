@@ -4,7 +4,7 @@
 //! union. Equal branches are shared. Then comes `seq` or `aggregate`, and a `select` that gives the fields their names.
 
 use super::model::{Event, Name, Past, Query, Size, Stream, Window, as_aggregate, names};
-use super::text::Prefixes;
+use super::tag::EventPatterns;
 use super::types::is_event;
 use dsm_runtime::expr::{Ast, BinaryOp, Calendar, Length, Syntax, quote_name};
 use dsm_runtime::{Input, OperatorSpec, Param, Span};
@@ -14,13 +14,14 @@ pub const HISTORY: &str = "history";
 
 /// The field that counts a stream's events, for a sequence within a length.
 const NUMBER: &str = "$number";
-/// Every combination is to match, so runs are bounded by their memory rather than by `seq`'s usual count.
-const MAX_RUNS: i64 = 1 << 20;
+/// It is part of the name of a query's `seq`, by which checkpoints hold its partial matches, and limits nothing.
+const SEQUENCE_MARK: (&str, i64) = ("max_runs", 1 << 20);
 /// What a sequence within a length has as its limit of time.
 const FOR_EVER: &str = "36500d";
 
-/// Takes an operator, with the part of the query that it is for, and gives it a name.
-pub type Add<'a> = dyn FnMut(OperatorSpec, &Span) -> Input + 'a;
+/// Takes an operator, the description from which its name is to be made, and the part of the query that it is for. State is
+/// found by that name, so the description has nothing that an edit of the ontology, or an upgrade, can change.
+pub type Add<'a> = dyn FnMut(OperatorSpec, OperatorSpec, &Span) -> Input + 'a;
 
 /// Adds all operators but the last, which it gives.
 pub fn lower(query: &Query<'_>, add: &mut Add<'_>) -> OperatorSpec {
@@ -64,10 +65,14 @@ struct Builder<'a, 'b> {
 
 impl Builder<'_, '_> {
     fn add(&mut self, spec: OperatorSpec, span: &Span) -> Input {
+        self.add_as(spec.clone(), spec, span)
+    }
+
+    fn add_as(&mut self, spec: OperatorSpec, identity: OperatorSpec, span: &Span) -> Input {
         if let Some((_, output)) = self.made.iter().find(|(known, _)| *known == spec) {
             return output.clone();
         }
-        let output = (self.add)(spec.clone(), span);
+        let output = (self.add)(spec.clone(), identity, span);
         self.made.push((spec, output.clone()));
         output
     }
@@ -147,46 +152,11 @@ impl Builder<'_, '_> {
 
     fn tag(&mut self, event: &Event, stream: &Stream, input: Input) -> Input {
         let query = self.query;
-        let in_full = Prefixes(Default::default());
         let (Some(&first), Some(&last)) = (event.patterns.first(), event.patterns.last()) else { return input };
-        let variable = |name: &str| match query.variables.get(name) {
-            Some(variable) => format!("?{}", variable.column),
-            None => format!("?_{name}"),
-        };
-        let mut mapped = Vec::new();
-        let mut stated = Vec::new();
-        for (number, pattern) in event.patterns.iter().map(|&at| (at, &query.patterns[at])) {
-            let terms = pattern.terms.each_ref().map(|term| term.spell(&in_full, &variable));
-            match pattern.terms[1]
-                .iri()
-                .and_then(|property| stream.mappings.get(property))
-                .filter(|_| query.is_mapped(pattern))
-            {
-                Some(mapping) if pattern.terms[2].variable().is_some() => mapped.push(mapping.for_tag(&terms[2])),
-                Some(mapping) => {
-                    let value = format!("?{number}_value");
-                    mapped.push(format!("{} FILTER({value} = {})", mapping.for_tag(&value), terms[2]));
-                }
-                None => stated.push(format!("{} .", terms.join(" "))),
-            }
-        }
-        let body = [mapped, stated].concat().join("\n  ");
-        let mut tag = spec("tag", input);
-        if event.variables.is_empty() {
-            tag = tag.param("query", format!("ASK {{\n  {body}\n}}"));
-        } else {
-            let selected = event.variables.iter().map(|name| variable(name)).collect::<Vec<_>>().join(" ");
-            let declared = event.variables.iter().map(|name| &query.variables[name]);
-            tag.declared.insert(
-                0,
-                declared.map(|variable| format!("{} {}", variable.ty, quote_name(&variable.column))).collect(),
-            );
-            tag = tag
-                .param("query", format!("SELECT DISTINCT {selected} WHERE {{\n  {body}\n}}"))
-                .param("all", true)
-                .param("required", true);
-        }
-        self.add(tag, &(query.patterns[first].spans[0].start..query.patterns[last].spans[2].end))
+        let patterns = EventPatterns { query, event, stream };
+        let identity = patterns.as_annotated(spec("tag", input.clone()));
+        let span = query.patterns[first].spans[0].start..query.patterns[last].spans[2].end;
+        self.add_as(patterns.with_inference(spec("tag", input)), identity, &span)
     }
 
     /// Gives the stream of results, and each column's value in it.
@@ -262,11 +232,11 @@ impl Builder<'_, '_> {
             .param("steps", steps)
             .param("fields", definitions)
             .param("within", within)
-            .param("mode", "all")
-            .param("max_runs", MAX_RUNS);
+            .param("mode", "all");
         seq.params.extend((streams.len() > 1).then(|| ("streams".into(), streams.into())));
         seq.params.extend((!keys.is_empty()).then(|| ("by".into(), keys.into())));
-        (self.add(seq, &window.span), results)
+        let identity = seq.clone().param(SEQUENCE_MARK.0, SEQUENCE_MARK.1);
+        (self.add_as(seq, identity, &window.span), results)
     }
 
     /// The fields that `WHERE` demands to be the same in all events. They can partition the sequence.

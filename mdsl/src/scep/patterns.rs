@@ -38,6 +38,11 @@ pub struct Pattern {
 }
 
 impl Pattern {
+    /// The class that it asks for, if it is `… rdf:type <class>`.
+    pub fn class(&self) -> Option<&str> {
+        self.terms[2].iri().filter(|_| self.terms[1].iri().and_then(|iri| iri.strip_prefix(RDF)) == Some("type"))
+    }
+
     pub fn variables(&self) -> impl Iterator<Item = &str> {
         self.terms.iter().filter_map(Term::variable)
     }

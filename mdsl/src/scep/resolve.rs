@@ -2,6 +2,7 @@
 
 use super::model::{Event, Name, Query, Size, Stream, Window, as_aggregate, parts};
 use super::parse::{self, Clauses};
+use super::patterns::Pattern;
 use super::text::{Kind, Text};
 use super::{Outcome, range, split, types};
 use dsm_runtime::expr::{Ast, BinaryOp, Calendar, Compiler, Length, Syntax};
@@ -34,13 +35,14 @@ pub fn resolve<'a>(text: &'a Text, clauses: &'a Clauses, setting: &Setting<'_>) 
     }
     let mut query = Query {
         text,
-        events: events(text, clauses, &setting.streams)?,
+        events: events(text, clauses, setting)?,
         patterns: &clauses.patterns,
         variables: BTreeMap::new(),
         columns: Vec::new(),
         conditions: clauses.condition.iter().flat_map(conjuncts).collect(),
         keys: clauses.group.clone(),
         is_aggregate: written(clauses).any(|ast| as_aggregate(ast).is_some()),
+        has_aliases: setting.ontology.is_some_and(|ontology| ontology.has_aliases()),
         window: clauses.window.as_ref().map(|given| window(text, given, setting)).transpose()?,
         range: clauses.range.as_ref().map(|given| range::ends(given, setting)).transpose()?,
     };
@@ -83,12 +85,12 @@ fn conjuncts(ast: &Ast) -> Vec<Ast> {
     }
 }
 
-fn events(text: &Text, clauses: &Clauses, streams: &[Stream]) -> Outcome<Vec<Event>> {
+fn events(text: &Text, clauses: &Clauses, setting: &Setting<'_>) -> Outcome<Vec<Event>> {
     let streams_of = |event: Option<&str>| -> Vec<Stream> {
         let own = clauses
             .from
             .iter()
-            .zip(streams)
+            .zip(&setting.streams)
             .filter(|(from, _)| from.event.as_ref().map(|token| &*token.value) == event);
         own.map(|(_, stream)| stream.clone()).collect()
     };
@@ -111,6 +113,16 @@ fn events(text: &Text, clauses: &Clauses, streams: &[Stream]) -> Outcome<Vec<Eve
                 .variable()
                 .filter(|name| !is_value(name) && pattern.terms[1].iri().is_some_and(is_annotated)),
         );
+    }
+    if found.is_empty() {
+        let is_inferred = |pattern: &&Pattern| {
+            common
+                .iter()
+                .any(|stream| split::sources(stream, pattern, setting.ontology).is_some_and(|all| !all.is_empty()))
+        };
+        let mut subjects =
+            clauses.patterns.iter().filter(is_inferred).filter_map(|pattern| pattern.terms[0].variable());
+        found.extend(subjects.find(|name| !is_value(name)));
     }
     let mentions = text.tokens.iter().filter(|token| token.kind == Kind::Variable && found.contains(&*token.value));
     let mut events = Vec::<Event>::new();

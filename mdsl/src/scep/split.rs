@@ -5,9 +5,9 @@
 
 use super::Outcome;
 use super::annotation::Mapping;
-use super::model::{Name, Query, Variable, names};
+use super::model::{Name, Query, Stream, Variable, names};
 use super::patterns::Pattern;
-use dsm_runtime::rdf::Vocabulary;
+use dsm_runtime::rdf::{Link, Vocabulary};
 use dsm_runtime::{Problem, Type};
 use std::collections::BTreeSet;
 
@@ -17,7 +17,7 @@ pub fn share_patterns(
     taken: &BTreeSet<String>,
 ) -> Outcome<()> {
     let patterns = query.patterns;
-    patterns.iter().try_for_each(|pattern| check(query, pattern))?;
+    (0..patterns.len()).try_for_each(|at| find_sources(query, at, ontology))?;
     let subject = |pattern: &Pattern| query.position(pattern.terms[0].variable()?);
     let mut owners: Vec<Option<usize>> = patterns.iter().map(subject).collect();
     let bound_by = |owners: &[Option<usize>]| -> Vec<BTreeSet<&str>> {
@@ -57,14 +57,35 @@ pub fn share_patterns(
         let ty = type_of(query, name, ontology);
         query.variables.insert(name.into(), Variable { ty, column });
     }
+    let is_needed: Vec<bool> = patterns.iter().map(|pattern| !follows_from_range(query, pattern, ontology)).collect();
     for (at, (event, bound)) in query.events.iter_mut().zip(bound).enumerate() {
-        event.patterns = (0..patterns.len()).filter(|&pattern| owners[pattern] == Some(at)).collect();
+        event.patterns =
+            (0..patterns.len()).filter(|&pattern| owners[pattern] == Some(at) && is_needed[pattern]).collect();
         event.variables = query.variables.keys().filter(|name| bound.contains(name.as_str())).cloned().collect();
     }
     Ok(())
 }
 
-fn check(query: &Query<'_>, pattern: &Pattern) -> Outcome<()> {
+/// Whether a pattern asks for a class that the value of an event's property has by that property's range.
+fn follows_from_range(query: &Query<'_>, pattern: &Pattern, ontology: Option<&dyn Vocabulary>) -> bool {
+    let (Some(ontology), Some(class)) = (ontology, pattern.class()) else { return false };
+    let mut givers = query.patterns.iter().filter(|other| query.is_mapped(other) && other.terms[2] == pattern.terms[0]);
+    givers.any(|giver| giver.terms[1].iri().is_some_and(|property| ontology.has_range(property, class)))
+}
+
+/// The annotations of a stream that can satisfy a pattern about its events. None if the store cannot infer for an event.
+pub fn sources(
+    stream: &Stream,
+    pattern: &Pattern,
+    ontology: Option<&dyn Vocabulary>,
+) -> Option<BTreeSet<(String, Link)>> {
+    let annotated: Vec<&str> = stream.mappings.keys().map(String::as_str).collect();
+    ontology?.sources(pattern.terms[1].iri()?, pattern.class(), &annotated)
+}
+
+/// Checks a pattern and, if it is about an event, notes its sources in each of the event's streams.
+fn find_sources(query: &mut Query<'_>, at: usize, ontology: Option<&dyn Vocabulary>) -> Outcome<()> {
+    let pattern = &query.patterns[at];
     let event = |place: usize| query.position(pattern.terms[place].variable()?);
     if let Some(place) = [1, 2].into_iter().find(|&place| event(place).is_some()) {
         return Err(Problem::new("an event can only be the subject of a pattern").at(&pattern.spans[place]));
@@ -73,7 +94,13 @@ fn check(query: &Query<'_>, pattern: &Pattern) -> Outcome<()> {
     let Some(property) = pattern.terms[1].iri() else {
         return Err(Problem::new("a property of an event must be named").at(&pattern.spans[1]));
     };
-    let Some(stream) = query.events[event].streams.iter().find(|stream| !stream.mappings.contains_key(property)) else {
+    for stream in &mut query.events[event].streams {
+        stream.sources.extend(sources(stream, pattern, ontology).map(|sources| (at, sources)));
+    }
+    let lacks_it = |stream: &&Stream| {
+        !stream.mappings.contains_key(property) && stream.sources.get(&at).is_none_or(BTreeSet::is_empty)
+    };
+    let Some(stream) = query.events[event].streams.iter().find(lacks_it) else {
         return Ok(());
     };
     let name = &stream.name;
@@ -92,22 +119,34 @@ fn type_of(query: &Query<'_>, name: &str, ontology: Option<&dyn Vocabulary>) -> 
     if query.patterns.iter().any(|pattern| stands(&pattern, 0) || stands(&pattern, 1)) {
         return Type::Iri;
     }
-    let of_values = |pattern: &Pattern| {
+    let of_values = |(at, pattern): (usize, &Pattern)| {
         let property = pattern.terms[1].iri()?;
+        let stored = || ontology?.type_of_values(property);
         let Some(event) = pattern.terms[0].variable().and_then(|subject| query.position(subject)) else {
-            return ontology?.type_of_values(property);
+            return stored();
         };
         let stream = &query.events[event].streams[0];
-        match stream.mappings.get(property)? {
-            Mapping::Iri(_) => Some(Type::Iri),
-            Mapping::Field(field) => Some(stream.schema.fields()[stream.schema.index_of(field)?].ty),
-            Mapping::Query(variable, tokens) => {
-                let before = tokens
-                    .windows(2)
-                    .find(|pair| pair[1].written == format!("?{variable}") && pair[0].written.starts_with('<'));
-                ontology?.type_of_values(&before?[0].value)
-            }
-        }
+        let Some(sources) = stream.sources.get(&at) else { return type_of_mapping(stream, property, ontology) };
+        let types = sources.iter().filter_map(|(source, link)| match link {
+            Link::Value => type_of_mapping(stream, source, ontology),
+            Link::Path(_) | Link::Class(_) => Some(Type::Iri),
+            Link::Definition => stored(),
+        });
+        types.reduce(|a, b| a.unify(b).unwrap_or(Type::String))
     };
-    query.patterns.iter().filter(|pattern| stands(pattern, 2)).find_map(of_values).unwrap_or(Type::String)
+    let mut giving = query.patterns.iter().enumerate().filter(|(_, pattern)| stands(pattern, 2));
+    giving.find_map(of_values).unwrap_or(Type::String)
+}
+
+fn type_of_mapping(stream: &Stream, property: &str, ontology: Option<&dyn Vocabulary>) -> Option<Type> {
+    match stream.mappings.get(property)? {
+        Mapping::Iri(_) => Some(Type::Iri),
+        Mapping::Field(field) => Some(stream.schema.fields()[stream.schema.index_of(field)?].ty),
+        Mapping::Query(variable, tokens) => {
+            let before = tokens
+                .windows(2)
+                .find(|pair| pair[1].written == format!("?{variable}") && pair[0].written.starts_with('<'));
+            ontology?.type_of_values(&before?[0].value)
+        }
+    }
 }

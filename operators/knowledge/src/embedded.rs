@@ -1,11 +1,13 @@
 //! The store in this process: the graph of the files, and the edits that updates have made to it.
 
-use super::graph::{Graph, MAX_TRIPLES, canonical};
+use super::graph::{Graph, MAX_TRIPLES, Overlay, Rule, View, canonical};
+use super::sparql::{simplify_class_paths, simplify_class_paths_in};
 use super::{Answer, Backend};
+use dsm_runtime::rdf::EVENT;
 use dsm_runtime::state::Saved;
 use dsm_runtime::{Error, Result};
 use oxigraph::io::{RdfFormat, RdfParser};
-use oxigraph::model::{BlankNode, NamedOrBlankNode, Quad, Term, Triple};
+use oxigraph::model::{BlankNode, NamedNodeRef, NamedOrBlankNode, Quad, Term, Triple};
 use parking_lot::RwLock;
 use spareval::{DeleteInsertQuad, QueryEvaluator, QueryResults};
 use spargebra::term::GraphName;
@@ -51,20 +53,24 @@ fn gather<T, E: std::fmt::Display>(results: impl Iterator<Item = Result<T, E>>) 
     if all.len() > MAX_RESULTS { Err(failed(format_args!("there are over {MAX_RESULTS} results"))) } else { Ok(all) }
 }
 
+fn answer(query: &Query, view: View<'_>) -> Result<Answer> {
+    let query = simplify_class_paths(query);
+    let results = QueryEvaluator::new().prepare(&query).execute(view).map_err(failed)?;
+    Ok(match results {
+        QueryResults::Boolean(holds) => Answer::Boolean(holds),
+        QueryResults::Graph(triples) => Answer::Triples(gather(triples)?),
+        QueryResults::Solutions(solutions) => {
+            let variables = solutions.variables().to_vec();
+            let rows =
+                solutions.map(|row| row.map(|row| variables.iter().map(|name| row.get(name).cloned()).collect()));
+            Answer::Solutions { rows: gather(rows)?, variables }
+        }
+    })
+}
+
 impl Backend for Embedded {
     fn query(&self, query: &Query) -> Result<Answer> {
-        let state = self.0.read();
-        let results = QueryEvaluator::new().prepare(query).execute(&*state.graph).map_err(failed)?;
-        Ok(match results {
-            QueryResults::Boolean(holds) => Answer::Boolean(holds),
-            QueryResults::Graph(triples) => Answer::Triples(gather(triples)?),
-            QueryResults::Solutions(solutions) => {
-                let variables = solutions.variables().to_vec();
-                let rows =
-                    solutions.map(|row| row.map(|row| variables.iter().map(|name| row.get(name).cloned()).collect()));
-                Answer::Solutions { rows: gather(rows)?, variables }
-            }
-        })
+        answer(query, self.0.read().graph.view())
     }
 
     fn update(&self, update: &Update) -> Result<bool> {
@@ -83,9 +89,9 @@ impl Backend for Embedded {
             state.name_blanks(&mut edits);
             let mut outcome = HashMap::new();
             edits.iter().for_each(|(present, triple)| *outcome.entry(triple).or_insert(false) |= present);
-            for (present, triple) in edits.iter().filter(|(present, triple)| outcome[triple] == *present) {
-                changed |= state.edit(triple, *present);
-            }
+            let effective = edits.iter().filter(|(present, triple)| outcome[triple] == *present);
+            effective.for_each(|(present, triple)| state.edit(triple, *present));
+            changed |= state.infer();
         }
         Ok(changed)
     }
@@ -111,11 +117,12 @@ impl Contents {
                 edit(false, quad.subject.into(), quad.predicate, quad.object.into(), in_default_graph)
             })),
             GraphUpdateOperation::DeleteInsert { delete, insert, using, pattern } => {
+                let pattern = simplify_class_paths_in(pattern, operation);
                 let evaluator = QueryEvaluator::new();
                 let base = update.base_iri.clone();
                 let prepared =
-                    evaluator.prepare_delete_insert(delete.clone(), insert.clone(), base, using.clone(), pattern);
-                gather(prepared.execute(&*self.graph).map_err(failed)?.map(|quad| {
+                    evaluator.prepare_delete_insert(delete.clone(), insert.clone(), base, using.clone(), &pattern);
+                gather(prepared.execute(self.graph.view()).map_err(failed)?.map(|quad| {
                     let (present, Quad { subject, predicate, object, graph_name }) = match quad {
                         Ok(DeleteInsertQuad::Insert(quad)) => (true, quad),
                         Ok(DeleteInsertQuad::Delete(quad)) => (false, quad),
@@ -150,17 +157,22 @@ impl Contents {
         }
     }
 
-    /// Inserts or deletes a triple, and gives whether any answer changes.
-    fn edit(&mut self, triple: &Triple, present: bool) -> bool {
+    /// Inserts or deletes a triple. What follows is left to [`infer`](Self::infer).
+    fn edit(&mut self, triple: &Triple, present: bool) {
         let old = self.edits.get(triple).copied();
         let stated = self.graph.is_stated(triple);
         let in_files = old.map_or(stated, |edit| edit.in_files);
         self.record(triple, (present || in_files).then_some(Edit { present, in_files }));
         match (stated, present) {
-            (false, true) => Arc::make_mut(&mut self.graph).insert(triple.clone()),
+            (false, true) => _ = Arc::make_mut(&mut self.graph).insert(triple.clone()),
             (true, false) => Arc::make_mut(&mut self.graph).remove(triple),
-            _ => false,
+            _ => {}
         }
+    }
+
+    /// Gives whether any answer has changed. A graph that is still shared has had no edit.
+    fn infer(&mut self) -> bool {
+        Arc::get_mut(&mut self.graph).is_some_and(Graph::infer)
     }
 
     fn record(&mut self, triple: &Triple, edit: Option<Edit>) {
@@ -178,6 +190,21 @@ impl Contents {
 }
 
 impl Embedded {
+    pub fn query_given(&self, query: &Query, triples: Vec<Triple>) -> Result<Answer> {
+        let state = self.0.read();
+        let overlay = Overlay::new(&state.graph, triples, NamedNodeRef::new_unchecked(EVENT));
+        let too_many = || failed(format_args!("over {} triples follow from one tuple", Overlay::MAX_TRIPLES));
+        answer(query, overlay.ok_or_else(too_many)?.over(&state.graph))
+    }
+
+    pub fn graph(&self) -> Arc<Graph> {
+        self.0.read().graph.clone()
+    }
+
+    pub fn definitions(&self) -> Arc<[Rule<Term>]> {
+        self.0.read().graph.definitions()
+    }
+
     /// Starts from the graph of other files, and makes the edits again. Gives false if the files are the same.
     pub fn install(&self, files: Option<(Arc<Graph>, u64)>) -> bool {
         let mut state = self.0.write();
@@ -194,6 +221,7 @@ impl Embedded {
             state.record(&triple, Some(Edit { present, in_files }));
             state.edit(&triple, present);
         }
+        state.infer();
         true
     }
 

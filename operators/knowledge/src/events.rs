@@ -62,7 +62,7 @@ impl Events {
     /// It starts as what these files say, with what follows.
     pub fn new(ontologies: &[PathBuf]) -> Result<Self, Problem> {
         let files: Vec<PathBuf> = ontologies.iter().filter(|path| !is_logic(path)).cloned().collect();
-        let (graph, _) = Loader::default().read(&files)?;
+        let ((graph, _), _) = Loader::default().read(&files)?;
         Ok(Self(std::sync::Arc::unwrap_or_clone(graph)))
     }
 
@@ -76,12 +76,13 @@ impl Events {
         for triple in describer.triples(number, tuple) {
             self.0.insert(Triple { object: canonical(triple.object), ..triple });
         }
+        self.0.infer();
         Ok(())
     }
 
     /// Appends all that it holds in N-Triples, sorted.
     pub fn write(&self, text: &mut Vec<u8>) {
-        let statements = self.0.triples([None; 3]).into_iter().filter(|[s, p, _]| !s.is_literal() && p.is_named_node());
+        let statements = self.0.triples([None; 3]).into_iter();
         let mut lines: Vec<String> = statements.map(|[s, p, o]| format!("{s} {p} {o} .\n")).collect();
         lines.sort_unstable();
         text.extend(lines.iter().flat_map(|line| line.bytes()));
@@ -96,7 +97,7 @@ impl Events {
         };
         let evaluator = QueryEvaluator::new().with_custom_function(NamedNode::new_unchecked(SQRT), root);
         let QueryResults::Solutions(solutions) =
-            evaluator.prepare(&query).execute(&self.0).map_err(|error| failed(&error))?
+            evaluator.prepare(&query).execute(self.0.view()).map_err(|error| failed(&error))?
         else {
             return Err(failed(&"the query is no `SELECT`"));
         };

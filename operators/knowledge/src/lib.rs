@@ -8,6 +8,7 @@ mod cache;
 mod embedded;
 mod equipment;
 pub mod events;
+mod files;
 mod graph;
 mod load;
 mod logic;
@@ -25,6 +26,7 @@ mod tests;
 mod untag;
 mod vocabulary;
 
+pub use files::FileStore;
 pub use ontology::Ontology;
 pub use serve::{Access, Server};
 pub use store::{Answer, Backend, Store};

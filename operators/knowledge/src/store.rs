@@ -1,9 +1,11 @@
 //! The handle through which operators use the semantic store.
 
+use super::FileStore;
 use super::embedded::Embedded;
-use super::ontology::Loader;
+use super::graph::Rule;
+use super::vocabulary::SAME_AS;
 use dsm_runtime::{Context, Problem, Result};
-use oxigraph::model::{Term, Triple, Variable};
+use oxigraph::model::{NamedNode, Term, Triple, Variable};
 use parking_lot::RwLock;
 use spargebra::{Query, Update};
 use std::path::PathBuf;
@@ -51,9 +53,7 @@ impl Store {
 
     /// A store of these files, outside any network.
     pub fn from_files(files: &[PathBuf]) -> Result<Self, Problem> {
-        let store = Self::default();
-        store.embedded.install(Some(Loader::default().read(files)?));
-        Ok(store)
+        Ok(FileStore::read(files)?.store)
     }
 
     /// Sends all requests to this backend, or with none to the embedded store.
@@ -83,6 +83,32 @@ impl Store {
     /// Answers a query.
     pub fn query(&self, query: &Query) -> Result<Answer> {
         self.with(|backend| backend.query(query))
+    }
+
+    /// Answers a query as if these triples held too, with all that follows. The store does not change, and must be the
+    /// embedded one.
+    pub(super) fn query_given(&self, query: &Query, triples: Vec<Triple>) -> Result<Answer> {
+        self.embedded.query_given(query, triples)
+    }
+
+    /// The rules that the class expressions, chains and keys of the embedded store stand for.
+    pub(super) fn definitions(&self) -> Arc<[Rule<Term>]> {
+        self.embedded.definitions()
+    }
+
+    /// Of an individual's names by `owl:sameAs`, the least IRI. Any other term is itself.
+    pub(super) fn least_name(&self, term: Term) -> Result<Term> {
+        if term.is_literal() {
+            return Ok(term);
+        }
+        let same_as = NamedNode::new_unchecked(SAME_AS).into();
+        let aliases = self.matching([Some(&term), Some(&same_as), None])?.into_iter().map(|[.., alias]| alias);
+        let rank = |name: &Term| match name {
+            Term::NamedNode(iri) => (0, iri.as_str().to_string()),
+            Term::BlankNode(blank) => (1, blank.as_str().to_string()),
+            Term::Literal(_) => (2, String::new()),
+        };
+        Ok(aliases.fold(term, |least, alias| std::cmp::min_by_key(least, alias, rank)))
     }
 
     /// Runs an update. If one of several operations fails, those before it stand.

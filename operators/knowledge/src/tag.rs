@@ -1,8 +1,8 @@
 //! `tag` and `sparql`: add what the store knows to each tuple.
 
 use super::cache::Cache;
-use super::sparql::Template;
-use super::{Answer, Store, term};
+use super::sparql::{Template, type_of_term};
+use super::{Answer, Ontology, Store, term};
 use dsm_runtime::expr::Syntax;
 use dsm_runtime::state::Table;
 use dsm_runtime::tuple::{Key, Reader, Tuple, Tuples, Writer};
@@ -13,6 +13,8 @@ use dsm_runtime::{
 use oxigraph::model::{Term, Variable};
 use spargebra::Query;
 use spargebra::algebra::{Expression, GraphPattern, OrderExpression};
+use spargebra::term::NamedNodePattern;
+use std::collections::HashSet;
 use std::sync::Arc;
 
 pub fn declare() -> Declaration {
@@ -37,17 +39,24 @@ fn query() -> Parameter {
     Parameter::new("query", Kind::Body, "A SPARQL `SELECT` or `ASK`.").foreign().positional().required()
 }
 
-fn options() -> [Parameter; 3] {
+fn options() -> [Parameter; 5] {
+    let one_name = "Gives what has several names, by `owl:sameAs`, under the least of them, and equal solutions once.";
+    let given = "`CONSTRUCT` queries, as strings. For each tuple, the query is answered as if their triples held too.";
     [
         Parameter::new("all", Kind::Bool, "Emits a tuple for each solution, not only for the first.").default("false"),
         Parameter::new("required", Kind::Bool, "Drops a tuple that has no solution, as `ASK` does.").default("false"),
         Parameter::new("cache", Kind::Int, "The most answers to remember; 0 asks the store for every tuple.")
             .default("10000"),
+        Parameter::new("one_name", Kind::Bool, one_name).default("false"),
+        Parameter::new("given", Kind::Exprs, given),
     ]
 }
 
 fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
-    let mut template = Template::query(args, "query")?;
+    let given = given(args)?;
+    let given_properties: Vec<String> = given.iter().flat_map(|given| constructed_properties(&given.parsed)).collect();
+    let mut template = Template::query(args, "query", &given_properties)?;
+    let types = template.types(args.resource());
     let input = args.input().clone();
     let blame = |problem: Problem| problem.in_parameter("query");
     let is_ask = matches!(template.parsed, Query::Ask { .. });
@@ -62,11 +71,14 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
         Query::Ask { .. } => Vec::new(),
         _ => return Err(blame(Problem::new("expected `SELECT` or `ASK`"))),
     };
-    let field = |name: &str| {
-        let usual = if template.summary.subjects.contains(name) { Type::Iri } else { Type::String };
-        Field::tag(name, args.declared_type(name).unwrap_or(usual))
+    let known_type = |variable: &Variable| {
+        let name = variable.as_str();
+        let as_subject = template.summary.subjects.contains(name).then_some(Type::Iri);
+        args.declared_type(name).or(as_subject).or_else(|| types.get(variable).copied())
     };
-    let mut tags: Vec<Field> = variables.iter().map(|variable| field(variable.as_str())).collect();
+    let field = |variable: &Variable| Field::tag(variable.as_str(), known_type(variable).unwrap_or(Type::String));
+    let mut tags: Vec<Field> = variables.iter().map(field).collect();
+    let untyped = variables.iter().filter(|variable| known_type(variable).is_none()).cloned().collect();
     if let Some(found) = args.snippet("found") {
         let name = if let Syntax::Name(path) = &found.ast.syntax { path.last() } else { None };
         tags.push(Field::tag(
@@ -79,16 +91,25 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
         return Err(blame(problem.hint(format!("give the tag another name; the field's value is `${name}`"))));
     }
     let output = Schema::new(input.payload().iter().chain(&tags).cloned())?;
-    let limit = args.count("cache", 0..=1 << 24)?.filter(|_| !template.summary.volatile).unwrap_or(0);
+    let templates = || std::iter::once(&template).chain(&given);
+    let is_volatile = templates().any(|template| template.summary.volatile);
+    let limit = args.count("cache", 0..=1 << 24)?.filter(|_| !is_volatile).unwrap_or(0);
+    let mut seen = HashSet::new();
+    let bound = templates().flat_map(|template| template.key.indexes()).filter(|index| seen.insert(**index));
+    let key = Key::new(&input, bound.copied().collect());
     let says_found = args.snippet("found").is_some();
     let tag = Tag {
-        reader: Reader::first(&input, template.key.reach()),
-        key: template.key.clone(),
+        reader: Reader::first(&input, key.reach()),
+        key: key.clone(),
         cache: Cache::new(limit),
         fresh: Vec::new(),
         question: TagQuery {
             template,
+            given,
+            key,
             variables,
+            untyped,
+            one_name: args.flag("one_name"),
             input,
             tags: Schema::new(tags)?,
             is_ask,
@@ -98,6 +119,34 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
         },
     };
     Ok(Plan::operator(tag, [output]).reads(crate::ontology::RESOURCE).stateless().named_fields_only())
+}
+
+fn given(args: &Args<'_>) -> Result<Vec<Template<Query>>, Problem> {
+    let parse = |snippet: &dsm_runtime::Snippet| {
+        if args.resource::<Ontology>().is_some_and(|ontology| ontology.names.is_remote) {
+            return Err(snippet.blame(Problem::new("a `store` on another machine cannot be given triples")));
+        }
+        let text =
+            args.compiler().constant(&snippet.ast, Some(Type::String)).map_err(|problem| snippet.blame(problem))?;
+        // A place in the string is no place in the source.
+        let refuse = |message: &str| snippet.blame(Problem::new(message));
+        let template = Template::query_in(args, &text.to_string()).map_err(|problem| refuse(&problem.message))?;
+        if matches!(template.parsed, Query::Construct { .. }) {
+            Ok(template)
+        } else {
+            Err(refuse("expected `CONSTRUCT`"))
+        }
+    };
+    args.snippets("given").iter().map(parse).collect()
+}
+
+fn constructed_properties(query: &Query) -> Vec<String> {
+    let Query::Construct { template, .. } = query else { return Vec::new() };
+    let named = template.iter().filter_map(|triple| match &triple.predicate {
+        NamedNodePattern::NamedNode(iri) => Some(iri.as_str().to_string()),
+        NamedNodePattern::Variable(_) => None,
+    });
+    named.collect()
 }
 
 /// Orders by the selected variables after any `ORDER BY`, so that the store's own order never shows. Gives them.
@@ -142,7 +191,13 @@ struct Tag {
 
 struct TagQuery {
     template: Template<Query>,
+    given: Vec<Template<Query>>,
+    /// The fields that any of these queries binds.
+    key: Key,
     variables: Vec<Variable>,
+    /// Those that are strings because nothing tells their type.
+    untyped: Vec<Variable>,
+    one_name: bool,
     input: Schema,
     tags: Schema,
     is_ask: bool,
@@ -156,9 +211,10 @@ impl TagQuery {
     #[inline(never)]
     fn ask(&self, key: &[u8], answer: &mut Vec<u8>, reporter: &Reporter) -> Result<()> {
         answer.clear();
-        let Some(query) = self.template.bind_key(key) else { return Ok(()) };
+        let Some(query) = self.template.bind_from(&self.key, key) else { return Ok(()) };
         reporter.count("queries", 1);
-        let (variables, rows) = match self.store.query(&query)? {
+        let (variables, rows) = match self.answer(&query, key)? {
+            Answer::Solutions { variables, rows } if self.one_name => (variables, self.under_one_name(rows)?),
             Answer::Solutions { variables, rows } => (variables, rows),
             Answer::Boolean(true) => (Vec::new(), vec![Vec::new()]),
             Answer::Boolean(false) | Answer::Triples(_) => return Ok(()),
@@ -167,6 +223,9 @@ impl TagQuery {
             let mut writer = Writer::new(answer, &self.tags, 0);
             for (variable, field) in self.variables.iter().zip(self.tags.payload()) {
                 let term = variables.iter().position(|name| name == variable).and_then(|at| row.get(at)?.as_ref());
+                if self.untyped.contains(variable) && term.is_some_and(|term| type_of_term(term).is_number()) {
+                    reporter.warn("untyped", || term::held_as_text(&field.name));
+                }
                 writer.push(&term.map_or(Value::Null, |term| convert(term, field, reporter)));
             }
             if self.says_found {
@@ -174,6 +233,33 @@ impl TagQuery {
             }
         }
         Ok(())
+    }
+
+    /// A given query that binds a null gives nothing.
+    fn answer(&self, query: &Query, key: &[u8]) -> Result<Answer> {
+        if self.given.is_empty() {
+            return self.store.query(query);
+        }
+        let mut triples = Vec::new();
+        for construct in self.given.iter().filter_map(|given| given.bind_from(&self.key, key)) {
+            if let Answer::Triples(constructed) = self.store.query(&construct)? {
+                triples.extend(constructed);
+            }
+        }
+        self.store.query_given(query, triples)
+    }
+
+    fn under_one_name(&self, rows: Vec<Vec<Option<Term>>>) -> Result<Vec<Vec<Option<Term>>>> {
+        let mut seen = HashSet::new();
+        let mut kept = Vec::new();
+        for row in rows {
+            let renamed = row.into_iter().map(|term| term.map(|term| self.store.least_name(term)).transpose());
+            let row: Vec<Option<Term>> = renamed.collect::<Result<_>>()?;
+            if seen.insert(row.clone()) {
+                kept.push(row);
+            }
+        }
+        Ok(kept)
     }
 
     #[inline(always)]
@@ -202,7 +288,7 @@ impl TagQuery {
     #[cold]
     fn emit_unmatched(&self, tuple: Tuple<'_>, key: &[u8], out: &mut Output) {
         if !self.is_ask {
-            let message = || format!("no solution for {}, so its tags are null", self.template.key.to_json(key));
+            let message = || format!("no solution for {}, so its tags are null", self.key.to_json(key));
             out.reporter().warn("unmatched", message);
         }
         let mut writer = out.emit(0);

@@ -60,6 +60,11 @@ pub fn to_value(term: &Term, ty: Type) -> Option<Value<'static>> {
     (!value.is_null()).then_some(value)
 }
 
+/// The warning for a tag whose type could not be told, and which has met a number.
+pub(crate) fn held_as_text(tag: &str) -> String {
+    format!("`{tag}` holds a number as text, so 9 comes after 100; declare the stream, with `float {tag};`")
+}
+
 /// A time without an offset is in UTC.
 fn instant(text: &str) -> Option<i64> {
     let in_utc = || jiff::tz::Offset::UTC.to_timestamp(text.parse().ok()?).ok();

@@ -113,19 +113,9 @@ fn the_corpus_of_ontologies_loads() {
     let files = ["ttl", "rdf", "owl", "nt", "jsonld"].map(|end| Path::new(&folder).join(format!("**/*.{end}")));
     let mut loaded = 0;
     for file in files.iter().flat_map(|pattern| glob::glob(pattern.to_str().unwrap()).unwrap().flatten()) {
-        match Store::from_files(std::slice::from_ref(&file)) {
-            Ok(store) => {
-                assert!(!store.matching([None; 3]).unwrap().is_empty(), "{file:?}");
-                loaded += 1;
-            }
-            Err(problem) => {
-                let text = std::fs::read_to_string(&file).unwrap();
-                assert!(
-                    problem.hint.as_ref().is_some_and(|hint| hint.contains("OWL/XML")) && !text.contains("<rdf:RDF"),
-                    "{problem}"
-                );
-            }
-        }
+        let store = Store::from_files(std::slice::from_ref(&file)).unwrap();
+        assert!(!store.matching([None; 3]).unwrap().is_empty(), "{file:?}");
+        loaded += 1;
     }
     assert!(loaded > 0);
 }

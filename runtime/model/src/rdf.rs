@@ -5,16 +5,41 @@ use std::collections::BTreeSet;
 
 /// What a network's ontologies say about names.
 pub trait Vocabulary: Send + Sync {
-    /// The local names that can stand for this one: first those of equivalent and narrower classes and properties, and then
-    /// those of the next wider.
-    fn synonyms(&self, name: &str) -> [BTreeSet<String>; 2];
+    /// The local names that can stand for this one: first those of equivalent and narrower classes and properties, then
+    /// those of the next wider, and last those of the others under these.
+    fn synonyms(&self, name: &str) -> [BTreeSet<String>; 3];
 
     /// A type that holds all the values of a property, if it has any.
     fn type_of_values(&self, property: &str) -> Option<Type>;
+
+    /// Those of an event's `annotated` properties from which a value of `property` can follow, and how. For `rdf:type`,
+    /// `class` is the value that is asked for. None if the store cannot infer for an event, as one on another machine cannot.
+    fn sources(&self, property: &str, class: Option<&str>, annotated: &[&str]) -> Option<BTreeSet<(String, Link)>>;
+
+    /// Whether each value of this property is of this class.
+    fn has_range(&self, property: &str, class: &str) -> bool;
+
+    /// Whether anything can have several names, by `owl:sameAs`.
+    fn has_aliases(&self) -> bool;
+}
+
+/// How the value of an annotated property leads to a value of another.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Link {
+    /// It is that value.
+    Value,
+    /// This SPARQL path leads from it to that value.
+    Path(String),
+    /// Whatever it is, the event is of this class.
+    Class(String),
+    /// Through a restriction, an intersection or a property chain.
+    Definition,
 }
 
 /// Has the properties `stream`, `timestamp` and `sequence`.
 pub const NAMESPACE: &str = "urn:dsm:";
+/// The event at hand, while the store infers what follows from its properties.
+pub const EVENT: &str = "urn:dsm:event";
 /// Has a property for each field.
 pub const FIELDS: &str = "urn:dsm:field:";
 /// The square root, which SPARQL leaves to extensions.

@@ -13,6 +13,20 @@ fn rules_chain_through_the_ontology_and_their_tags_can_be_removed() {
 }
 
 #[test]
+fn a_property_that_can_have_several_values_gives_them_all() {
+    let rules = "swrl({ locatedIn($sensor, ?r) ^ window(?r, ?w) ^ area(?w, ?a) -> areas(this, ?a)
+        locatedIn($sensor, ?r) ^ maxHumidity(?r, ?m) -> most(this, ?m)
+        swrlb:greaterThan($humidity, 71) -> level(this, 'high')  swrlb:lessThanOrEqual($humidity, 71) -> level(this, 'low')
+        swrlb:greaterThan($humidity, 71) -> advice(this, 'dry')  swrlb:greaterThan($humidity, 60) -> advice(this, 'air') }, air)";
+    let expected =
+        json!([[[1.0], 80.0, "low", ["air"]], [[2.0, 2.5], 60.0, "high", ["air", "dry"]], [[], null, null, []]]);
+    assert_eq!(run(&format!("out(\"-\", {rules});"), &["areas", "most", "level", "advice"]), expected);
+    let declared =
+        home(&format!("stream one {{ float areas; }} one judged = {rules}; out(\"-\", judged);")).dsm("run n.mdsl");
+    assert_eq!(columns(declared.says(0, &["`[float] areas;`"]), &["areas"]), json!([[1.0], [2.0], [null]]));
+}
+
+#[test]
 fn built_ins_give_what_xpath_defines() {
     let cases = [
         ("add(?r, 9007199254740992, 1, 2)", json!(9007199254740995i64)),

@@ -18,13 +18,21 @@ type Rule = (Vec<Atom>, Atom);
 
 type Meaning = &'static [(&'static [Atom], Atom)];
 
-const AXIOMS: [(&str, Meaning); 6] = [
+const AXIOMS: [(&str, Meaning); 11] = [
     (":A rdfs:subClassOf :B .", &[(&[[0, 0, 0]], [1, 0, 0])]),
     (":p a owl:TransitiveProperty .", &[(&[[2, 0, 1], [2, 1, 2]], [2, 0, 2])]),
     (":q a owl:SymmetricProperty .", &[(&[[3, 0, 1]], [3, 1, 0])]),
     (":e rdfs:subPropertyOf :q .", &[(&[[4, 0, 1]], [3, 0, 1])]),
     (":q rdfs:range :A .", &[(&[[3, 0, 1]], [0, 1, 0])]),
     (":p owl:inverseOf :e .", &[(&[[2, 0, 1]], [4, 1, 0]), (&[[4, 0, 1]], [2, 1, 0])]),
+    (":q owl:propertyChainAxiom (:e :p) .", &[(&[[4, 0, 1], [2, 1, 2]], [3, 0, 2])]),
+    ("[ owl:onProperty :e ; owl:someValuesFrom :A ] rdfs:subClassOf :B .", &[(&[[4, 0, 1], [0, 1, 0]], [1, 0, 0])]),
+    (":B rdfs:subClassOf [ owl:onProperty :p ; owl:allValuesFrom :A ] .", &[(&[[1, 0, 0], [2, 0, 1]], [0, 1, 0])]),
+    (
+        "[ owl:intersectionOf (:A :B) ] rdfs:subClassOf [ owl:onProperty :p ; owl:hasValue :i0 ] .",
+        &[(&[[0, 0, 0], [1, 0, 0]], [2, 0, 5])],
+    ),
+    (":e a owl:InverseFunctionalProperty .", &[(&[[4, 0, 2], [4, 1, 2]], [SAME, 0, 1])]),
 ];
 
 fn rule(rng: &mut Rng) -> Rule {
@@ -99,8 +107,15 @@ fn chaining_agrees_with_trying_everything() {
         );
         let expected = tuples.iter().map(|&(this, e)| {
             let all = closure(facts.clone(), &rules, this, e);
-            let least = |p| (0..INDIVIDUALS).find(|o| all.contains(&[p, this, *o])).map(iri);
-            json!([all.contains(&[0, this, 0]), all.contains(&[1, this, 0]), least(2), least(3)])
+            let is_least_name = |o: &usize| !(0..*o).any(|other| all.contains(&[SAME, *o, other]));
+            let values = |p| {
+                (0..INDIVIDUALS)
+                    .filter(|o| all.contains(&[p, this, *o]))
+                    .filter(is_least_name)
+                    .map(iri)
+                    .collect::<Vec<_>>()
+            };
+            json!([all.contains(&[0, this, 0]), all.contains(&[1, this, 0]), values(2), values(3)])
         });
         let folder = Folder::with(&[
             ("o.ttl", &turtle),

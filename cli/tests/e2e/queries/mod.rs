@@ -2,6 +2,7 @@
 
 mod engines;
 mod gaps;
+mod inference;
 mod language;
 mod live;
 mod statements;

@@ -6,6 +6,6 @@ mod rows;
 mod serve;
 
 pub(crate) use attached::AttachedQuery;
-pub use rows::RowFormat;
 pub(crate) use rows::RowWriter;
+pub use rows::{RowFormat, without_controls};
 pub(crate) use serve::{QueryClient, serve};

@@ -46,7 +46,7 @@ impl RowWriter {
                 let cells = |tuple: dsm_runtime::tuple::Tuple<'_>| {
                     tuple.values(schema).map(|value| cell(&value, zone)).collect()
                 };
-                let heading: Vec<String> = schema.names().map(plain).collect();
+                let heading: Vec<String> = schema.names().map(without_controls).collect();
                 let lines: Vec<Vec<String>> = std::iter::once(heading).chain(Tuples::new(rows).map(cells)).collect();
                 let before = widths.clone();
                 widths.resize(schema.fields().len(), 0);
@@ -60,14 +60,14 @@ impl RowWriter {
 }
 
 /// Text that cannot drive a terminal.
-fn plain(text: &str) -> String {
+pub fn without_controls(text: &str) -> String {
     text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() }).collect()
 }
 
 fn cell(value: &Value<'_>, zone: &TimeZone) -> String {
     match value {
         Value::Time(ms) => zone.to_datetime(time::timestamp(*ms)).strftime("%Y-%m-%d %H:%M:%S%.3f").to_string(),
-        Value::Text(text) => plain(text),
+        Value::Text(text) => without_controls(text),
         other => other.to_string(),
     }
 }

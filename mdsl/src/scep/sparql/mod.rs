@@ -1,10 +1,12 @@
 //! A query, to one SPARQL 1.1 query over exported archives. R1 to R10 are the rewriting rules of the SCEPter paper.
 
 mod expression;
+mod inference;
 
 use super::Outcome;
+use super::annotation::Mapping;
 use super::model::{Event, Name, Query, Size, Stream};
-use super::text::{Prefixes, RDF, RDFS, XSD, sparql_string};
+use super::text::{Prefixes, RDFS, XSD, sparql_string};
 use dsm_runtime::expr::{Ast, Compiler, Length};
 use dsm_runtime::{Problem, Type, rdf};
 use expression::Translator;
@@ -145,34 +147,29 @@ impl Rewriter<'_> {
         let mut fields = BTreeSet::new();
         let mut mapped = Vec::new();
         let mut stated = Vec::new();
+        let mut inferred = Vec::new();
         let mut given = BTreeSet::new();
         for (at, pattern) in role.event.patterns.iter().map(|&at| (at, &query.patterns[at])) {
             let mut terms = pattern.terms.each_ref().map(|term| term.spell(&self.prefixes, &variable));
+            if let Some(sources) = stream.inferred(query, at) {
+                inferred.extend(self.inferred(role, stream, at, sources, &terms[2])?);
+                continue;
+            }
             let mapping =
                 pattern.terms[1].iri().and_then(|iri| stream.mappings.get(iri)).filter(|_| query.is_mapped(pattern));
             let Some(mapping) = mapping else {
                 // A store that infers nothing then still finds the members of subclasses.
-                if pattern.terms[1].iri() == Some(&format!("{RDF}type")) && pattern.terms[2].iri().is_some() {
+                if pattern.class().is_some() {
                     terms[1] += &format!("/{}*", self.prefixes.spell(&format!("{RDFS}subClassOf")));
                 }
                 stated.push(format!("{} .", terms.join(" ")));
                 continue;
             };
-            let is_timed = |field: &&str| {
-                stream
-                    .schema
-                    .index_of(field)
-                    .is_some_and(|at| matches!(stream.schema.fields()[at].ty, Type::Time | Type::Duration))
-            };
-            if mapping.fields().iter().any(is_timed) {
-                return Err(Problem::new("this property's mapping uses a time or a duration").at(&pattern.spans[1]));
-            }
             fields.extend(mapping.fields());
             let is_new = pattern.terms[2].variable().is_some_and(|name| given.insert(name));
             let value = if is_new { terms[2].clone() } else { self.own(role, "value", &at.to_string()) };
-            let field = |name: &str| self.own(role, "field", name);
-            let inner = |name: &str| self.own(role, &format!("mapping {at}"), name);
-            mapped.push(mapping.inline(&value, &field, &inner).map_err(|problem| problem.at(&pattern.spans[1]))?);
+            let values = self.values(role, stream, mapping, &at.to_string(), &value);
+            mapped.push(values.map_err(|problem| problem.at(&pattern.spans[1]))?);
             mapped.push(if is_new {
                 format!("FILTER(BOUND({value}))")
             } else {
@@ -186,7 +183,9 @@ impl Rewriter<'_> {
         if !mapped.is_empty() {
             lines = braced("", [lines, mapped].concat(), "");
         }
+        lines.extend(inferred);
         lines.extend(stated);
+        lines.extend(self.least_names(role));
         for (attribute, field) in stream.fields.iter().filter(|(attribute, _)| *attribute != "ts") {
             let value = self.own(role, "attribute", attribute);
             lines.push(match field.as_str() {
@@ -201,6 +200,22 @@ impl Rewriter<'_> {
             lines.extend(end.iter().map(|(_, ms)| format!("FILTER({stamp} {op} {ms})")));
         }
         Ok(lines)
+    }
+
+    /// Binds `value` to each value of a mapping, once its fields are bound. `place` tells this use of it from others.
+    fn values(&self, role: Role<'_>, stream: &Stream, mapping: &Mapping, place: &str, value: &str) -> Outcome<String> {
+        let is_timed = |field: &&str| {
+            stream
+                .schema
+                .index_of(field)
+                .is_some_and(|at| matches!(stream.schema.fields()[at].ty, Type::Time | Type::Duration))
+        };
+        if mapping.fields().iter().any(is_timed) {
+            return Err(Problem::new("this property's mapping uses a time or a duration"));
+        }
+        let field = |name: &str| self.own(role, "field", name);
+        let inner = |name: &str| self.own(role, &format!("mapping {place}"), name);
+        mapping.inline(value, &field, &inner)
     }
 
     /// R3.

@@ -1,7 +1,7 @@
 //! The graph as Oxigraph's evaluator sees it.
 
 use super::terms::Id;
-use super::{Graph, canonical};
+use super::{Ids, View, canonical};
 use oxigraph::model::Term;
 use spareval::{InternalQuad, QueryableDataset};
 use std::convert::Infallible;
@@ -24,7 +24,7 @@ impl Clone for QueryTerm {
     }
 }
 
-impl<'a> QueryableDataset<'a> for &'a Graph {
+impl<'a> QueryableDataset<'a> for View<'a> {
     type InternalTerm = QueryTerm;
     type Error = Infallible;
 
@@ -35,11 +35,16 @@ impl<'a> QueryableDataset<'a> for &'a Graph {
         object: Option<&QueryTerm>,
         graph_name: Option<Option<&QueryTerm>>,
     ) -> impl Iterator<Item = Result<InternalQuad<QueryTerm>, Infallible>> + use<'a> {
-        let (graph, pattern): (&'a Graph, _) = (self, [subject, predicate, object]);
+        let view = *self;
+        let pattern = [subject, predicate, object];
         let possible =
             graph_name == Some(None) && !pattern.iter().any(|node| matches!(node, Some(QueryTerm::Other(_))));
         let ids = pattern.map(|node| if let Some(QueryTerm::Known(id)) = node { Some(*id) } else { None });
-        possible.then(|| graph.matching(ids)).into_iter().flatten().map(|ids| {
+        let hidden = view.hidden();
+        let is_shown = move |&[s, p, o]: &Ids| {
+            view.term(p).is_named_node() && Some(o) != hidden && (Some(s) != hidden || ids[0].is_some())
+        };
+        possible.then(|| view.matching(ids)).into_iter().flatten().filter(is_shown).map(|ids| {
             super::cancel::check();
             let [subject, predicate, object] = ids.map(QueryTerm::Known);
             Ok(InternalQuad { subject, predicate, object, graph_name: None })
@@ -48,12 +53,12 @@ impl<'a> QueryableDataset<'a> for &'a Graph {
 
     fn internalize_term(&self, term: Term) -> Result<QueryTerm, Infallible> {
         let term = canonical(term);
-        Ok(self.terms.find(term.as_ref()).map_or_else(|| QueryTerm::Other(Rc::new(term)), QueryTerm::Known))
+        Ok(self.find(term.as_ref()).map_or_else(|| QueryTerm::Other(Rc::new(term)), QueryTerm::Known))
     }
 
     fn externalize_term(&self, node: QueryTerm) -> Result<Term, Infallible> {
         Ok(match node {
-            QueryTerm::Known(id) => self.terms.get(id).clone(),
+            QueryTerm::Known(id) => self.term(id).clone(),
             QueryTerm::Other(term) => Rc::unwrap_or_clone(term),
         })
     }

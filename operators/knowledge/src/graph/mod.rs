@@ -1,42 +1,66 @@
-//! The triples of the embedded store, always with all that follows from them.
+//! The triples of the embedded store, with all that follows from them by OWL 2 RL.
 //!
 //! Oxigraph parses and evaluates; the indexes are these, because its own memory store never frees a deleted triple.
+//! [`rules`] has the rules that hold in every graph, and [`definitions`] makes more from the graph's own class expressions.
+//! [`infer`] applies both.
 
 mod cancel;
+mod contradictions;
 mod dataset;
+pub mod datatypes;
+mod definitions;
+mod expressions;
+mod index;
+mod infer;
+mod join;
 mod rules;
 mod terms;
 #[cfg(test)]
 mod tests;
+mod unused;
+mod view;
+mod words;
 
 pub use cancel::cancel_on;
+pub use rules::{Rule, Slot};
+pub use view::{Overlay, View};
 
+use index::Index;
 use oxigraph::model::{NamedNode, Term, TermRef, Triple};
+use rules::RuleSet;
 use spareval::ExpressionTerm;
-use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use terms::{Dictionary, Id};
 
 /// The most triples in a graph, stated and inferred.
 pub const MAX_TRIPLES: usize = 5_000_000;
 
-type Ids = [Id; 3];
+/// A triple, by the numbers of its terms in one graph.
+pub type Ids = [Id; 3];
 
+/// After a change, call [`infer`](Self::infer) before reading what follows.
 #[derive(Clone)]
 pub struct Graph {
     terms: Dictionary,
-    /// With whether each is stated, rather than only inferred.
-    spo: BTreeMap<Ids, bool>,
-    pos: BTreeSet<Ids>,
-    osp: BTreeSet<Ids>,
+    index: Index,
+    rules: Arc<RuleSet>,
+    changes: infer::Changes,
+}
+
+/// What is wrong with a stated triple.
+pub struct Finding {
+    pub axiom: Ids,
+    pub message: String,
+    pub hint: Option<String>,
 }
 
 impl Default for Graph {
     fn default() -> Self {
         let mut terms = Dictionary::default();
-        for word in rules::VOCABULARY {
-            terms.intern(NamedNode::new_unchecked(word).into());
+        for word in words::ALL {
+            terms.intern(NamedNode::new_unchecked(*word).into());
         }
-        Self { terms, spo: BTreeMap::new(), pos: BTreeSet::new(), osp: BTreeSet::new() }
+        Self { terms, index: Index::default(), rules: RuleSet::general(), changes: infer::Changes::default() }
     }
 }
 
@@ -46,13 +70,9 @@ pub fn canonical(term: Term) -> Term {
 }
 
 impl Graph {
-    pub fn len(&self) -> usize {
-        self.spo.len()
-    }
-
     /// Whether it is at its limit, where inference stops.
     pub fn is_full(&self) -> bool {
-        self.len() >= MAX_TRIPLES
+        self.index.len() >= MAX_TRIPLES
     }
 
     pub fn knows(&self, term: TermRef<'_>) -> bool {
@@ -74,106 +94,72 @@ impl Graph {
 
     /// Here and below, a triple's object must be [`canonical`].
     pub fn is_stated(&self, triple: &Triple) -> bool {
-        self.find(triple).is_some_and(|ids| self.spo.get(&ids) == Some(&true))
+        self.find(triple).is_some_and(|ids| self.index.is_stated(ids))
     }
 
-    /// States a triple, and infers what follows. Gives whether the graph gained any.
-    pub fn insert(&mut self, triple: Triple) -> bool {
+    /// States a triple.
+    pub fn insert(&mut self, triple: Triple) -> Ids {
         let ids = [triple.subject.into(), triple.predicate.into(), triple.object].map(|term| self.terms.intern(term));
-        let is_new = self.derive(ids);
-        self.spo.insert(ids, true);
-        ids.into_iter().for_each(|id| self.terms.release(id));
-        is_new
+        if self.add(ids) {
+            self.changes.added.push(ids);
+        }
+        self.index.set_stated(ids, true);
+        self.changes.touches_definitions |= definitions::can_depend_on(ids);
+        self.release(ids);
+        ids
     }
 
-    /// Takes back a stated triple, and what followed only from it. Gives whether the graph lost any.
-    ///
-    /// It removes all that the triple helped to infer, and then brings back what still follows from the rest.
-    pub fn remove(&mut self, triple: &Triple) -> bool {
-        let Some(ids) = self.find(triple).filter(|ids| self.spo.get(ids) == Some(&true)) else { return false };
-        let before = self.len();
-        let mut doubted = BTreeSet::new();
-        let mut work = vec![ids];
-        self.spo.insert(ids, false);
-        while let Some(next) = work.pop() {
-            if self.spo.get(&next) == Some(&false) && doubted.insert(next) {
-                self.consequences(next, &mut work);
-            }
+    /// Takes back a triple, if it is stated.
+    pub fn remove(&mut self, triple: &Triple) {
+        if let Some(ids) = self.find(triple).filter(|&ids| self.index.is_stated(ids)) {
+            self.index.set_stated(ids, false);
+            self.changes.retracted.push(ids);
+            self.changes.touches_definitions |= definitions::can_depend_on(ids);
         }
-        for &[s, p, o] in &doubted {
-            self.spo.remove(&[s, p, o]);
-            self.pos.remove(&[p, o, s]);
-            self.osp.remove(&[o, s, p]);
-        }
-        for &triple in &doubted {
-            if !self.spo.contains_key(&triple) && self.follows(triple) {
-                self.derive(triple);
-            }
-        }
-        doubted.into_iter().flatten().for_each(|id| self.terms.release(id));
-        self.len() < before
     }
 
-    /// Adds a triple as inferred, with all that follows. Gives whether it is new.
-    fn derive(&mut self, triple: Ids) -> bool {
-        if !self.add(triple) {
-            return false;
-        }
-        let mut work = vec![triple];
-        let mut found = Vec::new();
-        while let Some(next) = work.pop().filter(|_| !self.is_full()) {
-            self.consequences(next, &mut found);
-            work.extend(found.drain(..).filter(|&triple| self.add(triple)));
-        }
-        true
-    }
-
-    fn add(&mut self, [s, p, o]: Ids) -> bool {
-        let is_new = self.pos.insert([p, o, s]);
+    /// Adds a triple as inferred. Gives whether it is new.
+    fn add(&mut self, triple: Ids) -> bool {
+        let is_new = self.index.add(triple);
         if is_new {
-            self.spo.insert([s, p, o], false);
-            self.osp.insert([o, s, p]);
-            [s, p, o].into_iter().for_each(|id| self.terms.hold(id));
+            triple.into_iter().for_each(|id| self.terms.hold(id));
         }
         is_new
     }
 
-    fn matching(&self, [s, p, o]: [Option<Id>; 3]) -> Matches<'_> {
-        let range = |a: Option<Id>, b: Option<Id>, c: Option<Id>| {
-            [a.unwrap_or(0), b.unwrap_or(0), c.unwrap_or(0)]
-                ..=[a.unwrap_or(Id::MAX), b.unwrap_or(Id::MAX), c.unwrap_or(Id::MAX)]
-        };
-        match (s, p, o) {
-            (None, Some(_), _) => Matches::Pos(self.pos.range(range(p, o, s))),
-            (_, None, Some(_)) => Matches::Osp(self.osp.range(range(o, s, p))),
-            _ => Matches::Spo(self.spo.range(range(s, p, o))),
-        }
+    fn release(&mut self, triple: Ids) {
+        triple.into_iter().for_each(|id| self.terms.release(id));
     }
 
-    /// The triples that have these terms, where they are given.
+    pub fn view(&self) -> View<'_> {
+        View { graph: self, overlay: None }
+    }
+
+    /// The triples that have these terms, where they are given. An unnamed property, such as the inverse of another, has
+    /// triples too, but they are no RDF, and come only when it is asked for.
     pub fn triples(&self, pattern: [Option<&Term>; 3]) -> Vec<[Term; 3]> {
         let ids = pattern.map(|term| term.map(|term| self.terms.find(canonical(term.clone()).as_ref())));
         if ids.contains(&Some(None)) {
             return Vec::new();
         }
-        self.matching(ids.map(Option::flatten)).map(|ids| ids.map(|id| self.terms.get(id).clone())).collect()
+        let is_shown = |&[_, property, _]: &Ids| pattern[1].is_some() || self.terms.get(property).is_named_node();
+        let found = self.index.matching(ids.map(Option::flatten)).filter(is_shown);
+        found.map(|ids| ids.map(|id| self.terms.get(id).clone())).collect()
     }
-}
 
-enum Matches<'a> {
-    Spo(std::collections::btree_map::Range<'a, Ids, bool>),
-    Pos(std::collections::btree_set::Range<'a, Ids>),
-    Osp(std::collections::btree_set::Range<'a, Ids>),
-}
+    /// The members of a stated list, if it is well formed.
+    pub fn members(&self, list: &Term) -> Option<Vec<Term>> {
+        let members = self.list(self.terms.find(list.as_ref())?)?;
+        Some(members.into_iter().map(|member| self.terms.get(member).clone()).collect())
+    }
 
-impl Iterator for Matches<'_> {
-    type Item = Ids;
+    /// The rules about individuals that the graph's definitions stand for. It is the same allocation until they change.
+    pub fn definitions(&self) -> Arc<[Rule<Term>]> {
+        self.rules.about_individuals(&self.terms)
+    }
 
-    fn next(&mut self) -> Option<Ids> {
-        match self {
-            Self::Spo(range) => range.next().map(|(&ids, _)| ids),
-            Self::Pos(range) => range.next().map(|&[p, o, s]| [s, p, o]),
-            Self::Osp(range) => range.next().map(|&[o, s, p]| [s, p, o]),
-        }
+    /// The axioms that the graph contradicts, and those that inference cannot use.
+    pub fn review(&self) -> [Vec<Finding>; 2] {
+        [contradictions::find(self), unused::find(self)]
     }
 }

@@ -1,146 +1,175 @@
-//! The rules of inference, and the join that applies them forwards and backwards.
+//! The rules of inference. Comments give their names in the tables of OWL 2 RL.
+//!
+//! Left out are those that say only that a thing is itself, and that a class lies between `owl:Nothing` and `owl:Thing`.
 
-use super::terms::Id;
-use super::{Graph, Ids};
-use std::ops::ControlFlow;
+use super::Ids;
+use super::terms::{Dictionary, Id};
+use super::words::*;
+use foldhash::HashMap;
+use oxigraph::model::Term;
+use std::sync::{Arc, LazyLock, OnceLock};
 
-/// The terms that the rules name. Every graph gives them these numbers.
-pub const VOCABULARY: [&str; 11] = [
-    "http://www.w3.org/1999/02/22-rdf-syntax-ns#type",
-    "http://www.w3.org/2000/01/rdf-schema#subClassOf",
-    "http://www.w3.org/2000/01/rdf-schema#subPropertyOf",
-    "http://www.w3.org/2000/01/rdf-schema#domain",
-    "http://www.w3.org/2000/01/rdf-schema#range",
-    "http://www.w3.org/2002/07/owl#equivalentClass",
-    "http://www.w3.org/2002/07/owl#equivalentProperty",
-    "http://www.w3.org/2002/07/owl#inverseOf",
-    "http://www.w3.org/2002/07/owl#sameAs",
-    "http://www.w3.org/2002/07/owl#TransitiveProperty",
-    "http://www.w3.org/2002/07/owl#SymmetricProperty",
-];
+/// The most premises of a rule, and the most variables.
+pub const MAX_PREMISES: usize = 32;
 
-#[derive(Clone, Copy)]
-enum Slot {
-    Word(Id),
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Slot<T = Id> {
+    Is(T),
     Variable(usize),
 }
 
-const TYPE: Slot = Slot::Word(0);
-const SUB_CLASS: Slot = Slot::Word(1);
-const SUB_PROPERTY: Slot = Slot::Word(2);
-const DOMAIN: Slot = Slot::Word(3);
-const RANGE: Slot = Slot::Word(4);
-const SAME_CLASS: Slot = Slot::Word(5);
-const SAME_PROPERTY: Slot = Slot::Word(6);
-const INVERSE: Slot = Slot::Word(7);
-const SAME: Slot = Slot::Word(8);
-const TRANSITIVE: Slot = Slot::Word(9);
-const SYMMETRIC: Slot = Slot::Word(10);
-const X: Slot = Slot::Variable(0);
-const Y: Slot = Slot::Variable(1);
-const P: Slot = Slot::Variable(2);
-const Z: Slot = Slot::Variable(3);
+pub type Atom<T = Id> = [Slot<T>; 3];
 
-type Atom = [Slot; 3];
-type Bindings = [Option<Id>; 4];
+/// No atom holds a variable twice. Of premises that are equally selective, the first is matched first.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rule<T = Id> {
+    pub premises: Vec<Atom<T>>,
+    pub conclusion: Atom<T>,
+    /// The object of its one premise must be a value of this datatype.
+    pub datatype: Option<T>,
+    /// It holds only between two different individuals, or two different classes.
+    pub needs_two: bool,
+}
 
-/// Each is its premises, and its conclusion.
-const RULES: [(&[Atom], Atom); 18] = [
-    (&[[X, SUB_CLASS, Y], [Y, SUB_CLASS, Z]], [X, SUB_CLASS, Z]),
-    (&[[Y, SUB_CLASS, Z], [X, TYPE, Y]], [X, TYPE, Z]),
-    (&[[X, SUB_PROPERTY, Y], [Y, SUB_PROPERTY, Z]], [X, SUB_PROPERTY, Z]),
-    (&[[P, SUB_PROPERTY, Z], [X, P, Y]], [X, Z, Y]),
-    (&[[P, DOMAIN, Z], [X, P, Y]], [X, TYPE, Z]),
-    (&[[P, RANGE, Z], [X, P, Y]], [Y, TYPE, Z]),
-    (&[[X, SAME_CLASS, Y]], [Y, SAME_CLASS, X]),
-    (&[[X, SAME_CLASS, Y]], [X, SUB_CLASS, Y]),
-    (&[[X, SAME_PROPERTY, Y]], [Y, SAME_PROPERTY, X]),
-    (&[[X, SAME_PROPERTY, Y]], [X, SUB_PROPERTY, Y]),
-    (&[[X, INVERSE, Y]], [Y, INVERSE, X]),
-    (&[[P, INVERSE, Z], [X, P, Y]], [Y, Z, X]),
-    (&[[X, SAME, Y]], [Y, SAME, X]),
-    (&[[X, SAME, Z], [X, P, Y]], [Z, P, Y]),
-    (&[[P, SAME, Z], [X, P, Y]], [X, Z, Y]),
-    (&[[Y, SAME, Z], [X, P, Y]], [X, P, Z]),
-    (&[[P, TYPE, TRANSITIVE], [X, P, Y], [Y, P, Z]], [X, P, Z]),
-    (&[[P, TYPE, SYMMETRIC], [X, P, Y]], [Y, P, X]),
+use Slot::Is;
+pub const X: Slot = Slot::Variable(0);
+pub const Y: Slot = Slot::Variable(1);
+pub const Z: Slot = Slot::Variable(2);
+pub const P: Slot = Slot::Variable(3);
+
+/// Each is its premises, and its conclusion. The first premise has the word that the rule is about.
+const GENERAL: [(&[Atom], Atom); 24] = [
+    // cax-sco, scm-sco, scm-eqc1 and scm-eqc2
+    (&[[Y, Is(SUB_CLASS), Z], [X, Is(TYPE), Y]], [X, Is(TYPE), Z]),
+    (&[[X, Is(SUB_CLASS), Y], [Y, Is(SUB_CLASS), Z]], [X, Is(SUB_CLASS), Z]),
+    (&[[X, Is(EQUIVALENT_CLASS), Y]], [Y, Is(EQUIVALENT_CLASS), X]),
+    (&[[X, Is(EQUIVALENT_CLASS), Y]], [X, Is(SUB_CLASS), Y]),
+    (&[[X, Is(SUB_CLASS), Y], [Y, Is(SUB_CLASS), X]], [X, Is(EQUIVALENT_CLASS), Y]),
+    // prp-spo1, scm-spo, scm-eqp1 and scm-eqp2
+    (&[[P, Is(SUB_PROPERTY), Z], [X, P, Y]], [X, Z, Y]),
+    (&[[X, Is(SUB_PROPERTY), Y], [Y, Is(SUB_PROPERTY), Z]], [X, Is(SUB_PROPERTY), Z]),
+    (&[[X, Is(EQUIVALENT_PROPERTY), Y]], [Y, Is(EQUIVALENT_PROPERTY), X]),
+    (&[[X, Is(EQUIVALENT_PROPERTY), Y]], [X, Is(SUB_PROPERTY), Y]),
+    (&[[X, Is(SUB_PROPERTY), Y], [Y, Is(SUB_PROPERTY), X]], [X, Is(EQUIVALENT_PROPERTY), Y]),
+    // prp-dom, scm-dom1 and scm-dom2
+    (&[[P, Is(DOMAIN), Z], [X, P, Y]], [X, Is(TYPE), Z]),
+    (&[[P, Is(DOMAIN), Y], [Y, Is(SUB_CLASS), Z]], [P, Is(DOMAIN), Z]),
+    (&[[Y, Is(DOMAIN), Z], [P, Is(SUB_PROPERTY), Y]], [P, Is(DOMAIN), Z]),
+    // prp-rng, scm-rng1 and scm-rng2
+    (&[[P, Is(RANGE), Z], [X, P, Y]], [Y, Is(TYPE), Z]),
+    (&[[P, Is(RANGE), Y], [Y, Is(SUB_CLASS), Z]], [P, Is(RANGE), Z]),
+    (&[[Y, Is(RANGE), Z], [P, Is(SUB_PROPERTY), Y]], [P, Is(RANGE), Z]),
+    // prp-inv1, prp-inv2, prp-trp and prp-symp
+    (&[[X, Is(INVERSE), Y]], [Y, Is(INVERSE), X]),
+    (&[[P, Is(INVERSE), Z], [X, P, Y]], [Y, Z, X]),
+    (&[[P, Is(TYPE), Is(TRANSITIVE)], [X, P, Y], [Y, P, Z]], [X, P, Z]),
+    (&[[P, Is(TYPE), Is(SYMMETRIC)], [X, P, Y]], [Y, P, X]),
+    // eq-sym and eq-rep, from which eq-trans follows
+    (&[[X, Is(SAME), Y]], [Y, Is(SAME), X]),
+    (&[[X, Is(SAME), Z], [X, P, Y]], [Z, P, Y]),
+    (&[[P, Is(SAME), Z], [X, P, Y]], [X, Z, Y]),
+    (&[[Y, Is(SAME), Z], [X, P, Y]], [X, P, Z]),
 ];
 
-fn fill(atom: &Atom, bindings: &Bindings) -> [Option<Id>; 3] {
-    let value = |slot| match slot {
-        Slot::Word(id) => Some(id),
-        Slot::Variable(at) => bindings[at],
-    };
-    [value(atom[0]), value(atom[1]), value(atom[2])]
+impl<T> Slot<T> {
+    pub fn term(&self) -> Option<&T> {
+        if let Is(term) = self { Some(term) } else { None }
+    }
 }
 
-/// No atom holds a variable twice.
-fn unify(atom: &Atom, triple: Ids, mut bindings: Bindings) -> Option<Bindings> {
-    for (slot, id) in atom.iter().zip(triple) {
-        match *slot {
-            Slot::Word(word) if word != id => return None,
-            Slot::Word(_) => {}
-            Slot::Variable(at) => bindings[at] = Some(id),
+impl Rule {
+    pub fn new(premises: impl Into<Vec<Atom>>, conclusion: Atom) -> Self {
+        Self { premises: premises.into(), conclusion, datatype: None, needs_two: false }
+    }
+
+    pub fn between_two(premises: impl Into<Vec<Atom>>, conclusion: Atom) -> Self {
+        Self { needs_two: true, ..Self::new(premises, conclusion) }
+    }
+
+    fn with_terms(&self, terms: &Dictionary) -> Rule<Term> {
+        let atom = |atom: &Atom| {
+            atom.map(|slot| match slot {
+                Is(id) => Is(terms.get(id).clone()),
+                Slot::Variable(number) => Slot::Variable(number),
+            })
+        };
+        Rule {
+            premises: self.premises.iter().map(atom).collect(),
+            conclusion: atom(&self.conclusion),
+            datatype: self.datatype.map(|id| terms.get(id).clone()),
+            needs_two: self.needs_two,
         }
     }
-    Some(bindings)
 }
 
-impl Graph {
-    /// Whether some triple holds the word that a rule is about. If none does, only the vocabulary holds it.
-    fn can_apply(&self, premises: &[Atom]) -> bool {
-        match premises[0] {
-            [_, _, Slot::Word(id)] | [_, Slot::Word(id), _] => self.terms.uses(id) > 1,
-            _ => true,
-        }
+/// Finds the atoms that a triple may fit, by their property and their object where these are constant.
+struct AtomIndex<T>(HashMap<[Option<Id>; 2], Vec<T>>);
+
+impl<T: Copy> AtomIndex<T> {
+    fn add(&mut self, [_, property, object]: &Atom, entry: T) {
+        let property = property.term().copied();
+        self.0.entry([property, property.and(object.term().copied())]).or_default().push(entry);
     }
 
-    /// Matches the premises that are not marked in `done`, the most selective first.
-    fn join(
-        &self,
-        premises: &[Atom],
-        done: u8,
-        bindings: Bindings,
-        found: &mut dyn FnMut(&Bindings) -> ControlFlow<()>,
-    ) -> ControlFlow<()> {
-        let weight = |at: &usize| {
-            let [s, p, o] = fill(&premises[*at], &bindings);
-            4 * u8::from(s.is_some()) + 2 * u8::from(o.is_some()) + u8::from(p.is_some())
-        };
-        let Some(next) = (0..premises.len()).rev().filter(|at| done & 1 << at == 0).max_by_key(weight) else {
-            return found(&bindings);
-        };
-        for triple in self.matching(fill(&premises[next], &bindings)) {
-            if let Some(bindings) = unify(&premises[next], triple, bindings) {
-                self.join(premises, done | 1 << next, bindings, found)?;
-            }
-        }
-        ControlFlow::Continue(())
+    fn find(&self, [_, property, object]: Ids) -> impl Iterator<Item = T> {
+        let keys = [[None, None], [Some(property), None], [Some(property), Some(object)]];
+        keys.into_iter().filter_map(|key| self.0.get(&key)).flatten().copied()
+    }
+}
+
+/// The general rules, and those of one graph's definitions.
+pub struct RuleSet {
+    all: Vec<Rule>,
+    /// A rule, and one of its premises.
+    premises: AtomIndex<(usize, usize)>,
+    conclusions: AtomIndex<usize>,
+    about_individuals: OnceLock<Arc<[Rule<Term>]>>,
+}
+
+impl RuleSet {
+    /// The set of a graph that defines nothing.
+    pub fn general() -> Arc<Self> {
+        static SET: LazyLock<Arc<RuleSet>> = LazyLock::new(|| Arc::new(RuleSet::new(Vec::new())));
+        SET.clone()
     }
 
-    /// Adds to `into` what follows in one step from this triple of the graph, with any others.
-    pub(super) fn consequences(&self, triple: Ids, into: &mut Vec<Ids>) {
-        for (premises, conclusion) in RULES.iter().filter(|(premises, _)| self.can_apply(premises)) {
-            for (at, premise) in premises.iter().enumerate() {
-                let Some(bindings) = unify(premise, triple, [None; 4]) else { continue };
-                let _ = self.join(premises, 1 << at, bindings, &mut |bindings| {
-                    if let [Some(s), Some(p), Some(o)] = fill(conclusion, bindings)
-                        && !self.terms.get(s).is_literal()
-                        && self.terms.get(p).is_named_node()
-                    {
-                        into.push([s, p, o]);
-                    }
-                    ControlFlow::Continue(())
-                });
-            }
+    pub fn new(defined: Vec<Rule>) -> Self {
+        let general = GENERAL.into_iter().map(|(premises, conclusion)| Rule::new(premises, conclusion));
+        let all: Vec<Rule> = general.chain(defined).collect();
+        let mut premises = AtomIndex(HashMap::default());
+        let mut conclusions = AtomIndex(HashMap::default());
+        for (number, rule) in all.iter().enumerate() {
+            rule.premises.iter().enumerate().for_each(|(at, premise)| premises.add(premise, (number, at)));
+            conclusions.add(&rule.conclusion, number);
         }
+        Self { all, premises, conclusions, about_individuals: OnceLock::new() }
     }
 
-    /// Whether a triple follows in one step from those of the graph.
-    pub(super) fn follows(&self, triple: Ids) -> bool {
-        RULES.iter().filter(|(premises, _)| self.can_apply(premises)).any(|(premises, conclusion)| {
-            unify(conclusion, triple, [None; 4])
-                .is_some_and(|bindings| self.join(premises, 0, bindings, &mut |_| ControlFlow::Break(())).is_break())
+    pub fn defined(&self) -> &[Rule] {
+        &self.all[GENERAL.len()..]
+    }
+
+    /// The conclusions of the rules that have no premise.
+    pub fn facts(&self) -> impl Iterator<Item = Ids> {
+        self.defined().iter().filter(|rule| rule.premises.is_empty()).filter_map(|rule| match rule.conclusion {
+            [Is(s), Is(p), Is(o)] => Some([s, p, o]),
+            _ => None,
         })
+    }
+
+    /// The rules that have a premise which this triple may fit, each with its position.
+    pub fn starting_from(&self, triple: Ids) -> impl Iterator<Item = (&Rule, usize)> {
+        self.premises.find(triple).map(|(number, at)| (&self.all[number], at))
+    }
+
+    /// The rules that may conclude this triple.
+    pub fn leading_to(&self, triple: Ids) -> impl Iterator<Item = &Rule> {
+        self.conclusions.find(triple).map(|number| &self.all[number])
+    }
+
+    pub fn about_individuals(&self, terms: &Dictionary) -> Arc<[Rule<Term>]> {
+        let is_kept = |rule: &&Rule| !rule.premises.is_empty() && rule.conclusion[1] != Is(SUB_CLASS);
+        let convert = || self.defined().iter().filter(is_kept).map(|rule| rule.with_terms(terms)).collect();
+        self.about_individuals.get_or_init(convert).clone()
     }
 }

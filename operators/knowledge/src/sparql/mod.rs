@@ -1,17 +1,23 @@
 //! Queries and updates with `$field` in them. Each is parsed once, and a tuple's values go into the parsed form as terms.
 
+mod asserted;
+mod class_paths;
 mod text;
+mod types;
 mod walk;
 
 use super::{Ontology, term};
+pub(super) use asserted::Asserted;
+pub(super) use class_paths::{simplify_class_paths, simplify_class_paths_in};
 use dsm_runtime::tuple::{Key, key_cells};
-use dsm_runtime::{Args, Network, Param, Problem, Type};
-use oxigraph::model::{Literal, NamedNode, Term};
+use dsm_runtime::{Args, Field, Problem, Type};
+use oxigraph::model::{Literal, NamedNode, Term, Variable};
 use spargebra::algebra::Function;
 use spargebra::{Query, SparqlParser, SparqlSyntaxError, Update};
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use text::PLACEHOLDER;
 pub(super) use text::StandardSparql;
+pub(super) use types::{either, type_of_datatype, type_of_term};
 pub(super) use walk::{IriRole, Visitor, Walk};
 
 /// The namespaces that need no `prefix`.
@@ -30,7 +36,7 @@ pub fn prefixes(mut declared: BTreeMap<String, String>) -> BTreeMap<String, Stri
     declared
 }
 
-fn parser(prefixes: &BTreeMap<String, String>) -> SparqlParser {
+pub fn parser(prefixes: &BTreeMap<String, String>) -> SparqlParser {
     // The loader reports a namespace that is no IRI.
     let add = |parser: SparqlParser, (name, iri)| parser.clone().with_prefix(name, iri).unwrap_or(parser);
     prefixes.iter().fold(SparqlParser::new(), add)
@@ -59,7 +65,27 @@ pub struct QuerySummary {
     names: Vec<(String, IriRole)>,
     inserted: Vec<String>,
     inserting: bool,
-    elsewhere: Option<&'static str>,
+    pub elsewhere: Option<&'static str>,
+}
+
+impl QuerySummary {
+    /// What `check` has against each class and property, placed where the body names it.
+    pub fn warnings(
+        &self,
+        body: &str,
+        prefixes: &BTreeMap<String, String>,
+        check: impl Fn(&str, &str) -> Option<Problem>,
+    ) -> Vec<Problem> {
+        let placed = |(iri, role): &(String, IriRole)| {
+            let warning = check(if *role == IriRole::Class { "class" } else { "property" }, iri)?;
+            let spellings = [spell(iri, prefixes), format!("<{iri}>"), split(iri).1.into()];
+            Some(match spellings.iter().find_map(|name| body.find(name).map(|at| at..at + name.len())) {
+                Some(span) => warning.at(&span),
+                None => warning,
+            })
+        };
+        self.names.iter().filter_map(placed).collect()
+    }
 }
 
 impl Visitor for QuerySummary {
@@ -91,20 +117,6 @@ impl Visitor for QuerySummary {
     }
 }
 
-/// The IRIs that a network's `assert`s insert. One that is in error has none.
-pub fn asserted_iris(network: &Network) -> HashSet<String> {
-    let mut summary = QuerySummary::default();
-    for spec in network.operators.iter().filter(|spec| spec.kind == crate::assert::KIND) {
-        let Some(Param::Text(body)) = spec.params.get(crate::assert::UPDATE) else { continue };
-        let declared = network.packages.get(&spec.package).map(|package| package.prefixes.clone());
-        let parser = parser(&prefixes(declared.unwrap_or_default()));
-        if let Some(mut update) = StandardSparql::of(body).ok().and_then(|body| parser.parse_update(&body.text).ok()) {
-            update.walk(&mut summary);
-        }
-    }
-    summary.inserted.into_iter().collect()
-}
-
 struct Binder<'a> {
     terms: &'a [Term],
     last: usize,
@@ -132,24 +144,48 @@ pub struct Template<T> {
 }
 
 impl Template<Query> {
-    pub fn query(args: &Args<'_>, parameter: &str) -> Result<Self, Problem> {
-        Self::parse(args, parameter, SparqlParser::parse_query).map_err(|problem| problem.in_parameter(parameter))
+    /// Parses the body that is in `parameter`, and warns of the names that the store lacks, unless they are `given`.
+    pub fn query(args: &Args<'_>, parameter: &str, given: &[String]) -> Result<Self, Problem> {
+        Self::of_parameter(args, parameter, SparqlParser::parse_query, given)
+    }
+
+    /// Parses a text that is no body.
+    pub fn query_in(args: &Args<'_>, text: &str) -> Result<Self, Problem> {
+        Self::parse(args, text, SparqlParser::parse_query)
+    }
+
+    /// The type of each variable that a number, a bool, a time or a duration is known to fill.
+    pub fn types(&self, ontology: Option<&Ontology>) -> HashMap<Variable, Type> {
+        let Query::Select { pattern, .. } = &self.parsed else { return HashMap::new() };
+        let fields: Vec<Option<Type>> = self.key.fields().iter().map(|field| Some(field.ty)).collect();
+        let of_values = |property: &str| ontology?.names.value_type(property);
+        let mut types = types::Typing { fields: &fields, of_values: &of_values }.variables(pattern);
+        types.retain(|_, ty| !ty.is_text());
+        types
     }
 }
 
 impl Template<Update> {
     pub fn update(args: &Args<'_>, parameter: &str) -> Result<Self, Problem> {
-        Self::parse(args, parameter, SparqlParser::parse_update).map_err(|problem| problem.in_parameter(parameter))
+        Self::of_parameter(args, parameter, SparqlParser::parse_update, &[])
     }
 }
 
+type Parse<T> = fn(SparqlParser, &str) -> Result<T, SparqlSyntaxError>;
+
 impl<T: Walk> Template<T> {
-    fn parse(
-        args: &Args<'_>,
-        parameter: &str,
-        parse: fn(SparqlParser, &str) -> Result<T, SparqlSyntaxError>,
-    ) -> Result<Self, Problem> {
+    fn of_parameter(args: &Args<'_>, parameter: &str, parse: Parse<T>, given: &[String]) -> Result<Self, Problem> {
         let body = args.text(parameter).unwrap_or_default();
+        let mut this = Self::parse(args, body, parse).map_err(|problem| problem.in_parameter(parameter))?;
+        this.summary.names.retain(|(name, _)| !given.contains(name));
+        if let Some(ontology) = args.resource::<Ontology>() {
+            let warnings = this.warnings(ontology, body, &prefixes(args.prefixes()));
+            warnings.into_iter().for_each(|warning| args.report(warning.in_parameter(parameter)));
+        }
+        Ok(this)
+    }
+
+    fn parse(args: &Args<'_>, body: &str, parse: Parse<T>) -> Result<Self, Problem> {
         let prefixes = prefixes(args.prefixes());
         args.depends_on(format!("{prefixes:?}"));
         let standard = StandardSparql::of(body)?;
@@ -175,11 +211,6 @@ impl<T: Walk> Template<T> {
             let problem = Problem::new(format!("only an `iri` can stand here, and `{name}` is {ty}"));
             return Err(problem.hint(format!("declare the field as `iri {name};`")).at(span));
         }
-        if let Some(ontology) = args.resource::<Ontology>() {
-            this.warnings(ontology, body, &prefixes)
-                .into_iter()
-                .for_each(|warning| args.report(warning.in_parameter(parameter)));
-        }
         Ok(this)
     }
 
@@ -189,16 +220,7 @@ impl<T: Walk> Template<T> {
                 Problem::new("the store is empty").hint("fill it with `import \"building.ttl\";`").as_warning(),
             ];
         }
-        let check = |(iri, role): &(String, IriRole)| {
-            let what = if *role == IriRole::Class { "class" } else { "property" };
-            let warning = ontology.check_name(what, iri, |iri| spell(iri, prefixes))?;
-            let spellings = [spell(iri, prefixes), format!("<{iri}>"), split(iri).1.into()];
-            Some(match spellings.iter().find_map(|name| body.find(name).map(|at| at..at + name.len())) {
-                Some(span) => warning.at(&span),
-                None => warning,
-            })
-        };
-        self.summary.names.iter().filter_map(check).collect()
+        self.summary.warnings(body, prefixes, |what, iri| ontology.check_name(what, iri, |iri| spell(iri, prefixes)))
     }
 
     /// Puts in a term for each field. An error is the number of one that cannot stand where it does.
@@ -211,8 +233,16 @@ impl<T: Walk> Template<T> {
 
     /// Puts in the fields of a tuple's [`key`](Self::key). None if one is null, or an `iri` that is not one.
     pub fn bind_key(&self, key: &[u8]) -> Option<T> {
-        let cells = self.key.fields().iter().zip(key_cells(key));
-        let terms = cells.map(|(field, cell)| term::from_value(&cell.value(field.ty), field.ty));
+        self.bind_from(&self.key, key)
+    }
+
+    /// The same for the bytes of a `wider` key, which has other fields too.
+    pub fn bind_from(&self, wider: &Key, key: &[u8]) -> Option<T> {
+        let term = |(index, field): (&usize, &Field)| {
+            let cell = key_cells(key).nth(wider.indexes().iter().position(|other| other == index)?)?;
+            term::from_value(&cell.value(field.ty), field.ty)
+        };
+        let terms = self.key.indexes().iter().zip(self.key.fields()).map(term);
         self.bind(&terms.collect::<Option<Vec<_>>>()?).ok()
     }
 }

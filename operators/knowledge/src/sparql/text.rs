@@ -42,6 +42,15 @@ fn iri_size(text: &str) -> Option<usize> {
 
 impl StandardSparql {
     pub fn of(body: &str) -> Result<Self, Problem> {
+        Self::scan(body, true)
+    }
+
+    /// For a query that has no tuple, in which `$x` is the variable `?x`.
+    pub fn with_dollar_variables(body: &str) -> Result<Self, Problem> {
+        Self::scan(body, false)
+    }
+
+    fn scan(body: &str, has_fields: bool) -> Result<Self, Problem> {
         let mut this = Self::default();
         let mut at = 0;
         let mut depth = 0usize;
@@ -59,7 +68,7 @@ impl StandardSparql {
                     let size = enclosed_size(rest, 2, "\"");
                     (size, Some(format!("?{} ", rest[2..size].trim_end_matches('"'))))
                 }
-                [b'$', next, ..] => {
+                [b'$', next, ..] if has_fields => {
                     let size = if *next == b'`' { enclosed_size(rest, 2, "`") } else { 1 + word_size(&rest[1..]) };
                     let number = this.field(rest[1..size].trim_matches('`'), at..at + size);
                     (size, Some(format!("<{PLACEHOLDER}{number}>")))

@@ -22,6 +22,8 @@ pub trait Visitor {
     /// The term that was just given cannot stand there.
     fn misfit(&mut self) {}
     fn subject(&mut self, variable: &str) {}
+    /// Sees a graph pattern before its parts, and may change it.
+    fn graph_pattern(&mut self, pattern: &mut GraphPattern) {}
     /// Sees this many triple patterns.
     fn patterns(&mut self, count: usize) {}
     /// Sees `VALUES` with this many rows.
@@ -147,6 +149,7 @@ impl Walk for Expression {
 impl Walk for GraphPattern {
     fn walk(&mut self, visitor: &mut dyn Visitor) {
         use GraphPattern::*;
+        visitor.graph_pattern(self);
         match self {
             Bgp { patterns } => patterns.iter_mut().for_each(|triple| {
                 visitor.patterns(1);

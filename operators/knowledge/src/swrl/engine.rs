@@ -3,9 +3,11 @@
 //! What follows from the store alone is worked out once for each state of the store. A tuple then adds its facts, and each
 //! new fact wakes only the atoms that it can fit.
 
+use super::definitions::Definitions;
 use super::layer::{Fact, Layer};
 use super::program::{Program, Step};
 use super::rule::{Argument, Pattern, Rule};
+use crate::Store;
 use crate::logic::{EvaluationError, Facts, Node, TupleIndividual, terms};
 
 /// How far chaining may go.
@@ -21,6 +23,7 @@ const FOR_TUPLE: Limits = Limits { facts: 10_000, steps: 1_000_000, source: "one
 
 pub struct Reasoner {
     program: Program,
+    definitions: Definitions,
     /// What follows from the store alone, once that is known.
     background: Option<Result<Layer, EvaluationError>>,
     foreground: Layer,
@@ -28,12 +31,13 @@ pub struct Reasoner {
 
 impl Reasoner {
     pub fn new(program: Program) -> Self {
-        Self { program, background: None, foreground: Layer::default() }
+        Self { program, definitions: Definitions::default(), background: None, foreground: Layer::default() }
     }
 
     /// The store has changed.
-    pub fn forget(&mut self) {
-        self.background = None;
+    pub fn forget(&mut self, store: &Store) {
+        let failure = self.definitions.follow(store.definitions()).err();
+        self.background = failure.map(|problem| Err(EvaluationError::Limit(problem.to_string())));
     }
 
     /// All that is known, given this tuple.
@@ -43,9 +47,10 @@ impl Reasoner {
         tuple: &'a TupleIndividual,
     ) -> Result<FactBase<'a>, EvaluationError> {
         let program = &self.program;
+        let definitions = &self.definitions;
         let background = match self.background.take() {
             Some(known) => known,
-            None => match background(program, store) {
+            None => match background(program, definitions, store) {
                 Err(outage @ EvaluationError::Store(_)) => return Err(outage),
                 result => result,
             },
@@ -54,6 +59,7 @@ impl Reasoner {
         self.foreground.clear();
         let mut fact_base = FactBase {
             program,
+            definitions,
             store,
             below,
             layer: &mut self.foreground,
@@ -71,11 +77,23 @@ impl Reasoner {
     }
 }
 
-fn background(program: &Program, store: &mut Facts<'static>) -> Result<Layer, EvaluationError> {
+fn background(
+    program: &Program,
+    definitions: &Definitions,
+    store: &mut Facts<'static>,
+) -> Result<Layer, EvaluationError> {
     let below = Layer::default();
     let mut layer = Layer::default();
-    let mut fact_base =
-        FactBase { program, store, below: &below, layer: &mut layer, tuple: None, limits: FOR_STORE, steps: 0 };
+    let mut fact_base = FactBase {
+        program,
+        definitions,
+        store,
+        below: &below,
+        layer: &mut layer,
+        tuple: None,
+        limits: FOR_STORE,
+        steps: 0,
+    };
     fact_base.state_differences()?;
     fact_base.saturate()?;
     Ok(layer)
@@ -84,6 +102,7 @@ fn background(program: &Program, store: &mut Facts<'static>) -> Result<Layer, Ev
 /// The store, and what has been concluded on top of it.
 pub struct FactBase<'a> {
     pub(super) program: &'a Program,
+    pub(super) definitions: &'a Definitions,
     pub(super) store: &'a mut Facts<'static>,
     below: &'a Layer,
     layer: &'a mut Layer,
@@ -109,6 +128,7 @@ impl FactBase<'_> {
         while let Some(fact) = self.layer.facts.get(next).cloned() {
             next += 1;
             self.entail(&fact)?;
+            self.apply_definitions(&fact)?;
             for trigger in program.triggers(&fact.property, &fact.object) {
                 let rule = &program.rules[trigger.rule];
                 if !program.whole[trigger.rule].1 || self.applies(rule) {
@@ -122,6 +142,21 @@ impl FactBase<'_> {
                     )?;
                 }
             }
+        }
+        Ok(())
+    }
+
+    /// The store has applied them to its own facts, so only a new fact can lead to more.
+    fn apply_definitions(&mut self, fact: &Fact) -> Result<(), EvaluationError> {
+        let definitions = self.definitions;
+        if definitions.program.rules.is_empty() {
+            return Ok(());
+        }
+        let triggers = definitions.program.triggers(&fact.property, &fact.object);
+        for trigger in triggers.filter(|trigger| definitions.accepts(trigger.rule, &fact.object)) {
+            let rule = &definitions.program.rules[trigger.rule];
+            let mut bindings = vec![None; rule.variables.len()];
+            self.fit(rule, &rule.body[trigger.atom], [&fact.subject, &fact.object], &trigger.rest, &mut bindings)?;
         }
         Ok(())
     }

@@ -17,11 +17,12 @@ impl FactBase<'_> {
             let classes =
                 [self.store.objects(object, &terms.sub_class)?, self.linked(object, &terms.equivalent_class)?];
             follows.extend(classes.iter().flatten().map(|class| Fact::new(subject, property, class)));
-        } else if matches!(property, Node::Iri(_)) {
+        } else if matches!(property, Node::Iri(_) | Node::Blank(_)) {
             self.characteristics(fact, &mut follows)?;
         }
         if *property == terms.same_as {
-            for named in self.program.properties.iter().chain([&terms.is_a]) {
+            for named in self.program.properties.iter().chain(&self.definitions.program.properties).chain([&terms.is_a])
+            {
                 let from = self.pairs(Some(subject), named, None)?;
                 let to = self.pairs(None, named, Some(subject))?;
                 follows.extend(from.iter().map(|(_, value)| Fact::new(object, named, value)));

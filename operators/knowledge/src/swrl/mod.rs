@@ -4,6 +4,8 @@
 //! reads the results.
 
 mod builtins;
+mod cardinality;
+mod definitions;
 mod engine;
 mod entail;
 mod layer;
@@ -26,6 +28,10 @@ use rule::Rule;
 use std::sync::Arc;
 use tags::Conclusion;
 
+pub use rdf::NAMESPACE;
+
+const MAX_RULES: usize = 1000;
+
 pub fn declare() -> Declaration {
     let imported =
         "Runs the rules of imported `.swrl` files and ontologies as well as the body's. Without a body it always does.";
@@ -43,10 +49,16 @@ pub fn declare() -> Declaration {
 fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     let subject = TupleIndividual::new(args)?;
     let names = NameResolver::new(args);
-    let program = Program::new(rules(args, &names)?, names.properties_of_fields(), args.input())?;
+    let program = Program::new(rules(args, &names)?, names.properties_of_fields(), Some(args.input()))?;
     let tags = tags::tags(&program.rules, args)?;
     let output = Schema::new(args.input().payload().iter().chain(tags.iter().map(|tag| &tag.field)).cloned())?;
-    let swrl = Swrl { subject, engine: Reasoner::new(program), tags, store: Facts::of_store(Arc::default()) };
+    let swrl = Swrl {
+        subject,
+        engine: Reasoner::new(program),
+        tags,
+        store: Arc::default(),
+        facts: Facts::of_store(Arc::default()),
+    };
     Ok(Plan::operator(swrl, [output]).reads(crate::ontology::RESOURCE).stateless().named_fields_only())
 }
 
@@ -68,6 +80,9 @@ fn rules(args: &Args<'_>, names: &NameResolver<'_>) -> Result<Vec<Rule>, Problem
         let hint = "write them in braces, or import a `.swrl` file or an ontology that has some";
         return Err(Problem::new("`swrl` has no rules").hint(hint));
     }
+    if rules.len() > MAX_RULES {
+        return Err(Problem::new(format!("`swrl` can run at most {MAX_RULES} rules")));
+    }
     Ok(rules)
 }
 
@@ -75,16 +90,17 @@ struct Swrl {
     subject: TupleIndividual,
     engine: Reasoner,
     tags: Vec<Conclusion>,
-    store: Facts<'static>,
+    store: Arc<Store>,
+    facts: Facts<'static>,
 }
 
 impl Swrl {
-    fn conclusions(&mut self) -> Result<Vec<Option<Node>>, EvaluationError> {
-        if self.store.refresh() {
-            self.engine.forget();
+    fn conclusions(&mut self) -> Result<Vec<Vec<Node>>, EvaluationError> {
+        if self.facts.refresh() {
+            self.engine.forget(&self.store);
         }
-        let mut fact_base = self.engine.run(&mut self.store, &self.subject)?;
-        self.tags.iter().map(|tag| tag.value(&mut fact_base)).collect()
+        let mut fact_base = self.engine.run(&mut self.facts, &self.subject)?;
+        self.tags.iter().map(|tag| tag.values(&mut fact_base)).collect()
     }
 }
 
@@ -96,7 +112,8 @@ impl Operator for Swrl {
     }
 
     fn open(&mut self, context: &Context) -> Result<()> {
-        self.store = Facts::of_store(Store::of(context));
+        self.store = Store::of(context);
+        self.facts = Facts::of_store(self.store.clone());
         Ok(())
     }
 
@@ -110,19 +127,11 @@ impl Operator for Swrl {
             }
             Err(fault) => return out.reject(tuple, self.subject.schema(), &fault.to_string()),
         };
-        let convert = |(Conclusion { field, .. }, node): (&Conclusion, &Option<Node>)| {
-            let node = node.as_ref()?;
-            node.to_field(field.ty).map(|value| value.into_owned()).or_else(|| {
-                let value = node.to_text().unwrap_or("an unnamed individual".into());
-                let ty = field.ty.with_article();
-                out.reporter().warn("unconverted", || format!("{value} is not {ty}, so `{}` is null", field.name));
-                None
-            })
-        };
-        let values: Vec<_> = self.tags.iter().zip(&conclusions).map(convert).collect();
+        let values: Vec<_> =
+            self.tags.iter().zip(&conclusions).map(|(tag, nodes)| tag.to_field(nodes, out.reporter())).collect();
         let mut writer = out.emit(0);
         writer.extend(tuple, self.subject.schema());
-        values.into_iter().for_each(|value| _ = writer.push(&value.unwrap_or_default()));
+        values.into_iter().for_each(|value| _ = writer.push(&value));
         Ok(())
     }
 }

@@ -5,8 +5,6 @@ use crate::logic::{Node, local_name, terms};
 use dsm_runtime::{Problem, Schema, Span};
 use foldhash::HashMap;
 
-const MAX_RULES: usize = 1000;
-
 #[derive(Clone, Copy, Debug)]
 pub enum Step {
     /// An atom of [`Rule::body`].
@@ -22,6 +20,7 @@ pub struct Trigger {
     pub rest: Vec<Step>,
 }
 
+#[derive(Default)]
 pub struct Program {
     pub rules: Vec<Rule>,
     /// The steps of each whole rule, and whether it needs a tuple.
@@ -35,11 +34,8 @@ pub struct Program {
 }
 
 impl Program {
-    /// `properties` are those that the tuple has even if no rule names them.
-    pub fn new(rules: Vec<Rule>, mut properties: Vec<Node>, input: &Schema) -> Result<Self, Problem> {
-        if rules.len() > MAX_RULES {
-            return Err(Problem::new(format!("`swrl` can run at most {MAX_RULES} rules")));
-        }
+    /// `properties` are those that the tuple has even if no rule names them. Rules that know no tuple have no `input`.
+    pub fn new(rules: Vec<Rule>, mut properties: Vec<Node>, input: Option<&Schema>) -> Result<Self, Problem> {
         let mut whole = Vec::new();
         let mut triggers = HashMap::<_, Vec<_>>::default();
         for (index, rule) in rules.iter().enumerate() {
@@ -55,7 +51,7 @@ impl Program {
         properties.sort_by(Node::order);
         properties.dedup();
         let fields =
-            properties.iter().filter_map(|property| Some((property.clone(), field_of(property, input)?))).collect();
+            properties.iter().filter_map(|property| Some((property.clone(), field_of(property, input?)?))).collect();
         Ok(Self { rules, whole, triggers, properties, fields })
     }
 

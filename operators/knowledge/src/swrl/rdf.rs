@@ -5,13 +5,13 @@ use crate::logic::{EvaluationError, Facts, Node, RuleSource, local_name, terms};
 use dsm_runtime::Problem;
 use std::sync::Arc;
 
-const SWRL: &str = "http://www.w3.org/2003/11/swrl#";
+pub const NAMESPACE: &str = "http://www.w3.org/2003/11/swrl#";
 /// Protégé's switch for a rule.
 const ENABLED: &str = "http://swrl.stanford.edu/ontologies/3.3/swrla.owl#isRuleEnabled";
 const LABEL: &str = "http://www.w3.org/2000/01/rdf-schema#label";
 
 fn swrl(name: &str) -> Node {
-    Node::iri(&format!("{SWRL}{name}"))
+    Node::iri(&format!("{NAMESPACE}{name}"))
 }
 
 fn unreadable(fault: EvaluationError) -> Problem {

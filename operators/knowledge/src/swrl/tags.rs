@@ -1,11 +1,13 @@
 //! The fields that conclusions become.
 
+use super::cardinality::single_valued;
 use super::engine::FactBase;
 use super::layer::Fact;
 use super::program::field_of;
 use super::rule::{Argument, Pattern, Rule};
-use crate::logic::{EvaluationError, Node, local_name, terms};
-use dsm_runtime::{Args, Field, Problem, Schema, Type};
+use crate::logic::{EvaluationError, Facts, Node, local_name, terms};
+use crate::{Ontology, term};
+use dsm_runtime::{Args, Field, Problem, Reporter, Schema, Type, Value};
 
 /// How many rules deep a value is followed to tell its type.
 const TYPE_DEPTH: usize = 8;
@@ -17,24 +19,70 @@ pub struct Conclusion {
     property: Node,
     /// Set if the tag says whether the subject is of this class.
     class: Option<Node>,
+    /// Its values are strings because nothing tells their type.
+    is_untyped: bool,
 }
 
 impl Conclusion {
-    /// Of several values, the least.
-    pub fn value(&self, fact_base: &mut FactBase<'_>) -> Result<Option<Node>, EvaluationError> {
-        let Some(subject) = fact_base.value(&self.subject, &[]) else { return Ok(None) };
+    /// The least comes first. Of the names of one individual, only the least is there.
+    pub fn values(&self, fact_base: &mut FactBase<'_>) -> Result<Vec<Node>, EvaluationError> {
+        let Some(subject) = fact_base.value(&self.subject, &[]) else { return Ok(Vec::new()) };
         if let Some(class) = &self.class {
-            return Ok(Some(Node::Bool(fact_base.holds(&Fact::new(&subject, &self.property, class))?)));
+            return Ok(vec![Node::Bool(fact_base.holds(&Fact::new(&subject, &self.property, class))?)]);
         }
-        let values = fact_base.pairs(Some(&subject), &self.property, None)?.into_iter().map(|(_, value)| value);
-        Ok(values.min_by(Node::order))
+        let mut all: Vec<Node> =
+            fact_base.pairs(Some(&subject), &self.property, None)?.into_iter().map(|(_, value)| value).collect();
+        if all.len() <= 1 {
+            return Ok(all);
+        }
+        all.sort_by(Node::order);
+        let mut values = Vec::new();
+        for value in all {
+            let aliases = fact_base.pairs(Some(&value), &terms().same_as, None)?;
+            if aliases.iter().all(|(_, alias)| alias.order(&value).is_ge()) {
+                values.push(value);
+            }
+        }
+        Ok(values)
+    }
+
+    /// What the field holds for these [`values`](Self::values).
+    pub fn to_field(&self, values: &[Node], reporter: &Reporter) -> Value<'static> {
+        let Field { name, ty, .. } = &self.field;
+        let item = ty.item().unwrap_or(*ty);
+        let convert = |node: &Node| {
+            if self.is_untyped && node.as_float().is_some() {
+                reporter.warn("untyped", || term::held_as_text(name));
+            }
+            node.to_field(item).map(Value::into_owned).unwrap_or_else(|| {
+                let value = node.to_text().unwrap_or("an unnamed individual".into());
+                reporter.warn("unconverted", || {
+                    format!("{value} is not {}, so it is null in `{name}`", item.with_article())
+                });
+                Value::Null
+            })
+        };
+        if ty.item().is_some() {
+            return Value::list(values.iter().map(convert));
+        }
+        if values.len() > 1 {
+            reporter.warn("several values", || {
+                format!(
+                    "`{name}` has several values, and holds the least; to have all, declare it as `[{item}] {name};`"
+                )
+            });
+        }
+        values.first().map(convert).unwrap_or_default()
     }
 }
 
 /// A tag for each class and property in a head, or for those that `tags:` names.
 pub fn tags(rules: &[Rule], args: &Args<'_>) -> Result<Vec<Conclusion>, Problem> {
     let wanted: Vec<&str> = args.snippets("tags").iter().filter_map(|snippet| snippet.ast.as_name()).collect();
-    let types = Types::new(rules, args.input());
+    let ontology = args.resource::<Ontology>();
+    let types = Types::new(rules, args.input(), ontology);
+    let single = single_valued(rules, args.input(), args.is_given("about"), ontology.map(Facts::of_files))
+        .map_err(|fault| Problem::new(fault.to_string()))?;
     let mut tags = Vec::<Conclusion>::new();
     let mut offered = Vec::new();
     for (rule, pattern) in rules.iter().flat_map(|rule| rule.head.iter().map(move |pattern| (rule, pattern))) {
@@ -68,7 +116,15 @@ pub fn tags(rules: &[Rule], args: &Args<'_>) -> Result<Vec<Conclusion>, Problem>
                 ));
             }
             None => {
-                tag.field.ty = args.declared_type(&name).filter(|_| tag.class.is_none()).unwrap_or(tag.field.ty);
+                match args.declared_type(&name) {
+                    _ if tag.class.is_some() => {}
+                    Some(declared) => {
+                        tag.field.ty = declared;
+                        tag.is_untyped = false;
+                    }
+                    None if single.contains(&tag.property) => {}
+                    None => tag.field.ty = Type::list(tag.field.ty)?,
+                }
                 tags.push(tag);
             }
         }
@@ -99,19 +155,29 @@ fn tag(pattern: &Pattern, types: &Types<'_>) -> Option<Conclusion> {
         Node::Iri(iri) => local_name(iri),
         other => other.as_text()?,
     };
-    let ty = if class.is_some() { Type::Bool } else { types.concluded(&pattern.property).unwrap_or(Type::String) };
-    Some(Conclusion { field: Field::tag(name, ty), subject, property: pattern.property.clone(), class })
+    let ty = if class.is_some() { Some(Type::Bool) } else { types.concluded(&pattern.property) };
+    let field = Field::tag(name, ty.unwrap_or(Type::String));
+    Some(Conclusion { field, subject, property: pattern.property.clone(), class, is_untyped: ty.is_none() })
 }
 
-/// The types of the values that rules conclude, as far as the rules and the input tell.
+/// The types of the values that rules conclude, as far as the rules, the input and the store tell.
 struct Types<'a> {
     input: &'a Schema,
+    /// Those of the store's properties whose values are no text.
+    stored: foldhash::HashMap<&'a Node, Type>,
     properties: foldhash::HashMap<&'a Node, Type>,
 }
 
 impl<'a> Types<'a> {
-    fn new(rules: &'a [Rule], input: &'a Schema) -> Self {
-        let mut types = Self { input, properties: foldhash::HashMap::default() };
+    fn new(rules: &'a [Rule], input: &'a Schema, ontology: Option<&Ontology>) -> Self {
+        let read: foldhash::HashSet<&Node> =
+            rules.iter().flat_map(|rule| &rule.body).map(|atom| &atom.property).collect();
+        let stored_type = |property: &'a Node| match property {
+            Node::Iri(iri) => Some((property, ontology?.names.value_type(iri).filter(|ty| !ty.is_text())?)),
+            _ => None,
+        };
+        let stored = read.into_iter().filter_map(stored_type).collect();
+        let mut types = Self { input, stored, properties: foldhash::HashMap::default() };
         for _ in 0..TYPE_DEPTH {
             let mut found = foldhash::HashMap::default();
             for rule in rules {
@@ -147,8 +213,10 @@ impl<'a> Types<'a> {
         }
         for Pattern { property, object, .. } in &rule.body {
             let field = field_of(property, self.input).map(|index| self.input.fields()[index].ty);
+            // A whole number of the store is a float to built-ins, so that a reload can bring a fraction.
+            let stored = self.stored.get(property).copied().filter(|ty| *ty != Type::Int);
             let logical = terms().is_logical(property).then_some(Type::Iri);
-            note(&mut variables, object, field.or(logical).or_else(|| self.concluded(property)));
+            note(&mut variables, object, field.or(logical).or_else(|| self.concluded(property)).or(stored));
         }
         // Built-ins can stand in any order, so each round starts from what the atoms tell.
         let from_atoms = variables.clone();
@@ -160,6 +228,7 @@ impl<'a> Types<'a> {
                 note(&mut variables, &call.arguments[0], call.builtin.result_type(&operands));
             }
         }
+        rule.body.iter().for_each(|atom| note(&mut variables, &atom.object, self.stored.get(&atom.property).copied()));
         variables
     }
 

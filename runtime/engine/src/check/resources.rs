@@ -42,7 +42,11 @@ pub(super) fn load(
     for loader in &catalogue.loaders {
         checked.files.extend(loader.files(network));
         match loader.load(&args) {
-            Ok(resource) => checked.resources.0.extend(resource.map(|resource| (loader.name(), resource))),
+            Ok(Some(resource)) => {
+                checked.problems.extend(resource.warnings());
+                checked.resources.0.push((loader.name(), resource));
+            }
+            Ok(None) => {}
             Err(problem) => checked.problems.push(problem),
         }
     }

@@ -35,6 +35,11 @@ pub trait Resource: Any + Send + Sync {
     /// What operators have written: all of it, or what changed since the last save. None if they never wrote.
     fn save(&self, services: &Services, whole: bool) -> Result<Option<Saved>>;
 
+    /// What its files hold that the user should know of.
+    fn warnings(&self) -> Vec<Problem> {
+        Vec::new()
+    }
+
     /// What it offers to crates that do not know its type, such as a boxed trait object.
     fn interface(&self) -> &dyn Any {
         &()

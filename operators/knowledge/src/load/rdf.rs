@@ -1,54 +1,23 @@
-//! Reads ontology files.
+//! Reads the syntaxes of RDF, and places their errors.
 
-use super::graph::{Graph, MAX_TRIPLES, canonical};
-use super::term::is_iri;
+use super::{FileTriples, syntax};
+use crate::term::is_iri;
 use dsm_diagnostics::{Location, Span};
 use dsm_runtime::Problem;
 use oxigraph::io::{RdfFormat, RdfParseError, RdfParser};
-use oxigraph::model::{BlankNode, NamedOrBlankNode, Term, TermRef, Triple};
+use oxigraph::model::{TermRef, Triple};
 use std::cell::Cell;
-use std::collections::HashMap;
 use std::io::{self, Read};
 use std::path::Path;
 
-const MAX_BYTES: u64 = 256 << 20;
 /// The JSON-LD parser recurses.
 const MAX_JSON_DEPTH: usize = 32;
-
-pub fn read(path: &Path) -> Result<String, Problem> {
-    // Opening a pipe would wait for its writer.
-    let bytes = path.metadata().and_then(|file| match file.len() {
-        _ if !file.is_file() => Err(io::Error::other("it is not a regular file")),
-        ..=MAX_BYTES => std::fs::read(path),
-        _ => Err(io::Error::other(format!("an ontology can be at most {} MiB", MAX_BYTES >> 20))),
-    });
-    let text = bytes.and_then(|bytes| dsm_runtime::text::decode(&bytes).map_err(io::Error::other));
-    text.map_err(|error| Problem::new(format!("cannot read {}: {error}", shown(path).display())))
-}
-
-/// A path as the user would type it in the working directory.
-pub fn shown(path: &Path) -> &Path {
-    let relative = std::env::current_dir().ok().and_then(|here| path.strip_prefix(here).ok());
-    relative.unwrap_or(path)
-}
-
-/// The syntax that a file's extension stands for.
-fn syntax(path: &Path) -> RdfFormat {
-    match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
-        "rdf" | "rdfs" | "owl" | "xml" => RdfFormat::RdfXml,
-        "nt" => RdfFormat::NTriples,
-        "nq" => RdfFormat::NQuads,
-        "trig" => RdfFormat::TriG,
-        "jsonld" | "json" => RdfFormat::JsonLd { profile: Default::default() },
-        _ => RdfFormat::Turtle,
-    }
-}
 
 /// For an error so early in a file that it may be in another syntax altogether.
 fn other_syntax_hint(path: &Path) -> String {
     format!(
-        "its extension says {}; Turtle needs `.ttl`, and RDF/XML `.rdf` or `.owl`. Convert OWL/XML and OWL's other syntaxes \
-         with Protégé, or with `robot convert --input FILE --output FILE.ttl`",
+        "its extension says {}; Turtle needs `.ttl`, and RDF/XML or OWL/XML `.owl`. Convert OWL's functional and Manchester \
+         syntaxes with Protégé, or with `robot convert --input FILE --output FILE.ttl`",
         syntax(path).name()
     )
 }
@@ -89,10 +58,8 @@ impl Read for LineReader<'_> {
     }
 }
 
-/// Adds a file's triples, of whatever graph. Blank nodes are named by the file's `number` and their order, so that they are
-/// the same on every run.
-pub fn parse(path: &Path, text: &str, number: usize, graph: &mut Graph) -> Result<(), Problem> {
-    let path = shown(path);
+/// Adds a file's triples, of whatever graph.
+pub fn parse(path: &Path, text: &str, base: &str, into: &mut FileTriples<'_>) -> Result<(), Problem> {
     let format = syntax(path);
     if matches!(format, RdfFormat::JsonLd { .. })
         && let Some(span) = too_deep(text)
@@ -100,13 +67,14 @@ pub fn parse(path: &Path, text: &str, number: usize, graph: &mut Graph) -> Resul
         let problem = Problem::new(format!("brackets are nested more than {MAX_JSON_DEPTH} deep"));
         return Err(problem.in_file(Location::of_span(path, text, &span)));
     }
-    let file = path.file_name().unwrap_or_default().to_string_lossy();
-    let base = format!("file:///{}", file.replace(|c: char| !c.is_alphanumeric() && !".-".contains(c), "_"));
     let parser = RdfParser::from_format(format).with_base_iri(base).unwrap_or_else(|_| RdfParser::from_format(format));
 
     // Published ontologies have IRIs with a bare `%`. Only such a file is spared the parser's checks.
-    let outcome = match add_triples(parser.clone(), path, text, number, graph) {
-        Err(LoadError::BarePercent(_)) => add_triples(parser.lenient(), path, text, number, graph),
+    let outcome = match add_triples(parser.clone(), path, text, into) {
+        Err(LoadError::BarePercent(_)) => {
+            into.start_again();
+            add_triples(parser.lenient(), path, text, into)
+        }
         outcome => outcome,
     };
     outcome.map_err(|(LoadError::BarePercent(problem) | LoadError::Other(problem))| problem)
@@ -118,46 +86,29 @@ enum LoadError {
     Other(Problem),
 }
 
-fn add_triples(parser: RdfParser, path: &Path, text: &str, number: usize, graph: &mut Graph) -> Result<(), LoadError> {
+fn add_triples(parser: RdfParser, path: &Path, text: &str, into: &mut FileTriples<'_>) -> Result<(), LoadError> {
     let given = Cell::new(0usize);
-    let last_line_given = || Location::of_line_at(path, text, given.get().saturating_sub(1));
-    let mut blanks = HashMap::new();
-    let mut rename = |blank: BlankNode| {
-        let next = blanks.len();
-        BlankNode::new_unchecked(format!("file{number}n{}", blanks.entry(blank).or_insert(next)))
-    };
-    for (count, quad) in parser.for_reader(LineReader { bytes: text.as_bytes(), given: &given }).enumerate() {
-        let quad = quad.map_err(|error| {
+    let last_byte_given = || given.get().saturating_sub(1);
+    let last_line_given = || Location::of_line_at(path, text, last_byte_given());
+    let mut quads = parser.for_reader(LineReader { bytes: text.as_bytes(), given: &given });
+    for (count, quad) in quads.by_ref().enumerate() {
+        let triple = Triple::from(quad.map_err(|error| {
             let location = span_of(&error).map_or_else(last_line_given, |span| Location::of_span(path, text, &span));
-            // The root of OWL/XML reads as one triple of RDF/XML.
-            let is_early = count <= usize::from(syntax(path) == RdfFormat::RdfXml);
             match explain(&error, location) {
-                LoadError::Other(problem) if is_early && problem.hint.is_none() => {
+                LoadError::Other(problem) if count == 0 && problem.hint.is_none() => {
                     LoadError::Other(problem.hint(other_syntax_hint(path)))
                 }
                 error => error,
             }
-        })?;
-        let subject = match quad.subject {
-            NamedOrBlankNode::BlankNode(blank) => rename(blank).into(),
-            named => named,
-        };
-        let object = match quad.object {
-            Term::BlankNode(blank) => rename(blank).into(),
-            other => canonical(other),
-        };
-        let triple = Triple::new(subject, quad.predicate, object);
+        })?);
         let terms = [triple.subject.as_ref().into(), triple.predicate.as_ref().into(), triple.object.as_ref()];
         if let Some(term) = terms.iter().find(|term| matches!(term, TermRef::NamedNode(iri) if !is_iri(iri.as_str()))) {
             let problem = Problem::new(format!("{term} is not an IRI"));
             return Err(LoadError::Other(problem.in_file(last_line_given())));
         }
-        graph.insert(triple);
-        if graph.is_full() {
-            let limit = format!("the store holds at most {MAX_TRIPLES} triples, with those inferred");
-            return Err(LoadError::Other(Problem::new(format!("{} is too large: {limit}", path.display()))));
-        }
+        into.add(triple, last_byte_given()).map_err(LoadError::Other)?;
     }
+    into.note_prefixes(quads.prefixes());
     Ok(())
 }
 
