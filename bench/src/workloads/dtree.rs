@@ -142,8 +142,36 @@ const DATA_SETS: [DataSet; 2] = [
     ),
 ];
 
+/// Trains on one file of the occupancy data and saves the tree, which another network then tests on the other two.
+fn frozen_accuracy(setup: &Setup, data: &Path) -> Result<()> {
+    let folder = setup.scratch.path();
+    let (_, _, fields, features, _) = DATA_SETS[0];
+    let floats: String = features.split(", ").map(|feature| format!("float {feature}; ")).collect();
+    let run = |file: &str, options: &str| -> Result<f64> {
+        let network = format!(
+            r#"path input = "-"; stream row {{ {fields} {floats} }} row s = in(input);
+               dtree({options}, s) |> aggregate(right = avg(if(prediction == class, 100, 0)), window: all) |> out("-");"#
+        );
+        std::fs::write(folder.join("n.mdsl"), network)?;
+        let mut command = Command::new(&setup.dsm);
+        command.arg("run").arg(folder.join("n.mdsl")).args(["--set", &format!("input={}", data.join(file).display())]);
+        measure::process(command.stdout(File::create(folder.join("out.json"))?))?;
+        let result: serde_json::Value = serde_json::from_reader(File::open(folder.join("out.json"))?)?;
+        Ok(result["right"].as_f64().ok_or("the tree made no predictions")?)
+    };
+    run("datatraining.txt", &format!(r#"label: class, features: [{features}], save: "occupancy.tree""#))?;
+    for (file, river) in [("datatest.txt", 96.47), ("datatest2.txt", 97.71)] {
+        goal(&format!("frozen, {file}, %"), run(file, r#"load: "occupancy.tree", frozen: true"#)?, river..);
+    }
+    Ok(())
+}
+
 pub fn accuracy(setup: &Setup) -> Result<()> {
     let (data, folder) = (std::env::var_os(DATA).unwrap_or_default(), setup.scratch.path());
+    let occupancy = Path::new(&data).join("occupancy");
+    if !data.is_empty() && occupancy.is_dir() {
+        frozen_accuracy(setup, &occupancy)?;
+    }
     for (name, files, fields, features, peers) in DATA_SETS {
         if data.is_empty() || !Path::new(&data).join(name).is_dir() {
             println!("  {name}: skipped, since {DATA} names no folder that holds it");

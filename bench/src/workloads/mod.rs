@@ -1,5 +1,6 @@
 //! The workloads, one a file. Each generates its input from a seed, and fails if dsm and its peer disagree.
 
+mod anomaly;
 mod archive;
 mod checkpoints;
 pub mod dtree;
@@ -62,6 +63,7 @@ pub const ALL: &[(&str, Workload)] = &[
     ("wear", checkpoints::wear),
     ("dtree", dtree::rate),
     ("dtree-accuracy", dtree::accuracy),
+    ("anomaly", anomaly::run),
 ];
 
 /// The fields of a [`Reading`].

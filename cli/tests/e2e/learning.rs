@@ -1,4 +1,4 @@
-//! `dtree` as mDSL and the console show it.
+//! The operators that learn, as mDSL and the console show them.
 
 use crate::support::{Folder, Ran, Running, eventually, root};
 use rustix::process::Signal;
@@ -62,6 +62,31 @@ fn the_console_shows_the_score_and_the_rules_and_a_reload_keeps_them() {
     folder.write("n.mdsl", &format!("{}\nother = filter(bright, s);", folder.read("n.mdsl")));
     folder.dsm("reload --control c.sock").ok();
     assert_eq!(rules(), before);
+}
+
+#[test]
+fn a_spike_is_an_alarm_and_an_unknown_value_gives_an_unknown_score() {
+    let row = |n: usize| format!("{},{}\n", 1_801_641_600 + 60 * n, if n == 150 { 90 } else { n % 5 });
+    let rows: String = (0..200).map(row).collect();
+    let network = r#"stream r { time ts; int x; } r s = in("r.csv");
+        scored = s |> anomaly(x) |> forecast(x, ahead: 5min, features: [x > 2, hour(ts)]);
+        out("o.csv", scored |> filter(anomalous) |> select(x));
+        out("-", hold(score >= 0, for: 3h, scored));"#;
+    // Only an unknown score ends the wait.
+    for (cell, held) in [("", 1), ("unavailable", 0)] {
+        let data = format!("ts,x\n{rows}1801653600,{cell}\n1801670000,\n");
+        let folder = Folder::with(&[("r.csv", &data), ("n.mdsl", network)]);
+        assert_eq!(folder.dsm("run n.mdsl").ok().lines().count(), held);
+        assert_eq!(folder.read("o.csv"), "ts,x\n2027-02-03T10:30:00.000Z,90\n");
+    }
+}
+
+#[test]
+#[cfg(feature = "knowledge")]
+fn the_working_form_of_the_papers_listing_passes_its_test() {
+    let mut command = Folder::with(&[]).command("test .");
+    let printed = Ran::from(command.current_dir(root().join("examples/blinds-paper")).output().unwrap()).ok();
+    assert!(printed.contains("1 passed") && !printed.contains("warning"), "{printed}");
 }
 
 #[test]

@@ -52,6 +52,7 @@ mod restarts;
 mod rewiring;
 mod rules;
 mod running;
+mod saved_trees;
 mod slow_scripts;
 #[cfg(feature = "knowledge")]
 mod stamped_streams;

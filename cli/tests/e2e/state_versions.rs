@@ -61,6 +61,17 @@ const CASES: &[(&str, &str)] = &[
         "dtree",
         "it = dtree(label: high, features: [co2, room], grace: 10, delta: 0.3, drift: true, map(high = co2 > 900, air));",
     ),
+    ("dtree-number", "it = dtree(label: co2, features: [rise, room], grace: 10, delta: 0.3, drift: true, map(rise = co2 - prev.co2, air));"),
+    ("anomaly", "it = anomaly(co2, air);"),
+    ("forecast", r#"it = forecast(co2, ahead: 1min, features: [room == "hall"], air);"#),
+    (
+        "rules-groups",
+        r#"rules it {
+             DETECT report{ room{var R}, n{var N}, peak{var P}, middle{var M}, all{var L} }
+             ON and{ event a: air{ room{var R} }, event b: air{ room{var R}, co2{var C} } } where { b during extend(a, 2 min) }
+             group by { a } aggregate { var N = count(b), var P = max(var C), var M = median(var C), var L = collect(var C) } END
+           }"#,
+    ),
     (
         "rules",
         r#"rules it {

@@ -19,9 +19,9 @@ pub fn catalogue() -> Catalogue {
     catalogue.leave_out(&["rules"], "rules");
     catalogue.extend(dsm_archive::declarations());
     #[cfg(feature = "learning")]
-    catalogue.add(dsm_learning::declare());
+    catalogue.extend(dsm_learning::declarations());
     #[cfg(not(feature = "learning"))]
-    catalogue.leave_out(&["dtree"], "learning");
+    catalogue.leave_out(&["anomaly", "dtree", "forecast"], "learning");
     #[cfg(feature = "knowledge")]
     dsm_knowledge::add_to(&mut catalogue);
     #[cfg(not(feature = "knowledge"))]

@@ -7,6 +7,8 @@ mod structure;
 mod tests;
 mod window;
 
+pub use window::group::{GroupFunction, GroupValues};
+
 use dsm_runtime::Declaration;
 
 /// Each operator's file submits one of these.

@@ -4,6 +4,7 @@
 //! Whatever names saved state is a digest of what it depends on, never a position, so that it outlives an edit of other rules.
 
 use crate::logic::Formula;
+use dsm_operators::GroupFunction;
 use dsm_runtime::expr::Expr;
 use dsm_runtime::{Schema, Type};
 use foldhash::HashMap;
@@ -25,6 +26,8 @@ pub struct Program {
     pub buckets: HashMap<u64, [i64; 2]>,
     /// The position of each action, state and branch, by its digest.
     pub positions: HashMap<u64, usize>,
+    /// The greatest [`Groups::memory`], if a rule has groups.
+    pub group_memory: Option<i64>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -256,6 +259,29 @@ pub enum Precondition {
     Mark(String, Option<bool>),
 }
 
+/// A variable that is worked out over a group.
+pub struct Aggregate {
+    pub function: GroupFunction,
+    /// Whether this alternative's matches have a value for it.
+    pub takes_matches: bool,
+    pub slot: usize,
+}
+
+/// How the matches of one alternative are grouped.
+pub struct Groups {
+    /// The digest of the rule, whose alternatives share their groups.
+    pub rule: u64,
+    /// The atoms and the slots in which the matches of a group agree.
+    pub events: Vec<usize>,
+    pub keys: Vec<usize>,
+    pub aggregates: Vec<Aggregate>,
+    pub conditions: Vec<Expr>,
+    /// After it, no alternative can add a match.
+    pub wait: Wait,
+    /// For how many milliseconds the loss of an event can show in a result.
+    pub memory: i64,
+}
+
 /// One alternative of a rule.
 pub struct Branch {
     pub digest: u64,
@@ -273,6 +299,8 @@ pub struct Branch {
     pub extents: [Extent; 2],
     /// If another alternative can match the same events: the rule's digest, and how many milliseconds it can do so later.
     pub overlap: Option<(u64, i64)>,
+    /// If there are any, the head is carried out for each group, and not for each match.
+    pub groups: Option<Groups>,
     pub head: CompiledHead,
     /// For people: what it needs of its action, and the outside events that it then listens for.
     pub needs: Vec<Precondition>,

@@ -207,7 +207,7 @@ impl Call {
         Ok(Self { function, argument, second: None, ty, outline: outline(ast) })
     }
 
-    fn arguments(&self) -> impl Iterator<Item = &Expr> {
+    pub fn arguments(&self) -> impl Iterator<Item = &Expr> {
         std::iter::once(&self.argument).chain(&self.second)
     }
 

@@ -10,6 +10,7 @@ mod carried;
 mod counter;
 mod fifo;
 mod grid;
+pub(crate) mod group;
 mod kept;
 mod latest;
 mod layout;

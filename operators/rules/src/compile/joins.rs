@@ -191,13 +191,15 @@ impl<'a> Planner<'a> {
     }
 
     /// Two events of an `and` are two different events. But the rules of an action are given its own events, such as its start,
-    /// whether or not the query names them too.
+    /// whether or not the query names them too. And the event that a group is about can be a member of it.
     fn must_differ(&self, atom: usize, other: usize) -> bool {
         let is_own_rule = self.lifetimes.anchor.is_some_and(|anchor| anchor.linger.is_none());
         let counts = |atom: usize| {
             self.typed.branch.atoms[atom].is_awaited() && !(is_own_rule && self.lifetimes.lives[atom] == Lifetime::Fact)
         };
-        self.typed.kinds[atom] == self.typed.kinds[other] && counts(atom) && counts(other)
+        let is_grouped = |atom: usize| self.typed.grouped.contains(&atom);
+        let are_alike = self.typed.kinds[atom] == self.typed.kinds[other] && is_grouped(atom) == is_grouped(other);
+        are_alike && counts(atom) && counts(other)
     }
 
     /// Whether an event can be held to this condition as it comes.

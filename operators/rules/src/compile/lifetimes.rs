@@ -37,6 +37,14 @@ pub struct Lifetimes {
     pub longest: i64,
 }
 
+impl Lifetimes {
+    /// The most milliseconds for which an event or a version is kept, other than for good.
+    pub fn longest_kept(&self) -> i64 {
+        let kept = |life: &Lifetime| if let Lifetime::Timed(keep @ ..FOREVER) = life { *keep } else { 0 };
+        self.lives.iter().map(kept).fold(0, i64::max)
+    }
+}
+
 struct Analysis<'a> {
     typed: &'a TypedAlternative<'a>,
     program: &'a Program,

@@ -1,5 +1,6 @@
 //! Plain rules to a [`Program`]: checks names and types against the streams, and plans the joins.
 
+mod groups;
 mod heads;
 mod joins;
 mod kinds;
@@ -7,12 +8,12 @@ mod lifetimes;
 mod order;
 mod typed;
 
-pub use typed::VARIABLES;
+pub use typed::{TURNS, VARIABLES};
 
 use crate::digest;
 use crate::interface::Interface;
 use crate::logic::{self, Environment, PART, Timeline, branches};
-use crate::program::{Branch, Column, CompiledHead, EventOrigin, Operand, Precondition, Program};
+use crate::program::{Branch, Column, CompiledHead, EventOrigin, Groups, Operand, Precondition, Program};
 use crate::syntax::{self, Atom, Expr, ID, PROV, PlainRules, Result, Rule, spelled};
 use dsm_runtime::{Field, Problem, Schema, Type};
 use kinds::{SymbolTable, TAIL};
@@ -42,6 +43,7 @@ struct AnalysedAlternative<'a> {
     typed: TypedAlternative<'a>,
     timeline: Timeline,
     lifetimes: Lifetimes,
+    groups: Option<Groups>,
     head: CompiledHead,
 }
 
@@ -81,8 +83,7 @@ pub fn compile(
         .collect::<Vec<_>>()
     {
         if analysed[rule].is_none() {
-            analysed[rule] =
-                Some((0..this.branches[rule].len()).map(|at| this.analyse(rule, at)).collect::<Result<_>>()?);
+            analysed[rule] = Some(this.analyse_rule(rule)?);
         }
     }
     this.name_kinds();
@@ -115,24 +116,60 @@ impl<'a> Compilation<'a> {
             let Some(index) = open.pop_front() else { return Ok(()) };
             let rule = &self.rules[index];
             is_open[index] = false;
+            let result_types = self.result_types(index);
             for branch in &self.branches[index] {
                 let width = |atom| {
                     self.names.kind_of(atom, &self.program).map_or(0, |kind| self.program.kinds[kind].columns.len())
                 };
                 self.environment
                     .spend(PART * branch.atoms.iter().map(width).sum::<usize>(), &rule.head.terms()[0].name.span)?;
-                let typed = TypedAlternative::new(branch, &self.names, &self.program, self.environment);
+                let typed = self.typed(rule, branch, &result_types);
                 let changed = typed.and_then(|typed| heads::infer(&rule.head, &typed, &self.names, &mut self.program));
                 again.extend(changed.into_iter().flatten().flat_map(|kind| &readers[kind]));
             }
         }
     }
 
-    fn analyse(&mut self, rule: usize, at: usize) -> Result<AnalysedAlternative<'a>> {
+    /// The types of a rule's aggregates, as far as they are known yet.
+    fn result_types(&self, rule: usize) -> Vec<Option<Type>> {
+        let Some(grouping) = self.rules[rule].query.grouping() else { return Vec::new() };
+        let alternatives = &self.branches[rule];
+        let typed: Vec<_> = alternatives.iter().flat_map(|branch| self.typed(&self.rules[rule], branch, &[])).collect();
+        groups::types(grouping, &typed, alternatives)
+    }
+
+    fn typed(
+        &self,
+        rule: &Rule,
+        branch: &logic::Alternative,
+        result_types: &[Option<Type>],
+    ) -> Result<TypedAlternative<'a>> {
+        let mut typed = TypedAlternative::new(branch, &self.names, &self.program, self.environment)?;
+        if let Some(grouping) = rule.query.grouping() {
+            groups::check_names(rule, grouping, branch)?;
+            typed.group(grouping, result_types);
+        }
+        Ok(typed)
+    }
+
+    fn analyse_rule(&mut self, rule: usize) -> Result<Vec<AnalysedAlternative<'a>>> {
+        let result_types = self.result_types(rule);
+        let alternatives = (0..self.branches[rule].len()).map(|at| self.analyse(rule, at, &result_types));
+        let mut alternatives = alternatives.collect::<Result<Vec<_>>>()?;
+        if let Some(grouping) = self.rules[rule].query.grouping() {
+            let longest = groups::compile(grouping, &mut alternatives, &self.branches[rule])?;
+            if let CompiledHead::Derive(kind, _) = alternatives[0].head {
+                self.longest[kind] = self.longest[kind].max(longest);
+            }
+        }
+        Ok(alternatives)
+    }
+
+    fn analyse(&mut self, rule: usize, at: usize, result_types: &[Option<Type>]) -> Result<AnalysedAlternative<'a>> {
         let head = &self.rules[rule].head;
         let names = &self.names;
         let program = &self.program;
-        let mut typed = TypedAlternative::new(&self.branches[rule][at], names, program, self.environment)?;
+        let mut typed = self.typed(&self.rules[rule], &self.branches[rule][at], result_types)?;
         let longest = |atom: &Atom| names.kind_of(atom, program).map_or(0, |kind| self.longest[kind]);
         let timeline = Timeline::new(&typed.branch, &longest, self.environment)?;
         let compiled = heads::compile(head, &typed, names, program)?;
@@ -152,7 +189,7 @@ impl<'a> Compilation<'a> {
         if let CompiledHead::Derive(kind, _) = compiled {
             self.longest[kind] = self.longest[kind].max(lifetimes.longest);
         }
-        Ok(AnalysedAlternative { typed, timeline, lifetimes, head: compiled })
+        Ok(AnalysedAlternative { typed, timeline, lifetimes, groups: None, head: compiled })
     }
 
     fn name_kinds(&mut self) {
@@ -200,9 +237,12 @@ impl<'a> Compilation<'a> {
         for (at, one) in alternatives.into_iter().enumerate() {
             let events = events(&one);
             let digest = digest(&format!("{rule:x} {at}"));
-            let AnalysedAlternative { typed, timeline, lifetimes, head } = one;
-            let planner =
-                joins::Planner::new(&typed, &timeline, &lifetimes, results(&head), digest, &mut self.program)?;
+            let AnalysedAlternative { typed, timeline, lifetimes, groups, head } = one;
+            let groups = groups.map(|groups| Groups { rule, ..groups });
+            self.program.group_memory = self.program.group_memory.max(groups.as_ref().map(|groups| groups.memory));
+            let mut read = results(&head);
+            read.extend(groups.iter().flat_map(groups::slots));
+            let planner = joins::Planner::new(&typed, &timeline, &lifetimes, read, digest, &mut self.program)?;
             let (last_steps, extents) = planner.plan();
             let linger = lifetimes.anchor.and_then(|anchor| anchor.linger);
             for (index, action) in self.program.actions.iter_mut().enumerate().take_while(|_| linger.is_some()) {
@@ -223,6 +263,7 @@ impl<'a> Compilation<'a> {
                 last_steps,
                 extents,
                 overlap: overlaps.then_some((rule, wait)),
+                groups,
                 head,
                 needs,
                 listens,

@@ -3,15 +3,18 @@
 use super::kinds::{SymbolTable, fits, unknown};
 use crate::logic::{Alternative, ConditionReader, Environment, Formula};
 use crate::program::{Column, Operand, Program};
-use crate::syntax::{Expr, Form, Name, Result};
-use dsm_runtime::expr::{self, Scope, Slot, Syntax};
+use crate::syntax::{Expr, Form, Grouping, Name, Result};
+use dsm_operators::GroupFunction;
+use dsm_runtime::expr::{self, Ast, Scope, Slot, Syntax};
 use dsm_runtime::tuple::pack;
-use dsm_runtime::{Type, Value};
+use dsm_runtime::{Span, Type, Value};
 
 /// The group of slots that are variables.
 pub const VARIABLES: usize = 0;
 /// The group of slots that are points in time.
 const POINTS: usize = 1;
+/// The group of slots that tell each atom's event from all others.
+pub const TURNS: usize = 2;
 
 pub enum PatternPart {
     Var(usize),
@@ -25,6 +28,9 @@ pub struct TypedAlternative<'a> {
     pub patterns: Vec<Vec<(usize, PatternPart)>>,
     /// A variable `X` that stands for several fields has a slot `X.field` for each.
     pub vars: Vec<Column>,
+    /// The atoms of `group by`, and the slots of its aggregates.
+    pub grouped: Vec<usize>,
+    pub results: Vec<usize>,
     pub environment: &'a Environment<'a>,
 }
 
@@ -45,7 +51,15 @@ impl<'a> TypedAlternative<'a> {
         environment: &'a Environment<'a>,
     ) -> Result<Self> {
         let kinds = branch.atoms.iter().map(|atom| names.kind_of(atom, program)).collect::<Result<_>>()?;
-        let mut typed = Self { branch: branch.clone(), kinds, patterns: Vec::new(), vars: Vec::new(), environment };
+        let mut typed = Self {
+            branch: branch.clone(),
+            kinds,
+            patterns: Vec::new(),
+            vars: Vec::new(),
+            grouped: Vec::new(),
+            results: Vec::new(),
+            environment,
+        };
         for atom in 0..branch.atoms.len() {
             let columns = &program.kinds[typed.kinds[atom]].columns;
             let mut pattern = Vec::new();
@@ -119,6 +133,15 @@ impl<'a> TypedAlternative<'a> {
         Ok(slot)
     }
 
+    /// Adds the variables of a grouping, whose aggregates have these types.
+    pub fn group(&mut self, grouping: &Grouping, types: &[Option<Type>]) {
+        self.grouped = grouping.events.iter().filter_map(|label| self.branch.labelled(&label.text)).collect();
+        for ((name, _), &ty) in grouping.aggregates.iter().zip(types) {
+            self.results.push(self.vars.len());
+            self.vars.push(Column { name: name.text.clone(), ty });
+        }
+    }
+
     /// Gives a cell of an atom a variable, unless something stands there.
     pub fn expose(&mut self, atom: usize, cell: usize, ty: Option<Type>) {
         if self.patterns[atom].iter().all(|(other, _)| *other != cell) {
@@ -132,6 +155,12 @@ impl<'a> TypedAlternative<'a> {
         self.vars.iter().position(|var| var.name == name)
     }
 
+    /// The slot of a variable, or those of the fields that it stands for.
+    pub fn slots_of(&self, var: &str) -> Vec<usize> {
+        let names = self.members(var).map(|member| format!("{var}.{member}")).chain([var.into()]);
+        names.filter_map(|name| self.slot(&name)).collect()
+    }
+
     /// The slots of an atom's pattern, as often as they stand there.
     pub fn slots(&self, atom: usize) -> impl Iterator<Item = usize> {
         self.patterns[atom]
@@ -143,12 +172,13 @@ impl<'a> TypedAlternative<'a> {
         ConditionReader { branch: &self.branch, environment: self.environment }
     }
 
-    /// Compiles an expression, which sees what a match has, and what this negation has.
-    fn expression(&self, expr: &Expr, ty: Option<Type>, negation: Option<usize>) -> Result<expr::Expr> {
+    /// An expression over slots. It sees what a match has, and what this negation has.
+    fn lowered(&self, expr: &Expr, negation: Option<usize>) -> Result<Ast> {
         let sees = |atom: usize| !self.branch.atoms[atom].negated || negation == Some(atom);
         let variable = |name: &str| {
             let slot = self.slot(name).filter(|slot| {
-                (0..self.kinds.len()).any(|atom| sees(atom) && self.slots(atom).any(|own| own == *slot))
+                self.results.contains(slot)
+                    || (0..self.kinds.len()).any(|atom| sees(atom) && self.slots(atom).any(|own| own == *slot))
             })?;
             Some(if self.vars[slot].ty.is_some() { named(VARIABLES, slot) } else { Syntax::Literal(Value::Null) })
         };
@@ -169,13 +199,36 @@ impl<'a> TypedAlternative<'a> {
             }
             _ => Ok(None),
         };
-        let ast = expr.lowered(&special)?;
+        expr.lowered(&special)
+    }
+
+    fn expression(&self, expr: &Expr, ty: Option<Type>, negation: Option<usize>) -> Result<expr::Expr> {
+        let ast = self.lowered(expr, negation)?;
         let scope = &mut Slots(&self.vars);
         let compiler = self.environment.compiler;
         match ty {
             Some(ty) => compiler.compile_as(&ast, ty, scope),
             None => compiler.compile(&ast, scope),
         }
+    }
+
+    /// A condition on a group.
+    pub fn test(&self, condition: &Expr) -> Result<expr::Expr> {
+        self.expression(&self.reading().simplified(condition)?, Some(Type::Bool), None)
+    }
+
+    pub fn function(&self, name: &str, arguments: &[Expr]) -> Result<GroupFunction> {
+        let lowered = |argument: &Expr| self.lowered(&self.reading().simplified(argument)?, None);
+        let arguments = arguments.iter().map(lowered).collect::<Result<Vec<_>>>()?;
+        GroupFunction::compile(&self.environment.compiler, name, &arguments, &mut Slots(&self.vars))
+    }
+
+    /// The function that counts the events of a label. If each is in one match, it need not remember them.
+    pub fn count(&self, label: &str, is_once_each: bool, span: &Span) -> Result<GroupFunction> {
+        let atom = self.branch.labelled(label).unwrap_or_default();
+        let name = if is_once_each && !self.grouped.contains(&atom) { "count" } else { "distinct" };
+        let turn = Ast { syntax: named(TURNS, atom), span: span.clone() };
+        GroupFunction::compile(&self.environment.compiler, name, &[turn], &mut Slots(&self.vars))
     }
 
     pub fn condition(&self, formula: &Formula, negation: Option<usize>) -> Result<Formula<expr::Expr>> {
@@ -262,7 +315,12 @@ impl Scope for Slots<'_> {
     fn find(&mut self, path: &[String]) -> Option<(Slot, Type)> {
         let [_, group, index] = path else { return None };
         let slot = Slot { group: group.parse().ok()?, index: index.parse().ok()? };
-        Some((slot, if slot.group == POINTS { Type::Time } else { self.0.get(slot.index)?.ty? }))
+        let ty = match slot.group {
+            POINTS => Type::Time,
+            TURNS => Type::Int,
+            _ => self.0.get(slot.index)?.ty?,
+        };
+        Some((slot, ty))
     }
 
     fn names(&self) -> Vec<String> {

@@ -1,7 +1,7 @@
 //! A match in the making: the value of each variable, and the times of each atom.
 
 use super::rows::Times;
-use crate::compile::VARIABLES;
+use crate::compile::{TURNS, VARIABLES};
 use crate::logic::Formula;
 use crate::program::{Branch, CellTest, Extent, Filter, Index, Operand};
 use dsm_runtime::expr::{Env, Expr, Slot};
@@ -131,6 +131,11 @@ impl Frame {
         key
     }
 
+    /// The match, as expressions read it.
+    pub fn view<'a>(&'a self, branch: &'a Branch) -> impl Env {
+        View(self, &branch.slots)
+    }
+
     /// Appends a part of the match.
     pub fn save(&self, extent: &Extent, bytes: &mut Vec<u8>) {
         extent.atoms.iter().for_each(|&atom| bytes.extend_from_slice(&self.times[atom].to_bytes()));
@@ -162,6 +167,7 @@ impl Env for View<'_> {
     fn value(&self, slot: Slot) -> Value<'_> {
         match slot.group {
             VARIABLES => only_cell(&self.0.slots[slot.index]).value(self.1[slot.index].unwrap_or(Type::String)),
+            TURNS => Value::Int(self.0.times[slot.index].turn() as i64),
             _ => Value::time((self.0.point(slot.index) + self.0.skew).min(time::MAX)),
         }
     }

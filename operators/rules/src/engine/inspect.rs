@@ -79,6 +79,7 @@ impl Inspector<'_> {
         let mut objects = Vec::new();
         let mut events = 0;
         let mut waiting = 0;
+        let mut groups = 0;
         for id in table.ids() {
             match table.get(id) {
                 Row::Instance(instance) if actions.len() < LISTED && self.is_root(table, instance) => {
@@ -95,6 +96,7 @@ impl Inspector<'_> {
                     failures.extend(trees.iter().filter_map(|tree| serde_json::from_str::<Json>(tree).ok()))
                 }
                 Row::Events(row) => events += row.queues[0].len() + row.queues[1].len(),
+                Row::Group(_) => groups += 1,
                 Row::Due(matches) => waiting += matches.len(),
                 _ => {}
             }
@@ -105,6 +107,7 @@ impl Inspector<'_> {
             ("state", json!(objects)),
             ("events", json!(events)),
             ("deadlines", json!(waiting)),
+            ("groups", json!(groups)),
         ];
         parts.into_iter().map(|(name, part)| (name.into(), part)).collect()
     }

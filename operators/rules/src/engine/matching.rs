@@ -1,6 +1,7 @@
 //! From an event to its matches, through their waits, to their heads.
 
 use super::Evaluation;
+use super::groups::CLOSES_GROUP;
 use super::rows::{DUE, INSTANCE, Row, Times, Waiting, split_key, write_key};
 use super::search::Search;
 use crate::program::{Branch, CompiledHead, Hold, JoinStep, Trigger};
@@ -62,7 +63,7 @@ impl Evaluation<'_> {
         let mut room = MAX_MATCHES + rows;
         let mut collect = |search: &mut Search<'_>, due: Option<i64>| {
             match (&branch.head, due, branch.overlap) {
-                (CompiledHead::Derive(kind, values), None, None) => {
+                (CompiledHead::Derive(kind, values), None, None) if branch.groups.is_none() => {
                     memory.outbox.derive(program, branch, (*kind, values), search.frame, out)
                 }
                 _ => {
@@ -97,12 +98,13 @@ impl Evaluation<'_> {
             }
         });
         if !is_whole {
-            self.cut_short();
+            self.cut_short(branch);
         }
     }
 
     #[cold]
-    fn cut_short(&mut self) {
+    fn cut_short(&mut self, branch: &Branch) {
+        self.lose_for(branch);
         let message = format!(
             "a join was cut short at {MAX_MATCHES} matches or {MAX_TRIES} candidates for one event; join on a variable, or tighten its time bound"
         );
@@ -135,7 +137,7 @@ impl Evaluation<'_> {
             found.len() < MAX_MATCHES + rows
         });
         if !is_whole {
-            self.cut_short();
+            self.cut_short(branch);
         }
         // Only partners that are alike find the same event for the same action, and they follow each other.
         found.dedup_by(|a, b| a.0 == b.0 && a.1.turn() == b.1.turn());
@@ -148,6 +150,7 @@ impl Evaluation<'_> {
             if queue.len() > limit {
                 queue.pop();
                 super::storing::overflow(self.out, limit);
+                self.lose_for(branch);
             }
         }
     }
@@ -160,9 +163,12 @@ impl Evaluation<'_> {
             let branch = &self.program.branches[branch];
             self.memory.frame.load(&branch.extents[usize::from(due.is_none())], &frames[frame.clone()]);
             match due {
-                Some(due) => self.defer(branch, due, &frames[frame]),
+                Some(due) => _ = self.defer(branch, due, &frames[frame], 0),
                 None if self.is_repeat(branch) => {}
-                None => self.carry_out(branch),
+                None => match &branch.groups {
+                    Some(groups) => self.add_to_group(branch, groups, &frames[frame]),
+                    None => self.carry_out(branch),
+                },
             }
         }
         frames.clear();
@@ -186,7 +192,7 @@ impl Evaluation<'_> {
         false
     }
 
-    fn carry_out(&mut self, branch: &Branch) {
+    pub(super) fn carry_out(&mut self, branch: &Branch) {
         let mut owner = self.memory.outbox.buffer();
         branch.owner().iter().for_each(|&slot| owner.extend_from_slice(&self.memory.frame.slots[slot]));
         match &branch.head {
@@ -216,8 +222,9 @@ impl Evaluation<'_> {
         self.memory.outbox.recycle(owner);
     }
 
-    fn defer(&mut self, branch: &Branch, due: i64, frame: &[u8]) {
-        let place = (branch.rank, self.next_turn());
+    /// Sets a deadline, whose number has the bits of `flags`. Gives whether it did.
+    pub(super) fn defer(&mut self, branch: &Branch, due: i64, frame: &[u8], flags: u64) -> bool {
+        let place = (branch.rank, self.next_turn() | flags);
         match branch
             .owner()
             .map(|slot| self.table.find(write_key(&mut self.memory.key, INSTANCE, &self.memory.frame.slots[slot])))
@@ -226,10 +233,10 @@ impl Evaluation<'_> {
                 Some(Row::Instance(instance)) if instance.ended.is_none() => {
                     instance.waits.push((due, place.0, place.1))
                 }
-                _ => return,
+                _ => return false,
             },
             None if self.has_room() => {}
-            None => return,
+            None => return false,
         }
         // A match that waits only for the end of this millisecond has no deadline: it is a result of the event in hand.
         let is_at_once = due >> 1 == self.now;
@@ -245,6 +252,7 @@ impl Evaluation<'_> {
             row => *row = Row::Due([(place, waiting)].into()),
         }
         self.set_timer(id, due);
+        true
     }
 
     /// Takes one match out of its row, or else the first.
@@ -268,10 +276,13 @@ impl Evaluation<'_> {
         let Some(((_, number), Waiting { branch, depth, frame })) = self.withdraw(id, None) else { return };
         let freshness = self.memory.outbox.chains.resume(number, self.out.now() < self.out.present());
         self.out.set_freshness(freshness);
+        self.memory.outbox.depth = depth;
+        if number & CLOSES_GROUP != 0 {
+            return self.close_group(&frame);
+        }
         let Some(&index) = self.program.positions.get(&branch) else { return };
         let branch = &self.program.branches[index];
         self.memory.frame.load(&branch.extents[0], &frame);
-        self.memory.outbox.depth = depth;
         if let Some(owner) = branch.owner().map(|slot| self.memory.frame.slots[slot].clone()) {
             self.instance_mut(&owner).into_iter().for_each(|instance| instance.waits.retain(|wait| wait.2 != number));
         }

@@ -7,6 +7,7 @@ mod actions;
 mod chains;
 mod edit;
 mod frame;
+mod groups;
 mod inspect;
 mod matching;
 mod objects;
@@ -26,6 +27,7 @@ use frame::Frame;
 use outbox::Outbox;
 use rows::{Row, Times};
 use serde::{Deserialize, Serialize};
+use std::cell::Cell;
 
 /// The most reactions that can follow one from the other in one millisecond.
 const MAX_DEPTH: u32 = 1000;
@@ -53,6 +55,8 @@ struct WorkingMemory {
     max_events: usize,
     /// Why the run must end, once the tuple or timer in hand has been handled.
     failure: Option<Error>,
+    /// The tuple or timer in hand has lost something that a group may need.
+    has_lost: Cell<bool>,
     /// Starts the ids of this operator's actions.
     tag: u16,
     frame: Frame,
@@ -81,6 +85,7 @@ impl Engine {
             earlier: None,
             max_events,
             failure: None,
+            has_lost: Cell::new(false),
             tag: (crate::digest(name) >> 24) as u16,
             frame: Frame::new(&program.branches),
             outbox: Outbox::default(),
@@ -134,6 +139,7 @@ impl Evaluation<'_> {
                 format!("near its limit of {limit} keys, so an event, object or action was refused; see `max_keys:`")
             };
             self.out.reporter().warn("refused", message);
+            self.memory.has_lost.set(true);
         }
         has_room
     }
@@ -225,6 +231,7 @@ impl Operator for Engine {
     fn tuple(&mut self, input: usize, tuple: Tuple<'_>, table: &mut Table<Row>, out: &mut Output) -> Result<()> {
         let mut run = self.run(table, out);
         run.input(&run.program.inputs[input], tuple)?;
+        run.note_losses();
         self.memory.failure.take().map_or(Ok(()), Err)
     }
 
@@ -239,6 +246,7 @@ impl Operator for Engine {
             _ => drop(run.table.remove(id)),
         }
         let result = run.settle();
+        run.note_losses();
         run.memory.outbox.chains.end();
         run.out.set_freshness(Freshness::NEW);
         result.and(self.memory.failure.take().map_or(Ok(()), Err))

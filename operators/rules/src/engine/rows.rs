@@ -3,6 +3,7 @@
 //! These layouts are those of checkpoints.
 
 use crate::program::FOREVER;
+use dsm_operators::GroupValues;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, VecDeque};
 
@@ -10,6 +11,7 @@ pub const INSTANCE: u64 = 0;
 pub const DUE: u64 = 1;
 pub const FAILURES: u64 = 2;
 pub const EDIT: u64 = 3;
+pub const LOSS: u64 = 4;
 
 /// The end of a version that is still valid.
 pub const OPEN: i64 = FOREVER;
@@ -42,6 +44,18 @@ pub enum Row {
     Matched(u64),
     /// The trees of the actions that failed last, as JSON.
     Failures(VecDeque<String>),
+    Group(Box<Group>),
+}
+
+/// The matches so far of a group that is still open.
+#[derive(Serialize, Deserialize)]
+pub struct Group {
+    /// The match that begins first stands for all: its alternative, its frame, and its first time and turn.
+    pub branch: u64,
+    pub frame: Vec<u8>,
+    pub begin: (i64, u64),
+    /// For each aggregate.
+    pub values: Vec<GroupValues>,
 }
 
 /// The events of two atoms that have the same values to join on.
@@ -65,6 +79,7 @@ pub struct Waiting {
     pub branch: u64,
     /// How many reactions have led to it in this millisecond.
     pub depth: u32,
+    /// For the deadline of a group, that group's key.
     pub frame: Vec<u8>,
 }
 

@@ -47,6 +47,7 @@ impl Evaluation<'_> {
         if queue.len() > memory.max_events {
             queue.pop();
             overflow(self.out, memory.max_events);
+            self.lose_for(branch);
         }
         Some((index.digest, id))
     }

@@ -121,7 +121,7 @@ fn afford(query: &Query, environment: &Environment<'_>, span: &Span) -> Result<(
         match query {
             Query::Atom(_) => 1,
             Query::Not(inner) => count(inner, !negated),
-            Query::Where(inner, _) => count(inner, negated),
+            Query::Where(inner, _) | Query::Grouped(inner, _) => count(inner, negated),
             Query::Or(parts) if !negated => parts.iter().map(|part| count(part, false)).fold(0, usize::saturating_add),
             Query::And(parts) | Query::Or(parts) => {
                 parts.iter().map(|part| count(part, negated)).fold(1, usize::saturating_mul)
@@ -143,6 +143,7 @@ fn expand(query: &Query, negated: bool) -> Result<Vec<Alternative>> {
             atoms: vec![Atom { negated: atom.negated != negated, ..atom.clone() }],
             conditions: vec![],
         }]),
+        (Query::Grouped(inner, _), _) => expand(inner, negated),
         (Query::Not(inner), _) => expand(inner, !negated),
         (Query::Where(inner, conditions), _) => {
             let mut all = expand(inner, negated)?;

@@ -121,10 +121,11 @@ impl Rewriter<'_> {
         let twin = *self.reactions.entry(base.clone()).and_modify(|twins| *twins += 1).or_insert(1);
         let name = if twin == 1 { base } else { format!("{base}_{twin}") };
         let cases = branches(query, &Alternative::default(), self.environment, span)?;
-        let vars = bound_in_all(&cases);
+        let mut vars = bound_in_all(&cases);
+        vars.extend(query.grouping().iter().flat_map(|grouping| &grouping.aggregates).map(|(var, _)| var.text.clone()));
         let head = passing(Term::new(name, span), vars.iter().filter(|var| group.uses(var)));
         self.add(Rule { query: query.clone(), head: Head::Start(vec![(None, head.clone())]) })?;
-        self.complex(&head, group, self.instant_of(&cases))
+        self.complex(&head, group, self.instant_of(&cases).filter(|_| query.grouping().is_none()))
     }
 
     /// The label of an event that is the very instant of each match, and so of the start of its action.

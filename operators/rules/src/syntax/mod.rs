@@ -176,14 +176,38 @@ pub enum Query {
     Or(Vec<Query>),
     Not(Box<Query>),
     Where(Box<Query>, Vec<Expr>),
+    /// Only as the whole query of a `DETECT` or an `ON`.
+    Grouped(Box<Query>, Box<Grouping>),
+}
+
+/// `group by { … } aggregate { … } where { … }`.
+#[derive(Clone, Debug, Default)]
+pub struct Grouping {
+    /// The labels of the events that the matches of a group share. There is at least one.
+    pub events: Vec<Name>,
+    /// The variables in which they agree.
+    pub vars: Vec<Name>,
+    /// Each variable that is worked out over a group, with its function.
+    pub aggregates: Vec<(Name, Expr)>,
+    pub conditions: Vec<Expr>,
+}
+
+impl Grouping {
+    pub fn has_event(&self, atom: &Atom) -> bool {
+        self.events.iter().any(|label| atom.is_labelled(&label.text))
+    }
 }
 
 impl Query {
+    pub fn grouping(&self) -> Option<&Grouping> {
+        if let Self::Grouped(_, grouping) = self { Some(grouping) } else { None }
+    }
+
     pub fn atoms(&self) -> Vec<&Atom> {
         match self {
             Self::Atom(atom) => vec![atom],
             Self::And(parts) | Self::Or(parts) => parts.iter().flat_map(Self::atoms).collect(),
-            Self::Not(inner) | Self::Where(inner, _) => inner.atoms(),
+            Self::Not(inner) | Self::Where(inner, _) | Self::Grouped(inner, _) => inner.atoms(),
         }
     }
 
@@ -191,7 +215,7 @@ impl Query {
         match self {
             Self::Atom(atom) => vec![atom],
             Self::And(parts) | Self::Or(parts) => parts.iter_mut().flat_map(Self::atoms_mut).collect(),
-            Self::Not(inner) | Self::Where(inner, _) => inner.atoms_mut(),
+            Self::Not(inner) | Self::Where(inner, _) | Self::Grouped(inner, _) => inner.atoms_mut(),
         }
     }
 
@@ -202,6 +226,10 @@ impl Query {
             Self::And(parts) | Self::Or(parts) => parts.iter().flat_map(Self::exprs).collect(),
             Self::Not(inner) => inner.exprs(),
             Self::Where(inner, conditions) => inner.exprs().into_iter().chain(conditions).collect(),
+            Self::Grouped(inner, grouping) => {
+                let calls = grouping.aggregates.iter().map(|(_, call)| call);
+                inner.exprs().into_iter().chain(calls).chain(&grouping.conditions).collect()
+            }
         }
     }
 }

@@ -2,10 +2,11 @@
 
 use super::lex::{Cursor, Token};
 use super::{
-    Action, Atom, Expr, FieldDeclaration, Form, Group, Head, Name, OutcomeClause, Query, Result, Rule,
+    Action, Atom, Expr, FieldDeclaration, Form, Group, Grouping, Head, Name, OutcomeClause, Query, Result, Rule,
     SchemaDeclaration, StateDeclaration, Statement, Term,
 };
 use dsm_runtime::{MAX_FIELDS, Problem, Span, Type};
+use std::collections::HashSet;
 
 /// The most bytes in a block.
 const MAX_TEXT: usize = 1 << 20;
@@ -79,9 +80,9 @@ impl Cursor {
         } else if self.eat("DETECT") {
             let head = Head::Detect(self.term()?);
             self.expect("ON")?;
-            Statement::Plain(Rule { query: self.query()?, head })
+            Statement::Plain(Rule { query: self.whole_query()?, head })
         } else if self.eat("ON") {
-            let query = self.query()?;
+            let query = self.whole_query()?;
             self.eat(",");
             self.expect("DO")?;
             let group = self.body()?;
@@ -166,6 +167,51 @@ impl Cursor {
             return Err(label.error("`action` names the whole action, so it cannot be a label"));
         }
         self.expect(":").map(|()| label)
+    }
+
+    /// The query of a `DETECT` or an `ON`, which can group its matches.
+    fn whole_query(&mut self) -> Result<Query> {
+        let query = self.query()?;
+        let start = self.span();
+        if self.sees(0, "aggregate") {
+            let hint = "put `group by { e }` before it, where `e` is the event that each result is about";
+            return Err(Problem::new("`aggregate` needs a group").hint(hint).at(&start));
+        }
+        if !self.eat("group") {
+            return Ok(query);
+        }
+        self.expect("by")?;
+        let mut grouping = Grouping::default();
+        self.braced(|cursor| {
+            let names = if cursor.eat("var") { &mut grouping.vars } else { &mut grouping.events };
+            cursor.name("a label or a variable").map(|name| names.push(name))
+        })?;
+        if grouping.events.is_empty() {
+            let hint = "add the label of the event from which its time bound counts";
+            return Err(Problem::new("a group needs an event, or it would never end")
+                .hint(hint)
+                .at(&self.since(&start)));
+        }
+        if self.eat("aggregate") {
+            grouping.aggregates = self.braced(Self::aggregate)?;
+        }
+        let mut seen = HashSet::new();
+        if let Some((name, _)) = grouping.aggregates.iter().find(|(name, _)| !seen.insert(&name.text)) {
+            return Err(name.error(format!("the variable `{}` is defined twice", name.text)));
+        }
+        few_enough(&grouping.events[0], grouping.events.len() + grouping.vars.len() + grouping.aggregates.len())?;
+        if self.eat("where") {
+            grouping.conditions = self.braced(Self::expression)?;
+        }
+        Ok(Query::Grouped(Box::new(query), Box::new(grouping)))
+    }
+
+    /// `var N = count()`.
+    fn aggregate(&mut self) -> Result<(Name, Expr)> {
+        self.expect("var")?;
+        let name = self.name("the name of a variable")?;
+        self.expect("=")?;
+        Ok((name, self.expression()?))
     }
 
     fn query(&mut self) -> Result<Query> {

@@ -2,7 +2,7 @@
 
 use super::lex::is_word_part;
 use super::parse::TYPES;
-use super::{Expr, Form, Head, Name, PlainRules, Query, Rule, SchemaDeclaration, Term};
+use super::{Expr, Form, Grouping, Head, Name, PlainRules, Query, Rule, SchemaDeclaration, Term};
 use dsm_runtime::Value;
 use std::fmt::{Display, Formatter, Result};
 
@@ -89,7 +89,24 @@ impl Display for Query {
             Self::Not(inner) => write!(f, "not {inner}"),
             Self::Where(inner, conditions) if conditions.is_empty() => inner.fmt(f),
             Self::Where(inner, conditions) => write!(f, "{inner} where {{ {} }}", list(conditions, ", ")),
+            Self::Grouped(inner, grouping) => write!(f, "{inner}\n{grouping}"),
         }
+    }
+}
+
+impl Display for Grouping {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        let var = |name: &Name| Expr::var(&name.text, &name.span).to_string();
+        let keys = self.events.iter().map(Name::to_string).chain(self.vars.iter().map(var));
+        write!(f, "group by {{ {} }}", list(keys, ", "))?;
+        if !self.aggregates.is_empty() {
+            let aggregates = self.aggregates.iter().map(|(name, call)| format!("{} = {call}", var(name)));
+            write!(f, " aggregate {{ {} }}", list(aggregates, ", "))?;
+        }
+        if !self.conditions.is_empty() {
+            write!(f, " where {{ {} }}", list(&self.conditions, ", "))?;
+        }
+        Ok(())
     }
 }
 

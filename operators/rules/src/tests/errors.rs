@@ -36,7 +36,7 @@ fn problems(text: &str) -> Vec<Problem> {
 
 /// The text has `«` where the error must point.
 #[track_caller]
-fn refused(text: &str, message: &str) {
+pub(super) fn refused(text: &str, message: &str) {
     let problems = problems(&text.replace('«', ""));
     let problem = problems.first().unwrap_or_else(|| panic!("no error in {text:.200}"));
     assert!(problem.to_string().contains(message), "{problem}");

@@ -3,6 +3,7 @@
 mod actions;
 mod downtime;
 mod errors;
+mod groups;
 mod listings;
 mod queries;
 mod running;

@@ -6,10 +6,10 @@ use dsm_runtime::Options;
 
 const RETRY: &str = "action a: fan{ area{var A} }, IF event: a$failed{} THEN action b: vent{ area{var A} } END";
 
-struct Net(Live, String);
+pub(super) struct Net(pub Live, String);
 
 impl Net {
-    fn start(text: &str) -> Self {
+    pub fn start(text: &str) -> Self {
         let mut net = Self(Live::new(catalogue(), Options::default(), 0), String::new());
         net.apply(block(text), text);
         net
@@ -27,14 +27,14 @@ impl Net {
         self.1 = text.into();
     }
 
-    fn edit(&mut self, from: &str, to: &str) {
+    pub fn edit(&mut self, from: &str, to: &str) {
         assert!(self.1.contains(from));
         let text = self.1.replace(from, to);
         self.apply(block(&text), &text);
     }
 
     /// Gives an event for each area, and then lets a second pass.
-    fn give(&mut self, stream: &str, areas: impl IntoIterator<Item = i64>) {
+    pub fn give(&mut self, stream: &str, areas: impl IntoIterator<Item = i64>) {
         self.0.push(
             stream,
             &areas.into_iter().map(|area| json!({"area": area, "v": area, "ref": "x"})).collect::<Vec<_>>(),
@@ -42,11 +42,11 @@ impl Net {
         self.0.advance(1000);
     }
 
-    fn lines(&self, names: &str) -> String {
+    pub fn lines(&self, names: &str) -> String {
         lines(names, |name| self.0.rows(name))
     }
 
-    fn view(&mut self) -> Json {
+    pub fn view(&mut self) -> Json {
         self.0.manager.inspect("it").unwrap()
     }
 }

@@ -1,8 +1,12 @@
+mod numbers;
+
 use super::dictionary::Dictionary;
-use super::tree::{Body, Extent, LeafKind, MISSING, Sample, Scratch, Settings, Tree};
+use super::tree::{Body, ClassLeaf, Extent, Leaf, LeafKind, MISSING, Sample, Scratch, Settings};
 use dsm_harness::{Harness, Outcome};
 use dsm_runtime::{OperatorSpec, Param};
 use serde_json::{Value as Json, json};
+
+type Tree = super::tree::Tree<ClassLeaf>;
 
 const FIELDS: [&str; 5] = ["time ts", "string room", "float lux", "float noise", "string y"];
 
@@ -95,6 +99,41 @@ fn classes_and_values_past_their_limits_are_counted() {
     let outcome = harness(dtree(&[("leaf", "majority")]), &rows).run();
     assert_eq!((outcome.count("t", "unlearned"), outcome.count("t", "ignored")), (1 + 45, 1099 + 255 - 1024));
     assert_eq!(outcome.rows("t")[1399]["prediction"], "a");
+    assert_eq!(measure(&outcome, "accuracy"), accuracy(&outcome.rows("t")[2..]));
+}
+
+#[test]
+fn a_tree_that_cannot_grow_says_so() {
+    let rows = rows(12_000, |_, _, lux| lux as u32 % 8 < 4);
+    let mut by_room = rows.clone();
+    by_room.iter_mut().for_each(|row| row["room"] = (row["lux"].as_f64().unwrap() as u32 / 4).to_string().into());
+    let outcome = harness(dtree(&[("memory", "100000")]), &by_room).run();
+    assert!(outcome.count("t", "stunted") > 0 || outcome.count("t", "squeezed") > 0);
+
+    // Each split can only part the newest values from all before them.
+    let rising = (0..3000).map(|n| json!({ "ts": n, "lux": n, "y": (n / 10 % 2).to_string() })).collect::<Vec<_>>();
+    let outcome = harness(dtree(&[("grace", "20"), ("tie", "1")]), &rising).run();
+    assert!(outcome.count("t", "stunted") > 0);
+    assert_eq!(harness(dtree(&[]), &rows[..2000]).run().count("t", "stunted"), 0);
+}
+
+#[test]
+fn one_wild_reading_does_not_keep_a_leaf_from_splitting() {
+    for at in [3, 150] {
+        let mut rows = rows(4000, |_, _, lux| lux > 640.0);
+        rows[at]["lux"] = 4.0e9.into();
+        let found = harness(dtree(&[]), &rows).run().rows("t");
+        assert!(accuracy(&found[3000..]) > 0.97, "{}", accuracy(&found[3000..]));
+    }
+}
+
+/// The one odd label makes a class that naive Bayes has never been right about.
+#[test]
+fn naive_bayes_votes_only_once_it_has_done_better_than_the_majority() {
+    let row = |n: usize| json!({ "ts": n, "lux": if n == 50 { 300 } else { n % 7 }, "y": if n == 50 { "down" } else { "up" } });
+    let rows: Vec<Json> = (0..100).map(row).chain([json!({ "ts": 100, "lux": 290 })]).collect();
+    let answer = |leaf| harness(dtree(&[("leaf", leaf)]), &rows).run().rows("t")[100]["prediction"].clone();
+    assert_eq!([answer("bayes"), answer("adaptive")], ["down", "up"]);
 }
 
 #[test]
@@ -109,7 +148,8 @@ fn extreme_numbers_leave_the_confidence_a_share() {
 #[test]
 fn bad_arguments_are_named() {
     for (name, text, message) in [
-        ("label", "lux", "cannot be a float"),
+        ("label", "ts", "cannot be a time"),
+        ("leaf", "linear", "this label is a class"),
         ("label", "room", "cannot be a feature too"),
         ("features", "ts", "cannot be a time"),
         ("delta", "1", "`delta` must be above 0 and below 1"),
@@ -152,7 +192,7 @@ fn a_vote_never_depends_on_the_label_or_on_a_restore_and_the_budget_holds() {
         let (mut nodes, mut active) = (0, 0);
         tree.root.each(&mut |node| {
             nodes += 1;
-            active += u64::from(matches!(&node.body, Body::Leaf(leaf) if leaf.evidence.is_some()));
+            active += u64::from(matches!(&node.body, Body::Leaf(leaf) if leaf.is_active()));
         });
         assert_eq!((nodes, active), (tree.node_counts.nodes, tree.node_counts.active));
         assert_eq!(tree.squeezed, memory < 1 << 24);
@@ -204,5 +244,5 @@ fn a_saved_tree_is_the_same_bytes_everywhere() {
         sum.update(&vote.map_or(0.0, |vote| vote.confidence).to_le_bytes());
     }
     sum.update(&postcard::to_stdvec(&tree).unwrap());
-    assert_eq!(sum.sum(), 1243205620);
+    assert_eq!(sum.sum(), 3743648881);
 }

@@ -107,7 +107,11 @@ pub fn choose(evidence: &Evidence, settings: &Settings, table: &mut Vec<f64>) ->
     for (feature, all) in evidence.all.numeric.iter().enumerate().filter(|(_, all)| all.min < all.max) {
         let step = (all.max - all.min) / f64::from(THRESHOLDS + 1);
         let tests = (1..=THRESHOLDS).map(|n| Test::Threshold(feature, rounded(all.min + step * f64::from(n), step)));
-        rank(best_of(tests, evidence, table));
+        // One wild value stretches the range so far that all others lie below the first threshold, or above the last.
+        let of_classes = evidence.classes.iter().filter_map(|class| class.numeric.get(feature));
+        let edges = of_classes.flat_map(|class| [class.min.next_down(), class.max]);
+        let at_edges = edges.map(|edge| Test::Threshold(feature, edge));
+        rank(best_of(tests, evidence, table).or_else(|| best_of(at_edges, evidence, table)));
     }
     for feature in 0..evidence.all.nominal.len() {
         rank(best_of([Test::Value(feature)].into_iter(), evidence, table));
@@ -116,7 +120,7 @@ pub fn choose(evidence: &Evidence, settings: &Settings, table: &mut Vec<f64>) ->
 }
 
 /// Drops the digits that are below a hundredth of `step`, so that a rule shows its exact threshold and is still short.
-fn rounded(x: f64, step: f64) -> f64 {
+pub fn rounded(x: f64, step: f64) -> f64 {
     let mut scale = 1.0;
     while step * scale < 100.0 && scale < 1e22 {
         scale *= 10.0;

@@ -1,5 +1,7 @@
-//! Test-then-train accuracy and Cohen's kappa.
+//! How well a tree predicts each label before it learns from it.
 
+use super::tree::Moments;
+use crate::glitches::GlitchFilter;
 use serde::{Deserialize, Serialize};
 
 /// The totals over the tuples that had both a prediction and a label.
@@ -51,4 +53,37 @@ impl Score {
             totals.correct += u64::from(predicted == actual);
         }
     }
+}
+
+/// The same for numbers.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Errors {
+    pub tested: u64,
+    absolute: f64,
+    squared: f64,
+}
+
+impl Errors {
+    #[inline]
+    pub fn add(&mut self, error: f64) {
+        self.tested += 1;
+        self.absolute += error.abs();
+        self.squared += error * error;
+    }
+
+    pub fn mean_absolute(&self) -> Option<f64> {
+        (self.tested > 0).then(|| self.absolute / self.tested as f64)
+    }
+
+    pub fn root_mean_square(&self) -> Option<f64> {
+        (self.tested > 0).then(|| (self.squared / self.tested as f64).sqrt())
+    }
+}
+
+/// One tree's errors, with the spread of the labels that it has learned from.
+#[derive(Default, Serialize, Deserialize)]
+pub struct NumberScore {
+    pub errors: Errors,
+    pub labels: Moments,
+    pub glitches: GlitchFilter,
 }

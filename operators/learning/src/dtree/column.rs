@@ -1,6 +1,7 @@
 //! A field as the tree reads it: the label, or one feature.
 
 use super::dictionary::Dictionary;
+use crate::GREATEST;
 use dsm_runtime::tuple::{Cell, Row, Writer, tag};
 use dsm_runtime::{Type, Value};
 
@@ -11,7 +12,7 @@ pub const LONGEST: usize = 1024;
 
 pub struct Column {
     pub name: String,
-    /// Its position in the input. None for an attribute of the paper's form that the stream lacks.
+    /// Its position in the input. None if the stream lacks it: an attribute of the paper's form, or a loaded tree's label.
     pub index: Option<usize>,
     pub ty: Type,
     /// Its values, if the paper's form lists them. Otherwise each tree keeps those that it meets.
@@ -55,10 +56,24 @@ impl Listed {
 }
 
 impl Column {
+    /// All that the numbers of its classes or values depend on.
+    pub fn meaning(&self) -> String {
+        match &self.listed {
+            Some(listed) => format!("{:?} {:?}", self.name.to_lowercase(), listed.words),
+            None => format!("{:?} {:?}", self.name, self.ty),
+        }
+    }
+
     /// Its field in this tuple, unless that is null.
     #[inline]
     pub fn cell<'a>(&self, row: &Row<'a>) -> Option<Cell<'a>> {
         Some(row.cell(self.index?)).filter(|cell| !cell.is_null())
+    }
+
+    /// Its number in this tuple, unless that is null.
+    #[inline]
+    pub fn float(&self, row: &Row<'_>) -> Option<f64> {
+        Some(self.cell(row)?.float()?.clamp(-GREATEST, GREATEST))
     }
 
     /// The names that its numbers stand for, given those that a tree has met.
@@ -78,6 +93,14 @@ impl Column {
             _ => return std::str::from_utf8(payload).map_or(Value::Null, Value::text),
         };
         Cell { tag, payload }.value(self.ty)
+    }
+
+    /// The same, for people.
+    pub fn to_json(&self, met: &Dictionary, number: usize) -> serde_json::Value {
+        match &self.listed {
+            Some(listed) => listed.words[number].as_str().into(),
+            None => self.value(met, number).to_json(),
+        }
     }
 
     /// Writes a class to a field of type `ty`, which is the label's, or else text for the word, or an int for the position.

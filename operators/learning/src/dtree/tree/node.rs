@@ -1,10 +1,10 @@
-//! The walk of one sample down the tree: it votes, learns, splits leaves and replaces subtrees that have gone stale.
+//! The walk of one sample down the tree: it predicts, learns, splits leaves and replaces subtrees that have gone stale.
 
 use super::adwin::Adwin;
 use super::budget::NodeCounts;
-use super::leaf::Leaf;
-use super::split::{self, Test};
-use super::{MAX_DEPTH, Sample, Scratch, Settings, Vote};
+use super::leaf::{Leaf, Split};
+use super::split::Test;
+use super::{Limit, MAX_DEPTH, Sample, Scratch, Settings, Vote};
 use serde::{Deserialize, Serialize};
 
 /// The outcomes that a subtree and its rival must each have before one of them goes.
@@ -13,44 +13,44 @@ const TRIAL: f64 = 300.0;
 const TRIAL_DELTA: f64 = 0.05;
 
 #[derive(Serialize, Deserialize)]
-pub struct Node {
-    pub body: Body,
+pub struct Node<L> {
+    pub body: Body<L>,
     /// Only with `drift`, from the node's first label on.
-    pub watch: Option<Box<DriftMonitor>>,
+    pub watch: Option<Box<DriftMonitor<L>>>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum Body {
-    Leaf(Leaf),
-    Fork(Fork),
+pub enum Body<L> {
+    Leaf(L),
+    Fork(Fork<L>),
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Fork {
+pub struct Fork<L> {
     pub test: Test,
-    pub branches: Vec<Branch>,
+    pub branches: Vec<Branch<L>>,
     /// The branch with the most weight. It takes the samples that have none of their own.
     pub usual: usize,
 }
 
-#[derive(Default, Serialize, Deserialize)]
-pub struct Branch {
+#[derive(Serialize, Deserialize)]
+pub struct Branch<L> {
     weight: f64,
     /// None for a value that has not come this way.
-    pub node: Option<Box<Node>>,
+    pub node: Option<Box<Node<L>>>,
 }
 
 /// A subtree's recent errors, and the subtree that has been growing beside it since they rose.
-#[derive(Default, Serialize, Deserialize)]
-pub struct DriftMonitor {
+#[derive(Serialize, Deserialize)]
+pub struct DriftMonitor<L> {
     errors: Adwin,
-    pub rival: Option<Node>,
+    pub rival: Option<Node<L>>,
 }
 
 /// One sample on its way down.
-pub struct Walk<'a> {
+pub struct Walk<'a, L: Leaf> {
     pub sample: Sample<'a>,
-    pub class: Option<usize>,
+    pub label: Option<L::Label>,
     pub settings: &'a Settings,
     pub scratch: &'a mut Scratch,
     pub node_counts: &'a mut NodeCounts,
@@ -60,36 +60,44 @@ pub struct Walk<'a> {
     pub in_rival: bool,
 }
 
-impl Walk<'_> {
+impl<L: Leaf> Walk<'_, L> {
     /// A third of the room is kept for rivals, so that a full tree can still follow drift.
     fn has_room(&self, nodes: usize, for_rival: bool) -> bool {
         let most = if self.settings.drift && !for_rival { self.most_nodes * 2 / 3 } else { self.most_nodes };
         self.node_counts.nodes + nodes as u64 <= most
     }
 
-    fn new_leaf(&mut self, weights: Vec<f64>) -> Node {
+    /// As [`has_room`](Self::has_room), for nodes that are wanted where it now is.
+    fn can_grow(&mut self, nodes: usize) -> bool {
+        let has_room = self.has_room(nodes, self.in_rival);
+        if !has_room {
+            self.scratch.stunted = Some(Limit::Memory);
+        }
+        has_room
+    }
+
+    fn new_leaf(&mut self, leaf: L) -> Node<L> {
         self.node_counts.nodes += 1;
         self.node_counts.active += 1;
-        Node::leaf(weights)
+        Node::leaf(leaf)
     }
 }
 
-impl Node {
-    pub fn leaf(weights: Vec<f64>) -> Self {
-        Self { body: Body::Leaf(Leaf::new(weights)), watch: None }
+impl<L: Leaf> Node<L> {
+    pub fn leaf(leaf: L) -> Self {
+        Self { body: Body::Leaf(leaf), watch: None }
     }
 
     /// Gives the vote from before it learned from the sample.
-    pub fn visit(&mut self, walk: &mut Walk<'_>, depth: usize) -> Option<Vote> {
+    pub fn visit(&mut self, walk: &mut Walk<'_, L>, depth: usize) -> Option<L::Prediction> {
         let vote = match &mut self.body {
             Body::Fork(fork) => fork.visit(walk, depth),
             Body::Leaf(leaf) => {
-                let vote = leaf.visit(walk.sample, walk.class, walk.settings.leaf, &mut walk.scratch.likelihoods);
-                if leaf.waited >= walk.settings.grace {
-                    leaf.waited = 0;
-                    if let Some(fork) = Fork::grow(leaf, walk, depth) {
-                        self.body = Body::Fork(fork);
-                    }
+                let vote = leaf.visit(walk.sample, walk.label, walk.settings.leaf, walk.scratch);
+                if leaf.take_due(walk.settings.grace)
+                    && let Some(fork) = Fork::grow(leaf, walk, depth)
+                {
+                    self.body = Body::Fork(fork);
                 }
                 vote
             }
@@ -98,7 +106,7 @@ impl Node {
     }
 
     /// The Hoeffding adaptive tree (Bifet and Gavaldà, 2009). A rival's vote counts while it has the fewer errors.
-    fn watch(&mut self, own: Option<Vote>, walk: &mut Walk<'_>, depth: usize) -> Option<Vote> {
+    fn watch(&mut self, own: Option<L::Prediction>, walk: &mut Walk<'_, L>, depth: usize) -> Option<L::Prediction> {
         let mut vote = own;
         if let Some(DriftMonitor { errors, rival: Some(rival) }) = self.watch.as_deref_mut() {
             let leads = rival.watch.as_ref().is_some_and(|watch| watch.errors.rate() < errors.rate());
@@ -106,20 +114,20 @@ impl Node {
             vote = rival.visit(walk, depth).filter(|_| leads).or(own);
             walk.in_rival = false;
         }
-        let (Some(class), Some(own)) = (walk.class, own) else { return vote };
-        let watch = self.watch.get_or_insert_default();
-        let worse = watch.errors.add(own.class != class);
+        let (Some(label), Some(own)) = (walk.label, own) else { return vote };
+        let watch = self.watch.get_or_insert_with(|| Box::new(DriftMonitor { errors: Adwin::default(), rival: None }));
+        let worse = watch.errors.add(L::is_error(own, label));
         if !walk.in_rival && watch.errors.was_tested() {
             self.judge(worse, walk);
         }
         vote
     }
 
-    fn judge(&mut self, worse: bool, walk: &mut Walk<'_>) {
+    fn judge(&mut self, worse: bool, walk: &mut Walk<'_, L>) {
         let Some(DriftMonitor { errors, rival }) = self.watch.as_deref_mut() else { return };
         let Some(theirs) = rival.as_ref().and_then(|rival| rival.watch.as_ref()).map(|watch| &watch.errors) else {
             if worse && rival.is_none() && walk.has_room(1, true) {
-                *rival = Some(walk.new_leaf(Vec::new()));
+                *rival = Some(walk.new_leaf(L::empty()));
             }
             return;
         };
@@ -133,16 +141,16 @@ impl Node {
             std::mem::swap(self, &mut loser);
             walk.node_counts.replaced += 1;
         } else if worse {
-            *rival = Some(walk.new_leaf(Vec::new()));
+            *rival = Some(walk.new_leaf(L::empty()));
         }
         loser.each(&mut |node| {
             walk.node_counts.nodes -= 1;
-            walk.node_counts.active -= u64::from(matches!(&node.body, Body::Leaf(leaf) if leaf.evidence.is_some()));
+            walk.node_counts.active -= u64::from(matches!(&node.body, Body::Leaf(leaf) if leaf.is_active()));
         });
     }
 
     /// Calls `visit` for this node and all below it, rivals too.
-    pub fn each(&mut self, visit: &mut impl FnMut(&mut Node)) {
+    pub fn each(&mut self, visit: &mut impl FnMut(&mut Self)) {
         visit(self);
         if let Body::Fork(fork) = &mut self.body {
             fork.branches.iter_mut().filter_map(|branch| branch.node.as_mut()).for_each(|node| node.each(visit));
@@ -153,31 +161,29 @@ impl Node {
     }
 }
 
-impl Fork {
+impl<L: Leaf> Fork<L> {
     #[cold]
-    fn grow(leaf: &Leaf, walk: &mut Walk<'_>, depth: usize) -> Option<Self> {
-        let evidence = leaf.evidence.as_ref().filter(|_| depth < MAX_DEPTH && walk.has_room(2, walk.in_rival))?;
-        let test = split::choose(evidence, walk.settings, &mut walk.scratch.table)?;
-        test.distribute(evidence, &mut walk.scratch.table);
-        let rows: Vec<Vec<f64>> = walk.scratch.table.chunks(evidence.classes.len()).map(<[f64]>::to_vec).collect();
-        if !walk.has_room(rows.len(), walk.in_rival) {
+    fn grow(leaf: &L, walk: &mut Walk<'_, L>, depth: usize) -> Option<Self> {
+        let Split { test, branches } = leaf.split(walk.settings, walk.scratch)?;
+        if depth >= MAX_DEPTH {
+            walk.scratch.stunted = Some(Limit::Depth);
+            return None;
+        }
+        if !walk.can_grow(branches.len()) {
             return None;
         }
         walk.node_counts.active -= 1;
-        let branches = rows.into_iter().map(|weights| {
-            let weight = weights.iter().sum();
-            Branch { weight, node: (weight > 0.0).then(|| Box::new(walk.new_leaf(weights))) }
-        });
-        let branches: Vec<Branch> = branches.collect();
+        let branch = |(weight, leaf)| Branch { weight, node: (weight > 0.0).then(|| Box::new(walk.new_leaf(leaf))) };
+        let branches: Vec<Branch<L>> = branches.into_iter().map(branch).collect();
         let usual = Vote::among(branches.iter().map(|branch| branch.weight)).map_or(0, |vote| vote.class);
         Some(Self { test, branches, usual })
     }
 
     #[inline]
-    fn visit(&mut self, walk: &mut Walk<'_>, depth: usize) -> Option<Vote> {
+    fn visit(&mut self, walk: &mut Walk<'_, L>, depth: usize) -> Option<L::Prediction> {
         let index = match self.test.branch(walk.sample) {
             Some(index) if self.branches.get(index).is_some_and(|branch| branch.node.is_some()) => {
-                if walk.class.is_some() {
+                if walk.label.is_some() {
                     self.branches[index].weight += 1.0;
                     if self.branches[index].weight > self.branches[self.usual].weight {
                         self.usual = index;
@@ -185,7 +191,7 @@ impl Fork {
                 }
                 index
             }
-            Some(index) if walk.class.is_some() && walk.has_room(1, walk.in_rival) => {
+            Some(index) if walk.label.is_some() && walk.can_grow(1) => {
                 return self.sprout(index, walk, depth);
             }
             _ => self.usual,
@@ -195,12 +201,12 @@ impl Fork {
 
     /// Gives a new value a leaf of its own. The usual branch votes this once, as it would have without a label.
     #[cold]
-    fn sprout(&mut self, index: usize, walk: &mut Walk<'_>, depth: usize) -> Option<Vote> {
-        let class = walk.class.take();
+    fn sprout(&mut self, index: usize, walk: &mut Walk<'_, L>, depth: usize) -> Option<L::Prediction> {
+        let label = walk.label.take();
         let vote = self.visit(walk, depth);
-        walk.class = class;
-        self.branches.resize_with(self.branches.len().max(index + 1), Branch::default);
-        self.branches[index].node = Some(Box::new(walk.new_leaf(Vec::new())));
+        walk.label = label;
+        self.branches.resize_with(self.branches.len().max(index + 1), || Branch { weight: 0.0, node: None });
+        self.branches[index].node = Some(Box::new(walk.new_leaf(L::empty())));
         self.visit(walk, depth);
         vote
     }

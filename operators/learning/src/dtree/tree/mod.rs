@@ -1,19 +1,23 @@
 //! The Hoeffding tree (Domingos and Hulten, 2000), over numbered classes and values. It knows nothing of tuples.
-//!
-//! It uses no chance, and takes its logarithms and the like from `libm` rather than from the system, so the same samples give
-//! the same bits on every machine.
 
 mod adwin;
 mod budget;
+mod class_leaf;
 mod evidence;
 mod gaussian;
+mod histogram;
 mod leaf;
+mod moments;
 mod node;
+mod number_leaf;
 mod split;
 
 pub use budget::{Extent, NodeCounts};
+pub use class_leaf::ClassLeaf;
 pub use leaf::Leaf;
+pub use moments::Moments;
 pub use node::{Body, Node};
+pub use number_leaf::{Estimate, Number, NumberLeaf};
 pub use split::Test;
 
 use budget::NodeSizes;
@@ -24,16 +28,23 @@ use serde::{Deserialize, Serialize};
 pub const MAX_DEPTH: usize = 48;
 /// A nominal feature that has no value.
 pub const MISSING: u16 = u16::MAX;
-/// Numeric features must be within this of zero, which keeps sums of squares finite.
-pub const GREATEST: f64 = 1e100;
 /// Once the budget has been reached, inactive leaves get another chance after this many labels.
 const REVIEW_PERIOD: u64 = 1 << 14;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum LeafKind {
     Majority,
     Bayes,
     Adaptive,
+    Mean,
+    Linear,
+}
+
+/// What can keep a tree from growing.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Limit {
+    Depth,
+    Memory,
 }
 
 pub struct Settings {
@@ -83,11 +94,15 @@ impl Vote {
 pub struct Scratch {
     likelihoods: Vec<evidence::Likelihood>,
     table: Vec<f64>,
+    features: Vec<f64>,
+    inputs: Vec<f64>,
+    /// Set when a limit keeps a tree from growing, for the caller to take.
+    pub stunted: Option<Limit>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Tree {
-    pub root: Node,
+pub struct Tree<L> {
+    pub root: Node<L>,
     pub node_counts: NodeCounts,
     /// How many labels it has learned from.
     pub learned: u64,
@@ -96,11 +111,11 @@ pub struct Tree {
     node_sizes: NodeSizes,
 }
 
-impl Default for Tree {
+impl<L: Leaf> Default for Tree<L> {
     fn default() -> Self {
         let node_counts = NodeCounts { nodes: 1, active: 1, replaced: 0 };
         Self {
-            root: Node::leaf(Vec::new()),
+            root: Node::leaf(L::empty()),
             node_counts,
             learned: 0,
             squeezed: false,
@@ -109,10 +124,10 @@ impl Default for Tree {
     }
 }
 
-impl Tree {
+impl<L: Leaf> Tree<L> {
     /// Must be called before it learns a class or a value that is new.
     pub fn extend(&mut self, extent: Extent, settings: &Settings) {
-        self.node_sizes = NodeSizes::new(extent, settings.drift, settings.memory);
+        self.node_sizes = NodeSizes::new::<L>(extent, settings.drift, settings.memory);
     }
 
     /// Whether names of this size, and perhaps one more class, fit. Names may take a quarter of the budget.
@@ -125,20 +140,20 @@ impl Tree {
         self.node_sizes.bytes(&self.node_counts)
     }
 
-    /// Predicts, and then learns the class if there is one. The prediction never depends on it.
+    /// Predicts, and then learns the label if there is one. The prediction never depends on it.
     #[inline]
     pub fn visit(
         &mut self,
         sample: Sample<'_>,
-        class: Option<usize>,
+        label: Option<L::Label>,
         settings: &Settings,
         scratch: &mut Scratch,
-    ) -> Option<Vote> {
+    ) -> Option<L::Prediction> {
         let (node_counts, most_nodes) = (&mut self.node_counts, self.node_sizes.most_nodes);
         let vote = self
             .root
-            .visit(&mut Walk { sample, class, settings, scratch, node_counts, most_nodes, in_rival: false }, 0);
-        if class.is_some() {
+            .visit(&mut Walk { sample, label, settings, scratch, node_counts, most_nodes, in_rival: false }, 0);
+        if label.is_some() {
             self.learned += 1;
             let over = self.bytes() > settings.memory && self.node_counts.active > 0;
             if over || self.squeezed && self.learned.is_multiple_of(REVIEW_PERIOD) {

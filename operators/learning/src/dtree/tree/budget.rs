@@ -3,6 +3,7 @@
 //! Sizes are fixed figures for a 64-bit machine rather than measured, so that every machine grows the same tree.
 
 use super::adwin::MAX_BUCKETS;
+use super::leaf::Leaf;
 use super::node::{Body, Node};
 use serde::{Deserialize, Serialize};
 
@@ -39,11 +40,11 @@ pub struct NodeSizes {
 }
 
 impl NodeSizes {
-    pub fn new(extent: Extent, drift: bool, memory: u64) -> Self {
-        let node = 112 + 8 * extent.classes + if drift { 128 + 8 * MAX_BUCKETS as u64 } else { 0 };
-        let summary = 88 + 40 * extent.numeric + 48 * extent.nominal + 8 * extent.values;
+    pub fn new<L: Leaf>(extent: Extent, drift: bool, memory: u64) -> Self {
+        let (labels, evidence) = L::sizes(extent);
+        let node = 112 + labels + if drift { 128 + 8 * MAX_BUCKETS as u64 } else { 0 };
         let most_nodes = memory.saturating_sub(extent.names) / 4 * 3 / node;
-        Self { node, evidence: 48 + (extent.classes + 1) * summary, names: extent.names, most_nodes }
+        Self { node, evidence, names: extent.names, most_nodes }
     }
 
     #[inline]
@@ -58,7 +59,7 @@ impl NodeSizes {
 
     /// Leaves the most promising leaves active, with an eighth of the room to spare so that this is seldom needed.
     #[cold]
-    pub fn review(&self, root: &mut Node, node_counts: &mut NodeCounts, memory: u64) {
+    pub fn review<L: Leaf>(&self, root: &mut Node<L>, node_counts: &mut NodeCounts, memory: u64) {
         let room = memory.saturating_sub(self.bytes(&NodeCounts { active: 0, ..*node_counts })) / self.evidence;
         let mut ranked = Vec::new();
         root.each(&mut |node| {
@@ -73,7 +74,7 @@ impl NodeSizes {
         let mut chosen = chosen.into_iter();
         root.each(&mut |node| {
             if let Body::Leaf(leaf) = &mut node.body {
-                leaf.evidence = (chosen.next() == Some(true)).then(|| leaf.evidence.take().unwrap_or_default());
+                leaf.set_active(chosen.next() == Some(true));
             }
         });
     }

@@ -1,9 +1,9 @@
 //! A tree as rules for people, one for each leaf.
 
-use super::column::Column;
 use super::dictionary::Dictionary;
-use super::operator::Task;
-use super::tree::{Body, Leaf, Node, Test};
+use super::label::Predictor;
+use super::task::Task;
+use super::tree::{Body, Node, Test};
 use dsm_runtime::Value;
 use dsm_runtime::expr::quote_name;
 
@@ -18,7 +18,7 @@ struct Rules<'a> {
     left_out: usize,
 }
 
-pub fn of(task: &Task, dictionaries: &[Dictionary], root: &Node) -> Vec<String> {
+pub fn of<L: Predictor>(task: &Task, dictionaries: &[Dictionary], root: &Node<L>) -> Vec<String> {
     let mut rules = Rules { task, dictionaries, path: Vec::new(), rules: Vec::new(), left_out: 0 };
     rules.descend(root);
     rules.rules.extend((rules.left_out > 0).then(|| format!("and {} more", rules.left_out)));
@@ -26,7 +26,7 @@ pub fn of(task: &Task, dictionaries: &[Dictionary], root: &Node) -> Vec<String> 
 }
 
 impl Rules<'_> {
-    fn descend(&mut self, node: &Node) {
+    fn descend<L: Predictor>(&mut self, node: &Node<L>) {
         match &node.body {
             Body::Leaf(_) if self.rules.len() == MOST_RULES => self.left_out += 1,
             Body::Leaf(leaf) => self.rules.extend(self.rule(leaf)),
@@ -40,18 +40,11 @@ impl Rules<'_> {
         }
     }
 
-    fn rule(&self, leaf: &Leaf) -> Option<String> {
-        let (vote, label) = (leaf.majority()?, &self.task.label);
+    fn rule(&self, leaf: &impl Predictor) -> Option<String> {
+        let conclusion = leaf.conclusion(self.task, &self.dictionaries[0])?;
         let conditions: Vec<String> = (0..self.path.len()).filter_map(|step| self.condition(step)).collect();
-        Some(format!(
-            "if {} then {} = {} ({:.0}% of {:.0}{})",
-            if conditions.is_empty() { "true".into() } else { conditions.join(" and ") },
-            quote_name(&label.name),
-            self.value(label, 0, vote.class),
-            vote.confidence * 100.0,
-            leaf.weights.iter().sum::<f64>(),
-            if leaf.uses_bayes(self.task.settings.leaf) { ", refined by naive Bayes" } else { "" },
-        ))
+        let condition = if conditions.is_empty() { "true".into() } else { conditions.join(" and ") };
+        Some(format!("if {condition} then {} = {conclusion}", quote_name(&self.task.label.name)))
     }
 
     /// None if a later test on the same side of the same feature is tighter, as it always is.
@@ -65,15 +58,12 @@ impl Rules<'_> {
             }
             (Test::Value(feature), value) => {
                 let column = &self.task.nominal[feature];
-                Some(format!("{} == {}", quote_name(&column.name), self.value(column, feature + 1, value)))
+                Some(format!(
+                    "{} == {}",
+                    quote_name(&column.name),
+                    column.to_json(&self.dictionaries[feature + 1], value)
+                ))
             }
-        }
-    }
-
-    fn value(&self, column: &Column, slot: usize, number: usize) -> serde_json::Value {
-        match &column.listed {
-            Some(listed) => listed.words[number].as_str().into(),
-            None => column.value(&self.dictionaries[slot], number).to_json(),
         }
     }
 }
