@@ -46,8 +46,12 @@ impl Writing {
         if let Some(extension) = file.and_then(foreign_extension).filter(|_| !args.is_given("format")) {
             let problem = Problem::new(format!("dsm cannot write `.{extension}` files"));
             let hint = match extension.as_str() {
-                "db" | "sqlite" | "sqlite3" => r#"a database is written as `out("sqlite://home.db", table: "energy", …)`"#,
-                _ => "write `.csv`, which a spreadsheet opens, or `.jsonl`; `format:` writes that format under any name",
+                "db" | "sqlite" | "sqlite3" => {
+                    r#"a database is written as `out("sqlite://home.db", table: "energy", …)`"#
+                }
+                _ => {
+                    "write `.csv`, which a spreadsheet opens, or `.jsonl`; `format:` writes that format under any name"
+                }
             };
             return Err(problem.hint(hint).in_parameter("location"));
         }

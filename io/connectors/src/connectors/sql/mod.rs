@@ -38,7 +38,11 @@ pub(super) fn input_options() -> Vec<Parameter> {
         Parameter::new("table", Kind::Text, "The table or view to read."),
         Parameter::new("query", Kind::Text, "A `SELECT` to read, in place of a table."),
         Every::parameter("Reads all the rows again this often."),
-        Parameter::new("timeout", Kind::Duration, "How long a query may take over its next rows. By default it is 1 min."),
+        Parameter::new(
+            "timeout",
+            Kind::Duration,
+            "How long a query may take over its next rows. By default it is 1 min.",
+        ),
     ]
 }
 

@@ -243,7 +243,8 @@ fn mistakes_are_named() {
 
 #[test]
 fn an_endless_result_fails_its_poll_and_gives_no_row() {
-    let endless = "WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c) SELECT zeroblob(100000) AS raw FROM c";
+    let endless =
+        "WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c) SELECT zeroblob(100000) AS raw FROM c";
     let folder = Folder::with(&[("empty.db", "")]);
     let location = format!("sqlite://{}", folder.path("empty.db").display());
     let (folder, _dsm) = start_controlled(&format!(

@@ -181,7 +181,8 @@ pq.write_table(pa.table(dict(room=["kitchen"])), "a.parquet", compression="none"
 path = pathlib.Path("a.parquet")
 path.write_bytes(path.read_bytes().replace(b"kitchen", b"kitchem"))"#;
     python(&folder, code);
-    run(&folder, r#"stream r { string room; } r s = in("a.parquet"); out("-", s);"#).says(1, &["`room`", "damaged", "CRC"]);
+    run(&folder, r#"stream r { string room; } r s = in("a.parquet"); out("-", s);"#)
+        .says(1, &["`room`", "damaged", "CRC"]);
 }
 
 #[test]
