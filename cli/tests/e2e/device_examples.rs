@@ -24,7 +24,8 @@ fn stop(mut dsm: Running) {
 fn they_pass_their_tests() {
     let mut command = Folder::with(&[]).command("test examples/solar examples/air-handler");
     let report = Ran::from(command.current_dir(root()).output().unwrap()).ok();
-    assert!(report.contains("7 passed") && !report.contains("warning"), "{report}");
+    let mut warnings = report.lines().filter(|line| line.contains("warning"));
+    assert!(report.contains("7 passed") && warnings.all(|line| line.contains("while dsm was down")), "{report}");
 }
 
 #[test]

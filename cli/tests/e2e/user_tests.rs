@@ -363,7 +363,7 @@ fn the_manual_shows_a_test_that_passes_and_how_it_would_fail() {
 fn a_test_reads_the_ontology_and_reaches_no_remote_store() {
     let network = r#"stream r { int v; } r s = in("mqtt://hub.invalid/s");
         it = tag({ SELECT ?floor WHERE { <urn:hall> <urn:floor> ?floor } }, s);
-        test "t" { give s {v: 1}; expect it {floor: "2"}; }"#;
+        test "t" { give s {v: 1}; expect it {floor: 2}; }"#;
     let folder = Folder::with(&[
         ("home.ttl", "<urn:hall> <urn:floor> 2 ."),
         ("own.mdsl", &format!(r#"import "home.ttl"; {network}"#)),

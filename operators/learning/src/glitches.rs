@@ -10,6 +10,8 @@ const RARE: usize = 2;
 const WILD: f64 = 20.0;
 /// The range counts as at least this share of its widest, so that a load which has long been off is soon believed again.
 const LEAST_WIDTH: f64 = 1.0 / 16.0;
+/// No load is this many widths outside its own range. Such a value widens the range only if the next is as far out.
+const ABSURD: f64 = 1e6;
 
 /// A value as it is to be learned.
 pub struct Tamed {
@@ -30,6 +32,7 @@ pub struct GlitchFilter {
     widest: f64,
     /// A constant has no width. How far it was left before takes the place of that.
     departure: f64,
+    last_was_absurd: bool,
 }
 
 impl GlitchFilter {
@@ -51,6 +54,12 @@ impl GlitchFilter {
             return self.add_early(value);
         }
         let tamed = self.nearest(value);
+        let is_absurd = self.widest > 0.0 && (value - tamed).abs() > ABSURD * self.widest;
+        let is_first_absurd = is_absurd && !self.last_was_absurd;
+        self.last_was_absurd = is_absurd;
+        if is_first_absurd {
+            return Tamed { value: tamed, starts_again: false };
+        }
         if self.widest == 0.0 {
             self.departure = self.departure.max((value - self.low).abs());
         }

@@ -33,6 +33,8 @@ pub struct Case {
     pub times_out: bool,
     /// Whether the sink sends commands, so that a stale one must be rejected.
     pub sends_commands: bool,
+    /// Whether the sink has no backlog. A stop while its peer hangs then saves no checkpoint, and is an error.
+    pub lacks_backlog: bool,
 }
 
 impl Case {
@@ -46,6 +48,7 @@ impl Case {
         infer: &[],
         times_out: false,
         sends_commands: false,
+        lacks_backlog: false,
     };
 
     pub const SINK: Self = Self { direction: Direction::Out, test: "", ..Self::SOURCE };
@@ -57,7 +60,6 @@ pub enum Flow {
     /// Each is a message or a row.
     Each,
     /// The peer holds only the last, as a register does. A number may be seen many times, or be overwritten unseen.
-    #[allow(dead_code)]
     Latest,
     /// In a run that ends: a source reads what is there, and what a sink writes is looked at afterwards.
     Finite,

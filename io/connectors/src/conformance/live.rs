@@ -117,7 +117,7 @@ fn hang(site: &mut Site) {
     site.fail(Fault::Hang);
     site.offer(BURST);
     pulse(site);
-    site.stop();
+    site.stop_with_status(site.case.lacks_backlog.into());
     site.mend(Fault::Hang);
     start(site);
     site.passes();

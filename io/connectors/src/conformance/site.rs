@@ -95,9 +95,13 @@ impl<'a> Site<'a> {
     }
 
     pub fn stop(&mut self) {
+        self.stop_with_status(0);
+    }
+
+    pub fn stop_with_status(&mut self, status: i32) {
         let mut dsm = self.dsm.take().unwrap();
         dsm.signal(Signal::TERM);
-        assert_eq!(dsm.exit_status(), Some(0));
+        assert_eq!(dsm.exit_status(), Some(status));
     }
 
     pub fn kill(&mut self) {

@@ -16,6 +16,7 @@ const SINK: Case = Case {
     network: r#"out("-", s);"#,
     start: |_| Box::new(Reader::default()),
     test: r#"give s {n: 7}; expect "-" {"n": 7};"#,
+    lacks_backlog: true,
     ..Case::SINK
 };
 
