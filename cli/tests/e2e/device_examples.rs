@@ -63,6 +63,7 @@ fn the_car_charges_from_the_sun_and_in_cheap_hours() {
     });
     stop(dsm);
 
+    std::fs::remove_dir_all(folder.path("state")).unwrap();
     let _dsm = run(&folder, "solar", &settings(24));
     eventually("the full power", || house.count("the wallbox is set to 16 A") > 0);
     eventually("its history", || has_row("cheap AND amps = 16 AND import_kwh >= 1200"));
@@ -72,6 +73,7 @@ fn the_car_charges_from_the_sun_and_in_cheap_hours() {
 #[ignore = "needs PostgreSQL, and bacpypes3 and DuckDB in target/peers/python"]
 fn the_air_handler_is_trended() {
     let folder = Folder::with(&[]);
+    std::fs::create_dir(folder.path("trend")).unwrap();
     let cluster = Cluster::start();
     let port = free_port().to_string();
     let _device = Device::start("examples/air-handler/controller.py", &["--port", &port]);
