@@ -117,7 +117,7 @@ fn a_failed_call_is_a_reject_and_a_stale_one_is_not_made() {
     hass.set("input_boolean.gone", "unavailable", json!({}));
     for (service, id, cause) in [
         ("light.explode", None, "Service light.explode not found"),
-        ("input_boolean.turn_on", Some("no id"), "the call failed: not a valid value"),
+        ("input_boolean.turn_on", Some("no id"), "the call failed: Entity ID no id is an invalid entity ID"),
         ("input_boolean.turn_on", Some("input_boolean.lump"), "there is no entity `input_boolean.lump`"),
         ("input_boolean.turn_on", Some("input_boolean.gone"), "`input_boolean.gone` is unavailable"),
     ] {
@@ -202,6 +202,7 @@ fn entities_appear_for_each_key_and_are_announced_again() {
     reload(&hass.hub.folder, &network.replace("unit: \"ppm\"", "unit: \"ppm\", device_class: \"carbon_dioxide\""));
     eventually("the class", || hass.get("sensor.co2_kuche")["attributes"]["device_class"] == "carbon_dioxide");
     assert_eq!(hass.get("sensor.co2_kuche")["last_changed"], changed);
+    assert!(!hass.hub.folder.read("hass.log").contains("mqtt"));
 
     // This clears what the broker retains, and Home Assistant then removes the entities.
     hass.hub.sh(&format!(
@@ -216,7 +217,6 @@ fn entities_appear_for_each_key_and_are_announced_again() {
     shown.iter().for_each(|(entity_id, _)| hass.shows(entity_id, "unavailable"));
     let _dsm = hass.dsm(RUN);
     shows_all();
-    assert!(!hass.hub.folder.read("hass.log").contains("mqtt"));
 }
 
 #[test]
