@@ -254,6 +254,7 @@ impl<'a> Trial<'a> {
                 queue_capacity: pick([1, 2, 16]),
                 merge_bytes: pick([1, 4000, 1 << 22]),
                 sort_bytes: pick([500, 4000, 1 << 22]),
+                column_tuples: pick([1, 3, usize::MAX]),
             };
             options.threads = [Threads::Auto, Threads::Each, Threads::One][random.usize(..3)];
             seed = Some(random.u64(..));

@@ -2,7 +2,7 @@
 
 use dsm_runtime::expr::{Env, Expr, Slot};
 use dsm_runtime::state::Table;
-use dsm_runtime::tuple::{Reader, Tuple};
+use dsm_runtime::tuple::{Columns, Reader, Selection, Tuple};
 use dsm_runtime::{Args, Declaration, Kind, Operator, Output, Parameter, Plan, Problem, Result, Schema, Timing, Value};
 
 inventory::submit!(crate::Registration(declare));
@@ -55,6 +55,16 @@ impl Operator for Filter {
             return self.condition.holds(&Unread(tuple, self.reader.schema()));
         }
         self.condition.holds(&self.reader.read(tuple))
+    }
+
+    fn columns(&self) -> Option<Vec<usize>> {
+        Some(self.condition.columns()).filter(|columns| !columns.is_empty())
+    }
+
+    fn batch(&mut self, columns: &Columns<'_>, _: &mut Table<()>, out: &mut Output) -> bool {
+        let tuples = columns.tuples();
+        self.condition.select(true, columns, Selection::all(tuples.len())).for_each(|at| out.pass(0, tuples[at]));
+        true
     }
 
     fn tuple(&mut self, _: usize, tuple: Tuple<'_>, _: &mut Table<()>, out: &mut Output) -> Result<()> {

@@ -74,7 +74,7 @@ pub struct Intake {
     last_arrival: i64,
     /// Bytes taken in this poll.
     taken: usize,
-    batch_bytes: usize,
+    pub(crate) batch_bytes: usize,
     sort_bytes: usize,
     sorter: Option<Sorter>,
     /// The least and the greatest clock that the source has given during a sort.

@@ -123,10 +123,16 @@ impl Runner {
         }
     }
 
+    /// Whether tuples that are on time go straight to the operator.
+    #[inline]
+    pub fn is_direct(&self) -> bool {
+        self.late.is_none() && self.downtimes.is_empty()
+    }
+
     /// Takes tuples from the front of a run, and gives how many.
     #[inline]
     pub fn run(&mut self, input: usize, schema: &Schema, tuples: &mut Tuples<'_>, out: &mut Output) -> Result<u64> {
-        if self.late.is_none() && self.downtimes.is_empty() {
+        if self.is_direct() {
             return self.task.run(input, schema, tuples, out);
         }
         let mut count = 0;

@@ -1,7 +1,7 @@
 //! The contract of an operator.
 
 use crate::state::{Id, Table};
-use crate::tuple::Tuple;
+use crate::tuple::{Columns, Tuple};
 use crate::{Clock, Context, Output, Reporter, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -37,7 +37,7 @@ impl Edit<'_> {
 
 /// A plain state machine: it takes tuples and timers, and emits tuples.
 ///
-/// It reads no wall clock, starts no thread and never sees a queue or a batch. The runtime merges its inputs by time, fires
+/// It reads no wall clock, starts no thread and never sees a queue. The runtime merges its inputs by time, fires
 /// its timers in order between the tuples, and saves its [`Table`]. Whatever else it holds must be scratch space, or be
 /// covered by [`save`](Self::save).
 #[allow(unused_variables)]
@@ -68,6 +68,18 @@ pub trait Operator: Send + 'static {
     /// Whether it passes this tuple on. Asked only if it [`ONLY_SELECTS`](Self::ONLY_SELECTS).
     fn selects(&mut self, tuple: Tuple<'_>) -> bool {
         true
+    }
+
+    /// The indexes of the fields whose columns it reads in [`batch`](Self::batch). None if it takes no batches.
+    fn columns(&self) -> Option<Vec<usize>> {
+        None
+    }
+
+    /// Takes a whole batch that other operators read too, or gives false and leaves it to [`tuple`](Self::tuple). Its tuples are
+    /// in order and on time, and the timers up to the first have fired. The operator must do just what those tuples, and the timers
+    /// up to the last, would have done one by one. It [moves](Output::move_to) the time on as it emits.
+    fn batch(&mut self, columns: &Columns<'_>, table: &mut Table<Self::State>, out: &mut Output) -> bool {
+        false
     }
 
     /// Takes the timer of this key, which is now cleared. [`Output::now`] is the time that it was set for.

@@ -164,6 +164,13 @@ impl Output {
         count
     }
 
+    /// Moves the time on to a tuple or a timer of the [batch](crate::Operator::batch) being handled.
+    #[inline]
+    pub fn move_to(&mut self, clock: Clock) {
+        self.clock = self.clock.max(clock);
+        self.now = self.clock.ms();
+    }
+
     /// Starts a tuple whose `ts` is [`now`](Self::now).
     #[inline(always)]
     pub fn emit(&mut self, output: usize) -> Writer<'_> {

@@ -3,7 +3,7 @@
 //! This is the only code that is compiled once for each operator, which lets the operator be inlined into the loop.
 
 use crate::state::{Losses, NO_ROW, Saved, Table};
-use crate::tuple::{Late, Origin, Tuple, Tuples};
+use crate::tuple::{Columns, Late, Origin, Tuple, Tuples};
 use crate::{Clock, Context, Edit, Operator, Output, Result, Schema, Timing, time};
 use serde_json::json;
 use std::any::Any;
@@ -33,6 +33,10 @@ pub(crate) trait Task: Any + Send {
     fn is_reread(&self, input: usize, tuple: Tuple<'_>, out: &Output) -> bool;
     /// Takes tuples from the front of a run, and gives how many.
     fn run(&mut self, input: usize, schema: &Schema, tuples: &mut Tuples<'_>, out: &mut Output) -> Result<u64>;
+    /// See [`Operator::columns`].
+    fn columns(&self) -> Option<Vec<usize>>;
+    /// Takes a whole batch without marks, if it can.
+    fn batch(&mut self, columns: &Columns<'_>, out: &mut Output) -> Result<bool>;
     /// Takes a marked tuple where late ones are not expected. The clock has been moved to its mark.
     fn late(&mut self, input: usize, schema: &Schema, tuple: Tuple<'_>, late: Late, out: &mut Output) -> Result<()>;
     /// Fires the timers up to `to`, and moves the clock there. Gives whether it got there.
@@ -211,6 +215,22 @@ impl<O: Operator> Task for Driver<O> {
         }
         (*tuples, self.table.hint) = (rest, NO_ROW);
         Ok(count)
+    }
+
+    fn columns(&self) -> Option<Vec<usize>> {
+        self.operator.columns()
+    }
+
+    fn batch(&mut self, columns: &Columns<'_>, out: &mut Output) -> Result<bool> {
+        let (Some(first), Some(last)) = (columns.tuples().first(), columns.tuples().last()) else { return Ok(false) };
+        let is_taken = first.ts() >= out.clock.ms()
+            && out.final_clock.is_none()
+            && self.advance(Clock::of_tuple(first.ts()), out)?
+            && self.operator.batch(columns, &mut self.table, out);
+        if is_taken {
+            out.move_to(Clock::of_tuple(last.ts()));
+        }
+        Ok(is_taken)
     }
 
     #[cold]

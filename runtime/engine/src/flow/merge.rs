@@ -10,6 +10,8 @@ use crate::flow::spill::SpillBuffer;
 use crate::tuple::{Batch, Cursor, Freshness, Segment, Tuple, Tuples};
 use crate::{Clock, Result, time};
 use serde::{Deserialize, Serialize};
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::sync::Arc;
 
 /// What a merge releases.
@@ -150,6 +152,11 @@ impl Merge {
         Self { lanes, order, first: Clock::NEVER, clock: Clock::START, is_quiet: false, ended: false, closed: false }
     }
 
+    /// Whether it has so many lanes that a look at each, for each message or tuple, would cost too much.
+    pub fn is_wide(&self) -> bool {
+        self.lanes.len() > 4
+    }
+
     /// Gives whether the batch went to disk.
     pub fn push(&mut self, input: usize, batch: Arc<Batch>) -> Result<bool> {
         self.lanes[input].buffer.push(batch)
@@ -209,9 +216,14 @@ impl Merge {
         if !is_quiet && std::mem::take(&mut self.is_quiet) {
             take(Item::Signal(Signal::Quiet(false)));
         }
+        let frontier_of = |lane: &Lane| if is_live && lane.is_passed_over() { Clock::NEVER } else { lane.frontier() };
+        let mut has_heaped = !with_tuples || !self.is_wide();
         loop {
-            let (index, frontier, mut bound) =
-                self.next(|lane| if is_live && lane.is_passed_over() { Clock::NEVER } else { lane.frontier() });
+            if !has_heaped && self.clock > Clock::START && self.lanes.iter().any(|lane| !lane.is_empty()) {
+                has_heaped = true;
+                self.release_by_heap(last.filter(|_| !self.ended).unwrap_or(i64::MAX), frontier_of, take)?;
+            }
+            let (index, frontier, mut bound) = self.next(frontier_of);
             if self.clock == Clock::START && frontier > Clock::START && self.first != Clock::NEVER {
                 self.clock = self.first.min(frontier);
                 take(Item::Signal(Signal::Clock(self.clock)));
@@ -240,6 +252,31 @@ impl Merge {
                 return Ok(None);
             }
         }
+    }
+
+    /// Releases the tuples before `limit` that can go, in the order that [`next`](Self::next) gives.
+    fn release_by_heap(
+        &mut self,
+        limit: i64,
+        frontier: impl Fn(&Lane) -> Clock,
+        take: &mut dyn FnMut(Item<'_>),
+    ) -> Result<()> {
+        // One number orders the lanes by stamp and then by rank, so that comparing two takes no branch.
+        let entry = |stamp: i64, rank: usize| Reverse(i128::from(stamp) << 64 | rank as i128);
+        let parts = |Reverse(entry): Reverse<i128>| ((entry >> 64) as i64, entry as u64 as usize);
+        let ranked = self.order.iter().enumerate();
+        let mut heap: BinaryHeap<_> =
+            ranked.map(|(rank, &lane)| entry(frontier(&self.lanes[lane]).next_stamp(), rank)).collect();
+        while let Some((stamp, rank)) = heap.pop().map(parts) {
+            let bound =
+                heap.peek().copied().map(parts).map_or(i64::MAX, |(next, other)| next + i64::from(other > rank));
+            let lane = self.order[rank];
+            if stamp >= limit || !self.release_from(lane, bound.min(limit), take)? {
+                break;
+            }
+            heap.push(entry(frontier(&self.lanes[lane]).next_stamp(), rank));
+        }
+        Ok(())
     }
 
     /// Releases in order, without waiting for empty lanes, until these lanes are empty. It is for lanes that a change removes.

@@ -5,6 +5,7 @@
 
 pub(crate) mod commands;
 pub(crate) mod driver;
+pub(crate) mod fan_out;
 pub(crate) mod flow_control;
 pub(crate) mod hidden;
 pub(crate) mod layout;

@@ -16,7 +16,7 @@ use crate::flow::stage::StageContext;
 use crate::flow::turns;
 use crate::manager::shared::{Shared, guarded};
 use crate::state::Version;
-use crate::tuple::{Batch, Cursor, Freshness, Segment};
+use crate::tuple::{Batch, Columns, Cursor, Freshness, Segment};
 use crate::{Clock, Context, Input, Output, Reporter, Result, Schema, Services, Timing, Waker, time};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -81,6 +81,8 @@ pub(crate) struct Node {
     pub index: usize,
     /// It works tuple by tuple; see [`turns`].
     pub takes_turns: bool,
+    /// Its merge has been given something, and waits for the end of a [fan-out](super::fan_out).
+    pub is_postponed: bool,
 }
 
 impl Node {
@@ -169,7 +171,7 @@ impl Node {
             failed: Arc::default(),
             committed: Arc::default(),
         };
-        Self { core: Core { info, work, outlets, repeats }, merge, pace, index: 0, takes_turns }
+        Self { core: Core { info, work, outlets, repeats }, merge, pace, index: 0, takes_turns, is_postponed: false }
     }
 
     pub fn info(&self) -> &NodeInfo {
@@ -241,30 +243,63 @@ impl Node {
             }
             return;
         }
-        let Some((Node { core, merge, index, .. }, nodes)) = nodes.split_first_mut() else { return };
-        core.attempt(&mut Downstream { nodes, stage }, |core, down| {
-            match (merge, message) {
-                (_, Message::Barrier) => {}
-                (None, Message::Data(batch)) => core.batch(batch, down)?,
-                (None, Message::Signal(signal)) => core.signal(*signal, down)?,
-                (Some(merge), message) => {
-                    match message {
-                        Message::Data(batch) if merge.push(input, batch.clone())? => {
-                            core.info.context.reporter.count("spilled", batch.len() as u64)
-                        }
-                        Message::Signal(signal) => merge.signal(input, *signal),
-                        _ => {}
-                    }
-                    core.take_released(down, |take| merge.release(take))?;
-                    core.info.context.reporter.gauges().merging.store(merge.waiting() as u64, Relaxed);
-                    stage.flow_control.note_lanes(*index, merge.lanes.iter().map(Lane::is_crowded));
+        let Some((node, below)) = nodes.split_first_mut() else { return };
+        let down = &mut Downstream { nodes: below, stage };
+        let Some(merge) = &mut node.merge else {
+            return node.core.attempt(down, |core, down| {
+                match message {
+                    Message::Data(batch) => core.batch(batch, down)?,
+                    Message::Signal(signal) => core.signal(*signal, down)?,
+                    Message::Barrier => {}
                 }
+                core.settle(down)
+            });
+        };
+        node.core.attempt(down, |core, _| {
+            match message {
+                Message::Data(batch) if merge.push(input, batch.clone())? => {
+                    core.info.context.reporter.count("spilled", batch.len() as u64)
+                }
+                Message::Signal(signal) => merge.signal(input, *signal),
+                _ => {}
             }
+            Ok(())
+        });
+        node.is_postponed = merge.is_wide() && !node.takes_turns && stage.postponing.postpones();
+        if !node.is_postponed {
+            Self::release(nodes, stage);
+        }
+    }
+
+    /// Has the first of these nodes take what its merge can release.
+    pub fn release(nodes: &mut [Node], stage: &StageContext) {
+        let Some((Node { core, merge: Some(merge), index, .. }, nodes)) = nodes.split_first_mut() else { return };
+        core.attempt(&mut Downstream { nodes, stage }, |core, down| {
+            core.take_released(down, |take| merge.release(take))?;
+            core.info.context.reporter.gauges().merging.store(merge.waiting() as u64, Relaxed);
+            stage.flow_control.note_lanes(*index, merge.lanes.iter().map(Lane::is_crowded));
             core.settle(down)
         });
         if core.info.failed.load(Relaxed) {
             stage.flow_control.note_lanes(*index, std::iter::repeat(false));
         }
+    }
+
+    /// Offers a whole batch to the first of these nodes. Gives whether it has taken it.
+    pub fn offer(nodes: &mut [Node], columns: &Columns<'_>, stage: &StageContext) -> bool {
+        let Some((node, nodes)) = nodes.split_first_mut() else { return false };
+        let mut is_taken = false;
+        node.core.attempt(&mut Downstream { nodes, stage }, |core, down| {
+            let Work::Operator(runner, out) = &mut core.work else { return Ok(()) };
+            is_taken = runner.is_direct() && runner.task.batch(columns, out)?;
+            if !is_taken {
+                send_all(out, &mut core.outlets, down);
+                return Ok(());
+            }
+            core.info.context.reporter.gauges().received.fetch_add(columns.tuples().len() as u64, Relaxed);
+            core.settle(down)
+        });
+        is_taken
     }
 }
 

@@ -1,5 +1,6 @@
 //! A node's outputs: where its batches and signals go.
 
+use crate::flow::fan_out::FanOut;
 use crate::flow::node::Node;
 use crate::flow::queue::{Message, Queue, Signal};
 use crate::flow::recent::Recent;
@@ -15,12 +16,6 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// How many sent batches an output remembers, to use again once their consumers have let go.
 const POOL_SIZE: usize = 24;
-
-pub(crate) enum Target {
-    /// A node of the same stage: how many nodes lie between, and which of its inputs.
-    Local(usize, usize),
-    Queue(Arc<Queue>),
-}
 
 /// The nodes after one in its stage, which it calls.
 pub(crate) struct Downstream<'a> {
@@ -135,7 +130,9 @@ impl BatchPool {
 
 pub(crate) struct Outlet {
     pub schema: Schema,
-    pub targets: Vec<Target>,
+    /// Its readers among the nodes after this one in its stage.
+    pub local: FanOut,
+    pub queues: Vec<Arc<Queue>>,
     pub pool: BatchPool,
     /// Whether its tuples count as emitted.
     counted: bool,
@@ -155,7 +152,8 @@ impl Outlets {
     pub fn new(schemas: &[Schema], counted: usize, reporter: Reporter) -> Self {
         let outlet = |(index, schema): (usize, &Schema)| Outlet {
             schema: schema.clone(),
-            targets: Vec::new(),
+            local: FanOut::default(),
+            queues: Vec::new(),
             pool: BatchPool::default(),
             counted: index < counted,
         };
@@ -223,22 +221,18 @@ impl Outlets {
     }
 
     pub fn queues(&self) -> impl Iterator<Item = &Queue> {
-        self.all
-            .iter()
-            .flat_map(|outlet| &outlet.targets)
-            .filter_map(|target| if let Target::Queue(queue) = target { Some(&**queue) } else { None })
+        self.all.iter().flat_map(|outlet| &outlet.queues).map(|queue| &**queue)
     }
 }
 
 impl Outlet {
+    pub fn is_read(&self) -> bool {
+        !self.local.is_empty() || !self.queues.is_empty()
+    }
+
+    #[inline]
     fn post(&self, message: &Message, down: &mut Downstream<'_>) {
-        for target in &self.targets {
-            match target {
-                Target::Local(between, input) => {
-                    Node::deliver(&mut down.nodes[*between..], *input, message, down.stage)
-                }
-                Target::Queue(queue) => queue.push(message.clone()),
-            }
-        }
+        self.local.deliver(message, &self.schema, down.nodes, down.stage);
+        self.queues.iter().for_each(|queue| queue.push(message.clone()));
     }
 }

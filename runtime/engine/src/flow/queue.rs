@@ -122,28 +122,28 @@ pub(crate) struct Queue {
     producer: Waker,
     producer_waits: AtomicBool,
     consumer: Waker,
-    /// The consuming operator's, for its count of waiting tuples.
-    reporter: Reporter,
+    /// Those of the nodes that it leads to, for their counts of waiting tuples.
+    reporters: Vec<Reporter>,
     /// The consumer may be slow, so its input waits in its merge as well.
     feeds_slow_node: bool,
 }
 
 impl Queue {
-    pub fn new(slots: Slots, producer: Waker, consumer: Waker, node: &Node) -> Self {
+    pub fn new(slots: Slots, producer: Waker, consumer: Waker, nodes: &[&Node]) -> Self {
         Self {
             slots,
             producer,
             producer_waits: AtomicBool::new(false),
             consumer,
-            reporter: node.info().context.reporter.clone(),
-            feeds_slow_node: node.pace.is_some(),
+            reporters: nodes.iter().map(|node| node.info().context.reporter.clone()).collect(),
+            feeds_slow_node: nodes.iter().any(|node| node.pace.is_some()),
         }
     }
 
     /// Waits while the queue is full. That cannot deadlock: stages form no cycle, and each takes from all its queues.
     pub fn push(&self, mut message: Message) {
         if let Message::Data(batch) = &message {
-            self.reporter.gauges().queued.fetch_add(batch.len() as u64, Relaxed);
+            self.reporters.iter().for_each(|it| _ = it.gauges().queued.fetch_add(batch.len() as u64, Relaxed));
         }
         let mut wait = Wait::default();
         while let Err(returned) = self.slots.push(message) {
@@ -160,7 +160,7 @@ impl Queue {
     pub fn pop(&self) -> Option<Message> {
         let message = self.slots.pop()?;
         if let Message::Data(batch) = &message {
-            self.reporter.gauges().queued.fetch_sub(batch.len() as u64, Relaxed);
+            self.reporters.iter().for_each(|it| _ = it.gauges().queued.fetch_sub(batch.len() as u64, Relaxed));
         }
         // A producer that is woken only once there is room for several batches is woken less often.
         fence(SeqCst);
@@ -170,9 +170,9 @@ impl Queue {
         Some(message)
     }
 
-    /// How many tuples wait for its consumer.
+    /// How many tuples wait for the first node that it leads to.
     pub fn backlog(&self) -> usize {
-        let gauges = self.reporter.gauges();
+        let gauges = self.reporters[0].gauges();
         let in_merge = if self.feeds_slow_node { gauges.merging.load(Relaxed) } else { 0 };
         (gauges.queued.load(Relaxed) + in_merge) as usize
     }

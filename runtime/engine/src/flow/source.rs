@@ -221,7 +221,7 @@ impl SourceDriver {
 
     fn poll(&mut self, context: &Context, outlets: &mut Outlets, down: &mut Downstream<'_>) -> Result<Poll> {
         self.pass_replayed()?;
-        self.intake.rejected.is_wanted = !outlets.all[SourceOutput::Rejects as usize].targets.is_empty();
+        self.intake.rejected.is_wanted = outlets.all[SourceOutput::Rejects as usize].is_read();
         let (before, phase) = (self.intake.order.clock, self.phase);
         let now = context.clock.now();
         if let Some(journalled) = &self.journalled {

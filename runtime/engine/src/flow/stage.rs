@@ -1,12 +1,13 @@
 //! A thread's work: some nodes, and the queues that lead to them.
 
+use crate::flow::fan_out::{FanOut, Postponing};
 use crate::flow::flow_control::FlowControl;
 use crate::flow::node::{Core, Node, Work};
 use crate::flow::outlet::Downstream;
 use crate::flow::queue::{Message, Queue};
 use crate::flow::slow::Progress;
 use crate::manager::shared::Shared;
-use crate::{Result, Waker};
+use crate::{Result, Schema, Waker};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
@@ -20,13 +21,14 @@ pub(crate) struct StageContext {
     pub flow_control: Arc<FlowControl>,
     /// The journal is being replayed, so no loop works off what waits for a slow node.
     pub is_replay: bool,
+    pub postponing: Postponing,
 }
 
-/// A queue, and the node and input that it leads to.
+/// A queue, and the nodes that it leads to.
 pub(crate) struct Inlet {
     pub queue: Arc<Queue>,
-    pub node: usize,
-    pub input: usize,
+    pub schema: Schema,
+    pub readers: FanOut,
 }
 
 pub(crate) struct Stage {
@@ -125,7 +127,7 @@ impl Stage {
         self.inlets.retain(|inlet| {
             let Some(message) = inlet.queue.pop() else { return true };
             any = true;
-            Node::deliver(&mut self.nodes[inlet.node..], inlet.input, &message, &self.context);
+            inlet.readers.deliver(&message, &inlet.schema, &mut self.nodes, &self.context);
             !matches!(message, Message::Barrier)
         });
         any

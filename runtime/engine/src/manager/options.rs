@@ -33,11 +33,13 @@ pub struct Tuning {
     pub merge_bytes: usize,
     /// How many bytes a sort holds in memory.
     pub sort_bytes: usize,
+    /// The fewest tuples in a batch for which the operators that read it share its columns.
+    pub column_tuples: usize,
 }
 
 impl Default for Tuning {
     fn default() -> Self {
-        Self { batch_bytes: 32 << 10, queue_capacity: 16, merge_bytes: 4 << 20, sort_bytes: 4 << 20 }
+        Self { batch_bytes: 32 << 10, queue_capacity: 16, merge_bytes: 4 << 20, sort_bytes: 4 << 20, column_tuples: 16 }
     }
 }
 

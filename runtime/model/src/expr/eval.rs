@@ -59,20 +59,32 @@ impl Env for () {
 }
 
 /// The outcomes of a comparison that make it true, one bit each for less, equal and greater.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Outcomes(u8);
 
 impl Outcomes {
+    pub const LESS: Self = Self(0b001);
+    pub const EQUAL: Self = Self(0b010);
+    pub const GREATER: Self = Self(0b100);
+    pub const AT_MOST: Self = Self(0b011);
+    pub const UNEQUAL: Self = Self(0b101);
+    pub const AT_LEAST: Self = Self(0b110);
+
+    /// Those that make it false.
+    pub fn others(self) -> Self {
+        Self(self.0 ^ 0b111)
+    }
+
     pub fn of(op: BinaryOp) -> Option<Self> {
-        Some(Self(match op {
-            BinaryOp::Less => 0b001,
-            BinaryOp::Equal => 0b010,
-            BinaryOp::Greater => 0b100,
-            BinaryOp::AtMost => 0b011,
-            BinaryOp::Unequal => 0b101,
-            BinaryOp::AtLeast => 0b110,
+        Some(match op {
+            BinaryOp::Less => Self::LESS,
+            BinaryOp::Equal => Self::EQUAL,
+            BinaryOp::Greater => Self::GREATER,
+            BinaryOp::AtMost => Self::AT_MOST,
+            BinaryOp::Unequal => Self::UNEQUAL,
+            BinaryOp::AtLeast => Self::AT_LEAST,
             _ => return None,
-        }))
+        })
     }
 
     #[inline]
@@ -164,7 +176,7 @@ impl Node {
     }
 
     #[inline(always)]
-    fn truth<E: Env>(&self, env: &E) -> Option<bool> {
+    pub fn truth<E: Env>(&self, env: &E) -> Option<bool> {
         match self {
             Self::Threshold(outcomes, slot, limit) => Some(outcomes.hold(env.float(*slot)?, *limit)),
             _ => self.compound_truth(env),

@@ -11,6 +11,7 @@ mod lambda;
 mod nested;
 mod parse;
 mod scope;
+mod select;
 #[cfg(test)]
 mod tests;
 

@@ -2,7 +2,7 @@ use super::*;
 use crate::tuple::{Reader, Tuple, Writer};
 use crate::{Field, Problem, Schema, Type, Value, time};
 
-struct Brussels;
+pub(super) struct Brussels;
 
 impl Constants for Brussels {
     fn zone(&self) -> jiff::tz::TimeZone {

@@ -71,6 +71,11 @@ impl Key {
         &self.buffer
     }
 
+    /// The key of one text field that has this value.
+    pub(crate) fn of_text(text: &str) -> Vec<u8> {
+        [&[0], &(text.len() as u32 + 1).to_le_bytes()[..], text.as_bytes(), &[0]].concat()
+    }
+
     /// A key as a JSON object of its fields, for people.
     pub fn to_json(&self, key: &[u8]) -> serde_json::Value {
         let values = self.fields.iter().zip(key_cells(key));

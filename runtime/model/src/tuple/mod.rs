@@ -4,10 +4,13 @@
 //! Bytes from outside go through [`validate`] and [`elements`], or [`Tuple::checked`], first.
 
 mod batch;
+mod columns;
 mod foreign;
+mod groups;
 mod key;
 mod nested;
 mod reader;
+mod selection;
 pub mod short;
 #[cfg(test)]
 mod tests;
@@ -15,10 +18,13 @@ mod writer;
 
 pub use batch::{Batch, Freshness, Late, Origin, Tuples};
 pub use batch::{Cursor, Segment};
+pub use columns::Columns;
 pub use foreign::{BsonError, MAX_DEPTH, elements, validate};
+pub use groups::Groups;
 pub use key::{Key, key_cells};
 pub use nested::pack;
 pub use reader::{Cell, Reader, Row, is_unknown_word};
+pub use selection::Selection;
 pub(crate) use writer::Head;
 pub use writer::Writer;
 

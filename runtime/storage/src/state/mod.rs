@@ -17,6 +17,6 @@ pub use folder::StateFolder;
 pub use losses::Losses;
 pub use store::{Checkpoint, MemoryStore, Saved, StateStore};
 pub use table::NO_ROW;
-pub use table::{Id, NO_LIMIT, Table};
+pub use table::{Id, NO_LIMIT, Ranks, Table};
 pub use version::Version;
 pub use version::{Part, Upgrade};

@@ -24,6 +24,18 @@ pub const NO_ROW: u32 = u32::MAX;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Id(u32);
 
+/// Lets an operator change rows for a batch's tuples in any order, and rank them as if it had taken the tuples one by one.
+#[derive(Clone, Copy)]
+pub struct Ranks(u64);
+
+impl Ranks {
+    /// The rank of what is done for the tuple at this position. It is above that of all which was done before the batch.
+    #[inline]
+    pub fn of(self, position: usize) -> u64 {
+        self.0 + 1 + position as u64
+    }
+}
+
 #[derive(Default)]
 struct Row<S> {
     key: SmallVec<[u8; 24]>,
@@ -289,6 +301,37 @@ impl<S: Default> Table<S> {
     pub fn clear_timer(&mut self, id: Id) {
         self.row_mut(id);
         self.timers.clear(id.0);
+    }
+
+    /// Sets ranks aside for so many tuples.
+    pub fn reserve_ranks(&mut self, count: usize) -> Ranks {
+        let ranks = Ranks(self.tick);
+        self.tick += count as u64;
+        ranks
+    }
+
+    /// Ranks a row as used by one tuple of a batch. With `created`, it is as if the row had been removed, and made again then.
+    #[inline]
+    pub fn rank(&mut self, id: Id, created: Option<u64>, used: u64) {
+        let row = &self.rows[id.0 as usize];
+        if created.is_some() && self.saved_at.is_some_and(|tick| row.created <= tick) {
+            self.removed.push(row.key.to_vec());
+        }
+        let row = self.row_mut(id);
+        (row.created, row.used) = (created.unwrap_or(row.created), used);
+    }
+
+    /// A row's timer, and its rank among the timers of that moment.
+    #[inline]
+    pub fn ranked_timer(&self, id: Id) -> Option<(Clock, u64)> {
+        self.timers.get(id.0).map(|due| (due.0, due.1))
+    }
+
+    /// Sets a row's timer with one of the [reserved](Self::reserve_ranks) ranks, or with the one that it has.
+    #[inline]
+    pub fn set_ranked_timer(&mut self, id: Id, at: Clock, rank: u64) {
+        self.row_mut(id);
+        self.timers.set(id.0, Due(at, rank));
     }
 
     /// Moves every timer by `delta` milliseconds.

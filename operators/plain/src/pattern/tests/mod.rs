@@ -6,6 +6,7 @@ mod schedule;
 mod sequence_cost;
 mod sequence_twin;
 mod sequences;
+mod shared;
 mod sun;
 
 use dsm_harness::Harness;

@@ -1,11 +1,13 @@
 //! `hold`: fires once a condition has been true for some time.
 
+mod batch;
+
 use super::firings::FiringLimit;
 use super::packed::{Packed, unpack};
 use super::wait::Wait;
 use dsm_runtime::expr::Expr;
 use dsm_runtime::state::{Id, Table};
-use dsm_runtime::tuple::{Cell, Key, Reader, Tuple, key_cells};
+use dsm_runtime::tuple::{Cell, Columns, Key, Reader, Tuple, key_cells};
 use dsm_runtime::{
     Args, Clock, Declaration, Edit, Field, Kind, Operator, Output, Parameter, Plan, Problem, Result, Schema, Timing,
     Type, Value, time,
@@ -80,6 +82,10 @@ enum Phase {
 }
 
 impl Phase {
+    fn first(starts_armed: bool) -> Self {
+        if starts_armed { Self::Armed } else { Self::Unarmed }
+    }
+
     /// Since when the condition has been true.
     fn since(self) -> Option<i64> {
         match self {
@@ -199,7 +205,7 @@ impl Operator for Hold {
         let row = self.reader.read(tuple);
         let (key, truth) = (self.key.of(&row), self.condition.truth(&row));
         // A key in its first phase has no row, so a quiet one costs nothing.
-        let (first, found) = (if self.starts_armed { Phase::Armed } else { Phase::Unarmed }, table.find(key));
+        let (first, found) = (Phase::first(self.starts_armed), table.find(key));
         let before = found.map_or(first, |id| table.get(id).phase);
         let mut phase = before;
         if matches!(phase, Phase::Unarmed | Phase::Fired(_))
@@ -247,6 +253,16 @@ impl Operator for Hold {
             table.set_timer(id, timer);
         }
         Ok(())
+    }
+
+    fn columns(&self) -> Option<Vec<usize>> {
+        let conditions = self.clear.iter().chain([&self.condition]);
+        self.fixed_wait()
+            .map(|_| conditions.flat_map(Expr::columns).chain(self.key.indexes().iter().copied()).collect())
+    }
+
+    fn batch(&mut self, columns: &Columns<'_>, table: &mut Table<HoldState>, out: &mut Output) -> bool {
+        self.take_batch(columns, table, out)
     }
 
     fn timer(&mut self, id: Id, table: &mut Table<HoldState>, out: &mut Output) -> Result<()> {
