@@ -46,3 +46,21 @@ fn a_broken_network_is_not_drawn() {
     let ran = Folder::with(&[("n.mdsl", "a = filter(true, nothing);")]).dsm("graph n.mdsl").says(2, &["nothing"]);
     assert_eq!(ran.stdout, "");
 }
+
+#[test]
+fn the_plan_shows_which_rules_share_their_columns() {
+    let network = r#"stream T { string room; float co2; float rh; }
+        T air = in("mqtt://localhost/a");
+        hall = filter(room == "hall" and co2 > 900, air);
+        study = filter(room == "study", air);
+        stuffy = hold(co2 > 1000, for: 10min, by: room, air);
+        damp = map(wet = rh > 70, air);
+        log = out("x.csv", join(hall, study, stuffy, damp));"#;
+    let folder = Folder::with(&[("n.mdsl", network)]);
+    let text = folder.dsm("graph n.mdsl --plan").ok();
+    has(
+        &text,
+        &["thread 1: air, hall, study, stuffy, damp", "  room, co2 of `air`: read once for hall, study, stuffy\n"],
+    );
+    assert!(!folder.path("x.csv").exists());
+}

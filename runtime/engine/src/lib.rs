@@ -46,6 +46,7 @@ pub use dsm_storage::{disk, state};
 pub use durability::ledger::{Ledger, Position};
 pub use durability::output_file::OutputFile;
 pub use durability::recovery::Resumed;
+pub use flow::overview::{SharedColumns, ThreadPlan};
 pub use flow::slow::Interrupter;
 pub use health::{Health, Loss};
 pub use manager::options::{Options, Threads, Tuning};

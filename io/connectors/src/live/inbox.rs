@@ -27,6 +27,14 @@ impl<T> InboxSender<T> {
         }
     }
 
+    /// As [`send`](Self::send), and the calling task may [work the item off](Waker::work_or_wake) itself.
+    pub async fn send_and_work(&self, item: T) {
+        if self.sender.send(item).await.is_ok() {
+            let reader = self.reader.lock().clone();
+            reader.iter().for_each(Waker::work_or_wake);
+        }
+    }
+
     pub fn try_send(&self, item: T) -> Result<(), TrySendError<T>> {
         self.sender.try_send(item).map(|()| self.wake())
     }

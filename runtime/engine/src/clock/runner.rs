@@ -74,10 +74,14 @@ impl Runner {
         Self { task, policy, keys, late: None, downtimes: VecDeque::new() }
     }
 
+    pub fn needs_late_handling(&self, out: &Output) -> bool {
+        out.timeline.expects_late_tuples() && self.task.timing() != Timing::Ignores
+    }
+
     /// Gets ready for late tuples, if its timeline has them. Called after each change.
     pub fn prepare(&mut self, max_keys: Option<usize>, out: &Output) {
         self.task.set_limit(max_keys.unwrap_or(NO_LIMIT));
-        if self.late.is_none() && out.timeline.expects_late_tuples() && self.task.timing() != Timing::Ignores {
+        if self.late.is_none() && self.needs_late_handling(out) {
             self.late = Some(match self.policy {
                 LatePolicy::AsIfRecent => LateHandling::AsIfRecent(out.clock.ms()),
                 LatePolicy::NewestOfKey => LateHandling::NewestOfKey(KeyTimes::new(out.clock.ms()).into()),

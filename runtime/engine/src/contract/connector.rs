@@ -56,6 +56,11 @@ pub trait Source: Send + 'static {
     /// does so on a thread of its own.
     fn poll(&mut self, intake: &mut Intake) -> Result<Poll>;
 
+    /// Whether, until it is stopped, a poll is so quick and so plain that it can run in another connection's task.
+    fn polls_on_any_thread(&self) -> bool {
+        false
+    }
+
     /// Whether its input cannot be read again. With a state folder, such a source is journalled, as is any on the arrival
     /// clock. Asked after `open`.
     fn is_fleeting(&self) -> bool {

@@ -1,12 +1,13 @@
 //! What a manager offers to the operators and connectors that it opens.
 
 use crate::disk::Disk;
+use crate::flow::lending::Lendable;
 use crate::state::StateFolder;
 use crate::{ArrivalClock, Health, Reporter, Timeline};
 use parking_lot::Mutex;
 use std::any::{Any, TypeId};
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::thread::Thread;
 use std::time::Duration;
 
@@ -45,19 +46,28 @@ pub struct Context {
 
 /// Wakes whichever thread drives an operator at the moment. A wake-up is never lost, and may be needless.
 #[derive(Clone, Debug, Default)]
-pub struct Waker(Arc<Mutex<Option<Thread>>>);
+pub struct Waker(Arc<Mutex<Option<(Thread, Weak<Lendable>)>>>);
 
 impl Waker {
     /// Has the thread look for work.
     pub fn wake(&self) {
-        if let Some(thread) = &*self.0.lock() {
+        if let Some((thread, _)) = &*self.0.lock() {
             thread.unpark();
         }
     }
 
+    /// As [`wake`](Self::wake), but the calling thread may do that work itself, for about 2 ms at most. It must hold no lock that
+    /// a source or a sink takes. See [`Source::polls_on_any_thread`](crate::Source::polls_on_any_thread).
+    pub fn work_or_wake(&self) {
+        let stage = self.0.lock().as_ref().and_then(|(_, stage)| stage.upgrade());
+        if !stage.is_some_and(|stage| stage.borrow()) {
+            self.wake();
+        }
+    }
+
     /// From now on it wakes the calling thread, which must look for work before it first parks.
-    pub(crate) fn attach(&self) {
-        *self.0.lock() = Some(std::thread::current());
+    pub(crate) fn attach(&self, stage: Weak<Lendable>) {
+        *self.0.lock() = Some((std::thread::current(), stage));
     }
 }
 

@@ -47,7 +47,9 @@ impl Node {
     /// The indexes of the fields whose columns it reads. None if it takes no whole batches.
     pub fn columns(&self) -> Option<Vec<usize>> {
         match &self.core.work {
-            Work::Operator(runner, _) if self.merge.is_none() && !self.takes_turns => runner.task.columns(),
+            Work::Operator(runner, out) if self.merge.is_none() && !self.takes_turns => {
+                runner.task.columns().filter(|_| !runner.needs_late_handling(out))
+            }
             _ => None,
         }
     }

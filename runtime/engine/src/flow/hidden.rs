@@ -87,6 +87,10 @@ impl Source for Silence {
         Ok(())
     }
 
+    fn polls_on_any_thread(&self) -> bool {
+        true
+    }
+
     fn poll(&mut self, _: &mut Intake) -> Result<Poll> {
         Ok(Poll::Idle)
     }

@@ -122,6 +122,8 @@ fn wire(mut nodes: Vec<Node>, producers: &[Vec<usize>], stage_of: &[usize], shar
             shared: shared.clone(),
             flow_control: flow.clone(),
             is_replay: false,
+            is_lent: false,
+            lacked_room: Default::default(),
             postponing: Default::default(),
         },
     };

@@ -536,5 +536,5 @@ fn send_all(out: &mut Output, outlets: &mut Outlets, down: &mut Downstream<'_>) 
 fn write(driver: &mut SinkDriver, batch: &Arc<Batch>, info: &NodeInfo, stage: &StageContext) -> Result<()> {
     info.context.reporter.gauges().received.fetch_add(batch.len() as u64, Relaxed);
     info.taps.show(0, batch, &info.input_schemas[0]);
-    driver.write(batch, &info.context, &info.failed, &stage.shared)
+    driver.write(batch, info, stage)
 }

@@ -4,6 +4,7 @@ use crate::durability::cut::shown;
 use crate::flow::node::NodeInfo;
 use crate::flow::queue::Wait;
 use crate::flow::spill::{MAX_WAITING, SpillBuffer};
+use crate::flow::stage::StageContext;
 use crate::manager::shared::{STOP_PATIENCE, Shared, guarded};
 use crate::tuple::Batch;
 use crate::{Context, Error, Result, Sink, SinkStart};
@@ -135,12 +136,17 @@ impl SinkDriver {
         is_taken
     }
 
-    /// Waits for room, unless a barrier is on its way or a stop has waited long enough.
-    pub fn write(&mut self, batch: &Arc<Batch>, context: &Context, failed: &AtomicBool, shared: &Shared) -> Result<()> {
+    /// Waits for room, unless its stage is lent, a barrier is on its way or a stop has waited long enough.
+    pub fn write(&mut self, batch: &Arc<Batch>, info: &NodeInfo, stage: &StageContext) -> Result<()> {
+        let (NodeInfo { context, failed, .. }, shared) = (info, &stage.shared);
         let mut wait = Wait::default();
         while !self.has_room() && !failed.load(SeqCst) {
             if self.set_aside(batch, context) {
                 return Ok(());
+            }
+            if stage.is_lent {
+                stage.lacked_room.set(true);
+                break;
             }
             self.flush()?;
             if shared.pausing.load(SeqCst) || (self.blocks && shared.has_stop_waited(STOP_PATIENCE)) {
@@ -161,6 +167,10 @@ impl SinkDriver {
             }
         }
         Ok(())
+    }
+
+    pub fn is_unflushed(&self) -> bool {
+        matches!(self.placement, Placement::Here { unflushed: true, .. })
     }
 
     /// Its stage has nothing to do.

@@ -170,7 +170,8 @@ impl SourceDriver {
         if self.intake.is_unordered {
             return Ok(false);
         }
-        if shared.stopping.load(SeqCst) && (shared.suspends.load(SeqCst) || !self.source.ends_with_network()) {
+        let may_stop = !down.stage.is_lent && shared.stopping.load(SeqCst);
+        if may_stop && (shared.suspends.load(SeqCst) || !self.source.ends_with_network()) {
             self.stop();
             if shared.suspends.load(SeqCst) && self.phase != Phase::Stopping {
                 self.phase = Phase::Suspended;

@@ -2,14 +2,16 @@
 
 use crate::flow::fan_out::{FanOut, Postponing};
 use crate::flow::flow_control::FlowControl;
+use crate::flow::lending::Lendable;
 use crate::flow::node::{Core, Node, Work};
 use crate::flow::outlet::Downstream;
 use crate::flow::queue::{Message, Queue};
 use crate::flow::slow::Progress;
 use crate::manager::shared::Shared;
 use crate::{Result, Schema, Waker};
-use std::sync::Arc;
+use std::cell::Cell;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 /// The most messages that are taken from a queue between two slices of a slow node's work.
@@ -21,7 +23,28 @@ pub(crate) struct StageContext {
     pub flow_control: Arc<FlowControl>,
     /// The journal is being replayed, so no loop works off what waits for a slow node.
     pub is_replay: bool,
+    /// It is [lent](super::lending) to a source's thread, so nothing may wait, and no source may stop.
+    pub is_lent: bool,
+    /// While it was lent, a sink had no room.
+    pub lacked_room: Cell<bool>,
     pub postponing: Postponing,
+}
+
+/// Positions among a stage's nodes.
+pub(crate) struct Roster {
+    /// Those that go on.
+    pub sources: Vec<usize>,
+    sinks: Vec<usize>,
+    connectors: Vec<usize>,
+    timed: Vec<usize>,
+    slow: Vec<usize>,
+}
+
+pub(crate) enum Round {
+    Busy,
+    /// There is nothing to do until it is woken, or for this long.
+    Idle(Option<Duration>),
+    Done,
 }
 
 /// A queue, and the nodes that it leads to.
@@ -60,44 +83,49 @@ impl Stage {
         (0..self.nodes.len()).filter(|&at| wanted(&self.nodes[at])).collect()
     }
 
-    /// Runs until its sources have ended or been paused and every queue has brought a barrier. Then it sends one on.
-    pub fn run(mut self) -> Vec<Node> {
-        self.waker.attach();
-        self.nodes.iter().for_each(|node| node.info().context.waker.attach());
+    /// Lists the nodes that a round attends to. The calling thread is from now on the one that they wake.
+    pub fn begin(&mut self, loan: &Weak<Lendable>) -> Roster {
+        self.waker.attach(Weak::new());
+        self.nodes.iter().for_each(|node| node.info().context.waker.attach(loan.clone()));
         self.repeat_progress();
-        let mut sources = self.positions(|node| node.source().is_some() && !node.is_closed());
-        let sinks = self.positions(Node::is_sink);
-        let connectors = self.positions(|node| node.is_sink() || node.source().is_some());
-        let timed = self.positions(|node| node.waits_on_time() && self.context.flow_control.is_ticked(node.index));
-        let mut slow = self.positions(|node| node.pace.is_some());
-        self.note_awaited(&timed);
-        loop {
-            let mut busy = self.take_from_queues();
-            if self.context.shared.pausing.load(SeqCst) {
-                sources.clear();
-            }
-            sources.retain(|&at| self.poll(at, &mut busy));
-            let is_behind = !slow.is_empty() && self.work_off(&mut slow);
-            busy |= is_behind;
-            connectors.iter().for_each(|&at| self.attend(at));
-            self.note_awaited(&timed);
-            let has_input = !sources.is_empty() || !self.inlets.is_empty();
-            let done = !has_input && (!is_behind || self.context.shared.pausing.load(SeqCst));
-            if done || !busy {
-                sinks.iter().for_each(|&at| {
-                    self.with(
-                        at,
-                        |core, _| if let Work::Sink(sink, ..) = &mut core.work { sink.flush() } else { Ok(()) },
-                    )
-                });
-            }
-            if done {
-                break;
-            }
-            if !busy {
-                self.sleep(&sources);
+        let roster = Roster {
+            sources: self.positions(|node| node.source().is_some() && !node.is_closed()),
+            sinks: self.positions(Node::is_sink),
+            connectors: self.positions(|node| node.is_sink() || node.source().is_some()),
+            timed: self.positions(|node| node.waits_on_time() && self.context.flow_control.is_ticked(node.index)),
+            slow: self.positions(|node| node.pace.is_some()),
+        };
+        self.note_awaited(&roster.timed);
+        roster
+    }
+
+    /// Gives each queue, source and slow node one turn.
+    pub fn round(&mut self, roster: &mut Roster) -> Round {
+        let Roster { sources, sinks, connectors, timed, slow } = roster;
+        let mut busy = self.take_from_queues();
+        if self.context.shared.pausing.load(SeqCst) {
+            sources.clear();
+        }
+        sources.retain(|&at| self.poll(at, &mut busy));
+        let is_behind = !slow.is_empty() && self.work_off(slow);
+        busy |= is_behind;
+        connectors.iter().for_each(|&at| self.attend(at));
+        self.note_awaited(timed);
+        let has_input = !sources.is_empty() || !self.inlets.is_empty();
+        let done = !has_input && (!is_behind || self.context.shared.pausing.load(SeqCst));
+        if busy && !done {
+            return Round::Busy;
+        }
+        for &at in sinks.iter() {
+            if matches!(&self.nodes[at].core.work, Work::Sink(sink, ..) if sink.is_unflushed()) {
+                self.with(at, |core, _| if let Work::Sink(sink, ..) = &mut core.work { sink.flush() } else { Ok(()) });
             }
         }
+        if done { Round::Done } else { Round::Idle(self.patience(sources)) }
+    }
+
+    /// Sends a barrier on, once its sources have ended or been paused and every queue has brought one.
+    pub fn end(self) -> Vec<Node> {
         self.nodes.iter().flat_map(|node| node.core.outlets.queues()).for_each(|queue| queue.push(Message::Barrier));
         self.nodes
     }
@@ -180,7 +208,8 @@ impl Stage {
         }
     }
 
-    fn sleep(&self, sources: &[usize]) {
+    /// How long it may sleep. None if no source waits for a time.
+    fn patience(&self, sources: &[usize]) -> Option<Duration> {
         let patience = |&at: &usize| {
             let node = &self.nodes[at];
             let flow = &self.context.flow_control;
@@ -190,10 +219,7 @@ impl Stage {
             }
             source.patience(flow.awaited(node.index, source.intake.order.clock), &self.context.shared.clock)
         };
-        match sources.iter().filter_map(patience).min() {
-            Some(ms) => std::thread::park_timeout(Duration::from_millis(ms.max(0) as u64)),
-            None => std::thread::park(),
-        }
+        sources.iter().filter_map(patience).min().map(|ms| Duration::from_millis(ms.max(0) as u64))
     }
 }
 

@@ -97,7 +97,7 @@ pub struct Manager {
     pub(crate) reads_env: bool,
     /// Its caller turns the network by hand, so each operator does its work at once.
     pub(crate) is_manual: bool,
-    cores: usize,
+    pub(crate) cores: usize,
 }
 
 impl Manager {
@@ -338,7 +338,7 @@ impl Manager {
             let ((slot, handed), shared) = (bounded::<crate::flow::stage::Stage>(1), self.shared.clone());
             let run = move || {
                 let Ok(stage) = handed.recv() else { return Vec::new() };
-                let nodes = stage.run();
+                let nodes = crate::flow::lending::run(stage);
                 if shared.running.fetch_sub(1, SeqCst) == 1 {
                     shared.notify();
                 }

@@ -2,7 +2,7 @@
 
 use super::handled::{Handled, Novelty};
 use super::{MESSAGE_LIMIT, filter};
-use dsm_runtime::Context;
+use dsm_runtime::{Context, Waker};
 use rumqttc::{Publish, QoS};
 use std::collections::VecDeque;
 
@@ -59,6 +59,7 @@ pub(super) struct Inbox {
     notices: VecDeque<(u64, Notice)>,
     messages: VecDeque<Received>,
     bytes: usize,
+    has_news: bool,
 }
 
 impl Inbox {
@@ -75,6 +76,7 @@ impl Inbox {
             notices: VecDeque::new(),
             messages: VecDeque::new(),
             bytes: 0,
+            has_news: false,
         }
     }
 
@@ -156,10 +158,13 @@ impl Inbox {
             self.bytes += weight(&copy);
             let is_superseded = self.retained && self.handled.note_arrival(message, was_kept);
             self.messages.push_back(Received { serial, message: copy, was_kept, is_superseded, novelty: Novelty::New });
-            if self.messages.len() == 1 {
-                self.context.waker.wake();
-            }
+            self.has_news |= self.messages.len() == 1;
         }
+    }
+
+    /// Its source's waker, if the first messages have come since this was last asked.
+    pub fn take_news(&mut self) -> Option<Waker> {
+        std::mem::take(&mut self.has_news).then(|| self.context.waker.clone())
     }
 
     /// The serial number of the oldest message.

@@ -13,7 +13,7 @@ use super::dialer::{self, Socket, Stream};
 use super::filter;
 use super::flood::Flood;
 use super::frames::{Frame, Frames};
-use super::inbox::{Notice, Subscription};
+use super::inbox::{Inbox, Notice, Subscription};
 use super::packets::{self, Greeting, Limits, Outgoing};
 use super::publisher::Publisher;
 use super::reason::Reason;
@@ -21,6 +21,7 @@ use super::route::Route;
 use super::terms::{Terms, Version};
 use crate::delivery::PEER_PATIENCE;
 use bytes::BytesMut;
+use dsm_runtime::Waker;
 use rumqttc::{Packet, PubAck, PubComp, PubRec, PubRel, Publish, QoS, Subscribe, SubscribeFilter, Unsubscribe};
 use std::collections::{HashSet, VecDeque};
 use std::io;
@@ -206,8 +207,14 @@ impl<'a> Session<'a> {
                 self.ping()?;
                 next_ping = now + self.ping_every;
             }
-            let Some(wake) = self.exchange(now, flushed, next_ping)? else { return Ok(()) };
+            let exchanged = self.exchange(now, flushed, next_ping);
+            let has_had_news = self.tell_sources();
+            let Some(wake) = exchanged? else { return Ok(()) };
             flushed &= self.unsent.is_empty();
+            if has_had_news {
+                // What the rules have just sent then goes in one write with the acknowledgements.
+                continue;
+            }
             let is_settled = flushed && !self.publisher.awaits_confirmation();
             if is_settled && let Some(pause) = self.flood.pause(now) {
                 // The thread has no other task, and in an asynchronous sleep each packet would still wake it.
@@ -224,6 +231,13 @@ impl<'a> Session<'a> {
                 () = tokio::time::sleep_until(wake.into()) => {}
             }
         }
+    }
+
+    /// Has the sources take their new messages, on this thread if they can. Gives whether there were any.
+    fn tell_sources(&self) -> bool {
+        let sources: Vec<Waker> = self.shared.state.lock().inboxes.values_mut().filter_map(Inbox::take_news).collect();
+        sources.iter().for_each(Waker::work_or_wake);
+        !sources.is_empty()
     }
 
     /// Hands over what was read and takes what is to be written. Gives the time to look again, unless this is the end.

@@ -168,6 +168,10 @@ impl Source for Subscriber {
         }
     }
 
+    fn polls_on_any_thread(&self) -> bool {
+        true
+    }
+
     fn is_fleeting(&self) -> bool {
         true
     }

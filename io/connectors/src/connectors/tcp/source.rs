@@ -156,6 +156,10 @@ impl Source for TcpSource {
         Ok(poll)
     }
 
+    fn polls_on_any_thread(&self) -> bool {
+        true
+    }
+
     fn is_fleeting(&self) -> bool {
         true
     }
@@ -223,7 +227,7 @@ async fn receive(stream: Option<TcpStream>, id: u64, name: String, place: Place,
         tokio::select! {
             read = stream.read(&mut chunk) => match read {
                 Ok(0) => break Event::Closed,
-                Ok(size) => sender.send((id, Event::Bytes(chunk[..size].to_vec()))).await,
+                Ok(size) => sender.send_and_work((id, Event::Bytes(chunk[..size].to_vec()))).await,
                 Err(_) => break Event::Broken,
             },
             _ = &mut hung_up => return,
