@@ -28,6 +28,7 @@ final class Driver {
         private final boolean sums;
         private long started;
         private long stopped;
+        private long cpuNanos;
         private long count;
         private double sum;
         private double accuracy;
@@ -37,11 +38,17 @@ final class Driver {
         }
 
         void start() {
+            cpuNanos = -cpuNanosSoFar();
             started = System.nanoTime();
         }
 
         void stop() {
             stopped = System.nanoTime();
+            cpuNanos += cpuNanosSoFar();
+        }
+
+        private static long cpuNanosSoFar() {
+            return ProcessHandle.current().info().totalCpuDuration().orElseThrow().toNanos();
         }
 
         /** Whether rows must go through {@link #add}, and not only be counted. */
@@ -65,8 +72,8 @@ final class Driver {
         }
 
         String json() {
-            return "{\"seconds\":" + (stopped - started) / 1e9 + ",\"count\":" + count
-                + ",\"sum\":" + (sums ? Double.toString(sum) : "null") + ",\"accuracy\":" + accuracy + "}";
+            return "{\"seconds\":" + (stopped - started) / 1e9 + ",\"cpu_seconds\":" + cpuNanos / 1e9
+                + ",\"count\":" + count + ",\"sum\":" + (sums ? Double.toString(sum) : "null") + ",\"accuracy\":" + accuracy + "}";
         }
     }
 

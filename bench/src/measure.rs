@@ -67,37 +67,32 @@ pub fn with_ontologies(
     operator: OperatorSpec,
     ontologies: Vec<std::path::PathBuf>,
 ) -> Result<(f64, usize, Stats)> {
-    network(fields, &[("source", batches)], vec![operator], ontologies, None)
-}
-
-/// As [`in_memory`], with several operators that all read the source. Gives the count of all their outputs.
-pub fn side_by_side(fields: &[&str], batches: &Batches, operators: Vec<OperatorSpec>) -> Result<(f64, usize)> {
-    network(fields, &[("source", batches)], operators, Vec::new(), None).map(|(seconds, count, _)| (seconds, count))
+    network(fields, &[("source", batches)], operator, ontologies, None)
 }
 
 /// As [`in_memory`], with an input for each of these named sources.
 pub fn merged(fields: &[&str], sources: &[(&'static str, &Batches)], operator: OperatorSpec) -> Result<(f64, usize)> {
-    network(fields, sources, vec![operator], Vec::new(), None).map(|(seconds, count, _)| (seconds, count))
+    network(fields, sources, operator, Vec::new(), None).map(|(seconds, count, _)| (seconds, count))
 }
 
 /// Runs one operator as [`in_memory`] does, and gives its output.
 pub fn output(fields: &[&str], batches: &Batches, operator: OperatorSpec) -> Result<Batch> {
     let kept = Kept::default();
-    network(fields, &[("source", batches)], vec![operator], Vec::new(), Some(kept.clone()))?;
+    network(fields, &[("source", batches)], operator, Vec::new(), Some(kept.clone()))?;
     Ok(std::mem::take(&mut *kept.lock().map_err(|_| "the sink panicked")?))
 }
 
 type Kept = Arc<Mutex<Batch>>;
 
-/// Gives each operator the sources and a sink of its own. The counters are those of the first.
+/// Runs an operator between these sources and a sink.
 fn network(
     fields: &[&str],
     sources: &[(&'static str, &Batches)],
-    measured: Vec<OperatorSpec>,
+    measured: OperatorSpec,
     ontologies: Vec<std::path::PathBuf>,
     kept: Option<Kept>,
 ) -> Result<(f64, usize, Stats)> {
-    let name = measured.first().ok_or("there is no operator to measure")?.name.clone();
+    let name = measured.name.clone();
     let (mut catalogue, count) = (dsm_catalogue::catalogue(), Arc::new(AtomicUsize::new(0)));
     let batches: HashMap<&str, Batches> = sources.iter().map(|&(name, batches)| (name, batches.clone())).collect();
     let counted = count.clone();
@@ -111,10 +106,8 @@ fn network(
     catalogue.add(Declaration::new("count", "", move |_| Ok(Plan::sink(Count(counted.clone(), kept.clone())))));
     let mut operators: Vec<_> =
         sources.iter().map(|(name, _)| OperatorSpec::new("memory", name).declare(fields)).collect();
-    for operator in measured {
-        let sink = OperatorSpec::new("count", &format!("{}_sink", operator.name)).input(&operator.name);
-        operators.extend([sources.iter().fold(operator, |operator, (name, _)| operator.input(name)), sink]);
-    }
+    let sink = OperatorSpec::new("count", "sink").input(&name);
+    operators.extend([sources.iter().fold(measured, |operator, (name, _)| operator.input(name)), sink]);
 
     let (mut manager, empty) =
         (Manager::new(catalogue, Options::default()), Network { ontologies, ..Network::default() });

@@ -162,20 +162,29 @@ impl<'a> Contest<'a> {
         self.measure("rate", "M events/s", |round| self.events as f64 / round.seconds / 1e6)
     }
 
-    /// Prints the outcome, and merges it into the results under the workload's name.
-    pub fn record(self, workload: &str, title: &str, measures: Vec<Measure>) -> Result<()> {
-        let sides = self.sides.into_iter().map(|side| side.entrant).collect();
-        let outcome = Outcome {
+    fn outcome(self, workload: &str, title: &str, measures: Vec<Measure>) -> Outcome {
+        Outcome {
             workload: workload.into(),
             title: title.into(),
             machine: super::results::machine(),
             events: self.events,
-            sides,
+            sides: self.sides.into_iter().map(|side| side.entrant).collect(),
             missing: self.missing,
             measures,
-        };
+        }
+    }
+
+    /// Prints an outcome that is no part of the results.
+    pub fn print(self, measures: Vec<Measure>) {
+        self.outcome("", "", measures).print();
+    }
+
+    /// Prints the outcome, and merges it into the results under the workload's name.
+    pub fn record(self, workload: &str, title: &str, measures: Vec<Measure>) -> Result<()> {
+        let folder = self.setup.out();
+        let outcome = self.outcome(workload, title, measures);
         outcome.print();
-        self.setup.out().map_or(Ok(()), |folder| outcome.merge_into(&folder))
+        folder.map_or(Ok(()), |folder| outcome.merge_into(&folder))
     }
 }
 

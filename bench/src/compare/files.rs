@@ -19,6 +19,8 @@ struct Job {
     extension: &'static str,
     /// Reads a line of the output.
     row: fn(&str) -> Result<(usize, f64)>,
+    /// The least rate by CPU time, to DuckDB's.
+    goal: f64,
 }
 
 pub fn json_row(line: &str) -> Result<(usize, f64)> {
@@ -75,7 +77,8 @@ impl Job {
         contest.run(Some(expected))?;
         let by_cpu =
             contest.measure("rate by CPU time", "M events/CPU s", |round| count as f64 / round.cpu_seconds / 1e6);
-        let measures = vec![contest.rate().aiming(Target::TimesAtLeast(1.5)), by_cpu.aiming(Target::TimesAtLeast(1.0))];
+        let measures =
+            vec![contest.rate().aiming(Target::TimesAtLeast(1.5)), by_cpu.aiming(Target::TimesAtLeast(self.goal))];
         contest.record(self.name, self.title, measures)
     }
 }
@@ -83,16 +86,27 @@ impl Job {
 pub fn json_filter(setup: &Setup) -> Result<()> {
     let count = setup.size(3_000_000);
     workloads::write_lines(&setup.scratch.path().join("in.jsonl"), readings(count, SENSORS).map(|row| row.json()))?;
-    Job { name: "json-filter", title: "JSON file, filter", call: memory::FILTER, extension: "jsonl", row: json_row }
-        .run(setup, count, memory::expected_highs(count))
+    Job {
+        name: "json-filter",
+        title: "JSON file, filter",
+        call: memory::FILTER,
+        extension: "jsonl",
+        row: json_row,
+        goal: 1.0,
+    }
+    .run(setup, count, memory::expected_highs(count))
 }
 
 pub fn csv_mean(setup: &Setup) -> Result<()> {
     let count = setup.size(5_000_000);
     workloads::write_csv(setup.scratch.path(), count, SENSORS)?;
-    Job { name: "csv-mean", title: "CSV file, 5-minute mean", call: memory::MEAN, extension: "csv", row: csv_row }.run(
-        setup,
-        count,
-        memory::expected_means(count),
-    )
+    Job {
+        name: "csv-mean",
+        title: "CSV file, 5-minute mean",
+        call: memory::MEAN,
+        extension: "csv",
+        row: csv_row,
+        goal: 2.0,
+    }
+    .run(setup, count, memory::expected_means(count))
 }

@@ -23,6 +23,8 @@ struct Job {
     /// The field of the output that is summed.
     value: &'static str,
     expected: fn(usize) -> Digest,
+    /// The least rate, to that of the best other engine.
+    goal: f64,
 }
 
 pub fn expected_highs(count: usize) -> Digest {
@@ -76,7 +78,7 @@ fn run(setup: &Setup, job: &Job) -> Result<()> {
     }
     peers.into_iter().try_for_each(|peer| contest.add_worker(peer, job.name, "in.csv"))?;
     contest.run(Some((job.expected)(count)))?;
-    let rate = contest.rate().aiming(Target::TimesAtLeast(2.0));
+    let rate = contest.rate().aiming(Target::TimesAtLeast(job.goal));
     contest.record(job.name, job.title, vec![rate])
 }
 
@@ -94,6 +96,7 @@ pub fn threshold(setup: &Setup) -> Result<()> {
         call: FILTER,
         value: "flowrate",
         expected: expected_highs,
+        goal: 3.0,
     };
     run(setup, &job)
 }
@@ -107,6 +110,7 @@ pub fn mean(setup: &Setup) -> Result<()> {
         call: MEAN,
         value: "mean",
         expected: expected_means,
+        goal: 4.0,
     };
     run(setup, &job)
 }
@@ -120,6 +124,7 @@ pub fn sliding(setup: &Setup) -> Result<()> {
         call: "aggregate(mean = avg(flowrate), by: sensorID, window: sliding(5min))",
         value: "mean",
         expected: expected_sliding_means,
+        goal: 3.0,
     };
     run(setup, &job)
 }
@@ -137,6 +142,7 @@ pub fn sequence(setup: &Setup) -> Result<()> {
                by: sensorID, within: 5min)",
         value: "fall",
         expected: |count| patterns::matches(count, SENSORS, FIVE_MINUTES).collect(),
+        goal: 4.0,
     };
     run(setup, &job)
 }

@@ -2,9 +2,11 @@
 
 mod contest;
 mod cores;
+mod ekuiper;
 mod files;
 mod memory;
 mod mqtt;
+pub mod nexmark;
 pub mod parquet;
 mod peers;
 mod results;
@@ -20,10 +22,12 @@ pub const ALL: &[(&str, crate::workloads::Workload)] = &[
     ("sequence", memory::sequence),
     ("json-filter", files::json_filter),
     ("csv-mean", files::csv_mean),
-    ("mqtt", mqtt::flood),
+    ("mqtt", mqtt::fast),
     ("mqtt-paced", mqtt::paced),
+    ("mqtt-rules", mqtt::many_rules),
     ("sea", trees::sea),
     ("agrawal", trees::agrawal),
-    ("rules", rules::run),
+    ("holds", rules::holds),
+    ("filters", rules::filters),
     ("cores", cores::run),
 ];

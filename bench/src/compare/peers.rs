@@ -13,9 +13,11 @@ pub enum Peer {
     Esper,
     Siddhi,
     Flink,
+    FlinkSql,
     Moa,
     NodeRed,
     Duckdb,
+    Ekuiper,
 }
 
 /// Runs a tool, which is heard only if it fails.
@@ -35,20 +37,26 @@ impl Peer {
             Self::Esper => "Esper",
             Self::Siddhi => "Siddhi",
             Self::Flink => "Flink",
+            Self::FlinkSql => "Flink SQL",
+            Self::Ekuiper => "eKuiper",
             Self::Moa => "MOA",
             Self::NodeRed => "Node-RED",
             Self::Duckdb => "DuckDB",
         }
     }
 
+    fn folder(self) -> String {
+        self.name().to_lowercase().replace(' ', "-")
+    }
+
     /// The folder of its driver.
     pub fn sources(self) -> PathBuf {
-        Path::new(env!("CARGO_MANIFEST_DIR")).join("peers").join(self.name().to_lowercase())
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("peers").join(self.folder())
     }
 
     /// The folder that it is fetched into.
     pub fn home(self) -> PathBuf {
-        crate::target().join("peers").join(self.name().to_lowercase())
+        crate::target().join("peers").join(self.folder())
     }
 
     /// The file that names its packages, and the text that stands before the version there.
@@ -56,6 +64,7 @@ impl Peer {
         match self {
             Self::NodeRed => ("package.json", r#""node-red": ""#),
             Self::Duckdb => ("requirements.txt", "duckdb=="),
+            Self::Ekuiper => ("go.mod", "ekuiper/v2 v"),
             _ => ("pom.xml", "<peer.version>"),
         }
     }
@@ -81,9 +90,14 @@ impl Peer {
             let (program, arguments) = match self {
                 Self::NodeRed => ("npm", "install --ignore-scripts --no-audit --no-fund"),
                 Self::Duckdb => ("python3", "-m pip install --target lib -r requirements.txt"),
+                Self::Ekuiper => {
+                    ("go", "build -mod=mod -trimpath -tags core github.com/lf-edge/ekuiper/v2/cmd/kuiperd")
+                }
                 _ => ("mvn", "--quiet --batch-mode dependency:copy-dependencies -DoutputDirectory=lib"),
             };
-            quietly(Command::new(program).args(arguments.split(' ')).current_dir(&home))?;
+            // eKuiper's makers build its core without C.
+            let environment = (self == Self::Ekuiper).then_some(("CGO_ENABLED", "0"));
+            quietly(Command::new(program).args(arguments.split(' ')).envs(environment).current_dir(&home))?;
             std::fs::write(stamp, manifest)?;
         }
         if name == "pom.xml" {

@@ -1,10 +1,9 @@
-//! A hundred rules on one stream, beside one. Each is a keyed `hold` with a threshold of its own.
+//! A hundred rules on one stream, beside one. All read one CSV file, and write to one file of JSON lines.
 
-use super::contest::{Contest, Round};
-use super::results::{Figure, Measure, Target};
+use super::contest::{Contest, Digest, Round};
+use super::results::Target;
 use crate::workloads::{self, FIELDS, readings};
 use crate::{Result, Setup, measure};
-use dsm_runtime::OperatorSpec;
 use std::io::{BufRead, BufReader};
 use std::ops::Range;
 use std::process::Command;
@@ -19,9 +18,9 @@ fn threshold(rule: usize) -> f64 {
     475.0 + rule as f64 / 2.0
 }
 
-/// How often these rules fire.
-fn expected(count: usize, rules: Range<usize>) -> usize {
-    let firings = |rule| {
+/// How often these holds fire.
+fn firings(count: usize, rules: Range<usize>) -> usize {
+    let of_rule = |rule| {
         let (mut since, mut fired, mut clock) = (vec![None; SENSORS], 0, 0);
         for reading in readings(count, SENSORS) {
             clock = reading.ts;
@@ -33,53 +32,57 @@ fn expected(count: usize, rules: Range<usize>) -> usize {
         }
         fired + since.into_iter().flatten().filter(|since| clock - since >= WAIT).count()
     };
-    rules.map(firings).sum()
+    rules.map(of_rule).sum()
 }
 
-fn check(fired: usize, expected: usize) -> Result<()> {
-    if fired == expected { Ok(()) } else { Err(format!("rules fired {fired} times, and in a loop {expected}").into()) }
+/// How many readings these filters pass.
+fn picked(count: usize, rules: Range<usize>) -> usize {
+    readings(count, SENSORS).filter(|row| rules.contains(&row.sensor) && row.flowrate > threshold(row.sensor)).count()
 }
 
-/// The peak memory of a process that runs all the rules from file to file, in a few rounds.
-fn peaks(setup: &Setup, count: usize, expected: usize) -> Result<Vec<f64>> {
-    let (folder, fields) = (setup.scratch.path(), FIELDS.join("; "));
-    let rule = |rule| format!("hold(flowrate > {}, for: {WAIT}ms, by: sensorID, s)", threshold(rule));
-    let rules = (0..RULES).map(rule).collect::<Vec<_>>().join(",\n");
-    let network = format!(r#"stream r {{ {fields}; }} r s = in("in.csv"); out("out.jsonl", join({rules}));"#);
-    std::fs::write(folder.join("rules.mdsl"), network)?;
+struct Job {
+    name: &'static str,
+    title: &'static str,
+    rule: fn(usize) -> String,
+    expected: fn(usize, Range<usize>) -> usize,
+    /// The most CPU time for all rules, to that for one.
+    goal: f64,
+}
+
+fn run(setup: &Setup, job: &Job) -> Result<()> {
+    let (count, folder) = (setup.size(2_000_000), setup.scratch.path());
     workloads::write_csv(folder, count, SENSORS)?;
-    let peak = |_| {
-        let usage = measure::process(Command::new(&setup.dsm).args(["run", "rules.mdsl"]).current_dir(folder))?;
-        check(BufReader::new(std::fs::File::open(folder.join("out.jsonl"))?).lines().count(), expected)?;
-        Ok(usage.peak_mib)
-    };
-    (0..setup.rounds().min(3)).map(peak).collect()
-}
-
-pub fn run(setup: &Setup) -> Result<()> {
-    let count = setup.size(300_000);
-    let sides = [("100 rules", 0..RULES), ("one rule", RULES / 2..RULES / 2 + 1)]
-        .map(|(name, rules)| (name, expected(count, rules.clone()), rules));
-    // This comes first, while this process is small: its peak counts towards its child's.
-    let peaks = Figure::new("100 rules", peaks(setup, count, sides[0].1)?);
-
-    let batches = &workloads::batches(count, SENSORS)?;
     let mut contest = Contest::new(setup, count);
-    for (name, expected, rules) in sides {
-        let rule = |rule| {
-            OperatorSpec::new("hold", &format!("rule{rule}"))
-                .param("where", format!("flowrate > {}", threshold(rule)))
-                .param("for", format!("{WAIT}ms"))
-                .param("by", "sensorID")
-        };
+    for (name, rules) in [("100 rules", 0..RULES), ("one rule", RULES / 2..RULES / 2 + 1)] {
+        let calls = rules.clone().map(job.rule).collect::<Vec<_>>().join(",\n");
+        let results = if rules.len() > 1 { format!("join({calls})") } else { calls };
+        let (file, fields) = (folder.join(format!("{name}.mdsl")), FIELDS.join("; "));
+        std::fs::write(&file, format!(r#"stream r {{ {fields}; }} r s = in("in.csv"); out("out.jsonl", {results});"#))?;
+        let expected = (job.expected)(count, rules);
         contest.add(name, None, move |_| {
-            let (seconds, fired) = measure::side_by_side(FIELDS, batches, rules.clone().map(rule).collect())?;
-            check(fired, expected).map(|()| Round { seconds, ..Round::default() })
+            let usage = measure::process(Command::new(&setup.dsm).arg("run").arg(&file).current_dir(folder))?;
+            let rows = BufReader::new(std::fs::File::open(folder.join("out.jsonl"))?).lines().count();
+            std::fs::remove_file(folder.join("out.jsonl"))?;
+            if rows != expected {
+                return Err(format!("the rules gave {rows} rows, and a plain loop {expected}").into());
+            }
+            Ok(Round::of_process(usage, Digest::of_count(rows)))
         });
     }
     contest.run(None)?;
-    let cost = contest.measure("cost", "ns an event", |round| round.seconds * 1e9 / count as f64);
-    let memory = Measure::new("peak memory", "MiB", vec![peaks]);
-    let measures = vec![cost.aiming(Target::TimesAtMost(RULES as f64)), memory.aiming(Target::AtMost(16.0))];
-    contest.record("rules", "100 rules on one stream", measures)
+    let cpu = contest.measure("CPU", "ns an event", |round| round.cpu_seconds * 1e9 / count as f64);
+    let memory = contest.measure("peak memory", "MiB", |round| round.peak_mib);
+    contest.record(job.name, job.title, vec![cpu.aiming(Target::TimesAtMost(job.goal)), memory])
+}
+
+/// Each is keyed by sensor, and has a threshold of its own.
+pub fn holds(setup: &Setup) -> Result<()> {
+    let rule = |rule| format!("hold(flowrate > {}, for: {WAIT}ms, by: sensorID, s)", threshold(rule));
+    run(setup, &Job { name: "holds", title: "100 holds on one file", rule, expected: firings, goal: 6.0 })
+}
+
+/// Each picks the high readings of one sensor.
+pub fn filters(setup: &Setup) -> Result<()> {
+    let rule = |rule| format!(r#"filter(sensorID == "s{rule}" and flowrate > {}, s)"#, threshold(rule));
+    run(setup, &Job { name: "filters", title: "100 filters on one file", rule, expected: picked, goal: 2.5 })
 }

@@ -139,7 +139,7 @@ pub fn run(setup: &Setup) -> Result<()> {
         figure(&format!("dsm, {what}"), unit, ours.iter().map(part))
             / figure(&format!("relay, {what}"), unit, bare.iter().map(part))
     };
-    goal("CPU, dsm / relay", ratio("CPU", "% of a core", |sample| sample.cpu_percent), ..=3.0);
+    goal("CPU, dsm / relay", ratio("CPU", "% of a core", |sample| sample.cpu_percent), ..=1.5);
     goal("p99 latency, dsm / relay", ratio("p99 latency", "µs", |sample| sample.p99_us), ..=3.0);
     goal("peak memory, in MiB", figure("dsm, peak memory", "MiB", ours.iter().map(|sample| sample.peak_mib)), ..=12.0);
     figure("dsm, memory that is not program code", "MiB", ours.iter().map(|sample| sample.private_mib));

@@ -43,6 +43,7 @@ pub const ALL: &[(&str, Workload)] = &[
     ("archive", archive::run),
     ("sqlite", sqlite::run),
     ("parquet", crate::compare::parquet::run),
+    ("nexmark", crate::compare::nexmark::run),
     ("gateway", gateway::run),
     ("light", light::run),
     ("stuck-branch", stuck::run),

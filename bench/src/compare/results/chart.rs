@@ -1,6 +1,6 @@
 //! The outcomes as SVG: a panel of bars for each measure, on a scale of its own that starts at zero.
 
-use super::{Measure, Outcome, Target, number};
+use super::{Measure, Outcome, number};
 
 const PANEL: usize = 480;
 const MARGIN: usize = 20;
@@ -11,19 +11,14 @@ const ROW: usize = 18;
 const HEADING: usize = 42;
 
 const STYLE: &str = "text{font:12px sans-serif;fill:#24292f}.title{font-weight:bold;font-size:13px}.note{fill:#57606a}\
-                     .met{fill:#1a7f37}.missed{fill:#cf222e;font-weight:bold}line{stroke:#24292f}";
+                     line{stroke:#24292f}";
 
 fn escape(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;")
 }
 
 fn panel(title: &str, measure: &Measure) -> String {
-    let mut note = escape(&measure.unit);
-    if let Some(verdict) = &measure.verdict {
-        let better = if matches!(verdict.goal, Target::TimesAtMost(_) | Target::AtMost(_)) { "less" } else { "more" };
-        let [reached, goal, met] = verdict.texts(&measure.unit).map(|text| escape(&text));
-        note += &format!(r#", {better} is better. <tspan class="{met}">{reached}: {met}</tspan> ({goal})"#);
-    }
+    let note = escape(format!("{}; {}", measure.unit, measure.comparison()).trim_end_matches("; "));
     let title = escape(&format!("{title}: {}", measure.name));
     let mut svg = format!(r#"<text class="title" y="14">{title}</text><text class="note" y="31">{note}</text>"#);
     let scale = BAR / measure.figures.iter().map(|figure| figure.max).fold(f64::MIN_POSITIVE, f64::max);

@@ -110,6 +110,12 @@ impl Measure {
         Self { name: name.into(), unit: unit.into(), figures, verdict: None }
     }
 
+    /// The first side's median, as a multiple of each other's.
+    fn comparison(&self) -> String {
+        let times = |figure: &Figure| Some(format!("{}× {}", number(figure.ratio?), figure.side));
+        self.figures.iter().filter_map(times).collect::<Vec<_>>().join(", ")
+    }
+
     /// Holds it to a goal. There is no verdict if the goal needs another side and none ran.
     pub fn aiming(self, goal: Target) -> Self {
         let (ours, others) = (self.figures[0].median, self.figures[1..].iter());

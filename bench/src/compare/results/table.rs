@@ -9,10 +9,8 @@ fn row(outcome: &Outcome, measure: &Measure) -> String {
     };
     let cell = |figures: &[Figure]| figures.iter().map(named).collect::<Vec<_>>().join("<br>");
     let (ours, others) = measure.figures.split_at(1);
-    let [reached, goal, met] = measure.verdict.as_ref().map(|verdict| verdict.texts(&measure.unit)).unwrap_or_default();
-    let met = if measure.verdict.as_ref().is_some_and(|verdict| !verdict.met) { format!("**{met}**") } else { met };
     let what = format!("{}: {}", outcome.title, measure.name);
-    format!("| {} |", [what, measure.unit.clone(), cell(ours), cell(others), reached, goal, met].join(" | "))
+    format!("| {} |", [what, measure.unit.clone(), cell(ours), cell(others), measure.comparison()].join(" | "))
 }
 
 /// A row for each product, with the range of its start-up times over the workloads.
@@ -32,7 +30,7 @@ fn startups(outcomes: &[Outcome]) -> Vec<String> {
 
 pub fn markdown(outcomes: &[Outcome]) -> String {
     let mut lines: Vec<String> =
-        vec!["| Workload | Unit | dsm | Beside | Result | Goal | |".into(), "|---|---|---|---|---|---|---|".into()];
+        vec!["| Workload | Unit | dsm | Beside | Ratio |".into(), "|---|---|---|---|---|".into()];
     lines.extend(outcomes.iter().flat_map(|outcome| outcome.measures.iter().map(|measure| row(outcome, measure))));
     lines.extend(["", "| Product | Version | Start-up, ms |", "|---|---|---|"].map(String::from));
     lines.extend(startups(outcomes));
