@@ -41,7 +41,9 @@ fn killed_runs_equal_an_unbroken_one(kills: usize, rows: u64) {
     let (unbroken, mut random, mut killed, mut resumed) = (stateful(rows), fastrand::Rng::with_seed(1), 0, 0);
     unbroken.dsm("run n.mdsl").ok();
     assert!(results(&unbroken).iter().all(|text| text.lines().count() > 100));
-    while killed < kills {
+    // On a busy machine, the first kills can all come before any checkpoint.
+    let wants_kill = |killed, resumed| killed < kills || (resumed == 0 && killed < 20 * kills);
+    while wants_kill(killed, resumed) {
         let folder = stateful(rows);
         let length = || folder.path("rows.csv").metadata().map_or(0, |file| file.len());
         loop {
@@ -49,7 +51,7 @@ fn killed_runs_equal_an_unbroken_one(kills: usize, rows: u64) {
             let mut command =
                 folder.command(&format!("run n.mdsl --state st --checkpoint-every 5ms --threads {threads}"));
             let (before, mut child) = (length(), command.stderr(Stdio::piped()).spawn().unwrap());
-            if killed < kills {
+            if wants_kill(killed, resumed) {
                 if random.u8(..4) > 0 {
                     eventually("progress", || length() > before || child.try_wait().unwrap().is_some());
                 }
