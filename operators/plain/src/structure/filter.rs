@@ -1,8 +1,8 @@
 //! `filter`: passes the tuples for which a condition is true.
 
-use dsm_runtime::expr::{Env, Expr, Slot};
+use dsm_runtime::expr::{Env, Expr, Slot, Threshold};
 use dsm_runtime::state::Table;
-use dsm_runtime::tuple::{Columns, Reader, Selection, Tuple};
+use dsm_runtime::tuple::{Columns, Finder, Reader, Selection, Tuple};
 use dsm_runtime::{Args, Declaration, Kind, Operator, Output, Parameter, Plan, Problem, Result, Schema, Timing, Value};
 
 inventory::submit!(crate::Registration(declare));
@@ -18,7 +18,17 @@ fn declare() -> Declaration {
 fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     let condition = args.snippet("where").map_or_else(Expr::null, |snippet| args.condition(snippet));
     let reader = Reader::first(args.input(), condition.reach());
-    Ok(Plan::operator(Filter { condition, reader }, [args.input().clone()]).stateless().named_fields_only())
+    let outputs = [args.input().clone()];
+    let threshold = condition.as_threshold().filter(|(slot, _)| slot.index > 0);
+    let filter = Filter { condition, reader };
+    let plan = match threshold {
+        Some((slot, threshold)) => Plan::operator(
+            ThresholdFilter { finder: Finder::new(args.input(), slot.index), threshold, filter },
+            outputs,
+        ),
+        None => Plan::operator(filter, outputs),
+    };
+    Ok(plan.stateless().named_fields_only())
 }
 
 struct Filter {
@@ -72,6 +82,39 @@ impl Operator for Filter {
             out.pass(0, tuple);
         }
         Ok(())
+    }
+}
+
+/// The commonest filter, in a loop that knows its types.
+struct ThresholdFilter {
+    finder: Finder,
+    threshold: Threshold,
+    filter: Filter,
+}
+
+impl Operator for ThresholdFilter {
+    type State = ();
+    const ONLY_SELECTS: bool = true;
+
+    fn timing(&self) -> Timing {
+        Timing::Ignores
+    }
+
+    #[inline(always)]
+    fn selects(&mut self, tuple: Tuple<'_>) -> bool {
+        self.finder.float(tuple).is_some_and(|value| self.threshold.holds(value))
+    }
+
+    fn columns(&self) -> Option<Vec<usize>> {
+        self.filter.columns()
+    }
+
+    fn batch(&mut self, columns: &Columns<'_>, table: &mut Table<()>, out: &mut Output) -> bool {
+        self.filter.batch(columns, table, out)
+    }
+
+    fn tuple(&mut self, input: usize, tuple: Tuple<'_>, table: &mut Table<()>, out: &mut Output) -> Result<()> {
+        self.filter.tuple(input, tuple, table, out)
     }
 }
 

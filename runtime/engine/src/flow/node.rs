@@ -356,6 +356,7 @@ impl Core {
         if self.info.outputs.is_empty() && matches!(self.work, Work::Operator(..)) {
             self.info.taps.show(0, batch, &self.info.input_schemas[0]);
         }
+        batch.warm();
         let mut cursor = Cursor::default();
         while let Some(segment) = batch.segment(cursor) {
             cursor.pass(&segment);

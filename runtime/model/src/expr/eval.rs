@@ -99,6 +99,21 @@ impl Outcomes {
     }
 }
 
+/// A comparison with a number.
+#[derive(Clone, Copy, Debug)]
+pub struct Threshold {
+    outcomes: Outcomes,
+    limit: f64,
+}
+
+impl Threshold {
+    /// Whether it is true of this value.
+    #[inline(always)]
+    pub fn holds(self, value: f64) -> bool {
+        self.outcomes.hold(value, self.limit)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(super) enum Node {
     Constant(Value<'static>),
@@ -254,6 +269,12 @@ impl Expr {
         if let Node::Constant(value) = &self.node { Some(value) } else { None }
     }
 
+    /// Its slot and its test, if it compares a bare name with a number.
+    pub fn as_threshold(&self) -> Option<(Slot, Threshold)> {
+        let Node::Threshold(outcomes, slot, limit) = self.node else { return None };
+        Some((slot, Threshold { outcomes, limit }))
+    }
+
     /// Its slot, if it is a bare name.
     pub fn as_slot(&self) -> Option<Slot> {
         if let Node::Slot(slot) = self.node { Some(slot) } else { None }
@@ -274,6 +295,13 @@ impl Expr {
     /// Writes its value as the next field of a tuple.
     #[inline]
     pub fn write(&self, env: &impl Env, writer: &mut Writer<'_>) {
+        // A float goes straight to its place, since moving a `Value` that was just built stalls the processor.
+        if let Node::FloatArithmetic(..) = self.node
+            && let Some(x) = self.float(env)
+        {
+            writer.float(x);
+            return;
+        }
         match self.eval(env) {
             Value::Null if self.reads_unknown(env) => writer.unknown(),
             value => writer.push(&value),

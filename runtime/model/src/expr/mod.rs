@@ -19,7 +19,7 @@ pub use ast::{Ast, BinaryOp, Calendar, Declared, FunctionSyntax, Length, Paramet
 pub use build::TreeReader;
 pub use compile::Compiler;
 pub use defined::{BUILT_IN, DefinedFunction};
-pub use eval::{Env, Expr, Slot};
+pub use eval::{Env, Expr, Slot, Threshold};
 pub use functions::{Example, Family, Function, families, function_names};
 pub use parse::{
     MAX_NESTING, parse, parse_at, parse_declaration, parse_definition, parse_function, parse_leading, parse_type,

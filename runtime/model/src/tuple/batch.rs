@@ -92,6 +92,13 @@ impl Batch {
         &self.bytes
     }
 
+    /// Brings its bytes into the cache. A walk through its tuples would wait for each line in turn, and these loads overlap.
+    #[inline]
+    pub fn warm(&self) {
+        const CACHE_LINE: usize = 64;
+        std::hint::black_box(self.bytes.iter().step_by(CACHE_LINE).fold(0, |sum, byte| sum ^ byte));
+    }
+
     /// All its tuples, late ones included.
     #[inline]
     pub fn iter(&self) -> Tuples<'_> {

@@ -23,7 +23,7 @@ pub use foreign::{BsonError, MAX_DEPTH, elements, validate};
 pub use groups::Groups;
 pub use key::{Key, key_cells};
 pub use nested::pack;
-pub use reader::{Cell, Reader, Row, is_unknown_word};
+pub use reader::{Cell, Finder, Reader, Row, is_unknown_word};
 pub use selection::Selection;
 pub(crate) use writer::Head;
 pub use writer::Writer;

@@ -147,6 +147,35 @@ impl<'a> Tuple<'a> {
     }
 }
 
+/// Finds one field in each tuple. For one field that is quicker than a [`Reader`].
+#[derive(Clone, Debug)]
+pub struct Finder {
+    /// For each field between `ts` and it, the bytes before that field's payload.
+    skipped_heads: Box<[usize]>,
+    head: usize,
+}
+
+impl Finder {
+    /// A finder of the field at this index, which is not `ts`.
+    pub fn new(schema: &Schema, index: usize) -> Self {
+        let head = |field: &Field| field.name.len() + 2;
+        Self {
+            skipped_heads: schema.fields()[1..index].iter().map(head).collect(),
+            head: head(&schema.fields()[index]),
+        }
+    }
+
+    /// The field's int or float, as a float.
+    #[inline(always)]
+    pub fn float(&self, tuple: Tuple<'_>) -> Option<f64> {
+        let bytes = tuple.0;
+        let at =
+            self.skipped_heads.iter().fold(TS.end, |at, head| at + head + payload_size(bytes[at], bytes, at + head));
+        let payload = bytes.get(at + self.head..at + self.head + 8)?;
+        Cell { tag: bytes[at], payload }.float()
+    }
+}
+
 /// Where a field lies in the tuple that was last read.
 #[derive(Clone, Copy, Debug)]
 struct Spot {

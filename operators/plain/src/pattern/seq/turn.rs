@@ -43,7 +43,7 @@ pub(super) fn emit(run: &Run, key: &[u8], pattern: &Pattern, store: &TupleStore,
     let mut writer = out.emit(0);
     key_cells(key).fold(writer.push(&Value::time(run.start)), |writer, cell| writer.cell(cell));
     for result in &pattern.results {
-        writer.push(&result.eval(&view));
+        result.write(&view, &mut writer);
     }
 }
 
