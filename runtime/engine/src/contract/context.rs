@@ -46,20 +46,26 @@ pub struct Context {
 
 /// Wakes whichever thread drives an operator at the moment. A wake-up is never lost, and may be needless.
 #[derive(Clone, Debug, Default)]
-pub struct Waker(Arc<Mutex<Option<(Thread, Weak<Lendable>)>>>);
+pub struct Waker(Arc<Mutex<Option<Sleeper>>>);
+
+#[derive(Debug)]
+struct Sleeper {
+    thread: Thread,
+    stage: Weak<Lendable>,
+}
 
 impl Waker {
     /// Has the thread look for work.
     pub fn wake(&self) {
-        if let Some((thread, _)) = &*self.0.lock() {
-            thread.unpark();
+        if let Some(sleeper) = &*self.0.lock() {
+            sleeper.thread.unpark();
         }
     }
 
     /// As [`wake`](Self::wake), but the calling thread may do that work itself, for about 2 ms at most. It must hold no lock that
     /// a source or a sink takes. See [`Source::polls_on_any_thread`](crate::Source::polls_on_any_thread).
     pub fn work_or_wake(&self) {
-        let stage = self.0.lock().as_ref().and_then(|(_, stage)| stage.upgrade());
+        let stage = self.0.lock().as_ref().and_then(|sleeper| sleeper.stage.upgrade());
         if !stage.is_some_and(|stage| stage.borrow()) {
             self.wake();
         }
@@ -67,7 +73,7 @@ impl Waker {
 
     /// From now on it wakes the calling thread, which must look for work before it first parks.
     pub(crate) fn attach(&self, stage: Weak<Lendable>) {
-        *self.0.lock() = Some((std::thread::current(), stage));
+        *self.0.lock() = Some(Sleeper { thread: std::thread::current(), stage });
     }
 }
 
