@@ -73,7 +73,8 @@ final class Driver {
 
         String json() {
             return "{\"seconds\":" + (stopped - started) / 1e9 + ",\"cpu_seconds\":" + cpuNanos / 1e9
-                + ",\"count\":" + count + ",\"sum\":" + (sums ? Double.toString(sum) : "null") + ",\"accuracy\":" + accuracy + "}";
+                + ",\"count\":" + count + ",\"sum\":" + (sums ? Double.toString(sum) : "null")
+                + ",\"accuracy\":" + accuracy + "}";
         }
     }
 

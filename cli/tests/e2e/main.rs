@@ -29,6 +29,7 @@ mod journal;
 #[cfg(feature = "knowledge")]
 mod knowledge;
 mod learning;
+mod lending;
 mod limits;
 mod live_clock;
 #[cfg(feature = "knowledge")]
