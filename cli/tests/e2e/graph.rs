@@ -55,7 +55,7 @@ fn the_plan_shows_which_rules_share_their_columns() {
         study = filter(room == "study", air);
         stuffy = hold(co2 > 1000, for: 10min, by: room, air);
         damp = map(wet = rh > 70, air);
-        log = out("x.csv", join(hall, study, stuffy, damp));"#;
+        out("x.csv", join(hall, study, stuffy, damp));"#;
     let folder = Folder::with(&[("n.mdsl", network)]);
     let text = folder.dsm("graph n.mdsl --plan").ok();
     has(
