@@ -90,7 +90,7 @@ fn the_air_handler_is_trended() {
 
     let query = "SELECT count(*) > 2, max(setpoint), bool_and(fan), min(back) > 20 FROM 'trend/*.parquet'";
     let mut python = Command::new("python3");
-    python.args(["-c", "import duckdb, sys; print(duckdb.sql(sys.argv[1]).fetchone())", query]);
+    python.args(["-c", "import duckdb, sys; print(duckdb.sql(sys.argv[1]).fetchall()[0])", query]);
     python.env("PYTHONPATH", root().join("target/peers/python")).current_dir(folder.path(""));
     assert_eq!(Ran::from(python.output().unwrap()).ok(), "(True, 18.0, True, True)\n");
 }
