@@ -1,12 +1,13 @@
 //! The task that follows the states of a source's entities, across connections.
 
-use super::api::{ApiError, Login, Reply};
+use super::api::{ApiError, Login, Reply, Session};
 use super::entity_state::{EntityState, UNAVAILABLE, Update};
 use super::patterns::Patterns;
 use super::record::{Keys, StateRecord};
 use crate::live::{InboxSender, Outages};
 use dsm_runtime::Context;
-use std::collections::BTreeMap;
+use parking_lot::Mutex;
+use std::collections::{BTreeMap, HashMap};
 use std::convert::Infallible;
 use std::sync::Arc;
 use tokio::sync::Notify;
@@ -37,23 +38,45 @@ pub(super) struct Subscription {
 
 type States = BTreeMap<String, EntityState>;
 
+/// For each peer, what tells the sources that wait for it that another has got through. Otherwise each would come back after a
+/// pause of its own, and for seconds a rule would join fresh states with stale ones.
+#[derive(Default)]
+struct Returns(Mutex<HashMap<String, Arc<Notify>>>);
+
 impl Subscription {
     pub async fn keep_up(mut self) {
         self.wanted.notified().await;
         let mut outages = Outages::new(&self.context);
+        let is_back = self.context.services.get::<Returns>().0.lock().entry(self.peer.clone()).or_default().clone();
         loop {
-            let Err(error) = self.follow(&mut outages).await;
+            let another_is_back = is_back.notified();
+            let (error, was_connected) = match self.connect().await {
+                Ok((session, states)) => {
+                    is_back.notify_waiters();
+                    outages.connected(&self.peer);
+                    let Err(error) = self.follow(session, states).await;
+                    (error, true)
+                }
+                Err(error) => (error, false),
+            };
             let pause = outages.failed(&self.peer, &error);
             self.sender.send(Event::Connected(false)).await;
-            tokio::time::sleep(pause).await;
+            tokio::select! {
+                () = tokio::time::sleep(pause) => {}
+                // Sources that keep losing their connections must not hurry each other.
+                () = another_is_back, if !was_connected => {}
+            }
         }
     }
 
-    async fn follow(&mut self, outages: &mut Outages) -> Result<Infallible, ApiError> {
+    async fn connect(&mut self) -> Result<(Session, States), ApiError> {
         let mut session = self.login.open().await?;
         let mut states = session.subscribe(self.patterns.all()).await?.added;
         states.values_mut().for_each(|state| self.keys.trim(state));
-        outages.connected(&self.peer);
+        Ok((session, states))
+    }
+
+    async fn follow(&mut self, mut session: Session, mut states: States) -> Result<Infallible, ApiError> {
         self.warn_of_unmatched(&states);
         self.sender.send(Event::Connected(true)).await;
         self.send_present(&states).await;
