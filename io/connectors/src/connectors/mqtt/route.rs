@@ -28,16 +28,19 @@ pub(super) struct Routes {
     terms: BTreeMap<u64, Terms>,
     /// Those of all that the first change planned, so that the first login need not be repeated for each that joins.
     planned: Terms,
+    /// All of those together. Each read of the socket asks for them.
+    combined: Terms,
 }
 
 impl Routes {
     pub fn new(first: Arc<Route>, planned: Terms) -> Self {
-        Self { current: first, members: BTreeMap::new(), last_member: 0, terms: BTreeMap::new(), planned }
+        let combined = planned.clone();
+        Self { current: first, members: BTreeMap::new(), last_member: 0, terms: BTreeMap::new(), planned, combined }
     }
 
     /// All that the members ask for. Where two differ, the newer has its way.
     pub fn terms(&self) -> Terms {
-        self.terms.values().fold(self.planned.clone(), Terms::and)
+        self.combined.clone()
     }
 
     pub fn current(&self) -> Arc<Route> {
@@ -80,6 +83,7 @@ impl Routes {
     }
 
     fn choose(&mut self) {
+        self.combined = self.terms.values().fold(self.planned.clone(), Terms::and);
         if let Some(oldest) = self.members.values().next() {
             self.current = oldest.clone();
         }
