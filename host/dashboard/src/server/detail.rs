@@ -125,7 +125,7 @@ pub fn of(host: &Host, name: &str, output: usize, inspector: &mut Inspector) -> 
 
     let fields = schema.iter().flat_map(Schema::fields);
     let complaints =
-        complaints.into_iter().map(|(kind, text)| (kind.to_string(), source::without_logins(&text).into()));
+        complaints.into_iter().map(|(kind, it)| (kind.to_string(), source::without_logins(&it.text).into()));
     Some(json!({
         "source": source::statement(&spec, declaration.as_ref()),
         "summary": declaration.map(|declaration| declaration.summary),

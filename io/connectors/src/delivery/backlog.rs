@@ -128,6 +128,8 @@ pub struct Backlog {
     peer_health: PeerHealth,
     /// Why the peer is taking nothing.
     peer_failure: Option<String>,
+    /// How many messages its sinks were last told that it holds.
+    reported: usize,
 }
 
 impl Backlog {
@@ -155,6 +157,7 @@ impl Backlog {
             health: context.health.clone(),
             peer_health: PeerHealth::new(context),
             peer_failure: None,
+            reported: 0,
         }
     }
 
@@ -202,6 +205,8 @@ impl Backlog {
             self.queue.attach(spool, waiting);
             self.arrears = self.queue.bytes;
         }
+        context.reporter.set_backlog(self.queue.len());
+        self.reported = self.queue.len();
         let (Some(spool), Some(from)) = (&mut self.queue.spool, from) else { return Ok(()) };
         spool.ledger.reach(from);
         spool.read(from, |position, message| {
@@ -272,9 +277,15 @@ impl Backlog {
         &self.reporter
     }
 
+    /// Those of all its sinks.
+    pub fn reporters(&self) -> impl Iterator<Item = &Reporter> {
+        self.sinks.values().map(|attached| &attached.context.reporter)
+    }
+
     /// Ends a write. Fails if a reject has, as under `--strict`. That may have been on another thread.
     pub fn check(&mut self) -> Result<()> {
         self.store();
+        self.report_length();
         self.failure.take().map_or(Ok(()), Err)
     }
 
@@ -317,7 +328,8 @@ impl Backlog {
 
     /// Says why the peer is taking nothing. Health shows it, and the rejects of messages that wait in vain give the cause.
     pub fn peer_failed(&mut self, cause: &str) {
-        self.peer_health.set_down(&self.reporter);
+        self.peer_health.set_down(&self.reporter, &cause);
+        self.sinks.values().for_each(|attached| self.peer_health.set_down(&attached.context.reporter, &cause));
         self.peer_failure = Some(cause.into());
     }
 
@@ -470,6 +482,14 @@ impl Backlog {
     pub fn record(&mut self) {
         self.store();
         self.queue.settle();
+        self.report_length();
+    }
+
+    fn report_length(&mut self) {
+        let length = self.queue.len() + self.unconfirmed.0;
+        if std::mem::replace(&mut self.reported, length) != length {
+            self.reporters().for_each(|reporter| reporter.set_backlog(length));
+        }
     }
 
     /// Returns a message that could not be sent to the front. It keeps its age.
@@ -480,6 +500,10 @@ impl Backlog {
 
     /// Rejects the oldest messages, while they have waited too long.
     pub fn expire(&mut self) {
+        // A connection asks each of its backlogs after every read.
+        if self.is_empty() && self.queue.spool.is_none() && self.reported == 0 {
+            return;
+        }
         self.reject_stale();
         self.record();
     }

@@ -19,6 +19,8 @@ enum Slot {
 pub(super) struct Queue {
     pub spool: Option<Spool>,
     slots: VecDeque<Slot>,
+    /// How many messages the slots hold.
+    count: usize,
     /// The cost of all that waits, of the part in memory, and of the part that is nowhere else.
     pub bytes: usize,
     in_memory: usize,
@@ -30,6 +32,7 @@ impl Queue {
         self.spool = Some(spool);
         if waiting.count > 0 {
             self.bytes += waiting.bytes;
+            self.count += waiting.count;
             self.slots.push_front(Slot::OnDisk(waiting));
         }
     }
@@ -39,7 +42,7 @@ impl Queue {
     }
 
     pub fn len(&self) -> usize {
-        self.slots.iter().map(|slot| if let Slot::OnDisk(run) = slot { run.count } else { 1 }).sum()
+        self.count
     }
 
     /// Adds messages, in one write.
@@ -48,6 +51,7 @@ impl Queue {
         for message in messages.drain(..) {
             let bytes = message.cost();
             self.bytes += bytes;
+            self.count += 1;
             match (message.position, self.slots.back_mut()) {
                 (Some(_), Some(Slot::OnDisk(run))) => (run.count, run.bytes) = (run.count + 1, run.bytes + bytes),
                 (Some(from), _) if self.in_memory + bytes > MEMORY_BYTES => {
@@ -69,6 +73,7 @@ impl Queue {
     fn release(&mut self, slot: Option<Slot>) -> Option<QueuedMessage> {
         let Slot::Here(message) = slot? else { return None };
         self.bytes -= message.cost();
+        self.count -= 1;
         self.in_memory -= message.cost();
         self.unsaved -= if message.position.is_none() { message.cost() } else { 0 };
         Some(message)
@@ -76,6 +81,7 @@ impl Queue {
 
     pub fn push_front(&mut self, message: QueuedMessage) {
         self.bytes += message.cost();
+        self.count += 1;
         self.hold(&message);
         self.slots.push_front(Slot::Here(message));
     }
@@ -114,9 +120,11 @@ impl Queue {
         });
         self.slots.pop_front();
         self.bytes -= run.bytes;
+        self.count -= run.count;
         (run.count, run.bytes) = (run.count - loaded.len(), run.bytes.saturating_sub(bytes));
         if has_more {
             self.bytes += run.bytes;
+            self.count += run.count;
             self.slots.push_front(Slot::OnDisk(run));
         }
         loaded.into_iter().rev().for_each(|message| self.push_front(message));

@@ -176,7 +176,8 @@ impl Condition {
     }
 
     fn failed(&mut self, outage: Outage, origin: &Origin, context: &Context, intake: &mut Intake) -> Result<()> {
-        self.health.set_down(&context.reporter);
+        let (Outage::Garbled(cause) | Outage::Unreachable(cause)) = &outage;
+        self.health.set_down(&context.reporter, cause);
         if self.outage.replace(outage.clone()).as_ref() == Some(&outage) {
             context.reporter.count("disconnected", 1);
             return Ok(());

@@ -49,8 +49,8 @@ impl Outages {
         if self.problem.as_ref() != Some(&problem) {
             self.reporter.warn("connection failures", || format!("{problem}; trying again"));
         }
+        self.health.set_down(&self.reporter, &problem);
         self.problem = Some(problem);
-        self.health.set_down(&self.reporter);
         self.backoff.pause()
     }
 }

@@ -40,24 +40,28 @@ pub(crate) async fn connect<F: Future<Output = ()>>(
     let mut warned = false;
     loop {
         let attempt = timeout(CONNECT_TIME, TcpStream::connect(url.authority())).await;
-        match attempt.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into())) {
+        let cause = match attempt.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into())) {
             Ok(stream) => {
                 let since = Instant::now();
                 health.set_up();
                 serve(Some(tuned(stream))).await;
-                reporter.warn("disconnected", || format!("lost the connection to {url}; trying again"));
+                let cause = format!("lost the connection to {url}");
+                reporter.warn("disconnected", || format!("{cause}; trying again"));
                 if since.elapsed() >= SETTLED {
                     backoff.reset();
                 }
+                cause
             }
             Err(error) => {
+                let cause = format!("cannot connect to {url}: {error}");
                 if !warned {
-                    reporter.warn("disconnected", || format!("cannot connect to {url}: {error}; trying again"));
+                    reporter.warn("disconnected", || format!("{cause}; trying again"));
                 }
                 serve(None).await;
+                cause
             }
-        }
-        health.set_down(&reporter);
+        };
+        health.set_down(&reporter, &cause);
         warned = true;
         sleep(backoff.pause()).await;
     }

@@ -3,7 +3,8 @@
 use dsm_runtime::state::Table;
 use dsm_runtime::tuple::{Key, Reader, Tuple};
 use dsm_runtime::{
-    Args, Declaration, Edit, Kind, Operator, Output, Parameter, Plan, Problem, Result, Timing, Type, Value,
+    Args, Declaration, Edit, Event, Kind, Operator, Output, Parameter, Plan, Problem, Remark, Result, Timing, Type,
+    Value,
 };
 
 inventory::submit!(crate::Registration(declare));
@@ -71,6 +72,21 @@ impl Operator for Changed {
             let known = table.get_mut(id);
             *known = places.iter().map(|place| place.map_or(Value::Null, |place| known[place].clone())).collect();
         }
+    }
+
+    fn explain(
+        &mut self,
+        event: Event<'_>,
+        table: &mut Table<Known>,
+        out: &mut Output,
+        remark: &mut Remark,
+    ) -> Result<()> {
+        event.apply(self, table, out)?;
+        if let Event::Tuple(..) = event {
+            remark.show_fields(self.watched.iter().copied());
+            remark.say(if remark.has_emitted(out) { "that was a change" } else { "that was no change" });
+        }
+        Ok(())
     }
 
     fn describe(&self, key: &[u8], known: &Known) -> serde_json::Value {

@@ -5,8 +5,8 @@ use dsm_runtime::expr::{Ast, Syntax};
 use dsm_runtime::state::{Id, Table};
 use dsm_runtime::tuple::{Batch, Key, Reader, Tuple, key_cells};
 use dsm_runtime::{
-    Args, Clock, Declaration, Edit, Field, Kind, Operator, Output, Parameter, Plan, Problem, Result, Role, Schema,
-    Snippet, Timing, Type, Value, time,
+    Args, Clock, Declaration, Edit, Event, Field, Kind, Operator, Output, Parameter, Plan, Problem, Remark, Result,
+    Role, Schema, Snippet, Timing, Type, Value, time,
 };
 use dsm_runtime::{LatePolicy, RECENT};
 use serde::{Deserialize, Serialize};
@@ -258,6 +258,33 @@ impl Operator for Silent {
                 table.remove(id);
             }
         }
+    }
+
+    fn explain(
+        &mut self,
+        event: Event<'_>,
+        table: &mut Table<SilenceState>,
+        out: &mut Output,
+        remark: &mut Remark,
+    ) -> Result<()> {
+        let heard = |id, remark: &Remark| match table.get(id).last {
+            Some(last) => format!("nothing had come since {}", remark.time(last)),
+            None => "nothing had ever come".into(),
+        };
+        match event {
+            Event::Tuple(0, tuple) => {
+                let Input { reader, wait, .. } = &mut self.inputs[0];
+                let wait = time::duration_text(wait.length(&reader.read(tuple)).unwrap_or_default());
+                remark.say(format!("it was heard, so the wait of {wait} began again"));
+            }
+            Event::Tuple(..) => remark.say("it is expected"),
+            Event::Timer(id) => remark.say(format!("{}, so it fired", heard(id, remark))),
+            Event::Standing(id) => remark.say(match table.timer(id) {
+                Some(due) => format!("{}, and it was due to fire at {}", heard(id, remark), remark.time(due.ms())),
+                None => format!("{}, and it had fired", heard(id, remark)),
+            }),
+        }
+        event.apply(self, table, out)
     }
 
     fn describe(&self, key: &[u8], state: &SilenceState) -> serde_json::Value {

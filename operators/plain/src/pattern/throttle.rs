@@ -3,7 +3,9 @@
 use super::wait::Wait;
 use dsm_runtime::state::{Id, Part, Table};
 use dsm_runtime::tuple::{Key, Reader, Tuple};
-use dsm_runtime::{Args, Clock, Declaration, Edit, Kind, Operator, Output, Parameter, Plan, Problem, Result, Timing};
+use dsm_runtime::{
+    Args, Clock, Declaration, Edit, Event, Kind, Operator, Output, Parameter, Plan, Problem, Remark, Result, Timing,
+};
 use serde::{Deserialize, Serialize};
 
 inventory::submit!(crate::Registration(declare));
@@ -93,6 +95,25 @@ impl Operator for Throttle {
                 table.set_timer(id, edit.deadline(due.shifted(now - before)));
             }
         }
+    }
+
+    fn explain(
+        &mut self,
+        event: Event<'_>,
+        table: &mut Table<Pause>,
+        out: &mut Output,
+        remark: &mut Remark,
+    ) -> Result<()> {
+        event.apply(self, table, out)?;
+        let id = match event {
+            Event::Tuple(_, tuple) if !remark.has_emitted(out) => table.find(self.key.of(&self.reader.read(tuple))),
+            Event::Standing(id) => Some(id),
+            Event::Tuple(..) | Event::Timer(_) => None,
+        };
+        if let Some(end) = id.and_then(|id| table.get(id).until.or(table.timer(id).map(Clock::ms))) {
+            remark.say(format!("it passed nothing before {}", remark.time(end)));
+        }
+        Ok(())
     }
 
     fn describe(&self, key: &[u8], pause: &Pause) -> serde_json::Value {

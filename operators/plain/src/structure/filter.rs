@@ -3,7 +3,10 @@
 use dsm_runtime::expr::{Env, Expr, Slot, Threshold};
 use dsm_runtime::state::Table;
 use dsm_runtime::tuple::{Columns, Finder, Reader, Selection, Tuple};
-use dsm_runtime::{Args, Declaration, Kind, Operator, Output, Parameter, Plan, Problem, Result, Schema, Timing, Value};
+use dsm_runtime::{
+    Args, Clauses, Declaration, Event, Kind, Operator, Output, Parameter, Plan, Problem, Remark, Result, Schema,
+    Timing, Value,
+};
 
 inventory::submit!(crate::Registration(declare));
 
@@ -20,7 +23,8 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     let reader = Reader::first(args.input(), condition.reach());
     let outputs = [args.input().clone()];
     let threshold = condition.as_threshold().filter(|(slot, _)| slot.index > 0);
-    let filter = Filter { condition, reader };
+    let clauses = args.snippet("where").map(|snippet| args.clauses(snippet)).unwrap_or_default();
+    let filter = Filter { condition, reader, clauses };
     let plan = match threshold {
         Some((slot, threshold)) => Plan::operator(
             ThresholdFilter { finder: Finder::new(args.input(), slot.index), threshold, filter },
@@ -34,6 +38,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
 struct Filter {
     condition: Expr,
     reader: Reader,
+    clauses: Clauses,
 }
 
 /// Walks to a field when it is asked for. For one field that is quicker than noting where all lie.
@@ -83,6 +88,23 @@ impl Operator for Filter {
         }
         Ok(())
     }
+
+    fn explain(
+        &mut self,
+        event: Event<'_>,
+        table: &mut Table<()>,
+        out: &mut Output,
+        remark: &mut Remark,
+    ) -> Result<()> {
+        event.apply(self, table, out)?;
+        remark.show(&self.condition);
+        match event {
+            Event::Tuple(..) if remark.has_emitted(out) => remark.say(format!("{} was true", self.clauses.text())),
+            Event::Tuple(_, tuple) => remark.say(self.clauses.why_not(&self.reader.read(tuple))),
+            Event::Timer(_) | Event::Standing(_) => {}
+        }
+        Ok(())
+    }
 }
 
 /// The commonest filter, in a loop that knows its types.
@@ -115,6 +137,16 @@ impl Operator for ThresholdFilter {
 
     fn tuple(&mut self, input: usize, tuple: Tuple<'_>, table: &mut Table<()>, out: &mut Output) -> Result<()> {
         self.filter.tuple(input, tuple, table, out)
+    }
+
+    fn explain(
+        &mut self,
+        event: Event<'_>,
+        table: &mut Table<()>,
+        out: &mut Output,
+        remark: &mut Remark,
+    ) -> Result<()> {
+        self.filter.explain(event, table, out, remark)
     }
 }
 

@@ -3,7 +3,9 @@
 use dsm_runtime::expr::Expr;
 use dsm_runtime::state::Table;
 use dsm_runtime::tuple::{Reader, Tuple};
-use dsm_runtime::{Args, Declaration, Kind, Operator, Output, Parameter, Plan, Problem, Result, Timing};
+use dsm_runtime::{
+    Args, Clauses, Declaration, Event, Kind, Operator, Output, Parameter, Plan, Problem, Remark, Result, Timing,
+};
 
 inventory::submit!(crate::Registration(declare));
 
@@ -18,11 +20,13 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     let conditions: Vec<Expr> = args.snippets("where").iter().map(|snippet| args.condition(snippet)).collect();
     let reader = Reader::first(args.input(), conditions.iter().map(Expr::reach).max().unwrap_or(0));
     let outputs = vec![args.input().clone(); conditions.len() + 1];
-    Ok(Plan::operator(Split { conditions, reader }, outputs).stateless().named_fields_only())
+    let clauses = args.snippets("where").iter().map(|snippet| args.clauses(snippet)).collect();
+    Ok(Plan::operator(Split { conditions, clauses, reader }, outputs).stateless().named_fields_only())
 }
 
 struct Split {
     conditions: Vec<Expr>,
+    clauses: Vec<Clauses>,
     reader: Reader,
 }
 
@@ -40,6 +44,27 @@ impl Operator for Split {
             tuple,
         );
         Ok(())
+    }
+
+    fn explain(
+        &mut self,
+        event: Event<'_>,
+        table: &mut Table<()>,
+        out: &mut Output,
+        remark: &mut Remark,
+    ) -> Result<()> {
+        if let Event::Tuple(_, tuple) = event {
+            let row = self.reader.read(tuple);
+            for (condition, clauses) in self.conditions.iter().zip(&self.clauses) {
+                remark.show(condition);
+                if condition.holds(&row) {
+                    remark.say(format!("{} was true", clauses.text()));
+                    break;
+                }
+                remark.say(clauses.why_not(&row));
+            }
+        }
+        event.apply(self, table, out)
     }
 }
 

@@ -26,8 +26,8 @@ mod top;
 
 use accumulator::Functions;
 use call::Call;
-use dsm_runtime::tuple::{Key, Reader};
-use dsm_runtime::{Args, Clock, Declaration, Kind, LatePolicy, Output, Parameter, Plan, Problem, Schema, time};
+use dsm_runtime::tuple::{Key, Reader, Tuple};
+use dsm_runtime::{Args, Clock, Declaration, Kind, LatePolicy, Output, Parameter, Plan, Problem, Remark, Schema, time};
 use latest::Latest;
 use layout::{Emits, Layout};
 use periodic::Periodic;
@@ -101,6 +101,23 @@ impl Parts {
         let members = if let Shape::Latest(member) = shape { member.reach() } else { 0 };
         let reach = functions.calls.iter().map(Call::reach).fold(members.max(key.reach()), usize::max);
         Self { reader: Reader::first(input, reach.max(layout.reach())), key, functions, layout }
+    }
+
+    /// Says that a tuple has gone into a window, and which fields that are summed up it lacks.
+    fn explain_tuple(&mut self, tuple: Tuple<'_>, window: &str, remark: &mut Remark) {
+        remark.say(format!("it went into {window}"));
+        let schema = self.reader.schema().clone();
+        let mut lacking = Vec::new();
+        for call in &self.functions.calls {
+            remark.show(&call.argument);
+            let read = call.argument.slots().iter().filter(|slot| slot.group == 0).map(|slot| slot.index);
+            lacking.extend(read.filter(|&index| tuple.get(&schema, index).is_null()));
+        }
+        lacking.sort_unstable();
+        lacking.dedup();
+        for index in lacking {
+            remark.say(format!("`{}` had no value, and was skipped", schema.fields()[index].name));
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use super::layout::Emits;
 use super::{Parts, closing, horizon};
 use dsm_runtime::state::{Id, Table};
 use dsm_runtime::tuple::Tuple;
-use dsm_runtime::{Clock, Context, Edit, FIRST_PLAUSIBLE_TIME, Operator, Output, Result, Timing, time};
+use dsm_runtime::{Clock, Context, Edit, Event, FIRST_PLAUSIBLE_TIME, Operator, Output, Remark, Result, Timing, time};
 use serde::{Deserialize, Serialize};
 
 pub(super) struct Periodic {
@@ -370,6 +370,27 @@ impl Operator for Periodic {
                 self.await_window(first, id, table);
             }
         }
+    }
+
+    fn explain(
+        &mut self,
+        event: Event<'_>,
+        table: &mut Table<OpenWindows>,
+        out: &mut Output,
+        remark: &mut Remark,
+    ) -> Result<()> {
+        event.apply(self, table, out)?;
+        match event {
+            Event::Tuple(_, tuple) => {
+                let first = self.grid.around(tuple.ts()).first;
+                let edges = self.grid.shown(self.grid.work_out_edges(first));
+                let window = format!("the window from {} to {}", remark.time(edges.start), remark.time(edges.end));
+                self.parts.explain_tuple(tuple, &window, remark);
+            }
+            Event::Timer(_) if remark.has_emitted(out) => remark.say("the window closed"),
+            Event::Timer(_) | Event::Standing(_) => {}
+        }
+        Ok(())
     }
 
     fn describe(&self, key: &[u8], open: &OpenWindows) -> serde_json::Value {

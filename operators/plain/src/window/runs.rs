@@ -6,7 +6,7 @@ use super::layout::Emits;
 use super::{Parts, closing, horizon};
 use dsm_runtime::state::{Id, Table};
 use dsm_runtime::tuple::Tuple;
-use dsm_runtime::{Edit, Operator, Output, Result, Timing};
+use dsm_runtime::{Edit, Event, Operator, Output, Remark, Result, Timing, time};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
@@ -177,6 +177,27 @@ impl Operator for Runs {
             run.accumulators.take_over(&self.parts.functions, &places, (run.count > 0).then_some(PANE));
             run.accumulators.convert_tuples(old.parts.reader.schema(), self.parts.reader.schema());
         }
+    }
+
+    fn explain(
+        &mut self,
+        event: Event<'_>,
+        table: &mut Table<Run>,
+        out: &mut Output,
+        remark: &mut Remark,
+    ) -> Result<()> {
+        event.apply(self, table, out)?;
+        let window = match self.until {
+            Until::Gap(gap) => format!("a session, which ends after {} without a tuple", time::duration_text(gap)),
+            Until::Count(count) => format!("a batch of {count}"),
+            Until::End => "a window that ends with the input".into(),
+        };
+        match event {
+            Event::Tuple(_, tuple) => self.parts.explain_tuple(tuple, &window, remark),
+            Event::Timer(_) => remark.say("the session ended"),
+            Event::Standing(_) => {}
+        }
+        Ok(())
     }
 
     fn describe(&self, key: &[u8], run: &Run) -> serde_json::Value {

@@ -127,7 +127,7 @@ impl Inspector<'_> {
         tree
     }
 
-    fn tree(&self, table: &Table<Row>, instance: &Instance, depth: usize) -> Json {
+    pub(super) fn tree(&self, table: &Table<Row>, instance: &Instance, depth: usize) -> Json {
         let Some(action) = self.program.action(instance.action) else {
             return json!({ "status": "its rules have changed" });
         };

@@ -6,6 +6,7 @@
 mod actions;
 mod chains;
 mod edit;
+mod explain;
 mod frame;
 mod groups;
 mod inspect;
@@ -22,7 +23,7 @@ use dsm_runtime::tuple::pack;
 use crate::program::{EventOrigin, Implied, Input, Program};
 use dsm_runtime::state::{Id, Table};
 use dsm_runtime::tuple::{Freshness, Tuple, key_cells};
-use dsm_runtime::{Clock, Edit, Error, Operator, Output, Result, Timing, Value};
+use dsm_runtime::{Clock, Edit, Error, Event, Operator, Output, Remark, Result, Timing, Value};
 use frame::Frame;
 use outbox::Outbox;
 use rows::{Row, Times};
@@ -297,6 +298,16 @@ impl Operator for Engine {
         for (state, _) in &self.program.inputs[input].feeds {
             tables::forget_objects(&self.program.states[*state], table);
         }
+    }
+
+    fn explain(
+        &mut self,
+        event: Event<'_>,
+        table: &mut Table<Row>,
+        out: &mut Output,
+        remark: &mut Remark,
+    ) -> Result<()> {
+        self.explain_event(event, table, out, remark)
     }
 
     fn overview(&self, table: &Table<Row>) -> serde_json::Map<String, serde_json::Value> {

@@ -125,9 +125,10 @@ impl Manager {
     ) -> Result<(Checked, Vec<Built>), Refusal> {
         let options = CheckOptions {
             starting: self.reads_env,
+            recalled: self.recalled.clone(),
             allow_dormant: self.shared.options.interactive || occasion.saved().is_some(),
+            simulated: self.is_manual,
             services: self.services.clone(),
-            ..CheckOptions::default()
         };
         let mut checked = check(network, &self.catalogue, &options);
         if !checked.is_ok() {
@@ -220,6 +221,7 @@ impl Manager {
             self.read_tables();
         }
         self.replay();
+        self.begin_era();
         self.checkpoint_change();
         self.resume();
         Ok(change)

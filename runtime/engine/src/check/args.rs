@@ -5,7 +5,9 @@ use super::params::Read;
 use crate::contract::resource::Resources;
 use crate::expr::{Ast, Compiler, Constants, Declared, Expr, Length, Scope};
 use crate::tuple::Key;
-use crate::{Field, Kind, OperatorSpec, Place, Problem, ProblemKind, Schema, Services, Span, Type, Value, time};
+use crate::{
+    Clauses, Field, Kind, OperatorSpec, Place, Problem, ProblemKind, Schema, Services, Span, Type, Value, time,
+};
 use jiff::tz::TimeZone;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -75,6 +77,7 @@ pub struct Args<'a> {
     pub(super) input_store: Option<PathBuf>,
     pub(super) input_keys: Vec<String>,
     pub(super) takes_actions: bool,
+    pub(super) is_replayed: bool,
 }
 
 impl<'a> Args<'a> {
@@ -102,6 +105,7 @@ impl<'a> Args<'a> {
             input_store: None,
             input_keys: Vec::new(),
             takes_actions: false,
+            is_replayed: false,
         }
     }
 
@@ -289,6 +293,30 @@ impl<'a> Args<'a> {
             self.report(problem);
             Expr::null()
         })
+    }
+
+    /// The parts of a condition on the first input, for [`explain`](crate::Operator::explain). Outside a replay there are none.
+    pub fn clauses(&self, snippet: &Snippet) -> Clauses {
+        if !self.is_replayed {
+            return Clauses::default();
+        }
+        let clauses = Clauses::of(&snippet.ast, &self.source_of(&snippet.place), self.input(), self.compiler());
+        self.constants.shadowed.take();
+        clauses
+    }
+
+    /// An expression as it is written, on one line.
+    pub fn written(&self, snippet: &Snippet) -> String {
+        crate::contract::explain::excerpt(&self.source_of(&snippet.place), &snippet.ast)
+    }
+
+    fn source_of(&self, place: &Place) -> String {
+        let Place::Parameter(name, index) = place else { return String::new() };
+        let param = match self.spec.params.get(name) {
+            Some(crate::Param::List(items)) => items.get(*index),
+            single => single,
+        };
+        param.and_then(super::params::source_text).unwrap_or_default()
     }
 
     /// Compiles definitions, each to its field and its expression. One that is always null takes its declared type.

@@ -24,6 +24,16 @@ struct Resolved {
     unknown: bool,
 }
 
+/// What `env()` and `secret()` give.
+#[derive(Clone, Copy)]
+pub(super) enum Environment<'a> {
+    /// Null, while the network is only being checked.
+    Unread,
+    Read,
+    /// See [`CheckOptions::recalled`](super::CheckOptions::recalled).
+    Recalled(&'a [String]),
+}
+
 /// A package, and a name in it.
 pub(super) type Name = (String, String);
 
@@ -33,7 +43,7 @@ pub(super) struct Variables<'a> {
     pub functions: Functions,
     /// The connection with which each variable starts, if it does.
     connections: RefCell<BTreeMap<Name, Name>>,
-    starting: bool,
+    environment: Environment<'a>,
     zones: BTreeMap<&'a str, TimeZone>,
     /// None while a variable is being worked out.
     resolved: RefCell<BTreeMap<Name, Option<Resolved>>>,
@@ -43,7 +53,7 @@ pub(super) struct Variables<'a> {
 }
 
 impl<'a> Variables<'a> {
-    pub fn resolve(network: &'a Network, starting: bool, problems: &mut Vec<Problem>) -> Self {
+    pub fn resolve(network: &'a Network, environment: Environment<'a>, problems: &mut Vec<Problem>) -> Self {
         let mut zones = BTreeMap::new();
         for (package, name) in
             network.packages.iter().filter_map(|(name, package)| Some((name, package.zone.as_ref()?)))
@@ -57,7 +67,7 @@ impl<'a> Variables<'a> {
             network,
             functions: Functions::default(),
             connections: RefCell::default(),
-            starting,
+            environment,
             zones,
             resolved: RefCell::default(),
             depth: Cell::new(0),
@@ -242,11 +252,15 @@ impl PackageConstants<'_> {
 
     /// Null while the network is only being checked.
     fn read_secret(&self, secret: Secret) -> Result<Value<'static>, Problem> {
-        if !self.variables.starting {
+        let value = match self.variables.environment {
+            Environment::Unread => None,
+            Environment::Read => Some(secret.read().map_err(Problem::new)?),
+            Environment::Recalled(_) => secret.read().ok(),
+        };
+        let Some(value) = value else {
             self.unknown.set(true);
             return Ok(Value::Null);
-        }
-        let value = secret.read().map_err(Problem::new)?;
+        };
         self.used.borrow_mut().insert(format!("{secret} = {value:?}"));
         let pieces = crate::report::pieces(&value).map(|piece| (piece.into(), secret.clone()));
         self.variables.secrets.borrow_mut().extend(pieces);
@@ -368,10 +382,13 @@ impl Constants for PackageConstants<'_> {
     }
 
     fn env(&self, name: &str, default: Option<&str>) -> Result<Value<'static>, Problem> {
+        let is_unset = match self.variables.environment {
+            Environment::Unread => false,
+            Environment::Read => std::env::var_os(name).is_none(),
+            Environment::Recalled(names) => !names.iter().any(|read| read == name),
+        };
         match default {
-            Some(default) if self.variables.starting && std::env::var_os(name).is_none() => {
-                Ok(Value::text(default.to_string()))
-            }
+            Some(default) if is_unset => Ok(Value::text(default.to_string())),
             _ => self.read_secret(Secret::Variable(name.into())),
         }
     }

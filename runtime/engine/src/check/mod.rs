@@ -23,7 +23,7 @@ use crate::expr::{Compiler, Declared, parse_declaration};
 use crate::state::Version;
 use crate::{Catalogue, Declaration, Input, Network, OperatorSpec, Place, Plan, Problem, Schema, Services, Subject};
 use crate::{ProblemKind, Properties, SourceOutput, StateScope};
-use constants::Variables;
+use constants::{Environment, Variables};
 use lineage::Lineage;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -37,12 +37,24 @@ const MAX_QUEUE: usize = 65_536;
 pub struct CheckOptions {
     /// The network is about to run, so `env()` is read, and a variable that is not set is an error.
     pub starting: bool,
+    /// The past is replayed, in a run that read these variables. Each is read again, and is null if it is not set now.
+    pub recalled: Option<Vec<String>>,
     /// An operator that lacks inputs is no error. It lies dormant, with all that it feeds.
     pub allow_dormant: bool,
     /// The network is to be simulated, so its resources must open no connection.
     pub simulated: bool,
     /// What the operators share.
     pub services: Services,
+}
+
+impl CheckOptions {
+    fn environment(&self) -> Environment<'_> {
+        match &self.recalled {
+            Some(names) => Environment::Recalled(names),
+            None if self.starting => Environment::Read,
+            None => Environment::Unread,
+        }
+    }
 }
 
 /// An operator that passed.
@@ -109,6 +121,11 @@ impl Checked {
         self.planned.iter().find(|node| node.name == name).map(|node| &node.plan.properties)
     }
 
+    /// The fields of an operator's outputs that say whose tuple it is: those of a `by:`, and those from a topic, a key or a file's name.
+    pub fn keys(&self, name: &str) -> &[String] {
+        self.outputs.get(name).map_or(&[], |outputs| &outputs.lineage.keys)
+    }
+
     /// Whether an operator is a source that runs on the arrival clock.
     pub fn is_live(&self, name: &str) -> bool {
         let is_live = |node: &Planned| matches!(node.plan.body, Body::Source(_, admission) if admission.live);
@@ -153,7 +170,7 @@ pub fn check(network: &Network, catalogue: &Catalogue, options: &CheckOptions) -
     };
     checked.plugins = catalogue.iter().filter(|declaration| declaration.plugin.is_some()).cloned().collect();
     checked.files.extend_from_slice(&network.plugins);
-    let variables = Variables::resolve(network, options.starting, &mut checked.problems);
+    let variables = Variables::resolve(network, options.environment(), &mut checked.problems);
     connections::check(network, &catalogue, &variables, &mut checked.problems);
     resources::load(network, &catalogue, &variables, options, &mut checked);
     for spec in order::producers_first(network, &mut checked.problems) {
@@ -185,7 +202,7 @@ pub fn check(network: &Network, catalogue: &Catalogue, options: &CheckOptions) -
 
 /// Lends the compiler of one package's expressions, for text that belongs to no operator. `env()` is null there.
 pub fn with_compiler<T>(network: &Network, package: &str, work: impl FnOnce(Compiler<'_>) -> T) -> T {
-    let variables = Variables::resolve(network, false, &mut Vec::new());
+    let variables = Variables::resolve(network, Environment::Unread, &mut Vec::new());
     work(Compiler(&variables.of_package(package)))
 }
 
@@ -233,6 +250,7 @@ fn check_operator(
     let lineages: Vec<&Lineage> = inputs.iter().map(|input| &checked.outputs[&input.from].lineage).collect();
     args.input_keys = lineages.first().map(|lineage| lineage.keys.clone()).unwrap_or_default();
     args.inherited = inherited;
+    args.is_replayed = options.recalled.is_some();
     args.resources = checked.resources.clone();
     args.input_store = inputs.first().and_then(|input| producer(input).stores.clone());
     args.takes_actions =

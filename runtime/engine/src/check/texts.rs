@@ -19,7 +19,7 @@ pub(crate) struct Texts<'a>(Variables<'a>);
 
 impl<'a> Texts<'a> {
     pub fn of(network: &'a Network) -> Self {
-        Self(Variables::resolve(network, false, &mut Vec::new()))
+        Self(Variables::resolve(network, super::Environment::Unread, &mut Vec::new()))
     }
 
     pub fn value(&self, package: &str, param: &Param) -> Text {

@@ -18,7 +18,7 @@ impl Intake {
     /// Sets aside a record that cannot be read, or reports one that has lost a value. It fails under `--strict`.
     #[cold]
     pub fn reject(&mut self, origin: &Origin, reason: &str) -> Result<()> {
-        self.reporter.reject(origin, reason)?;
+        self.reporter.reject_at(origin, reason, (!self.admission.live).then_some(self.order.clock))?;
         let is_repeated = self.sorts_again() || self.delivery.repeat.is_some();
         if self.rejected.is_wanted && !is_repeated {
             let texts = self.reporter.redacted_reject(origin, reason);

@@ -66,12 +66,14 @@ pub(crate) struct Runner {
     late: Option<LateHandling>,
     /// The times in which the network was down, and that the clock has yet to reach.
     downtimes: VecDeque<Range<i64>>,
+    /// Its output has a tracer, which sees only tuples that are taken one by one.
+    pub is_traced: bool,
 }
 
 impl Runner {
     /// `keys` has the schema and the key of each input, under [`LatePolicy::NewestOfKey`].
     pub fn new(task: Box<dyn Task>, policy: LatePolicy, keys: Vec<(Schema, Key)>) -> Self {
-        Self { task, policy, keys, late: None, downtimes: VecDeque::new() }
+        Self { task, policy, keys, late: None, downtimes: VecDeque::new(), is_traced: false }
     }
 
     pub fn needs_late_handling(&self, out: &Output) -> bool {
@@ -130,7 +132,7 @@ impl Runner {
     /// Whether tuples that are on time go straight to the operator.
     #[inline]
     pub fn is_direct(&self) -> bool {
-        self.late.is_none() && self.downtimes.is_empty()
+        self.late.is_none() && self.downtimes.is_empty() && !self.is_traced
     }
 
     /// Takes tuples from the front of a run, and gives how many.

@@ -9,7 +9,8 @@ use std::sync::Arc;
 pub type FileLister = Arc<dyn Fn() -> Vec<PathBuf> + Send + Sync>;
 
 /// How the runtime orders a source's records and keeps its clock.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(default)]
 pub struct Admission {
     /// The records carry their own `ts`. Otherwise they get the time of arrival.
     pub stamped: bool,

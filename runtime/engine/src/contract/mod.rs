@@ -2,6 +2,7 @@
 
 pub(crate) mod connector;
 pub(crate) mod context;
+pub(crate) mod explain;
 pub(crate) mod operator;
 pub(crate) mod output;
 pub(crate) mod plan;

@@ -2,7 +2,7 @@
 
 use crate::state::{Id, Table};
 use crate::tuple::{Columns, Tuple};
-use crate::{Clock, Context, Output, Reporter, Result};
+use crate::{Clock, Context, Event, Output, Remark, Reporter, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::ops::Range;
@@ -184,6 +184,22 @@ pub trait Operator: Send + 'static {
 
     /// Brings its [measures](Reporter::measure) up to date. It is called between batches, which pool each tuple a lock.
     fn report(&self, reporter: &Reporter) {}
+
+    /// Takes the place of [`tuple`](Self::tuple) and [`timer`](Self::timer) when the past is replayed for `dsm why`, and is never called
+    /// in an ordinary run. It must [apply](Event::apply) the event. By looking at its state before and after, it can say what came
+    /// of that, and why. The runtime adds the time, the tuple and the results.
+    fn explain(
+        &mut self,
+        event: Event<'_>,
+        table: &mut Table<Self::State>,
+        out: &mut Output,
+        remark: &mut Remark,
+    ) -> Result<()>
+    where
+        Self: Sized,
+    {
+        event.apply(self, table, out)
+    }
 
     /// One key and its state, as a JSON object for people. The runtime adds the key's timer.
     fn describe(&self, key: &[u8], state: &Self::State) -> serde_json::Value {

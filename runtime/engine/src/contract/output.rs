@@ -1,5 +1,6 @@
 //! Where an operator puts its results.
 
+use crate::past::tracer::Tracer;
 use crate::report::Reporter;
 use crate::tuple::{Batch, Freshness, Late, Origin, Tuple, Tuples, Writer};
 use crate::{Clock, Interrupter, Result, Schema, Timeline, time};
@@ -25,6 +26,8 @@ pub struct Output {
     pub(crate) interrupter: Option<Interrupter>,
     pub(crate) is_put_back: bool,
     pub(crate) reporter: Reporter,
+    /// There is one while the past is replayed for an explanation.
+    pub(crate) tracer: Option<Box<Tracer>>,
 }
 
 impl Output {
@@ -45,6 +48,7 @@ impl Output {
             interrupter: None,
             is_put_back: false,
             reporter,
+            tracer: None,
         }
     }
 

@@ -61,7 +61,7 @@ impl Manager {
         let Some(mut checkpointer) = self.checkpointer.take() else { return };
         let now = self.shared.clock.elapsed();
         // Until a checkpoint holds what the journal has missed, sources confirm nothing.
-        if self.services.get::<JournalSlot>().get().is_some_and(|journal| journal.lock().has_gap) {
+        if self.services.get::<JournalSlot>().get().is_some_and(|journal| journal.lock().gap.is_some()) {
             checkpointer.activity = None;
             checkpointer.due = checkpointer.due.min(now + RETRY_AFTER);
         }
@@ -106,6 +106,7 @@ impl Manager {
             return Ok(());
         }
         self.attempt(&mut checkpointer, |manager, checkpointer| manager.settle_last(checkpointer));
+        self.era.is_ending = true;
         let saved = self.begin(&mut checkpointer).and_then(|()| self.settle_last(&mut checkpointer));
         saved.map_err(|error| Error::new(format!("the state was not saved: {error}")))
     }

@@ -76,6 +76,7 @@ impl Manager {
             let saved = Saved { head: postcard::to_stdvec(&self.written.paths)?, whole, ..Saved::default() };
             cut.checkpoint.operators.insert(hidden::WRITTEN.into(), saved);
         }
+        self.end_era_at_gap();
         // A sink without an input is not saved, but a restart must find its file whole.
         for node in self.dormant.values_mut() {
             if let Work::Sink(sink, ..) = &mut node.core.work {
@@ -92,6 +93,7 @@ impl Manager {
             }
             cut.checkpoint.operators.insert(name, saved);
         }
+        self.mark(&mut cut.checkpoint, whole)?;
         Ok(cut)
     }
 

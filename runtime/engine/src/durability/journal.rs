@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
 use std::sync::Arc;
 
-const FORMAT: Format = Format { name: "journal", magic: *b"dsm-jrnl", version: 2 };
+pub(crate) const FOLDER: &str = "journal";
+pub(crate) const FORMAT: Format = Format { name: "journal", magic: *b"dsm-jrnl", version: 2 };
 const MAX_BYTES: u64 = 1 << 30;
 
 pub(crate) struct Record<'a> {
@@ -102,8 +103,8 @@ pub(crate) struct Journal {
     context: Context,
     /// The sources that have been offered the records of earlier runs.
     pub replayed: HashSet<u32>,
-    /// A write has failed since the last checkpoint was cut.
-    pub has_gap: bool,
+    /// Where a write first failed, if one has since the last checkpoint was cut.
+    pub gap: Option<Position>,
 }
 
 /// A manager's journal, once a source has needed it.
@@ -121,8 +122,8 @@ impl JournalSlot {
             return Ok(journal.clone());
         }
         let written = |_, record: &[u8]| Ok(Record::parse(record)?.now);
-        let ledger = Ledger::open(context, "journal", FORMAT, "the journal", MAX_BYTES, written)?;
-        let journal = Journal { ledger, context: context.clone(), replayed: HashSet::new(), has_gap: false };
+        let ledger = Ledger::open(context, FOLDER, FORMAT, "the journal", MAX_BYTES, written)?.kept_for_past();
+        let journal = Journal { ledger, context: context.clone(), replayed: HashSet::new(), gap: None };
         Ok(slot.insert(Arc::new(Mutex::new(journal))).clone())
     }
 }
@@ -136,13 +137,15 @@ impl Journal {
     pub fn write(&mut self, now: i64, entry: Entry<'_>) -> bool {
         let record = Record { checkpoint: self.newest_checkpoint(), now, entry }.encode();
         let is_written = record.is_ok_and(|record| self.ledger.append(&[record]).is_some());
-        self.has_gap |= !is_written;
+        if !is_written {
+            self.gap.get_or_insert(self.ledger.end());
+        }
         is_written
     }
 
     /// A checkpoint is being cut here.
     pub fn cut(&mut self) -> Position {
-        self.has_gap = false;
+        self.gap = None;
         self.ledger.begin();
         self.ledger.end()
     }
@@ -150,7 +153,7 @@ impl Journal {
     /// That checkpoint has been committed, and holds whatever the journal missed before it.
     pub fn committed(&mut self) {
         self.ledger.trim(Position::MAX);
-        if !self.has_gap {
+        if self.gap.is_none() {
             self.ledger.mend();
         }
     }

@@ -18,14 +18,20 @@ const RETRY: i64 = 1000;
 /// Where a record is: its segment's number in the upper half, and its offset in the lower.
 pub type Position = u64;
 
-fn position(segment: u32, offset: u64) -> Position {
+pub(crate) fn position(segment: u32, offset: u64) -> Position {
     u64::from(segment) << 32 | offset
 }
 
 /// A file's segment number, and its checkpoint unless the file has been set aside.
-fn parse_name(path: &Path) -> Option<(u32, Option<u64>)> {
+pub(crate) fn parse_name(path: &Path) -> Option<(u32, Option<u64>)> {
     let (number, rest) = path.file_name()?.to_str()?.split_once('-')?;
     Some((number.parse().ok()?, rest.strip_suffix(".log").and_then(|checkpoint| checkpoint.parse().ok())))
+}
+
+/// What a segment is called in the past: the name of its folder, and its own.
+pub(crate) fn retired_name(segment: &Path) -> String {
+    let folder = segment.parent().and_then(Path::file_name).unwrap_or_default();
+    format!("{}-{}", folder.display(), segment.file_name().unwrap_or_default().display())
 }
 
 struct Segment {
@@ -50,6 +56,8 @@ pub struct Ledger {
     writer: Option<(RecordWriter, PathBuf)>,
     syncer: Syncer,
     retry: i64,
+    /// What is trimmed goes into the past.
+    retires: bool,
 }
 
 impl Ledger {
@@ -88,6 +96,7 @@ impl Ledger {
             writer: None,
             syncer,
             retry: i64::MIN,
+            retires: false,
         };
         for (number, checkpoint) in paths.iter().filter_map(|path| parse_name(path)) {
             ledger.current = ledger.current.max(number.saturating_add(1));
@@ -97,6 +106,12 @@ impl Ledger {
         }
         ledger.check(&mut visit)?;
         Ok(ledger)
+    }
+
+    /// Keeps what it trims, for as long as the state folder keeps the past. [`KeptLedger`](crate::past::KeptLedger) reads it.
+    pub fn kept_for_past(mut self) -> Self {
+        self.retires = true;
+        self
     }
 
     /// Shows `visit` every record of a ledger that is not open, and changes nothing. Gives the files that are whole.
@@ -314,8 +329,11 @@ impl Ledger {
     fn remove_before(&mut self, first: u32) {
         while let Some((&number, segment)) = self.segments.range(..first).next() {
             let (disk, path) = (&self.context.disk, self.path(number));
-            let gone =
-                if segment.damaged { disk.rename(&path, &path.with_extension("damaged")) } else { disk.remove(&path) };
+            let gone = match () {
+                () if segment.damaged => disk.rename(&path, &path.with_extension("damaged")),
+                () if self.retires && self.state.retire(&path, &retired_name(&path)) => Ok(()),
+                () => disk.remove(&path),
+            };
             if gone.is_err_and(|error| error.kind() != io::ErrorKind::NotFound) {
                 return;
             }

@@ -10,4 +10,4 @@ pub(crate) mod poll_log;
 pub(crate) mod recovery;
 pub(crate) mod replay;
 pub(crate) mod saving;
-mod secrets;
+pub(crate) mod secrets;

@@ -75,7 +75,7 @@ impl Manager {
     }
 
     /// All the nodes in one stage, with each told how far its inputs have come.
-    fn replay_stage(&mut self) -> Option<Stage> {
+    pub(crate) fn replay_stage(&mut self) -> Option<Stage> {
         let mut stage = single_stage(std::mem::take(&mut self.nodes), &self.shared)?;
         stage.context.is_replay = true;
         stage.repeat_progress();

@@ -60,6 +60,10 @@ pub(crate) enum Restored {
 }
 
 impl Head {
+    pub fn is_closed(&self) -> bool {
+        self.progress.closed
+    }
+
     pub fn encode(&self) -> Result<Vec<u8>> {
         let bytes = postcard::to_stdvec(self)?;
         if !self.joined.is_empty() {

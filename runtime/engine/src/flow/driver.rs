@@ -2,21 +2,20 @@
 //!
 //! This is the only code that is compiled once for each operator, which lets the operator be inlined into the loop.
 
-use crate::state::{Losses, NO_ROW, Saved, Table};
+use crate::past::tracer::{self, Explainer};
+use crate::state::{Id, Losses, NO_ROW, Saved, Table};
 use crate::tuple::{Columns, Late, Origin, Tuple, Tuples};
-use crate::{Clock, Context, Edit, Operator, Output, Result, Schema, Timing, time};
+use crate::{Clock, Context, Edit, Event, Operator, Output, Remark, Result, Schema, Search, Timing, time};
 use serde_json::json;
 use std::any::Any;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// How many keys `inspect` lists.
-const INSPECTED_KEYS: usize = 1000;
 /// For how many tuples at a time the rows of a large table are fetched.
 const FORESEEN: u64 = 32;
 
 /// An operator with its table. The methods that return early when the output is full are called again once it has been sent.
-pub(crate) trait Task: Any + Send {
+pub(crate) trait Task: Any + Explainer + Send {
     fn open(&mut self, context: &Context) -> Result<()>;
     fn timing(&self) -> Timing;
     fn set_limit(&mut self, keys: usize);
@@ -70,7 +69,7 @@ pub(crate) trait Task: Any + Send {
     /// Converts the state that was restored from `old`.
     fn take_over(&mut self, old: &dyn Task, edit: &Edit<'_>);
     fn forget_table(&mut self, input: usize, edit: &Edit<'_>);
-    fn inspect(&mut self) -> serde_json::Value;
+    fn inspect(&mut self, search: &Search<'_>) -> serde_json::Value;
 }
 
 /// Sets aside a tuple that is too late for its operator.
@@ -87,10 +86,12 @@ pub(crate) fn reject_late(tuple: Tuple<'_>, schema: &Schema, late: Late, out: &m
         time::to_iso(tuple.ts()),
         time::duration_text(late.clock - tuple.ts())
     );
-    out.late = Some(late);
-    let result = out.reject(tuple, schema, &reason);
-    out.late = None;
-    result
+    let origin = late.origin.as_deref().cloned().unwrap_or_else(|| Origin {
+        source: out.reporter.name().into(),
+        line: None,
+        raw: tuple.to_json(schema).to_string(),
+    });
+    out.reporter.reject_at(&origin, &reason, Some(late.clock))
 }
 
 pub(crate) struct Driver<O: Operator> {
@@ -107,6 +108,14 @@ impl<O: Operator> Driver<O> {
         Self { timing: operator.timing(), operator, table, sides: Vec::new() }
     }
 
+    #[inline(always)]
+    fn apply(&mut self, event: Event<'_>, out: &mut Output) -> Result<()> {
+        if out.tracer.is_some() {
+            return tracer::trace(self, event, out);
+        }
+        event.apply(&mut self.operator, &mut self.table, out)
+    }
+
     #[inline(never)]
     fn foresee(&mut self, input: usize, tuples: Tuples<'_>) -> [u32; FORESEEN as usize] {
         let (mut hashes, mut count) = ([0; FORESEEN as usize], 0);
@@ -117,6 +126,31 @@ impl<O: Operator> Driver<O> {
         let mut rows = [NO_ROW; FORESEEN as usize];
         self.table.warm(&hashes[..count], &mut rows[..count], O::touch);
         rows
+    }
+}
+
+impl<O: Operator> Explainer for Driver<O> {
+    fn explain(&mut self, event: Event<'_>, out: &mut Output, remark: &mut Remark) -> Result<()> {
+        self.operator.explain(event, &mut self.table, out, remark)
+    }
+
+    fn handle_unseen(&mut self, event: Event<'_>, out: &mut Output) -> Result<()> {
+        event.apply(&mut self.operator, &mut self.table, out)
+    }
+
+    fn ids(&self) -> Vec<Id> {
+        self.table.ids()
+    }
+
+    fn describe(&self, id: Id) -> serde_json::Value {
+        let mut row = self.operator.describe(self.table.key(id), self.table.get(id));
+        if !row.is_object() {
+            row = if row.is_null() { json!({}) } else { json!({ "state": row }) };
+        }
+        if let Some(due) = self.table.timer(id) {
+            row["timer"] = time::to_iso(due.ms()).into();
+        }
+        row
     }
 }
 
@@ -260,7 +294,7 @@ impl<O: Operator> Task for Driver<O> {
     fn handle(&mut self, input: usize, tuple: Tuple<'_>, mark: Option<Late>, out: &mut Output) -> Result<()> {
         out.now = tuple.ts();
         out.late = mark;
-        let result = self.operator.tuple(input, tuple, &mut self.table, out);
+        let result = self.apply(Event::Tuple(input, tuple), out);
         out.late = None;
         result
     }
@@ -294,7 +328,7 @@ impl<O: Operator> Task for Driver<O> {
     fn fire(&mut self, key: &[u8], out: &mut Output) -> Result<()> {
         let Some(id) = self.table.find(key) else { return Ok(()) };
         self.table.clear_timer(id);
-        self.operator.timer(id, &mut self.table, out)
+        self.apply(Event::Timer(id), out)
     }
 
     fn downtime(&mut self, span: Range<i64>) {
@@ -323,7 +357,7 @@ impl<O: Operator> Task for Driver<O> {
             self.table.clear_timer(id);
             out.clock = out.clock.max(due.min(Clock::after(time::MAX)));
             out.now = out.clock.ms();
-            self.operator.timer(id, &mut self.table, out)?;
+            self.apply(Event::Timer(id), out)?;
         }
         if to != Clock::NEVER {
             out.clock = out.clock.max(to);
@@ -388,17 +422,9 @@ impl<O: Operator> Task for Driver<O> {
         }
     }
 
-    fn inspect(&mut self) -> serde_json::Value {
-        let rows = self.table.ids().into_iter().take(INSPECTED_KEYS).map(|id| {
-            let mut row = self.operator.describe(self.table.key(id), self.table.get(id));
-            if !row.is_object() {
-                row = if row.is_null() { json!({}) } else { json!({ "state": row }) };
-            }
-            if let Some(due) = self.table.timer(id) {
-                row["timer"] = time::to_iso(due.ms()).into();
-            }
-            row
-        });
+    fn inspect(&mut self, search: &Search<'_>) -> serde_json::Value {
+        let rows = self.table.ids().into_iter().map(|id| self.describe(id));
+        let rows = rows.filter(|row| search.finds(&row["key"])).take(search.most);
         let mut view =
             json!({ "keys": self.table.len(), "bytes": self.table.bytes(), "state": rows.collect::<Vec<_>>() });
         self.operator.overview(&self.table).into_iter().for_each(|(name, part)| view[name] = part);

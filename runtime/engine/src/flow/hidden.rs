@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 /// A user's names hold no control characters, so these cannot clash with one.
-const CLOCK: &str = "\0clock";
+pub(crate) const CLOCK: &str = "\0clock";
 /// The name under which a checkpoint holds the files that have been outputs.
 pub(crate) const WRITTEN: &str = "\0written";
 const STDOUT: &str = "\0stdout";

@@ -17,7 +17,7 @@ use crate::flow::turns;
 use crate::manager::shared::{Shared, guarded};
 use crate::state::Version;
 use crate::tuple::{Batch, Columns, Cursor, Freshness, Segment};
-use crate::{Clock, Context, Input, Output, Reporter, Result, Schema, Services, Timing, Waker, time};
+use crate::{Clock, Context, Input, Output, Reporter, ResourceUse, Result, Schema, Services, Timing, Waker, time};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed, Ordering::SeqCst};
@@ -44,6 +44,8 @@ pub(crate) struct NodeInfo {
     pub prints: bool,
     /// It runs queries or foreign code, which may need a deep stack.
     pub recurses: bool,
+    pub resource: Option<ResourceUse>,
+    pub has_side_effects: bool,
     pub max_keys: Option<usize>,
     pub reads: Vec<PathBuf>,
     pub writes: Option<PathBuf>,
@@ -146,6 +148,8 @@ impl Node {
             command_age: properties.command_age,
             own_thread: properties.own_thread,
             recurses: properties.own_thread || takes_turns || properties.resource.is_some(),
+            resource: properties.resource,
+            has_side_effects: properties.has_side_effects,
             max_keys,
             reads: Vec::new(),
             writes,

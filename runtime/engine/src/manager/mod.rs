@@ -20,7 +20,8 @@ use crate::flow::layout;
 use crate::flow::node::{Node, NodeInfo, Work};
 use crate::flow::sink::ClosingSink;
 use crate::manager::shared::{Shared, guarded};
-use crate::{Catalogue, Clock, Declaration, Error, Network, Result, Schema, Services, Stats, time};
+use crate::past::era::Era;
+use crate::{Catalogue, Clock, Complaint, Declaration, Error, Network, Result, Schema, Services, Stats, time};
 use crossbeam::channel::{Receiver, bounded, unbounded};
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
@@ -62,6 +63,25 @@ pub struct OperatorInfo {
     pub stats: Stats,
     /// Whether it has failed.
     pub failed: bool,
+    /// Why its peer is down, if it is.
+    pub outage: Option<Complaint>,
+    /// How many messages wait for its peer.
+    pub backlog: u64,
+}
+
+/// Which keys of a table to list.
+pub struct Search<'a> {
+    /// What one of a key's fields must hold, in any case. If it is empty, all keys are found.
+    pub text: &'a str,
+    /// The most keys to list.
+    pub most: usize,
+}
+
+impl Search<'_> {
+    pub(crate) fn finds(&self, key: &serde_json::Value) -> bool {
+        let holds = |value| crate::past::plain_text(value).to_lowercase().contains(&self.text.to_lowercase());
+        self.text.is_empty() || key.as_object().is_some_and(|fields| fields.values().any(holds))
+    }
 }
 
 /// Runs one network. Managers share nothing.
@@ -95,6 +115,9 @@ pub struct Manager {
     held: bool,
     /// If not, `env()` is null, as when a network is only checked.
     pub(crate) reads_env: bool,
+    /// See [`CheckOptions::recalled`](crate::CheckOptions::recalled).
+    pub(crate) recalled: Option<Vec<String>>,
+    pub(crate) era: Era,
     /// Its caller turns the network by hand, so each operator does its work at once.
     pub(crate) is_manual: bool,
     pub(crate) cores: usize,
@@ -123,6 +146,8 @@ impl Manager {
             unordered: None,
             held: false,
             reads_env: true,
+            recalled: None,
+            era: Era::default(),
             is_manual: false,
             cores: std::thread::available_parallelism().map_or(1, usize::from),
         }
@@ -237,12 +262,14 @@ impl Manager {
             prints: info.prints,
             stats: info.context.reporter.stats(),
             failed: info.failed.load(SeqCst),
+            outage: info.context.reporter.outage(),
+            backlog: info.context.reporter.gauges().backlog.load(Relaxed),
         };
         self.infos.iter().filter(|info| !is_hidden(&info.name)).map(describe).collect()
     }
 
-    /// The last warning of each kind that an operator has shown and, under `failed`, why it has failed.
-    pub fn complaints(&self, name: &str) -> BTreeMap<&'static str, String> {
+    /// An operator's latest warning of each kind and, under `failed`, why it has failed.
+    pub fn complaints(&self, name: &str) -> BTreeMap<&'static str, Complaint> {
         let info = self.infos.iter().find(|info| info.name == name);
         info.map(|info| info.context.reporter.complaints()).unwrap_or_default()
     }
@@ -285,8 +312,13 @@ impl Manager {
         }
     }
 
-    /// An operator's clock and, for each key, its state and its timer.
+    /// An operator's clock and, for each of its oldest thousand keys, its state and its timer.
     pub fn inspect(&mut self, name: &str) -> Option<serde_json::Value> {
+        self.inspect_keys(name, &Search { text: "", most: 1000 })
+    }
+
+    /// As [`inspect`](Self::inspect), for the keys that a search finds.
+    pub fn inspect_keys(&mut self, name: &str, search: &Search<'_>) -> Option<serde_json::Value> {
         self.at_rest(|manager| {
             let node =
                 manager.nodes.iter_mut().find(|node| node.info().name == name).or(manager.dormant.get_mut(name))?;
@@ -294,7 +326,7 @@ impl Manager {
             let mut view =
                 serde_json::json!({ "clock": clock.map(|clock| time::to_iso(clock.ms())), "ended": node.is_closed() });
             if let (Work::Operator(runner, _), Some(view)) = (&mut node.core.work, view.as_object_mut()) {
-                view.append(guarded(|| Ok(runner.task.inspect())).ok()?.as_object_mut()?);
+                view.append(guarded(|| Ok(runner.task.inspect(search))).ok()?.as_object_mut()?);
             }
             Some(view)
         })

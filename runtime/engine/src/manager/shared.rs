@@ -3,6 +3,7 @@
 use crate::ArrivalClock;
 use crate::Options;
 use crate::memory::MemoryWatch;
+use crate::past::notes::Notebook;
 use crate::report::Report;
 use crate::{Error, Health, Waker};
 use parking_lot::{Condvar, Mutex};
@@ -51,9 +52,14 @@ pub(crate) struct Shared {
 
 impl Shared {
     pub fn new(options: Options) -> Self {
+        let report = Arc::new(Report::new(options.log.clone(), options.strict));
+        let clock = Arc::new(ArrivalClock::new(options.time.clone()));
+        if let Some(state) = options.state.as_ref().filter(|state| state.retention().is_some()) {
+            report.witness.get_or_init(|| Arc::new(Notebook::new(state.clone(), clock.clone())));
+        }
         Self {
-            report: Arc::new(Report::new(options.log.clone(), options.strict)),
-            clock: Arc::new(ArrivalClock::new(options.time.clone())),
+            report,
+            clock,
             memory: MemoryWatch::new(options.memory),
             needs_room: AtomicBool::new(false),
             options,

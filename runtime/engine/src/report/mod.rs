@@ -1,19 +1,17 @@
 //! Rejects, warnings and counters: nothing is dropped without a count and a reason.
 
+mod reporter;
+
+pub use reporter::{Complaint, Reporter, Stats};
+
 use crate::Secret;
 use crate::rejects::RejectsFile;
 use crate::tuple::Origin;
-use crate::{Error, Result};
 use parking_lot::Mutex;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, OnceLock, Weak};
 
-/// How many messages of one kind from one operator are always shown.
-const ALWAYS_SHOWN: u64 = 10;
-/// After those, the least time between two.
-const INTERVAL: Duration = Duration::from_secs(10);
 /// The most characters of a message that are shown.
 const LONGEST_MESSAGE: usize = 600;
 /// How many different lines are remembered for a run that may start over.
@@ -23,6 +21,25 @@ const SHORTEST_SECRET: usize = 4;
 
 /// Takes each line meant for standard error.
 pub type Log = Arc<dyn Fn(&str) + Send + Sync>;
+
+/// What an operator has reported.
+pub(crate) enum Incident<'a> {
+    /// With its kind and its message.
+    Warning(&'static str, &'a str),
+    /// With its reason and, unless that is the arrival clock, the clock of its stream.
+    Reject(&'a Origin, &'a str, Option<i64>),
+    /// Its peer is down for this cause. That is said again at each attempt.
+    PeerDown(&'a str),
+    PeerUp,
+}
+
+/// Hears every incident, also those that the log leaves out.
+pub(crate) trait Witness: Send + Sync {
+    fn hear(&self, operator: &str, incident: Incident<'_>, report: &Report);
+
+    /// The network has changed. A replay cannot tell what happens to these operators.
+    fn attend_to(&self, _connectors: Vec<String>) {}
+}
 
 /// What all the reporters of one manager share.
 pub(crate) struct Report {
@@ -34,6 +51,7 @@ pub(crate) struct Report {
     secrets: Mutex<BTreeMap<String, Secret>>,
     listeners: Mutex<Vec<Listener>>,
     shown: Mutex<Shown>,
+    pub witness: OnceLock<Arc<dyn Witness>>,
 }
 
 /// Keeps a run that starts over from saying the same twice.
@@ -76,6 +94,7 @@ impl Report {
             secrets: Mutex::default(),
             listeners: Mutex::default(),
             shown: Mutex::default(),
+            witness: OnceLock::new(),
         }
     }
 
@@ -110,6 +129,15 @@ impl Report {
 
     pub fn add_secrets(&self, secrets: &BTreeMap<String, Secret>) {
         self.secrets.lock().extend(secrets.clone());
+    }
+
+    /// The variables of the environment that have been read.
+    pub fn variables(&self) -> Vec<String> {
+        let variable = |secret: &Secret| if let Secret::Variable(name) = secret { Some(name.clone()) } else { None };
+        let mut names: Vec<String> = self.secrets.lock().values().filter_map(variable).collect();
+        names.sort();
+        names.dedup();
+        names
     }
 
     pub fn redact(&self, text: &str) -> String {
@@ -190,193 +218,7 @@ pub(crate) fn redact(text: &str, secrets: &BTreeMap<String, Secret>) -> String {
     secrets.into_iter().fold(text.into(), |text: String, (value, secret)| text.replace(value, &secret.to_string()))
 }
 
-/// One operator's counters.
-#[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
-pub struct Stats {
-    /// Tuples taken.
-    pub received: u64,
-    /// Tuples sent on.
-    pub emitted: u64,
-    /// Tuples waiting in its queues and its merge.
-    pub waiting: u64,
-    /// Keys in its table.
-    pub keys: u64,
-    /// Timers that are set.
-    pub timers: u64,
-    /// Everything else, by name: `rejected`, `late`, `evicted` and the operator's own.
-    pub counts: BTreeMap<&'static str, u64>,
-    /// The operator's own figures that are not counts, such as `accuracy`.
-    #[serde(flatten)]
-    pub measures: BTreeMap<&'static str, f64>,
-}
-
-#[derive(Default)]
-pub(crate) struct Gauges {
-    pub received: AtomicU64,
-    pub emitted: AtomicU64,
-    pub queued: AtomicU64,
-    pub merging: AtomicU64,
-    pub keys: AtomicU64,
-    pub timers: AtomicU64,
-    pub bytes_read: AtomicU64,
-    pub bytes_in_all: AtomicU64,
-}
-
-#[derive(Default)]
-struct Tally {
-    count: u64,
-    shown: u64,
-    last_shown: Option<Instant>,
-}
-
-struct Shared {
-    name: String,
-    report: Arc<Report>,
-    gauges: Gauges,
-    tallies: Mutex<BTreeMap<&'static str, Tally>>,
-    measures: Mutex<BTreeMap<&'static str, f64>>,
-    complaints: Mutex<BTreeMap<&'static str, String>>,
-}
-
-/// Reports and counts under one operator's name.
-#[derive(Clone)]
-pub struct Reporter(Arc<Shared>);
-
-impl Reporter {
-    pub(crate) fn new(name: &str, report: Arc<Report>) -> Self {
-        Self(Arc::new(Shared {
-            name: name.into(),
-            report,
-            gauges: Gauges::default(),
-            tallies: Mutex::default(),
-            measures: Mutex::default(),
-            complaints: Mutex::default(),
-        }))
-    }
-
-    /// The operator's name.
-    pub fn name(&self) -> &str {
-        &self.0.name
-    }
-
-    /// Each secret that the network has read, with its value, for whoever must keep them off the disk.
-    pub fn secrets(&self) -> Vec<(Secret, String)> {
-        let secrets = self.0.report.secrets.lock();
-        let whole = secrets
-            .iter()
-            .filter(|(value, secret)| value.len() >= SHORTEST_SECRET && secret.read().as_ref() == Ok(value));
-        whole.map(|(value, secret)| (secret.clone(), value.clone())).collect()
-    }
-
-    /// Reports a record that was set aside or that lost a value, and keeps it for `--rejects`. It fails under `--strict`.
-    pub fn reject(&self, origin: &Origin, reason: &str) -> Result<()> {
-        let report = &self.0.report;
-        let message = || match origin.line {
-            Some(line) => format!("{}:{line}: {reason}", origin.source),
-            None => format!("{}: {reason}", origin.source),
-        };
-        if self.name().starts_with(GUEST) {
-            self.show("rejected", 1, message);
-            return Ok(());
-        }
-        report.keep(origin, reason);
-        if report.strict {
-            return Err(Error::new(shorten(&report.redact_message(&message()))));
-        }
-        report.total.fetch_add(1, Relaxed);
-        self.show("rejected", 1, message);
-        Ok(())
-    }
-
-    /// A reject's reason, record and place, with secrets hidden as in the file of rejects.
-    pub(crate) fn redacted_reject(&self, origin: &Origin, reason: &str) -> [String; 3] {
-        let report = &self.0.report;
-        let mut place = report.redact_message(&origin.source);
-        place.extend(origin.line.map(|line| format!(":{line}")));
-        [report.redact_message(reason), report.redact(&origin.raw), place]
-    }
-
-    /// Adds one to the counter `kind`, and warns: always the first ten times, then at most every ten seconds.
-    pub fn warn(&self, kind: &'static str, message: impl FnOnce() -> String) {
-        self.warn_of(kind, 1, message);
-    }
-
-    /// As [`warn`](Self::warn), for `count` things at once.
-    pub fn warn_of(&self, kind: &'static str, count: u64, message: impl FnOnce() -> String) {
-        self.show(kind, count, || format!("`{}`: {}", self.name(), message()));
-    }
-
-    /// Adds to a counter, in silence.
-    pub fn count(&self, kind: &'static str, count: u64) {
-        self.0.tallies.lock().entry(kind).or_default().count += count;
-    }
-
-    /// Sets one of [`Stats::measures`].
-    pub fn measure(&self, name: &'static str, value: f64) {
-        self.0.measures.lock().insert(name, value);
-    }
-
-    /// Shows a line on standard error, with no limit on the rate.
-    pub fn log(&self, line: &str) {
-        let report = &self.0.report;
-        report.log(line);
-        let listeners = report.listeners.lock();
-        let heard = listeners.iter().filter(|(prefix, _)| self.name().starts_with(prefix));
-        heard.filter_map(|(_, listener)| listener.upgrade()).for_each(|listener| listener(&report.presentable(line)));
-    }
-
-    fn show(&self, kind: &'static str, count: u64, message: impl FnOnce() -> String) {
-        let mut tallies = self.0.tallies.lock();
-        let tally = tallies.entry(kind).or_default();
-        tally.count += count;
-        if tally.shown >= ALWAYS_SHOWN && tally.last_shown.is_some_and(|last| last.elapsed() < INTERVAL) {
-            return;
-        }
-        tally.shown += 1;
-        tally.last_shown = Some(Instant::now());
-        let so_far = if tally.shown > ALWAYS_SHOWN { format!(" ({} so far)", tally.count) } else { String::new() };
-        drop(tallies);
-        let message = shorten(&self.0.report.redact_message(&message()));
-        self.log(&format!("warning: {message}{so_far}"));
-        self.0.complaints.lock().insert(kind, message);
-    }
-
-    pub(crate) fn note_failure(&self, error: &Error) {
-        self.0.complaints.lock().insert("failed", shorten(&self.0.report.redact_message(&error.to_string())));
-    }
-
-    pub(crate) fn complaints(&self) -> BTreeMap<&'static str, String> {
-        self.0.complaints.lock().clone()
-    }
-
-    pub(crate) fn gauges(&self) -> &Gauges {
-        &self.0.gauges
-    }
-
-    /// The totals of the warnings that were not all shown, for the end of a run.
-    pub(crate) fn totals(&self) -> Vec<String> {
-        let tallies = self.0.tallies.lock();
-        let unshown =
-            tallies.iter().filter(|(kind, tally)| **kind != "rejected" && tally.shown > 0 && tally.count > tally.shown);
-        unshown.map(|(kind, tally)| format!("`{}`: {} {kind} in all", self.name(), tally.count)).collect()
-    }
-
-    /// The operator's counters.
-    pub fn stats(&self) -> Stats {
-        let gauges = self.gauges();
-        Stats {
-            received: gauges.received.load(Relaxed),
-            emitted: gauges.emitted.load(Relaxed),
-            waiting: gauges.queued.load(Relaxed) + gauges.merging.load(Relaxed),
-            keys: gauges.keys.load(Relaxed),
-            timers: gauges.timers.load(Relaxed),
-            counts: self.0.tallies.lock().iter().map(|(kind, tally)| (*kind, tally.count)).collect(),
-            measures: self.0.measures.lock().clone(),
-        }
-    }
-}
-
-fn shorten(message: &str) -> String {
+pub(crate) fn shorten(message: &str) -> String {
     match message.char_indices().nth(LONGEST_MESSAGE) {
         Some((end, _)) => format!("{}…", &message[..end]),
         None => message.into(),

@@ -6,6 +6,7 @@
 mod feed;
 mod stand_in;
 
+pub(crate) use stand_in::Pass;
 pub use stand_in::{Message, Receiver, Sender, StandIn, TestPeer};
 
 use crate::ManualTime;

@@ -184,7 +184,7 @@ fn recorder(args: &Args<'_>, sender: Option<Box<dyn Sender>>, ports: &SharedPort
     Plan::sink(Recorder { ports: ports.clone(), schema: args.input().clone(), reporter: None })
 }
 
-struct Pass;
+pub(crate) struct Pass;
 
 impl Operator for Pass {
     type State = ();

@@ -2,6 +2,7 @@
 //!
 //! A file's bytes are safe once it is synced, and its name once its folder is. Files hold checksummed records in a [`Format`].
 
+mod read_ahead;
 mod real;
 mod records;
 mod reserve;

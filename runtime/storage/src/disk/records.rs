@@ -153,7 +153,16 @@ pub struct RecordReader {
 impl RecordReader {
     /// Refuses a file of another format or a newer version. An unreadable header is the first [`Entry`], from offset 0.
     pub fn open(disk: &dyn Disk, path: &Path, format: &Format) -> Result<Self> {
-        let file = disk.open(path, Access::Read).map_err(|error| unreadable(path, &error))?;
+        Self::of(disk.open(path, Access::Read).map_err(|error| unreadable(path, &error))?, path, format)
+    }
+
+    /// As [`open`](Self::open), for reading a file from end to end. It reads ahead, so it may not see bytes that are cut back and
+    /// written again.
+    pub fn buffered(file: std::fs::File, path: &Path, format: &Format) -> Result<Self> {
+        Self::of(Box::new(super::read_ahead::ReadAhead::new(file)), path, format)
+    }
+
+    fn of(file: Box<dyn DiskFile>, path: &Path, format: &Format) -> Result<Self> {
         let mut reader =
             Self { file, path: path.into(), format: *format, version: None, offset: 0, size: 0, record: Vec::new() };
         reader.read_header()?;

@@ -5,7 +5,7 @@
 
 use super::changes::{Changes, LargeRows};
 use super::log::{self, Log};
-use super::{Checkpoint, StateFolder, StateStore};
+use super::{Checkpoint, Mark, StateFolder, StateStore, past};
 use crate::disk::{Disk, Lock};
 use dsm_model::{Error, Result};
 use std::io;
@@ -13,11 +13,13 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-const NAMES: [&str; 2] = ["checkpoint.a", "checkpoint.b"];
+pub(super) const NAMES: [&str; 2] = ["checkpoint.a", "checkpoint.b"];
 /// A file is written under this name until its first checkpoint is safe.
 const UNFINISHED: &str = "checkpoint.new";
 /// A shorter file is not worth compacting.
 const COMPACT_FROM: u64 = 1 << 20;
+/// A file that is replaced is kept for the past only if none has been for so many milliseconds, or if an era begins in it.
+const RETIRE_EVERY: i64 = 30 * 60_000;
 
 struct Slot {
     path: PathBuf,
@@ -26,6 +28,8 @@ struct Slot {
     /// None if it must be written anew.
     log: Option<Log>,
     damaged: bool,
+    /// It may hold the first checkpoint of an era.
+    begins_era: bool,
 }
 
 /// The store behind `--state`.
@@ -40,6 +44,10 @@ pub struct DiskStore {
     /// What was read on opening, until it is loaded.
     found: Option<Checkpoint>,
     compact_from: u64,
+    /// That of the checkpoint in hand.
+    mark: Mark,
+    /// When a file was last kept for the past.
+    retired: i64,
     _lock: Lock,
 }
 
@@ -57,7 +65,8 @@ impl DiskStore {
         // Whoever can open the lock can take it.
         let _ = std::fs::set_permissions(path.join("lock"), PermissionsExt::from_mode(0o600));
         let present = disk.list(path).map_err(unusable)?;
-        let mut slots = NAMES.map(|name| Slot { path: path.join(name), number: 0, log: None, damaged: false });
+        let slot = |name| Slot { path: path.join(name), number: 0, log: None, damaged: false, begins_era: true };
+        let mut slots = NAMES.map(slot);
         let (mut newest, mut found) = (0, None);
         for slot in slots.iter_mut().filter(|slot| present.contains(&slot.path)) {
             let contents = log::read(&*disk, &slot.path)?;
@@ -78,12 +87,27 @@ impl DiskStore {
                 path.display()
             )));
         }
+        if found.is_none() {
+            // The numbers of checkpoints start again, so what is left of an earlier past would mix with the new.
+            past::trim(path, None);
+        }
         slots.sort_by_key(|slot| (slot.number, !slot.damaged));
         let folder = Arc::new(StateFolder::new(path));
         folder.fill_reserve();
         let disk = folder.with_reserve(disk);
         let large = LargeRows::default();
-        let mut store = Self { disk, folder, slots, owed: None, large, found, compact_from: COMPACT_FROM, _lock: lock };
+        let mut store = Self {
+            disk,
+            folder,
+            slots,
+            owed: None,
+            large,
+            found,
+            compact_from: COMPACT_FROM,
+            mark: Mark::default(),
+            retired: 0,
+            _lock: lock,
+        };
         if store.slots[0].damaged {
             let aside = store.set_aside().map_err(unusable)?;
             warn(&format!("warning: it is set aside as {}, and checkpoint {newest} is used", aside.display()));
@@ -126,9 +150,20 @@ impl DiskStore {
         if self.slots[0].damaged {
             self.set_aside()?;
         }
+        self.retire_older();
         self.disk.rename(&unfinished, &self.slots[0].path)?;
+        self.slots[0].begins_era = false;
         self.disk.sync_folder(self.folder.path())?;
         Ok(log)
+    }
+
+    /// Keeps the older slot's file for the past. A crash may then leave only the other, which has the newest checkpoint.
+    fn retire_older(&mut self) {
+        let Slot { path, number, begins_era, .. } = &self.slots[0];
+        let is_wanted = *number > 0 && (*begins_era || (self.mark.taken - self.retired).abs() >= RETIRE_EVERY);
+        if is_wanted && self.folder.retire(path, &format!("checkpoints-{number:010}-{}.log", self.mark.taken)) {
+            self.retired = self.mark.taken;
+        }
     }
 
     /// The newest checkpoint, from its file.
@@ -161,6 +196,7 @@ impl DiskStore {
         let slot = &mut self.slots[0];
         let log = written.map_err(|error| Error::io(format_args!("cannot write {}", slot.path.display()), &error))?;
         (slot.log, slot.number, self.owed) = (Some(log), number, owed_next);
+        slot.begins_era |= self.mark.era == number;
         self.slots.swap(0, 1);
         Ok(())
     }
@@ -169,10 +205,12 @@ impl DiskStore {
 impl StateStore for DiskStore {
     fn commit(&mut self, checkpoint: Checkpoint) -> Result<()> {
         self.found = None;
+        self.mark = Mark::of(&checkpoint).unwrap_or_default();
         let number = self.slots[1].number + 1;
         // The first has none before it to fall back on, so both files get it.
         let first = if number == 1 { self.write(number, checkpoint.clone()) } else { Ok(()) };
         let written = first.and_then(|()| self.write(number, checkpoint));
+        past::trim(self.folder.path(), self.folder.retention());
         self.folder.fill_reserve();
         written?;
         self.announce();

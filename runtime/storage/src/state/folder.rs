@@ -1,11 +1,12 @@
 //! The folder of `--state`, as connectors see it.
 
+use super::past::{self, Retention};
 use crate::disk::{Disk, Reserve, ReservedDisk};
 use parking_lot::Mutex;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
 
 /// The state folder, and the numbers of the checkpoints that a restart can go back to. They count from 1.
 #[derive(Debug)]
@@ -16,6 +17,7 @@ pub struct StateFolder {
     wants_checkpoint: AtomicBool,
     claimed: Mutex<HashSet<PathBuf>>,
     reserve: Arc<Reserve>,
+    retention: OnceLock<Retention>,
 }
 
 impl StateFolder {
@@ -28,7 +30,28 @@ impl StateFolder {
             wants_checkpoint: AtomicBool::new(false),
             claimed: Mutex::default(),
             reserve: Arc::default(),
+            retention: OnceLock::new(),
         }
+    }
+
+    /// Keeps so much of the past. Call it before the network starts.
+    pub fn keep_past(&self, retention: Retention) {
+        self.retention.get_or_init(|| retention);
+    }
+
+    /// How much of the past is kept, if any.
+    pub fn retention(&self) -> Option<Retention> {
+        self.retention.get().copied()
+    }
+
+    /// The path of a file of the past, in a folder that exists. None if no past is kept.
+    pub fn in_past(&self, name: &str) -> Option<PathBuf> {
+        self.retention().map(|_| past::create(&self.path).join(name))
+    }
+
+    /// Moves a file that recovery no longer needs into the past, under this name. Gives whether it did.
+    pub fn retire(&self, file: &Path, name: &str) -> bool {
+        self.in_past(name).is_some_and(|kept| std::fs::rename(file, kept).is_ok())
     }
 
     /// This disk, for files below the folder. When it is full, they get the room that the folder has set aside.

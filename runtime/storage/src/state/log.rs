@@ -2,7 +2,7 @@
 
 use super::changes::{Changes, LARGE};
 use super::patch::{Patch, Patched};
-use super::{Checkpoint, Saved};
+use super::{Checkpoint, Mark, Saved};
 use crate::disk::{Disk, Entry, Format, RecordReader, RecordWriter};
 use dsm_model::{Error, Network, Result};
 use flate2::Compression;
@@ -14,7 +14,7 @@ use std::ops::Range;
 use std::path::Path;
 
 /// The version also covers what the engine keeps of each node. An operator's own bytes have their kind's.
-const FORMAT: Format = Format { name: "checkpoint", magic: *b"dsm-ckpt", version: 2 };
+pub(super) const FORMAT: Format = Format { name: "checkpoint", magic: *b"dsm-ckpt", version: 2 };
 /// Rows are gathered into records, and records into writes, of about this size.
 const CHUNK_BYTES: usize = 256 << 10;
 
@@ -52,7 +52,27 @@ pub(super) struct Contents {
 }
 
 pub(super) fn read(disk: &dyn Disk, path: &Path) -> Result<Contents> {
-    let mut reader = RecordReader::open(disk, path, &FORMAT)?;
+    read_up_to(RecordReader::open(disk, path, &FORMAT)?, path, u64::MAX)
+}
+
+/// The number and the mark of each checkpoint that has one, up to any damage.
+pub(super) fn marks(mut reader: RecordReader) -> Result<Vec<(u64, Mark)>> {
+    /// The first bytes of the records that are looked at. Rows are passed over unparsed.
+    const OPERATOR_OR_COMMIT: [u8; 2] = [2, 4];
+    let mut marks = Vec::new();
+    let mut mark = None;
+    while let Entry::Record(_, record) = reader.read()? {
+        match record.first().filter(|kind| OPERATOR_OR_COMMIT.contains(kind)).and_then(|_| parse(record).ok()) {
+            Some(Record::Operator { name: Mark::NAME, head, .. }) => mark = parse(head).ok(),
+            Some(Record::Commit(number)) => marks.extend(mark.map(|mark| (number, mark))),
+            _ => {}
+        }
+    }
+    Ok(marks)
+}
+
+/// Reads as far as the checkpoint with the number `wanted`.
+pub(super) fn read_up_to(mut reader: RecordReader, path: &Path, wanted: u64) -> Result<Contents> {
     let malformed = |cause: io::Error| Error::new(format!("cannot read {}: {cause}", path.display()));
     let mut state = State::default();
     let mut uncommitted = Vec::<Vec<u8>>::new();
@@ -68,6 +88,9 @@ pub(super) fn read(disk: &dyn Disk, path: &Path) -> Result<Contents> {
             state.commit(uncommitted.drain(..)).map_err(malformed)?;
             last = Some(number);
             committed = reader.offset();
+            if number >= wanted {
+                break committed;
+            }
         } else {
             uncommitted.push(record.into());
         }

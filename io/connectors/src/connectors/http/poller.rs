@@ -186,9 +186,9 @@ impl Source for Poller {
         };
         let reporter = open.context.reporter.clone();
         intake.status(outcome.is_ok());
-        match outcome {
+        match &outcome {
             Ok(_) => open.peer_health.set_up(),
-            Err(_) => open.peer_health.set_down(&reporter),
+            Err(failure) => open.peer_health.set_down(&reporter, failure),
         }
         self.take(outcome, intake, &reporter).map(|()| Poll::More)
     }

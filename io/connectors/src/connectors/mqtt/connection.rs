@@ -107,11 +107,12 @@ impl ConnectionState {
         }
     }
 
-    /// Shows in the network's health that the broker is down.
-    pub fn degrade(&mut self) {
-        if let (Some(reporter), Some(health)) = (self.reporter().cloned(), &mut self.health) {
-            health.set_down(&reporter);
-        }
+    /// Shows that the broker is down.
+    pub fn degrade(&mut self, cause: &str) {
+        let Some(health) = &mut self.health else { return };
+        let sources = self.inboxes.values().map(|inbox| &inbox.context.reporter);
+        let sinks = self.outboxes.values().flat_map(|outbox| outbox.backlog.reporters());
+        sources.chain(sinks).for_each(|reporter| health.set_down(reporter, &cause));
     }
 
     pub fn mend(&mut self) {
@@ -138,8 +139,12 @@ impl ConnectionState {
 
     /// Rejects what has expired, and says when to look again.
     pub fn expire(&mut self, now: Instant) -> Option<Instant> {
-        self.outboxes.values_mut().for_each(|outbox| outbox.backlog.expire());
-        self.outboxes.values().any(|outbox| !outbox.backlog.is_empty()).then(|| now + EXPIRY_CHECK)
+        let mut any_waits = false;
+        for outbox in self.outboxes.values_mut() {
+            outbox.backlog.expire();
+            any_waits |= !outbox.backlog.is_empty();
+        }
+        any_waits.then(|| now + EXPIRY_CHECK)
     }
 }
 
@@ -287,7 +292,7 @@ fn begin_outage(state: &mut ConnectionState, problem: String) {
     if state.outage.as_ref() != Some(&problem) {
         state.warn("connection failures", &format!("{problem}; trying again"));
     }
-    state.degrade();
+    state.degrade(&problem);
     state.outage = Some(problem);
     state.disconnect();
     state.outboxes.values().for_each(|outbox| outbox.backlog.wake());

@@ -330,7 +330,7 @@ impl<'a> Session<'a> {
         if state.stalled && !was_stalled {
             let problem = format!("{} has taken nothing for {} s", self.route.broker, PEER_PATIENCE.as_secs());
             state.warn("stalls", &problem);
-            state.degrade();
+            state.degrade(&problem);
             state.outboxes.values().for_each(|outbox| outbox.backlog.wake());
         } else if was_stalled && !state.stalled {
             state.mend();

@@ -114,7 +114,10 @@ impl Source for SerialSource {
         })?;
         if let Some(condition) = &*condition {
             intake.status(condition.is_ok());
-            if condition.is_ok() { health.set_up() } else { health.set_down(reporter) }
+            match condition {
+                Ok(()) => health.set_up(),
+                Err(cause) => health.set_down(reporter, cause),
+            }
         }
         Ok(poll)
     }

@@ -78,7 +78,7 @@ impl Source for PolledSource {
                     self.rows = Some(rows);
                 }
                 Err(error) => {
-                    health.set_down(reporter);
+                    health.set_down(reporter, &error);
                     reporter.warn("disconnected", || format!("{error}; trying again"));
                 }
             }

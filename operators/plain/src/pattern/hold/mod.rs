@@ -1,6 +1,7 @@
 //! `hold`: fires once a condition has been true for some time.
 
 mod batch;
+mod explain;
 
 use super::firings::FiringLimit;
 use super::packed::{Packed, unpack};
@@ -9,8 +10,8 @@ use dsm_runtime::expr::Expr;
 use dsm_runtime::state::{Id, Table};
 use dsm_runtime::tuple::{Cell, Columns, Key, Reader, Tuple, key_cells};
 use dsm_runtime::{
-    Args, Clock, Declaration, Edit, Field, Kind, Operator, Output, Parameter, Plan, Problem, Result, Schema, Timing,
-    Type, Value, time,
+    Args, Clauses, Clock, Declaration, Edit, Event, Field, Kind, Operator, Output, Parameter, Plan, Problem, Remark,
+    Result, Schema, Timing, Type, Value, time,
 };
 use serde::{Deserialize, Serialize};
 
@@ -47,6 +48,7 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     let hold = Hold {
         condition: args.snippet("where").map_or_else(Expr::null, |snippet| args.condition(snippet)),
         clear: args.snippet("clear").map(|snippet| args.condition(snippet)),
+        clauses: ["where", "clear"].map(|name| args.snippet(name).map(|it| args.clauses(it)).unwrap_or_default()),
         wait: Wait::new(args, "for", 0, input)?,
         stale: args.duration_or_never("stale", 1)?.filter(|ms| *ms < i64::MAX),
         key: args.key(input)?,
@@ -141,6 +143,8 @@ impl Emitter {
 struct Hold {
     condition: Expr,
     clear: Option<Expr>,
+    /// Those of the condition, and of `clear:`.
+    clauses: [Clauses; 2],
     wait: Wait,
     stale: Option<i64>,
     key: Key,
@@ -322,9 +326,20 @@ impl Operator for Hold {
         }
     }
 
+    fn explain(
+        &mut self,
+        event: Event<'_>,
+        table: &mut Table<HoldState>,
+        out: &mut Output,
+        remark: &mut Remark,
+    ) -> Result<()> {
+        self.explain_event(event, table, out, remark)
+    }
+
     fn describe(&self, key: &[u8], state: &HoldState) -> serde_json::Value {
         let (phase, since) = match state.phase {
-            Phase::Unarmed | Phase::Armed => ("armed; the condition is not true", None),
+            Phase::Unarmed => ("not armed; waiting for `clear:`", None),
+            Phase::Armed => ("armed; the condition is not true", None),
             Phase::Waiting(since) | Phase::WaitingWhileFresh { since, .. } => {
                 ("true, but not yet for long enough", Some(since))
             }

@@ -3,7 +3,7 @@
 use super::parse::{self, Mention, Written};
 use dsm_runtime::expr::{Env, Expr, Slot};
 use dsm_runtime::tuple::{Key, Row, key_cells};
-use dsm_runtime::{Args, Place, Problem, Snippet, Type, Value, nearest, time};
+use dsm_runtime::{Args, Clauses, Place, Problem, Snippet, Type, Value, nearest, time};
 use serde::{Deserialize, Serialize};
 
 const MAX_STATES: usize = 100;
@@ -18,7 +18,8 @@ pub(super) struct Transition {
     /// What follows its colon, as it is written.
     pub text: String,
     is_wait: bool,
-    expr: Expr,
+    pub expr: Expr,
+    pub clauses: Clauses,
 }
 
 impl Transition {
@@ -127,8 +128,13 @@ impl Chart {
     /// Where the first transition that fits this tuple leads.
     #[inline]
     pub fn next(&self, state: usize, row: &Row<'_>) -> Option<usize> {
-        let mut leaving = self.exits[state].conditions.iter().map(|&index| &self.transitions[index]);
-        leaving.find(|transition| transition.expr.holds(row)).map(|transition| transition.to)
+        self.conditional_exits(state).find(|transition| transition.expr.holds(row)).map(|transition| transition.to)
+    }
+
+    /// The transitions by which a tuple can move a key out of this state, in the order written.
+    #[inline]
+    pub fn conditional_exits(&self, state: usize) -> impl Iterator<Item = &Transition> {
+        self.exits[state].conditions.iter().map(|&index| &self.transitions[index])
     }
 
     /// The shortest `after` counts, and the first of several that are as short.
@@ -200,7 +206,8 @@ fn transition(written: &Written, states: &[String], key: &Key, args: &Args<'_>) 
         return Err(snippet.blame(problem.at(&written.to.span)));
     }
     let expr = if written.is_wait { wait(&snippet, key, args)? } else { args.condition(&snippet) };
-    Ok(Transition { from, to, text: written.text.clone(), is_wait: written.is_wait, expr })
+    let clauses = if written.is_wait { Clauses::default() } else { args.clauses(&snippet) };
+    Ok(Transition { from, to, text: written.text.clone(), is_wait: written.is_wait, expr, clauses })
 }
 
 fn wait(snippet: &Snippet, key: &Key, args: &Args<'_>) -> Result<Expr, Problem> {

@@ -3,6 +3,7 @@
 //! [`parse`] reads the body, and [`chart`] checks it and says where a tuple or a wait leads.
 
 mod chart;
+mod explain;
 mod parse;
 
 use super::firings::FiringLimit;
@@ -10,8 +11,8 @@ use chart::{BODY, Chart, Stay};
 use dsm_runtime::state::{Id, Table};
 use dsm_runtime::tuple::{Freshness, Key, Reader, Tuple, key_cells};
 use dsm_runtime::{
-    Args, Clock, Declaration, Edit, Field, Kind, Operator, Output, Parameter, Plan, Problem, RECENT, Result, Schema,
-    Timing, Type, time,
+    Args, Clock, Declaration, Edit, Event, Field, Kind, Operator, Output, Parameter, Plan, Problem, RECENT, Remark,
+    Result, Schema, Timing, Type, time,
 };
 use serde_json::{Value as Json, json};
 
@@ -162,6 +163,10 @@ impl Operator for Machine {
             let message = || format!("the edit removed the state of {homeless} of its keys, which start afresh");
             edit.out.reporter().warn_of("restarted", homeless, message);
         }
+    }
+
+    fn explain(&mut self, event: Event<'_>, table: &mut Stays, out: &mut Output, remark: &mut Remark) -> Result<()> {
+        self.explain_event(event, table, out, remark)
     }
 
     fn describe(&self, key: &[u8], stay: &Option<Stay>) -> Json {

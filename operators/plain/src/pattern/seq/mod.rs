@@ -7,9 +7,11 @@
 //! | [`matcher`], [`turn`] | move that on |
 //! | [`index`], [`bounds`] | find the runs that a tuple can move |
 //! | [`edit`] | carries runs over to an edited pattern |
+//! | [`explain`] | says what became of them |
 
 mod bounds;
 mod edit;
+mod explain;
 mod index;
 mod list;
 mod matcher;
@@ -26,8 +28,8 @@ mod turn;
 use dsm_runtime::state::{Id, Table};
 use dsm_runtime::tuple::{Key, Reader, Tuple};
 use dsm_runtime::{
-    Args, Clock, Declaration, Edit, Field, Kind, Operator, Output, Parameter, Plan, Problem, Result, Role, Schema,
-    Timing, Type, time,
+    Args, Clock, Declaration, Edit, Event, Field, Kind, Operator, Output, Parameter, Plan, Problem, Remark, Result,
+    Role, Schema, Timing, Type, time,
 };
 use edit::Succession;
 use matcher::Matcher;
@@ -221,6 +223,16 @@ impl Operator for Seq {
             None => Some(edit.now),
         };
         self.matcher.watching_since = self.matcher.pattern.lookback.and(since);
+    }
+
+    fn explain(
+        &mut self,
+        event: Event<'_>,
+        table: &mut Table<Runs>,
+        out: &mut Output,
+        remark: &mut Remark,
+    ) -> Result<()> {
+        self.explain_event(event, table, out, remark)
     }
 
     fn describe(&self, key: &[u8], runs: &Runs) -> serde_json::Value {

@@ -18,6 +18,8 @@ pub(super) struct Test {
     /// Whether it reads each input.
     pub reads: Vec<bool>,
     pub condition: Option<Expr>,
+    /// The condition as it is written.
+    pub written: String,
     pub bound: Bound,
     /// Conditions with the same meaning hold for the same tuples, also in two patterns.
     pub meaning: String,
@@ -93,6 +95,7 @@ impl Pattern {
                 taker: names.taker(number),
                 reads: reads[number].clone(),
                 condition: None,
+                written: step.condition.as_ref().map(|ast| args.written(&snippet(ast))).unwrap_or_default(),
                 bound: Bound::Nothing,
                 meaning: String::new(),
             };

@@ -5,8 +5,8 @@ mod interpolating;
 use dsm_runtime::state::{Id, Table};
 use dsm_runtime::tuple::{Key, Reader, Tuple, key_cells, restamp};
 use dsm_runtime::{
-    Args, Clock, Declaration, Edit, Kind, Operator, Output, Parameter, Place, Plan, Problem, Result, Schema, Timing,
-    time,
+    Args, Clock, Declaration, Edit, Event, Kind, Operator, Output, Parameter, Place, Plan, Problem, Remark, Result,
+    Schema, Timing, time,
 };
 use dsm_runtime::{LatePolicy, RECENT};
 use interpolating::Interpolating;
@@ -222,6 +222,26 @@ impl Operator for Ejoin {
                 await_expiry(id, self.within, table, edit.out);
             }
         }
+    }
+
+    fn explain(
+        &mut self,
+        event: Event<'_>,
+        table: &mut Table<Latest>,
+        out: &mut Output,
+        remark: &mut Remark,
+    ) -> Result<()> {
+        if let Event::Tuple(input, tuple) = event {
+            let Input { reader, key, .. } = &mut self.inputs[input];
+            let latest = table.find(key.of(&reader.read(tuple))).map_or(&[][..], |id| table.get(id));
+            let is_current = |side: &&Vec<u8>| expiry(side, self.within) > Clock::before(tuple.ts());
+            if input > 0 {
+                remark.say("it was kept, to be looked up");
+            } else if latest.iter().filter(is_current).count() < self.inputs.len() - 1 {
+                remark.say("a side had no tuple for its key, so those fields were null");
+            }
+        }
+        event.apply(self, table, out)
     }
 
     fn describe(&self, key: &[u8], latest: &Latest) -> serde_json::Value {

@@ -6,7 +6,7 @@ use crate::{Catalogue, Network, Param, Type, VariableType};
 use std::collections::BTreeSet;
 
 /// The network as a checkpoint describes it.
-pub(in crate::durability) fn conceal(network: &Network, catalogue: &Catalogue) -> Network {
+pub(crate) fn conceal(network: &Network, catalogue: &Catalogue) -> Network {
     let reader = Reader { texts: Texts::of(network), catalogue };
     let mut concealed = network.clone();
     let mut taken = Vec::new();

@@ -7,7 +7,7 @@ mod reveal;
 #[cfg(test)]
 mod tests;
 
-pub(super) use conceal::conceal;
+pub(crate) use conceal::conceal;
 pub(super) use reveal::reveal;
 
 use crate::check::{Text, Texts};

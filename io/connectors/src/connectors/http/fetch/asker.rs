@@ -118,7 +118,7 @@ impl Asker {
         }
         self.is_down = !is_repeated;
         if self.is_down {
-            self.peer_health.set_down(&self.reporter);
+            self.peer_health.set_down(&self.reporter, &cause);
         }
         self.is_down.then_some(cause)
     }

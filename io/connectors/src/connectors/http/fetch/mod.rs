@@ -3,6 +3,7 @@
 mod asker;
 mod operator;
 mod question;
+mod recalled;
 mod replies;
 mod reply_log;
 mod stand_in;

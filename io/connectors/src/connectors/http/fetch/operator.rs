@@ -79,7 +79,7 @@ impl Fetch {
 
 /// What tells a tuple from others in the log. A live one's stamp keeps an old reply from serving a new tuple. A file that is
 /// read again may give other stamps, but gives the same values in the same order.
-fn key(tuple: Tuple<'_>, out: &Output) -> u64 {
+pub(super) fn key(tuple: Tuple<'_>, out: &Output) -> u64 {
     let mut bytes = tuple.bytes().to_vec();
     if !out.timeline().is_live {
         restamp(&mut bytes, 0);

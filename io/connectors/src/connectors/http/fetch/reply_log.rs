@@ -6,10 +6,12 @@ use super::replies::Answer;
 use crate::delivery::digest;
 use crate::live::shared;
 use dsm_runtime::disk::Format;
+use dsm_runtime::past::KeptLedger;
 use dsm_runtime::{ArrivalClock, Context, Ledger, Position, Result};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use std::collections::{HashMap, VecDeque};
+use std::path::Path;
 use std::sync::Arc;
 
 const FOLDER: &str = "replies";
@@ -41,6 +43,20 @@ struct Shared {
     needed: HashMap<u64, Position>,
 }
 
+/// All the answers that a state folder keeps for one operator, by the digest of the tuple that asked.
+pub(super) fn kept_answers(state: &Path, name: &str) -> Result<HashMap<u64, VecDeque<Answer>>> {
+    let own = digest(&[name.as_bytes()]);
+    let mut answers = HashMap::<u64, VecDeque<Answer>>::new();
+    KeptLedger::open(state, FOLDER, FORMAT).read(0, |_, bytes| {
+        let Record { operator, key, answer, .. } = postcard::from_bytes(bytes)?;
+        if operator == own {
+            answers.entry(key).or_default().push_back(answer);
+        }
+        Ok(true)
+    })?;
+    Ok(answers)
+}
+
 /// One operator's part of the log.
 pub(super) struct ReplyLog {
     shared: Arc<Mutex<Shared>>,
@@ -63,7 +79,7 @@ impl ReplyLog {
                 earlier.entry(operator).or_default().push_back(Earlier { position, key, answer });
                 Ok(at)
             })?;
-            Ok(Mutex::new(Shared { ledger, earlier, needed: HashMap::new() }))
+            Ok(Mutex::new(Shared { ledger: ledger.kept_for_past(), earlier, needed: HashMap::new() }))
         })?;
         let operator = digest(&[context.reporter.name().as_bytes()]);
         let clock = context.clock.clone();

@@ -3,12 +3,16 @@
 use super::question::Questions;
 use super::replies::{Answer, ReplyReader};
 use crate::message::{AddressTemplate, Addressing};
+use dsm_runtime::past::ReplayedFolder;
 use dsm_runtime::simulation::{Message, Sender, StandIn, TestPeer};
 use dsm_runtime::state::Table;
 use dsm_runtime::tuple::Tuple;
 use dsm_runtime::{Args, Operator, Output, Plan, Problem, Reporter, Result, Timing};
 
 pub(super) fn plan(args: &Args<'_>) -> Result<StandIn, Problem> {
+    if let Some(state) = args.services().get::<ReplayedFolder>().0.get() {
+        return super::recalled::plan(args, state);
+    }
     let pattern = args.text("location").unwrap_or_default();
     let template = AddressTemplate::new(pattern, Addressing::Url, args.input())?;
     let requests = Requests { pattern: pattern.into(), template, questions: Questions::from_args(args)? };

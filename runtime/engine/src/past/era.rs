@@ -1,0 +1,155 @@
+//! What a run adds to its checkpoints so that they can be replayed: each one's [`Mark`], and its era's [`Setting`].
+
+use crate::durability::journal::JournalSlot;
+use crate::flow::node::Node;
+use crate::state::{Checkpoint, Mark, Saved};
+use crate::{Admission, Error, Input, Manager, Position, Result, time};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+/// What a replay must know besides the description, and cannot find out without opening inputs and outputs. It is kept as JSON.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Setting {
+    /// The run's working directory.
+    pub directory: PathBuf,
+    /// The file that the network was read from.
+    pub program: Option<PathBuf>,
+    /// The names of the variables of the environment that were read.
+    pub variables: Vec<String>,
+    /// See [`Options::until`](crate::Options::until).
+    pub until: Option<i64>,
+    pub streams: BTreeMap<String, Input>,
+    pub sources: BTreeMap<String, SourceSetting>,
+    /// See [`Properties::command_age`](crate::Properties::command_age).
+    pub command_ages: BTreeMap<String, i64>,
+    /// The operators that use a shared resource, and whether each writes to it.
+    pub resource_users: BTreeMap<String, bool>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct SourceSetting {
+    pub admission: Admission,
+    /// What marks its records, if it is journalled.
+    pub journal_key: Option<u32>,
+    pub peer_keeps_input: bool,
+    pub reads_files: bool,
+    pub is_lookup_table: bool,
+}
+
+impl Setting {
+    pub const NAME: &str = "\0setting";
+
+    pub fn of(checkpoint: &Checkpoint) -> Result<Self> {
+        let head = checkpoint.operators.get(Self::NAME).map(|saved| &saved.head[..]).unwrap_or_default();
+        serde_json::from_slice(head)
+            .map_err(|error| Error::new(format!("a checkpoint of the past is garbled: {error}")))
+    }
+}
+
+/// The era that a manager is in.
+#[derive(Default)]
+pub(crate) struct Era {
+    /// The number of its first checkpoint.
+    number: u64,
+    last_ended: Position,
+    follows_gap: bool,
+    setting: Vec<u8>,
+    streams: BTreeMap<String, Input>,
+    /// The next checkpoint is the run's last.
+    pub is_ending: bool,
+}
+
+impl Manager {
+    /// Says what the next network calls its streams, so that the past can be asked about them. Gives the names until now.
+    pub fn name_streams(&mut self, streams: BTreeMap<String, Input>) -> BTreeMap<String, Input> {
+        std::mem::replace(&mut self.era.streams, streams)
+    }
+
+    fn end_of_journal(&self) -> Position {
+        self.services.get::<JournalSlot>().get().map_or(0, |journal| journal.lock().ledger.end())
+    }
+
+    /// Ends the era here. One that has no checkpoint yet cannot be replayed, so it counts as a part of the next.
+    fn end_era(&mut self, position: Position) {
+        let newest = self.shared.options.state.as_ref().map_or(0, |state| state.newest());
+        if self.era.number <= newest {
+            self.era.last_ended = position;
+            self.era.follows_gap = false;
+        }
+        self.era.number = newest + 1;
+    }
+
+    /// The network has changed, and is at rest.
+    pub(crate) fn begin_era(&mut self) {
+        if self.shared.options.state.as_ref().is_none_or(|state| state.retention().is_none()) {
+            return;
+        }
+        self.end_era(self.end_of_journal());
+        let mut setting = Setting {
+            directory: std::env::current_dir().unwrap_or_default(),
+            program: self.protected.first().cloned(),
+            variables: self.shared.report.variables(),
+            until: self.shared.options.until,
+            streams: self.era.streams.clone(),
+            ..Setting::default()
+        };
+        let mut connectors = Vec::new();
+        for node in &self.nodes {
+            let info = node.info();
+            let name = || info.name.clone();
+            setting.command_ages.extend(info.command_age.map(|age| (name(), age)));
+            setting.resource_users.extend(info.resource.map(|used| (name(), used.writes)));
+            let source = node.source().map(|driver| SourceSetting {
+                admission: driver.intake.admission,
+                journal_key: driver.journalled.as_ref().map(|journalled| journalled.key),
+                peer_keeps_input: driver.source.peer_keeps_input(),
+                reads_files: !info.reads.is_empty(),
+                is_lookup_table: driver.intake.lookup_table,
+            });
+            let is_journalled = source.as_ref().is_some_and(|source| source.journal_key.is_some());
+            connectors.extend((info.has_side_effects || is_journalled).then(name));
+            setting.sources.extend(source.map(|source| (name(), source)));
+        }
+        // Only a path that is not UTF-8 can fail. A replay then says that the setting is garbled.
+        self.era.setting = serde_json::to_vec(&setting).unwrap_or_default();
+        self.shared.report.witness.get().inspect(|witness| witness.attend_to(connectors));
+    }
+
+    /// A checkpoint is about to be cut. If the journal has missed something, no replay may run from before that to here.
+    pub(crate) fn end_era_at_gap(&mut self) {
+        if let Some(gap) = self.services.get::<JournalSlot>().get().and_then(|journal| journal.lock().gap) {
+            self.end_era(gap);
+            self.era.follows_gap = true;
+        }
+    }
+
+    /// Adds the mark and the setting to a checkpoint that has been cut.
+    pub(crate) fn mark(&self, checkpoint: &mut Checkpoint, whole: bool) -> Result<()> {
+        let Some(retention) = self.shared.options.state.as_ref().and_then(|state| state.retention()) else {
+            return Ok(());
+        };
+        let taken = self.shared.clock.now();
+        let is_live = self.nodes.iter().filter_map(Node::source).any(|driver| driver.intake.admission.live);
+        let progress = self.nodes.iter().filter(|node| node.source().is_some()).map(|node| node.core.outlets.progress);
+        let furthest = progress.map(|progress| progress.end.unwrap_or(progress.clock.ms())).max();
+        let mark = Mark {
+            era: self.era.number,
+            taken,
+            clock: if is_live { taken } else { furthest.unwrap_or(time::MIN) },
+            journal: self.end_of_journal(),
+            last_era_ended: self.era.last_ended,
+            keep: i64::try_from(retention.time.as_millis()).unwrap_or(i64::MAX),
+            is_live,
+            is_last: self.era.is_ending,
+            has_ended: self.nodes.iter().all(Node::is_closed),
+            follows_gap: self.era.follows_gap,
+        };
+        for (name, head) in [(Mark::NAME, postcard::to_stdvec(&mark)?), (Setting::NAME, self.era.setting.clone())] {
+            checkpoint.operators.insert(name.into(), Saved { head, whole, ..Saved::default() });
+        }
+        Ok(())
+    }
+}
