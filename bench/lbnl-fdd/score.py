@@ -1,5 +1,17 @@
 #!/usr/bin/env python3
-"""Scores std/g36 on LBNL's labelled air handlers. docs/equipment.md has the method.
+"""Scores std/g36 on LBNL's labelled air handlers.
+
+Give it a folder with the four files, gzipped. It writes a Brick model of their columns, and runs one network on all
+four with the default options. A day is flagged if any condition is a fault in it. Only the scoring reads the labels.
+
+    File        Faulty days found   Healthy days flagged
+    MZVAV-2-1    1 of 2             1 of 13
+    MZVAV-2-2   11 of 13            0 of 13
+    SZCAV        8 of 14            1 of 1
+    SZVAV        6 of 7             0 of 4
+
+FC6, FC14 and FC15 are `missing` throughout, and so is FC1 in the last two files, since the data lacks their points.
+FC4's rule for a travelling damper was chosen with these files in view. Without it, a third healthy day is flagged.
 
 The data and its labels are by G. Lin and R. Mitchell, LBNL, 2019, doi:10.25984/1824861.
 """

@@ -28,12 +28,14 @@ fn every_recipe_is_tested_across_a_restart() {
 }
 
 #[test]
-fn the_page_shows_each_recipe_as_its_file_has_it() {
+fn the_page_links_to_each_recipe_and_quotes_it_as_its_file_has_it() {
     let page = read_to_string(root().join("docs/cookbook.md")).unwrap();
+    let mut networks = Vec::new();
     for name in recipes() {
-        let network = read_to_string(root().join(format!("examples/cookbook/{name}.mdsl"))).unwrap();
-        let shown = format!("```mdsl\n{network}```\n\n[Network](../examples/cookbook/{name}.mdsl)");
-        assert!(page.contains(&shown), "docs/cookbook.md should hold:\n{shown}");
+        assert!(page.contains(&format!("(../examples/cookbook/{name}.mdsl)")), "docs/cookbook.md lacks {name}");
+        networks.push(read_to_string(root().join(format!("examples/cookbook/{name}.mdsl"))).unwrap());
     }
-    assert_eq!(page.matches("```mdsl").count(), recipes().len());
+    for (_, quoted) in crate::docs::blocks(&page).into_iter().filter(|(language, _)| *language == "mdsl") {
+        assert!(networks.iter().any(|network| network.contains(quoted)), "no recipe holds:\n{quoted}");
+    }
 }

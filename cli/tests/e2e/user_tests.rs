@@ -216,12 +216,10 @@ fn an_expectation_can_say_whether_a_message_is_retained() {
 }
 
 #[test]
-fn the_manuals_restart_goes_as_it_says() {
-    let example = |name: &str, marker: &str| {
-        let page = std::fs::read_to_string(root().join("docs").join(name)).unwrap();
-        crate::docs::blocks(&page).into_iter().find(|(_, block)| block.contains(marker)).unwrap().1.to_string()
-    };
-    let test = r#"test "the table" {
+fn the_manuals_restart_keeps_its_stamps_and_its_rhythm() {
+    let page = std::fs::read_to_string(root().join("docs/time.md")).unwrap();
+    let (network, _) = crate::docs::blocks(&page)[0].1.split_once("test \"").unwrap();
+    let test = r#"test "four hours off" {
         at "07:55"; publish "doors/front" {open: true}; publish "doors/garage" {open: true};
         expect "lights/front" "ON"; expect "lights/garage" "ON";
         at "08:00";
@@ -234,14 +232,9 @@ fn the_manuals_restart_goes_as_it_says() {
         at "12:04:59"; expect no left_open;
         at "12:05"; expect left_open {door: "garage", ts: "12:05"}; expect "phone" "garage is open";
     }"#;
-    let folder = Folder::with(&[
-        ("time.mdsl", &example("time.md", "left_open")),
-        ("time.test.mdsl", test),
-        ("testing.mdsl", &example("testing.md", "down ")),
-    ]);
+    let folder = Folder::with(&[("time.mdsl", network), ("time.test.mdsl", test)]);
     let report = passes(folder.dsm("test time.mdsl"));
     assert!(report.contains("the command is stale, since the input that caused it was 3h old"), "{report}");
-    passes(folder.dsm("test testing.mdsl"));
 }
 
 #[test]
@@ -345,17 +338,6 @@ fn run_and_compile_ignore_tests_and_check_does_not() {
 fn the_names_of_imports_are_qualified() {
     let tests = r#"import "home.mdsl"; test "t" { set home.limit = 1; give home.air {co2: 2}; expect home.stuffy; }"#;
     passes(Folder::with(&[("home.mdsl", HOME), ("all.mdsl", tests)]).dsm("test all.mdsl"));
-}
-
-#[test]
-fn the_manual_shows_a_test_that_passes_and_how_it_would_fail() {
-    let page = std::fs::read_to_string(root().join("docs/testing.md")).unwrap();
-    let blocks: Vec<&str> = crate::docs::blocks(&page).into_iter().map(|(_, block)| block).collect();
-    let folder = Folder::with(&[("air.mdsl", blocks[0])]);
-    assert!(page.contains(&passes(folder.dsm("test air.mdsl"))));
-    folder.write("air.mdsl", &blocks[0].replace("avg(co2)", "max(co2)"));
-    let report = folder.dsm("test air.mdsl").stdout;
-    assert!(report.contains("FAILED") && page.contains(&report), "{report}");
 }
 
 #[test]

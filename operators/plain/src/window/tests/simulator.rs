@@ -1,4 +1,8 @@
 //! Seeded meters with faults, which know what was really used.
+//!
+//! A meter reports every 2 to 60 minutes, has a mean step from 0.02 to 15, starts at 1,000 to 50,000 steps, and stands idle for
+//! hours. Glitches last up to 6 readings, or 24 for zeros. They come about once a day, and also cross about every third midnight.
+//! Use during a glitch or an outage is due on the day of the next good reading.
 
 use fastrand::Rng;
 
