@@ -37,6 +37,10 @@ enum Command {
     Console(commands::console::Arguments),
     /// Have a running network apply its edited file
     Reload(commands::reload::Arguments),
+    /// Say what an operator did at some time in the past, and why
+    Why(commands::past::WhyArguments),
+    /// Run an edited network over the past, and show how its outputs would have differed
+    Try(commands::past::TryArguments),
     /// Answer a SCEP query, on archives or on a running network
     Query(commands::query::Arguments),
     /// Check a network's names and types, and open nothing
@@ -71,6 +75,8 @@ fn main() -> ExitCode {
         Command::Infer(arguments) => commands::infer::infer(&arguments),
         Command::Console(arguments) => commands::console::console(&arguments),
         Command::Reload(arguments) => commands::reload::reload(&arguments),
+        Command::Why(arguments) => commands::past::why(arguments),
+        Command::Try(arguments) => commands::past::try_edit(&arguments),
         Command::Query(arguments) => commands::query::query(&arguments),
         Command::Check(arguments) => commands::check::check(&arguments),
         Command::Test(arguments) => commands::test::test(&arguments),

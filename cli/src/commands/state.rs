@@ -5,6 +5,7 @@ use crate::terminal;
 use dsm_host::Checkpoints;
 use dsm_runtime::Options;
 use dsm_runtime::expr::{self, Length, Syntax};
+use dsm_runtime::state::Retention;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -23,6 +24,12 @@ pub struct Arguments {
     /// How many MiB of output wait on disk for each peer that is down
     #[arg(long, value_name = "MIB", requires = "state", default_value_t = 256, value_parser = clap::value_parser!(u16).range(1..=2048))]
     backlog_limit: u16,
+    /// How much of the past to keep for `dsm why` and `dsm try`, such as 12h or 7d; 0 keeps none
+    #[arg(long, value_name = "DURATION", requires = "state", default_value = "48h", value_parser = kept_time)]
+    keep: Duration,
+    /// How many MiB the past may take. It also keeps to a quarter of the free room
+    #[arg(long, value_name = "MIB", requires = "state", default_value_t = 256, value_parser = clap::value_parser!(u32).range(1..))]
+    keep_limit: u32,
 }
 
 impl Arguments {
@@ -30,7 +37,11 @@ impl Arguments {
     pub fn open(&self) -> Result<Option<Checkpoints>, Failure> {
         let Some(folder) = &self.state else { return Ok(None) };
         let interval = self.checkpoint_every.unwrap_or(Duration::from_secs(60));
-        Ok(Some(Checkpoints::open(folder, interval, &terminal::say)?))
+        let checkpoints = Checkpoints::open(folder, interval, &terminal::say)?;
+        if !self.keep.is_zero() {
+            checkpoints.keep_past(Retention { time: self.keep, bytes: u64::from(self.keep_limit) << 20 });
+        }
+        Ok(Some(checkpoints))
     }
 
     /// These options, with the settings of the journal and the backlogs.
@@ -45,6 +56,15 @@ fn sync_interval(text: &str) -> Result<Duration, &'static str> {
         Ok(Syntax::Duration(Length::Fixed(ms @ 0..))) => Ok(Duration::from_millis(ms as u64)),
         _ => Err("expected 0, or a duration in ms, s, min or h, such as 5s"),
     }
+}
+
+fn kept_time(text: &str) -> Result<Duration, &'static str> {
+    let ms = match expr::parse(text).map(|ast| ast.syntax) {
+        _ if text == "0" => Some(0),
+        Ok(Syntax::Duration(length)) => length.ms().and_then(|ms| u64::try_from(ms).ok()),
+        _ => None,
+    };
+    ms.map(Duration::from_millis).ok_or("expected 0, or a duration such as 12h or 7d")
 }
 
 fn interval(text: &str) -> Result<Duration, &'static str> {

@@ -4,7 +4,7 @@ use crate::Result;
 use crate::reload::summary;
 use dsm_connectors::sweep_backlogs;
 use dsm_runtime::disk::RealDisk;
-use dsm_runtime::state::{DiskStore, StateFolder};
+use dsm_runtime::state::{DiskStore, Retention, StateFolder};
 use dsm_runtime::{Log, Manager, Network, Refusal, Resumed};
 use std::path::Path;
 use std::sync::Arc;
@@ -20,6 +20,11 @@ impl Checkpoints {
     /// `warn` is told of damage in the folder.
     pub fn open(folder: &Path, interval: Duration, warn: &dyn Fn(&str)) -> Result<Self> {
         Ok(Self { store: DiskStore::open(Arc::new(RealDisk), folder, warn)?, interval })
+    }
+
+    /// Keeps so much of the past in the folder, so that it can be replayed.
+    pub fn keep_past(&self, retention: Retention) {
+        self.store.folder().keep_past(retention);
     }
 
     pub(crate) fn folder(&self) -> Arc<StateFolder> {

@@ -68,6 +68,7 @@ impl Host {
     /// Starts a program, from the last checkpoint if there is one.
     pub fn start(&self, program: Program) -> Result<()> {
         let mut network = self.lock();
+        network.manager.name_streams(program.streams());
         let started = match self.checkpoints.lock().take() {
             Some(checkpoints) => checkpoints.resume(&mut network.manager, program.network(), &self.log),
             None => network.manager.apply(program.network()).map(drop),

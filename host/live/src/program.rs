@@ -3,7 +3,7 @@
 use crate::{Diagnostics, Error, Result, compile};
 use dsm_diagnostics::Diagnostic;
 use dsm_mdsl::{Compilation, Test};
-use dsm_runtime::{Catalogue, CheckOptions, FileLister, Network, Problem, Refusal, Subject, check};
+use dsm_runtime::{Catalogue, CheckOptions, FileLister, Input, Network, Problem, Refusal, Subject, check};
 use dsm_scripts::Described;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -130,6 +130,11 @@ impl Program {
     /// What the compiler made of it, if it is mDSL.
     pub fn compilation(&self) -> Option<&Compilation> {
         self.compilation.as_ref()
+    }
+
+    /// Each name that its text gives to a stream.
+    pub(crate) fn streams(&self) -> BTreeMap<String, Input> {
+        self.compilation.as_ref().map(|compilation| compilation.streams().clone()).unwrap_or_default()
     }
 
     /// Reads the tests in and beside its file.

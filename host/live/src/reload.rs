@@ -64,7 +64,11 @@ impl Host {
     pub(crate) fn replace(&self, program: Program) -> Result<Reloaded> {
         let mut network = self.lock_to_edit()?;
         let whole = network.with_queries(program.network());
-        let change = network.manager.apply_from(&whole, program.files()).map_err(|refusal| program.refused(refusal))?;
+        let old_names = network.manager.name_streams(program.streams());
+        let change = network.manager.apply_from(&whole, program.files()).map_err(|refusal| {
+            network.manager.name_streams(old_names);
+            program.refused(refusal)
+        })?;
         network.forget_dropped_queries();
         let warnings = program.warnings().clone();
         network.adopt(program);

@@ -6,9 +6,11 @@ mod script;
 mod search;
 mod values;
 
+pub use clock::show as show_time;
 pub use play::Verdict;
 pub use script::Script;
 pub use search::{SearchError, find_suites};
+pub use values::{show as show_value, show_payload};
 
 use dsm_host::{Error, Program, ProgramFile, Result};
 use dsm_mdsl::{Diagnostic, Test};

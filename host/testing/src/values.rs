@@ -146,7 +146,8 @@ fn compare_json(name: &str, expected: &Json, found: Option<&Json>, differences: 
     }
 }
 
-fn show(value: &Value<'_>, zone: &TimeZone) -> String {
+/// A value as a test would write it.
+pub fn show(value: &Value<'_>, zone: &TimeZone) -> String {
     match value {
         Value::Time(time) => format!("\"{}\"", clock::show(*time, zone)),
         Value::Text(_) => value.to_json().to_string(),

@@ -71,6 +71,14 @@ pub struct Account {
     pub doubtful: Vec<String>,
     /// Hides the values of `env()` in a text.
     pub redact: Box<dyn Fn(&str) -> String>,
+    outputs: BTreeMap<String, usize>,
+}
+
+impl Account {
+    /// How many outputs an operator has. A sink has none.
+    pub fn outputs_of(&self, operator: &str) -> usize {
+        self.outputs.get(operator).copied().unwrap_or(0)
+    }
 }
 
 /// Hears what the operators of a replay report.
@@ -297,7 +305,8 @@ impl Past {
         let notes = self.notes_in(&span, &part, std::mem::take(&mut *findings.collector.notes.lock()))?;
         let is_partial = since > *kept.start();
         let (doubtful, redact) = (findings.doubtful, Box::new(checked.redactor()));
-        Ok(Account { scene, key, span, is_partial, traces, notes, interruptions, doubtful, redact })
+        let outputs = checked.names().map(|name| (name.into(), checked.outputs(name).map_or(0, <[_]>::len))).collect();
+        Ok(Account { scene, key, span, is_partial, traces, notes, interruptions, doubtful, redact, outputs })
     }
 
     /// Gives the part of the era's network that it played.

@@ -78,6 +78,12 @@ impl Scene {
         &self.setting.streams
     }
 
+    /// The name that its text gave to a stream, if any.
+    pub fn stream_name(&self, stream: &Input) -> Option<&str> {
+        let mut streams = self.setting.streams.iter();
+        streams.find(|(_, it)| (&it.from, it.output) == (&stream.from, stream.output)).map(|(name, _)| name.as_str())
+    }
+
     /// The working directory of the run.
     pub fn directory(&self) -> &Path {
         &self.setting.directory

@@ -1,0 +1,388 @@
+//! Chooses what to tell of a replay: what the operator did last, where that came from, and what was held up above it.
+
+use crate::page::{Page, Row};
+use crate::subject::{Subject, is_unnamed, location};
+use crate::words::Words;
+use dsm_runtime::past::{Account, Carried, Happening, LocalTimes, Note, Step, Trace};
+use dsm_runtime::{Input, OperatorSpec, nearest};
+use std::collections::{BTreeSet, VecDeque};
+
+/// How many steps are shown of the operator that was asked about, and of each one above it.
+const OWN_STEPS: usize = 8;
+const STEPS_ABOVE: usize = 4;
+/// How many kinds of note are shown for one operator, and how many keys in a list.
+const NOTES: usize = 4;
+const KEYS: usize = 8;
+/// What happened this many milliseconds before the time that was asked about counts as happening then.
+const JUST_BEFORE: i64 = 60_000;
+
+pub struct Story {
+    pub text: String,
+    pub account: Account,
+    pub subject: Subject,
+    /// The time of the first step that it tells of.
+    pub start: i64,
+}
+
+impl Story {
+    pub fn of(account: Account, subject: Subject) -> Self {
+        let times = LocalTimes::new(account.scene.zone(), *account.span.end());
+        let words = Words { account: &account, times };
+        let start = *account.span.end();
+        let mut teller = Teller { account: &account, words, page: Page::default(), told: BTreeSet::new(), start };
+        teller.tell(&subject);
+        let (text, start) = ((account.redact)(&teller.page.0), teller.start);
+        Self { text, account, subject, start }
+    }
+}
+
+/// Whether a step has had an effect: on this output, or on any.
+pub fn has_fired(step: &Step, output: Option<usize>) -> bool {
+    step.message.is_some()
+        || step.results.iter().any(|result| output.is_none_or(|output| result.stream.output == output))
+}
+
+/// Whether a text holds a word, and not just a part of one.
+fn mentions(text: &str, word: &str) -> bool {
+    let is_edge = |c: Option<char>| c.is_none_or(|c| !c.is_alphanumeric() && c != '_' && c != '-');
+    let stands_alone = |(at, _): (usize, &str)| {
+        is_edge(text[..at].chars().next_back()) && is_edge(text[at + word.len()..].chars().next())
+    };
+    !word.is_empty() && text.match_indices(word).any(stands_alone)
+}
+
+fn quoted<'a>(values: impl IntoIterator<Item = &'a str>) -> String {
+    let mut values: Vec<String> = values.into_iter().take(KEYS + 1).map(|value| format!("{value:?}")).collect();
+    if values.len() > KEYS {
+        values[KEYS] = "and others".into();
+    }
+    values.join(", ")
+}
+
+struct Teller<'a> {
+    account: &'a Account,
+    words: Words<'a>,
+    page: Page,
+    /// The operators whose last steps have been told.
+    told: BTreeSet<&'a str>,
+    start: i64,
+}
+
+impl<'a> Teller<'a> {
+    fn spec(&self, name: &str) -> Option<&'a OperatorSpec> {
+        self.account.scene.network.operator(name)
+    }
+
+    fn trace(&self, name: &str) -> Option<&'a Trace> {
+        self.account.traces.get(name)
+    }
+
+    fn steps(&self, name: &str) -> impl DoubleEndedIterator<Item = &'a Step> + use<'a> {
+        static NONE: VecDeque<Step> = VecDeque::new();
+        self.trace(name).map_or(&NONE, |trace| &trace.steps).iter()
+    }
+
+    /// The time that was asked about, without seconds if it has none.
+    fn asked_time(&self) -> String {
+        let time = self.words.times.show(*self.account.span.end());
+        time.strip_suffix(":00").unwrap_or(&time).into()
+    }
+
+    /// An operator's name. One that the compiler made up says little, so a location is added.
+    fn called(&self, spec: &OperatorSpec) -> String {
+        match location(spec).filter(|_| is_unnamed(spec)) {
+            Some(location) => format!("`{}` ({location})", spec.name),
+            None => format!("`{}`", spec.name),
+        }
+    }
+
+    /// As ` for room "study"`: the key that was asked about, or else that of a step.
+    fn for_key(&self, step: Option<&Step>) -> String {
+        let asked = self.account.key.iter().map(|choice| match &choice.fields[..] {
+            [field] => format!("{field} {:?}", choice.value),
+            _ => format!("{:?}", choice.value),
+        });
+        let own = step.iter().flat_map(|step| &step.key).map(|(field, value)| format!("{field} {value:?}"));
+        let parts: Vec<String> = if self.account.key.is_empty() { own.collect() } else { asked.collect() };
+        if parts.is_empty() { String::new() } else { format!(" for {}", parts.join(" and ")) }
+    }
+
+    fn tell(&mut self, subject: &Subject) {
+        let Some(spec) = self.spec(&subject.operator) else { return };
+        let name = spec.name.as_str();
+        let firing = self.steps(name).rev().find(|step| has_fired(step, subject.output));
+        let of_its_key = |step: &&Step| firing.is_none_or(|firing| firing.key == step.key);
+        let is_latest = |firing: &&Step| {
+            let last = self.steps(name).rev().find(of_its_key);
+            last.is_some_and(|last| std::ptr::eq(last, *firing)) || *self.account.span.end() - firing.at <= JUST_BEFORE
+        };
+        let recent = firing.filter(is_latest);
+        self.headline(subject, spec, firing, recent.is_some());
+
+        let mut steps: Vec<&Step> =
+            self.steps(name).rev().filter(|step| recent.is_none() || of_its_key(step)).take(OWN_STEPS).collect();
+        steps.reverse();
+        let mut rows = self.rows(spec, &steps);
+        let first_shown = steps.iter().map(|step| step.since).min().unwrap_or(i64::MIN);
+        let interruptions = self.account.interruptions.iter().map(|it| self.words.interruption(it));
+        let interruptions: Vec<Row> = interruptions.collect();
+        let earlier = interruptions.iter().filter(|row| row.at < first_shown).count();
+        rows.extend(interruptions.into_iter().skip(earlier.saturating_sub(1)).rev().take(NOTES).rev());
+        self.show(rows);
+        self.standing(spec, &steps);
+        if steps.is_empty() && !spec.inputs.is_empty() {
+            self.page.line(&format!("Nothing reached it{}.", self.for_key(None)));
+        }
+        self.told.insert(name);
+
+        if let Some(firing) = firing.filter(|firing| steps.iter().any(|step| std::ptr::eq(*step, *firing))) {
+            self.follow_cause(spec, firing);
+        }
+        self.follow_silence(spec, true);
+        if self.account.scene.is_source(name) && steps.is_empty() {
+            self.source(spec, false);
+        }
+        self.close(spec);
+    }
+
+    fn headline(&mut self, subject: &Subject, spec: &OperatorSpec, firing: Option<&Step>, is_recent: bool) {
+        let is_sink = self.account.outputs_of(&spec.name) == 0;
+        let (did, did_not) = match () {
+            () if self.account.scene.is_source(&spec.name) => ("gave a tuple", "did not give a tuple"),
+            () if is_sink => ("sent a message", "did not send a message"),
+            () => ("fired", "did not fire"),
+        };
+        let (name, key, by) = (&subject.name, self.for_key(firing), self.asked_time());
+        let Some(firing) = firing else { return self.page.line(&format!("{name} {did_not}{key} by {by}.")) };
+        let at = self.words.times.show(firing.at);
+        let outages =
+            self.notes_of(&spec.name).filter(|note| matches!(note.what, Happening::PeerDown(_) | Happening::PeerUp));
+        // A peer that is asked only when there is a message is found to be down a moment later.
+        let before = outages.take_while(|note| note.at <= firing.at + dsm_runtime::RECENT).last();
+        self.page.line(&match before {
+            Some(Note { what: Happening::PeerDown(_), .. }) if is_sink => {
+                format!("{name} had a message{key} at {at}, but its peer was down.")
+            }
+            _ if is_recent => format!("{name} {did}{key} at {at}."),
+            _ => format!("{name} {did}{key} at {at}, and {did_not} again by {by}."),
+        });
+    }
+
+    fn notes_of(&self, name: &'_ str) -> impl DoubleEndedIterator<Item = &'a Note> + use<'a> {
+        let name = name.to_string();
+        self.account.notes.iter().filter(move |note| note.operator == name)
+    }
+
+    /// Whether a note names another key, and not the one that was asked about.
+    fn is_about_another(&self, note: &Note) -> bool {
+        let text = match &note.what {
+            Happening::Warning(text) => text.clone(),
+            Happening::Reject { place, record, .. } => format!("{place} {record}"),
+            Happening::PeerDown(_) | Happening::PeerUp => return false,
+        };
+        let mut others = self.account.traces.values().flat_map(|trace| &trace.other_keys);
+        !self.account.key.iter().any(|choice| mentions(&text, &choice.value))
+            && others.any(|other| mentions(&text, other))
+    }
+
+    /// The last of each kind of an operator's notes.
+    fn note_rows(&self, name: &str) -> Vec<Row> {
+        let kind = |note: &Note| {
+            let text = match &note.what {
+                Happening::Warning(text) | Happening::Reject { reason: text, .. } => text.as_str(),
+                Happening::PeerDown(_) => "down",
+                Happening::PeerUp => "up",
+            };
+            text.chars().filter(|c| !c.is_ascii_digit()).take(40).collect::<String>()
+        };
+        let mut kinds: Vec<(String, &Note, usize)> = Vec::new();
+        for note in self.notes_of(name).rev() {
+            if note.what == Happening::PeerUp && note.at < *self.account.span.start() {
+                break;
+            }
+            let own = kind(note);
+            match kinds.iter().position(|(other, ..)| *other == own) {
+                _ if self.is_about_another(note) => {}
+                Some(at) => kinds[at].2 += 1,
+                None if kinds.len() < NOTES => kinds.push((own, note, 0)),
+                None => {}
+            }
+        }
+        kinds.into_iter().rev().map(|(_, note, earlier)| self.words.note(note, earlier)).collect()
+    }
+
+    fn step_row(&mut self, spec: &OperatorSpec, step: &Step) -> Row {
+        self.start = self.start.min(step.at);
+        match step.results.first().filter(|_| self.account.scene.is_source(&spec.name)) {
+            Some(read) => self.words.row(step.at, self.words.tuple(read), "it was read".into()),
+            None => self.words.step(step, self.account.outputs_of(&spec.name) > 1),
+        }
+    }
+
+    /// These steps, and the operator's notes.
+    fn rows(&mut self, spec: &OperatorSpec, steps: &[&Step]) -> Vec<Row> {
+        let mut rows: Vec<Row> = steps.iter().map(|step| self.step_row(spec, step)).collect();
+        rows.extend(self.note_rows(&spec.name));
+        rows
+    }
+
+    fn show(&mut self, mut rows: Vec<Row>) {
+        rows.sort_by_key(|row| row.at);
+        self.page.rows(&rows);
+    }
+
+    /// How the keys of these steps stood at the end.
+    fn standing(&mut self, spec: &OperatorSpec, steps: &[&Step]) {
+        let is_shown = |key: &Vec<(String, String)>| {
+            key.is_empty() || !self.account.key.is_empty() || steps.iter().any(|step| step.key == *key)
+        };
+        let standing = self.trace(&spec.name).into_iter().flat_map(|trace| &trace.standing);
+        for (key, words) in standing.filter(|(key, _)| is_shown(key)).take(NOTES).collect::<Vec<_>>() {
+            let whose = if self.account.key.is_empty() {
+                self.for_key(Some(&Step { key: key.clone(), ..Step::default() }))
+            } else {
+                String::new()
+            };
+            self.page.line(&format!("  At {}{whose}: {words}.", self.asked_time()));
+        }
+    }
+
+    /// The step that sent this tuple, which arrived at that time.
+    fn origin(&self, carried: &Carried, arrived: i64) -> Option<(&'a OperatorSpec, &'a Step)> {
+        let is_it =
+            |result: &Carried| result.stream.output == carried.stream.output && result.tuple() == carried.tuple();
+        let mut steps = self.steps(&carried.stream.from).rev().filter(|step| step.at <= arrived + dsm_runtime::RECENT);
+        Some((self.spec(&carried.stream.from)?, steps.find(|step| step.results.iter().any(is_it))?))
+    }
+
+    /// The step itself if it took a tuple, and otherwise the last of its key that did.
+    fn trigger(&self, name: &str, step: &'a Step) -> Option<&'a Step> {
+        let mut up_to = self.steps(name).rev().skip_while(|other| !std::ptr::eq(*other, step));
+        up_to.find(|other| other.input.is_some() && other.key == step.key)
+    }
+
+    /// Follows the tuple that caused a firing back to its source.
+    fn follow_cause(&mut self, spec: &'a OperatorSpec, firing: &'a Step) {
+        let mut rows = Vec::new();
+        let mut trigger = self.trigger(&spec.name, firing);
+        while let Some((above, step)) = trigger.and_then(|step| self.origin(step.input.as_ref()?, step.at)) {
+            trigger = self.trigger(&above.name, step);
+            let before = trigger.filter(|trigger| !std::ptr::eq(*trigger, step));
+            for step in [step].into_iter().chain(before) {
+                let row = self.step_row(above, step);
+                rows.push(Row { words: format!("`{}`: {}", above.name, row.words), ..row });
+            }
+        }
+        // What came straight from a source has been shown already.
+        if rows.len() > 1 {
+            rows.reverse();
+            self.page.line("That came from:");
+            self.page.rows(&rows);
+        }
+    }
+
+    /// Tells what each operator above has done since it last gave this one anything, and what it has reported.
+    fn follow_silence(&mut self, spec: &'a OperatorSpec, is_subject: bool) {
+        for input in &spec.inputs {
+            let Some(above) = self.spec(&input.from) else { continue };
+            if !self.told.insert(&above.name) {
+                continue;
+            }
+            if self.account.scene.is_source(&above.name) {
+                self.source(above, is_subject);
+                continue;
+            }
+            self.held_up(above, input);
+            self.follow_silence(above, false);
+        }
+    }
+
+    fn held_up(&mut self, spec: &OperatorSpec, stream: &Input) {
+        let last = self.steps(&spec.name).rev().find(|step| has_fired(step, Some(stream.output)));
+        let is_later = |step: &&Step| {
+            last.is_none_or(|last| step.at > last.at || (step.at == last.at && !has_fired(step, Some(stream.output))))
+        };
+        let mut steps: Vec<&Step> = self.steps(&spec.name).rev().filter(is_later).take(STEPS_ABOVE).collect();
+        steps.reverse();
+        let rows = self.rows(spec, &steps);
+        if rows.is_empty() {
+            return;
+        }
+        let name = self.called(spec);
+        self.page.line(&match last.map(|last| self.words.times.show(last.at)) {
+            _ if steps.is_empty() => format!("Above it, {name} reported:"),
+            Some(at) => format!("Above it, {name} had passed nothing on since {at}:"),
+            None => format!("Above it, {name} had passed nothing on:"),
+        });
+        self.show(rows);
+        self.standing(spec, &steps);
+    }
+
+    /// What a source gave last. That is left out where the rows of the operator below it have just shown it.
+    fn source(&mut self, spec: &OperatorSpec, is_shown_below: bool) {
+        let last = self.steps(&spec.name).next_back();
+        let rows = if self.steps(&spec.name).next().is_none() && self.told.len() == 1 {
+            Vec::new()
+        } else {
+            self.note_rows(&spec.name)
+        };
+        let others = self.trace(&spec.name).map(|trace| &trace.other_keys).filter(|others| !others.is_empty());
+        let has_key = others.is_some()
+            || last.and_then(|last| last.results.first()).is_some_and(|read| {
+                self.account
+                    .key
+                    .iter()
+                    .flat_map(|choice| &choice.fields)
+                    .any(|field| read.schema.index_of(field).is_some())
+            });
+        let (name, key) = (self.called(spec), if has_key { self.for_key(None) } else { String::new() });
+        match last.and_then(|last| Some((last.at, last.results.first()?))) {
+            _ if self.account.scene.is_lookup_table(&spec.name) && rows.is_empty() => return,
+            _ if self.account.scene.is_lookup_table(&spec.name) => {
+                self.page.line(&format!("The table {name} reported:"))
+            }
+            Some((at, _)) if is_shown_below && rows.is_empty() && *self.account.span.end() - at <= JUST_BEFORE => {
+                return;
+            }
+            Some((at, read)) => {
+                self.start = self.start.min(at);
+                let (at, values) = (self.words.times.show(at), self.words.tuple(read));
+                self.page.line(&format!("The source {name} last gave a tuple{key} at {at}: {values}"));
+            }
+            None => self.page.line(&format!("The source {name} gave no tuple{key}.")),
+        }
+        if let (Some(others), Some(asked)) = (others, self.account.key.first()) {
+            let all = || others.iter().map(String::as_str);
+            let is_stale = last.is_some_and(|last| *self.account.span.end() - last.at > JUST_BEFORE);
+            let alike =
+                all().find(|other| other.trim().eq_ignore_ascii_case(&asked.value)).or(nearest(&asked.value, all()));
+            let stem = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "");
+            match alike.filter(|alike| stem(alike) != stem(&asked.value)) {
+                Some(alike) if last.is_none() || is_stale => {
+                    self.page.line(&format!("  It gave some for {alike:?}, which is another key."))
+                }
+                _ if last.is_none() => self.page.line(&format!("  It gave some for {}.", quoted(all()))),
+                _ => {}
+            }
+        }
+        self.show(rows);
+    }
+
+    /// What the reader should know of the replay itself.
+    fn close(&mut self, spec: &OperatorSpec) {
+        let keys: BTreeSet<&str> =
+            self.steps(&spec.name).filter_map(|step| Some(step.key.first()?.1.as_str())).collect();
+        if self.account.key.is_empty() && keys.len() > 1 {
+            self.page.line(&format!("It has the keys {}. `--key` picks one.", quoted(keys)));
+        }
+        for name in &self.account.doubtful {
+            self.page.line(&format!(
+                "A file that `{name}` reads has changed since, so the replay may differ from what happened."
+            ));
+        }
+        if self.account.is_partial {
+            let since = self.words.times.show(*self.account.span.start());
+            self.page.line(&format!("This looks back to {since}. `--since` looks further."));
+        }
+    }
+}
