@@ -53,6 +53,7 @@ impl Operator for Assert {
     }
 
     fn tuple(&mut self, _: usize, tuple: Tuple<'_>, _: &mut Table<()>, out: &mut Output) -> Result<()> {
+        dsm_runtime::heartbeat();
         let key = self.key.of(&self.reader.read(tuple));
         match self.template.bind_key(key).map(|update| self.store.update(&update)) {
             Some(Ok(())) => {}

@@ -322,6 +322,7 @@ impl Operator for Tag {
 
     #[inline]
     fn tuple(&mut self, _: usize, tuple: Tuple<'_>, _: &mut Table<()>, out: &mut Output) -> Result<()> {
+        dsm_runtime::heartbeat();
         let key = self.key.of(&self.reader.read(tuple));
         let question = &self.question;
         if let Some(answer) = self.cache.get(question.store.version(), key) {

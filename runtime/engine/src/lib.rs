@@ -52,6 +52,7 @@ pub use flow::overview::{SharedColumns, ThreadPlan};
 pub use flow::slow::Interrupter;
 pub use health::{Health, Loss};
 pub use manager::options::{Options, Threads, Tuning};
+pub use manager::pulse::{Monitor, Stall, heartbeat};
 pub use manager::shared::Handle;
 pub use manager::{Manager, OperatorInfo, Search, Status};
 pub use memory::parse_size;

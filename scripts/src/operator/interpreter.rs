@@ -71,6 +71,7 @@ struct CallContext {
 
 impl CallContext {
     fn check_time(&self) -> Result<()> {
+        dsm_runtime::heartbeat();
         let mut stopwatch = self.stopwatch.get();
         stopwatch.look();
         self.stopwatch.set(stopwatch);

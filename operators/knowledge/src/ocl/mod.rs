@@ -71,6 +71,7 @@ impl Operator for Ocl {
     }
 
     fn tuple(&mut self, _: usize, tuple: Tuple<'_>, _: &mut Table<()>, out: &mut Output) -> Result<()> {
+        dsm_runtime::heartbeat();
         self.subject.read(tuple);
         self.store.refresh();
         let mut evaluator = Evaluator::new(&mut self.store, &self.subject.this, &self.subject.fields);

@@ -103,6 +103,7 @@ impl Remote {
         let request = Arc::new(request);
         let name = &self.client.name;
         loop {
+            dsm_runtime::heartbeat();
             let outage = self.outage.lock().as_ref().map(|outage| (outage.cause.clone(), outage.next_try));
             if let Some((cause, next_try)) = outage {
                 let pause = next_try.saturating_duration_since(Instant::now());
@@ -147,6 +148,7 @@ impl Remote {
         spawn(move || drop(sender.send(client.send(&request))))?;
         let start = Instant::now();
         let outcome = loop {
+            dsm_runtime::heartbeat();
             match outcome.recv_timeout(GLANCE) {
                 Ok(outcome) => break outcome,
                 Err(RecvTimeoutError::Timeout) if start.elapsed() < SHUTDOWN_GRACE || !self.manager.is_leaving() => {}

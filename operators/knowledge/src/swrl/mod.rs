@@ -118,6 +118,7 @@ impl Operator for Swrl {
     }
 
     fn tuple(&mut self, _: usize, tuple: Tuple<'_>, _: &mut Table<()>, out: &mut Output) -> Result<()> {
+        dsm_runtime::heartbeat();
         self.subject.read(tuple);
         let conclusions = match self.conclusions() {
             Ok(conclusions) => conclusions,

@@ -5,6 +5,7 @@ use crate::flow::flow_control::FlowControl;
 use crate::flow::node::{Node, Work};
 use crate::flow::queue::{Queue, Slots};
 use crate::flow::stage::{Inlet, Stage, StageContext};
+use crate::manager::pulse::Pulse;
 use crate::manager::shared::Shared;
 use crate::{Input, Threads, Waker};
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -118,6 +119,7 @@ fn wire(mut nodes: Vec<Node>, producers: &[Vec<usize>], stage_of: &[usize], shar
         nodes: Vec::new(),
         inlets: Vec::new(),
         waker: Waker::default(),
+        pulse: Arc::default(),
         context: StageContext {
             shared: shared.clone(),
             flow_control: flow.clone(),
@@ -187,6 +189,7 @@ fn wire(mut nodes: Vec<Node>, producers: &[Vec<usize>], stage_of: &[usize], shar
         }
         stages[stage_of[node.index]].nodes.push(node);
     }
+    stages.iter_mut().for_each(|stage| stage.pulse = Pulse::of(&stage.nodes));
     stages
 }
 

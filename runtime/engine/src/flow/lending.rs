@@ -40,13 +40,14 @@ fn never_waits(stage: &Stage) -> bool {
 
 /// Runs a stage until it is done, and gives its nodes back.
 pub(crate) fn run(mut stage: Stage) -> Vec<Node> {
+    stage.pulse.adopt();
     let lendable = Arc::new(Lendable::default());
     let roster = stage.begin(&Arc::downgrade(&lendable));
     let lends_from = never_waits(&stage).then(Instant::now);
     let mut slot = lendable.0.lock();
     *slot = Some(Running { stage, roster, wakes_at: None, lends_from });
     while let Some(running) = &mut *slot {
-        match running.stage.round(&mut running.roster) {
+        match running.round() {
             Round::Busy => {}
             Round::Idle(patience) => {
                 running.wakes_at = patience.and_then(|span| Instant::now().checked_add(span));
@@ -57,7 +58,11 @@ pub(crate) fn run(mut stage: Stage) -> Vec<Node> {
             Round::Done => break,
         }
     }
-    slot.take().map(|running| running.stage.end()).unwrap_or_default()
+    let Some(Running { stage, .. }) = slot.take() else { return Vec::new() };
+    let pulse = stage.pulse.clone();
+    let nodes = stage.end();
+    pulse.set_at_work(false);
+    nodes
 }
 
 impl Lendable {
@@ -68,6 +73,13 @@ impl Lendable {
 }
 
 impl Running {
+    fn round(&mut self) -> Round {
+        self.stage.pulse.set_at_work(true);
+        let round = self.stage.round(&mut self.roster);
+        self.stage.pulse.set_at_work(false);
+        round
+    }
+
     fn may_lend(&self, now: Instant) -> bool {
         let Stage { nodes, context, .. } = &self.stage;
         let polls_anywhere = |&at: &usize| nodes[at].source().is_some_and(|driver| driver.source.polls_on_any_thread());
@@ -84,7 +96,7 @@ impl Running {
         }
         self.stage.context.is_lent = true;
         let (round, now) = loop {
-            let (round, now) = (self.stage.round(&mut self.roster), Instant::now());
+            let (round, now) = (self.round(), Instant::now());
             if !matches!(round, Round::Busy) || now - start > LONGEST_LOAN || self.stage.context.lacked_room.get() {
                 break (round, now);
             }

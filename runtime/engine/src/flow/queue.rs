@@ -1,6 +1,7 @@
 //! What flows between operators, and the lock-free queue that carries it between threads.
 
 use crate::flow::node::Node;
+use crate::manager::pulse;
 use crate::tuple::Batch;
 use crate::{Clock, Reporter, Waker};
 use crossbeam::queue::{ArrayQueue, SegQueue};
@@ -44,12 +45,12 @@ pub(crate) struct Wait {
 impl Wait {
     pub fn park(&mut self) {
         self.parked = true;
-        std::thread::park();
+        pulse::wait(std::thread::park);
     }
 
     pub fn park_at_most(&mut self, timeout: std::time::Duration) {
         self.parked = true;
-        std::thread::park_timeout(timeout);
+        pulse::wait(|| std::thread::park_timeout(timeout));
     }
 }
 

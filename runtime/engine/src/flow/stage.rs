@@ -7,6 +7,7 @@ use crate::flow::node::{Core, Node, Work};
 use crate::flow::outlet::Downstream;
 use crate::flow::queue::{Message, Queue};
 use crate::flow::slow::Progress;
+use crate::manager::pulse::Pulse;
 use crate::manager::shared::Shared;
 use crate::{Result, Schema, Waker};
 use std::cell::Cell;
@@ -60,6 +61,7 @@ pub(crate) struct Stage {
     /// The queues that have not yet brought a barrier.
     pub inlets: Vec<Inlet>,
     pub waker: Waker,
+    pub pulse: Arc<Pulse>,
     pub context: StageContext,
 }
 

@@ -5,6 +5,7 @@
 
 pub(crate) mod manual;
 pub(crate) mod options;
+pub(crate) mod pulse;
 pub(crate) mod shared;
 
 use crate::Change;
@@ -193,6 +194,7 @@ impl Manager {
     /// Sees how the run stands, follows a step of the wall clock, and takes a checkpoint that is due. Call it about once a
     /// second, and after [`Handle::wait`].
     pub fn poll(&mut self) -> Status {
+        self.shared.polls.fetch_add(1, Relaxed);
         self.follow_wall_clock();
         self.infos.iter().for_each(|info| info.taps.expire());
         self.shared.report.flush();
@@ -350,6 +352,7 @@ impl Manager {
             // Operators' panics are caught in the stage, so one that gets here is the engine's own.
             self.nodes.extend(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
         }
+        self.shared.pulses.lock().clear();
         self.nodes.sort_by_key(|node| node.index);
     }
 
@@ -363,6 +366,7 @@ impl Manager {
         }
         let stages = layout::stages(std::mem::take(&mut self.nodes), &self.shared, self.cores);
         *self.shared.stages.lock() = stages.iter().map(|stage| stage.waker.clone()).collect();
+        *self.shared.pulses.lock() = stages.iter().map(|stage| stage.pulse.clone()).collect();
         // A stage is handed over only once all have a thread, since one without would block the others for ever.
         let mut slots = Vec::new();
         for stage in &stages {

@@ -2,13 +2,14 @@
 
 use crate::ArrivalClock;
 use crate::Options;
+use crate::manager::pulse::Pulse;
 use crate::memory::MemoryWatch;
 use crate::past::notes::Notebook;
 use crate::report::Report;
 use crate::{Error, Health, Waker};
 use parking_lot::{Condvar, Mutex};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -39,6 +40,9 @@ pub(crate) struct Shared {
     /// How many stages have not yet handed their nodes back.
     pub running: AtomicUsize,
     pub stages: Mutex<Vec<Waker>>,
+    pub pulses: Mutex<Vec<Arc<Pulse>>>,
+    /// How often the manager has been polled.
+    pub polls: AtomicU64,
     /// The failure that ends the run.
     pub failure: Mutex<Option<Error>>,
     pub memory: MemoryWatch,
@@ -74,6 +78,8 @@ impl Shared {
             suspends: AtomicBool::new(false),
             running: AtomicUsize::new(0),
             stages: Mutex::default(),
+            pulses: Mutex::default(),
+            polls: AtomicU64::new(0),
             failure: Mutex::default(),
             unordered: Mutex::default(),
             news: Mutex::new(false),

@@ -61,7 +61,7 @@ impl Fetch {
         let outcome = loop {
             match asker.advance(&mut pending, WAIT)? {
                 Some(outcome) => break outcome,
-                None if out.interrupter().is_none() => {}
+                None if out.interrupter().is_none() => dsm_runtime::heartbeat(),
                 None => {
                     self.pending = Some((key, pending));
                     return Ok(None);
