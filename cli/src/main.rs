@@ -2,9 +2,12 @@
 
 mod commands;
 mod failure;
+#[cfg(target_env = "gnu")]
+mod glibc;
 mod packaging;
 mod program;
 mod prompt;
+mod service;
 mod signals;
 mod terminal;
 #[cfg(any(feature = "knowledge", feature = "dashboard"))]
@@ -68,6 +71,8 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    #[cfg(target_env = "gnu")]
+    glibc::configure();
     // Unhandled, this signal ends the process at a limit on file size. Handled, the write fails as on a full disk.
     let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, std::sync::Arc::default());
     let result = match Cli::parse().command {

@@ -4,6 +4,7 @@ use super::http::{self, Dashboard};
 use super::state;
 use crate::failure::Failure;
 use crate::program;
+use crate::service;
 use crate::signals::{self, Hangups};
 use crate::terminal::{self, Progress};
 use dsm_host::control::Socket;
@@ -75,6 +76,7 @@ pub fn run(arguments: &Arguments) -> Result<(), Failure> {
     if let Some(name) = &arguments.group {
         terminal::show(program.warnings());
         let options = options(arguments, &program, &progress)?;
+        service::announce_member();
         return super::group::run(name, &program, &catalogue, options, arguments.state.checkpoint_every);
     }
     let hangups = Hangups::catch()?;
@@ -99,9 +101,14 @@ pub fn run(arguments: &Arguments) -> Result<(), Failure> {
         socket.serve(host.clone())?;
     }
 
+    service::announce(&host)?;
+
     let show_progress = |read, in_all| progress.update(read, in_all);
     host.wait(if Progress::is_possible() { Some(&show_progress) } else { None });
     progress.clear();
+    if host.handle().is_stopping() {
+        service::announce_stop();
+    }
     if dashboard.is_some() && !host.handle().is_stopping() && host.poll() == Status::Done {
         terminal::say("the input has ended, and the dashboard with it; --watch keeps it open");
     }

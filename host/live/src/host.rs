@@ -1,11 +1,11 @@
 //! The host, and the running network that it shares between consoles, reloads, queries and its owner.
 
 use crate::query::AttachedQuery;
-use crate::{Checkpoints, Error, Program, Result};
+use crate::{Checkpoints, Error, Program, ReloadStep, Result};
 use dsm_runtime::{Catalogue, Handle, Log, Manager, Network, Options, Status};
 use parking_lot::{Mutex, MutexGuard};
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 /// The longest time between two looks at the network.
@@ -18,6 +18,7 @@ pub struct Host {
     network: Mutex<LiveNetwork>,
     /// Held through a reload, so that an older reading of the file cannot overtake a newer one.
     pub(crate) reloading: Mutex<()>,
+    pub(crate) reload_observer: OnceLock<fn(ReloadStep)>,
     /// The manager takes them over at the start.
     checkpoints: Mutex<Option<Checkpoints>>,
     /// Whether the network expects edits, and so outlives its inputs.
@@ -49,6 +50,7 @@ impl Host {
         let manager = Manager::new(crate::catalogue::with_queries(catalogue), options);
         Arc::new(Self {
             reloading: Mutex::new(()),
+            reload_observer: OnceLock::new(),
             checkpoints: Mutex::new(checkpoints),
             is_interactive,
             catalogue: manager.catalogue().clone(),

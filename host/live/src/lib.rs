@@ -30,5 +30,5 @@ pub use host::{Host, LiveNetwork};
 pub use program::{Program, ProgramFile};
 pub use query::{RowFormat, without_controls};
 pub use recipient::Recipient;
-pub use reload::Reloaded;
+pub use reload::{ReloadStep, Reloaded};
 pub use watcher::Watcher;

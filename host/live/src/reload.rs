@@ -23,10 +23,30 @@ impl fmt::Display for Reloaded {
     }
 }
 
+/// How far a reload has come.
+#[derive(Clone, Copy, Debug)]
+pub enum ReloadStep {
+    Begun,
+    Applied,
+    Refused,
+}
+
 impl Host {
+    /// Has this function told of each reload. A host takes only one.
+    pub fn observe_reloads(&self, observer: fn(ReloadStep)) {
+        self.reload_observer.get_or_init(|| observer);
+    }
+
+    fn note_step(&self, step: ReloadStep) {
+        if let Some(observer) = self.reload_observer.get() {
+            observer(step);
+        }
+    }
+
     /// Reads the program's file again, and applies it. After an error the network runs on as it was. The outcome is logged.
     pub fn reload(&self) -> Result<Reloaded> {
         let _one_at_a_time = self.reloading.lock();
+        self.note_step(ReloadStep::Begun);
         let outcome = self.read_again().and_then(|program| self.replace(program));
         self.record_reload(&outcome);
         outcome
@@ -47,6 +67,7 @@ impl Host {
             Ok(reloaded) => self.log(&reloaded.to_string()),
             Err(error) => self.log(&refusal_report(error)),
         }
+        self.note_step(if outcome.is_ok() { ReloadStep::Applied } else { ReloadStep::Refused });
     }
 
     pub(crate) fn read_again(&self) -> Result<Program> {

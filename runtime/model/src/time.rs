@@ -85,7 +85,8 @@ pub fn zone(name: &str) -> Option<TimeZone> {
         "local" => TimeZone::try_system().ok(),
         "UTC" => Some(TimeZone::UTC),
         _ if name.starts_with(['+', '-']) => jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name).ok(),
-        _ => TimeZone::get(name).ok(),
+        // The system's data is likely to be newer, but a router or a container has little of it or none.
+        _ => TimeZone::get(name).or_else(|_| jiff::tz::TimeZoneDatabase::bundled().get(name)).ok(),
     }
 }
 

@@ -66,6 +66,10 @@ pub(super) fn is_stale(file: &Path) -> bool {
 
 /// A new build takes over only when the old one has no instances, so a network never mixes the two.
 pub(super) fn load(file: &Path) -> Result<&'static [Kind], Problem> {
+    // A plugin would bring the system's C library into a process that has its own.
+    if cfg!(target_feature = "crt-static") {
+        return Err(Problem::new("this dsm is a static binary; plugins need the .deb, or a build by `cargo install`"));
+    }
     let (mut loaded, stamp) = (LOADED.lock(), image::stamp(file));
     if let Some(build) = loaded.get(file) {
         let in_use = build.kinds.as_ref().is_ok_and(|kinds| kinds.iter().any(|kind| kind.instances.load(SeqCst) > 0));
