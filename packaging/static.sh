@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# Builds one static binary, and prints its path.
+set -euo pipefail
+# shellcheck source=packaging/targets.sh
+source "$(dirname "$0")/targets.sh"
+
+usage() {
+    cat >&2 <<'END'
+usage: packaging/static.sh [--router] [TARGET] [-- OPTION...]
+  --router  the small build for a router's flash
+  TARGET    x86_64, aarch64 or armv7; by default, that of this machine
+  OPTION    for cargo, such as --features rules
+END
+    exit 2
+}
+
+profile=dist features=() architecture=''
+while (($#)); do
+    case $1 in
+    --router) profile=router features=(--no-default-features) ;;
+    --) shift && break ;;
+    -*) usage ;;
+    *)
+        [[ -z $architecture ]] || usage
+        architecture=$(architecture_named "$1")
+        ;;
+    esac
+    shift
+done
+[[ -n $architecture ]] || architecture=$(this_architecture)
+build "$architecture" static "$profile" "${features[@]}" "$@"
