@@ -62,6 +62,11 @@ impl Address {
         &self.0.host
     }
 
+    /// Whether it is the Supervisor's way to Home Assistant, which an add-on takes.
+    pub fn is_supervisor(&self) -> bool {
+        Self::parse(ADD_ON_ADDRESS).is_ok_and(|supervisor| supervisor == *self)
+    }
+
     fn api(&self) -> Url {
         let Self(url) = self;
         let path = format!("{}/api/websocket", url.path).trim_start_matches('/').into();
@@ -83,7 +88,7 @@ fn usual_address(args: &Args<'_>) -> Result<Option<String>, Problem> {
 }
 
 /// An environment variable, read as `env()` reads it, so that no message shows its value.
-fn variable(args: &Args<'_>, name: &str) -> Result<Option<String>, Problem> {
+pub(super) fn variable(args: &Args<'_>, name: &str) -> Result<Option<String>, Problem> {
     let value = args.compiler().0.env(name, Some(""))?;
     Ok(value.as_text().filter(|text| !text.is_empty()).map(String::from))
 }
@@ -119,7 +124,7 @@ impl Instance {
 fn token(args: &Args<'_>, address: &Address) -> Result<String, Problem> {
     let token = if args.is_given("token") {
         args.text("token").map(String::from)
-    } else if *address == Address::parse(ADD_ON_ADDRESS)? {
+    } else if address.is_supervisor() {
         variable(args, ADD_ON_VARIABLE)?
     } else {
         variable(args, TOKEN_VARIABLE)?

@@ -30,6 +30,14 @@ impl Account {
         Broker::from_args(args, &Url { path: "#".into(), ..url }, is_secure).map(Self)
     }
 
+    /// Logs in as this user, unless `user:` has named one.
+    pub fn or_login(self, user: Option<String>, password: Option<String>) -> Self {
+        match self {
+            Self(broker) if broker.user.is_none() && user.is_some() => Self(Broker { user, password, ..broker }),
+            account => account,
+        }
+    }
+
     /// What tells it from other accounts. It holds the password.
     pub fn identity(&self) -> String {
         let Self(broker) = self;
