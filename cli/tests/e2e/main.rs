@@ -41,6 +41,7 @@ mod nested_values;
 mod ontologies;
 mod outputs;
 mod overdue_timers;
+mod past;
 mod patterns;
 mod plugin_abi;
 mod plugins;

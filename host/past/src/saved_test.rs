@@ -13,8 +13,6 @@ use std::path::Path;
 
 /// A test starts without state. So it is tried with so many tuples before the story's first, until it gives what really happened.
 const LEAD_INS: [usize; 4] = [0, 30, 1000, usize::MAX];
-/// What a test that stands in a file of its own calls the network.
-const PACKAGE: &str = "network";
 
 fn quoted(text: &str) -> String {
     serde_json::Value::from(text).to_string()
@@ -33,6 +31,8 @@ struct Draft<'a> {
     input: Vec<(i64, &'a Carried)>,
     tables: Vec<Carried>,
     name: String,
+    /// What stands before the network's names in a file that imports it.
+    prefix: String,
 }
 
 impl Draft<'_> {
@@ -146,28 +146,37 @@ impl Draft<'_> {
     fn whole_file(&self, lead_in: usize, program: &Path) -> String {
         let zone = self.story.account.scene.network.packages.get("").and_then(|package| package.zone.as_deref());
         let zone = zone.map_or(String::new(), |zone| format!("zone {};\n", quoted(zone)));
-        let import = format!("import {} as {PACKAGE};\n", quoted(&program.to_string_lossy()));
-        format!("{import}{zone}\n{}", self.block(lead_in, &format!("{PACKAGE}.")))
+        format!("{}{zone}\n{}", import(program), self.block(lead_in, &self.prefix))
     }
 
     /// Whether the test passes. It fails with the errors if it does not compile.
     fn passes(&self, lead_in: usize, program: &Path, catalogue: &Catalogue) -> Result<bool> {
-        let unwritable = |error| Error::io("cannot write a temporary file", &error);
-        let mut file = tempfile::Builder::new().suffix(".mdsl").tempfile().map_err(unwritable)?;
-        file.write_all(self.whole_file(lead_in, program).as_bytes()).map_err(unwritable)?;
-        let invalid = |error: dsm_host::Error| {
-            Error::new(format!(
-                "no test of that moment fits today's {}:\n{}",
-                program.display(),
-                error.render(false).trim_end()
-            ))
-        };
-        let suite = Suite::load(ProgramFile::new(file.path()), catalogue).map_err(invalid)?;
-        let mut tests = suite.tests.iter();
-        tests.try_fold(true, |passes, test| {
-            Ok(passes && suite.script(test, catalogue).map_err(invalid)?.play().failure.is_none())
-        })
+        let suite = load(&self.whole_file(lead_in, program), catalogue)?;
+        let script = suite.script(&suite.tests[0], catalogue).map_err(unfit)?;
+        Ok(script.play().failure.is_none())
     }
+}
+
+fn import(program: &Path) -> String {
+    format!("import {};\n", quoted(&program.to_string_lossy()))
+}
+
+fn unfit(error: dsm_host::Error) -> Error {
+    Error::new(format!("no test of that moment fits the network as it is today:\n{}", error.render(false).trim_end()))
+}
+
+fn load(text: &str, catalogue: &Catalogue) -> Result<Suite> {
+    let unwritable = |error| Error::io("cannot write a temporary file", &error);
+    let mut file = tempfile::Builder::new().prefix("moment").suffix(".mdsl").tempfile().map_err(unwritable)?;
+    file.write_all(text.as_bytes()).map_err(unwritable)?;
+    Suite::load(ProgramFile::new(file.path()), catalogue).map_err(unfit)
+}
+
+/// The name of a program's package and a dot, as a file that imports it must write them.
+fn prefix_of(program: &Path, catalogue: &Catalogue) -> Result<String> {
+    let importer = load(&import(program), catalogue)?.program;
+    let package = importer.compilation().and_then(|compilation| compilation.streams().keys().next()?.split_once('.'));
+    Ok(package.map_or(String::new(), |(package, _)| format!("{}.", expr::quote_name(package))))
 }
 
 fn is_same_file(a: &Path, b: &Path) -> bool {
@@ -204,7 +213,7 @@ pub fn save(story: &Story, past: &Past, catalogue: &Catalogue, file: &Path) -> R
     let title = format!("{}{key} at {}", subject.name, show_time(*account.span.end() / 1000 * 1000, &zone));
     let mut names = std::iter::once(title.clone()).chain((2..).map(|number| format!("{title}, no. {number}")));
     let name = names.find(|name| !before.contains(&quoted(name))).unwrap_or_default();
-    let draft = Draft { story, zone, input, tables, name };
+    let draft = Draft { story, zone, input, tables, name, prefix: prefix_of(&program, catalogue)? };
     let is_anonymous =
         scene.network.operator(&subject.operator).is_some_and(is_unnamed) && account.outputs_of(&subject.operator) > 0;
     if is_anonymous || draft.targets(&draft.expectations(""), "").is_empty() {

@@ -2,7 +2,7 @@
 
 use crate::page::{Page, Row};
 use crate::subject::{Subject, is_unnamed, location};
-use crate::words::Words;
+use crate::words::{PASSED, Words};
 use dsm_runtime::past::{Account, Carried, Happening, LocalTimes, Note, Step, Trace};
 use dsm_runtime::{Input, OperatorSpec, nearest};
 use std::collections::{BTreeSet, VecDeque};
@@ -14,7 +14,7 @@ const STEPS_ABOVE: usize = 4;
 const NOTES: usize = 4;
 const KEYS: usize = 8;
 /// What happened this many milliseconds before the time that was asked about counts as happening then.
-const JUST_BEFORE: i64 = 60_000;
+const JUST_BEFORE: i64 = 61_000;
 
 pub struct Story {
     pub text: String,
@@ -29,7 +29,14 @@ impl Story {
         let times = LocalTimes::new(account.scene.zone(), *account.span.end());
         let words = Words { account: &account, times };
         let start = *account.span.end();
-        let mut teller = Teller { account: &account, words, page: Page::default(), told: BTreeSet::new(), start };
+        let mut teller = Teller {
+            account: &account,
+            words,
+            page: Page::default(),
+            told: BTreeSet::new(),
+            start,
+            waiting: BTreeSet::new(),
+        };
         teller.tell(&subject);
         let (text, start) = ((account.redact)(&teller.page.0), teller.start);
         Self { text, account, subject, start }
@@ -66,6 +73,8 @@ struct Teller<'a> {
     /// The operators whose last steps have been told.
     told: BTreeSet<&'a str>,
     start: i64,
+    /// The operators whose timers or other inputs had a part in the firing. What did not reach those is a part of its cause.
+    waiting: BTreeSet<&'a str>,
 }
 
 impl<'a> Teller<'a> {
@@ -117,7 +126,8 @@ impl<'a> Teller<'a> {
             last.is_some_and(|last| std::ptr::eq(last, *firing)) || *self.account.span.end() - firing.at <= JUST_BEFORE
         };
         let recent = firing.filter(is_latest);
-        self.headline(subject, spec, firing, recent.is_some());
+        let has_just_fired = firing.is_some_and(|firing| *self.account.span.end() - firing.at <= JUST_BEFORE);
+        self.headline(subject, spec, firing, has_just_fired);
 
         let mut steps: Vec<&Step> =
             self.steps(name).rev().filter(|step| recent.is_none() || of_its_key(step)).take(OWN_STEPS).collect();
@@ -138,10 +148,8 @@ impl<'a> Teller<'a> {
         if let Some(firing) = firing.filter(|firing| steps.iter().any(|step| std::ptr::eq(*step, *firing))) {
             self.follow_cause(spec, firing);
         }
-        self.follow_silence(spec, true);
-        if self.account.scene.is_source(name) && steps.is_empty() {
-            self.source(spec, false);
-        }
+        self.other_keys(spec);
+        self.follow_silence(spec, !has_just_fired);
         self.close(spec);
     }
 
@@ -152,7 +160,8 @@ impl<'a> Teller<'a> {
             () if is_sink => ("sent a message", "did not send a message"),
             () => ("fired", "did not fire"),
         };
-        let (name, key, by) = (&subject.name, self.for_key(firing), self.asked_time());
+        let name = if is_unnamed(spec) { self.called(spec).replace('`', "") } else { subject.name.clone() };
+        let (key, by) = (self.for_key(firing), self.asked_time());
         let Some(firing) = firing else { return self.page.line(&format!("{name} {did_not}{key} by {by}.")) };
         let at = self.words.times.show(firing.at);
         let outages =
@@ -264,13 +273,21 @@ impl<'a> Teller<'a> {
     /// Follows the tuple that caused a firing back to its source.
     fn follow_cause(&mut self, spec: &'a OperatorSpec, firing: &'a Step) {
         let mut rows = Vec::new();
+        if firing.input.is_none() || spec.inputs.len() > 1 {
+            self.waiting.insert(&spec.name);
+        }
         let mut trigger = self.trigger(&spec.name, firing);
         while let Some((above, step)) = trigger.and_then(|step| self.origin(step.input.as_ref()?, step.at)) {
             trigger = self.trigger(&above.name, step);
             let before = trigger.filter(|trigger| !std::ptr::eq(*trigger, step));
+            if before.is_some() || above.inputs.len() > 1 {
+                self.waiting.insert(&above.name);
+            }
             for step in [step].into_iter().chain(before) {
                 let row = self.step_row(above, step);
-                rows.push(Row { words: format!("`{}`: {}", above.name, row.words), ..row });
+                if row.words != PASSED || !is_unnamed(above) {
+                    rows.push(Row { words: format!("`{}`: {}", above.name, row.words), ..row });
+                }
             }
         }
         // What came straight from a source has been shown already.
@@ -281,91 +298,106 @@ impl<'a> Teller<'a> {
         }
     }
 
-    /// Tells what each operator above has done since it last gave this one anything, and what it has reported.
-    fn follow_silence(&mut self, spec: &'a OperatorSpec, is_subject: bool) {
+    /// Tells what each operator above has reported and, if it `matters`, what it has done since it last passed something on.
+    fn follow_silence(&mut self, spec: &'a OperatorSpec, matters: bool) {
+        let matters = matters || self.waiting.contains(spec.name.as_str());
+        let is_subject = self.told.len() == 1;
         for input in &spec.inputs {
             let Some(above) = self.spec(&input.from) else { continue };
             if !self.told.insert(&above.name) {
                 continue;
             }
-            if self.account.scene.is_source(&above.name) {
-                self.source(above, is_subject);
-                continue;
+            if !self.account.scene.is_source(&above.name) {
+                self.held_up(above, input, matters);
+                self.follow_silence(above, matters);
+            } else if self.account.scene.is_lookup_table(&above.name) {
+                self.reported(above);
+            } else if matters && (!is_subject || self.has_gone_quiet(above)) {
+                self.source(above);
+            } else {
+                self.reported(above);
             }
-            self.held_up(above, input);
-            self.follow_silence(above, false);
         }
     }
 
-    fn held_up(&mut self, spec: &OperatorSpec, stream: &Input) {
-        let last = self.steps(&spec.name).rev().find(|step| has_fired(step, Some(stream.output)));
-        let is_later = |step: &&Step| {
-            last.is_none_or(|last| step.at > last.at || (step.at == last.at && !has_fired(step, Some(stream.output))))
-        };
+    fn reported(&mut self, spec: &OperatorSpec) {
+        let rows = self.note_rows(&spec.name);
+        if !rows.is_empty() {
+            self.page.line(&format!("Above it, {} reported:", self.called(spec)));
+            self.show(rows);
+        }
+    }
+
+    fn held_up(&mut self, spec: &OperatorSpec, stream: &Input, matters: bool) {
+        let has_passed = |step: &&Step| has_fired(step, Some(stream.output));
+        let last = self.steps(&spec.name).rev().find(has_passed);
+        let is_later = |step: &&Step| matters && !has_passed(step) && last.is_none_or(|last| step.at >= last.at);
         let mut steps: Vec<&Step> = self.steps(&spec.name).rev().filter(is_later).take(STEPS_ABOVE).collect();
+        if steps.is_empty() {
+            self.other_keys(spec);
+            return self.reported(spec);
+        }
         steps.reverse();
         let rows = self.rows(spec, &steps);
-        if rows.is_empty() {
-            return;
-        }
-        let name = self.called(spec);
-        self.page.line(&match last.map(|last| self.words.times.show(last.at)) {
-            _ if steps.is_empty() => format!("Above it, {name} reported:"),
-            Some(at) => format!("Above it, {name} had passed nothing on since {at}:"),
-            None => format!("Above it, {name} had passed nothing on:"),
-        });
+        let since = last.map_or(String::new(), |last| format!(" since {}", self.words.times.show(last.at)));
+        self.page.line(&format!("Above it, {} had passed nothing on{since}:", self.called(spec)));
         self.show(rows);
         self.standing(spec, &steps);
     }
 
-    /// What a source gave last. That is left out where the rows of the operator below it have just shown it.
-    fn source(&mut self, spec: &OperatorSpec, is_shown_below: bool) {
-        let last = self.steps(&spec.name).next_back();
-        let rows = if self.steps(&spec.name).next().is_none() && self.told.len() == 1 {
-            Vec::new()
-        } else {
-            self.note_rows(&spec.name)
-        };
-        let others = self.trace(&spec.name).map(|trace| &trace.other_keys).filter(|others| !others.is_empty());
-        let has_key = others.is_some()
-            || last.and_then(|last| last.results.first()).is_some_and(|read| {
-                self.account
-                    .key
-                    .iter()
-                    .flat_map(|choice| &choice.fields)
-                    .any(|field| read.schema.index_of(field).is_some())
-            });
-        let (name, key) = (self.called(spec), if has_key { self.for_key(None) } else { String::new() });
-        match last.and_then(|last| Some((last.at, last.results.first()?))) {
-            _ if self.account.scene.is_lookup_table(&spec.name) && rows.is_empty() => return,
-            _ if self.account.scene.is_lookup_table(&spec.name) => {
-                self.page.line(&format!("The table {name} reported:"))
+    /// Whether a source has given nothing for longer than it usually pauses.
+    fn has_gone_quiet(&self, spec: &OperatorSpec) -> bool {
+        let mut times = self.steps(&spec.name).rev().map(|step| step.at);
+        let Some(last) = times.next() else { return true };
+        let pause = times.next().map_or(0, |before| last - before);
+        *self.account.span.end() - last > JUST_BEFORE.max(2 * pause)
+    }
+
+    fn others_of(&self, name: &str) -> Option<&'a BTreeSet<String>> {
+        self.trace(name).map(|trace| &trace.other_keys).filter(|others| !others.is_empty())
+    }
+
+    /// At the first operator that sees the key's field: which keys came, if this one did not, or one that looks like it.
+    fn other_keys(&mut self, spec: &OperatorSpec) {
+        let (Some(others), Some(asked)) = (self.others_of(&spec.name), self.account.key.first()) else { return };
+        if spec.inputs.iter().any(|input| self.others_of(&input.from).is_some()) || !self.has_gone_quiet(spec) {
+            return;
+        }
+        let all = || others.iter().map(String::as_str);
+        let stem = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "");
+        let alike = all().find(|other| other.to_lowercase().contains(&asked.value.to_lowercase()));
+        let alike = alike.or(nearest(&asked.value, all())).filter(|alike| stem(alike) != stem(&asked.value));
+        let name = self.called(spec);
+        match alike {
+            Some(alike) => self.page.line(&format!("{name} had tuples for {alike:?}, which is another key.")),
+            None if self.steps(&spec.name).next().is_none() => {
+                self.page.line(&format!("{name} had tuples only for {}.", quoted(all())));
             }
-            Some((at, _)) if is_shown_below && rows.is_empty() && *self.account.span.end() - at <= JUST_BEFORE => {
-                return;
-            }
+            None => {}
+        }
+    }
+
+    /// What a source gave last, and what it has reported.
+    fn source(&mut self, spec: &OperatorSpec) {
+        let last = self.steps(&spec.name).next_back().and_then(|last| Some((last.at, last.results.first()?)));
+        let mut key_fields = self.account.key.iter().flat_map(|choice| &choice.fields);
+        let has_key = self.others_of(&spec.name).is_some()
+            || last.is_some_and(|(_, read)| key_fields.any(|field| read.schema.index_of(field).is_some()));
+        let name = self.called(spec);
+        let key = if has_key { self.for_key(None) } else { String::new() };
+        self.page.line(&match last {
             Some((at, read)) => {
                 self.start = self.start.min(at);
-                let (at, values) = (self.words.times.show(at), self.words.tuple(read));
-                self.page.line(&format!("The source {name} last gave a tuple{key} at {at}: {values}"));
+                format!(
+                    "The source {name} last gave a tuple{key} at {}: {}",
+                    self.words.times.show(at),
+                    self.words.tuple(read)
+                )
             }
-            None => self.page.line(&format!("The source {name} gave no tuple{key}.")),
-        }
-        if let (Some(others), Some(asked)) = (others, self.account.key.first()) {
-            let all = || others.iter().map(String::as_str);
-            let is_stale = last.is_some_and(|last| *self.account.span.end() - last.at > JUST_BEFORE);
-            let alike =
-                all().find(|other| other.trim().eq_ignore_ascii_case(&asked.value)).or(nearest(&asked.value, all()));
-            let stem = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "");
-            match alike.filter(|alike| stem(alike) != stem(&asked.value)) {
-                Some(alike) if last.is_none() || is_stale => {
-                    self.page.line(&format!("  It gave some for {alike:?}, which is another key."))
-                }
-                _ if last.is_none() => self.page.line(&format!("  It gave some for {}.", quoted(all()))),
-                _ => {}
-            }
-        }
-        self.show(rows);
+            None => format!("The source {name} gave no tuple{key}."),
+        });
+        self.show(self.note_rows(&spec.name));
+        self.other_keys(spec);
     }
 
     /// What the reader should know of the replay itself.

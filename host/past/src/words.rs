@@ -6,6 +6,8 @@ use dsm_runtime::simulation::Message;
 use dsm_runtime::{RECENT, time};
 use std::path::Path;
 
+/// What is said of a step that sent its tuple on and has no more to tell.
+pub const PASSED: &str = "it passed";
 /// The most fields of a tuple, results of a step, and characters of a value, that a row shows.
 const MOST_FIELDS: usize = 6;
 const MOST_RESULTS: usize = 3;
@@ -96,7 +98,9 @@ impl Words<'_> {
             Some(input) => {
                 let of_key =
                     key.filter_map(|(name, _)| input.schema.index_of(name)).filter(|at| !step.fields.contains(at));
-                self.fields(input, of_key.chain(step.fields.iter().copied()))
+                let telling: Vec<usize> = self.telling(input).collect();
+                let mattered = step.fields.iter().copied().filter(|index| *index == 0 || telling.contains(index));
+                self.fields(input, of_key.chain(mattered))
             }
             None => key
                 .map(|(name, value)| format!("{name} = {}", shorten(&format!("{value:?}"))))
@@ -112,13 +116,13 @@ impl Words<'_> {
         }
         words.retain(|words| !words.is_empty());
         if words.is_empty() {
-            words.push(if step.results.is_empty() { "nothing came of it" } else { "it passed" }.into());
+            words.push(if step.results.is_empty() { "nothing came of it" } else { PASSED }.into());
         }
         let stamp = step.input.as_ref().map(|input| input.tuple().ts()).filter(|ts| (step.at - ts).abs() > RECENT);
         words.extend(stamp.map(|ts| format!("its stamp was {}", self.times.show(ts))));
         let mut words = words.join("; ");
         if step.count > 1 {
-            words += &format!(" ({} times since {})", step.count, self.times.show(step.since));
+            words += &format!(", {} times since {}", step.count, self.times.show(step.since));
         }
         self.row(step.at, values, words)
     }

@@ -161,7 +161,7 @@ impl Trial<'_> {
         let names = part.operators.iter().map(|spec| spec.name.as_str());
         let before = scene::above(&network, names, &scene.setting);
         player.restore(&before, &player.check(&before)?, &mut scene)?;
-        player.edit(&part)?;
+        player.edit(&part, era.start.mark.taken)?;
         Ok(player)
     }
 }

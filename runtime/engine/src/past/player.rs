@@ -111,12 +111,14 @@ impl Player {
         Ok(change)
     }
 
-    /// Changes the restored network into another.
-    pub fn edit(&mut self, network: &Network) -> Result<Change> {
+    /// Changes the restored network into another, at this arrival time.
+    pub fn edit(&mut self, network: &Network, now: i64) -> Result<Change> {
         let change = self.manager.apply(network).map_err(|refusal| refused(&refusal))?;
         self.find_sources();
         self.free_clock = self.manager.nodes.iter().position(|node| node.info().name == CLOCK);
         self.journalled.retain(|(_, at)| Some(*at) != self.free_clock);
+        // A new schedule counts from its first clock.
+        self.tick_free_clock(now);
         Ok(change)
     }
 

@@ -1,0 +1,205 @@
+//! The past of networks that read files and pipes, whose time is that of their data.
+
+use super::tells;
+use crate::support::{Folder, Ran, Running, eventually};
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+const AIR: &str = "ts,room,co2
+2027-02-03T02:41:00,hall,1300
+2027-02-03T02:51:07,study,1204
+2027-02-03T02:55:00,cellar,1500
+2027-02-03T02:56:00,Attic,oops
+2027-02-03T02:58:41,study,987
+2027-02-03T03:10:00,hall,1250
+";
+const HEAD: &str = r#"zone "Europe/Brussels";
+stream reading { time ts; string room; float co2; }
+"#;
+const RULES: &str = r#"
+clean = filter(co2 > 0 and room != "cellar", air);
+stuffy = hold(co2 > 1000, for: 10min, by: room, clean);
+hourly = aggregate(mean = avg(co2), by: room, window: batch(1h), clean);
+out("stuffy.csv", select(room, co2, stuffy));
+out("hourly.csv", hourly);
+"#;
+
+fn folder_with(source: &str, rules: &str) -> Folder {
+    Folder::with(&[("n.mdsl", &format!("{HEAD}reading air = in({source});{rules}")), ("air.csv", AIR)])
+}
+
+fn after_run(rules: &str) -> Folder {
+    let folder = folder_with(r#""air.csv""#, rules);
+    folder.dsm("run n.mdsl --state state").ok();
+    folder
+}
+
+fn why(folder: &Folder, question: &str) -> String {
+    folder.dsm(&format!("why {question} --state state")).ok()
+}
+
+fn contents(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    let paths = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let read = |path: PathBuf| {
+        if path.is_dir() { contents(&path) } else { [(path.clone(), std::fs::read(path).unwrap())].into() }
+    };
+    paths.flat_map(read).collect()
+}
+
+#[test]
+fn a_wait_that_ended_is_told_with_the_reading_that_ended_it() {
+    let folder = after_run(RULES);
+    let before = contents(&folder.path(""));
+    let expected = r#"stuffy did not fire for room "study" by 03:10.
+  02:51:07  co2 = 1204   the wait of 10min began
+  02:58:41  co2 = 987    "co2 > 1000" was false, so the wait ended
+The source `air` last gave a tuple for room "study" at 02:58:41: co2 = 987
+"#;
+    assert_eq!(why(&folder, "stuffy --key study --at 03:10"), expected);
+    tells(&why(&folder, "stuffy --key study --at 2027-02-03T02:55"), &["did not fire", "was due to fire at 03:01:07"]);
+    folder.dsm("try n.mdsl --state state").ok();
+    assert_eq!(contents(&folder.path("")), before);
+}
+
+#[test]
+fn a_tuple_is_followed_up_to_where_it_was_dropped_or_rejected_and_a_firing_to_its_input() {
+    let folder = after_run(RULES);
+    tells(&why(&folder, "stuffy --key cellar"), &["Nothing reached it", "`clean`", r#""room != "cellar"" was false"#]);
+    tells(&why(&folder, "stuffy --key Attic"), &["\"co2 > 0\" was null", "air.csv:5", "\"oops\" is not a float"]);
+    tells(&why(&folder, "stuffy --key attic"), &["gave no tuple", "\"Attic\", which is another key"]);
+    let sent = why(&folder, "stuffy.csv --at 02:51");
+    tells(
+        &sent,
+        &[
+            "sent a message at 02:51:00",
+            "That came from:",
+            "co2 = 1300",
+            "the wait of 10min began",
+            "had held for 10min",
+        ],
+    );
+    tells(&why(&folder, "hourly --key hall --at 03:11"), &["mean = 1300", "At 03:11: mean = 1250"]);
+}
+
+#[test]
+fn questions_that_cannot_be_answered_say_what_can() {
+    let folder = after_run(RULES);
+    let range = "from 2027-02-03 02:41:00 to 2027-02-03 03:10:00";
+    for (question, words) in [
+        ("stuffy --at 2027-02-03T02:00", range),
+        ("stuffy --at 2027-02-04T12:00", range),
+        ("stuffy --at noon", "that is not a time"),
+        ("stufy", "did you mean `stuffy`?"),
+        ("out", "fits several operators"),
+    ] {
+        folder.dsm(&format!("why {question} --state state")).says(1, &[words]);
+    }
+    folder.dsm("why stuffy --state nowhere").says(1, &["cannot read nowhere"]);
+    folder.dsm("run n.mdsl --state forgetful --keep 0").ok();
+    folder.dsm("why stuffy --state forgetful").says(1, &["holds no past"]);
+}
+
+#[test]
+fn a_pipe_is_replayed_from_the_journal_with_its_rejects_and_its_end() {
+    let folder = folder_with(r#""-", format: csv"#, RULES);
+    let input = std::fs::File::open(folder.path("air.csv")).unwrap();
+    Ran::from(folder.command("run n.mdsl --state state").stdin(input).output().unwrap()).ok();
+    std::fs::remove_file(folder.path("air.csv")).unwrap();
+    tells(&why(&folder, "stuffy --key study"), &["the wait of 10min began", "so the wait ended"]);
+    tells(&why(&folder, "stuffy --key Attic"), &["\"oops\" is not a float"]);
+    tells(&why(&folder, "hourly --key hall"), &["hourly fired for room \"hall\" at 03:59:59", "mean = 1250"]);
+}
+
+#[test]
+fn a_followed_file_is_explained_while_it_is_read_and_from_another_directory() {
+    let folder = folder_with(r#""air.csv", follow: true"#, RULES);
+    let _run = Running(folder.command("run n.mdsl --state state").spawn().unwrap());
+    eventually("the firing", || {
+        std::fs::read_to_string(folder.path("stuffy.csv")).is_ok_and(|text| text.contains("hall"))
+    });
+    let elsewhere = Folder::with(&[]);
+    let answer = elsewhere.dsm(&format!("why stuffy --key study --state {}", folder.path("state").display())).ok();
+    tells(&answer, &["did not fire", "so the wait ended"]);
+}
+
+#[test]
+fn sequences_rules_and_throttles_name_what_they_lacked() {
+    let folder = after_run(
+        r#"
+        jump = seq({ a: co2 > 1100; b: b.co2 > a.co2; }, by: room, within: 20min, mode: strict, air);
+        rare = throttle(every: 1h, by: room, air);
+        rules {
+          DETECT twice{ room{var R} }
+          ON and{ event a: air{ room{var R} }, event b: air{ room{var R} } } where { a before b, {a,b} within 1 min } END
+          DETECT alone{ room{var R} }
+          ON and{ event a: air{ room{var R} }, not event b: air{ room{var R} } } where { b during extend(a, 10 min) } END
+        }"#,
+    );
+    tells(
+        &why(&folder, "jump --key study"),
+        &["a run began with `a`", "died at the step `b`, since `b` needs \"b.co2 > a.co2\""],
+    );
+    tells(
+        &why(&folder, "jump --key hall --at 03:05"),
+        &["03:01:00", "died at the step `b`, since `within: 20min` ran out"],
+    );
+    tells(&why(&folder, "rare --key study"), &["it passed", "it passed nothing before 03:51:07"]);
+    tells(
+        &why(&folder, "twice --key study"),
+        &["twice did not fire", "the rule for `twice`, but it had no `air` that fitted"],
+    );
+    tells(
+        &why(&folder, "alone --key study --at 03:02"),
+        &["the wait of the rule for `alone` ended, but `air` forbade it"],
+    );
+}
+
+#[test]
+fn try_lists_what_an_edit_adds_and_leaves_out() {
+    let folder = after_run(RULES);
+    folder.write("new.mdsl", &folder.read("n.mdsl").replace("co2 > 1000", "co2 > 900 and co2 < 1280"));
+    let expected = "From 2027-02-03 02:41:00 to 2027-02-03 03:10:00, the edit would have added 1 message (+) and left out 1 message (-).
+  - 2027-02-03 02:51:00  stuffy.csv   2027-02-03T01:51:00.000Z,hall,1300.0
+  + 2027-02-03 03:01:07  stuffy.csv   2027-02-03T02:01:07.000Z,study,987.0
+The outputs that depend on the edit made 1 message, and would have made 1.
+1 output does not depend on the edit.
+";
+    assert_eq!(folder.dsm("try new.mdsl --state state").ok(), expected);
+    tells(&folder.dsm("try n.mdsl --state state").ok(), &["no output would have differed"]);
+}
+
+#[test]
+fn a_saved_test_passes_until_the_rule_changes_and_overwrites_nothing() {
+    let folder = Folder::with(&[("air.csv", AIR), ("limits.csv", "room,limit\nhall,1000\nstudy,900\n")]);
+    let rules = r#"stream rule { string room; float limit; }
+        rule limits = in("limits.csv");
+        duration wait = 5min;
+        stuffy = ejoin(air, limits, by: room) |> hold(co2 > limit, for: wait, by: room);"#;
+    folder.write("my-house.mdsl", &format!("{HEAD}reading air = in(\"air.csv\");{rules}"));
+    folder.dsm("run my-house.mdsl --state state --set wait=10min").ok();
+    for file in ["my-house.test.mdsl", "my-house.test.mdsl", "moment.mdsl"] {
+        tells(&why(&folder, &format!("stuffy --key study --save-test {file}")), &["stuffy fired", "and passes."]);
+    }
+    tells(
+        &folder.read("moment.mdsl"),
+        &["set `my-house`.wait = 10min;", "limit: 900.0", "co2: 1204.0", "expect `my-house`.stuffy {"],
+    );
+    tells(&folder.dsm("test my-house.mdsl moment.mdsl").ok(), &["3 passed, 0 failed"]);
+    folder.dsm("why stuffy --state state --save-test moment.mdsl").says(1, &["cannot write moment.mdsl"]);
+    folder.write("my-house.mdsl", &folder.read("my-house.mdsl").replace("co2 > limit", "co2 > limit + 100"));
+    assert_eq!(folder.dsm("test my-house.mdsl").status, 1);
+}
+
+#[test]
+fn the_environment_is_needed_only_where_an_operator_reads_it_and_is_never_shown() {
+    let folder = folder_with(
+        r#""air.csv""#,
+        r#"string hidden = env("ROOM"); mine = filter(room == hidden, air); all = filter(co2 > 0, air);"#,
+    );
+    let with_room = |arguments: &str| Ran::from(folder.command(arguments).env("ROOM", "cellar").output().unwrap());
+    with_room("run n.mdsl --state state").ok();
+    tells(&why(&folder, "all"), &["all fired"]);
+    folder.dsm("why mine --state state").says(1, &["`mine`", "ROOM"]);
+    let answer = with_room("why mine --state state").ok();
+    assert!(answer.contains("env(\"ROOM\")") && !answer.contains("cellar"), "{answer}");
+}

@@ -1,0 +1,203 @@
+//! The past of live networks: across edits, restarts and outages.
+
+use super::house::{HOUR, House, MINUTE};
+use super::tells;
+use crate::support::{Folder, connect, eventually, free_port};
+use dsm_host::ProgramFile;
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+
+const START: &str = "2027-02-03T02:00:00Z";
+
+/// A network that listens for readings.
+pub struct Site {
+    pub folder: Folder,
+    port: u16,
+}
+
+impl Site {
+    pub fn new(rules: &str) -> Self {
+        let site = Self { folder: Folder::with(&[]), port: free_port() };
+        site.write("n.mdsl", rules);
+        site
+    }
+
+    fn write(&self, name: &str, rules: &str) {
+        let source = format!(r#"reading air = in("tcp://127.0.0.1:{}", listen: true);"#, self.port);
+        self.folder.write(name, &format!("stream reading {{ time ts; string room; float co2; }}\n{source}\n{rules}"));
+    }
+
+    pub fn house(&self) -> House<'_> {
+        House::new(&self.folder, ProgramFile::new(self.folder.path("n.mdsl")), START)
+    }
+
+    pub fn send(&self, house: &House<'_>, lines: &str) {
+        let wanted = house.taken("air") + lines.lines().count() as u64;
+        connect(self.port).write_all(format!("{lines}\n").as_bytes()).unwrap();
+        eventually("the readings", || house.taken("air") >= wanted);
+    }
+
+    /// A reading with the present time.
+    pub fn report(&self, house: &House<'_>, room: &str, co2: i64) {
+        self.send(house, &format!(r#"{{"ts":{},"room":"{room}","co2":{co2}}}"#, house.now()));
+    }
+
+    pub fn why(&self, question: &str) -> String {
+        self.folder.dsm(&format!("why {question} --state state")).ok()
+    }
+}
+
+fn stuffy(limit: i64) -> String {
+    format!(r#"stuffy = hold(co2 > {limit}, for: 10min, by: room, air); out("stuffy.csv", select(room, stuffy));"#)
+}
+
+#[test]
+fn each_time_is_explained_by_the_network_that_ran_then() {
+    let site = Site::new(&stuffy(1000));
+    let mut house = site.house();
+    house.start();
+    site.report(&house, "study", 950);
+    house.wait(HOUR);
+    site.write("n.mdsl", &stuffy(900));
+    house.host().reload().unwrap();
+    house.wait(MINUTE);
+    site.report(&house, "study", 950);
+    house.wait(20 * MINUTE);
+    site.send(&house, r#"{"room":"study","co2":"#);
+
+    tells(&site.why("stuffy --key study --at 02:30"), &["did not fire", "\"co2 > 1000\" was false"]);
+    let later = [
+        "fired for room \"study\" at 03:11:00",
+        "\"co2 > 1000\" was false",
+        "03:00:00",
+        "was edited",
+        "\"co2 > 900\" had held",
+    ];
+    tells(&site.why("stuffy --key study --at 03:12"), &later);
+    tells(&site.why("stuffy --key study"), &["`air`", "03:21:00", "rejected"]);
+}
+
+#[test]
+fn a_downtime_is_told_and_so_is_the_command_that_it_made_stale() {
+    let site =
+        Site::new(&format!(r#"out("http://127.0.0.1:{}", payload: "ON", filter(co2 > 1000, air));"#, free_port()));
+    let mut house = site.house();
+    house.start();
+    house.wait(MINUTE);
+    let stamp = house.now();
+    site.report(&house, "study", 900);
+    house.stop();
+    house.wait(2 * HOUR);
+    house.start();
+    site.report(&house, "study", 900);
+    site.send(&house, &format!(r#"{{"ts":{},"room":"study","co2":1500}}"#, stamp + HOUR));
+    house.wait(MINUTE);
+    house.stop();
+    tells(
+        &site.why("out --at 03:00"),
+        &["did not send a message by 03:00", "02:01:00", "dsm was not running from here until 04:01:00"],
+    );
+    tells(&site.why("out"), &["did not send a message", "not sent: the command is stale", "1h old"]);
+}
+
+#[test]
+fn a_sink_whose_peer_was_down_says_so_with_the_cause() {
+    let port = free_port();
+    let site = Site::new(&format!(r#"out("http://127.0.0.1:{port}/fan", filter(co2 > 1000, air));"#));
+    let mut house = site.house();
+    house.start();
+    site.report(&house, "study", 1500);
+    eventually("the outage", || !house.host().handle().health().degraded().is_empty());
+    house.wait(MINUTE);
+    tells(&site.why("/fan"), &["had a message at 02:00:00, but its peer was down", "its peer was down:", "refused"]);
+}
+
+#[test]
+fn a_replay_has_the_replies_of_fetch_and_asks_nothing() {
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let site = Site::new(&format!(
+        r#"stream advice {{ float limit; }} advice advised = fetch("http://{}/{{room}}", air); over = filter(co2 > limit, advised);"#,
+        server.local_addr().unwrap()
+    ));
+    let mut house = site.house();
+    house.start();
+    site.report(&house, "study", 1100);
+    let (mut client, _) = server.accept().unwrap();
+    BufReader::new(&client).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).for_each(drop);
+    client.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 14\r\nConnection: close\r\n\r\n{\"limit\":1200}").unwrap();
+    eventually("the reply", || house.taken("over") == 1);
+    house.stop();
+    tells(&site.why("over"), &["co2 = 1100, limit = 1200", "\"co2 > limit\" was false"]);
+    server.set_nonblocking(true).unwrap();
+    assert!(server.accept().is_err());
+}
+
+/// The network that ran is the naive twin: trying an edit must give what running it on the same input gives.
+#[test]
+fn try_agrees_with_a_real_run_of_the_edit_across_restarts_and_edits() {
+    let rules = |limit: i64, extra: &str| {
+        format!(
+            r#"{extra}
+            held = hold(co2 > {limit}, for: 3min, by: room, air);
+            quiet = silent(for: 7min, by: room, filter(co2 > {limit}, air));
+            sums = aggregate(n = count(), by: room, window: batch(10min), filter(co2 > {limit}, air));
+            out("held.csv", select(room, held)); out("quiet.csv", select(room, quiet)); out("sums.csv", select(room, n, sums));"#
+        )
+    };
+    let run = |limit: i64| {
+        let site = Site::new(&rules(limit, ""));
+        let mut house = site.house();
+        house.start();
+        let mut random = fastrand::Rng::with_seed(7);
+        for step in 0..60 {
+            site.report(&house, ["hall", "study", "loft"][random.usize(..3)], random.i64(800..1300));
+            house.wait(random.i64(MINUTE..3 * MINUTE));
+            if step == 20 {
+                site.write("n.mdsl", &rules(limit, "spare = filter(co2 > 0, air);"));
+                house.host().reload().unwrap();
+            } else if step == 40 {
+                house.stop();
+                house.wait(5 * MINUTE);
+                house.start();
+            }
+        }
+        house.stop();
+        drop(house);
+        let lines = |file: &str| {
+            site.folder.read(file).lines().skip(1).map(|line| format!("{file} {line}")).collect::<Vec<_>>()
+        };
+        (["held.csv", "quiet.csv", "sums.csv"].map(lines).concat(), site)
+    };
+    let ((before, site), (after, _)) = (run(1000), run(1100));
+    site.write("new.mdsl", &rules(1100, ""));
+    let answer = site.folder.dsm("try new.mdsl --state state --all").ok();
+    let answer = answer.replace(&site.folder.path("").display().to_string(), "");
+    for (sign, ours, theirs) in [("+", &after, &before), ("-", &before, &after)] {
+        let rows =
+            answer.lines().map(|line| line.split_whitespace().collect::<Vec<_>>()).filter(|words| words[0] == sign);
+        let mut listed: Vec<String> = rows.map(|words| words[3..].join(" ")).collect();
+        let mut expected: Vec<String> = ours.iter().filter(|line| !theirs.contains(line)).cloned().collect();
+        listed.sort();
+        expected.sort();
+        assert!(!expected.is_empty());
+        assert_eq!(listed, expected, "{answer}");
+    }
+}
+
+#[test]
+fn try_runs_a_new_schedule_and_refuses_input_that_was_not_kept() {
+    let site = Site::new(&stuffy(1000));
+    let mut house = site.house();
+    house.start();
+    (0..3).for_each(|_| house.wait(50 * MINUTE));
+    house.stop();
+    site.write("new.mdsl", &format!(r#"{} out("hours.csv", schedule("30 * * * *"));"#, stuffy(1000)));
+    tells(
+        &site.folder.dsm("try new.mdsl --state state").ok(),
+        &["added 3 messages", "02:30:00", "03:30:00", "04:30:00"],
+    );
+    site.folder.write("new.mdsl", &site.folder.read("n.mdsl").replace("float co2;", "float co2; float voc;"));
+    site.folder.dsm("try new.mdsl --state state").says(1, &["gives `air` other fields"]);
+    site.write("new.mdsl", r#"reading more = in("udp://127.0.0.1:9"); out("more.csv", more);"#);
+    site.folder.dsm("try new.mdsl --state state").says(1, &["`more`", "none of its input is kept"]);
+}
