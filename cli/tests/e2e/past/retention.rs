@@ -3,6 +3,7 @@
 use super::house::{HOUR, House, MINUTE};
 use super::live::Site;
 use super::tells;
+use crate::support::{Folder, root};
 use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
@@ -70,4 +71,12 @@ fn a_time_before_the_one_that_is_kept_is_refused_with_the_range() {
         .dsm("why stuffy --at 03:30 --state state")
         .says(1, &["from 2027-02-03 04:00:00 to 2027-02-03 05:00:00"]);
     tells(&site.why("stuffy --at 04:30"), &["did not fire", "04:00:00"]);
+}
+
+#[test]
+fn the_past_that_version_1_kept_is_still_explained() {
+    let fixture = root().join("cli/tests/fixtures/past-1");
+    let answer =
+        Folder::with(&[]).dsm(&format!("why stuffy --key study --at 02:59 --state {}", fixture.display())).ok();
+    tells(&answer, &["02:51:07", "the wait of 10min began", "02:58:41", "so the wait ended", "rejected at stdin:2"]);
 }
