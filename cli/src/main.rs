@@ -34,7 +34,7 @@ struct Cli {
 enum Command {
     /// Run a network, written in mDSL or Lua
     Run(commands::run::Arguments),
-    /// Print a network that reads a file or an MQTT topic
+    /// Print a network that reads a file, a broker, a device or a database
     Infer(commands::infer::Arguments),
     /// Edit a new or a running network in Lua
     Console(commands::console::Arguments),
@@ -66,7 +66,7 @@ enum Command {
         #[arg(allow_hyphen_values = true, hide = true)]
         _arguments: Vec<String>,
     },
-    /// List the operators, or explain an operator or a command
+    /// Explain an operator, a function, a connector, a format or a command
     Help(commands::help::Arguments),
 }
 

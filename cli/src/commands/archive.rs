@@ -18,21 +18,22 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 enum Action {
-    /// Show its fields, size and span of time
+    /// Show an archive's fields, size and span of time
     Info {
         /// The archive's folder
         folder: PathBuf,
     },
-    /// Check every byte, and report what is lost
+    /// Check every byte of an archive, and report what is lost
     Verify {
         /// The archive's folder
         folder: PathBuf,
     },
-    /// Print its tuples, in the order in which they were stored
+    /// Print an archive's tuples, in the order in which they were stored
     Export(Export),
 }
 
 #[derive(Args)]
+#[command(after_long_help = include_str!("archive.md"))]
 struct Export {
     /// The archive's folder
     folder: PathBuf,

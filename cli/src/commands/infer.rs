@@ -10,6 +10,7 @@ use std::time::Duration;
 const DATE_ADVICE: &str = r#"say which with an option, as in `--time-format "%d/%m/%Y %H:%M"`"#;
 
 #[derive(clap::Args)]
+#[command(after_long_help = include_str!("infer.md"))]
 pub struct Arguments {
     /// A file, gzipped or not; a glob, in quotes; `-` for standard input; mqtt://host/topic, with + and #;
     /// or the URL of a service, a device or a database

@@ -3,7 +3,6 @@
 pub mod archive;
 pub mod check;
 pub mod console;
-mod function_help;
 pub mod graph;
 mod group;
 pub mod help;

@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("events").required(true).args(["archive", "control"]))]
+#[command(after_long_help = include_str!("query.md"))]
 pub struct Arguments {
     /// The query, such as 'SELECT ?e FROM ?e air WHERE ?e.co2 > 1000'
     query: String,

@@ -23,7 +23,7 @@ pub struct Arguments {
     /// Keep each rejected record in this file, as a JSON line
     #[arg(long, value_name = "FILE")]
     rejects: Option<PathBuf>,
-    /// Fail at the first reject
+    /// Fail at the first reject. The results up to there are written, and open windows are not
     #[arg(long)]
     strict: bool,
     /// When the input ends, move the clock on to this time (ISO 8601; in the network's zone if it has no offset)

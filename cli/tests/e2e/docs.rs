@@ -262,24 +262,6 @@ fn the_contents_list_every_page() {
 }
 
 #[test]
-fn the_operator_reference_is_current() {
-    let written = read_to_string(root().join("docs/operators.md")).unwrap();
-    assert!(
-        Folder::with(&[]).dsm("help --markdown").ok() == written,
-        "run: cargo run -q --bin dsm -- help --markdown > docs/operators.md"
-    );
-}
-
-#[test]
-fn the_function_reference_is_current() {
-    let written = read_to_string(root().join("docs/functions.md")).unwrap();
-    assert!(
-        Folder::with(&[]).dsm("help --functions").ok() == written,
-        "run: cargo run -q --bin dsm -- help --functions > docs/functions.md"
-    );
-}
-
-#[test]
 fn every_operator_has_an_example_that_checks() {
     for declaration in dsm_catalogue::catalogue().iter().chain([&dsm_scripts::operator::declare()]) {
         assert!(declaration.example.contains('('), "`{}` has no example", declaration.name);

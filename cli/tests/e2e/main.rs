@@ -48,6 +48,7 @@ mod plugins;
 #[cfg(feature = "knowledge")]
 mod queries;
 mod random_networks;
+mod reference;
 mod reject_streams;
 mod reload;
 mod restarts;

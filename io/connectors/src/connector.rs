@@ -1,4 +1,27 @@
-//! What a connector must provide.
+//! What a connector must provide, and the shared parts that it can build on.
+//!
+//! | For | Use |
+//! |---|---|
+//! | a host, a port and a path | `Location::url`. A device or a database file reads `Location::rest` itself |
+//! | a sink with a backlog, retries and `expire:` | `ForwardingSink`, or a `PeerSink` with a `Backlog` of its own if several messages are on their way at once |
+//! | a sink whose connection must answer pings between messages | `task_transport`, as the transport of a `ForwardingSink` |
+//! | a task that connects again and again | `live::Outages`, for its warnings, its health and its pauses |
+//! | a slow peer, with a `Backlog` of its own | `Backlog::holds_back` in `ready`, and `Backlog::deadline` in `close` |
+//! | a peer that is down, and lost messages, in `/healthz` | `Backlog::peer_failed` or `live::PeerHealth`, and `Health::note_loss`. `ForwardingSink` does both |
+//! | `expire:`, and whether the output is a command | `Expiry`, with the `Purpose` of the protocol's messages |
+//! | a record that cannot be read | `Intake::reject`, which also feeds `rejects(source)`. `MessageDecoder` and `Decoder::report` call it |
+//! | telling senders' clocks apart | `Intake::sent_by`. `MessageDecoder` calls it for a message that has a topic |
+//! | a peer that keeps input while dsm is down | `Source::peer_keeps_input`, `Intake::were_kept` for each message, and `Intake::caught_up` after every connection |
+//! | a peer that holds current values | `Source::has_current_values`, `repeat_current_values` and `Intake::are_repeats`. `Intake::were_kept_since` gives such a value its age |
+//! | a source whose thread waits on a socket | `dsm_net::Worker` and an `Inbox`. `live::shared` keeps the socket open across a reload |
+//! | the options `clock:`, `lateness:`, `idle:` and `sort:` | `live::admission`. A source that follows its data by default also overrides `Connector::pace` |
+//! | a source that polls | `live::Every` for the option `every:`, and `live::PollSchedule` on its thread or task |
+//! | a device with typed points | `device`: `DeviceFields` for the declaration, `polling_source`, `command_sink`, and their stand-ins. One thread waits for all devices |
+//! | `dsm infer` | `Connector::probe`, which gives the fields and options of each stream. Mark an option as `secret`, and it is printed as `env()` |
+//! | another SQL database | `sql::Database`, as `sqlite` and `postgres` implement it |
+//! | rows whose values have types already | `RowLayout` and `Decoder::convert_row`, and `RowSample` for `dsm infer` |
+//! | whole messages, or a stream of bytes | `MessageDecoder`, or `dsm_formats::Decoder` |
+//! | `dsm test` | the default stand-ins. A protocol with topics or addresses, or whose peer keeps input, overrides them |
 
 use crate::guarantee::Guarantee;
 use crate::infer::Probe;
@@ -18,6 +41,10 @@ use std::sync::Arc;
 pub(crate) trait Connector: Sync {
     /// Its name in a sentence, such as "files" or "MQTT".
     fn name(&self) -> &'static str;
+
+    /// Its part of the reference, in Markdown: what it is for, an example, and then any sections under `## ` headings. The
+    /// tables of its options and its guarantees are added to that.
+    fn help(&self) -> &'static str;
 
     /// How its locations begin.
     fn schemes(&self) -> &'static [Scheme];

@@ -1,5 +1,5 @@
-//! What a source or a sink promises after a crash, under `--state`. The help shows it, a test holds the manual to it, and
-//! the conformance suite the connector.
+//! What a source or a sink promises after a crash, under `--state`. The reference shows it, and the conformance suite
+//! holds the connector to it.
 
 use std::fmt;
 
@@ -55,13 +55,6 @@ impl Guarantee {
     pub fn repeating_sink(case: &'static str) -> Self {
         let note = "What came after the checkpoint is repeated.";
         Self { case, delivery: Delivery::AtLeastOnce, recovery: Recovery::Checkpoint, note }
-    }
-}
-
-impl fmt::Display for Guarantee {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { case, delivery, recovery, note } = self;
-        write!(f, "{case}: {delivery}, from {recovery}. {note}")
     }
 }
 

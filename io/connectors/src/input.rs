@@ -11,14 +11,11 @@ use std::sync::Arc;
 
 pub(crate) fn declare() -> Declaration {
     let option = Parameter::new;
-    let location = "A file, `-` for standard input, or a URL. It chooses one of the connectors below.";
+    let location = "A file, `-` for standard input, or a URL. It chooses the connector.";
     let sort = "Whether to sort the whole input by `ts`. By default a file is sorted if it is out of order and its \
                 network depends on time.";
-    let declaration = Declaration::new("in", "Reads records from files, standard input, a socket or a broker.", plan)
-        .details(
-            "The stream must be declared: its fields say what to read, and as what type. \
-             A record that cannot be read is reported with its file and line, and the run goes on.",
-        )
+    let declaration = Declaration::new("in", "Reads records from a file, a broker, a device or a service.", plan)
+        .details(include_str!("input.md"))
         .example(
             "stream reading { time ts from \"date\"; float co2; }\nreading logged = in(\"logs/*.csv\", lateness: 30s);",
         )

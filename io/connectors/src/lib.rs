@@ -14,6 +14,7 @@ mod live;
 mod location;
 mod message;
 mod output;
+pub mod reference;
 mod registry;
 mod stand_in;
 mod status;

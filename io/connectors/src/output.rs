@@ -8,11 +8,9 @@ use dsm_runtime::simulation::StandIn;
 use dsm_runtime::{Args, Declaration, Kind, Parameter, Plan, Problem};
 
 pub(crate) fn declare() -> Declaration {
-    let location = "A file, `-` for standard output, or a URL. It chooses one of the connectors below.";
-    let declaration = Declaration::new("out", "Writes tuples to a file, standard output, a socket or a broker.", plan)
-        .details(
-            "In CSV, text that a spreadsheet would run as a formula gets an apostrophe in front, which `in` removes.",
-        )
+    let location = "A file, `-` for standard output, or a URL. It chooses the connector.";
+    let declaration = Declaration::new("out", "Writes tuples to a file, a broker, a device or a service.", plan)
+        .details(include_str!("output.md"))
         .example("out(\"hourly.csv\", air);")
         .stand_in(plan_stand_in)
         .with(Parameter::new("location", Kind::Path, location).positional().required())

@@ -56,10 +56,8 @@ pub(crate) fn with_groups(mut declaration: Declaration, direction: Direction) ->
             declaration = declaration.with_group(format.title(), "", options);
         }
     }
-    for (connector, Description { help, options, guarantees }) in descriptions(direction) {
-        let guarantees: String = guarantees.iter().map(|guarantee| format!("\n- {guarantee}")).collect();
-        let details = format!("{help} After a crash, under `--state`:\n{guarantees}");
-        declaration = declaration.with_group(&capitalised(connector.name()), &details, options);
+    for (connector, Description { help, options, .. }) in descriptions(direction) {
+        declaration = declaration.with_group(&capitalised(connector.name()), help, options);
     }
     declaration
 }
@@ -83,7 +81,7 @@ pub(crate) fn refuse_foreign_options(
     Ok(())
 }
 
-fn capitalised(name: &str) -> String {
+pub(crate) fn capitalised(name: &str) -> String {
     let mut letters = name.chars();
     letters.next().map(|first| first.to_uppercase().chain(letters).collect()).unwrap_or_default()
 }

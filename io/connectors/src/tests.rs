@@ -102,16 +102,8 @@ fn a_refused_option_says_where_it_belongs() {
 }
 
 #[test]
-fn the_manual_has_the_declared_guarantees() {
-    let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/durability.md")).unwrap();
-    for (direction, heading) in [(Direction::In, "Source"), (Direction::Out, "Sink")] {
-        let mut table = format!("| {heading} | Delivery | Goes on from | Notes |\n|---|---|---|---|\n");
-        for (connector, description) in descriptions(direction) {
-            assert!(!description.guarantees.is_empty(), "{} declares no guarantee", connector.name());
-            for crate::guarantee::Guarantee { case, delivery, recovery, note } in description.guarantees {
-                table += &format!("| {case} | {delivery} | {recovery} | {note} |\n");
-            }
-        }
-        assert!(manual.contains(&table), "a table of docs/durability.md must begin with:\n{table}");
+fn every_connector_declares_its_guarantees() {
+    for (connector, description) in DIRECTIONS.into_iter().flat_map(descriptions) {
+        assert!(!description.guarantees.is_empty(), "{} declares no guarantee", connector.name());
     }
 }

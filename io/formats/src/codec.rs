@@ -20,6 +20,9 @@ pub(crate) trait Codec: Sync {
     /// Its name in a sentence.
     fn title(&self) -> &'static str;
 
+    /// Its part of the reference, in Markdown: what it is for, an example, and its limits.
+    fn help(&self) -> &'static str;
+
     /// The extensions of its files, in lower case.
     fn extensions(&self) -> &'static [&'static str];
 

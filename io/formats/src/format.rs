@@ -61,6 +61,16 @@ impl Format {
         self.0.title()
     }
 
+    /// Its part of the reference, in Markdown.
+    pub fn help(self) -> &'static str {
+        self.0.help()
+    }
+
+    /// The extensions of its files, in lower case.
+    pub fn extensions(self) -> &'static [&'static str] {
+        self.0.extensions()
+    }
+
     /// Its media type.
     pub fn media_type(self) -> &'static str {
         self.0.media_type()

@@ -21,10 +21,7 @@ const NEAR: u64 = 100_000;
 
 pub(crate) fn declare() -> Declaration {
     Declaration::new("history", "Gives an archive's stored tuples and then its live ones, each exactly once.", plan)
-        .details(
-            "Its input is an `archive`, and it has that stream's fields. It reads at its own pace, so it slows nothing \
-             upstream. It ends when the archived stream does, or when that stream's clock reaches `to`.",
-        )
+        .details(include_str!("history.md"))
         .keeping_annotations()
         .example("since_nine = history(from: \"2027-02-03T09:00\", archive(\"air\", air));")
         .stand_in(stand_in)

@@ -24,17 +24,20 @@ pub(crate) fn declare() -> Declaration {
 pub(super) fn declare_on(disk: Arc<dyn Disk>) -> Declaration {
     let option = Parameter::new;
     Declaration::new("archive", "Stores tuples in a folder, and passes them on.", move |args| plan(args, &disk))
-        .details(
-            "A later run appends, and its stream may have other fields. Late tuples are stored too. `history`, `replay` and \
-             `dsm archive` read the folder, also while it is written.",
-        )
+        .details(include_str!("operator.md"))
         .keeping_annotations()
         .example("stored = archive(\"air\", retain: 90d, max_size: \"500MB\", air);")
         .stand_in(|_| Ok(StandIn::Pass))
         .with(option("folder", Kind::Path, "The archive's own folder. It is made if need be.").positional().required())
         .with(option("retain", Kind::Duration, "Deletes tuples that are this far behind the stream's clock."))
-        .with(option("max_size", Kind::Text, "Deletes the oldest tuples past this size, such as `\"500MB\"` or `\"2GiB\"`."))
-        .with(option("flush", Kind::Duration, "The longest that a tuple waits to be written and synced.").default("10s"))
+        .with(option(
+            "max_size",
+            Kind::Text,
+            "Deletes the oldest tuples past this size, such as `\"500MB\"` or `\"2GiB\"`.",
+        ))
+        .with(
+            option("flush", Kind::Duration, "The longest that a tuple waits to be written and synced.").default("10s"),
+        )
 }
 
 fn plan(args: &Args<'_>, disk: &Arc<dyn Disk>) -> Result<Plan, Problem> {

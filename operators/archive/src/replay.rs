@@ -12,8 +12,9 @@ use std::sync::Arc;
 pub(crate) fn declare() -> Declaration {
     Declaration::new("replay", "Reads the tuples that an archive holds now, and ends.", plan)
         .details(
-            "It only reads, so another process may be writing the archive. A declared stream takes the fields of those names; \
-             without a declaration it has every field that is stored, and the folder must be there when the network is checked.",
+            "It only reads, so another process may be writing the archive. A declared stream takes the fields of \
+             those names; without a declaration it has every field that is stored, and the folder must be there when \
+             the network is checked. A sort takes temporary files as large as the data.",
         )
         .example("stream reading { time ts; float co2; }\nreading january = replay(\"air\", from: \"2027-01-01\", to: \"2027-02-01\");")
         .inputs(0..=0)

@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 pub fn declare() -> Declaration {
     Declaration::new("tag", "Adds what the semantic store knows about each tuple.", plan)
-        .details("`SELECT` adds a field for each variable, and `ASK` passes the tuples for which it holds. `$name` is the tuple's field. See [Knowledge](knowledge.md).")
+        .details(include_str!("tag.md"))
         .with(query())
         .with_all(options())
         .example("placed = tag({ SELECT ?floor WHERE { ?r rdfs:label $room ; <urn:home:on> ?floor } }, air);")

@@ -40,11 +40,7 @@ pub fn declare() -> Declaration {
     let events = "The most events or versions to keep for one key. Past it, the oldest is dropped, counted and warned about. \
          By default only `--memory` limits them.";
     Declaration::new(KIND, "Detects complex events, keeps stateful objects, and runs actions until it knows their outcome.", plan)
-        .details(
-            "In mDSL it is a statement, `rules { … }`, or an imported `.dura` file, and finds its streams by their names. Its \
-             outputs are each event that it derives; then `$initiated`, `$succeeded` and `$failed` for each action; then \
-             `$created`, `$updated` and `$terminated` for each state.",
-        )
+        .details(include_str!("help.md"))
         .inputs(1..=MAX_INPUTS)
         // Version 2 may add the chains of its waiting matches.
         .state_version(2, |_, _, bytes| Ok(bytes.into()))

@@ -18,13 +18,20 @@ const MAX_SCRIPT: usize = 1 << 20;
 /// The declaration of the `lua` operator.
 pub fn declare() -> Declaration {
     Declaration::new("lua", "Runs a Lua function on each tuple, with state and timers.", plan)
-        .details("The script defines `on_tuple(t, state)`, and `on_timer(name, state, key)` if it sets timers. Declare the output to add fields. See [the `lua` operator](lua-operator.md).")
+        .details(include_str!("help.md"))
         .with(Parameter::new("script", Kind::Path, "The Lua file.").positional().required())
         .keyed()
         // Version 2 adds its own bytes, which may be empty.
         .state_version(2, |_, _, bytes| Ok(bytes.into()))
         .with(Parameter::new("timeout", Kind::Duration, "The most CPU time that one call may take.").default("1s"))
-        .with(Parameter::new("max_memory", Kind::Int, "The most memory that Lua may use, and that the state of all keys may take, in MiB.").default("16"))
+        .with(
+            Parameter::new(
+                "max_memory",
+                Kind::Int,
+                "The most memory that Lua may use, and that the state of all keys may take, in MiB.",
+            )
+            .default("16"),
+        )
         .example("stream advice { string action; }\nadvice fan = lua(\"fan.lua\", by: room, air);")
 }
 

@@ -40,6 +40,7 @@ pub struct QueryArguments {
 }
 
 #[derive(clap::Args)]
+#[command(after_long_help = include_str!("serve.md"))]
 pub struct ServeArguments {
     /// The ontologies
     #[arg(required = true, value_name = "FILE")]

@@ -4,7 +4,7 @@ mod ocl;
 mod swrl;
 mod twin;
 
-use crate::support::{Folder, Ran, root};
+use crate::support::{Folder, Ran};
 use serde_json::Value;
 
 pub const PREFIXES: &str = "@prefix : <http://example.org/home#> . @prefix owl: <http://www.w3.org/2002/07/owl#> .
@@ -48,16 +48,18 @@ fn refused(operator: &str, body: &str, at: &str, words: &str) {
 }
 
 #[test]
-fn the_examples_of_the_manual_run() {
-    for (page, last, field, expected) in [
-        ("swrl", "judged", "excess", "[[-10.0],[12.5],[null]]"),
-        ("ocl", "broken", "invariant", r#"[["dry"],["plausible"],["dry"]]"#),
-    ] {
-        let page = std::fs::read_to_string(root().join(format!("docs/{page}.md"))).unwrap();
-        let (folder, example) = (home(""), page.split("```").nth(1).unwrap().strip_prefix("mdsl").unwrap());
-        folder.write("n.mdsl", &format!("{example} out(\"-\", {last});"));
-        assert_eq!(columns(folder.dsm("run n.mdsl"), &[field]).to_string(), expected);
-    }
+fn rules_and_invariants_follow_a_sensor_to_its_room() {
+    let rules = r#"air |> swrl({
+        home:locatedIn($sensor, ?room) ^ home:maxHumidity(?room, ?most) ^ swrlb:subtract(?over, $humidity, ?most)
+          -> excess(this, ?over);
+        excess(this, ?over) ^ swrlb:greaterThan(?over, 0) -> Damp(this);
+    }) |> out("-");"#;
+    assert_eq!(run(rules, &["excess"]), serde_json::json!([[-10.0], [12.5], [null]]));
+    let invariants = r#"ok, broken = ocl({
+        inv plausible: humidity >= 0 and humidity <= 100
+        inv dry: let room = sensor.locatedIn in not room.oclIsKindOf(home::Bathroom) implies humidity <= room.maxHumidity
+    }, air); out("-", broken);"#;
+    assert_eq!(run(invariants, &["invariant"]), serde_json::json!([["dry"], ["plausible"], ["dry"]]));
 }
 
 #[test]

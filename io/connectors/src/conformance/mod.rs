@@ -1,7 +1,23 @@
 //! What every connector must do, tried on the `dsm` binary against the connector's real counterpart.
 //!
 //! All that travels is a number, in the field `n`. A connector describes one of its sides as a [`Case`], and joins with
-//! [`conforms!`]. `docs/connectors.md` lists the scenarios.
+//! [`conforms!`].
+//!
+//! | Scenario | What is demanded |
+//! |---|---|
+//! | the peer is down at the start, or the connection is cut | `status` is false and `/healthz` says so. Both recover, and the declared guarantee holds |
+//! | a reload | nothing is lost or repeated. A connector that one reload removes works when the next adds it |
+//! | `kill -9`, with numbers on their way, after they have arrived, and while the peer hangs | the declared guarantee holds |
+//! | the peer hangs | another branch, a reload and a stop all go on. With `times_out`, the connector gives up on that connection |
+//! | the peer answers nonsense, without an end | there is a warning or a reject, and the run goes on |
+//! | the peer dies and comes back | numbers get through again |
+//! | a stale command, with `sends_commands` | it is a reject, and is not sent |
+//! | a `Finite` run | the guarantee holds across `kill -9`. Input that is missing or nonsense gets a message |
+//! | `dsm test` | the case's steps pass, with no connection and no new file |
+//! | `dsm infer`, if the case has its arguments | the network that it prints gives a number that the peer has |
+//! | secrets, right and wrong | none is in the log, the rejects or the state folder |
+//!
+//! In every scenario, no number may come that was never sent. So a failed read that becomes 0 fails the suite.
 
 mod case;
 mod finite;

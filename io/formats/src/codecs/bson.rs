@@ -39,6 +39,10 @@ impl Codec for BsonCodec {
         "BSON"
     }
 
+    fn help(&self) -> &'static str {
+        include_str!("bson.md")
+    }
+
     fn extensions(&self) -> &'static [&'static str] {
         &["bson"]
     }

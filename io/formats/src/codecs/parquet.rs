@@ -24,6 +24,10 @@ impl Codec for ParquetCodec {
         "Parquet"
     }
 
+    fn help(&self) -> &'static str {
+        include_str!("parquet.md")
+    }
+
     fn extensions(&self) -> &'static [&'static str] {
         &["parquet", "parq", "pq"]
     }

@@ -26,6 +26,10 @@ impl Codec for TextCodec {
         "text"
     }
 
+    fn help(&self) -> &'static str {
+        include_str!("text.md")
+    }
+
     fn extensions(&self) -> &'static [&'static str] {
         &["text"]
     }

@@ -23,11 +23,12 @@ pub fn declare() -> Declaration {
     let imported =
         "Checks the invariants of imported `.ocl` files as well as the body's. Without a body it always does.";
     Declaration::new("ocl", "Checks OCL invariants on each tuple, navigating into the semantic store.", plan)
-        .details(
-            "The first output has the tuples for which all hold. The second has a tuple for each invariant that does not, with the \
-             fields `invariant` and `undefined`. See [OCL invariants](ocl.md).",
+        .details(include_str!("help.md"))
+        .with(
+            Parameter::new("invariants", Kind::Body, "The invariants, each `inv name: condition`.")
+                .foreign()
+                .positional(),
         )
-        .with(Parameter::new("invariants", Kind::Body, "The invariants, each `inv name: condition`.").foreign().positional())
         .with(Parameter::new("imported", Kind::Bool, imported).default("false"))
         .with(logic::about())
         .example("ok, broken = ocl({ inv plausible: co2 >= 300 and co2 < 10000 }, air);")

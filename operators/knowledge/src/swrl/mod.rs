@@ -36,9 +36,7 @@ pub fn declare() -> Declaration {
     let imported =
         "Runs the rules of imported `.swrl` files and ontologies as well as the body's. Without a body it always does.";
     Declaration::new("swrl", "Tags each tuple with what SWRL rules conclude about it.", plan)
-        .details(
-            "`this` is the tuple and `$name` its field. A concluded class is a bool tag. See [SWRL rules](swrl.md).",
-        )
+        .details(include_str!("help.md"))
         .with(Parameter::new("rules", Kind::Body, "The rules, each `atom ^ atom -> atom`.").foreign().positional())
         .with(Parameter::new("imported", Kind::Bool, imported).default("false"))
         .with(logic::about())

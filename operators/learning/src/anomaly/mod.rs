@@ -16,10 +16,7 @@ use jiff::tz::TimeZone;
 
 pub fn declare() -> Declaration {
     Declaration::new("anomaly", "Learns how a number usually behaves, and marks the tuples in which it does not.", plan)
-        .details(
-            "Adds `score`, from 0 to 1, and `anomalous`, which is true once when the score rises above 0.5. The score is null \
-             for a key's first 64 values, and for a tuple without one.",
-        )
+        .details(include_str!("help.md"))
         .with(Parameter::new("value", Kind::Expr, "The number to watch.").positional().required())
         .keyed()
         .example("odd = air |> anomaly(co2, by: room) |> filter(anomalous);")

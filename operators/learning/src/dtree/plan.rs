@@ -16,12 +16,13 @@ pub fn declare() -> Declaration {
     let paper =
         r#"In place of `label:` and `features:`: `"A" {"X", "Y"}, …, delta, tie, purity, grace, "LABEL" {"X", "Y"}`."#;
     Declaration::new("dtree", "Predicts a field with a decision tree, and learns from the tuples that have it.", plan)
-        .details(
-            "Adds `prediction`, with its `confidence` for a class and its `deviation` for a number. They are null until it has \
-             learned from a tuple. Ints and floats are numeric features; strings, IRIs and bools are nominal.",
-        )
+        .details(include_str!("help.md"))
         .with(Parameter::new("attributes", Kind::Exprs, paper).positional())
-        .with(Parameter::new("label", Kind::Names, "The field to predict. A float is a number; an int, string, IRI or bool is a class."))
+        .with(Parameter::new(
+            "label",
+            Kind::Names,
+            "The field to predict. A float is a number; an int, string, IRI or bool is a class.",
+        ))
         .with(Parameter::new("features", Kind::Names, "The fields to predict it from."))
         .with(number("delta", "0.001", "The accepted chance that a leaf splits on the wrong feature."))
         .with(number("tie", "0.05", "A leaf takes the best of near equals once the Hoeffding bound is below this."))
@@ -31,7 +32,11 @@ pub fn declare() -> Declaration {
         .with(Parameter::new("drift", Kind::Bool, "Replaces the parts of the tree whose errors rise."))
         .with(Parameter::new("memory", Kind::Int, "The most bytes for each tree.").default("16777216"))
         .with(Parameter::new("save", Kind::Path, "A file to write the trees to: at the end, and hourly in a live run."))
-        .with(Parameter::new("load", Kind::Path, "A file of saved trees to start from. It names the label and the features."))
+        .with(Parameter::new(
+            "load",
+            Kind::Path,
+            "A file of saved trees to start from. It names the label and the features.",
+        ))
         .with(Parameter::new("frozen", Kind::Bool, "Learns nothing, and uses labels only to score its predictions."))
         .keyed()
         // Version 2 may add the checksum of a loaded file, and has rows for numbers.

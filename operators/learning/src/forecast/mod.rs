@@ -26,7 +26,7 @@ pub fn declare() -> Declaration {
         "Learns a number's days and weeks, and adds the value to expect some time later.",
         plan,
     )
-    .details("Adds `forecast`, which is for the time `ts + ahead`.")
+    .details(include_str!("help.md"))
     .with(Parameter::new("value", Kind::Expr, "The number to forecast.").positional().required())
     .with(Parameter::new("ahead", Kind::Duration, "How much later; at most a week.").default("24h"))
     .with(Parameter::new("features", Kind::Exprs, features))

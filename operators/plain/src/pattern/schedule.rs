@@ -23,13 +23,24 @@ fn declare() -> Declaration {
          Or `sunrise` or `sunset`, with an offset as in `\"sunset - 30min\"`; a day that has none does not fire.";
     Declaration::new("schedule", "Emits a tuple with only `ts` at each time of a cron pattern, or by the sun.", plan)
         .details(
-            "It follows its input's clock or, with no input, the wall clock. Times are in the package's zone. One that the clocks \
-             skip in spring fires when the gap ends, and one that comes twice in autumn fires the first time, or both times if the pattern has every hour. The times that pass while dsm is \
-             down are skipped and counted, but for the last if that is under five minutes old.",
+            "It follows its input's clock or, with no input, the wall clock. Times are in the package's zone. One \
+             that the clocks skip in spring fires when the gap ends, and one that comes twice in autumn fires the \
+             first time, or both times if the pattern has every hour. The times that pass while dsm is down are \
+             skipped and counted, but for the last if that is under five minutes old.\n\nAs in cron, if both the day \
+             of the month and the weekday are given, either will do. The sun goes by the `location` statement. When \
+             the wall clock jumps, nothing that was jumped over is made up for, but a correction of under five \
+             minutes skips no firing and repeats none.",
         )
         .inputs(0..=1)
         .with(Parameter::new("cron", Kind::Text, pattern).positional().required())
-        .with(Parameter::new("missed", Kind::Word(&["skip", "last"]), "With `last`, the last time that a downtime missed fires at any age.").default("skip"))
+        .with(
+            Parameter::new(
+                "missed",
+                Kind::Word(&["skip", "last"]),
+                "With `last`, the last time that a downtime missed fires at any age.",
+            )
+            .default("skip"),
+        )
         .with(FiringLimit::parameter())
         // Version 2 adds its own bytes, which may be empty.
         .state_version(2, |_, _, bytes| Ok(bytes.into()))

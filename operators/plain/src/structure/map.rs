@@ -14,8 +14,10 @@ inventory::submit!(crate::Registration(declare));
 fn declare() -> Declaration {
     Declaration::new("map", "Adds or replaces fields.", plan)
         .details(
-            "Every expression sees the input tuple, and not the other new fields. `prev.x` is the field `x` of the previous \
-             output, for the same key if there is a `by:`, and null at first. `prev[2].x` is that of the output before. A `map` that uses `prev` sets late tuples aside.",
+            "Every expression sees the input tuple, and not the other new fields. `prev.x` is the field `x` of the \
+             previous output, for the same key if there is a `by:`, and null at first. `prev[2].x` is that of the \
+             output before. A `map` that uses `prev` sets late tuples aside.\n\n`prev` can look 1,000 outputs back. A \
+             field that reads its own past needs a first value to have a type, as in `n = coalesce(prev.n, 0) + 1`.",
         )
         .with(Parameter::new("fields", Kind::Definitions, "The fields to add or replace.").required())
         .keyed()

@@ -16,8 +16,9 @@ inventory::submit!(crate::Registration(declare));
 fn declare() -> Declaration {
     Declaration::new("pair", "Joins every two tuples, one of each stream, that lie close in time.", plan)
         .details(
-            "Either can come first. A pair has the later stamp, the fields of the first stream, and those of the second that are not \
-             keys. A null key matches nothing.",
+            "Either can come first. A pair has the later stamp, the fields of the first stream, and those of the \
+             second that are not keys. A null key matches nothing. A tuple is in as many pairs as it has partners. It \
+             is kept for `within:`, and on a stamped live stream for five minutes more, so that late tuples find it.",
         )
         .inputs(2..=2)
         .keyed()

@@ -15,8 +15,9 @@ fn declare() -> Declaration {
     let field = |name, help| Parameter::new(name, Kind::Expr, help).positional().required();
     Declaration::new("pivot", "Makes long rows wide: one tuple for each key and stamp.", plan)
         .details(
-            "A tuple has the keys and `fields:`, which are null where no row had that name. Rows with other names are counted and \
-             left out. Of several values for one name, the last counts.",
+            "A tuple has the keys and `fields:`, which are null where no row had that name. Rows with other names are \
+             counted and left out. Of several values for one name, the last counts. On a stamped live stream without \
+             `lateness:`, a tuple goes 2 s after its first row came, and a later row starts another.",
         )
         .with(field("name", "The field whose text says what a row holds."))
         .with(field("value", "The field that holds it."))

@@ -35,26 +35,6 @@ use runs::{Runs, Until};
 use shape::Shape;
 use sliding::Sliding;
 
-const DETAILS: &str = "\
-| Window | Covers |
-|---|---|
-| `batch(5min)`, `batch(100)` | each five minutes, or each hundred tuples; `1d`, `1w`, `1mo` and `1y` follow the local calendar |
-| `hopping(1h, 10min)` | an hour, starting every ten minutes |
-| `session(30min)` | tuples less than that apart |
-| `all` | the whole input |
-| `sliding(5min)`, `sliding(100)` | the last five minutes, or the last hundred tuples |
-| `latest(sensor)` | the last tuple of each sensor |
-
-The first four emit a tuple for each window, with `start`, `end`, the keys and the results. `sliding` and `latest` add \
-the results to every tuple.
-
-`batch` and `hopping` by time take two options. `batch(1mo, offset: 23d)` starts each window that much later, and \
-`batch(1d, closed: end)` holds the tuples at its end and not those at its start.
-
-The functions are `count()`, `count(x)`, `sum`, `avg`, `min`, `max`, `stddev`, `variance`, `first`, `last`, `any`, `all`, \
-`distinct`, `median`, `quantile(x, q)`, `collect`, `argmax(x, by)`, `argmin(x, by)`, `corr(y, x)`, `slope(y)` and \
-`slope(y, x)`; and for sensors that report on change, `twavg`, `integral` and `increase`. They skip nulls.";
-
 inventory::submit!(crate::Registration(declare));
 
 fn declare() -> Declaration {
@@ -65,7 +45,7 @@ fn declare() -> Declaration {
     let stale = "How long a value holds at most, for `twavg` and `integral`.";
     let max_fill = "The most empty windows in a row that are emitted for a key. Past it, a warning is given.";
     Declaration::new("aggregate", "Sums up the tuples in windows of time or of a count.", plan)
-        .details(DETAILS)
+        .details(include_str!("aggregate.md"))
         // Version 2 adds kinds of accumulator, and still reads the others.
         .state_version(2, |_, _, bytes| Ok(bytes.into()))
         .example("hourly = aggregate(mean = avg(co2), peak = max(co2), by: room, window: batch(1h), air);")

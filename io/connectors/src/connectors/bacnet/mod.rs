@@ -36,6 +36,10 @@ impl Connector for Bacnet {
         "BACnet"
     }
 
+    fn help(&self) -> &'static str {
+        include_str!("help.md")
+    }
+
     fn schemes(&self) -> &'static [Scheme] {
         &[Scheme::Plain("bacnet")]
     }

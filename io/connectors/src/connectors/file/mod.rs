@@ -46,6 +46,10 @@ impl Connector for Files {
         "files"
     }
 
+    fn help(&self) -> &'static str {
+        include_str!("help.md")
+    }
+
     fn schemes(&self) -> &'static [Scheme] {
         &[Scheme::Path]
     }

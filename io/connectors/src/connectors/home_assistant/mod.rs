@@ -41,6 +41,10 @@ impl Connector for HomeAssistant {
         "Home Assistant"
     }
 
+    fn help(&self) -> &'static str {
+        include_str!("help.md")
+    }
+
     fn schemes(&self) -> &'static [Scheme] {
         &[Scheme::Plain("ha"), Scheme::Secure("has")]
     }

@@ -52,6 +52,10 @@ impl Connector for Kafka {
         "Kafka"
     }
 
+    fn help(&self) -> &'static str {
+        include_str!("help.md")
+    }
+
     fn schemes(&self) -> &'static [Scheme] {
         &[Scheme::Plain("kafka")]
     }

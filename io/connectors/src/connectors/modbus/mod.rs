@@ -39,6 +39,10 @@ impl Connector for Modbus {
         "Modbus"
     }
 
+    fn help(&self) -> &'static str {
+        include_str!("help.md")
+    }
+
     fn schemes(&self) -> &'static [Scheme] {
         &[PLAIN, RTU_OVER_TCP]
     }

@@ -51,6 +51,10 @@ impl Connector for Mqtt {
         "MQTT"
     }
 
+    fn help(&self) -> &'static str {
+        include_str!("help.md")
+    }
+
     fn schemes(&self) -> &'static [Scheme] {
         &[Scheme::Plain("mqtt"), Scheme::Secure("mqtts")]
     }

@@ -27,6 +27,10 @@ impl Connector for Postgres {
         "PostgreSQL"
     }
 
+    fn help(&self) -> &'static str {
+        include_str!("help.md")
+    }
+
     fn schemes(&self) -> &'static [Scheme] {
         &[Scheme::Plain("postgres"), Scheme::Plain("postgresql")]
     }

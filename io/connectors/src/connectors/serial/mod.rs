@@ -39,6 +39,10 @@ impl Connector for Serial {
         "serial lines"
     }
 
+    fn help(&self) -> &'static str {
+        include_str!("help.md")
+    }
+
     fn schemes(&self) -> &'static [Scheme] {
         &[Scheme::Plain("serial")]
     }

@@ -25,6 +25,10 @@ impl Connector for Sqlite {
         "SQLite"
     }
 
+    fn help(&self) -> &'static str {
+        include_str!("help.md")
+    }
+
     fn schemes(&self) -> &'static [Scheme] {
         &[Scheme::Plain("sqlite")]
     }

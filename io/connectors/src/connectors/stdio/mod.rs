@@ -22,6 +22,10 @@ impl Connector for StandardStreams {
         "standard streams"
     }
 
+    fn help(&self) -> &'static str {
+        include_str!("help.md")
+    }
+
     fn schemes(&self) -> &'static [Scheme] {
         &[Scheme::Standard]
     }

@@ -23,6 +23,10 @@ impl Connector for Tcp {
         "TCP"
     }
 
+    fn help(&self) -> &'static str {
+        include_str!("help.md")
+    }
+
     fn schemes(&self) -> &'static [Scheme] {
         &[Scheme::Plain("tcp")]
     }

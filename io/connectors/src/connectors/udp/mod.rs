@@ -22,6 +22,10 @@ impl Connector for Udp {
         "UDP"
     }
 
+    fn help(&self) -> &'static str {
+        include_str!("help.md")
+    }
+
     fn schemes(&self) -> &'static [Scheme] {
         &[Scheme::Plain("udp")]
     }

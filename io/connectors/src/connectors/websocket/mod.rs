@@ -31,6 +31,10 @@ impl Connector for WebSocket {
         "WebSocket"
     }
 
+    fn help(&self) -> &'static str {
+        include_str!("help.md")
+    }
+
     fn schemes(&self) -> &'static [Scheme] {
         &[Scheme::Plain("ws"), Scheme::Secure("wss")]
     }

@@ -59,6 +59,10 @@ impl Codec for CsvCodec {
         "CSV"
     }
 
+    fn help(&self) -> &'static str {
+        include_str!("help.md")
+    }
+
     fn extensions(&self) -> &'static [&'static str] {
         &["csv", "tsv"]
     }

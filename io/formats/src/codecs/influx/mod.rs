@@ -36,6 +36,10 @@ impl Codec for InfluxCodec {
         "line protocol"
     }
 
+    fn help(&self) -> &'static str {
+        include_str!("help.md")
+    }
+
     fn extensions(&self) -> &'static [&'static str] {
         &["influx", "lp"]
     }

@@ -25,6 +25,10 @@ impl Codec for JsonCodec {
         "JSON"
     }
 
+    fn help(&self) -> &'static str {
+        include_str!("help.md")
+    }
+
     fn extensions(&self) -> &'static [&'static str] {
         &["json", "jsonl", "ndjson"]
     }

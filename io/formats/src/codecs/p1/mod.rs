@@ -36,6 +36,10 @@ impl Codec for P1Codec {
         "P1 telegrams"
     }
 
+    fn help(&self) -> &'static str {
+        include_str!("help.md")
+    }
+
     fn extensions(&self) -> &'static [&'static str] {
         &["p1"]
     }

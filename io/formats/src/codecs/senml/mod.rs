@@ -35,6 +35,10 @@ impl Codec for SenmlCodec {
         "SenML"
     }
 
+    fn help(&self) -> &'static str {
+        include_str!("help.md")
+    }
+
     fn extensions(&self) -> &'static [&'static str] {
         &["senml", "sensml"]
     }

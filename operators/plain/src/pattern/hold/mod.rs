@@ -20,19 +20,45 @@ inventory::submit!(crate::Registration(declare));
 fn declare() -> Declaration {
     Declaration::new("hold", "Fires once a condition has been true for some time.", plan)
         .details(
-            "It emits the latest tuple for which the condition was known, with `since`, when it became true, and `held = true`. \
-             False restarts the wait, and so does a value that is now unknown, such as `unavailable`. Any other null changes nothing. \
-             Having fired, it waits for `clear:` before it can fire again.",
+            "It emits the latest tuple for which the condition was known, with `since`, when it became true, and \
+             `held = true`. False restarts the wait, and so does a value that is now unknown, such as `unavailable`. \
+             Any other null changes nothing. Having fired, it waits for `clear:` before it can fire again. Neither an \
+             unknown value nor `stale:` clears a key that has fired.",
         )
         .with(Parameter::new("where", Kind::Expr, "The condition.").positional().required())
-        .with(Parameter::new("for", Kind::Expr, "How long it must be true; worked out from the tuple that starts the wait.").required())
+        .with(
+            Parameter::new(
+                "for",
+                Kind::Expr,
+                "How long it must be true; worked out from the tuple that starts the wait.",
+            )
+            .required(),
+        )
         .keyed()
-        .with(Parameter::new("clear", Kind::Expr, "Arms it again. By default that happens when the condition is false."))
-        .with(Parameter::new("armed", Kind::Bool, "Whether it starts armed, or first waits for `clear:`.").default("true"))
-        .with(Parameter::new("repeat", Kind::Duration, "Fires again at this interval until it is cleared; once for all that a downtime has missed."))
-        .with(Parameter::new("stale", Kind::DurationOrNever, "Ends a wait when no tuple has shown the condition to be true for this long."))
+        .with(Parameter::new(
+            "clear",
+            Kind::Expr,
+            "Arms it again. By default that happens when the condition is false.",
+        ))
+        .with(
+            Parameter::new("armed", Kind::Bool, "Whether it starts armed, or first waits for `clear:`.")
+                .default("true"),
+        )
+        .with(Parameter::new(
+            "repeat",
+            Kind::Duration,
+            "Fires again at this interval until it is cleared; once for all that a downtime has missed.",
+        ))
+        .with(Parameter::new(
+            "stale",
+            Kind::DurationOrNever,
+            "Ends a wait when no tuple has shown the condition to be true for this long.",
+        ))
         .with(FiringLimit::parameter())
-        .with(Parameter::new("cleared", Kind::Bool, "Also emits the tuple that clears it, with `held = false`.").default("false"))
+        .with(
+            Parameter::new("cleared", Kind::Bool, "Also emits the tuple that clears it, with `held = false`.")
+                .default("false"),
+        )
         // Version 2 adds its own bytes, which may be empty.
         .state_version(2, |_, _, bytes| Ok(bytes.into()))
         .example("stuffy = hold(co2 > 1000, for: 10min, clear: co2 < 800, by: room, air);")

@@ -20,11 +20,7 @@ inventory::submit!(crate::Registration(declare));
 
 fn declare() -> Declaration {
     Declaration::new("machine", "Moves each key between named states, and emits each change.", plan)
-        .details(
-            "A transition is `from -> to: condition;` or `from -> to: after 20s;`, and `*` in place of `from` is any other state. A key \
-             starts in the first state named, and each tuple takes the first transition that fits. `after` counts from entering the \
-             state. A change has the keys, `from` and `state`.",
-        )
+        .details(include_str!("help.md"))
         .with(Parameter::new(BODY, Kind::Body, "The transitions.").positional().required())
         .keyed()
         .with(FiringLimit::parameter())

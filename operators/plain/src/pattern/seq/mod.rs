@@ -52,13 +52,7 @@ fn declare() -> Declaration {
     let streams = "What the steps call the inputs, if not by their operators' names. mDSL fills it in.";
     Declaration::new("seq", "Finds sequences of tuples within a span of time.", plan)
         .alias("cep-seq")
-        .details(
-            "A step is `[mode] name [repeat] [in stream] [: condition] [until condition];`, where `repeat` is `?`, `*`, `+`, `{3}`, \
-             `{2,5}` or `{2,}`. `not name [in stream] [for 10s] [: condition];` forbids a tuple. `any { … }` takes one of its steps, \
-             and `each { … }` all of them in any order. Conditions and fields can use earlier steps (`a.x`, `a[2].x`), the run's latest \
-             tuple (`prev.x`) and functions of a step (`count(a)`, `avg(a.x)`, `collect(a.x)`). A match has `ts`, `start`, the keys and \
-             the fields defined.",
-        )
+        .details(include_str!("help.md"))
         .inputs(1..=MAX_INPUTS)
         .with(Parameter::new("steps", Kind::Body, "The steps.").positional().required())
         .with(Parameter::new("fields", Kind::Definitions, "The fields of a match."))

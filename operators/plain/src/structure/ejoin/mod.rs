@@ -19,8 +19,11 @@ const INTERPOLATE: &str = "Gives a side's floats as they were between its last t
 fn declare() -> Declaration {
     Declaration::new("ejoin", "Extends each tuple of the first stream with the latest tuple of each other.", plan)
         .details(
-            "A side's tuple counts from its own `ts` on, and its fields are null until there is one. A file without `ts` is a \
-             lookup table: its rows are there from the start, and never grow too old. A null key matches nothing.",
+            "A side's tuple counts from its own `ts` on, and its fields are null until there is one. A file without \
+             `ts` is a lookup table: its rows are there from the start, and never grow too old. A null key matches \
+             nothing.\n\nWith `interpolate:`, a float is taken from the straight line between two tuples that are \
+             both less than `within:` away. Other fields, and a float without a next value, are those of the last \
+             tuple. On a live stream, all that follows runs up to `within:` behind.",
         )
         .inputs(2..=super::MAX_INPUTS)
         .keyed()

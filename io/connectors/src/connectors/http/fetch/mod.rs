@@ -23,10 +23,7 @@ pub(crate) fn declare() -> Declaration {
     let headers = "HTTP headers to send, one `Name: value` a line. `{field}` in a value is filled in.";
     let expire = "Unless the method is `GET`: sends nothing if the tuple's cause is older than this, by default 5 min.";
     let declaration = Declaration::new("fetch", "Asks a URL for each tuple, and adds the fields of the reply.", plan)
-        .details(
-            "The stream must be declared, with the fields to read from the reply. A reply of several records gives a tuple \
-             for each. If the request fails, the tuple goes on with those fields unknown, and the failure is a reject.",
-        )
+        .details(include_str!("help.md"))
         .example(
             "stream advice { float limit from \"/limits/co2\"; }\n\
              advice advised = fetch(\"http://hub/rooms/{room}\", air);",
