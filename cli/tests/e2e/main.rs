@@ -56,6 +56,7 @@ mod rewiring;
 mod rules;
 mod running;
 mod saved_trees;
+mod service;
 mod slow_scripts;
 #[cfg(feature = "knowledge")]
 mod stamped_streams;

@@ -1,9 +1,17 @@
 /* A plugin that is wrong in the way that the environment variable FAULT names, and otherwise copies tuples. */
 #include "dsm_plugin.h"
 
+#include <stdio.h>
+
 static int is(const char *fault) {
     const char *wanted = getenv("FAULT");
     return wanted && strcmp(wanted, fault) == 0;
+}
+
+/* It is a FIFO, so opening it waits for a writer. */
+static void wait_for_file(const char *path) {
+    FILE *file = fopen(path, "r");
+    if (file) fclose(file);
 }
 
 static void *create(const dsm_call *call) {
@@ -30,6 +38,7 @@ static void input(void *self, const dsm_call *call, size_t index, dsm_bytes batc
     if (is("no output")) call->emit(call, 7, tuple);
     if (is("huge")) call->save(call, (dsm_bytes){tuple.data, SIZE_MAX});
     if (is("past timer")) call->set_timer(call, call->now);
+    if (is("hangs")) wait_for_file("go-on");
     if (is("fails")) call->fail(call, NULL, "as told");
     dsm_emit(call, index, values, call->outputs[0].count);
 }
