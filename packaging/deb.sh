@@ -1,68 +1,60 @@
 #!/usr/bin/env bash
-# Builds target/dsm_VERSION_ARCH.deb for this machine, and prints its path. It needs dpkg-dev.
-# Usage: packaging/deb.sh [BINARY]   Without a binary, it builds one with the `dist` profile.
+# Builds a Debian package, and prints its path.
+# Usage: packaging/deb.sh [BINARY | TARGET]   Without a binary it builds one, by default for this machine.
 set -euo pipefail
-binary=${1:+$(realpath "$1")}
-cd "$(dirname "$0")/.."
-if [[ -z $binary ]]; then
-    cargo build --locked --profile dist -p dsm
-    binary=$PWD/target/dist/dsm
+# shellcheck source=packaging/common.sh
+source "$(dirname "$0")/common.sh"
+need dpkg-shlibdeps dpkg-dev
+
+# It is linked dynamically, so that it can load plugins and resolves names as the system does.
+if [[ -f ${1:-} || ${1:-} == */* ]]; then
+    binary=$(realpath "$1")
+else
+    architecture=$(architecture_named "${1:-$(this_architecture)}")
+    binary=$(build "$architecture" dynamic dist)
 fi
+architecture=$(architecture_of "$binary")
+declare -A debian_name=([x86_64]=amd64 [aarch64]=arm64 [armv7]=armhf)
+version=$(package_version)
+cd "$checkout"
 
 umask 022
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 root=$work/root
 put() {
-    install -D -m "${2:-644}" /dev/stdin "$root/$1"
+    install -D -m 644 /dev/stdin "$root/$1"
 }
 
-install -D -s "$binary" "$root/usr/bin/dsm"
-"$binary" help --man | gzip -9n | put usr/share/man/man1/dsm.1.gz
-"$binary" help --completions bash | put usr/share/bash-completion/completions/dsm
-"$binary" help --completions zsh | put usr/share/zsh/vendor-completions/_dsm
-"$binary" help --completions fish | put usr/share/fish/vendor_completions.d/dsm.fish
+install -D --strip --strip-program="${gnu_target[$architecture]}-strip" "$binary" "$root/usr/bin/dsm"
+run_binary "$binary" help --man | gzip -9n | put usr/share/man/man1/dsm.1.gz
+run_binary "$binary" help --completions bash | put usr/share/bash-completion/completions/dsm
+run_binary "$binary" help --completions zsh | put usr/share/zsh/vendor-completions/_dsm
+run_binary "$binary" help --completions fish | put usr/share/fish/vendor_completions.d/dsm.fish
 sed '/^\[Unit\]/,$!d; s|/usr/local/bin|/usr/bin|' packaging/dsm.service | put lib/systemd/system/dsm.service
-mkdir -p "$root/usr/share/doc/dsm" "$root/etc/dsm"
-cp -r README.md CHANGELOG.md LICENSE-APACHE LICENSE-MIT docs examples "$root/usr/share/doc/dsm"
-put usr/share/doc/dsm/copyright <<'END'
-Copyright (c) The dsm authors
+mkdir -p "$root/etc/dsm"
+add_licences "$root/usr/share/doc/dsm"
+cp -r README.md CHANGELOG.md docs examples "$root/usr/share/doc/dsm"
+install -D -t "$root/DEBIAN" packaging/debian/*
 
-dsm is licensed under the MIT licence or the Apache License, Version 2.0, at your choice.
-LICENSE-MIT and LICENSE-APACHE, in this folder, hold their texts.
-END
-
-# The service is not enabled, since there is no network for it to run yet.
-put DEBIAN/postinst 755 <<'END'
-#!/bin/sh
-set -e
-getent passwd dsm >/dev/null || useradd --system --user-group --home-dir /var/lib/dsm --shell /usr/sbin/nologin dsm
-if [ -d /run/systemd/system ]; then
-    systemctl daemon-reload
-    systemctl try-restart dsm
+libraries=''
+if ! is_static "$binary"; then
+    mkdir "$work/debian"
+    touch "$work/debian/control"
+    options=(--warnings=0 -O)
+    [[ $architecture == "$(this_architecture)" ]] || options+=("-l/usr/${gnu_target[$architecture]}/lib")
+    libraries=$(cd "$work" && DEB_HOST_ARCH=${debian_name[$architecture]} dpkg-shlibdeps "${options[@]}" root/usr/bin/dsm)
+    # The target has its libraries under their plain names, and not those of a cross compiler.
+    libraries="$(sed -E 's/^[^=]*=//; s/-(amd64|arm64|armhf)-cross//g; s/:(amd64|arm64|armhf)//g' <<<"$libraries"), "
 fi
-END
-put DEBIAN/prerm 755 <<'END'
-#!/bin/sh
-set -e
-if [ "$1" = remove ] && [ -d /run/systemd/system ]; then
-    systemctl disable --now dsm
-fi
-END
-
-mkdir "$work/debian"
-touch "$work/debian/control"
-libraries=$(cd "$work" && dpkg-shlibdeps -O root/usr/bin/dsm 2>/dev/null)
-version=$("$binary" --version | cut -d ' ' -f 2)
-architecture=$(dpkg --print-architecture)
 put DEBIAN/control <<END
 Package: dsm
 Version: $version
-Architecture: $architecture
+Architecture: ${debian_name[$architecture]}
 Maintainer: The dsm project
 Installed-Size: $(du -sk "$root" | cut -f 1)
-Depends: ${libraries#*=}, passwd, tzdata
-Recommends: ca-certificates
+Depends: ${libraries}passwd
+Recommends: ca-certificates, tzdata
 Section: utils
 Priority: optional
 Description: stream processing for home gateways and buildings
@@ -70,7 +62,7 @@ Description: stream processing for home gateways and buildings
  of sensors, from files, sockets and MQTT, and drive actuators.
 END
 
-package=target/dsm_${version}_$architecture.deb
-mkdir -p target
+package=$built/dsm_${version}_${debian_name[$architecture]}.deb
+mkdir -p "$built"
 dpkg-deb --root-owner-group -Zgzip --build "$root" "$package" >/dev/null
 echo "$package"

@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Builds one static binary, and prints its path.
 set -euo pipefail
-# shellcheck source=packaging/targets.sh
-source "$(dirname "$0")/targets.sh"
+# shellcheck source=packaging/common.sh
+source "$(dirname "$0")/common.sh"
 
 usage() {
     cat >&2 <<'END'

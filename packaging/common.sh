@@ -1,5 +1,7 @@
 # shellcheck shell=bash
-# What the packaging scripts share: the architectures, and how to build for one and run its binaries. Source it.
+# What the packaging scripts share: the architectures, and how to build, run and pack a binary. Source it.
+
+shopt -s inherit_errexit
 
 fail() {
     echo "${0##*/}: $*" >&2
@@ -12,8 +14,27 @@ need() {
 
 checkout=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
 built=$(realpath -m "${CARGO_TARGET_DIR:-$checkout/target}")
-# shellcheck disable=SC2034 # The scripts that source this use it.
-version=$(sed -n 's/^version = "\(.*\)"$/\1/p' "$checkout/Cargo.toml")
+
+# Between releases it counts the commits, so that a package manager takes a later build for an upgrade.
+package_version() {
+    local version commits
+    version=$(sed -n 's/^version = "\(.*\)"$/\1/p' "$checkout/Cargo.toml")
+    if grep -qx '## Unreleased' "$checkout/CHANGELOG.md" && commits=$(git -C "$checkout" rev-list --count HEAD 2>/dev/null); then
+        version+=.$commits
+    fi
+    echo "$version"
+}
+
+# Puts the licences into folder $1.
+add_licences() {
+    install -D -m 644 -t "$1" "$checkout"/{LICENSE-APACHE,LICENSE-MIT,packaging/copyright}
+}
+
+# Writes a .tar.gz of what $2 and the rest name in folder $1. The same files give the same bytes.
+archive() {
+    local time=${SOURCE_DATE_EPOCH:-$(git -C "$checkout" log -1 --format=%ct 2>/dev/null || date +%s)}
+    tar --create --format=gnu --sort=name --owner=0 --group=0 --numeric-owner --mtime="@$time" --directory "$@" | gzip -9n
+}
 
 # Prints dsm's name for an architecture, given that of Linux, Debian or Rust.
 architecture_named() {
@@ -46,6 +67,17 @@ is_static() {
     [[ $(readelf --program-headers "$1") != *INTERP* ]]
 }
 
+# Prints the path of the static binary $1, or else of one that it builds with the further options of static.sh.
+static_binary() {
+    if [[ -z $1 ]]; then
+        "$checkout/packaging/static.sh" "${@:2}"
+    elif architecture_of "$1" >/dev/null && is_static "$1"; then
+        realpath "$1"
+    else
+        fail "$1 is not static; packaging/static.sh builds one that is"
+    fi
+}
+
 declare -A rust_target=([x86_64]=x86_64-unknown-linux-gnu [aarch64]=aarch64-unknown-linux-gnu [armv7]=armv7-unknown-linux-gnueabihf)
 declare -A gnu_target=([x86_64]=x86_64-linux-gnu [aarch64]=aarch64-linux-gnu [armv7]=arm-linux-gnueabihf)
 declare -A emulator=([x86_64]=qemu-x86_64 [aarch64]=qemu-aarch64 [armv7]=qemu-arm)
@@ -66,10 +98,11 @@ run_binary() {
 # It prints the binary's path.
 build() {
     local target=${rust_target[$1]} gcc=cc folder=$built flags='' profile=$3
-    local variable=${target//-/_} options=("${@:4}")
+    local variable=${target//-/_} options=("${@:4}") tools=()
     if [[ $1 != "$(this_architecture)" ]]; then
         gcc=${gnu_target[$1]}-gcc
         need "$gcc" "gcc-${gnu_target[$1]//_/-}"
+        tools=("CARGO_TARGET_${variable^^}_LINKER=$gcc" "CC_$variable=$gcc")
     fi
     need cargo 'rustup; dsm needs Rust 1.95 or later'
     need "$gcc" build-essential
@@ -82,8 +115,7 @@ build() {
     fi
     # Cargo would take either of the first two in place of the flags for the target.
     env -u RUSTFLAGS -u CARGO_ENCODED_RUSTFLAGS "CARGO_TARGET_${variable^^}_RUSTFLAGS=$flags${RUSTFLAGS:+ $RUSTFLAGS}" \
-        "CARGO_TARGET_${variable^^}_LINKER=$gcc" "CC_$variable=$gcc" \
-        cargo build --locked --manifest-path "$checkout/Cargo.toml" --target-dir "$folder" -p dsm --target "$target" \
+        "${tools[@]}" cargo build --locked --manifest-path "$checkout/Cargo.toml" --target-dir "$folder" -p dsm --target "$target" \
         --profile "$profile" "${options[@]}" >&2 || exit
     [[ $profile != dev ]] || profile=debug
     echo "$folder/$target/$profile/dsm"

@@ -1,90 +1,49 @@
 #!/usr/bin/env bash
-# Builds dsm for aarch64 and armv7, and tries both under qemu-user. docs/install.md says what it needs.
+# Tries the static binaries for armv7 and aarch64 under qemu-user, which shows whether results agree and says nothing of speed.
 set -euo pipefail
+# shellcheck source=packaging/common.sh
+source "$(dirname "$0")/common.sh"
 
 usage() {
     cat >&2 <<'END'
-usage: packaging/cross.sh [--profile NAME] [--native BINARY] [build] [resume] [accept]
-  --profile NAME   the cargo profile (dist)
-  --native BINARY  a dsm for this machine from the same source, to save building one
-  build            build TARGET/PROFILE/dsm in cargo's target folder
-  resume           have each architecture go on from the state and archive of each other one
-  accept           run the acceptance cases, if ../shared has them
-Without a step, it does all three.
+usage: packaging/check-arm.sh [resume] [accept] [BINARY...]
+  resume  have each architecture go on from the state and archive of each other one
+  accept  run the acceptance cases, if they lie beside the checkout
+  BINARY  a dsm for ARM or for this machine, to save building it
+Without a step, it does both.
 END
     exit 2
 }
 
-fail() {
-    echo "cross.sh: $*" >&2
-    exit 1
-}
-
-profile=dist native='' steps=()
-while (($#)); do
-    case $1 in
-    --profile)
-        (($# > 1)) || usage
-        profile=$2
-        shift
-        ;;
-    --native)
-        [[ -f ${2:-} && -x $2 ]] || fail "--native needs a binary, and '${2:-}' is none"
-        native=$(realpath "$2")
-        shift
-        ;;
-    build | resume | accept) steps+=("$1") ;;
-    *) usage ;;
-    esac
-    shift
+declare -A binaries
+steps=()
+for argument; do
+    if [[ $argument == resume || $argument == accept ]]; then
+        steps+=("$argument")
+    elif [[ -f $argument ]]; then
+        architecture=$(architecture_of "$argument")
+        binaries[$architecture]=$(realpath "$argument")
+    else
+        usage
+    fi
 done
-((${#steps[@]})) || steps=(build resume accept)
-cd "$(dirname "$0")/.."
+((${#steps[@]})) || steps=(resume accept)
+cd "$checkout"
 
 arms=(armv7 aarch64)
-declare -A rust_target=([aarch64]=aarch64-unknown-linux-gnu [armv7]=armv7-unknown-linux-gnueabihf)
-declare -A gnu_target=([aarch64]=aarch64-linux-gnu [armv7]=arm-linux-gnueabihf)
-declare -A emulator=([aarch64]=qemu-aarch64 [armv7]=qemu-arm)
-built=$(realpath -m "${CARGO_TARGET_DIR:-target}")
-folder=$profile
-[[ $profile != dev ]] || folder=debug
-
 work=$(mktemp -d)
 running=''
 trap '[[ -z $running ]] || kill -KILL "$running" 2>/dev/null; rm -rf "$work"' EXIT
 
-need() {
-    command -v "$1" >/dev/null || fail "$1 is missing; Debian has it in $2"
-}
-
-build() {
-    local arm target gcc variable
-    for arm in "${arms[@]}"; do
-        target=${rust_target[$arm]} gcc=${gnu_target[$arm]}-gcc
-        need "$gcc" "gcc-${gnu_target[$arm]}"
-        variable=${target//-/_}
-        local settings=("CARGO_TARGET_${variable^^}_LINKER=$gcc" "CC_$variable=$gcc") options=()
-        if [[ ! -d $(rustc --print target-libdir --target "$target") ]]; then
-            [[ -d $(rustc --print sysroot)/lib/rustlib/src/rust/library ]] ||
-                fail "Rust has no standard library for $arm; run \`rustup target add $target\`, or install rust-src"
-            # Cargo builds the standard library only with an unstable flag, which this variable allows.
-            settings+=(RUSTC_BOOTSTRAP=1) options+=(-Zbuild-std)
-        fi
-        env "${settings[@]}" cargo build --locked --profile "$profile" -p dsm --target "$target" "${options[@]}"
-        echo "built $built/$target/$folder/dsm"
-    done
-}
-
-# Makes $work/ARCH.dsm for each ARM: a command that runs its binary under the emulator.
+# Makes $work/ARCH.dsm for each ARM: a command that runs its binary under the emulator. Some cases run it as another user.
 emulate() {
-    local arm binary
+    local arm
+    chmod 755 "$work"
     for arm in "${arms[@]}"; do
         need "${emulator[$arm]}" qemu-user
-        binary=$built/${rust_target[$arm]}/$folder/dsm
-        [[ -x $binary ]] || fail "there is no $binary; run the step \`build\`"
-        printf '#!/usr/bin/env bash\nexec %s -L /usr/%s %q "$@"\n' "${emulator[$arm]}" "${gnu_target[$arm]}" "$binary" \
-            >"$work/$arm.dsm"
-        chmod +x "$work/$arm.dsm"
+        [[ -v binaries[$arm] ]] || binaries[$arm]=$(packaging/static.sh "$arm")
+        install "${binaries[$arm]}" "$work/$arm"
+        printf '#!/usr/bin/env bash\nexec %s %q "$@"\n' "${emulator[$arm]}" "$work/$arm" | install /dev/stdin "$work/$arm.dsm"
     done
 }
 
@@ -103,7 +62,7 @@ hole=$((5 << 30))
 
 prepare() {
     mkdir -p "$1/out"
-    cp packaging/cross/* "$1"
+    cp packaging/check-arm/* "$1"
     readings 0 20 >"$1/earlier.jsonl"
     readings 0 1 >"$1/large.jsonl"
     truncate -s "$((hole - 1))" "$1/large.jsonl"
@@ -147,12 +106,8 @@ finish() (
 )
 
 resume() {
-    local writer reader output
-    emulate
-    if [[ -z $native ]]; then
-        cargo build --locked --profile "$profile" -p dsm
-        native=$built/$folder/dsm
-    fi
+    local native writer reader output
+    native=${binaries[$(this_architecture)]:-$(packaging/static.sh)}
     ln -sf "$native" "$work/native.dsm"
     prepare "$work/whole"
     finish native "$work/whole" 0
@@ -175,25 +130,34 @@ resume() {
     done
 }
 
+# Lists the cases of the groups that CI runs, but for those that set dsm's clock: faketime cannot reach into a static binary.
+static_cases() {
+    local groups group case
+    read -ra groups < <(sed -n 's/^groups=(\(.*\))$/\1/p' .ci/run)
+    for group in "${groups[@]}"; do
+        for case in "$acceptance/cases/$group"/*; do
+            grep -rqE 'own_clock|boot\(' "$case" || echo "$group/$(basename "$case" .py)"
+        done
+    done
+}
+
 accept() {
-    local arm groups failed=()
-    if [[ ! -d ../shared ]]; then
-        echo "there is no ../shared, so the acceptance cases are skipped"
+    local acceptance=${DSM_ACCEPTANCE:-../shared/acceptance} arm cases failed=()
+    if [[ ! -d $acceptance ]]; then
+        echo "there is no $acceptance, so the acceptance cases are skipped"
         return
     fi
-    emulate
-    # CI lists the groups that the product covers.
-    read -ra groups < <(sed -n 's/^groups=(\(.*\))$/\1/p' .ci/run)
+    mapfile -t cases < <(static_cases)
     for arm in "${arms[@]}"; do
         echo "acceptance cases on $arm"
-        ../shared/acceptance/run --dsm "$work/$arm.dsm" "${groups[@]}" || failed+=("$arm")
+        "$acceptance/run" --dsm "$work/$arm.dsm" "${cases[@]}" || failed+=("$arm")
     done
     ((${#failed[@]} == 0)) || fail "acceptance cases failed on ${failed[*]}"
 }
 
+emulate
 for step in "${steps[@]}"; do
     case $step in
-    build) build ;;
     resume) resume ;;
     accept) accept ;;
     esac
