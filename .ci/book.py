@@ -9,6 +9,7 @@ import re
 import shutil
 import subprocess
 import sys
+from html import escape
 from html.parser import HTMLParser
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -44,16 +45,26 @@ def build() -> None:
     (SITE / "index.html").write_text('<!DOCTYPE html><meta http-equiv="refresh" content="0; url=docs/index.html">\n')
 
 
-def copy_linked_files(path: Path) -> None:
-    """Copies in what a page links to outside the manual, and mends the links that mdBook has renamed wrongly."""
-    html = path.read_text(encoding="utf-8")
-    html = re.sub(r'(href="\.\./[^"#]+)\.html', r"\1.md", html)
-    html = html.replace('href="README.html', 'href="index.html')
+def copy_in(name: str) -> None:
+    """Copies a file of the repository to the site. mdBook turns a link to `.md` or `.mdsl` into one to `.html`."""
+    target = SITE / name
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if (ROOT / name).is_file():
+        shutil.copyfile(ROOT / name, target)
+        return
+    for source in ((ROOT / name).with_suffix(suffix) for suffix in (".md", ".mdsl")):
+        if source.is_file():
+            text = escape(source.read_text(encoding="utf-8"))
+            head = f'<!DOCTYPE html><meta charset="utf-8"><title>{escape(source.name)}</title>'
+            target.write_text(f"{head}<pre>{text}</pre>\n", encoding="utf-8")
+
+
+def complete(path: Path) -> None:
+    """Gives a built page what it links to outside the manual, and its links to the index, which mdBook renames."""
+    html = path.read_text(encoding="utf-8").replace('href="README.html', 'href="index.html')
     path.write_text(html, encoding="utf-8")
     for name in re.findall(r'(?:href|src)="\.\./([^"#]+)', html):
-        if (ROOT / name).is_file():
-            (SITE / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(ROOT / name, SITE / name)
+        copy_in(name)
 
 
 def broken_links(pages: dict[Path, Page]) -> list[str]:
@@ -75,7 +86,7 @@ def main() -> None:
     build()
     paths = sorted(BOOK.resolve().glob("*.html"))
     for path in paths:
-        copy_linked_files(path)
+        complete(path)
     broken = broken_links({path: Page(path) for path in paths})
     if broken:
         sys.exit("\n".join(broken))
