@@ -14,9 +14,11 @@ mod light;
 mod modbus;
 mod order;
 mod outputs;
+mod past;
 pub mod patterns;
 mod queries;
 mod rules;
+mod simulated;
 pub mod soak;
 mod sqlite;
 mod stuck;
@@ -62,6 +64,7 @@ pub const ALL: &[(&str, Workload)] = &[
     ("query-scale", queries::scale),
     ("checkpoints", checkpoints::cost),
     ("wear", checkpoints::wear),
+    ("past", past::run),
     ("dtree", dtree::rate),
     ("dtree-accuracy", dtree::accuracy),
     ("anomaly", anomaly::run),

@@ -70,7 +70,8 @@ pub fn why_with_test(folder: &Path, catalogue: &Catalogue, request: &Request, fi
     on_deep_stack(|| {
         let past = Past::open(folder, catalogue)?;
         let story = tell(&past, request)?;
-        let saved = saved_test::save(&story, &past, catalogue, file)?;
+        let saved = saved_test::save(&story, &past, catalogue, file);
+        let saved = saved.map_err(|error| Error::new((story.account.redact)(&error.to_string())))?;
         Ok(Answer(format!("{}\n{saved}\n", story.text)))
     })
 }

@@ -3,7 +3,7 @@
 use crate::story::{Story, has_fired};
 use crate::subject::is_unnamed;
 use dsm_host::ProgramFile;
-use dsm_runtime::past::{Carried, Past, Step};
+use dsm_runtime::past::{Carried, Caveat, Past, Step};
 use dsm_runtime::{Catalogue, Error, Result, Type, Value, VariableType, expr, time};
 use dsm_testing::{Suite, show_payload, show_time, show_value};
 use jiff::tz::TimeZone;
@@ -52,15 +52,32 @@ impl Draft<'_> {
         format!("{prefix}{}", self.story.account.scene.stream_name(&carried.stream).unwrap_or(&carried.stream.from))
     }
 
+    /// A message that holds a secret cannot stand in a test. The tuple that it was made from stands there.
+    fn can_show_messages(&self) -> bool {
+        let Story { account, subject, .. } = self.story;
+        let is_whole = |text: &str| !text.contains(['?', '•']) && (account.redact)(text) == text;
+        let steps = account.traces.get(&subject.operator).into_iter().flat_map(|trace| &trace.steps);
+        let mut messages = steps.filter_map(|step| step.message.as_ref());
+        !account.caveats.contains(&Caveat::LacksSecret(subject.operator.clone()))
+            && messages.all(|message| {
+                let payload = String::from_utf8_lossy(&message.payload);
+                message.address.as_deref().is_some_and(is_whole) && (account.redact)(&payload) == payload
+            })
+    }
+
     /// What each `expect` names, with what it demands.
     fn expectations(&self, prefix: &str) -> Vec<(String, String)> {
         let Story { account, subject, start, .. } = self.story;
         let steps = account.traces.get(&subject.operator).into_iter().flat_map(|trace| &trace.steps);
         let mut expected = Vec::new();
+        let can_show_messages = self.can_show_messages();
         for step in steps.filter(|step: &&Step| step.at >= *start && has_fired(step, subject.output)) {
-            if let Some(message) = &step.message {
+            if let Some((message, input)) = step.message.as_ref().zip(step.input.as_ref()) {
                 let address = crate::words::address(message, account.scene.directory());
-                expected.push((quoted(&address), show_payload(&message.payload)));
+                expected.push(match can_show_messages {
+                    true => (quoted(&address), show_payload(&message.payload)),
+                    false => (self.stream(input, prefix), self.tuple(input, true)),
+                });
             }
             let results =
                 step.results.iter().filter(|result| subject.output.is_none_or(|it| it == result.stream.output));
@@ -223,6 +240,11 @@ pub fn save(story: &Story, past: &Past, catalogue: &Catalogue, file: &Path) -> R
         )));
     }
 
+    let longest = draft.block(usize::MAX, "");
+    if (account.redact)(&longest) != longest {
+        return Err(Error::new("that moment holds a value from `env()` or `secret()`, which must not go into a test"));
+    }
+
     let mut passing = None;
     for lead_in in LEAD_INS {
         if draft.passes(lead_in, &program, catalogue)? {
@@ -251,7 +273,7 @@ pub fn save(story: &Story, past: &Past, catalogue: &Catalogue, file: &Path) -> R
     Ok(match passing {
         Some(_) => format!("{saved}, and passes."),
         None => format!(
-            "{saved}, but fails: the network has been edited, or the moment depends on a restart, a reply or older input."
+            "{saved}, but fails: the network has been edited, or the moment depends on a restart, a reply or input before what `--since` reaches."
         ),
     })
 }

@@ -2,7 +2,7 @@
 
 use crate::page::{Page, Row};
 use crate::subject::{Subject, is_unnamed, location};
-use crate::words::{PASSED, Words};
+use crate::words::{PASSED, Words, caveat};
 use dsm_runtime::past::{Account, Carried, Happening, LocalTimes, Note, Step, Trace};
 use dsm_runtime::{Input, OperatorSpec, nearest};
 use std::collections::{BTreeSet, VecDeque};
@@ -94,7 +94,7 @@ impl<'a> Teller<'a> {
     /// The time that was asked about, without seconds if it has none.
     fn asked_time(&self) -> String {
         let time = self.words.times.show(*self.account.span.end());
-        time.strip_suffix(":00").unwrap_or(&time).into()
+        time.strip_suffix(":00").filter(|_| time.matches(':').count() == 2).unwrap_or(&time).into()
     }
 
     /// An operator's name. One that the compiler made up says little, so a location is added.
@@ -307,7 +307,9 @@ impl<'a> Teller<'a> {
             if !self.told.insert(&above.name) {
                 continue;
             }
-            if !self.account.scene.is_source(&above.name) {
+            if self.makes_key(above, spec) {
+                self.page.line(&format!("{} makes that key, so it is not followed further up.", self.called(above)));
+            } else if !self.account.scene.is_source(&above.name) {
                 self.held_up(above, input, matters);
                 self.follow_silence(above, matters);
             } else if self.account.scene.is_lookup_table(&above.name) {
@@ -318,6 +320,14 @@ impl<'a> Teller<'a> {
                 self.reported(above);
             }
         }
+    }
+
+    /// Whether tuples of the key came from `above`, though it took only other keys.
+    fn makes_key(&self, above: &OperatorSpec, below: &OperatorSpec) -> bool {
+        let is_from_above = |step: &Step| step.input.as_ref().is_some_and(|input| input.stream.from == above.name);
+        self.others_of(&above.name).is_some()
+            && self.steps(&above.name).next().is_none()
+            && self.steps(&below.name).any(is_from_above)
     }
 
     fn reported(&mut self, spec: &OperatorSpec) {
@@ -407,10 +417,8 @@ impl<'a> Teller<'a> {
         if self.account.key.is_empty() && keys.len() > 1 {
             self.page.line(&format!("It has the keys {}. `--key` picks one.", quoted(keys)));
         }
-        for name in &self.account.doubtful {
-            self.page.line(&format!(
-                "A file that `{name}` reads has changed since, so the replay may differ from what happened."
-            ));
+        for it in &self.account.caveats {
+            self.page.line(&caveat(it, &self.words.times, self.account.scene.directory()));
         }
         if self.account.is_partial {
             let since = self.words.times.show(*self.account.span.start());

@@ -1,7 +1,7 @@
 //! The report of `dsm try`.
 
 use crate::page::{Page, Row};
-use crate::words::{address, payload};
+use crate::words::{address, caveat, payload};
 use dsm_runtime::past::{Comparison, Difference, LocalTimes};
 
 fn counted(count: u64, noun: &str) -> String {
@@ -28,7 +28,7 @@ pub fn report(comparison: &Comparison, most: usize) -> String {
         at: *ts,
         time: format!("{} {}", if *is_new { '+' } else { '-' }, times.show_in_full(*ts)),
         values: address(message, scene.directory()),
-        words: payload(message) + if message.retained { " (retained)" } else { "" },
+        words: payload(message, &comparison.redact) + if message.retained { " (retained)" } else { "" },
     };
     page.rows(&differences.iter().take(most).map(row).collect::<Vec<_>>());
     if differences.len() > most {
@@ -44,10 +44,6 @@ pub fn report(comparison: &Comparison, most: usize) -> String {
         let verb = if *unaffected == 1 { "does" } else { "do" };
         page.line(&format!("{} {verb} not depend on the edit.", counted(*unaffected as u64, "output")));
     }
-    for name in &comparison.edited_sources {
-        page.line(&format!(
-            "The edit changes how `{name}` is read. That is not tried: it is given the tuples that it had."
-        ));
-    }
+    comparison.caveats.iter().for_each(|it| page.line(&caveat(it, &times, scene.directory())));
     (comparison.redact)(&page.0)
 }

@@ -1,7 +1,7 @@
 //! The words for one step, one note or one message.
 
 use crate::page::Row;
-use dsm_runtime::past::{Account, Carried, Happening, Interruption, LocalTimes, Note, Step, show_value};
+use dsm_runtime::past::{Account, Carried, Caveat, Happening, Interruption, LocalTimes, Note, Step, show_value};
 use dsm_runtime::simulation::Message;
 use dsm_runtime::{RECENT, time};
 use std::path::Path;
@@ -13,10 +13,15 @@ const MOST_FIELDS: usize = 6;
 const MOST_RESULTS: usize = 3;
 const LONGEST_VALUE: usize = 120;
 
-pub fn shorten(text: &str) -> String {
+/// Hides secrets in a text.
+pub type Redact<'a> = &'a dyn Fn(&str) -> String;
+
+/// Secrets are hidden first, since half of one would no longer be found.
+fn shorten(text: &str, redact: Redact<'_>) -> String {
+    let text = redact(text);
     match text.char_indices().nth(LONGEST_VALUE) {
         Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.into(),
+        None => text,
     }
 }
 
@@ -35,8 +40,44 @@ pub fn address(message: &Message, directory: &Path) -> String {
     Path::new(address).strip_prefix(directory).map_or(address.into(), |rest| rest.display().to_string())
 }
 
-pub fn payload(message: &Message) -> String {
-    shorten(&String::from_utf8_lossy(&message.payload))
+pub fn payload(message: &Message, redact: Redact<'_>) -> String {
+    shorten(&String::from_utf8_lossy(&message.payload), redact)
+}
+
+pub fn caveat(caveat: &Caveat, times: &LocalTimes, directory: &Path) -> String {
+    match caveat {
+        Caveat::ChangedFile(path) => {
+            let path = path.strip_prefix(directory).unwrap_or(path).display();
+            format!(
+                "Take care: {path} has changed since. The replay has only its new contents, so it is not what happened."
+            )
+        }
+        Caveat::Incomplete => "Take care: a part of the kept input is missing or damaged, and is left out.".into(),
+        Caveat::LacksSecret(name) => {
+            format!(
+                "Take care: `{name}` had a value from `env()` or `secret()` that is not set here, so its messages lack that."
+            )
+        }
+        Caveat::ReadsStore(name) => {
+            format!("Take care: `{name}` also gives what was stored before it started. The replay leaves that out.")
+        }
+        Caveat::HoldsBack(name, ms) => {
+            format!(
+                "`{name}` holds each tuple for {} (`lateness:`), so the newest are not here yet.",
+                time::duration_text(*ms)
+            )
+        }
+        Caveat::Edited(at) => {
+            let at = times.show_in_full(*at);
+            format!(
+                "The network was last edited at {at}. Each time is compared with what ran then; `--since` picks the start."
+            )
+        }
+        Caveat::EditedSource(name) => {
+            format!("The edit changes how `{name}` is read. That is not tried: it is given the tuples that it had.")
+        }
+        Caveat::NewWarning(name, message) => format!("With the edit, `{name}` warns: {message}"),
+    }
 }
 
 /// Writes the rows of one account.
@@ -49,7 +90,7 @@ impl Words<'_> {
     fn fields(&self, carried: &Carried, indexes: impl Iterator<Item = usize>) -> String {
         let field = |index: usize| {
             let value = show_value(&carried.tuple().get(&carried.schema, index), Some(&self.times));
-            format!("{} = {}", carried.schema.fields()[index].name, shorten(&value))
+            format!("{} = {}", carried.schema.fields()[index].name, shorten(&value, &self.account.redact))
         };
         let fields: Vec<String> = indexes.take(MOST_FIELDS + 1).map(field).collect();
         let more = (fields.len() > MOST_FIELDS).then(|| "…".to_string());
@@ -61,7 +102,7 @@ impl Words<'_> {
         let is_given = |index: &usize| {
             let name = &carried.schema.fields()[*index].name;
             let value = carried.tuple().get(&carried.schema, *index).to_string();
-            self.account.key.iter().any(|choice| choice.fields.contains(name) && choice.value == value)
+            self.account.key.iter().any(|choice| choice.fields == [name.as_str()] && choice.value == value)
         };
         (1..carried.schema.fields().len()).filter(move |index| !is_given(index))
     }
@@ -90,7 +131,7 @@ impl Words<'_> {
 
     /// `has_several` says that the operator has several outputs, so that each result's must be named.
     pub fn step(&self, step: &Step, has_several: bool) -> Row {
-        let is_given = |name: &String| self.account.key.iter().any(|choice| choice.fields.contains(name));
+        let is_given = |name: &String| self.account.key.iter().any(|choice| choice.fields == [name.as_str()]);
         let key = step.key.iter().filter(|(name, _)| !is_given(name));
         let mut words: Vec<String> = vec![step.remark.clone()];
         let values = match &step.input {
@@ -103,7 +144,7 @@ impl Words<'_> {
                 self.fields(input, of_key.chain(mattered))
             }
             None => key
-                .map(|(name, value)| format!("{name} = {}", shorten(&format!("{value:?}"))))
+                .map(|(name, value)| format!("{name} = {}", shorten(&format!("{value:?}"), &self.account.redact)))
                 .collect::<Vec<_>>()
                 .join(", "),
         };
@@ -112,7 +153,8 @@ impl Words<'_> {
         words.extend((step.results.len() > MOST_RESULTS).then(|| "and more".into()));
         if let Some(message) = &step.message {
             let address = address(message, self.account.scene.directory());
-            words.push(format!("the message to {address} was {}", payload(message)));
+            let to = if address.is_empty() { address } else { format!(" to {address}") };
+            words.push(format!("the message{to} was {}", payload(message, &self.account.redact)));
         }
         words.retain(|words| !words.is_empty());
         if words.is_empty() {
@@ -141,7 +183,7 @@ impl Words<'_> {
                     .strip_prefix(self.account.scene.directory())
                     .map_or(place.clone(), |it| it.display().to_string());
                 let place = if place == note.operator { String::new() } else { format!(" at {place}") };
-                format!("rejected{place}: {reason}: {}", shorten(record))
+                format!("rejected{place}: {reason}: {}", shorten(record, &self.account.redact))
             }
             Happening::PeerDown(cause) => format!("its peer was down: {cause}"),
             Happening::PeerUp => "its peer was back".into(),
@@ -155,6 +197,9 @@ impl Words<'_> {
             Interruption::Down(span) => {
                 let (end, length) = (self.times.show(span.end), roughly(span.end - span.start));
                 (span.start, format!("dsm was not running from here until {end}, which is {length}"))
+            }
+            Interruption::Died(at) => {
+                (*at, "dsm was killed or lost power within a minute of here, and is not running".into())
             }
             Interruption::Edited(at) => (*at, "the network was edited, in a part that leads here".into()),
             Interruption::Stepped(at, delta) => (

@@ -16,6 +16,12 @@ pub enum Secret {
 }
 
 impl Secret {
+    /// A value as it stands within a JSON string.
+    pub fn in_json(value: &str) -> String {
+        let quoted = serde_json::Value::from(value).to_string();
+        quoted[1..quoted.len() - 1].into()
+    }
+
     /// Its value now, or why it has none.
     pub fn read(&self) -> Result<String, String> {
         match self {

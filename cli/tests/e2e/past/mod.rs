@@ -1,5 +1,6 @@
 //! `dsm why`, `dsm try`, and what a state folder keeps for them.
 
+mod caveats;
 mod cookbook;
 mod files;
 mod house;

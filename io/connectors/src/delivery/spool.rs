@@ -1,7 +1,7 @@
 //! A backlog's copy in the state folder: each message that it took, and how far they have been dealt with.
 
 use super::QueuedMessage;
-use super::concealed::{Concealed, first_secret};
+use super::concealed::{Concealed, Spellings};
 use dsm_runtime::disk::Format;
 use dsm_runtime::{Context, Result};
 use dsm_runtime::{Ledger, Position};
@@ -125,12 +125,12 @@ impl Spool {
     /// Writes messages, and gives each its position if that worked.
     pub fn write(&mut self, messages: &mut [QueuedMessage]) {
         let now = self.context.clock.now();
-        let secrets = self.context.reporter.secrets();
+        let secrets = Spellings::of(self.context.reporter.secrets());
         let record = |message: &QueuedMessage| {
             let QueuedMessage { target, payload, sink, ts, .. } = message;
             let at = now - message.age().as_millis() as i64;
             let expire = message.expire.map(|span| span.as_millis() as u64);
-            if [target.as_bytes(), payload].iter().any(|bytes| first_secret(bytes, &secrets).is_some()) {
+            if [target.as_bytes(), payload].iter().any(|bytes| secrets.are_in(bytes)) {
                 let target = Concealed::new(target.as_bytes(), &secrets);
                 let payload = Concealed::new(payload, &secrets);
                 return postcard::to_stdvec(&Record::TakenWithSecret {

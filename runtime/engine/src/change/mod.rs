@@ -221,7 +221,7 @@ impl Manager {
             self.read_tables();
         }
         self.replay();
-        self.begin_era();
+        self.begin_era(&checked.files);
         self.checkpoint_change();
         self.resume();
         Ok(change)

@@ -262,7 +262,8 @@ impl PackageConstants<'_> {
             return Ok(Value::Null);
         };
         self.used.borrow_mut().insert(format!("{secret} = {value:?}"));
-        let pieces = crate::report::pieces(&value).map(|piece| (piece.into(), secret.clone()));
+        let pieces = crate::report::pieces(&value).map(String::from).chain([Secret::in_json(&value)]);
+        let pieces = pieces.map(|piece| (piece, secret.clone()));
         self.variables.secrets.borrow_mut().extend(pieces);
         Ok(Value::text(value))
     }

@@ -2,14 +2,15 @@
 
 use super::player::Player;
 use super::stand_in::{Cast, Listener};
-use super::{Era, Past, Scene, scene};
+use super::{Caveat, Era, Past, Scene, scene};
 use crate::contract::plan::Body;
-use crate::durability::journal::{Record, source_key};
+use crate::durability::journal::{Entry, Record, source_key};
 use crate::durability::secrets;
+use crate::report::{Incident, Report, Witness};
 use crate::simulation::Message;
 use crate::{Checked, Error, GUEST, Network, Result, time};
 use parking_lot::Mutex;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -43,8 +44,8 @@ pub struct Comparison {
     pub differences: Vec<Difference>,
     /// There were too many differences to list them all.
     pub is_cut: bool,
-    /// The sources whose options are edited. The replay gives them the tuples that were read with the old ones.
-    pub edited_sources: Vec<String>,
+    /// Why it may not show all that the edit would have changed.
+    pub caveats: BTreeSet<Caveat>,
     /// Hides the values of `env()` in a text.
     pub redact: Box<dyn Fn(&str) -> String>,
 }
@@ -84,6 +85,18 @@ impl Balance {
     }
 }
 
+/// The first warning of each operator and kind on one side.
+#[derive(Default)]
+struct Warnings(Mutex<BTreeMap<(String, &'static str), String>>);
+
+impl Witness for Warnings {
+    fn hear(&self, operator: &str, incident: Incident<'_>, report: &Report) {
+        if let Incident::Warning(kind, message) = incident {
+            self.0.lock().entry((operator.into(), kind)).or_insert_with(|| report.redact_message(message));
+        }
+    }
+}
+
 /// Each sink's name, with a digest of all that its messages depend on.
 fn sinks(network: &Network, checked: &Checked, hasher: &RandomState) -> Vec<(String, u64)> {
     let mut digests = HashMap::<&str, u64>::new();
@@ -113,11 +126,16 @@ struct Trial<'a> {
     unaffected: HashSet<u64>,
     span: RangeInclusive<i64>,
     balance: Arc<Mutex<Balance>>,
+    /// Those of the old side, and of the new.
+    warnings: [Arc<Warnings>; 2],
+    caveats: Mutex<BTreeSet<Caveat>>,
 }
 
 impl Trial<'_> {
     fn player(&self, scene: &Scene, network: &Network, now: i64, is_new: bool) -> Result<Player> {
-        Player::new(&self.past.folder, &self.past.catalogue, network, Cast::of(scene, is_new), now)
+        let player = Player::new(&self.past.folder, &self.past.catalogue, network, Cast::of(scene, is_new), now)?;
+        player.manager.shared.report.witness.get_or_init(|| self.warnings[usize::from(is_new)].clone());
+        Ok(player)
     }
 
     /// The part of a network that feeds the sinks which may differ. From now on, the player listens to those.
@@ -137,7 +155,9 @@ impl Trial<'_> {
         let mut setting = player.cast.setting.clone();
         let used = |name: &str| Some((name.to_string(), checked.properties(name)?.resource?.writes));
         setting.resource_users = checked.names().filter_map(used).collect();
-        Ok(scene::above(network, sinks.iter().map(|(name, _)| name.as_str()), &setting))
+        let part = scene::above(network, sinks.iter().map(|(name, _)| name.as_str()), &setting);
+        self.caveats.lock().extend(player.cast.caveats_of(&part));
+        Ok(part)
     }
 
     /// The network that really ran in an era.
@@ -191,12 +211,17 @@ impl Past {
         let last = self.scene_at(None)?;
         let edited = self.in_place_of(&last, edited);
         let kept = self.span()?;
+        if let Some(since) = since.filter(|since| since > kept.end()) {
+            return Err(self.outside(since, &last));
+        }
         let mut trial = Trial {
             past: self,
             hasher: RandomState::new(),
             unaffected: HashSet::new(),
             span: time::MIN..=time::MAX,
             balance: Arc::default(),
+            warnings: Default::default(),
+            caveats: Mutex::default(),
         };
         let checked = trial.player(&last, &edited, self.end, true)?.check(&edited)?;
         let journal_key = |name: &str| Some(source_key(name, checked.outputs(name)?.first()?));
@@ -221,7 +246,11 @@ impl Past {
 
         let new_sinks = sinks(&edited, &checked, &trial.hasher);
         trial.unaffected = new_sinks.iter().map(|(_, digest)| *digest).collect();
-        let mut eras = self.eras(since.map_or(0, |since| self.last_at(since))..=self.checkpoints.len() - 1);
+        let positions = since.map_or(0, |since| self.last_at(since))..=self.checkpoints.len() - 1;
+        let mut eras = self.eras(positions.clone());
+        let mut caveats = BTreeSet::new();
+        let mut last_edit = None;
+        let mut began = time::MIN;
         let mut usable = 0;
         for era in eras.iter().rev() {
             let scene = Scene::of(era.start)?;
@@ -235,11 +264,15 @@ impl Past {
                 sinks(&network, &checked, &trial.hasher).into_iter().map(|(_, digest)| digest).collect();
             trial.unaffected.retain(|digest| old.contains(digest));
             usable += 1;
+            caveats.extend(scene.setting.changed_files(|_| true, era.last.mark.has_ended));
+            last_edit = last_edit.or((network != own_network(&last)).then_some(began));
+            began = era.start.mark.clock;
         }
         eras.drain(..eras.len() - usable);
         let start = eras[0].start.mark.clock.max(*kept.start()).max(since.unwrap_or(time::MIN));
         let newest = self.newest().mark;
-        trial.span = start..=if newest.is_last && !newest.has_ended { self.end } else { time::MAX };
+        trial.span =
+            last.setting.earliest_place(start)..=if newest.is_last && !newest.has_ended { self.end } else { time::MAX };
 
         let mut new = trial.edited(&eras[0], &edited)?;
         let mut old = trial.real(&eras[0])?;
@@ -259,6 +292,8 @@ impl Past {
                 let record = Record::parse(bytes)?;
                 if era.holds(position) || reads_files {
                     old.play(&record)?;
+                } else if matches!(record.entry, Entry::Poll { .. }) {
+                    caveats.insert(Caveat::Incomplete);
                 }
                 new.play(&record).map(|()| true)
             })?;
@@ -295,13 +330,22 @@ impl Past {
         };
         let edited_sources =
             sources().filter(is_edited).filter(|spec| !is_read_again(&spec.name) && !last.is_lookup_table(&spec.name));
+        caveats.extend(edited_sources.map(|spec| Caveat::EditedSource(spec.name.clone())));
+        caveats.extend(last_edit.map(Caveat::Edited));
+        caveats.append(trial.caveats.get_mut());
+        let has_gap = eras[1..].iter().any(|era| era.start.mark.follows_gap);
+        caveats.extend((has_gap || self.is_incomplete(positions)).then_some(Caveat::Incomplete));
+        let [old_warnings, new_warnings] =
+            trial.warnings.each_ref().map(|warnings| std::mem::take(&mut *warnings.0.lock()));
+        let added = new_warnings.into_iter().filter(|(kind, _)| !old_warnings.contains_key(kind));
+        caveats.extend(added.map(|((operator, _), message)| Caveat::NewWarning(operator, message)));
         Ok(Comparison {
             span: start..=*kept.end(),
             unaffected: new_sinks.iter().filter(|(_, digest)| trial.unaffected.contains(digest)).count(),
             counts,
             differences,
             is_cut: cut_at.is_some(),
-            edited_sources: edited_sources.map(|spec| spec.name.clone()).collect(),
+            caveats,
             redact: Box::new(checked.redactor()),
             scene: last,
         })

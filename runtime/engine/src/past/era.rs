@@ -1,12 +1,16 @@
 //! What a run adds to its checkpoints so that they can be replayed: each one's [`Mark`], and its era's [`Setting`].
 
+use super::caveat::{Caveat, FileSum};
 use crate::durability::journal::JournalSlot;
 use crate::flow::node::Node;
 use crate::state::{Checkpoint, Mark, Saved};
 use crate::{Admission, Error, Input, Manager, Position, Result, time};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+
+/// The most files whose checksums are kept. A pattern may match thousands, which would slow each start and edit.
+const MAX_FILES: usize = 64;
 
 /// What a replay must know besides the description, and cannot find out without opening inputs and outputs. It is kept as JSON.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -26,6 +30,8 @@ pub(crate) struct Setting {
     pub command_ages: BTreeMap<String, i64>,
     /// The operators that use a shared resource, and whether each writes to it.
     pub resource_users: BTreeMap<String, bool>,
+    /// The files that it reads, by their absolute paths, and whether each is the input of a source that may read on.
+    pub files: Vec<(PathBuf, FileSum, bool)>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -41,6 +47,24 @@ pub(crate) struct SourceSetting {
 
 impl Setting {
     pub const NAME: &str = "\0setting";
+
+    /// The wanted files that are no longer as the run had them. Once its input `has_ended`, no file may have grown.
+    pub fn changed_files(&self, is_wanted: impl Fn(&PathBuf) -> bool, has_ended: bool) -> Vec<Caveat> {
+        let wanted = self.files.iter().filter(|(path, ..)| is_wanted(path));
+        let changed = wanted.filter(|(path, sum, is_input)| !sum.fits(path, *is_input && !has_ended));
+        changed.map(|(path, ..)| Caveat::ChangedFile(path.clone())).collect()
+    }
+
+    /// The milliseconds by which each live source holds its tuples back.
+    pub fn latenesses(&self) -> impl Iterator<Item = (&String, i64)> {
+        let live = self.sources.iter().filter(|(_, source)| source.admission.live && source.admission.lateness > 0);
+        live.map(|(name, source)| (name, source.admission.lateness))
+    }
+
+    /// The earliest place of a tuple that arrives at this time.
+    pub fn earliest_place(&self, arrival: i64) -> i64 {
+        arrival.saturating_sub(self.latenesses().map(|(_, lateness)| lateness).max().unwrap_or(0))
+    }
 
     pub fn of(checkpoint: &Checkpoint) -> Result<Self> {
         let head = checkpoint.operators.get(Self::NAME).map(|saved| &saved.head[..]).unwrap_or_default();
@@ -82,8 +106,8 @@ impl Manager {
         self.era.number = newest + 1;
     }
 
-    /// The network has changed, and is at rest.
-    pub(crate) fn begin_era(&mut self) {
+    /// The network has changed, and is at rest. It reads these files.
+    pub(crate) fn begin_era(&mut self, files: &[PathBuf]) {
         if self.shared.options.state.as_ref().is_none_or(|state| state.retention().is_none()) {
             return;
         }
@@ -113,6 +137,12 @@ impl Manager {
             connectors.extend((info.has_side_effects || is_journalled).then(name));
             setting.sources.extend(source.map(|source| (name(), source)));
         }
+        let streaming =
+            self.nodes.iter().filter(|node| node.source().is_some_and(|driver| !driver.intake.lookup_table));
+        let inputs: BTreeSet<&PathBuf> = streaming.flat_map(|node| &node.info().reads).collect();
+        let summed = |path: &PathBuf| Some((setting.directory.join(path), FileSum::of(path)?, inputs.contains(&path)));
+        let all = files.iter().chain(inputs.iter().copied());
+        setting.files = all.filter(|path| path.to_str().is_some()).filter_map(summed).take(MAX_FILES).collect();
         // Only a path that is not UTF-8 can fail. A replay then says that the setting is garbled.
         self.era.setting = serde_json::to_vec(&setting).unwrap_or_default();
         self.shared.report.witness.get().inspect(|witness| witness.attend_to(connectors));

@@ -8,6 +8,9 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+const HEADER_BYTES: u64 = 16;
 
 struct Segment {
     /// Where it is at first, and where once it is retired.
@@ -19,6 +22,7 @@ struct Segment {
 pub struct KeptLedger {
     format: Format,
     segments: BTreeMap<u32, Segment>,
+    has_met_damage: AtomicBool,
 }
 
 impl KeptLedger {
@@ -36,11 +40,20 @@ impl KeptLedger {
                 segments.insert(number, Segment { paths, bytes: entry.metadata().map_or(0, |found| found.len()) });
             }
         }
-        Self { format, segments }
+        Self { format, segments, has_met_damage: AtomicBool::new(false) }
     }
 
     pub(super) fn reaches_back_to(&self, from: Position) -> bool {
         self.segments.keys().next().is_none_or(|&oldest| position(oldest, 0) <= from)
+    }
+
+    /// Whether something that was written up to one of these positions has gone, or reading has met damage.
+    pub(super) fn lacks_any(&self, mut ends: impl Iterator<Item = Position>) -> bool {
+        let is_lacking = |end: Position| {
+            let bytes = self.segments.get(&((end >> 32) as u32)).map_or(0, |segment| segment.bytes);
+            u64::from(end as u32) > bytes.max(HEADER_BYTES)
+        };
+        self.has_met_damage.load(Relaxed) || ends.any(is_lacking)
     }
 
     /// About how many bytes lie between two positions.
@@ -61,7 +74,8 @@ impl KeptLedger {
             loop {
                 match reader.read()? {
                     Entry::Record(offset, record) if !visit(position(number, offset), record)? => return Ok(()),
-                    Entry::Record(..) | Entry::Damaged(_) => {}
+                    Entry::Record(..) => {}
+                    Entry::Damaged(_) => self.has_met_damage.store(true, Relaxed),
                     Entry::Torn(_) | Entry::End => break,
                 }
             }

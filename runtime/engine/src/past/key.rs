@@ -2,7 +2,7 @@
 
 use super::plain_text;
 use crate::tuple::Tuple;
-use crate::{Schema, Value};
+use crate::{Checked, Error, Input, OperatorSpec, Result, Schema, Type, Value};
 use serde_json::Value as Json;
 
 /// One `--key`: a value that one of some fields must have.
@@ -29,6 +29,40 @@ impl KeyChoice {
         let mut values = self.fields.iter().filter_map(|name| key.get(name)).peekable();
         values.peek().is_none() || values.any(|value| plain_text(value) == self.value)
     }
+}
+
+/// Reads each `--key` for an operator.
+pub(super) fn choose_key(texts: &[String], spec: &OperatorSpec, checked: &Checked) -> Result<Vec<KeyChoice>> {
+    let stream = |input: &Input| checked.outputs(&input.from)?.get(input.output);
+    let own = checked.outputs(&spec.name).unwrap_or_default();
+    let schemas: Vec<&Schema> = spec.inputs.iter().filter_map(stream).chain(own).collect();
+    let fields = || schemas.iter().flat_map(|schema| schema.payload());
+    let producers = spec.inputs.iter().map(|input| &input.from).chain([&spec.name]);
+    let candidates = [
+        checked.properties(&spec.name).map(|properties| properties.key.clone()).unwrap_or_default(),
+        producers.flat_map(|name| checked.keys(name)).cloned().collect(),
+        fields().filter(|field| matches!(field.ty, Type::String | Type::Iri)).map(|field| field.name.clone()).collect(),
+    ];
+    let mut usual: Vec<String> = Vec::new();
+    for name in candidates.into_iter().find(|names| !names.is_empty()).unwrap_or_default() {
+        usual.extend((!usual.contains(&name)).then_some(name));
+    }
+    let named = |text: &String| {
+        let (name, value) = text.split_once('=').filter(|(name, _)| fields().any(|field| field.name == *name))?;
+        Some(KeyChoice { fields: vec![name.into()], value: value.into() })
+    };
+    // A value for each field of the key goes in the order of `by:`. A single value may be that of any field.
+    let is_in_order = texts.len() == usual.len() && !texts.iter().any(|text| named(text).is_some());
+    let choose = |(position, text): (usize, &String)| match named(text) {
+        Some(choice) => Ok(choice),
+        None if usual.is_empty() => Err(Error::new(format!(
+            "`{}` has no key; leave `--key` out, or name a field, as in `--key FIELD={text}`",
+            spec.name
+        ))),
+        None if is_in_order => Ok(KeyChoice { fields: vec![usual[position].clone()], value: text.clone() }),
+        None => Ok(KeyChoice { fields: usual.clone(), value: text.clone() }),
+    };
+    texts.iter().enumerate().map(choose).collect()
 }
 
 /// Tests the tuples of one stream. A choice whose fields the stream lacks excludes nothing.

@@ -5,6 +5,7 @@
 //! [stand-ins](stand_in), and feeds it the journal up to the end of the era. What no replay can give again, such as a record that could
 //! not be read, is in the [`notes`].
 
+mod caveat;
 mod compare;
 pub(crate) mod era;
 mod kept_ledger;
@@ -17,6 +18,7 @@ mod stand_in;
 mod text;
 pub(crate) mod tracer;
 
+pub use caveat::Caveat;
 pub use compare::{Comparison, Difference};
 pub use kept_ledger::KeptLedger;
 pub use key::KeyChoice;
@@ -36,7 +38,7 @@ use std::path::{Path, PathBuf};
 /// An idle run writes to its journal once a minute, so it may have listened for that long after its last record.
 const HEARTBEAT: i64 = 60_000;
 
-/// The past in a state folder. Reading it takes no lock, writes nothing and sends nothing.
+/// The past in a state folder. Reading it holds no lock, writes nothing and sends nothing.
 pub struct Past {
     folder: PathBuf,
     catalogue: Catalogue,
@@ -45,6 +47,8 @@ pub struct Past {
     journal: KeptLedger,
     /// The last time that it reaches.
     end: i64,
+    /// The last run was live, and has ended without a last checkpoint.
+    has_died: bool,
 }
 
 impl Past {
@@ -60,6 +64,7 @@ impl Past {
             return Err(Error::new(format!("{} holds no past: {cause}", folder.display())));
         };
         let (mut end, mut latest) = (newest.clock, newest.taken);
+        let has_died = newest.is_live && !newest.is_last && !crate::state::is_in_use(folder);
         if !newest.is_last {
             journal.read(newest.journal, |_, bytes| {
                 let Record { now, entry, .. } = Record::parse(bytes)?;
@@ -71,12 +76,12 @@ impl Past {
             })?;
             let now = crate::TimeSource::wall(&crate::SystemTime::default());
             if newest.is_live {
-                end = if (latest..latest + HEARTBEAT).contains(&now) { now } else { latest };
+                end = if !has_died && (latest..latest + HEARTBEAT).contains(&now) { now } else { latest };
             }
         }
         let oldest = checkpoints.iter().rposition(|kept| kept.mark.taken <= latest.saturating_sub(newest.keep));
         checkpoints.drain(..oldest.unwrap_or(0));
-        Ok(Self { folder: folder.into(), catalogue: catalogue.clone(), checkpoints, journal, end })
+        Ok(Self { folder: folder.into(), catalogue: catalogue.clone(), checkpoints, journal, end, has_died })
     }
 
     /// The network as it was at this time, or as it was last.
@@ -107,6 +112,25 @@ impl Past {
     /// The position of the last checkpoint up to this time, or else of the first.
     fn last_at(&self, ms: i64) -> usize {
         self.checkpoints.iter().rposition(|kept| kept.mark.clock <= ms).unwrap_or(0)
+    }
+
+    /// Whether the journal lacks some of what these checkpoints say was written to it.
+    fn is_incomplete(&self, positions: RangeInclusive<usize>) -> bool {
+        self.journal.lacks_any(self.checkpoints[positions].iter().map(|kept| kept.mark.journal))
+    }
+
+    /// The error for a time that is not kept.
+    fn outside(&self, at: i64, scene: &Scene) -> Error {
+        let times = LocalTimes::new(scene.zone(), at);
+        self.span().map_or_else(
+            |error| error,
+            |span| {
+                let [at, from, to] = [at, *span.start(), *span.end()].map(|ms| times.show_in_full(ms));
+                let zone = scene.zone();
+                let (folder, zone) = (self.folder.display(), zone.iana_name().unwrap_or("the network's zone"));
+                Error::new(format!("{at} is outside what {folder} keeps, which is from {from} to {to} ({zone})"))
+            },
+        )
     }
 
     /// The checkpoints at these positions, by era.

@@ -14,8 +14,8 @@ use crate::flow::source::SourceDriver;
 use crate::flow::stage::Stage;
 use crate::state::Checkpoint;
 use crate::{
-    Catalogue, Change, CheckOptions, Checked, Error, Manager, ManualTime, Network, Options, Refusal, Result, Tuning,
-    check, time,
+    Catalogue, CheckOptions, Checked, Error, Manager, ManualTime, Network, Options, Refusal, Result, Tuning, check,
+    time,
 };
 use parking_lot::Mutex;
 use std::path::Path;
@@ -87,7 +87,7 @@ impl Player {
     }
 
     /// Restores a part of a scene's network, of which `checked` is the check.
-    pub fn restore(&mut self, network: &Network, checked: &Checked, scene: &mut Scene) -> Result<Change> {
+    pub fn restore(&mut self, network: &Network, checked: &Checked, scene: &mut Scene) -> Result<()> {
         let mut operators = std::mem::take(&mut scene.state);
         for planned in &checked.planned {
             let Some(saved) = operators.get_mut(&planned.name) else { continue };
@@ -106,20 +106,20 @@ impl Player {
             }
         }
         let checkpoint = Checkpoint { network: network.clone(), operators };
-        let change = self.manager.recover(&checkpoint).map_err(|refusal| refused(&refusal))?;
+        self.manager.recover(&checkpoint).map_err(|refusal| refused(&refusal))?;
         self.find_sources();
-        Ok(change)
+        Ok(())
     }
 
     /// Changes the restored network into another, at this arrival time.
-    pub fn edit(&mut self, network: &Network, now: i64) -> Result<Change> {
-        let change = self.manager.apply(network).map_err(|refusal| refused(&refusal))?;
+    pub fn edit(&mut self, network: &Network, now: i64) -> Result<()> {
+        self.manager.apply(network).map_err(|refusal| refused(&refusal))?;
         self.find_sources();
         self.free_clock = self.manager.nodes.iter().position(|node| node.info().name == CLOCK);
         self.journalled.retain(|(_, at)| Some(*at) != self.free_clock);
         // A new schedule counts from its first clock.
         self.tick_free_clock(now);
-        Ok(change)
+        Ok(())
     }
 
     fn find_sources(&mut self) {

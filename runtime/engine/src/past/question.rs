@@ -1,16 +1,17 @@
 //! Replays the hours before a time, with a tracer on one operator and on all that feed it.
 
+use super::key::choose_key;
 use super::notes::{self, Happening, Note};
 use super::player::Player;
 use super::stand_in::{Cast, Listener, WATCH};
 use super::tracer::{Delivery, Focus, Trace, Tracer};
-use super::{Era, KeyChoice, LocalTimes, Past, Scene, scene};
+use super::{Caveat, Era, KeyChoice, LocalTimes, Past, Scene, scene};
 use crate::durability::journal::{Entry, Record};
 use crate::flow::node::Work;
 use crate::report::{Incident, Report, Witness};
-use crate::{Checked, Error, Input, Network, OperatorSpec, Result, Schema, Type, time};
+use crate::{Checked, Error, Input, Network, OperatorSpec, Result, time};
 use parking_lot::Mutex;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
@@ -43,6 +44,8 @@ pub struct Question {
 pub enum Interruption {
     /// It was not running.
     Down(Range<i64>),
+    /// It was killed, or lost power, at this time or within a minute after it. It has not been started since.
+    Died(i64),
     /// The operator, or one above it, was edited then.
     Edited(i64),
     /// At that time, the wall clock stepped by so many milliseconds.
@@ -67,8 +70,8 @@ pub struct Account {
     pub notes: Vec<Note>,
     /// By time.
     pub interruptions: Vec<Interruption>,
-    /// The operators that depend on a file which has changed since, so that the replay may differ from what happened.
-    pub doubtful: Vec<String>,
+    /// Why the replay may differ from what happened.
+    pub caveats: BTreeSet<Caveat>,
     /// Hides the values of `env()` in a text.
     pub redact: Box<dyn Fn(&str) -> String>,
     outputs: BTreeMap<String, usize>,
@@ -102,34 +105,6 @@ impl Witness for Collector {
     }
 }
 
-/// Reads each `--key` for an operator.
-fn choose_key(texts: &[String], spec: &OperatorSpec, checked: &Checked) -> Result<Vec<KeyChoice>> {
-    let stream = |input: &Input| checked.outputs(&input.from)?.get(input.output);
-    let own = checked.outputs(&spec.name).unwrap_or_default();
-    let schemas: Vec<&Schema> = spec.inputs.iter().filter_map(stream).chain(own).collect();
-    let fields = || schemas.iter().flat_map(|schema| schema.payload());
-    let producers = spec.inputs.iter().map(|input| &input.from).chain([&spec.name]);
-    let candidates = [
-        checked.properties(&spec.name).map(|properties| properties.key.clone()).unwrap_or_default(),
-        producers.flat_map(|name| checked.keys(name)).cloned().collect(),
-        fields().filter(|field| matches!(field.ty, Type::String | Type::Iri)).map(|field| field.name.clone()).collect(),
-    ];
-    let mut usual: Vec<String> = Vec::new();
-    for name in candidates.into_iter().find(|names| !names.is_empty()).unwrap_or_default() {
-        usual.extend((!usual.contains(&name)).then_some(name));
-    }
-    let choose =
-        |text: &String| match text.split_once('=').filter(|(name, _)| fields().any(|field| field.name == *name)) {
-            Some((name, value)) => Ok(KeyChoice { fields: vec![name.into()], value: value.into() }),
-            None if usual.is_empty() => Err(Error::new(format!(
-                "`{}` has no key; leave `--key` out, or name a field, as in `--key FIELD={text}`",
-                spec.name
-            ))),
-            None => Ok(KeyChoice { fields: usual.clone(), value: text.clone() }),
-        };
-    texts.iter().map(choose).collect()
-}
-
 /// The part of a scene's network that bears on an operator, with a sink that watches each source.
 fn watched_part(scene: &Scene, operator: &str) -> Network {
     let mut part = scene::above(&scene.network, [operator], &scene.setting);
@@ -145,7 +120,7 @@ struct Findings {
     traces: BTreeMap<String, Arc<Mutex<Trace>>>,
     collector: Arc<Collector>,
     interruptions: Vec<Interruption>,
-    doubtful: Vec<String>,
+    caveats: BTreeSet<Caveat>,
 }
 
 impl Findings {
@@ -219,20 +194,6 @@ impl Past {
         Ok(findings.traces.get(table).map(|trace| std::mem::take(&mut *trace.lock())).unwrap_or_default())
     }
 
-    /// The error for a time that is not kept.
-    fn outside(&self, at: i64, scene: &Scene) -> Error {
-        let times = LocalTimes::new(scene.zone(), at);
-        self.span().map_or_else(
-            |error| error,
-            |span| {
-                let [at, from, to] = [at, *span.start(), *span.end()].map(|ms| times.show_in_full(ms));
-                let zone = scene.zone();
-                let (folder, zone) = (self.folder.display(), zone.iana_name().unwrap_or("the network's zone"));
-                Error::new(format!("{at} is outside what {folder} keeps, which is from {from} to {to} ({zone})"))
-            },
-        )
-    }
-
     /// The position of the checkpoint to start from, if the question does not say.
     fn usual_start(&self, last: usize, until: i64) -> usize {
         let end = self.checkpoints.get(last + 1).map_or(u64::MAX, |next| next.mark.journal);
@@ -281,7 +242,7 @@ impl Past {
         let mut before: Option<Network> = None;
         for era in self.eras(first..=last) {
             let end = if era.last.mark.is_live || era.last.mark.has_ended { None } else { era.read_until() };
-            let span = since..=until.min(end.unwrap_or(until));
+            let span = scene.setting.earliest_place(since)..=until.min(end.unwrap_or(until));
             let moment = findings.collector.moment.clone();
             let focus = Arc::new(Focus { span, key: key.clone(), times: times.clone(), moment });
             let played = self.play_era(&era, &question.operator, &focus, &mut findings)?;
@@ -302,11 +263,21 @@ impl Past {
         if newest.is_last && newest.is_live && until > *kept.end() {
             interruptions.push(Interruption::Down(*kept.end()..until));
         }
+        if self.has_died && until >= *kept.end() {
+            interruptions.push(Interruption::Died(*kept.end()));
+        }
         let notes = self.notes_in(&span, &part, std::mem::take(&mut *findings.collector.notes.lock()))?;
         let is_partial = since > *kept.start();
-        let (doubtful, redact) = (findings.doubtful, Box::new(checked.redactor()));
+        let mut caveats = findings.caveats;
+        caveats.extend(
+            self.is_incomplete(first..=(last + 1).min(self.checkpoints.len() - 1)).then_some(Caveat::Incomplete),
+        );
+        for (name, lateness) in scene.setting.latenesses().filter(|(name, _)| part.operator(name).is_some()) {
+            caveats.extend((until > kept.end() - lateness).then(|| Caveat::HoldsBack(name.clone(), lateness)));
+        }
+        let redact = Box::new(checked.redactor());
         let outputs = checked.names().map(|name| (name.into(), checked.outputs(name).map_or(0, <[_]>::len))).collect();
-        Ok(Account { scene, key, span, is_partial, traces, notes, interruptions, doubtful, redact, outputs })
+        Ok(Account { scene, key, span, is_partial, traces, notes, interruptions, caveats, redact, outputs })
     }
 
     /// Gives the part of the era's network that it played.
@@ -314,10 +285,11 @@ impl Past {
         let mut scene = Scene::of(era.start)?;
         let part = watched_part(&scene, operator);
         let (mut player, checked) = self.player(&scene, &part, era.start.mark.taken)?;
-        let change = player.restore(&part, &checked, &mut scene)?;
-        for name in change.reset.into_iter().chain(change.reread) {
-            findings.doubtful.extend((!findings.doubtful.contains(&name)).then_some(name));
-        }
+        player.restore(&part, &checked, &mut scene)?;
+        let inputs = player.manager.nodes.iter().flat_map(|node| &node.info().reads);
+        let read: BTreeSet<_> = checked.files.iter().chain(inputs).collect();
+        findings.caveats.extend(scene.setting.changed_files(|path| read.contains(path), era.last.mark.has_ended));
+        findings.caveats.extend(player.cast.caveats_of(&part));
         findings.attach(&mut player, &part, &checked, focus);
 
         let until = *focus.span.end();
@@ -402,6 +374,6 @@ impl Past {
 impl Findings {
     fn new(until: i64) -> Self {
         let collector = Arc::new(Collector { until, ..Collector::default() });
-        Self { traces: BTreeMap::new(), collector, interruptions: Vec::new(), doubtful: Vec::new() }
+        Self { traces: BTreeMap::new(), collector, interruptions: Vec::new(), caveats: BTreeSet::new() }
     }
 }

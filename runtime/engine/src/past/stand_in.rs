@@ -1,13 +1,13 @@
 //! What takes the place of sources and sinks in a replay. Only files are opened, and only to be read.
 
-use super::Scene;
 use super::era::Setting;
+use super::{Caveat, Scene};
 use crate::contract::plan::Body;
 use crate::simulation::{Message, Pass, Sender, StandIn};
 use crate::tuple::{Batch, Tuple};
 use crate::{
-    Args, Catalogue, Context, Declaration, Intake, Plan, Poll, Problem, Reporter, Result, Schema, Sink, SinkStart,
-    Source,
+    Args, Catalogue, Context, Declaration, Intake, Network, Plan, Poll, Problem, Reporter, Result, Schema, Sink,
+    SinkStart, Source,
 };
 use parking_lot::Mutex;
 use std::collections::{HashMap, HashSet};
@@ -33,6 +33,8 @@ pub(super) struct Cast {
     pub closed: HashSet<String>,
     /// By sink. Each is taken when its sink is first written to.
     pub listeners: Mutex<HashMap<String, Listener>>,
+    /// By operator, where its stand-in falls short of it.
+    pub caveats: Mutex<HashMap<String, Caveat>>,
 }
 
 impl Cast {
@@ -43,7 +45,18 @@ impl Cast {
             scene.has_closed(name) && !(opens_tables && source.is_lookup_table && source.reads_files)
         });
         let closed = closed.map(|(name, _)| name.clone()).collect();
-        Arc::new(Self { setting: scene.setting.clone(), closed, listeners: Mutex::default() })
+        Arc::new(Self {
+            setting: scene.setting.clone(),
+            closed,
+            listeners: Mutex::default(),
+            caveats: Mutex::default(),
+        })
+    }
+
+    /// Where the stand-ins of this part fall short.
+    pub fn caveats_of(&self, part: &Network) -> Vec<Caveat> {
+        let caveats = self.caveats.lock();
+        part.operators.iter().filter_map(|spec| caveats.get(&spec.name)).cloned().collect()
     }
 
     /// Whether this source is read from its files, and not from the journal.
@@ -72,6 +85,12 @@ impl Cast {
         }
         let stand_in = declaration.stand_in.as_ref().map(|stand_in| stand_in(args)).transpose()?;
         let only_prints = real.properties.prints && real.outputs.is_empty();
+        let caveat = match real.body {
+            Body::Source(..) => Some(Caveat::ReadsStore(args.name().into())),
+            Body::Sink(_) if args.awaits_env() => Some(Caveat::LacksSecret(args.name().into())),
+            _ => None,
+        };
+        self.caveats.lock().extend(caveat.map(|caveat| (args.name().into(), caveat)));
         match (stand_in, &real.body) {
             (Some(StandIn::Pass), _) => {
                 let mut plan = Plan::operator(Pass, [args.input().clone()]);

@@ -26,12 +26,23 @@ impl LocalTimes {
             1..=144 => "%a %H:%M:%S",
             _ => "%Y-%m-%d %H:%M:%S",
         };
-        local.strftime(pattern).to_string()
+        self.format(ms, pattern)
     }
 
     /// A time with its date, as `--at` takes it.
     pub fn show_in_full(&self, ms: i64) -> String {
-        self.zone.to_datetime(time::timestamp(ms)).strftime("%Y-%m-%d %H:%M:%S").to_string()
+        self.format(ms, "%Y-%m-%d %H:%M:%S")
+    }
+
+    /// In the hour that the end of summer time repeats, it adds the offset.
+    fn format(&self, ms: i64, pattern: &str) -> String {
+        let stamp = time::timestamp(ms);
+        let local = self.zone.to_datetime(stamp);
+        let shown = local.strftime(pattern).to_string();
+        if self.zone.to_ambiguous_timestamp(local).is_ambiguous() {
+            return format!("{shown}{}", self.zone.to_offset(stamp));
+        }
+        shown
     }
 }
 

@@ -48,7 +48,12 @@ impl Disk for RealDisk {
 
     fn lock(&self, path: &Path) -> io::Result<Option<Lock>> {
         let file = File::options().append(true).create(true).open(path)?;
-        match file.try_lock() {
+        // `dsm why` holds the lock for an instant, to learn whether a run has it.
+        let attempt = file.try_lock().or_else(|_| {
+            std::thread::sleep(std::time::Duration::from_millis(200));
+            file.try_lock()
+        });
+        match attempt {
             Ok(()) => Ok(Some(Box::new(Locked(file)))),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error),

@@ -16,7 +16,7 @@ mod weight;
 pub use disk_store::DiskStore;
 pub use folder::StateFolder;
 pub use losses::Losses;
-pub use past::{KeptCheckpoint, Mark, PAST, Retention};
+pub use past::{KeptCheckpoint, Mark, PAST, Retention, is_in_use};
 pub use store::{Checkpoint, MemoryStore, Saved, StateStore};
 pub use table::NO_ROW;
 pub use table::{Id, NO_LIMIT, Ranks, Table};

@@ -63,6 +63,11 @@ impl Mark {
     }
 }
 
+/// Whether a run has this state folder.
+pub fn is_in_use(state: &Path) -> bool {
+    File::open(state.join("lock")).is_ok_and(|lock| lock.try_lock_shared().is_err())
+}
+
 /// Makes the folder, for its owner alone.
 pub(super) fn create(state: &Path) -> PathBuf {
     let folder = state.join(PAST);
