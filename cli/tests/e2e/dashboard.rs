@@ -99,7 +99,7 @@ fn the_latest_tuples_begin_with_those_from_before_the_first_look() {
     }
     served.network.feed(&(1..300).map(|n| format!("{{\"n\":{n}}}\n")).collect::<String>());
     served.network.copies(9_007_199_254_740_993);
-    let newest: Json = [json!("9007199254740993")].into_iter().chain((101..300).rev().map(Json::from)).collect();
+    let newest: Json = [json!("9007199254740993")].into_iter().chain((251..300).rev().map(Json::from)).collect();
     assert_eq!((served.latest("kept"), served.latest(&sink)), (newest.clone(), newest));
     assert_eq!(served.get("/api/operator?name=nobody", &served.authorization).0, 404);
     assert_eq!(served.get("/api/operator?name=kept&output=x", &served.authorization).0, 400);
@@ -171,7 +171,9 @@ fn connections_past_the_limit_are_turned_away_while_tuples_flow() {
 #[test]
 fn a_token_guards_all_data() {
     let served = Served::start(COPY, "--http-token-file token");
-    for path in ["/metrics", "/healthz", "/api/network", "/api/stats", "/api/operator?name=kept"] {
+    for path in
+        ["/metrics", "/healthz", "/api/network", "/api/stats", "/api/operator?name=kept", "/api/plot?name=kept&field=n"]
+    {
         assert_eq!(served.get(path, "").0, 401);
         assert_eq!(served.get(path, "Authorization: Bearer 0123456789abcdeX\r\n").0, 401);
         assert_eq!(served.get(path, &format!("Authorization: Bearer {TOKEN}\r\n")).0, 200);
@@ -216,11 +218,55 @@ fn a_taken_port_fails_before_an_output_is_touched() {
     folder.dsm("run n.mdsl --http 0").says(0, &["--watch keeps it open"]);
 }
 
-/// `host/dashboard/page/test/browse.js` starts a network, and does what a user would.
+#[test]
+fn a_plot_keeps_keys_apart_and_hides_secrets() {
+    let more = r#"marked = kept |> map(site = if(n % 2 == 0, "even", env("SITE_KEY"))); out("marked.jsonl", marked);"#;
+    let served = Served::start(&format!("{COPY}{more}"), "");
+    let plot = |keys: &str| served.json(&format!("/api/plot?name=marked&field=n&by=site{keys}"));
+    let values = |line: &Json| -> Json { line["points"].as_array().unwrap().iter().map(|it| it[1].clone()).collect() };
+    plot("");
+    served.network.feed(&(1..1000).map(|n| format!("{{\"n\":{n}}}\n")).collect::<String>());
+    let even: Json = (2..1000).step_by(2).map(f64::from).collect();
+    eventually("the points", || values(&plot("&key=even")["lines"][0]) == even);
+    assert!(plot("")["keys"].as_array().unwrap().contains(&json!(r#"env("SITE_KEY")"#)));
+    assert_eq!(values(&plot("&key=sesame-42")["lines"][0]), json!([]));
+    assert_eq!(served.get("/api/plot?name=marked&field=nothing", &served.authorization).0, 404);
+}
+
+#[test]
+fn why_needs_a_state_folder_and_hides_secrets() {
+    let text = format!(
+        r#"{COPY} marked = kept |> map(site = env("SITE_KEY")); here = filter(site == "x", marked); out("here.jsonl", here);"#
+    );
+    let served = Served::start(&text, "");
+    let (status, cause) = served.get("/api/why?name=here", &served.authorization);
+    assert!(status == 409 && cause.contains("--state"), "{cause}");
+
+    let served = Served::start(&text, "--state state");
+    served.network.copies(1);
+    let why = |name: &str| served.get(&format!("/api/why?name={name}"), &served.authorization);
+    eventually("the answer", || why("here").1.contains(r#"env("SITE_KEY")"#));
+    assert!(!why("here").1.contains("sesame"));
+    assert_eq!(why("nobody").0, 422);
+    assert_eq!(served.get("/api/why?name=here", "").0, 401);
+}
+
+/// Runs a script of `host/dashboard/page/test`, which starts a network and does what a user would.
+fn browse(script: &str) {
+    let mut command = Command::new("node");
+    command.arg(root().join("host/dashboard/page/test").join(script)).env("DSM", env!("CARGO_BIN_EXE_dsm"));
+    let ran = Ran::from(command.output().unwrap());
+    assert_eq!(ran.status, 0, "{}{}", ran.stdout, ran.stderr);
+}
+
 #[test]
 #[ignore = "needs Chromium, Node.js, and `npm ci` in host/dashboard/page"]
-fn the_page_works_in_a_browser() {
-    let mut command = Command::new("node");
-    command.arg(root().join("host/dashboard/page/test/browse.js")).arg(env!("CARGO_BIN_EXE_dsm"));
-    Ran::from(command.output().unwrap()).ok();
+fn a_small_network_works_in_a_browser() {
+    browse("small.js");
+}
+
+#[test]
+#[ignore = "needs Chromium, Mosquitto, Node.js, and `npm ci` in host/dashboard/page"]
+fn a_whole_house_works_in_a_browser() {
+    browse("house.js");
 }

@@ -3,6 +3,7 @@ import js from "@eslint/js";
 const markup = ["innerHTML", "outerHTML", "insertAdjacentHTML", "setHTMLUnsafe"];
 
 export default [
+  { ignores: ["vendor"] },
   js.configs.recommended,
   {
     rules: {

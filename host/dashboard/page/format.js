@@ -6,6 +6,9 @@ const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignif
 const whole = new Intl.NumberFormat("en");
 const ISO_TIME = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z$/;
 
+/** Orders names as people do, with `room2` before `room10`. */
+export const compareNames = new Intl.Collator("en", { numeric: true }).compare;
+
 /** @param {number} count */
 export const short = (count) => compact.format(count);
 

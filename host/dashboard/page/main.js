@@ -3,25 +3,38 @@
 /** @import { Network, Stats } from "./api.js" */
 import * as api from "./api.js";
 import * as detail from "./detail.js";
-import { byId, fill, html, setFigures, setText } from "./dom.js";
-import * as format from "./format.js";
+import { addressOf, byId, inputById, setText } from "./dom.js";
 import * as graph from "./graph.js";
+import * as health from "./health.js";
+import * as list from "./list.js";
 import * as rates from "./rates.js";
 
 const EVERY = 1000;
-const OUTDATED = "The last reload was refused, so the network runs as it was before. The log says why.";
 
+const search = inputById("search");
 /** @type {Network | undefined} */
 let network;
+/** @type {Stats | undefined} */
+let stats;
 let paused = false;
 /** Counts the refreshes, so that an answer to an older one is dropped. */
 let round = 0;
 let timer = 0;
+/** The operator whose panel is open. @type {string | undefined} */
+let opened;
 
-/** The chosen operator is in the URL, so that a link leads to it and Back closes it. */
 function chosen() {
   const name = new URLSearchParams(location.hash.slice(1)).get("operator");
   return network?.nodes.find((operator) => operator.name === name);
+}
+
+/** The operators whose name, kind and parameters hold each word of the search. */
+function found() {
+  const words = search.value.toLowerCase().split(/\s+/);
+  return (network?.nodes ?? []).filter(({ name, kind, gist }) => {
+    const text = `${name} ${kind} ${gist}`.toLowerCase();
+    return words.every((word) => text.includes(word));
+  });
 }
 
 /** The address that dsm prints holds the token. It is taken out, so that the address can be shared. */
@@ -34,76 +47,61 @@ function takeToken() {
   history.replaceState(null, "", `#${parameters}`);
 }
 
-/** @param {string | null} name */
-function choose(name) {
-  location.hash = name === null ? "" : new URLSearchParams({ operator: name }).toString();
-}
-
+/** Focus goes into the panel when it opens, and back to the operator when it closes. */
 function showChoice() {
+  const closed = chosen() ? undefined : opened;
+  opened = chosen()?.name;
   detail.open(chosen());
-  graph.mark(chosen()?.name ?? null);
+  graph.mark(opened);
+  list.mark(opened);
+  if (closed !== undefined) (byId("list").hidden ? graph : list).focus(closed);
 }
 
-function close() {
-  const name = chosen()?.name;
-  if (name === undefined) return;
-  choose(null);
-  graph.focus(name);
+function showSearch() {
+  const [operators, count] = [found(), network?.nodes.length ?? 0];
+  const isSearch = search.value.trim() !== "";
+  setText(byId("found"), `${isSearch ? `${operators.length} of ` : ""}${count} operator${count === 1 ? "" : "s"}`);
+  graph.narrow(isSearch ? new Set(operators) : undefined);
+  list.show(operators);
 }
 
-/** @param {string} word @param {string} tone @param {string[]} troubles */
-function showHealth(word, tone, troubles) {
-  setText(byId("health"), word);
-  byId("health").className = `pill ${tone}`;
-  byId("troubles").className = tone === "bad" ? "bad" : "warn";
-  fill(byId("troubles"), troubles, () => troubles.map((trouble) => html("li", "", trouble)));
-}
-
-/** @param {Network} network @param {Stats} stats */
-function showTotals({ nodes }, stats) {
-  /** @param {string} role */
-  const flow = (role) => {
-    const each = nodes.filter((node) => node.role === role).map((it) => rates.current(it.name, graph.mainCounter(it)));
-    const known = each.filter((rate) => rate !== undefined);
-    return format.rate(known.length ? known.reduce((sum, rate) => sum + rate) : undefined);
-  };
-  /** @param {(counters: api.Counters) => number} read */
-  const sum = (read) => Object.values(stats.operators).reduce((total, counters) => total + read(counters), 0);
-  const rejects = sum((counters) => counters.counts.rejected ?? 0);
-  setFigures(byId("totals"), [
-    ["in", flow("source")],
-    ["out", flow("sink")],
-    ["queued", format.short(sum((counters) => counters.waiting))],
-    ["rejects", format.short(rejects), rejects ? "bad" : ""],
-    ["memory", stats.memory === null ? "–" : format.bytes(stats.memory)],
-    ["up", format.duration(stats.now - stats.started)],
-  ]);
-  const troubles = [...stats.troubles, ...(stats.outdated ? [OUTDATED] : [])];
-  if (stats.troubles.length) showHealth("degraded", "bad", troubles);
-  else showHealth(paused ? "paused" : "healthy", paused ? "" : "good", troubles);
+/** @param {boolean} isList */
+function showView(isList) {
+  byId("list").hidden = !isList;
+  byId("graph").hidden = byId("graph-tools").hidden = isList;
+  byId("as-list").ariaPressed = String(isList);
+  byId("as-graph").ariaPressed = String(!isList);
+  showSearch();
 }
 
 /** @param {() => boolean} isLatest */
-async function load(isLatest) {
-  const stats = await api.stats();
-  const drawing = network?.version === stats.version ? network : await api.network();
+async function loadNetwork(isLatest) {
+  const newStats = await api.stats();
+  const newNetwork = network?.version === newStats.version ? network : await api.network();
   if (!isLatest()) return;
   byId("login").hidden = true;
   byId("main").hidden = false;
   document.body.classList.remove("stale");
-  if (drawing !== network) {
-    network = drawing;
-    document.title = `${drawing.title ?? "network"} · dsm`;
-    setText(byId("title"), drawing.title ?? "dsm");
-    graph.draw(drawing);
+  stats = newStats;
+  rates.record(stats);
+  health.show(newNetwork, stats);
+  if (newNetwork !== network) {
+    network = newNetwork;
+    document.title = `${network.title ?? "network"} · dsm`;
+    setText(byId("title"), network.title ?? "dsm");
+    graph.draw(network);
+    showSearch();
     showChoice();
   }
-  rates.record(stats);
   graph.update(stats);
-  showTotals(drawing, stats);
+  list.update(stats);
+}
+
+/** A paused page asks only for what the user has just chosen. Gives whether it has all that. @param {() => boolean} isLatest */
+async function load(isLatest) {
+  if (!paused || !stats) await loadNetwork(isLatest);
   const operator = chosen();
-  const more = operator && (await api.detail(operator.name, detail.chosenOutput()));
-  if (more && isLatest()) detail.update(operator, stats, more);
+  return network && stats && operator && isLatest() ? detail.load(network, operator, stats, isLatest) : true;
 }
 
 /** @param {unknown} error */
@@ -116,11 +114,11 @@ function showFailure(error) {
     byId("login").hidden = false;
     byId("wrong").hidden = !api.hasToken();
     byId("token").focus();
-    return showHealth("locked", "", []);
+    return health.showUnknown("locked");
   }
   document.body.classList.add("stale");
   const cause = error instanceof Error && status ? `dsm says: ${error.message}` : "dsm cannot be reached";
-  showHealth(status ? "waiting" : "offline", "warn", [`${cause}. Trying again…`]);
+  health.showUnknown(status ? "waiting" : "offline", `${cause}. Trying again…`);
   if (!status) console.warn(error);
 }
 
@@ -128,8 +126,9 @@ async function refresh() {
   clearTimeout(timer);
   const own = ++round;
   const isLatest = () => own === round;
-  await load(isLatest).catch((error) => isLatest() && showFailure(error));
-  if (isLatest() && !paused && !document.hidden && byId("login").hidden) timer = window.setTimeout(refresh, EVERY);
+  const isComplete = await load(isLatest).catch((error) => void (isLatest() && showFailure(error)));
+  const goesOn = !paused || isComplete === false;
+  if (isLatest() && goesOn && !document.hidden && byId("login").hidden) timer = window.setTimeout(refresh, EVERY);
 }
 
 window.addEventListener("hashchange", () => {
@@ -138,18 +137,30 @@ window.addEventListener("hashchange", () => {
   refresh();
 });
 document.addEventListener("visibilitychange", () => !document.hidden && !paused && refresh());
-document.addEventListener("keydown", (event) => event.key === "Escape" && close());
-graph.onChoice(choose);
-byId("close").addEventListener("click", close);
-byId("output").addEventListener("change", refresh);
+document.addEventListener("keydown", (event) => {
+  const field = event.target instanceof HTMLInputElement ? event.target : undefined;
+  if (event.key === "Escape" && !field?.value && chosen()) location.hash = "";
+  if (event.key === "/" && !field) {
+    event.preventDefault();
+    search.focus();
+  }
+});
+search.addEventListener("input", showSearch);
+byId("searching").addEventListener("submit", (event) => {
+  event.preventDefault();
+  const operators = found();
+  const best = operators.find(({ name }) => name === search.value.trim()) ?? operators.at(0);
+  if (best) location.hash = addressOf(best.name);
+});
+byId("as-graph").addEventListener("click", () => showView(false));
+byId("as-list").addEventListener("click", () => showView(true));
+byId("close").addEventListener("click", () => (location.hash = ""));
+detail.onQuestion(refresh);
 byId("pause").addEventListener("click", () => {
   paused = !paused;
   setText(byId("pause"), paused ? "Resume" : "Pause");
   document.body.classList.toggle("paused", paused);
-  if (!paused) return refresh();
-  clearTimeout(timer);
-  round++;
-  showHealth("paused", "", []);
+  refresh();
 });
 byId("login").addEventListener("submit", (event) => {
   event.preventDefault();

@@ -1,6 +1,6 @@
 // Rates, worked out from successive counters.
 
-/** @import { Stats } from "./api.js" */
+/** @import { Operator, Stats } from "./api.js" */
 /** @typedef {"received" | "emitted"} Counter */
 /** @typedef {{at: number} & Record<Counter, number>} Sample */
 
@@ -14,6 +14,9 @@ const LONGEST_BREAK = 15_000;
 
 /** @type {Map<string, Sample[]>} */
 let samples = new Map();
+
+/** The counter whose rate stands for an operator. @param {Operator} operator @returns {Counter} */
+export const mainCounter = (operator) => (operator.role === "sink" ? "received" : "emitted");
 
 /** @param {Stats} stats */
 export function record(stats) {

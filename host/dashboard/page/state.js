@@ -3,7 +3,7 @@
 
 /** @import { Child } from "./dom.js" */
 import { draw, isChart } from "./chart.js";
-import { html, table } from "./dom.js";
+import { byId, html, table } from "./dom.js";
 import * as format from "./format.js";
 
 /** @typedef {Record<string, unknown>} Entries */
@@ -17,13 +17,15 @@ const STEP = "step";
 const TONES = [["bad", /^fail/], ["good", /^(succeeded|done)/], ["busy", /^(running|fired)/], ["warn", /^waiting/]];
 /** Records beyond this many in a list start folded. Those without a name are mostly alike. */
 const UNFOLDED = { named: 10, nameless: 2 };
-/** The server sends the state of no more keys than this. */
-const MOST_KEYS = 100;
 /** Splits at each ` and ` or ` then ` outside quotes. */
 const CLAUSES = /((?:"(?:\\.|[^"\\])*"|`[^`]*`|[^"`])+?)(?: and | then |$)/g;
 
 /** What the user has folded or unfolded, by its path. @type {Map<string, boolean>} */
 const opened = new Map();
+byId("state").addEventListener("click", ({ target }) => {
+  const record = target instanceof Element ? target.closest("summary")?.parentElement : null;
+  if (record instanceof HTMLDetailsElement) opened.set(record.dataset.path ?? "", !record.open);
+});
 
 /** @param {unknown} value @returns {value is Entries} */
 const isRecord = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
@@ -72,9 +74,9 @@ function tabulate(rows) {
       }
     }
   });
-  // What names a row comes first, and then when it is next due.
+  // What names a row comes first, then how it stands, and then when it is next due.
   /** @param {string} path */
-  const rank = (path) => (path.startsWith('["key"') ? 0 : path === '["timer"]' ? 1 : 2);
+  const rank = (path) => (path.startsWith('["key"') ? 0 : path === '["phase"]' ? 1 : path === '["timer"]' ? 2 : 3);
   const all = [...columns].sort(([a], [b]) => rank(a) - rank(b)).map(([, column]) => column);
   const lines = rows.map((_, at) => all.map((column) => column.cells[at]));
   return html("div", "scroll", table(all.map((column) => column.heading), lines));
@@ -109,7 +111,7 @@ function branch(record, parent, index) {
   const summary = html("summary", "", step, html("b", "", name), stands ? status(String(record[stands])) : "");
   const element = html("details", "", summary, ...entries(Object.fromEntries(rest), path));
   element.open = opened.get(path) ?? index < (title ? UNFOLDED.named : UNFOLDED.nameless);
-  summary.addEventListener("click", () => opened.set(path, !element.open));
+  element.dataset.path = path;
   return element;
 }
 
@@ -140,22 +142,25 @@ function entries(record, path) {
   return plain.length ? [html("div", "", inline(Object.fromEntries(plain))), ...others] : others;
 }
 
+/** Says which keys are listed, and how the others stand. @param {Entries} inspected @param {boolean} isSearch */
+export function note({ state, keys, "other keys": absent, "more keys": isCut }, isSearch) {
+  if (!Array.isArray(state)) return "";
+  const count = `${format.exact(state.length)} of ${format.exact(Number(keys))} keys`;
+  if (isCut) return `These are ${count}. ${isSearch ? "Type more to narrow the search." : "Search to find any other."}`;
+  const found = !isSearch ? "" : state.length ? `Found ${count}. ` : "No key that has state matches. ";
+  return absent ? `${found}${keys ? "A key without state" : "Every key"}: ${absent}.` : found;
+}
+
 /** What `inspect` gave, less what is shown elsewhere. @param {Entries} inspected @param {string} operator */
 export function render(inspected, operator) {
-  const known = ["clock", "ended", "keys", "bytes", "state", "other keys"];
+  const known = ["clock", "ended", "keys", "bytes", "state", "other keys", "more keys"];
   const own = Object.fromEntries(Object.entries(inspected).filter(([key, part]) => !known.includes(key) && !isChart(part)));
-  const { state, keys, "other keys": absent } = inspected;
+  const { state } = inspected;
   const rows = Array.isArray(state) ? state.filter((row) => !isEmpty(row)) : state;
-  const isCut = Array.isArray(state) && state.length >= MOST_KEYS && Number(keys) > state.length;
-  const notes = [
-    isCut ? `Only the first ${state.length} are shown.` : "",
-    absent ? `${keys ? "Other keys" : "Every key"}: ${absent}.` : "",
-  ];
   return [
     ...Object.values(inspected).filter(isChart).map(draw),
     ...entries(own, operator),
     ...(rows && Object.keys(own).length ? entries({ state: rows }, operator) : rows ? any(rows, operator, false) : []),
-    ...notes.filter(Boolean).map((note) => html("p", "faint", note)),
   ];
 }
 

@@ -1,6 +1,6 @@
 //! The errors and warnings of a program, at their places in its source.
 
-use dsm_diagnostics::{Diagnostic, render_all};
+use dsm_diagnostics::{Diagnostic, Severity, render_all};
 use dsm_mdsl::Compilation;
 use std::fmt;
 
@@ -19,6 +19,16 @@ impl Diagnostics {
 
     pub fn render(&self, color: bool) -> String {
         render_all(&self.0, color)
+    }
+
+    /// Each error's place, cause and hint, without its line of the source.
+    pub(crate) fn brief_errors(&self) -> Vec<String> {
+        let brief = |error: &Diagnostic| {
+            let place = error.location.as_ref().map(|place| format!("{place}: "));
+            let hint = error.hint.as_ref().map(|hint| format!(" ({hint})"));
+            format!("{}{}{}", place.unwrap_or_default(), error.message, hint.unwrap_or_default())
+        };
+        self.0.iter().filter(|it| it.severity == Severity::Error).map(brief).collect()
     }
 }
 

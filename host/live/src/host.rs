@@ -5,6 +5,7 @@ use crate::{Checkpoints, Error, Program, ReloadStep, Result};
 use dsm_runtime::{Catalogue, Handle, Log, Manager, Network, Options, Status};
 use parking_lot::{Mutex, MutexGuard};
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -21,6 +22,7 @@ pub struct Host {
     pub(crate) reload_observer: OnceLock<fn(ReloadStep)>,
     /// The manager takes them over at the start.
     checkpoints: Mutex<Option<Checkpoints>>,
+    state_folder: Option<PathBuf>,
     /// Whether the network expects edits, and so outlives its inputs.
     is_interactive: bool,
     pub(crate) catalogue: Catalogue,
@@ -35,7 +37,8 @@ pub struct LiveNetwork {
     /// Clients' queries, by number.
     pub(crate) queries: BTreeMap<i64, AttachedQuery>,
     pub(crate) program: Option<Program>,
-    pub(crate) is_outdated: bool,
+    /// Why the last reload was refused, if it was.
+    pub(crate) refusal: Option<Vec<String>>,
     /// Whether there has been an edit since the waiting sources were last looked at.
     pub(crate) is_edited: bool,
 }
@@ -45,6 +48,7 @@ impl Host {
     /// replaces them.
     pub fn new(catalogue: Catalogue, mut options: Options, checkpoints: Option<Checkpoints>) -> Arc<Self> {
         options.state = checkpoints.as_ref().map(Checkpoints::folder);
+        let state_folder = options.state.as_ref().map(|folder| folder.path().to_path_buf());
         let is_interactive = options.interactive;
         let log = options.log.clone();
         let manager = Manager::new(crate::catalogue::with_queries(catalogue), options);
@@ -52,6 +56,7 @@ impl Host {
             reloading: Mutex::new(()),
             reload_observer: OnceLock::new(),
             checkpoints: Mutex::new(checkpoints),
+            state_folder,
             is_interactive,
             catalogue: manager.catalogue().clone(),
             handle: manager.handle(),
@@ -61,7 +66,7 @@ impl Host {
                 description: Network::default(),
                 queries: BTreeMap::new(),
                 program: None,
-                is_outdated: false,
+                refusal: None,
                 is_edited: true,
             }),
         })
@@ -94,6 +99,16 @@ impl Host {
     /// Stops or wakes the network from any thread, and never waits for a lock on it.
     pub fn handle(&self) -> &Handle {
         &self.handle
+    }
+
+    /// Where the network keeps its state and its past, if it does.
+    pub fn state_folder(&self) -> Option<&Path> {
+        self.state_folder.as_deref()
+    }
+
+    /// The kinds of operators that the network can use, without those of its plugins.
+    pub fn catalogue(&self) -> &Catalogue {
+        &self.catalogue
     }
 
     /// Edits, reloads and checkpoints wait while the network is locked. Tuples flow on.
@@ -171,7 +186,13 @@ impl LiveNetwork {
 
     /// Whether the last reload was refused.
     pub fn is_outdated(&self) -> bool {
-        self.is_outdated
+        self.refusal.is_some()
+    }
+
+    /// The errors for which the last reload was refused, each with its place. They quote no line of the file, since that may
+    /// hold a password.
+    pub fn refusal(&self) -> Option<&[String]> {
+        self.refusal.as_deref()
     }
 
     pub fn manager(&self) -> &Manager {

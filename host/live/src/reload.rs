@@ -62,7 +62,8 @@ impl Host {
     }
 
     pub(crate) fn record_reload(&self, outcome: &Result<Reloaded>) {
-        self.lock().is_outdated = outcome.is_err();
+        let redacted = |error| causes(error).iter().map(|cause| self.handle.redact(cause)).collect();
+        self.lock().refusal = outcome.as_ref().err().map(redacted);
         match outcome {
             Ok(reloaded) => self.log(&reloaded.to_string()),
             Err(error) => self.log(&refusal_report(error)),
@@ -100,6 +101,20 @@ impl Host {
 /// What the log and a client are told of a reload that was refused. It has no colour, since it may be shown far from here.
 pub(crate) fn refusal_report(error: &Error) -> String {
     format!("{}\nnot reloaded; the network runs on as it was", error.render(false).trim_end())
+}
+
+/// Each error with its place, and without the text of the file.
+fn causes(error: &Error) -> Vec<String> {
+    match error {
+        Error::Invalid(diagnostics) => diagnostics.brief_errors(),
+        // Lua quotes the token at a syntax error, and that may be a string.
+        Error::Script(error) => {
+            let text = error.to_string();
+            let string = ["'\"", "''", "'[["].iter().find_map(|quote| text.find(&format!(" near {quote}")));
+            vec![string.map_or(text.clone(), |at| format!("{} near a string", &text[..at]))]
+        }
+        other => vec![other.to_string()],
+    }
 }
 
 /// Lists the operators that a change concerns, except those of clients' queries.

@@ -49,6 +49,7 @@ pub use durability::ledger::{Ledger, Position};
 pub use durability::output_file::OutputFile;
 pub use durability::recovery::Resumed;
 pub use flow::overview::{SharedColumns, ThreadPlan};
+pub use flow::recent::Recent;
 pub use flow::slow::Interrupter;
 pub use health::{Health, Loss};
 pub use manager::options::{Options, Threads, Tuning};

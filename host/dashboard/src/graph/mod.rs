@@ -1,6 +1,6 @@
 //! A network as people see it: for `dsm graph`, and for the dashboard.
 
-pub(crate) mod layout;
+mod parts;
 pub(crate) mod source;
 pub mod svg;
 pub mod text;
@@ -21,6 +21,7 @@ pub struct Graph {
 pub struct Node {
     pub name: String,
     pub kind: String,
+    pub package: String,
     /// Its parameters, in one short line.
     pub gist: String,
     pub role: Role,
@@ -63,7 +64,14 @@ impl Graph {
                 () => Role::Operator,
             };
             let gist = shorten(&one_line(&source::arguments(spec, declaration).join(", ")), GIST);
-            Node { name: spec.name.clone(), kind: spec.kind.clone(), gist, role, outputs }
+            Node {
+                name: spec.name.clone(),
+                kind: spec.kind.clone(),
+                package: spec.package.clone(),
+                gist,
+                role,
+                outputs,
+            }
         };
         let specs = || network.operators.iter().enumerate();
         let indexes: HashMap<&str, usize> = specs().map(|(index, spec)| (spec.name.as_str(), index)).collect();

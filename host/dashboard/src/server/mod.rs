@@ -1,12 +1,18 @@
 //! Serves the dashboard, `/metrics` and `/healthz`.
 //!
-//! [`guard`] decides who is let in, and [`view`], [`detail`] and [`metrics`] write the answers. The page is in `host/dashboard/page`.
+//! [`guard`] decides who is let in, and [`view`], [`detail`], [`plot`], [`why`] and [`metrics`] write the answers.
 //! Nothing is sampled or kept here between requests: the page works out rates from the counters.
 
 mod detail;
+mod files;
 mod guard;
+mod inspector;
 mod metrics;
+mod plot;
+mod query;
+mod sanitizer;
 mod view;
+mod why;
 
 use dsm_host::Host;
 use dsm_net::http::{self, Listener, Request};
@@ -16,6 +22,7 @@ use guard::Guard;
 use hyper::header::{self, HeaderValue};
 use hyper::{Response, StatusCode};
 use parking_lot::Mutex;
+use query::Query;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 use tokio::time::timeout;
@@ -30,27 +37,9 @@ const WARN_EVERY: Duration = Duration::from_secs(60);
 
 const TEXT: &str = "text/plain; charset=utf-8";
 const JSON: &str = "application/json";
-const SCRIPT: &str = "text/javascript; charset=utf-8";
 /// The page runs only its own scripts, talks only to this server, and cannot turn a string into markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
-
-/// The page's files hold no data, so they need no token, and the page can ask for it.
-const FILES: &[(&str, &str, &str)] = &[
-    ("/", "text/html; charset=utf-8", include_str!("../../page/index.html")),
-    ("/style.css", "text/css; charset=utf-8", include_str!("../../page/style.css")),
-    ("/icon.svg", "image/svg+xml", include_str!("../../page/icon.svg")),
-    ("/api.js", SCRIPT, include_str!("../../page/api.js")),
-    ("/chart.js", SCRIPT, include_str!("../../page/chart.js")),
-    ("/detail.js", SCRIPT, include_str!("../../page/detail.js")),
-    ("/dom.js", SCRIPT, include_str!("../../page/dom.js")),
-    ("/format.js", SCRIPT, include_str!("../../page/format.js")),
-    ("/graph.js", SCRIPT, include_str!("../../page/graph.js")),
-    ("/main.js", SCRIPT, include_str!("../../page/main.js")),
-    ("/plot.js", SCRIPT, include_str!("../../page/plot.js")),
-    ("/rates.js", SCRIPT, include_str!("../../page/rates.js")),
-    ("/state.js", SCRIPT, include_str!("../../page/state.js")),
-];
 
 /// A media type and a body, or else a status and its cause.
 type Answer = Result<(&'static str, String), ErrorReply>;
@@ -68,11 +57,12 @@ struct Shared {
     host: OnceLock<Arc<Host>>,
     /// One request at a time works on the network.
     responder: Arc<tokio::sync::Mutex<Responder>>,
+    replayer: why::Replayer,
 }
 
 struct Responder {
     view: view::View,
-    inspector: detail::Inspector,
+    inspector: inspector::Inspector,
     started: jiff::Timestamp,
 }
 
@@ -81,7 +71,8 @@ enum Route {
     Metrics,
     Network,
     Stats,
-    Operator(String, usize),
+    Operator(Query),
+    Plot(Query),
 }
 
 impl Dashboard {
@@ -97,7 +88,12 @@ impl Dashboard {
         let (address, guard) = Guard::new(address, token, hosts)?;
         let responder =
             Responder { view: Default::default(), inspector: Default::default(), started: jiff::Timestamp::now() };
-        let shared = Arc::new(Shared { guard, host: OnceLock::new(), responder: Arc::new(responder.into()) });
+        let shared = Arc::new(Shared {
+            guard,
+            host: OnceLock::new(),
+            responder: Arc::new(responder.into()),
+            replayer: Default::default(),
+        });
         let theirs = shared.clone();
         let warned = Mutex::new(None::<Instant>);
         let warn = move |warning: String| {
@@ -128,19 +124,13 @@ impl Dashboard {
 }
 
 fn route(request: &Request) -> Result<Route, ErrorReply> {
-    let parameter = |name: &str| {
-        let mut pairs = request.uri().query()?.split('&').filter_map(|pair| pair.split_once('='));
-        percent_encoding::percent_decode_str(pairs.find(|pair| pair.0 == name)?.1).decode_utf8().ok()
-    };
     match request.uri().path() {
         "/healthz" => Ok(Route::Health),
         "/metrics" => Ok(Route::Metrics),
         "/api/network" => Ok(Route::Network),
         "/api/stats" => Ok(Route::Stats),
-        "/api/operator" => match (parameter("name"), parameter("output").map_or(Ok(0), |output| output.parse())) {
-            (Some(name), Ok(output)) => Ok(Route::Operator(name.into(), output)),
-            _ => Err((StatusCode::BAD_REQUEST, "give an operator's `name`, and its `output` as a number".into())),
-        },
+        "/api/operator" => Ok(Route::Operator(Query::of(request))),
+        "/api/plot" => Ok(Route::Plot(Query::of(request))),
         _ => Err((StatusCode::NOT_FOUND, "there is no such page; try /, /metrics or /healthz".into())),
     }
 }
@@ -155,23 +145,25 @@ impl Responder {
             Route::Metrics => Ok((metrics::MEDIA_TYPE, metrics::write(host, self.started))),
             Route::Network => Ok((JSON, self.view.network(host).to_string())),
             Route::Stats => Ok((JSON, self.view.stats(host, self.started).to_string())),
-            Route::Operator(name, output) => match detail::of(host, &name, output, &mut self.inspector) {
-                Some(detail) => Ok((JSON, detail.to_string())),
-                None => Err((StatusCode::NOT_FOUND, "there is no such operator".into())),
-            },
+            Route::Operator(query) => Ok((JSON, detail::of(host, &query, &mut self.inspector)?.to_string())),
+            Route::Plot(query) => Ok((JSON, plot::of(host, &query)?.to_string())),
         }
     }
 }
 
 async fn answer(request: Request, shared: Arc<Shared>) -> Answer {
     shared.guard.admit(&request)?;
-    if let Some((_, media_type, text)) = FILES.iter().find(|file| file.0 == request.uri().path()) {
+    if let Some((_, media_type, text)) = files::ALL.iter().find(|file| file.0 == request.uri().path()) {
         return Ok((media_type, (*text).into()));
     }
     shared.guard.admit_to_data(&request)?;
-    let route = route(&request)?;
     let unavailable = |cause: &str| (StatusCode::SERVICE_UNAVAILABLE, cause.to_string());
-    let host = shared.host.get().cloned().ok_or_else(|| unavailable("the network is starting"))?;
+    let started = || shared.host.get().cloned().ok_or_else(|| unavailable("the network is starting"));
+    if request.uri().path() == "/api/why" {
+        return Ok((TEXT, shared.replayer.answer(started()?, &Query::of(&request)).await?));
+    }
+    let route = route(&request)?;
+    let host = started()?;
     let work = async {
         let mut responder = shared.responder.clone().lock_owned().await;
         tokio::task::spawn_blocking(move || responder.answer(route, &host)).await

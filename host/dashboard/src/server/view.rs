@@ -1,19 +1,15 @@
-//! The whole network: its drawing, its counters and its health.
+//! The whole network: its operators and links, its counters and its health.
 
-use crate::graph::layout::{self, Size};
 use crate::graph::{Graph, Known, source};
 use dsm_host::{Host, LiveNetwork};
-use dsm_runtime::{Network, OperatorInfo};
+use dsm_runtime::{Complaint, Network, OperatorInfo};
 use serde_json::{Map, Value as Json, json};
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 /// How long a loss keeps the network from being healthy.
 const LOSS_SHOWN_FOR: Duration = Duration::from_secs(300);
-
-/// The sizes of a card: the usual one, and the one for a network that would not fit the screen.
-const CARDS: [Size; 2] = [Size { width: 204, height: 76 }, Size { width: 110, height: 80 }];
 
 /// Its hash has a random key, since a description can hold a password.
 #[derive(Default)]
@@ -34,6 +30,8 @@ impl View {
             outputs: running.get(&spec.name).map(|it| it.outputs.len()),
             prints: running.get(&spec.name).is_some_and(|it| it.prints),
         });
+        let specs = network.description().operators.iter();
+        let key_fields: BTreeSet<String> = specs.flat_map(super::detail::key_fields).map(String::from).collect();
         let version = self.version(network.description());
         let file = network.program().and_then(|program| program.files().first().cloned());
         drop(network);
@@ -41,36 +39,50 @@ impl View {
             "version": version,
             "title": file.as_ref().and_then(|file| file.file_name()).map(|name| name.to_string_lossy()),
             "nodes": graph.nodes,
-            "layouts": CARDS.map(|card| json!({ "card": card, "parts": layout::parts(graph.nodes.len(), &graph.links, card) })),
+            "links": graph.links,
+            "keyFields": key_fields,
+            "keepsState": host.state_folder().is_some(),
         })
     }
 
     pub fn stats(&self, host: &Host, started: jiff::Timestamp) -> Json {
         let network = host.lock();
         let operators = operators(&network);
-        let counters = |OperatorInfo { name, stats, failed, .. }: &OperatorInfo| {
+        let counters = |OperatorInfo { name, stats, failed, outage, backlog, .. }: &OperatorInfo| {
             let counters = json!({
-                "received": stats.received,
-                "emitted": stats.emitted,
-                "waiting": stats.waiting,
-                "keys": stats.keys,
-                "timers": stats.timers,
-                "counts": stats.counts,
-                "measures": stats.measures,
-                "failed": failed,
-            });
+                           "received": stats.received,
+                           "emitted": stats.emitted,
+                           "waiting": stats.waiting,
+                           "keys": stats.keys,
+                           "timers": stats.timers,
+                           "counts": stats.counts,
+                           "measures": stats.measures,
+                           "failed": failed,
+            "outage": outage.as_ref().map(complaint),
+            "backlog": backlog,
+                       });
             (name.clone(), counters)
         };
+        // The page words an outage itself, with its cause.
+        let peers: Vec<_> =
+            operators.iter().filter(|it| it.outage.is_some()).map(|it| format!("the peer of `{}`:", it.name)).collect();
+        let mut troubles = faults(host, &operators);
+        troubles.retain(|trouble| !peers.iter().any(|peer| trouble.starts_with(peer)));
         json!({
             "version": self.version(network.description()),
             "now": jiff::Timestamp::now().as_millisecond(),
             "started": started.as_millisecond(),
             "memory": super::metrics::resident_bytes(),
-            "outdated": network.is_outdated(),
-            "troubles": faults(host, &operators),
+            "refusal": network.refusal().map(|errors| errors.iter().map(|it| source::without_logins(it)).collect::<Json>()),
+            "troubles": troubles,
             "operators": operators.iter().map(counters).collect::<Map<_, _>>(),
         })
     }
+}
+
+pub fn complaint(Complaint { text, at }: &Complaint) -> Json {
+    let at = at.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64;
+    json!({ "text": source::without_logins(text), "at": at })
 }
 
 /// Those that run, without clients' queries: these come and go, and one that fails says nothing of the network's health.

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Instant;
 
 /// How many sent batches an output remembers, to use again once their consumers have let go.
 const POOL_SIZE: usize = 24;
@@ -73,6 +74,15 @@ impl Taps {
 
     pub fn recent(&self, output: usize) -> Option<Recent> {
         self.watchers.lock().recent.get_mut(&output).map(Recent::renew)
+    }
+
+    /// The outputs whose tuples are kept, each with when it was last asked for.
+    pub fn kept(&self) -> Vec<(usize, Instant)> {
+        self.watchers.lock().recent.iter().map(|(output, recent)| (*output, recent.asked)).collect()
+    }
+
+    pub fn forget(&self, output: usize) {
+        self.watchers.lock().recent.remove(&output);
     }
 
     /// Lets go of the tuples that no one asks for any more.

@@ -3,69 +3,115 @@
 use crate::Manager;
 use crate::Schema;
 use crate::flow::layout;
-use crate::tuple::Batch;
+use crate::tuple::{Batch, Tuple};
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-const MAX_TUPLES: usize = 200;
-/// Older batches are let go when together they take more memory than this.
-const MAX_BYTES: usize = 256 << 10;
+/// The oldest tuples of an output are let go when together they take more memory than this.
+const MAX_BYTES: usize = 2 << 20;
+/// They are let go in chunks of about this size.
+const CHUNK_BYTES: usize = 32 << 10;
+/// The most outputs whose tuples are kept. One more takes the place of the one that was asked for longest ago.
+const MAX_OUTPUTS: usize = 8;
 /// How long tuples are kept after the last request.
-const LEASE: Duration = Duration::from_secs(60);
+const LEASE: Duration = Duration::from_secs(300);
 
-/// The last batches of one output. They are shared with its consumers, so keeping one copies nothing.
+/// The latest tuples of one output. They are copied, since a live stream's batch holds one tuple in a large buffer.
 #[derive(Clone)]
-pub(crate) struct Recent {
-    batches: VecDeque<(Arc<Batch>, Schema)>,
-    tuples: usize,
+pub struct Recent {
+    schema: Schema,
+    /// Oldest first. Readers share them.
+    chunks: VecDeque<Arc<Batch>>,
+    /// The memory of the chunks.
     bytes: usize,
-    asked: Instant,
+    /// The tuples after the last chunk.
+    newest: Batch,
+    pub(crate) asked: Instant,
 }
 
 impl Recent {
-    fn new() -> Self {
-        Self { batches: VecDeque::new(), tuples: 0, bytes: 0, asked: Instant::now() }
+    fn new(schema: Schema) -> Self {
+        Self { schema, chunks: VecDeque::new(), bytes: 0, newest: Batch::default(), asked: Instant::now() }
     }
 
-    pub fn push(&mut self, batch: &Arc<Batch>, schema: &Schema) {
-        (self.tuples, self.bytes) = (self.tuples + batch.len(), self.bytes + batch.footprint());
-        self.batches.push_back((batch.clone(), schema.clone()));
-        while self.batches.len() > 1 && (self.tuples - self.batches[0].0.len() >= MAX_TUPLES || self.bytes > MAX_BYTES)
-        {
-            let Some((oldest, _)) = self.batches.pop_front() else { break };
-            (self.tuples, self.bytes) = (self.tuples - oldest.len(), self.bytes - oldest.footprint());
+    pub(crate) fn push(&mut self, batch: &Batch, schema: &Schema) {
+        if *schema != self.schema {
+            *self = Self { asked: self.asked, ..Self::new(schema.clone()) };
+        }
+        for tuple in batch.iter() {
+            if self.newest.bytes().len() >= CHUNK_BYTES {
+                self.close_chunk();
+            }
+            self.newest.push(tuple);
+        }
+    }
+
+    fn close_chunk(&mut self) {
+        // A clone has no spare capacity.
+        let chunk = self.newest.clone();
+        self.newest.clear();
+        self.bytes += chunk.footprint();
+        self.chunks.push_back(Arc::new(chunk));
+        while self.bytes > MAX_BYTES {
+            let Some(oldest) = self.chunks.pop_front() else { break };
+            self.bytes -= oldest.footprint();
         }
     }
 
     /// Extends the lease, and gives a copy that can be read without a lock.
-    pub fn renew(&mut self) -> Self {
+    pub(crate) fn renew(&mut self) -> Self {
         self.asked = Instant::now();
         self.clone()
     }
 
-    pub fn is_wanted(&self) -> bool {
+    pub(crate) fn is_wanted(&self) -> bool {
         self.asked.elapsed() < LEASE
     }
 
-    fn to_json(&self) -> Vec<serde_json::Value> {
-        let tuples = self.batches.iter().flat_map(|(batch, schema)| batch.iter().map(move |tuple| (tuple, schema)));
-        tuples.skip(self.tuples.saturating_sub(MAX_TUPLES)).map(|(tuple, schema)| tuple.to_json(schema)).collect()
+    /// The schema of its tuples.
+    pub fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    fn batches(&self) -> impl DoubleEndedIterator<Item = &Batch> {
+        self.chunks.iter().map(|chunk| &**chunk).chain([&self.newest])
+    }
+
+    /// All its tuples, oldest first.
+    pub fn tuples(&self) -> impl Iterator<Item = Tuple<'_>> {
+        self.batches().flat_map(Batch::iter)
+    }
+
+    /// All its tuples, newest first.
+    pub fn newest_first(&self) -> impl Iterator<Item = Tuple<'_>> {
+        self.batches().rev().flat_map(|batch| batch.iter().collect::<Vec<_>>().into_iter().rev())
     }
 }
 
 impl Manager {
-    /// The last tuples of an operator's output, or of the input of one that has no output: at most 200, oldest first.
+    /// The last 2 MiB of tuples of an operator's output, or of the input of one that has no output.
     ///
     /// The first call finds only those whose buffers have not been used again, as a rule the last batch. From then on tuples
-    /// are kept, until no one has asked for a minute.
-    pub fn latest(&mut self, name: &str, output: usize) -> Option<Vec<serde_json::Value>> {
+    /// are kept, until no one has asked for five minutes or eight other outputs have been asked for.
+    pub fn latest(&mut self, name: &str, output: usize) -> Option<Recent> {
         let info = self.infos.iter().find(|info| info.name == name && output < info.outputs.len().max(1))?;
         let taps = info.taps.clone();
-        if taps.recent(output).is_none() {
-            self.at_rest(|manager| taps.keep(output, manager.left_over(name, output).unwrap_or_else(Recent::new)));
+        if let Some(recent) = taps.recent(output) {
+            return Some(recent);
         }
-        taps.recent(output).map(|recent| recent.to_json())
+        self.make_room_for_output();
+        self.at_rest(|manager| manager.left_over(name, output).map(|so_far| taps.keep(output, so_far)))?;
+        taps.recent(output)
+    }
+
+    fn make_room_for_output(&self) {
+        let mut kept = Vec::new();
+        for info in &self.infos {
+            kept.extend(info.taps.kept().into_iter().map(|(output, asked)| (asked, output, &info.taps)));
+        }
+        kept.sort_by_key(|(asked, ..)| std::cmp::Reverse(*asked));
+        kept.iter().skip(MAX_OUTPUTS - 1).for_each(|(_, output, taps)| taps.forget(*output));
     }
 
     fn left_over(&self, name: &str, output: usize) -> Option<Recent> {
@@ -74,8 +120,31 @@ impl Manager {
             info if info.outputs.is_empty() => (*layout::producers(&self.nodes)[at].first()?, info.inputs[0].output),
             _ => (at, output),
         };
-        let (outlet, mut recent) = (self.nodes[at].core.outlets.all.get(output)?, Recent::new());
+        let outlet = self.nodes[at].core.outlets.all.get(output)?;
+        let mut recent = Recent::new(outlet.schema.clone());
         outlet.pool.sent().for_each(|batch| recent.push(batch, &outlet.schema));
         Some(recent)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Field, Type, Value};
+
+    #[test]
+    fn the_newest_tuples_are_kept_in_order_and_in_bounded_memory() {
+        let schema = Schema::new([Field::new("n", Type::Int)]).unwrap();
+        let mut recent = Recent::new(schema.clone());
+        for ts in 0..200_000 {
+            let mut batch = Batch::default();
+            batch.write(&schema, ts).push(&Value::Int(ts));
+            recent.push(&batch, &schema);
+        }
+        let bytes: usize = recent.batches().map(Batch::footprint).sum();
+        assert!((MAX_BYTES - CHUNK_BYTES..MAX_BYTES + 3 * CHUNK_BYTES).contains(&bytes), "{bytes}");
+        let kept = 200_000 - recent.tuples().count() as i64..200_000;
+        assert!(recent.tuples().map(Tuple::ts).eq(kept.clone()));
+        assert!(recent.newest_first().map(Tuple::ts).eq(kept.rev()));
     }
 }

@@ -1,13 +1,7 @@
-// Runs a network, and uses its dashboard in headless Chromium. Usage: node browse.js DSM
-// With DSM_SCREENSHOTS=DIR it also saves pictures of the page there.
+// Uses the dashboard of a small network, with operators of many kinds, in Chromium.
 
 import assert from "node:assert/strict";
-import { execFileSync, spawn } from "node:child_process";
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join, resolve } from "node:path";
-import { createInterface } from "node:readline";
-import { chromium } from "playwright-core";
+import { DESKTOP, PHONE, becomes, card, launch, photograph, run, sees, svgOfNetwork, watchedPage } from "./support.js";
 
 /** @import { Page } from "playwright-core" */
 
@@ -23,37 +17,18 @@ low, high = split(co2 < 1000, air);
 join(stuffy |> select(room), aired |> select(room)) |> out("alerts.jsonl");
 `;
 
-const dsm = resolve(process.argv[2]);
-const folder = mkdtempSync(join(tmpdir(), "dsm-"));
-writeFileSync(join(folder, "n.mdsl"), NETWORK);
-const run = spawn(dsm, ["run", "n.mdsl", "--http", "0"], { cwd: folder });
-process.on("exit", () => {
-  run.kill("SIGKILL");
-  rmSync(folder, { recursive: true });
-});
-
-/** @type {string} */
-const printed = await new Promise((found, failed) => {
-  createInterface(run.stderr).on("line", (line) => {
-    console.error(line);
-    if (line.startsWith("the dashboard is at ")) found(line.slice(line.indexOf("http")));
-  });
-  run.on("exit", () => failed(new Error("dsm has ended")));
-});
-
+const network = await run(NETWORK);
+const printed = network.address;
 const [url = "", token = ""] = printed.split("#token=");
 
 /** @param {string} room @param {number | string} co2 */
-const feed = (room, co2) => run.stdin.write(`${JSON.stringify({ room, co2, blinds: Number(co2) > 1000 ? "down" : "up" })}\n`);
+const feed = (room, co2) => network.feed({ room, co2, blinds: Number(co2) > 1000 ? "down" : "up" });
 for (let n = 0; n < 200; n++) feed(n % 2 ? "hall" : MARKUP, n % 2 ? 500 + n : 1200 + n);
 feed("hall", "warming up");
 const feeder = setInterval(() => [feed("hall", 600), feed(MARKUP, 1234)], 200);
 
-/** @param {Page} page @param {string} selector @param {string | RegExp} hasText */
-const sees = (page, selector, hasText) => page.locator(selector, { hasText }).first().waitFor();
-
 /** @param {Page} page @param {string} name */
-const choose = (page, name) => page.locator(".node .name").getByText(name, { exact: true }).click();
+const choose = (page, name) => card(page, name).click();
 
 /** @param {Page} page */
 async function logsIn(page) {
@@ -85,9 +60,10 @@ async function showsOperators(page) {
   await sees(page, "#place", "n.mdsl:2");
   await sees(page, "#complaints", "warming up");
   await sees(page, "#tuples td", MARKUP);
-  await sees(page, "#plot .legend", /1234.*hall600/);
-  await page.selectOption("#series", "");
-  assert.equal(await page.locator("#plot polyline").count(), 1);
+  await sees(page, "#legend", /1234.*hall600/);
+  await page.selectOption("#series", { label: "one line" });
+  await becomes(() => page.locator("#legend button").count(), 1);
+  await sees(page, "#no-past", "--state DIR");
   await choose(page, "stuffy");
   await sees(page, "#state tr", MARKUP);
   await page.locator('#state time[data-left$=" min"]').waitFor();
@@ -130,14 +106,13 @@ async function fitsEachScreen(page) {
   await choose(page, "stuffy");
   await sees(page, "#source", "hold");
   const grounds = new Set();
-  for (const [screen, viewport] of Object.entries({ phone: { width: 360, height: 740 }, desktop: { width: 1280, height: 800 } })) {
+  for (const [screen, viewport] of Object.entries({ phone: PHONE, desktop: DESKTOP })) {
     for (const colorScheme of /** @type {const} */ (["light", "dark"])) {
       await page.setViewportSize(viewport);
       await page.emulateMedia({ colorScheme });
       assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), viewport.width);
       grounds.add(await page.evaluate(() => getComputedStyle(document.body).backgroundColor));
-      const into = process.env.DSM_SCREENSHOTS;
-      if (into) await page.screenshot({ path: join(into, `${screen}-${colorScheme}.png`) });
+      await photograph(page, `small-${screen}-${colorScheme}`);
     }
   }
   assert.equal(grounds.size, 2);
@@ -145,11 +120,9 @@ async function fitsEachScreen(page) {
 
 /** @param {Page} page */
 async function followsReloads(page) {
-  writeFileSync(join(folder, "n.mdsl"), `${NETWORK} nonsense`);
-  run.kill("SIGHUP");
-  await sees(page, "#troubles", "reload was refused");
-  writeFileSync(join(folder, "n.mdsl"), `${NETWORK.replace("for: 1h", "for: 2h")} added = filter(true, air);`);
-  run.kill("SIGHUP");
+  network.reload(`${NETWORK} nonsense`);
+  await sees(page, "#troubles", "edit was refused");
+  network.reload(`${NETWORK.replace("for: 1h", "for: 2h")} added = filter(true, air);`);
   await sees(page, ".node", "added");
   await sees(page, "#source", "for: 2h");
   await page.locator("#troubles").waitFor({ state: "hidden" });
@@ -157,29 +130,18 @@ async function followsReloads(page) {
 
 /** @param {Page} page */
 async function readsTheSvg(page) {
-  const picture = execFileSync(dsm, ["graph", "n.mdsl", "--format", "svg"], { cwd: folder });
+  const picture = svgOfNetwork();
   await page.goto(`data:image/svg+xml;base64,${picture.toString("base64")}`);
   const count = (/** @type {string} */ tag) => page.evaluate((tag) => document.getElementsByTagName(tag).length, tag);
   assert.deepEqual([await count("parsererror"), await count("title")], [0, 12]);
 }
 
-const executablePath = process.env.CHROMIUM ?? execFileSync("sh", ["-c", "command -v chromium"]).toString().trim();
-const browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
-const page = await browser.newPage();
-page.setDefaultTimeout(60_000);
-/** @type {string[]} */
-const faults = [];
-page.on("pageerror", (error) => faults.push(error.message));
-page.on("dialog", (dialog) => faults.push(`a script has run: ${dialog.message()}`));
-page.on("request", (request) => request.url().startsWith(url) || faults.push(`it asked for ${request.url()}`));
-page.on("console", (message) => {
-  if (["error", "warning"].includes(message.type()) && !/status of 401/.test(message.text())) faults.push(message.text());
-});
-
+const browser = await launch();
+const { page, faults } = await watchedPage(browser, printed);
 for (const step of [logsIn, showsTheNetwork, showsOperators, showsNestedRecordsAsATree, fitsEachScreen, followsReloads]) await step(page);
 assert.deepEqual(faults, []);
 clearInterval(feeder);
-run.kill("SIGTERM");
+network.child.kill("SIGTERM");
 await sees(page, "#health", "offline");
 await readsTheSvg(await browser.newPage());
 await browser.close();
