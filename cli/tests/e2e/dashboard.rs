@@ -17,8 +17,12 @@ struct Served {
 
 impl Served {
     fn start(text: &str, options: &str) -> Self {
-        let (folder, port) = (Folder::with(&[("n.mdsl", text), ("token", TOKEN)]), free_port());
-        let mut command = folder.command(&format!("run n.mdsl --control control --http {port} {options}"));
+        Self::start_file("n.mdsl", text, options)
+    }
+
+    fn start_file(file: &str, text: &str, options: &str) -> Self {
+        let (folder, port) = (Folder::with(&[(file, text), ("token", TOKEN)]), free_port());
+        let mut command = folder.command(&format!("run {file} --control control --http {port} {options}"));
         command.env("SITE_KEY", "sesame-42").stdin(Stdio::piped()).stdout(Stdio::null());
         let mut run = Running(command.stderr(std::fs::File::create(folder.path("log")).unwrap()).spawn().unwrap());
         eventually("the dashboard", || {
@@ -249,6 +253,24 @@ fn why_needs_a_state_folder_and_hides_secrets() {
     assert!(!why("here").1.contains("sesame"));
     assert_eq!(why("nobody").0, 422);
     assert_eq!(served.get("/api/why?name=here", "").0, 401);
+}
+
+#[test]
+fn a_refused_edit_gives_its_place_and_none_of_its_secrets() {
+    let lua = r#"local s = dsm.operator("in", "s", { location = "-", format = "json", schema = { "int n" } })
+        dsm.link(s, dsm.operator("out", "sink", { location = "all.jsonl" }))"#;
+    for (file, text, mistake, cause) in [
+        ("n.mdsl", COPY, r#"out("a.csv", password "hunter2", kept);"#, "expected `,`"),
+        ("n.mdsl", COPY, r#"out(env("SITE_KEY") + "://a", kept);"#, r#"`env("SITE_KEY")://`"#),
+        ("n.lua", lua, r#"local login = { user = "me" "hunter2" }"#, "near a string"),
+    ] {
+        let served = Served::start_file(file, text, "--watch");
+        served.network.folder.write(file, &format!("{mistake}\n{text}"));
+        eventually("the refusal", || served.json("/api/stats")["refusal"].is_array());
+        let error = served.json("/api/stats")["refusal"][0].as_str().unwrap().to_string();
+        assert!(error.contains(&format!("{file}:1:")) && error.contains(cause), "{error}");
+        assert!(!error.contains("hunter") && !error.contains("sesame"), "{error}");
+    }
 }
 
 /// Runs a script of `host/dashboard/page/test`, which starts a network and does what a user would.

@@ -14,7 +14,7 @@ let round = 0;
 function show(text, tone) {
   answer.hidden = !text;
   answer.className = tone;
-  fill(answer, text, () => text.trimEnd().split("\n").map((line) => html("span", "", `${line}\n`)));
+  fill(answer, text, () => text.trimEnd().split("\n").map((line) => html("span", /^ +\S*\d /.test(line) ? "step" : "", `${line}\n`)));
 }
 
 form.addEventListener("submit", async (event) => {
