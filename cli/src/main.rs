@@ -50,6 +50,8 @@ enum Command {
     Check(program::Arguments),
     /// Run a network's tests, in simulated time
     Test(commands::test::Arguments),
+    /// Lay out mDSL files in the usual way
+    Fmt(commands::fmt::Arguments),
     /// Print the Lua that an mDSL file compiles to, or its plain rules
     Compile(commands::check::CompileArguments),
     /// Draw a network, as DOT, Mermaid or SVG
@@ -85,6 +87,7 @@ fn main() -> ExitCode {
         Command::Query(arguments) => commands::query::query(&arguments),
         Command::Check(arguments) => commands::check::check(&arguments),
         Command::Test(arguments) => commands::test::test(&arguments),
+        Command::Fmt(arguments) => commands::fmt::fmt(&arguments),
         Command::Compile(arguments) => commands::check::compile(&arguments),
         Command::Graph(arguments) => commands::graph::graph(&arguments),
         Command::Archive(arguments) => commands::archive::archive(&arguments),

@@ -8,6 +8,7 @@
 
 mod emit;
 mod findings;
+mod format;
 mod load;
 mod lower;
 mod origins;
@@ -21,6 +22,7 @@ mod syntax;
 mod tests;
 
 pub use dsm_diagnostics::Diagnostic;
+pub use format::format;
 pub use query::{Outline, Queried, compile_query, compile_setting};
 pub use suite::{Action, Phrase, Publishing, Step, Target, Test, network_of};
 

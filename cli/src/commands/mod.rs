@@ -3,6 +3,7 @@
 pub mod archive;
 pub mod check;
 pub mod console;
+pub mod fmt;
 pub mod graph;
 mod group;
 pub mod help;

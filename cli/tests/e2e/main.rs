@@ -23,6 +23,7 @@ mod equipment;
 mod field_faults;
 mod file_order;
 mod files_by_field;
+mod formatting;
 mod graph;
 mod infer;
 mod journal;

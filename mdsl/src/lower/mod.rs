@@ -21,6 +21,7 @@ mod types;
 mod verify;
 mod written;
 
+pub use naming::without_layout;
 pub use queries::{Occasion, annotations_of};
 pub use rules::plain_rules;
 

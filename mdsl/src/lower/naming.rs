@@ -57,7 +57,7 @@ fn canonical(param: &Param) -> String {
 }
 
 /// Drops the spaces and comments outside strings. After a colon, `//` is part of a location.
-fn without_layout(text: &str) -> String {
+pub fn without_layout(text: &str) -> String {
     let mut kept = String::new();
     let mut rest = text;
     let mut in_string = false;

@@ -6,6 +6,7 @@
 mod build;
 mod explain;
 mod parse;
+pub mod pieces;
 mod steps;
 mod tokens;
 

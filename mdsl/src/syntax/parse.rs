@@ -12,11 +12,14 @@ use pest::Parser;
 use pest::iterators::Pair;
 
 pub fn parse(file: usize, text: &str, findings: &mut Findings) -> File {
-    let mut cursor = Cursor { file, text, at: 0, findings, failures: 0 };
+    parse_with(&mut Cursor::new(file, text, findings))
+}
+
+pub fn parse_with(cursor: &mut Cursor<'_, '_>) -> File {
     cursor.skip_gap();
     let package = cursor.peek(Rule::package).map(|pair| {
         let name = cursor.builder().first_name(&pair);
-        cursor.at += pair.as_str().len();
+        cursor.pass(&pair);
         name
     });
     let mut statements = Vec::new();
@@ -37,20 +40,35 @@ pub fn parse(file: usize, text: &str, findings: &mut Findings) -> File {
     });
     let stream_types: Vec<String> = stream_types.collect();
     let statements = cursor.tell_variables(statements, &stream_types);
-    let comments = comments(text).map(|span| Site { file, start: span.start, end: span.end }).collect();
+    let comments =
+        comments(cursor.text).map(|span| Site { file: cursor.file, start: span.start, end: span.end }).collect();
     File { package, statements, comments }
 }
 
-pub struct Cursor<'a> {
+pub struct Cursor<'a, 'f> {
     pub file: usize,
     pub text: &'a str,
     pub at: usize,
-    pub findings: &'a mut Findings,
+    pub findings: &'f mut Findings,
     /// How many statements and fields could not be read.
     pub failures: usize,
+    /// What the grammar has matched, each with its place in the text. It is kept only for the formatter.
+    pub matches: Option<Vec<(usize, Pair<'a, Rule>)>>,
 }
 
-impl<'a> Cursor<'a> {
+impl<'a, 'f> Cursor<'a, 'f> {
+    pub fn new(file: usize, text: &'a str, findings: &'f mut Findings) -> Self {
+        Self { file, text, at: 0, findings, failures: 0, matches: None }
+    }
+
+    /// Moves past what a rule has matched here.
+    fn pass(&mut self, pair: &Pair<'a, Rule>) {
+        if let Some(matches) = &mut self.matches {
+            matches.push((self.at, pair.clone()));
+        }
+        self.at += pair.as_span().end();
+    }
+
     fn rest(&self) -> &'a str {
         &self.text[self.at..]
     }
@@ -98,7 +116,7 @@ impl<'a> Cursor<'a> {
         match Grammar::parse(rule, self.rest()) {
             Ok(mut pairs) => {
                 let pair = pairs.next()?;
-                self.at += pair.as_span().end();
+                self.pass(&pair);
                 Some((builder, pair))
             }
             Err(error) => {

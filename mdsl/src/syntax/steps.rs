@@ -29,10 +29,19 @@ const VERBS: [(&str, Rule, &str); 10] = [
 
 /// `body` is the part of `text` between a test's braces. None after the first error.
 pub fn steps(body: Site, text: &str, findings: &mut Findings) -> Option<Vec<Step>> {
-    Cursor { file: body.file, text: &text[..=body.end], at: body.start, findings, failures: 0 }.steps()
+    Cursor::new(body.file, text, findings).steps_in(body)
 }
 
-impl Cursor<'_> {
+impl Cursor<'_, '_> {
+    pub fn steps_in(&mut self, body: Site) -> Option<Vec<Step>> {
+        let whole = self.text;
+        self.text = &whole[..=body.end];
+        self.at = body.start;
+        let steps = self.steps();
+        self.text = whole;
+        steps
+    }
+
     /// The steps up to a closing brace. The test's braces were matched within the limit on nesting, which bounds the recursion.
     fn steps(&mut self) -> Option<Vec<Step>> {
         let mut steps = Vec::new();

@@ -1,5 +1,6 @@
 mod definitions;
 mod diagnostics;
+mod format;
 mod networks;
 
 use crate::{Compilation, Host};
