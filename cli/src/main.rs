@@ -34,6 +34,8 @@ struct Cli {
 enum Command {
     /// Run a network, written in mDSL or Lua
     Run(commands::run::Arguments),
+    /// Start a folder with a network, its test and a service file
+    New(commands::new::Arguments),
     /// Print a network that reads a file, a broker, a device or a database
     Infer(commands::infer::Arguments),
     /// Edit a new or a running network in Lua
@@ -79,6 +81,7 @@ fn main() -> ExitCode {
     let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, std::sync::Arc::default());
     let result = match Cli::parse().command {
         Command::Run(arguments) => commands::run::run(&arguments),
+        Command::New(arguments) => commands::new::new(&arguments),
         Command::Infer(arguments) => commands::infer::infer(&arguments),
         Command::Console(arguments) => commands::console::console(&arguments),
         Command::Reload(arguments) => commands::reload::reload(&arguments),

@@ -38,6 +38,7 @@ mod logic;
 mod lua_operator;
 mod memory;
 mod nested_values;
+mod new_folders;
 #[cfg(feature = "knowledge")]
 mod ontologies;
 mod outputs;

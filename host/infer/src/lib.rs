@@ -1,9 +1,10 @@
-//! Writes a network that reads a location, from a sample or a description of it.
+//! Writes a network that reads a location, from a sample or a description of it. [`starter`] writes a whole folder.
 
 mod file;
 mod listen;
 mod probe;
 mod secrets;
+pub mod starter;
 mod topics;
 
 pub use dsm_connectors::infer::InferredStream as Stream;
@@ -40,25 +41,13 @@ pub fn render(streams: &[Stream], asked: &str, with: Option<&str>) -> String {
     let mut secrets = Secrets::default();
     let given = secrets.options(with.unwrap_or_default());
     let is_given = |option: &&String| given.iter().any(|(name, _)| option.split(':').next() == Some(name));
-    let render = |Stream { name, operator, location, connection, inferred, condition }: &Stream| {
-        let mut text: String = inferred.notes.iter().map(|note| format!("// {}\n", one_line(note))).collect();
-        let lines: Vec<String> = inferred.fields.iter().map(|(field, _)| declaration(field, name, &mut text)).collect();
-        let width = lines.iter().map(|line| line.chars().count()).filter(|&width| width <= MAX_ALIGNED).max();
-        text += &format!("stream {name}_record {{\n");
-        for (line, (_, summary)) in lines.iter().zip(&inferred.fields) {
-            text += &format!("  {line:width$}  // {}\n", one_line(summary), width = width.unwrap_or(0));
-        }
+    let render = |stream: &Stream| {
+        let Stream { operator, location, connection, inferred, .. } = stream;
         let options = inferred.options.iter().filter(|option| !is_given(option));
         let options = options.chain(given.iter().map(|(_, option)| option).filter(|_| connection.is_none()));
         let options: String = options.map(|option| format!(", {option}")).collect();
         let source = format!("{operator}({}{options})", secrets.location(location.as_deref().unwrap_or(asked)));
-        let definition = match condition {
-            None => format!("{name}_record {name} = {source};"),
-            Some(condition) => {
-                format!("{name}_record all_{name} = {source};\n{name} = filter({condition}, all_{name});")
-            }
-        };
-        text + &format!("}}\n\n{definition}\n{name} |> out(\"-\");\n")
+        statements(stream, &source)
     };
     let connection = streams.iter().find_map(|stream| stream.connection.as_ref()).map(|(name, location)| {
         let options: Vec<String> = given.iter().map(|(_, option)| format!(" {option}")).collect();
@@ -66,6 +55,22 @@ pub fn render(streams: &[Stream], asked: &str, with: Option<&str>) -> String {
     });
     let network = connection.into_iter().chain(streams.iter().map(render)).collect::<Vec<_>>().join("\n");
     secrets.note().map(|note| format!("// {note}\n")).unwrap_or_default() + &network
+}
+
+/// The statements that declare a stream, read it with the call `source`, and print it.
+fn statements(Stream { name, inferred, condition, .. }: &Stream, source: &str) -> String {
+    let mut text: String = inferred.notes.iter().map(|note| format!("// {}\n", one_line(note))).collect();
+    let lines: Vec<String> = inferred.fields.iter().map(|(field, _)| declaration(field, name, &mut text)).collect();
+    let width = lines.iter().map(|line| line.chars().count()).filter(|&width| width <= MAX_ALIGNED).max();
+    text += &format!("stream {name}_record {{\n");
+    for (line, (_, summary)) in lines.iter().zip(&inferred.fields) {
+        text += &format!("  {line:width$}  // {}\n", one_line(summary), width = width.unwrap_or(0));
+    }
+    let definition = match condition {
+        None => format!("{name}_record {name} = {source};"),
+        Some(condition) => format!("{name}_record all_{name} = {source};\n{name} = filter({condition}, all_{name});"),
+    };
+    text + &format!("}}\n\n{definition}\n{name} |> out(\"-\");\n")
 }
 
 /// A field of the type named after `owner`. The stream types that its records need are added to `above`.

@@ -21,10 +21,11 @@ struct Message {
 
 /// Listens to a topic filter for a while. `with` is more options for `in`. Topics whose messages are alike share a stream.
 pub fn of_topic(location: &str, with: Option<&str>, span: Duration, log: Log) -> Result<Vec<Stream>, Error> {
-    Ok(topics::by_topic(location, &listen(location, with, span, log)?))
+    let messages = listen(location, with, span, log)?;
+    Ok(topics::by_topic(location, &messages).into_iter().map(|(stream, _)| stream).collect())
 }
 
-fn listen(location: &str, with: Option<&str>, span: Duration, log: Log) -> Result<Messages, Error> {
+pub(crate) fn listen(location: &str, with: Option<&str>, span: Duration, log: Log) -> Result<Messages, Error> {
     let catalogue = dsm_host::catalogue();
     let with = with.map(|with| format!(", {with}")).unwrap_or_default();
     let text = format!(

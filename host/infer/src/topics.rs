@@ -23,8 +23,8 @@ fn object(payload: &str) -> Option<Map<String, Json>> {
     serde_json::from_str(payload).ok()
 }
 
-/// The streams with the most messages come first.
-pub(crate) fn by_topic(location: &str, messages: &Messages) -> Vec<Stream> {
+/// Each stream, with one of its topics. Those with the most messages come first.
+pub(crate) fn by_topic<'a>(location: &str, messages: &'a Messages) -> Vec<(Stream, &'a str)> {
     let mut alike = BTreeMap::<_, Vec<&str>>::new();
     for (topic, payloads) in messages {
         let keys: BTreeSet<_> = payloads.iter().filter_map(|text| object(text)).flatten().map(|(key, _)| key).collect();
@@ -45,11 +45,11 @@ pub(crate) fn by_topic(location: &str, messages: &Messages) -> Vec<Stream> {
     let count = |topics: &[&str]| topics.iter().map(|&topic| messages[topic].len()).sum::<usize>();
     groups.sort_by_key(|(_, topics)| std::cmp::Reverse(count(topics)));
     let broker = location.splitn(4, '/').take(3).collect::<Vec<_>>().join("/");
-    let mut streams: Vec<Stream> = Vec::new();
+    let mut streams: Vec<(Stream, &str)> = Vec::new();
     for (is_bare, topics) in groups.iter().take(MAX_STREAMS) {
-        streams.extend(stream(&broker, topics, *is_bare, messages, &streams));
+        streams.extend(stream(&broker, topics, *is_bare, messages, &streams).map(|stream| (stream, topics[0])));
     }
-    if let (left_out @ 1.., Some(first)) = (groups.len() - streams.len(), streams.first_mut()) {
+    if let (left_out @ 1.., Some((first, _))) = (groups.len() - streams.len(), streams.first_mut()) {
         first
             .inferred
             .notes
@@ -87,7 +87,7 @@ fn sample(topics: &[&str], is_bare: bool, messages: &Messages) -> Option<Inferre
 }
 
 /// The key or pointer that a field reads.
-fn key(field: &Declared) -> Option<&str> {
+pub(crate) fn key(field: &Declared) -> Option<&str> {
     match &field.from {
         Selector::OwnName => Some(&field.name),
         Selector::Names(names) => names.first().map(String::as_str),
@@ -123,7 +123,13 @@ fn set_apart(inferred: &mut Inferred, topics: &[&str], others: &[&str], messages
     condition
 }
 
-fn stream(broker: &str, topics: &[&str], is_bare: bool, messages: &Messages, earlier: &[Stream]) -> Option<Stream> {
+fn stream(
+    broker: &str,
+    topics: &[&str],
+    is_bare: bool,
+    messages: &Messages,
+    earlier: &[(Stream, &str)],
+) -> Option<Stream> {
     let mut inferred = sample(topics, is_bare, messages)?;
     let filter = filter(topics);
     let taken_in = messages.keys().map(String::as_str).filter(|topic| matches(&filter, topic));
@@ -143,7 +149,7 @@ fn stream(broker: &str, topics: &[&str], is_bare: bool, messages: &Messages, ear
     let word =
         filter.iter().rev().find(|level| level.starts_with(|c: char| c.is_ascii_alphabetic())).unwrap_or(&"topic");
     let base = format!("{}_messages", word.to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_"));
-    let name = free(&base, |name| earlier.iter().any(|stream| stream.name == name));
+    let name = free(&base, |name| earlier.iter().any(|(stream, _)| stream.name == name));
     let location = Some(format!("{broker}/{}", filter.join("/")));
     Some(Stream { location, condition, ..Stream::new(&name, inferred) })
 }
