@@ -115,7 +115,8 @@ fn formatting_a_running_network_resets_nothing() {
         rules {
                 ACTION call{ n{long} } END
                 ON event: numbers{ n{var N} } DO action: call{ n{var N} } END
-        }"#;
+        }
+"#;
     let mut net = Controlled::start(&[("net.mdsl", network)], "");
     assert_eq!(net.folder.dsm("fmt net.mdsl").ok(), "net.mdsl\n");
     let report = net.reload().ok();

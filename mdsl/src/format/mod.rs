@@ -44,7 +44,7 @@ pub(crate) fn first_change(old: &str, before: &Pieces, new: &str) -> Option<Span
         let old_text = &old[was.span.clone()];
         let new_text = &new[is.span.clone()];
         let has_same_text = match was.part {
-            Part::Body | Part::Classes => old_text.lines().map(str::trim).eq(new_text.lines().map(str::trim)),
+            Part::Body | Part::Classes => trimmed_lines(old_text).eq(trimmed_lines(new_text)),
             Part::Comment => old_text.trim_end() == new_text.trim_end(),
             _ => old_text == new_text,
         };
@@ -60,4 +60,9 @@ pub(crate) fn first_change(old: &str, before: &Pieces, new: &str) -> Option<Span
     arguments
         .find(|(was, is)| without_layout(&old[was.clone()]) != without_layout(&new[is.clone()]))
         .map(|(was, _)| was)
+}
+
+/// A body as a fingerprint has it.
+fn trimmed_lines(body: &str) -> impl Iterator<Item = &str> {
+    body.strip_suffix('}').unwrap_or(body).lines().map(str::trim)
 }

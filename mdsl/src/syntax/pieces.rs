@@ -11,7 +11,7 @@ use pest::Parser;
 type Pair<'a> = pest::iterators::Pair<'a, Rule>;
 
 /// The operators that take a body. They are listed, so that a build which lacks one still leaves its body alone.
-pub const TAKE_A_BODY: [&str; 8] = ["assert", "machine", "ocl", "rules", "seq", "sparql", "swrl", "tag"];
+pub const TAKE_A_BODY: [&str; 9] = ["assert", "cep-seq", "machine", "ocl", "rules", "seq", "sparql", "swrl", "tag"];
 /// The operators whose first argument can be a prefixed name, which reads as an option with no space after its colon.
 pub const TAKE_A_CLASS: [&str; 1] = ["equipment"];
 

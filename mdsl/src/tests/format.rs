@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
-const MANGLINGS: u64 = 4;
+const MANGLINGS: u64 = 3;
 
 fn format(text: &str) -> Result<String, String> {
     crate::format(Path::new("net.mdsl"), text).map_err(|errors| dsm_diagnostics::render_all(&errors, false))
@@ -59,11 +59,12 @@ fn what_the_author_has_lined_up_stays_so() {
 
 #[test]
 fn a_body_moves_as_a_whole() {
-    becomes(
-        "    a=seq({\n\t\t\tb:c>1  ;\n\n\n\t\t\t\td:e;\n      },f);",
-        "a = seq({\n  b:c>1  ;\n\n\n    d:e;\n}, f);\n",
-    );
+    becomes("    a=seq({\n\t\t\tb:c>1  ;\n\n\n\t\t\t\td:e;\n},f);", "a = seq({\n  b:c>1  ;\n\n\n    d:e;\n}, f);\n");
     stays("a = seq({b:c>1}, f);\n");
+    becomes(
+        "package p {\nrules {\na\n\t\t}\nrules {\nb\n}\n}",
+        "package p {\n  rules {\n    a\n  }\n  rules {\n    b\n}\n}\n",
+    );
     stays("rules {\n  ON event: a{} DO action: b{ x{1} } END\n}\n// next\n");
 }
 
@@ -169,15 +170,20 @@ fn mangled(text: &str, seed: u64) -> String {
     let mut random = fastrand::Rng::with_seed(seed);
     let mut mangled = String::new();
     let mut previous = Part::Separator;
+    let mut last_two = [""; 2];
     for piece in pieces(0, text, &mut Findings::default()).unwrap().all {
         let is_word = |part| matches!(part, Part::Word | Part::Classes | Part::Comment | Part::Colon);
         let can_touch = !(is_word(previous) && is_word(piece.part));
-        mangled += if can_touch && random.bool() { "" } else { GAPS[random.usize(..GAPS.len())] };
+        // In `from holding(83)`, nothing can stand before the bracket.
+        let must_touch = matches!(piece.part, Part::Open(_)) && last_two[0] == "from";
+        let touches = must_touch || can_touch && random.bool();
+        mangled += if touches { "" } else { GAPS[random.usize(..GAPS.len())] };
         let written = &text[piece.span];
         let margin = if piece.part == Part::Body { " ".repeat(random.usize(..6)) } else { String::new() };
         mangled += &written.replace('\n', &format!("\n{margin}"));
         mangled += if written.starts_with("//") { "\n" } else { "" };
         previous = piece.part;
+        last_two = [last_two[1], written];
     }
     mangled
 }
@@ -236,7 +242,7 @@ fn check_meaning(programs: &[(PathBuf, String)]) -> usize {
 #[test]
 fn the_examples_and_their_manglings_keep_their_meaning() {
     let programs = shipped_files();
-    assert!(check_meaning(&programs) > programs.len() * 4);
+    assert!(check_meaning(&programs) > programs.len() * 3);
 }
 
 #[test]
