@@ -54,6 +54,8 @@ enum Command {
     Test(commands::test::Arguments),
     /// Lay out mDSL files in the usual way
     Fmt(commands::fmt::Arguments),
+    /// Serve an editor, by the Language Server Protocol
+    Lsp(commands::lsp::Arguments),
     /// Print the Lua that an mDSL file compiles to, or its plain rules
     Compile(commands::check::CompileArguments),
     /// Draw a network, as DOT, Mermaid or SVG
@@ -91,6 +93,7 @@ fn main() -> ExitCode {
         Command::Check(arguments) => commands::check::check(&arguments),
         Command::Test(arguments) => commands::test::test(&arguments),
         Command::Fmt(arguments) => commands::fmt::fmt(&arguments),
+        Command::Lsp(arguments) => commands::lsp::lsp(&arguments),
         Command::Compile(arguments) => commands::check::compile(&arguments),
         Command::Graph(arguments) => commands::graph::graph(&arguments),
         Command::Archive(arguments) => commands::archive::archive(&arguments),

@@ -20,6 +20,8 @@ pub(crate) struct Findings {
     lost: HashSet<String>,
     /// Something is missing that makes it pointless to check names and types.
     pub lacks_foundation: bool,
+    /// The program's plugins are not loaded, so an unknown operator is no error, and leaves a gap in the network.
+    pub lacks_plugins: bool,
     /// The calls of defined operators that are being expanded.
     pub calls: Vec<Site>,
 }
@@ -67,6 +69,15 @@ impl Findings {
         self.errors > 0
     }
 
+    pub fn errors(&self) -> usize {
+        self.errors
+    }
+
+    /// Whether the network may lack operators that the text has.
+    pub fn may_have_gaps(&self) -> bool {
+        self.has_errors() || self.lacks_plugins
+    }
+
     /// Whether to stop looking, which bounds the time spent on a file that is no mDSL at all.
     pub fn is_full(&self) -> bool {
         self.errors == MAX_FINDINGS
@@ -84,7 +95,13 @@ impl Findings {
         }
     }
 
-    pub fn into_diagnostics(mut self, sources: &Sources) -> Vec<Diagnostic> {
+    pub fn into_diagnostics(self, sources: &Sources) -> Vec<Diagnostic> {
+        let found = self.into_problems(sources);
+        found.iter().map(|(position, problem)| origins::diagnostic(problem, position.as_ref(), sources)).collect()
+    }
+
+    /// Those that are shown, in the order of the source.
+    pub fn into_problems(mut self, sources: &Sources) -> Vec<(Option<Position>, Problem)> {
         let mut found = std::mem::take(&mut self.found);
         let warnings = found.len() - self.errors;
         let mut first_error = found.iter().position(|(_, problem)| !problem.warning);
@@ -101,6 +118,6 @@ impl Findings {
         if self.is_full() {
             found.push((None, Problem::new(format!("stopped after {MAX_FINDINGS} errors"))));
         }
-        found.iter().map(|(position, problem)| origins::diagnostic(problem, position.as_ref(), sources)).collect()
+        found
     }
 }

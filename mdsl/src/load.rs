@@ -15,7 +15,11 @@ const MAX_FILES: usize = 128;
 pub struct Unit {
     /// Its name in the network: empty for the main file.
     pub package: String,
+    /// Its number among the sources.
+    pub file: usize,
     pub directory: PathBuf,
+    /// Where it imports mDSL or rules, and the number of each such file.
+    pub imports: Vec<(Site, usize)>,
     /// The packages that it can name, itself included: each as it is written, and as the network has it.
     pub visible: HashMap<String, String>,
     pub statements: Vec<Statement>,
@@ -124,14 +128,24 @@ impl Loader<'_> {
         let package = if is_main { String::new() } else { name.clone() };
 
         let mut visible = HashMap::from([(name.clone(), package.clone())]);
+        let mut imports = Vec::new();
         self.open.push(identity.clone());
         for statement in &mut parsed.statements {
             match &statement.form {
                 Form::Import(target) if has_extension(&target.text, "dura") => match self.rules(path, target) {
-                    Ok(rules) => statement.form = Form::Rules(rules),
+                    Ok(rules) => {
+                        imports.push((rules.site, rules.text.file));
+                        statement.form = Form::Rules(rules);
+                    }
                     Err(problem) => self.fail(Some(target.site), problem),
                 },
-                Form::Import(target) => visible.extend(self.import(path, target).map(|name| (name.clone(), name))),
+                Form::Import(target) => {
+                    let Some(name) = self.import(path, target) else { continue };
+                    imports.extend(
+                        self.units.iter().find(|unit| unit.package == name).map(|unit| (target.site, unit.file)),
+                    );
+                    visible.insert(name.clone(), name);
+                }
                 _ => {}
             }
         }
@@ -139,7 +153,7 @@ impl Loader<'_> {
 
         let taken = self.units.iter().any(|unit| unit.package == package);
         self.done.insert(identity, name.clone());
-        self.units.push(Unit { package, directory, visible, statements: parsed.statements });
+        self.units.push(Unit { package, file, directory, imports, visible, statements: parsed.statements });
         if taken {
             let problem = Problem::new(format!("two files are both the package `{name}`"));
             return Err(problem.hint("give one another name, with `package NAME { … }`"));

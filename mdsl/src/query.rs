@@ -57,7 +57,14 @@ pub fn compile_query(
     }
     let packages = network.packages.keys().cloned().chain([String::new()]);
     let visible = packages.map(|name| (name.clone(), name)).collect();
-    let units = [Unit { package: String::new(), directory: Default::default(), visible, statements }];
+    let units = [Unit {
+        package: String::new(),
+        file,
+        directory: Default::default(),
+        imports: Vec::new(),
+        visible,
+        statements,
+    }];
     let mut occasion = Occasion {
         has_started: matches!(subject, Queried::Running),
         exported_as: if let Queried::Exports(names) = subject { Some(names) } else { None },

@@ -3,15 +3,23 @@
 use dsm_diagnostics::{Location, SourceFile, Span};
 use std::path::{Path, PathBuf};
 
-/// A range of bytes in one of the [`Sources`].
+/// A range of bytes in one of a program's files.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Site {
+    /// The number of the file.
     pub file: usize,
+    /// Its first byte.
     pub start: usize,
+    /// The byte after its last.
     pub end: usize,
 }
 
 impl Site {
+    /// Whether `inner` lies within it, or at one of its ends.
+    pub fn contains(self, inner: Site) -> bool {
+        self.file == inner.file && self.start <= inner.start && inner.end <= self.end
+    }
+
     /// From the start of this to the end of `last`.
     pub fn to(self, last: Site) -> Site {
         Site { end: last.end, ..self }
@@ -54,6 +62,18 @@ impl Sources {
 
     pub fn paths(&self) -> Vec<PathBuf> {
         self.on_disk.clone()
+    }
+
+    pub fn count(&self) -> usize {
+        self.files.len()
+    }
+
+    pub fn path(&self, file: usize) -> &Path {
+        &self.files[file].path
+    }
+
+    pub fn is_built_in(&self, file: usize) -> bool {
+        !self.on_disk.contains(&self.files[file].path)
     }
 
     pub fn file(&self, file: usize) -> &str {

@@ -1,7 +1,7 @@
 //! A program's `test` blocks. They are read only on request, so that nothing in them can keep a network from running.
 
 use crate::findings::Findings;
-use crate::source::Site;
+use crate::source::{Site, Sources};
 use crate::syntax::{self, Form, Statement};
 use crate::{Compilation, Diagnostic, Host, MAX_SOURCE};
 use dsm_runtime::expr::Ast;
@@ -100,47 +100,9 @@ pub fn network_of(path: &Path) -> Option<PathBuf> {
 impl Compilation {
     /// Reads the tests of the main file, and of the file of tests beside it. It fails with their syntax errors.
     pub fn tests(&mut self, host: &dyn Host) -> Result<Vec<Test>, Vec<Diagnostic>> {
-        let mut blocks = self.test_blocks.clone();
         let mut findings = Findings::default();
-        blocks.extend(self.blocks_beside(host, &mut findings));
-        let mut names = HashSet::new();
-        let mut tests = Vec::new();
-        for (name, body) in blocks {
-            if !names.insert(name.text.clone()) {
-                findings.report(name.site, Problem::new("another test has this name"));
-            }
-            let steps = syntax::steps(body, self.sources.file(body.file), &mut findings);
-            tests.push(Test { name: Phrase::new(&name.text, name.site), steps: steps.unwrap_or_default() });
-        }
+        let tests = read(self.test_blocks.clone(), host, &mut self.sources, &mut findings);
         if findings.has_errors() { Err(findings.into_diagnostics(&self.sources)) } else { Ok(tests) }
-    }
-
-    fn blocks_beside(&mut self, host: &dyn Host, findings: &mut Findings) -> Vec<(syntax::Word, Site)> {
-        let Some(main) = self.files.first() else { return Vec::new() };
-        let path = main.with_extension(&BESIDE[1..]);
-        let decode = |bytes: Vec<u8>| match bytes.len() {
-            ..=MAX_SOURCE => text::decode(&bytes).map_err(io::Error::other),
-            _ => Err(io::Error::other(format!("it is larger than {} MiB", MAX_SOURCE >> 20))),
-        };
-        let problem = match host.read(&path).and_then(decode) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Vec::new(),
-            Err(error) => format!("cannot read {}: {error}", path.display()),
-            Ok(text) => {
-                let file = self.sources.add(&path, &text);
-                let statements = syntax::parse(file, self.sources.file(file), findings).statements;
-                let blocks = blocks(&statements);
-                if blocks.len() == statements.len() {
-                    return blocks;
-                }
-                format!(
-                    "{} can hold only tests, which see the names of {} without an import",
-                    path.display(),
-                    main.display()
-                )
-            }
-        };
-        findings.report(None, Problem::new(problem));
-        Vec::new()
     }
 
     /// The stream that the main file knows by this name.
@@ -153,6 +115,54 @@ impl Compilation {
         let site = phrase.site.narrowed(problem.span.as_ref());
         problem.diagnostic(Some(self.sources.locate(site)))
     }
+}
+
+/// The tests of these blocks of the main file, and those of the file beside it.
+pub(crate) fn read(
+    mut blocks: Vec<(syntax::Word, Site)>,
+    host: &dyn Host,
+    sources: &mut Sources,
+    findings: &mut Findings,
+) -> Vec<Test> {
+    blocks.extend(blocks_beside(host, sources, findings));
+    let mut names = HashSet::new();
+    let mut tests = Vec::new();
+    for (name, body) in blocks {
+        if !names.insert(name.text.clone()) {
+            findings.report(name.site, Problem::new("another test has this name"));
+        }
+        let steps = syntax::steps(body, sources.file(body.file), findings);
+        tests.push(Test { name: Phrase::new(&name.text, name.site), steps: steps.unwrap_or_default() });
+    }
+    tests
+}
+
+fn blocks_beside(host: &dyn Host, sources: &mut Sources, findings: &mut Findings) -> Vec<(syntax::Word, Site)> {
+    let Some(main) = sources.paths().into_iter().next() else { return Vec::new() };
+    let path = main.with_extension(&BESIDE[1..]);
+    let decode = |bytes: Vec<u8>| match bytes.len() {
+        ..=MAX_SOURCE => text::decode(&bytes).map_err(io::Error::other),
+        _ => Err(io::Error::other(format!("it is larger than {} MiB", MAX_SOURCE >> 20))),
+    };
+    let problem = match host.read(&path).and_then(decode) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Vec::new(),
+        Err(error) => format!("cannot read {}: {error}", path.display()),
+        Ok(text) => {
+            let file = sources.add(&path, &text);
+            let statements = syntax::parse(file, sources.file(file), findings).statements;
+            let blocks = blocks(&statements);
+            if blocks.len() == statements.len() {
+                return blocks;
+            }
+            format!(
+                "{} can hold only tests, which see the names of {} without an import",
+                path.display(),
+                main.display()
+            )
+        }
+    };
+    findings.report(None, Problem::new(problem));
+    Vec::new()
 }
 
 /// The name and the body of each test among these statements.

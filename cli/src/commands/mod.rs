@@ -9,6 +9,7 @@ mod group;
 pub mod help;
 mod http;
 pub mod infer;
+pub mod lsp;
 pub mod new;
 pub mod past;
 pub mod query;

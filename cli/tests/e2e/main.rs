@@ -29,6 +29,8 @@ mod infer;
 mod journal;
 #[cfg(feature = "knowledge")]
 mod knowledge;
+#[cfg(feature = "lsp")]
+mod language_server;
 mod learning;
 mod lending;
 mod limits;

@@ -76,6 +76,9 @@ impl<'a> Lowering<'a> {
         names: &[Word],
     ) -> Option<Input> {
         let kind = built_in_name(&call.name);
+        if self.findings.lacks_plugins && self.catalogue.get(&kind).is_none() {
+            return None;
+        }
         let found = self.catalogue.find(&kind).map_err(|problem| self.unknown_operator(scope, &call.name, problem));
         let declaration = found.map_err(|problem| self.findings.report(call.name.site, problem)).ok()?;
         let unlabelled = call.arguments.iter().filter(|argument| matches!(argument.label, Label::None));
@@ -87,6 +90,7 @@ impl<'a> Lowering<'a> {
         let stream_options: Vec<&Argument> =
             call.arguments.iter().filter(|argument| self.is_stream_option(scope, declaration, argument)).collect();
         links.extend(stream_options.iter().map(|argument| self.argument_input(scope, &argument.flow)));
+        self.note_call(call.name.site, links.iter().filter_map(|(input, _)| input.as_ref()));
 
         let arguments = arguments::read(call, declaration, positional.len(), self.writer(scope));
         let report = |mistakes: Vec<(Site, Problem)>| {
@@ -110,6 +114,11 @@ impl<'a> Lowering<'a> {
             _ => self.invent_name(scope, &spec),
         };
 
+        for argument in &call.arguments {
+            if let Label::Definition(field) = &argument.label {
+                self.note_field(&spec.name, &field.text, field.site);
+            }
+        }
         let subject = Subject::Operator(spec.name.clone());
         let inputs = links.iter().enumerate().map(|(index, &(_, site))| (Place::Input(index), scope.origin(site)));
         for (place, origin) in

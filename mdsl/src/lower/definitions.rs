@@ -37,6 +37,11 @@ pub(super) enum Takes {
     Value(VariableType),
 }
 
+/// The name of the call that checks a definition.
+pub fn trial_name(definition: &str) -> String {
+    format!("{definition}{TRIAL}")
+}
+
 pub(super) fn is_trial(name: &str) -> bool {
     name.contains(TRIAL)
 }
@@ -129,7 +134,7 @@ impl<'a> Lowering<'a> {
     pub(super) fn try_definitions(&mut self) {
         for definition in self.definitions.values().flatten().cloned().collect::<Vec<_>>() {
             let scope = Scope::of(definition.unit);
-            let name = format!("{}{TRIAL}", definition.syntax.name.text);
+            let name = trial_name(&definition.syntax.name.text);
             let stand_in = |(field, takes): &(&Field, Takes)| match takes {
                 _ if field.value.is_some() && !matches!(takes, Takes::Expression) => Given::Default,
                 Takes::Value(_) => Given::Value(Param::Expr(UNKNOWN_VALUE.into()), field.name.site.into()),
@@ -143,6 +148,7 @@ impl<'a> Lowering<'a> {
                     let mut source = OperatorSpec::new("in", &from);
                     source.declared.insert(0, fields.iter().map(|field| field.written.text.clone()).collect());
                     self.network.operators.push(source);
+                    fields.iter().for_each(|field| self.note_field(&from, &field.name, field.site));
                     Given::Stream((Some(Input { from, output: 0, queue: None }), field.name.site))
                 }
             };

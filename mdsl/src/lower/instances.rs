@@ -119,6 +119,9 @@ impl<'a> Lowering<'a> {
                 (_, None) => Given::Default,
             });
         }
+        let inputs =
+            given.iter().filter_map(|it| if let Given::Stream((input, _)) = it { input.as_ref() } else { None });
+        self.note_call(call.name.site, inputs);
         let invented;
         let names = if names.is_empty() || names.iter().any(|name| self.follows_to_nothing(scope, name)) {
             invented = [Word { text: self.name_call(scope, &definition, &given), site: call.name.site }];
@@ -289,7 +292,8 @@ impl<'a> Lowering<'a> {
         });
         let queried = self.queries.iter_mut().flat_map(|query| &mut query.inputs);
         let demanded = self.demands.fields.iter_mut().map(|wanted| &mut wanted.output);
-        for input in links.chain(named).chain(queried).chain(demanded) {
+        let noted = self.notes.iter_mut().flat_map(|notes| notes.calls.values_mut().flatten());
+        for input in links.chain(named).chain(queried).chain(demanded).chain(noted) {
             if let Some((output, _)) = redirects.get(&input.from) {
                 *input = Input { queue: input.queue, ..output.clone() };
             }

@@ -11,6 +11,7 @@ mod definitions;
 mod dura;
 mod instances;
 mod naming;
+mod notes;
 mod queries;
 mod rules;
 mod running;
@@ -21,9 +22,12 @@ mod types;
 mod verify;
 mod written;
 
+pub use definitions::trial_name;
 pub use naming::without_layout;
+pub use notes::Notes;
 pub use queries::{Occasion, annotations_of};
-pub use rules::plain_rules;
+pub use rules::{plain_rules, streams_of_rules};
+pub use written::lambda_head;
 
 #[cfg(feature = "rules")]
 use dsm_rules as dura;
@@ -68,6 +72,7 @@ struct Lowering<'a> {
     annotated: HashSet<String>,
     /// The blocks of rules, by where they stand.
     blocks: BTreeMap<Site, rules::Block>,
+    notes: Option<Notes>,
 }
 
 #[expect(clippy::too_many_arguments, reason = "each has another owner")]
@@ -101,6 +106,7 @@ pub fn lower(
         queries: Vec::new(),
         annotated: HashSet::new(),
         blocks: BTreeMap::new(),
+        notes: occasion.notes.take(),
     };
     let statements =
         || units.iter().flat_map(|unit| unit.statements.iter().map(move |statement| (Scope::of(unit), statement)));
@@ -134,11 +140,12 @@ pub fn lower(
     lowering.expand_queries(trials, running.is_some(), host.now(), occasion);
     lowering.verify(trials_of_definitions, running.is_some());
     let streams = lowering.stream_names();
+    occasion.notes = lowering.notes;
     (lowering.network, lowering.origins, streams)
 }
 
 /// A name as the network has it.
-fn qualified(package: &str, name: &str) -> String {
+pub fn qualified(package: &str, name: &str) -> String {
     if package.is_empty() { name.into() } else { format!("{package}.{name}") }
 }
 

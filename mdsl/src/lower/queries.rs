@@ -31,6 +31,8 @@ pub struct Occasion<'a> {
     /// Asks for SPARQL, with each stream's name in the exports.
     pub exported_as: Option<&'a BTreeMap<String, String>>,
     pub last: crate::query::Outline,
+    /// Asks for what an editor needs.
+    pub notes: Option<super::Notes>,
 }
 
 pub(super) struct Pending<'a> {
@@ -184,7 +186,7 @@ impl<'a> Lowering<'a> {
     fn abandon_queries(&mut self, checked: &Checked) {
         let stuck = std::mem::take(&mut self.queries);
         let is_stuck = |name: &String| stuck.iter().any(|query| query.name == *name);
-        let mut is_explained = self.findings.has_errors();
+        let mut is_explained = self.findings.may_have_gaps();
         for problem in checked.problems.iter().filter(|problem| !problem.warning) {
             match &problem.subject {
                 _ if problem.kind == ProblemKind::Cycle => {

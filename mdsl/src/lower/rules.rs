@@ -17,6 +17,11 @@ fn text_of(spec: &OperatorSpec) -> &str {
     if let Some(Param::Text(text)) = spec.params.get(TEXT) { text } else { "" }
 }
 
+/// The streams that a block defines, each with its place in the text. None if it is in error.
+pub fn streams_of_rules(text: &str) -> Vec<(String, Span)> {
+    dura::interface(text).map(|interface| interface.outputs).unwrap_or_default()
+}
+
 /// The plain rules of each block, under its name.
 pub fn plain_rules(network: &Network) -> Result<String, Problem> {
     let blocks = network.operators.iter().filter(|spec| spec.kind == KIND).map(|spec| {
@@ -114,8 +119,7 @@ impl<'a> Lowering<'a> {
         if self.names.is_taken(&spec.name) {
             return;
         }
-        let outputs = dura::interface(text_of(spec)).map(|interface| interface.outputs).unwrap_or_default();
-        for (output, (name, _)) in outputs.into_iter().enumerate() {
+        for (output, (name, _)) in streams_of_rules(text_of(spec)).into_iter().enumerate() {
             let stream = Stream::Output(Input { from: spec.name.clone(), output, queue: None });
             self.streams.entry((spec.package.clone(), name)).or_insert(stream);
         }

@@ -96,7 +96,12 @@ impl<'a> Lowering<'a> {
 
     fn stream_key(&mut self, scope: &Scope<'a>, reference: &Reference) -> Option<Key> {
         let problem = match scope.resolve_stream(reference) {
-            Ok(key) if self.streams.contains_key(&key) => return Some(key),
+            Ok(key) if self.streams.contains_key(&key) => {
+                if let Some(notes) = &mut self.notes {
+                    notes.stream_uses.insert(reference.site);
+                }
+                return Some(key);
+            }
             _ if self.findings.is_full() => return None,
             Ok(key) if self.types.has(&key) => {
                 let hint = format!("define a stream of it, as in `{} s = in(…);`", reference.name);
@@ -190,6 +195,7 @@ impl<'a> Lowering<'a> {
         }
         spec.declared.insert(output.output, fields.iter().map(|field| field.written.text.clone()).collect());
         for (index, field) in fields.iter().enumerate() {
+            self.note_field(&output.from, &field.name, field.site);
             let place = Place::Declared(output.output, index);
             self.origins.note(Subject::Operator(output.from.clone()), place, field.written.origin.clone());
         }

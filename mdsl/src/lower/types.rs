@@ -11,6 +11,8 @@ use std::rc::Rc;
 
 pub(super) struct SpeltField {
     pub name: String,
+    /// Of its name.
+    pub site: Site,
     pub ty: Type,
     pub written: Written,
 }
@@ -90,7 +92,7 @@ impl<'a> Lowering<'a> {
         let written = self.writer(scope).splice(field.site, edits);
         // The checker sees only the types that are used, and only now is this one known in full.
         match expr::parse_declaration(&written.text) {
-            Ok(declared) => Some(SpeltField { name: declared.name, ty: declared.ty, written }),
+            Ok(declared) => Some(SpeltField { name: declared.name, site: field.name.site, ty: declared.ty, written }),
             Err(problem) => {
                 self.findings.report_at(Some(written.origin.find(problem.span.as_ref())), problem);
                 None

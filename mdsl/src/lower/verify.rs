@@ -84,8 +84,9 @@ impl Lowering<'_> {
         for (operator, sites) in std::mem::take(&mut self.demands.outputs) {
             self.count_outputs(&operator, &sites, &checked);
         }
+        self.note_outcome(checked);
         self.forget_trials();
-        if !self.findings.has_errors() {
+        if !self.findings.may_have_gaps() {
             self.network.operators = producers_first(std::mem::take(&mut self.network.operators));
         }
     }
@@ -93,7 +94,7 @@ impl Lowering<'_> {
     /// Whether a problem follows from one that is reported in the source's own terms.
     fn is_echo(&self, problem: &Problem, checked: &Checked) -> bool {
         match (&problem.subject, &problem.place) {
-            (Subject::Network, _) => self.findings.has_errors() && problem.kind != ProblemKind::Override,
+            (Subject::Network, _) => self.findings.may_have_gaps() && problem.kind != ProblemKind::Override,
             (Subject::Operator(name), Place::Input(index)) => {
                 self.network.operator(name).and_then(|spec| spec.inputs.get(*index)).is_some_and(|input| {
                     let lacks_output =

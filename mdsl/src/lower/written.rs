@@ -89,7 +89,7 @@ impl Lowering<'_> {
 }
 
 /// Where the names of the lambda that starts here stand among the tokens, if one does.
-fn lambda_head(tokens: &[Token<'_>]) -> Option<Vec<usize>> {
+pub fn lambda_head(tokens: &[Token<'_>]) -> Option<Vec<usize>> {
     let text = |at: usize| tokens.get(at).map_or("", |token| token.text);
     if tokens[0].name().is_some() {
         return (text(1) == "=>").then(|| vec![0]);

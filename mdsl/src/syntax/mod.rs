@@ -11,7 +11,7 @@ mod steps;
 mod tokens;
 
 pub use parse::parse;
-pub use steps::steps;
+pub use steps::{steps, verbs};
 pub use tokens::{Token, tokens};
 
 use crate::source::Site;

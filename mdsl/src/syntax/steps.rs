@@ -27,6 +27,11 @@ const VERBS: [(&str, Rule, &str); 10] = [
     ("down", Rule::down_step, "down 8h;` or `down 8h { give doors {open: true}; }"),
 ];
 
+/// The words that start a step.
+pub fn verbs() -> [&'static str; VERBS.len()] {
+    VERBS.map(|(verb, ..)| verb)
+}
+
 /// `body` is the part of `text` between a test's braces. None after the first error.
 pub fn steps(body: Site, text: &str, findings: &mut Findings) -> Option<Vec<Step>> {
     Cursor::new(body.file, text, findings).steps_in(body)
@@ -58,8 +63,7 @@ impl Cursor<'_, '_> {
             VERBS.iter().find(|(verb, ..)| word.as_ref().is_some_and(|word| word.as_str() == *verb))
         else {
             let site = word.as_ref().map_or(self.next_character(), |word| self.builder().site(word));
-            self.findings
-                .report(site, Problem::unknown("step", &self.text[site.start..site.end], VERBS.map(|(verb, ..)| verb)));
+            self.findings.report(site, Problem::unknown("step", &self.text[site.start..site.end], verbs()));
             return None;
         };
         let (builder, pair) = self.take(rule)?;

@@ -1,3 +1,4 @@
+mod analysis;
 mod definitions;
 mod diagnostics;
 mod format;
