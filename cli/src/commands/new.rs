@@ -10,7 +10,11 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+const DETAILS: &str = "It writes the network `home.mdsl`, its tests `home.test.mdsl`, and a systemd unit that runs the \
+network where it lies. A broker's password goes only into the file `environment`, which only you can read.";
+
 #[derive(clap::Args)]
+#[command(after_help = DETAILS)]
 pub struct Arguments {
     /// The folder, which is made if it is not there. No file in it is overwritten
     #[arg(required_unless_present = "list")]
@@ -18,8 +22,8 @@ pub struct Arguments {
     /// Start from this recipe of the cookbook. With no broker either, it is `washer`
     #[arg(long, value_name = "NAME")]
     recipe: Option<String>,
-    /// The recipe's broker, or with no recipe one to listen to: mqtt://HOST[/TOPIC]. For a login, write
-    /// mqtt://USER@HOST and set DSM_PASSWORD
+    /// The recipe's broker, or with no recipe one to listen to: `mqtt://HOST[/TOPIC]`. For a login, write
+    /// `mqtt://USER@HOST` and set `DSM_PASSWORD`
     #[arg(long, value_name = "LOCATION")]
     broker: Option<String>,
     /// How many seconds to listen to the broker
@@ -84,7 +88,7 @@ fn recipe_named(name: &str) -> Result<&'static Recipe, Failure> {
 fn look(broker: &Broker, seconds: u32) -> Result<starter::Program, Failure> {
     starter::look(broker, Duration::from_secs(seconds.into()), Arc::new(terminal::say)).map_err(|error| match error {
         dsm_infer::Error::NoMessages(_) => Failure::running(format_args!(
-            "{error}; make a device report, give more --seconds, or start from a --recipe"
+            "{error}; if the broker was reached, give more --seconds, or start from a --recipe"
         )),
         other => other.into(),
     })

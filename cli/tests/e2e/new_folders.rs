@@ -54,6 +54,15 @@ fn a_password_goes_only_into_a_private_file_that_a_shell_can_read() {
 }
 
 #[test]
+fn an_at_sign_in_a_topic_is_no_login() {
+    let folder = Folder::with(&[]);
+    for (name, broker) in [("a", "127.0.0.1/a@b"), ("b", "127.0.0.1:1/a@b"), ("c", "ada:tulip@127.0.0.1/a@b")] {
+        folder.dsm(&format!("new {name} --recipe washer --broker mqtt://{broker}")).says(0, &["is not used"]);
+        assert!(folder.read(&format!("{name}/home.mdsl")).contains(r#"broker = "mqtt://127.0.0.1"#));
+    }
+}
+
+#[test]
 fn a_refusal_writes_nothing() {
     let folder = Folder::with(&[("house/home.test.mdsl", "mine")]);
     folder.dsm("new house").says(2, &["house/home.test.mdsl is there already"]);
@@ -108,6 +117,7 @@ fn a_look_at_a_broker_gives_a_network_that_runs_there() {
         ),
         ("tele/plug/LWT", "Online"),
         ("cellar/level", "21.5"),
+        ("cellar/word", r#""quoted""#),
         ("cellar/token", "nettle-17"),
     ] {
         hub.sh(&format!("PUB -u ada -P tulip-42 -r -t '{topic}' -m '{payload}'"));

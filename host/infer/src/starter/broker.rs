@@ -22,9 +22,12 @@ impl Broker {
         let Some((scheme @ ("mqtt" | "mqtts"), rest)) = location.split_once("://") else {
             return Err(Refusal::BadBroker);
         };
-        // People paste passwords as they are, so all before the last `@` is the login, even if it has a `/`.
-        let has_login = |(login, _): &(&str, &str)| !login.split(':').next().unwrap_or_default().contains('/');
-        let (login, place) = rest.rsplit_once('@').filter(has_login).unwrap_or(("", rest));
+        // People paste passwords as they are, so an `@` after a `/` ends a login too, unless a host and a port come first.
+        let authority = rest.split('/').next().unwrap_or_default();
+        let is_host =
+            authority.ends_with(']') || authority.rsplit_once(':').is_none_or(|(_, port)| port.parse::<u16>().is_ok());
+        let login_end = if is_host { authority.rfind('@') } else { authority.rfind('@').or(rest.rfind('@')) };
+        let (login, place) = login_end.map_or(("", rest), |at| (&rest[..at], &rest[at + 1..]));
         let (host, topic) = place.split_once('/').unwrap_or((place, ""));
         let decoded =
             |text: &str| Some(percent_decode_str(text).decode_utf8_lossy().into_owned()).filter(|it| !it.is_empty());

@@ -80,7 +80,9 @@ fn test(stream: &Stream, topic: &str, payloads: &[String]) -> String {
     // A device that sends objects may also send a bare word, which its stream does not read.
     let payload =
         payloads.iter().find(|it| matches!(serde_json::from_str(it), Ok(Json::Object(_)))).unwrap_or(&payloads[0]);
-    let message = serde_json::from_str(payload).unwrap_or_else(|_| Json::from(payload.as_str()));
+    // A bare text is read as it is, with any quotes.
+    let parsed = serde_json::from_str(payload).ok().filter(|value: &Json| !value.is_string());
+    let message = parsed.unwrap_or_else(|| payload.as_str().into());
     let written = literal(&message).filter(|_| message.is_object()).unwrap_or_else(|| quoted(payload));
     let expected =
         |(field, _): &(Declared, String)| Some(format!("{}: {}", field.name, value_of(field, topic, &message)?));
