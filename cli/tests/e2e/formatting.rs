@@ -90,7 +90,9 @@ fn a_write_that_fails_leaves_the_old_file() {
 #[cfg(feature = "rules")]
 fn formatting_a_running_network_resets_nothing() {
     let network = r#"import "std/lights";
-        stream reading{int n;string room from  "place";bool occupancy;string action;}
+        stream part{int  a;int b=a+1;}
+        stream reading{int n;int twice=2*
+            n;[ part ]parts;string room from  "place";bool occupancy;string action;}
         function big(int n)=n>2*3;
         reading numbers=in("-",format:"json");
         operator run(expression goes_on,expression ends=n<0,reading input){

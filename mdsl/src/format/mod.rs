@@ -2,6 +2,7 @@
 //!
 //! State belongs to an operator's name and fingerprint, so neither may change. A name ignores spacing. A fingerprint does
 //! too, but of a body it ignores only the space at the ends of each line. So a body is indented as a whole and no more.
+//! [`Spacing`](crate::syntax::pieces::Spacing) marks the other text whose spaces can count.
 
 mod body;
 mod layout;

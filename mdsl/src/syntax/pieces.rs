@@ -2,10 +2,10 @@
 
 use super::grammar::{Grammar, Rule};
 use super::parse::{Cursor, parse_with};
-use super::{Form, Statement};
+use super::{Field, Form, Statement, TypeName, TypeShape};
 use crate::findings::Findings;
-use dsm_runtime::Span;
 use dsm_runtime::expr::BUILT_IN;
+use dsm_runtime::{Span, Type};
 use pest::Parser;
 
 type Pair<'a> = pest::iterators::Pair<'a, Rule>;
@@ -45,14 +45,23 @@ pub enum Part {
     Classes,
 }
 
+/// How much of the space before a piece may be part of an operator's fingerprint.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Spacing {
+    Free,
+    /// All but that at the ends of lines. It continues an `expression` argument, which may end up in a body.
+    WithinLines,
+    /// All of it. A source's fingerprint has the offsets in the expressions that compute its fields.
+    Exact,
+}
+
 pub struct Piece {
     pub part: Part,
     pub span: Span,
     /// The rule that it comes from. None between statements.
     rule: Option<Rule>,
     pub starts_statement: bool,
-    /// It continues an `expression` argument. That text may end up in a body, where spacing is part of the fingerprint.
-    pub keeps_spacing: bool,
+    pub spacing: Spacing,
 }
 
 impl Piece {
@@ -74,10 +83,15 @@ pub fn pieces(file: usize, text: &str, findings: &mut Findings) -> Option<Pieces
     let mut cursor = Cursor { matches: Some(Vec::new()), ..Cursor::new(file, text, findings) };
     let statements = parse_with(&mut cursor).statements;
     let mut take_expressions = Vec::new();
+    let mut exact_fields = Vec::new();
     let mut pending: Vec<&Statement> = statements.iter().collect();
     while let Some(statement) = pending.pop() {
         match &statement.form {
             Form::Test { body, .. } => drop(cursor.steps_in(*body)),
+            // If the type stands in another, the offsets count from its start, and so the fields before matter too.
+            Form::StreamType { fields, .. } => {
+                exact_fields.extend(fields.iter().rev().skip_while(|field| is_plain(field)))
+            }
             Form::Operator(operator) => {
                 pending.extend(&operator.body);
                 if operator.parameters.iter().any(|parameter| parameter.ty.word() == Some("expression")) {
@@ -97,7 +111,26 @@ pub fn pieces(file: usize, text: &str, findings: &mut Findings) -> Option<Pieces
         splitter.pieces.all[first].starts_statement = true;
     }
     splitter.signs(text.len(), None);
-    Some(splitter.pieces)
+    let mut pieces = splitter.pieces;
+    for Field { site, .. } in exact_fields {
+        let second = pieces.all.partition_point(|piece| piece.span.start <= site.start);
+        for piece in pieces.all[second..].iter_mut().take_while(|piece| piece.span.start < site.end) {
+            piece.spacing = Spacing::Exact;
+        }
+    }
+    Some(pieces)
+}
+
+/// Whether a field is not computed, and can have no member that is.
+fn is_plain(field: &Field) -> bool {
+    fn is_plain_type(ty: &TypeName) -> bool {
+        match &ty.shape {
+            TypeShape::Named(_) => ty.word().and_then(Type::named).is_some(),
+            TypeShape::List(item) => is_plain_type(item),
+            TypeShape::Record(members) => members.iter().all(is_plain),
+        }
+    }
+    field.value.is_none() && is_plain_type(&field.ty)
 }
 
 struct Splitter<'a> {
@@ -111,7 +144,7 @@ struct Splitter<'a> {
 
 impl Splitter<'_> {
     fn push(&mut self, part: Part, rule: Option<Rule>, end: usize) {
-        self.pieces.all.push(Piece { part, span: self.at..end, rule, starts_statement: false, keeps_spacing: false });
+        self.pieces.all.push(Piece { part, span: self.at..end, rule, starts_statement: false, spacing: Spacing::Free });
         self.at = end;
     }
 
@@ -220,7 +253,7 @@ impl Splitter<'_> {
     fn keep_spacing(&mut self, first: usize) {
         let last = self.pieces.all.iter().rposition(|piece| piece.part != Part::Comment).unwrap_or(first);
         for piece in &mut self.pieces.all[first + 1..=last] {
-            piece.keeps_spacing = true;
+            piece.spacing = Spacing::WithinLines;
         }
     }
 }

@@ -3,6 +3,7 @@ use crate::findings::Findings;
 use crate::syntax::pieces::{Part, TAKE_A_BODY, TAKE_A_CLASS, pieces};
 use crate::syntax::tokens;
 use crate::{Compilation, Host};
+use dsm_runtime::expr::parse_declaration;
 use dsm_runtime::{Catalogue, Kind, Param, Role};
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -90,6 +91,14 @@ fn an_expression_that_may_end_up_in_a_body_keeps_its_spacing() {
     becomes(
         "operator o(expression e=x>1,s a){return a;}b=o(e:x>2,c|>filter(x>3));d=lib.o(x>4 ,c);",
         "operator o(expression e = x>1, s a) { return a; } b = o(e: x>2, c |> filter(x > 3)); d = lib.o(x>4, c);\n",
+    );
+}
+
+#[test]
+fn the_offsets_in_a_computed_field_stay() {
+    becomes(
+        "stream a{int  x;int y=x*2;int  z;}stream b{[ a ]all;int  n;}",
+        "stream a { int  x; int y=x*2; int z; } stream b { [ a ]all; int n; }\n",
     );
 }
 
@@ -206,7 +215,7 @@ fn meaning(compilation: &Compilation, catalogue: &Catalogue) -> Vec<String> {
     for spec in &compilation.network.operators {
         let declaration = catalogue.get(&spec.kind).unwrap();
         facts.push(format!("{} = {} of {:?}", spec.name, spec.kind, spec.inputs));
-        facts.extend(spec.declared.values().flatten().map(|field| words(field)));
+        facts.extend(spec.declared.values().flatten().map(|field| format!("{:?}", parse_declaration(field))));
         for (name, param) in &spec.params {
             facts.push(format!("{name}: {}", value(param, declaration.parameter(name).unwrap().kind)));
         }
