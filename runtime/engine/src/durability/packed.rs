@@ -1,11 +1,14 @@
 //! A tuple as the journal holds it: without the names of its fields, and with numbers no longer than they need to be.
 
-use crate::Schema;
 use crate::tuple::{Cell, Tuple, Writer, tag};
+use crate::{Schema, Type, time};
 use serde::{Deserialize, Serialize};
 
 /// What a float is multiplied by to make it whole, by its number of decimals.
 const SCALES: [f64; 5] = [1.0, 10.0, 100.0, 1000.0, 10_000.0];
+
+/// Room for most tuples, so that unpacking one allocates once.
+const USUAL_BYTES: usize = 256;
 
 #[derive(Serialize, Deserialize)]
 enum Field<'a> {
@@ -28,6 +31,18 @@ impl<'a> Field<'a> {
             _ => None,
         };
         short.unwrap_or(Self::Other(cell.tag, cell.payload))
+    }
+
+    /// Whether any such value is right for this type, so that it need not be checked as BSON.
+    fn surely_fits(&self, ty: Type) -> bool {
+        matches!(
+            (self, ty),
+            (Self::Null, _)
+                | (Self::Int(_), Type::Int)
+                | (Self::Decimal(..), Type::Float)
+                | (Self::Text(_), Type::String)
+                | (Self::Other(tag::BOOL, [0 | 1]), Type::Bool)
+        )
     }
 
     /// None unless it gives back the very same bits.
@@ -53,10 +68,13 @@ pub(super) fn pack(tuple: Tuple<'_>, schema: &Schema, bytes: &mut Vec<u8>) {
 /// Takes a tuple's fields from the start of `bytes`, and builds it in `buffer`. None if they are garbled.
 pub(super) fn unpack<'a>(bytes: &mut &[u8], ts: i64, schema: &Schema, buffer: &'a mut Vec<u8>) -> Option<Tuple<'a>> {
     buffer.clear();
+    buffer.reserve(USUAL_BYTES);
     let mut writer = Writer::new(buffer, schema, ts);
-    for _ in schema.payload() {
-        let field;
+    let mut is_sound = (time::MIN..=time::MAX).contains(&ts);
+    for declared in schema.payload() {
+        let field: Field<'_>;
         (field, *bytes) = postcard::take_from_bytes(bytes).ok()?;
+        is_sound &= field.surely_fits(declared.ty);
         match field {
             Field::Null => writer.null(),
             Field::Int(n) => writer.cell(Cell { tag: tag::INT64, payload: &n.to_le_bytes() }),
@@ -66,7 +84,7 @@ pub(super) fn unpack<'a>(bytes: &mut &[u8], ts: i64, schema: &Schema, buffer: &'
         };
     }
     drop(writer);
-    Tuple::checked(buffer, schema).ok()
+    if is_sound { Some(Tuple::new(buffer)) } else { Tuple::checked(buffer, schema).ok() }
 }
 
 #[cfg(test)]

@@ -224,6 +224,7 @@ impl SourceDriver {
         self.pass_replayed()?;
         self.intake.rejected.is_wanted = outlets.all[SourceOutput::Rejects as usize].is_read();
         let (before, phase) = (self.intake.order.clock, self.phase);
+        let elapsed = if self.journalled.is_some() { context.clock.elapsed() } else { 0 };
         let now = context.clock.now();
         if let Some(journalled) = &self.journalled {
             self.intake.log.get_or_insert_with(|| PollLog::new(journalled.schema.clone())).begin(now);
@@ -247,7 +248,7 @@ impl SourceDriver {
                 poll
             }),
         };
-        let recorded = if phase == Phase::Draining { Ok(()) } else { self.record(before, context.clock.elapsed()) };
+        let recorded = if phase == Phase::Draining { Ok(()) } else { self.record(before, elapsed) };
         if self.gap == Gap::None {
             self.source.confirm();
         }

@@ -17,6 +17,10 @@ use std::sync::Arc;
 
 /// How many milliseconds of files one side reads before the other has its turn.
 const TURN: i64 = 3_600_000;
+/// How many records of the journal one side plays before it waits for the other.
+const STRIDE: u64 = 2048;
+/// A replay runs all operators as one chain of calls, so it needs a deep stack.
+const STACK: usize = 64 << 20;
 /// The most differences that are remembered. Later ones are only counted.
 const MAX_DIFFERENCES: usize = 100_000;
 
@@ -184,6 +188,58 @@ impl Trial<'_> {
         player.edit(&part, era.start.mark.taken)?;
         Ok(player)
     }
+
+    /// Plays an era's journal. With `takes_all`, that includes what no network of the run is known to have taken.
+    fn play(&self, player: &mut Player, era: &Era<'_>, takes_all: bool, keep_pace: &impl Fn()) -> Result<()> {
+        if !player.needs_journal() {
+            return Ok(());
+        }
+        let mut count = 0_u64;
+        self.past.journal.read(era.start.mark.journal, |position, bytes| {
+            if era.is_over_at(position) {
+                return Ok(false);
+            }
+            let record = Record::parse(bytes)?;
+            if takes_all || era.holds(position) {
+                player.play(&record)?;
+            } else if matches!(record.entry, Entry::Poll { .. }) {
+                self.caveats.lock().insert(Caveat::Incomplete);
+            }
+            count += 1;
+            if count.is_multiple_of(STRIDE) {
+                keep_pace();
+            }
+            Ok(true)
+        })
+    }
+
+    /// Plays the journal on the old side and the new, each on a thread. Neither gets far ahead, so that their messages cancel early.
+    fn play_both(&self, eras: &[Era<'_>], edited: &Network, reads_files: bool) -> Result<[Player; 2]> {
+        let (strode, strides) = std::sync::mpsc::sync_channel(2);
+        let play_old = move || -> Result<Player> {
+            let mut old = self.real(&eras[0])?;
+            for (number, era) in eras.iter().enumerate() {
+                if number > 0 && !reads_files {
+                    old.send();
+                    old.outcome()?;
+                    old = self.real(era)?;
+                }
+                self.play(&mut old, era, reads_files, &|| strode.send(()).unwrap_or_default())?;
+            }
+            Ok(old)
+        };
+        let play_new = move || -> Result<Player> {
+            let mut new = self.edited(&eras[0], edited)?;
+            eras.iter().try_for_each(|era| self.play(&mut new, era, true, &|| strides.recv().unwrap_or_default()))?;
+            Ok(new)
+        };
+        std::thread::scope(|scope| {
+            let old = std::thread::Builder::new().stack_size(STACK).spawn_scoped(scope, play_old);
+            let old = old.map_err(|error| Error::io("cannot start a thread", &error))?;
+            let new = play_new();
+            Ok([old.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?, new?])
+        })
+    }
 }
 
 impl Past {
@@ -274,30 +330,7 @@ impl Past {
         trial.span =
             last.setting.earliest_place(start)..=if newest.is_last && !newest.has_ended { self.end } else { time::MAX };
 
-        let mut new = trial.edited(&eras[0], &edited)?;
-        let mut old = trial.real(&eras[0])?;
-        for (number, era) in eras.iter().enumerate() {
-            if number > 0 && !reads_files {
-                old.send();
-                old.outcome()?;
-                old = trial.real(era)?;
-            }
-            if !old.needs_journal() && !new.needs_journal() {
-                continue;
-            }
-            self.journal.read(era.start.mark.journal, |position, bytes| {
-                if era.is_over_at(position) {
-                    return Ok(false);
-                }
-                let record = Record::parse(bytes)?;
-                if era.holds(position) || reads_files {
-                    old.play(&record)?;
-                } else if matches!(record.entry, Entry::Poll { .. }) {
-                    caveats.insert(Caveat::Incomplete);
-                }
-                new.play(&record).map(|()| true)
-            })?;
-        }
+        let [mut old, mut new] = trial.play_both(&eras, &edited, reads_files)?;
         for player in [&mut old, &mut new] {
             player.send();
             if newest.has_ended {
