@@ -34,7 +34,7 @@ pub fn declare() -> Declaration {
     Declaration::new("equipment", "Makes point readings wide, for each piece of equipment in a Brick model.", plan)
         .details(
             "A tuple has `equipment`, its `name`, and the latest value of each point in a common unit. The second output \
-             lists the equipment that is skipped, with the `reason`. See [Equipment and its faults](equipment.md).",
+             lists the equipment that is skipped, with the `reason`. See [the guide](equipment.md).",
         )
         .with(class.role(Role::Classes).positional().required())
         .with(Parameter::new("points", Kind::Definitions, points).role(Role::Classes).required())
