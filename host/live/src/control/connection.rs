@@ -22,8 +22,8 @@ const STALL: Duration = Duration::from_secs(30);
 const MAX_AHEAD: usize = 4;
 /// The most bytes of text in one reply.
 const PIECE: usize = 64 << 10;
-/// Room for Lua's deepest nesting of calls.
-const STACK: usize = 16 << 20;
+/// Room for Lua's deepest nesting of calls, as on the main thread. All of it counts towards `ulimit -v`.
+const STACK: usize = 8 << 20;
 
 #[derive(Clone)]
 struct Connection {
