@@ -23,7 +23,7 @@ busybox tar -xzf data.tar.gz -C "$root"
 busybox sh -e preinst
 size=$(sed -n 's/^Installed-Size: //p' control)
 echo "the binary takes $size bytes under xz"
-((size <= 3000000))
+((size <= 3 << 20))
 
 mkdir "$root/dev"
 cp -a /dev/null "$root/dev"

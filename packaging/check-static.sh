@@ -28,5 +28,6 @@ hour_in() {
 install -D /usr/share/zoneinfo/Asia/Tokyo "$root/usr/share/zoneinfo/Europe/Brussels"
 [[ $(hour_in Europe/Brussels) == 21 && $(hour_in America/New_York) == 07 ]]
 
-[[ $(dsm help --plugin any.so 2>&1) == *'static binary'* ]]
+echo 'plugin "any.so";' >>"$root/n.mdsl"
+[[ $(dsm check n.mdsl 2>&1) == *'static binary'* ]]
 "$checkout/packaging/check-address-space.sh" "$binary"

@@ -98,7 +98,7 @@ run_binary() {
 # It prints the binary's path.
 build() {
     local target=${rust_target[$1]} gcc=cc folder=$built flags='' profile=$3
-    local variable=${target//-/_} options=("${@:4}") tools=()
+    local variable=${target//-/_} options=("${@:4}") tools=() linking=()
     if [[ $1 != "$(this_architecture)" ]]; then
         gcc=${gnu_target[$1]}-gcc
         need "$gcc" "gcc-${gnu_target[$1]//_/-}"
@@ -109,14 +109,21 @@ build() {
     [[ -d $(rustc --print target-libdir --target "$target") ]] || fail "Rust lacks this target; run \`rustup target add $target\`"
     if [[ $2 == static ]]; then
         flags='-C target-feature=+crt-static -C relocation-model=static'
+        local lld=(-C link-arg=-fuse-ld=lld -C "link-arg=-B$(rustc --print target-libdir)/../bin/gcc-ld")
+        # Past 16 MB of code, GNU ld 2.40 enters glibc's Thumb code as ARM code, and the program dies as it starts.
+        [[ $1 != armv7 ]] || linking=("${lld[@]}")
+        if [[ $profile == router ]]; then
+            flags+=' -C force-unwind-tables=no'
+            linking=("${lld[@]}" -C 'link-arg=-Wl,--icf=all')
+        fi
     else
         # Otherwise each kind of build would replace the other.
         folder=$built/dynamic
     fi
     # Cargo would take either of the first two in place of the flags for the target.
     env -u RUSTFLAGS -u CARGO_ENCODED_RUSTFLAGS "CARGO_TARGET_${variable^^}_RUSTFLAGS=$flags${RUSTFLAGS:+ $RUSTFLAGS}" \
-        "${tools[@]}" cargo build --locked --manifest-path "$checkout/Cargo.toml" --target-dir "$folder" -p dsm --target "$target" \
-        --profile "$profile" "${options[@]}" >&2 || exit
+        "${tools[@]}" cargo rustc --locked --manifest-path "$checkout/Cargo.toml" --target-dir "$folder" -p dsm --bin dsm \
+        --target "$target" --profile "$profile" "${options[@]}" -- "${linking[@]}" >&2 || exit
     [[ $profile != dev ]] || profile=debug
     echo "$folder/$target/$profile/dsm"
 }

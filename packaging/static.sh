@@ -17,7 +17,7 @@ END
 profile=dist features=() architecture=''
 while (($#)); do
     case $1 in
-    --router) profile=router features=(--no-default-features) ;;
+    --router) profile=router features=(--no-default-features --features no-tools) ;;
     --) shift && break ;;
     -*) usage ;;
     *)
@@ -28,4 +28,13 @@ while (($#)); do
     shift
 done
 [[ -n $architecture ]] || architecture=$(this_architecture)
-build "$architecture" static "$profile" "${features[@]}" "$@"
+binary=$(build "$architecture" static "$profile" "${features[@]}" "$@")
+
+# The router build never unwinds, but the compiler writes the tables for that all the same. Zeros take no room in compressed flash.
+if [[ $profile == router ]]; then
+    readelf --wide --section-headers "$binary" | sed -nE 's/.*] \.eh_frame(_hdr)? //p' |
+        while read -r _ _ offset size _; do
+            dd if=/dev/zero of="$binary" seek=$((16#$offset)) bs=$((16#$size)) count=1 oflag=seek_bytes conv=notrunc status=none
+        done
+fi
+echo "$binary"

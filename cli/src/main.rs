@@ -16,6 +16,10 @@ mod token;
 use clap::{Parser, Subcommand};
 use std::process::ExitCode;
 
+// They unwind to cancel a query, and to reject a damaged file.
+#[cfg(all(panic = "abort", any(feature = "knowledge", feature = "parquet")))]
+compile_error!("the profile `router` cannot have the features `knowledge` and `parquet`");
+
 #[cfg(not(feature = "knowledge"))]
 const NO_STORE: &str = "`dsm store` needs the cargo feature `knowledge`, which this build lacks";
 
@@ -83,14 +87,17 @@ fn main() -> ExitCode {
     let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, std::sync::Arc::default());
     let result = match Cli::parse().command {
         Command::Run(arguments) => commands::run::run(&arguments),
-        Command::New(arguments) => commands::new::new(&arguments),
-        Command::Infer(arguments) => commands::infer::infer(&arguments),
+        Command::Check(arguments) => commands::check::check(&arguments),
         Command::Console(arguments) => commands::console::console(&arguments),
         Command::Reload(arguments) => commands::reload::reload(&arguments),
+        _ if cfg!(feature = "no-tools") => {
+            Err(failure::Failure::usage("the build for routers has only `run`, `check`, `console` and `reload`"))
+        }
+        Command::New(arguments) => commands::new::new(&arguments),
+        Command::Infer(arguments) => commands::infer::infer(&arguments),
         Command::Why(arguments) => commands::past::why(arguments),
         Command::Try(arguments) => commands::past::try_edit(&arguments),
         Command::Query(arguments) => commands::query::query(&arguments),
-        Command::Check(arguments) => commands::check::check(&arguments),
         Command::Test(arguments) => commands::test::test(&arguments),
         Command::Fmt(arguments) => commands::fmt::fmt(&arguments),
         Command::Lsp(arguments) => commands::lsp::lsp(&arguments),
