@@ -42,8 +42,8 @@ emulate() {
     for arm in "${arms[@]}"; do
         need "${emulator[$arm]}" qemu-user
         [[ -v binaries[$arm] ]] || binaries[$arm]=$(packaging/static.sh "$arm")
-        install "${binaries[$arm]}" "$work/$arm"
-        printf '#!/usr/bin/env bash\nexec %s %q "$@"\n' "${emulator[$arm]}" "$work/$arm" | install /dev/stdin "$work/$arm.dsm"
+        install "${binaries[$arm]}" "$work/$arm.elf"
+        printf '#!/usr/bin/env bash\nexec %s %q "$@"\n' "${emulator[$arm]}" "$work/$arm.elf" | install /dev/stdin "$work/$arm.dsm"
     done
 }
 
