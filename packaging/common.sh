@@ -28,6 +28,10 @@ package_version() {
 # Puts the licences into folder $1.
 add_licences() {
     install -D -m 644 -t "$1" "$checkout"/{LICENSE-APACHE,LICENSE-MIT,packaging/copyright}
+    local library
+    for library in "$checkout"/host/dashboard/page/vendor/*/; do
+        install -m 644 "$library/LICENSE" "$1/LICENSE-$(basename "$library")"
+    done
 }
 
 # Writes a .tar.gz of what $2 and the rest name in folder $1. The same files give the same bytes.
