@@ -3,4 +3,4 @@ files["examples/lua"] = {
   globals = { "on_tuple", "on_timer" },
   read_globals = { "emit", "set_timer", "cancel_timer", "now" },
 }
-files["packaging/cross"] = files["examples/lua"]
+files["packaging/check-arm"] = files["examples/lua"]
