@@ -259,10 +259,11 @@ fn retention_and_scans_go_by_stamps_among_which_are_old_ones() {
     let mut live = new_live();
     live.apply(&network).unwrap();
     for hour in 0..24 {
+        // Not after the last push: the stop may write once more, and retention would then go by a later clock.
+        live.advance(if hour == 0 { 0 } else { HOUR });
         let now = START + hour * HOUR;
         live.push("s", &[row(now - 5, "prompt", hour), row(now - (20 + hour) * HOUR, &format!("buffer{hour}"), hour)]);
         eventually(|| folder.numbers().unwrap().end == 2 * hour as u64 + 2);
-        live.advance(HOUR);
     }
     live.end(Ending::Stop);
     let numbers = |from, to| {
