@@ -6,6 +6,7 @@ use dsm_harness::{Fault, Live};
 use dsm_runtime::OperatorSpec;
 use serde_json::{Value, json};
 use std::fs::{self, File, Permissions};
+use std::io::{Read, Write};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::time::{Duration, SystemTime};
 
@@ -184,11 +185,7 @@ fn a_followed_file_that_was_rotated_twice_before_a_crash_is_read_whole() {
     for is_copied in [false, true] {
         let gateway = Gateway::new();
         let folder = &gateway.folder;
-        let input = OperatorSpec::new("in", "s").param("location", folder.path("log").to_str().unwrap());
-        let network = [
-            input.param("follow", true).param("format", "csv").declare(&["time ts", "int n"]),
-            OperatorSpec::new("collect", "all").input("s"),
-        ];
+        let network = following(folder);
         folder.write("log", "ts,n\n1,1\n");
         let mut live = gateway.start(&network, 0).unwrap();
         if is_copied {
@@ -212,6 +209,83 @@ fn a_followed_file_that_was_rotated_twice_before_a_crash_is_read_whole() {
     }
 }
 
+fn following(folder: &Folder) -> [OperatorSpec; 2] {
+    let input = OperatorSpec::new("in", "s").param("location", folder.path("log").to_str().unwrap());
+    [
+        input.param("follow", true).param("format", "csv").declare(&["time ts", "int n"]),
+        OperatorSpec::new("collect", "all").input("s"),
+    ]
+}
+
+/// Writes a rotated file that was last changed so many seconds from now.
+fn write_rotated(folder: &Folder, name: &str, text: &str, seconds: i64) {
+    let mut file = File::create(folder.path(name)).unwrap();
+    if name.ends_with(".gz") {
+        std::io::copy(&mut flate2::read::GzEncoder::new(text.as_bytes(), Default::default()), &mut file).unwrap();
+    } else {
+        file.write_all(text.as_bytes()).unwrap();
+    }
+    file.set_modified(SystemTime::now() - Duration::from_secs(600) + Duration::from_secs((600 + seconds) as u64))
+        .unwrap();
+}
+
+#[track_caller]
+fn numbers_up_to(last: i64, live: &Live) -> Vec<i64> {
+    let numbers = || live.rows("all").iter().map(|row| row["n"].as_i64().unwrap()).collect::<Vec<_>>();
+    eventually("the last row", || numbers().contains(&last));
+    numbers()
+}
+
+#[test]
+fn lines_that_are_truncated_away_unread_come_from_the_copy_and_none_from_an_older_one() {
+    for copy in ["log.1", "log.1.gz", "log-20270101"] {
+        let gateway = Gateway::new();
+        let folder = &gateway.folder;
+        write_rotated(folder, "log.2", "ts,n\n1,1\n2,2\n9,9\n", -60);
+        folder.write("log", "ts,n\n1,1\n2,");
+        let live = gateway.start(&following(folder), 0).unwrap();
+        numbers_up_to(1, &live);
+        write_rotated(folder, copy, "ts,n\n1,1\n2,2\n3,3\n", 1);
+        folder.write("log", "n,ts\n4,4\n");
+        assert_eq!(numbers_up_to(4, &live), [1, 2, 3, 4], "{copy}");
+
+        write_rotated(folder, "log.2", "n,ts\n4,4\n9,9\n", -60);
+        folder.write("log", "ts,n\n5,5\n");
+        assert_eq!(numbers_up_to(5, &live), [1, 2, 3, 4, 5], "{copy}");
+    }
+}
+
+#[test]
+fn a_log_that_was_rotated_and_compressed_during_a_downtime_is_read_whole_and_once() {
+    let gateway = Gateway::new();
+    let folder = &gateway.folder;
+    let lines =
+        |numbers: std::ops::Range<i64>| numbers.fold("ts,n\n".to_string(), |text, n| text + &format!("{n},{n}\n"));
+    folder.write("log", &(lines(1..100) + "100,1"));
+    let mut live = gateway.start(&following(folder), 0).unwrap();
+    numbers_up_to(99, &live);
+    checkpoint(&mut live);
+    gateway.kill(live);
+    write_rotated(folder, "log.4.gz", &lines(900..1000), -90);
+    write_rotated(folder, "log.3.gz", &lines(1..200), -60);
+    write_rotated(folder, "log.2.gz", &lines(200..300), -40);
+    // This one is still being compressed.
+    write_rotated(folder, "log.1", &lines(300..400), -20);
+    write_rotated(folder, "log.1.gz", &lines(300..350), -10);
+    fs::remove_file(folder.path("log")).unwrap();
+    folder.write("log", &lines(400..402));
+    let live = gateway.start(&following(folder), 0).unwrap();
+    let numbers = numbers_up_to(401, &live);
+    assert_eq!(numbers[numbers.iter().position(|n| *n == 100).unwrap()..], Vec::from_iter(100..402));
+
+    // The compressed form of the file in hand is newer than that, and is not read again.
+    fs::remove_file(folder.path("log.1.gz")).unwrap();
+    write_rotated(folder, "log.0.gz", &lines(400..402), 1);
+    fs::remove_file(folder.path("log")).unwrap();
+    folder.write("log", &lines(402..403));
+    assert_eq!(numbers_up_to(402, &live)[numbers.len()..], [402]);
+}
+
 #[test]
 fn a_post_that_cannot_be_journalled_gets_503_and_has_no_effect() {
     refuses_a_post("0s");
@@ -220,7 +294,6 @@ fn a_post_that_cannot_be_journalled_gets_503_and_has_no_effect() {
 
 /// Gives the status.
 fn post(port: u16, body: &str) -> String {
-    use std::io::{Read, Write};
     let mut stream = std::net::TcpStream::connect(("127.0.0.1", port)).unwrap();
     write!(stream, "POST /in HTTP/1.1\r\nHost: x\r\nContent-Length: {}\r\n\r\n{body}", body.len()).unwrap();
     let mut status = [0; 12];

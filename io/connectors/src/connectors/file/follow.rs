@@ -1,15 +1,15 @@
 //! A file that is still being written, followed across rotation by rename or truncation.
 
-use super::rotation;
+use super::log_file::{LogFile, Mark};
+use super::rotation::{self, Rotated};
 use crate::live::UnseenKeys;
 use crate::{CHUNK, STEPS_IN_A_POLL};
 use dsm_formats::{Ambiguity, Bookmark, Decoder, Reading, SharedHeader, Step};
-use dsm_runtime::{Context, Error, Intake, Poll, Result, Source};
+use dsm_runtime::{Context, Error, Intake, Poll, Reporter, Result, Source};
 use parking_lot::Mutex;
 use std::collections::HashMap;
-use std::fs::File;
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::sync::{Arc, Weak};
@@ -17,16 +17,12 @@ use std::time::Duration;
 
 /// How often an idle file is looked at. Unlike inotify, this works on network shares too.
 const INTERVAL: Duration = Duration::from_millis(200);
-/// How many of the last bytes are compared, to notice a file that was truncated and has grown again.
-const MARK: usize = 256;
 
 /// A file that is being read.
 struct Tail {
-    file: File,
-    inode: u64,
-    offset: u64,
-    /// An offset, and the bytes before it.
-    mark: (u64, Vec<u8>),
+    file: LogFile,
+    /// A rotation has made it, so nothing is added to it.
+    is_copy: bool,
     decoder: Decoder,
 }
 
@@ -57,27 +53,25 @@ pub(crate) struct Follow {
 }
 
 impl Tail {
-    fn is_intact(&self) -> bool {
-        let (end, bytes) = &self.mark;
-        let found = &mut [0; MARK][..bytes.len().min(MARK)];
-        self.file.read_exact_at(found, end.saturating_sub(bytes.len() as u64)).is_ok() && *found == **bytes
-    }
-
     /// Feeds the decoder, and returns whether there was more.
     fn read(&mut self, chunk: &mut [u8]) -> io::Result<bool> {
-        let size = self.file.read_at(chunk, self.offset)?;
-        if size > 0 {
-            self.decoder.feed(&chunk[..size]);
-            self.offset += size as u64;
-            self.mark.0 = self.offset;
-            self.mark.1.clear();
-            self.mark.1.resize(self.offset.min(MARK as u64) as usize, 0);
-            let start = self.offset - self.mark.1.len() as u64;
-            // If it has just been truncated, the mark stays wrong, which says so.
-            let _ = self.file.read_exact_at(&mut self.mark.1, start);
+        let bytes = self.file.read(chunk)?;
+        if !bytes.is_empty() {
+            self.decoder.feed(bytes);
         }
-        Ok(size > 0)
+        Ok(!bytes.is_empty())
     }
+}
+
+fn open_at(rotated: &Rotated, mark: &Mark) -> Option<LogFile> {
+    LogFile::open(&rotated.path, rotated.is_compressed).ok()?.at(mark)
+}
+
+/// The copy that a rotation has made of a log before it truncated that. An older copy may begin with the same header.
+fn copy_of(truncated: &LogFile, log: &Path) -> Option<LogFile> {
+    let mut newer = rotation::rotated(log).into_iter().filter(|copy| copy.changed > truncated.changed);
+    let mut copy = newer.find_map(|copy| open_at(&copy, &truncated.mark))?;
+    copy.seek(truncated.offset()).ok().map(|()| copy)
 }
 
 impl Follow {
@@ -106,15 +100,13 @@ impl Follow {
         Decoder::new(&self.reading, &self.path.to_string_lossy())
     }
 
-    fn open_tail(&self, path: &Path) -> Result<Option<Tail>> {
-        let opened = path.metadata().and_then(|found| {
-            let file = if found.is_file() { File::open(path)? } else { Err(io::Error::other("it is no plain file"))? };
-            Ok((file.metadata()?.ino(), file))
-        });
-        match opened {
-            Ok((inode, file)) => {
-                Ok(Some(Tail { file, inode, offset: 0, mark: (0, Vec::new()), decoder: self.decoder() }))
-            }
+    fn tail_of(&self, file: LogFile) -> Tail {
+        Tail { is_copy: file.is_compressed(), file, decoder: self.decoder() }
+    }
+
+    fn open_tail(&self, path: &Path, is_compressed: bool) -> Result<Option<Tail>> {
+        match LogFile::open(path, is_compressed) {
+            Ok(file) => Ok(Some(self.tail_of(file))),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             Err(error) => Err(self.failure(&error)),
         }
@@ -138,39 +130,57 @@ impl Follow {
         Ok(())
     }
 
-    /// The file to read after the one that has ended. The log may have been rotated more than once since.
-    fn next_file(&self) -> PathBuf {
-        let ended = self.tail.as_ref().and_then(|tail| tail.file.metadata().ok());
-        let renamed = ended.filter(|ended| !self.path.metadata().is_ok_and(|found| found.ino() == ended.ino()));
-        let next = renamed.and_then(|renamed| {
-            let last_change = renamed.modified().ok()?;
-            let is_other = |path: &Path| path.metadata().is_ok_and(|found| found.ino() != renamed.ino());
-            rotation::rotated(&self.path).into_iter().find(|(changed, path)| *changed > last_change && is_other(path))
-        });
-        next.map_or_else(|| self.path.clone(), |(_, path)| path)
+    /// The rotated file to read after the one that has ended, if the log has been rotated more than once since.
+    fn rotated_after(&self, ended: &LogFile) -> Option<Rotated> {
+        if self.path.metadata().is_ok_and(|found| found.ino() == ended.inode) {
+            return None;
+        }
+        let last_change = ended.metadata().ok()?.modified().ok()?;
+        // Not every program that compresses a file keeps the time of its last change.
+        let is_same = |rotated: &Rotated| {
+            rotated.path.metadata().is_ok_and(|found| found.ino() == ended.inode)
+                || open_at(rotated, &ended.mark).is_some_and(|mut file| file.read(&mut [0]).is_ok_and(<[u8]>::is_empty))
+        };
+        rotation::rotated(&self.path).into_iter().find(|rotated| rotated.changed > last_change && !is_same(rotated))
+    }
+
+    fn open_next(&self) -> Result<Option<Tail>> {
+        match self.tail.as_ref().and_then(|tail| self.rotated_after(&tail.file)) {
+            Some(rotated) => self.open_tail(&rotated.path, rotated.is_compressed),
+            None => self.open_tail(&self.path, false),
+        }
     }
 
     /// Feeds or ends the decoder, and returns whether it did.
-    fn refill(&mut self) -> Result<bool> {
+    fn refill(&mut self, reporter: &Reporter) -> Result<bool> {
         let Some(tail) = self.tail.as_mut().filter(|_| !self.is_stopped) else { return Ok(false) };
-        // A writer keeps to the renamed file until it writes to the new one. So look first, and read afterwards.
-        let has_moved_on = self.path.metadata().is_ok_and(|found| found.ino() != tail.inode && found.len() > 0);
-        self.chunk.resize(CHUNK, 0);
-        let is_intact = tail.is_intact();
-        match if is_intact { tail.read(&mut self.chunk) } else { Ok(false) } {
-            Ok(false) if has_moved_on || !is_intact => {
+        if !tail.file.is_intact() {
+            let Some(copy) = copy_of(&tail.file, &self.path) else {
                 tail.decoder.end();
-                Ok(true)
-            }
-            read => read.map_err(|error| self.failure(&error)),
+                return Ok(true);
+            };
+            (tail.file, tail.is_copy) = (copy, true);
         }
+        // A writer keeps to the renamed file until it writes to the new one. So look first, and read afterwards.
+        let has_moved_on = self.path.metadata().is_ok_and(|found| found.ino() != tail.file.inode && found.len() > 0);
+        self.chunk.resize(CHUNK, 0);
+        match tail.read(&mut self.chunk) {
+            Ok(false) if has_moved_on || tail.is_copy => tail.decoder.end(),
+            Err(error) if tail.file.is_compressed() => {
+                let log = self.path.display();
+                reporter.warn("damaged", || format!("the rest of a compressed file of {log} cannot be read: {error}"));
+                tail.decoder.end();
+            }
+            read => return read.map_err(|error| self.failure(&error)),
+        }
+        Ok(true)
     }
 }
 
 impl Source for Follow {
     fn open(&mut self, context: &Context) -> Result<()> {
         let name = self.path.display();
-        if let Some(tail) = self.open_tail(&self.path)? {
+        if let Some(tail) = self.open_tail(&self.path, false)? {
             self.probe(tail)?;
         } else {
             if name.to_string().contains(['*', '?']) {
@@ -202,7 +212,7 @@ impl Source for Follow {
         self.take_over()?;
         intake.were_kept(intake.is_catching_up());
         if self.tail.is_none() && !self.is_stopped {
-            self.tail = self.open_tail(&self.path)?;
+            self.tail = self.open_tail(&self.path, false)?;
         }
         let is_there = self.path.metadata().is_ok_and(|found| found.is_file());
         if self.is_there.replace(is_there) != Some(is_there) {
@@ -230,7 +240,7 @@ impl Source for Follow {
                     self.unseen_keys.note(decoder, &context.reporter);
                 }
                 Step::Ambiguity(ambiguity) => self.ambiguity = Some(ambiguity),
-                Step::Starved if !self.refill()? => {
+                Step::Starved if !self.refill(&context.reporter)? => {
                     intake.caught_up();
                     if self.is_stopped && Arc::strong_count(&self.handover) > 1 {
                         *self.handover.tail.lock() = self.tail.take();
@@ -240,7 +250,7 @@ impl Source for Follow {
                 Step::Starved | Step::Reject => {}
                 Step::End => {
                     self.handover.header.forget();
-                    self.tail = self.open_tail(&self.next_file())?;
+                    self.tail = self.open_next()?;
                 }
             }
             if intake.is_full() {
@@ -265,30 +275,36 @@ impl Source for Follow {
         self.take_over()?;
         // A checkpoint from before the first poll must name the file too, or a rotation would hide it from the next run.
         if self.tail.is_none() && !self.is_stopped {
-            self.tail = self.open_tail(&self.path)?;
+            self.tail = self.open_tail(&self.path, false)?;
         }
-        Ok(postcard::to_stdvec(&self.tail.as_ref().map(|tail| (tail.inode, &tail.mark, tail.decoder.bookmark())))?)
+        Ok(postcard::to_stdvec(
+            &self.tail.as_ref().map(|tail| (tail.file.inode, &tail.file.mark, tail.decoder.bookmark())),
+        )?)
     }
 
     /// The file may have been renamed since, so its folder is searched for it.
     fn seek(&mut self, position: &[u8]) -> Result<()> {
-        let saved: Option<(u64, (u64, Vec<u8>), Bookmark)> = postcard::from_bytes(position)?;
+        let saved: Option<(u64, Mark, Bookmark)> = postcard::from_bytes(position)?;
         let Some((inode, mark, bookmark)) = saved else { return Ok(()) };
         let folder = self.path.parent().filter(|folder| folder.is_dir()).unwrap_or(Path::new("."));
         let siblings = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
         let mut paths = std::iter::once(self.path.clone()).chain(siblings);
         let renamed = paths.find(|path| path.metadata().is_ok_and(|found| found.is_file() && found.ino() == inode));
-        // In a copy of the folder, that number may be another file's. A rotation may also copy the file and truncate it.
-        let copies = rotation::rotated(&self.path).into_iter().rev().map(|(_, path)| path);
+        // In a copy of the folder, that number may be another file's. A rotation may also copy the file, or compress it.
+        let rotated = rotation::rotated(&self.path);
+        let is_compressed =
+            |path: &Path| rotated.iter().any(|file| file.is_compressed && file.path.file_name() == path.file_name());
+        let copies = rotated.iter().rev().map(|file| file.path.clone());
         self.tail = None;
         for path in renamed.into_iter().chain([self.path.clone()]).chain(copies) {
             if self.tail.is_none() {
-                self.tail =
-                    self.open_tail(&path)?.map(|tail| Tail { mark: mark.clone(), ..tail }).filter(Tail::is_intact);
+                let file = self.open_tail(&path, is_compressed(&path))?.and_then(|tail| tail.file.at(&mark));
+                self.tail = file.map(|file| self.tail_of(file));
             }
         }
         if let Some(tail) = &mut self.tail {
-            tail.offset = tail.decoder.resume(bookmark, true)?;
+            let offset = tail.decoder.resume(bookmark, true)?;
+            tail.file.seek(offset).map_err(|error| self.failure(&error))?;
         } else if let Some(context) = &self.context {
             let message = || format!("{} has been replaced, and is read from its start", self.path.display());
             context.reporter.warn("replaced", message);

@@ -4,6 +4,7 @@ mod by_field;
 mod byte_reader;
 mod files;
 mod follow;
+mod log_file;
 mod mark;
 mod one_file;
 mod openings;

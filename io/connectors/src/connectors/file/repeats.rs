@@ -37,11 +37,12 @@ impl Repeats {
         let mut unread_bytes = 0;
         let is_in_place = mark.is_in(path);
         // A mark that ends with the header fits a new file too, so the rotated ones are always looked at.
-        let rotated = rotation::rotated(path);
-        let first = rotated.iter().rposition(|(_, old)| mark.is_in(old)).unwrap_or(rotated.len());
-        for (index, (_, old)) in rotated[first..].iter().enumerate() {
+        let mut rotated = rotation::rotated(path);
+        rotated.retain(|old| !old.is_compressed);
+        let first = rotated.iter().rposition(|old| mark.is_in(&old.path)).unwrap_or(rotated.len());
+        for (index, old) in rotated[first..].iter().enumerate() {
             let start = if index == 0 { mark.length } else { 0 };
-            if let Ok(old) = part(old, start, u64::MAX) {
+            if let Ok(old) = part(&old.path, start, u64::MAX) {
                 unread_bytes += old.limit();
                 unread = Box::new(unread.chain(old));
             }
