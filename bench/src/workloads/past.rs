@@ -64,6 +64,8 @@ pub fn run(setup: &Setup) -> Result<()> {
     figure("the past", "MB", [sizes.map(|file| file.len()).sum::<u64>() as f64 / 1e6]);
     let request = Request { operator: "high0".into(), key: vec!["s7".into()], ..Request::default() };
     seconds(setup, "why", "high0", || dsm_past::why(&state, &run.catalogue, &request))?;
+    let never = Request { operator: "quiet".into(), ..request };
+    seconds(setup, "why over all that is kept", "did not fire", || dsm_past::why(&state, &run.catalogue, &never))?;
     let edited = rules(folder, 18.0);
     seconds(setup, "try", "high0.csv", || dsm_past::try_edit(&state, &run.catalogue, &edited, None, 20))?;
     Ok(run.manager.finish()?)

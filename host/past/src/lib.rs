@@ -57,7 +57,21 @@ fn tell(past: &Past, request: &Request) -> Result<Story> {
     }
     let subject = Subject::find(&request.operator, &past.scene_at(at)?)?;
     let question = Question { operator: subject.operator.clone(), key: request.key.clone(), at, since };
-    Ok(Story::of(past.explain(&question)?, subject))
+    let story = Story::of(past.explain(&question)?, subject);
+    Ok(if story.has_firing() { story } else { look_further(past, request, &story).unwrap_or(story) })
+}
+
+/// Tells a story again from all that is kept, if it has only the last hours and the user has not asked for that.
+fn look_further(past: &Past, request: &Request, story: &Story) -> Option<Story> {
+    let Story { account, subject, .. } = story;
+    let since = past.present().min(*account.span.end()).saturating_sub(past.keeps());
+    if request.since.is_some() || !account.is_partial || since >= *account.span.start() {
+        return None;
+    }
+    let at = request.at.as_ref().map(|_| *account.span.end());
+    let question = Question { operator: subject.operator.clone(), key: request.key.clone(), at, since: Some(since) };
+    // An older version of the network may not be fit for a replay. The first story says how far it looks.
+    Some(Story::of(past.explain(&question).ok()?, subject.clone()))
 }
 
 /// Says what an operator of the network whose state is in this folder did, and why. It changes nothing and sends nothing.
@@ -70,7 +84,7 @@ pub fn why_with_test(folder: &Path, catalogue: &Catalogue, request: &Request, fi
     on_deep_stack(|| {
         let past = Past::open(folder, catalogue)?;
         let story = tell(&past, request)?;
-        let saved = saved_test::save(&story, &past, catalogue, file);
+        let saved = saved_test::save(&story, &|| look_further(&past, request, &story), &past, catalogue, file);
         let saved = saved.map_err(|error| Error::new((story.account.redact)(&error.to_string())))?;
         Ok(Answer(format!("{}\n{saved}\n", story.text)))
     })

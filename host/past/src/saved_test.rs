@@ -200,8 +200,15 @@ fn is_same_file(a: &Path, b: &Path) -> bool {
     a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
 }
 
-/// Adds the test to the network's own file of tests, or writes a new file. Gives a sentence about it.
-pub fn save(story: &Story, past: &Past, catalogue: &Catalogue, file: &Path) -> Result<String> {
+/// Adds the test to the network's own file of tests, or writes a new file. Gives a sentence about it. If the test would fail,
+/// one of the story that `look_further` gives is saved in its place.
+pub fn save(
+    story: &Story,
+    look_further: &dyn Fn() -> Option<Story>,
+    past: &Past,
+    catalogue: &Catalogue,
+    file: &Path,
+) -> Result<String> {
     let Story { account, subject, .. } = story;
     let scene = &account.scene;
     let program = scene.program().filter(|path| !ProgramFile::new(path).is_lua());
@@ -226,7 +233,8 @@ pub fn save(story: &Story, past: &Past, catalogue: &Catalogue, file: &Path) -> R
         }
         _ => String::new(),
     };
-    let key: String = account.key.iter().map(|choice| format!(" for {}", choice.value)).collect();
+    let key: String =
+        account.keys.asked.iter().flat_map(|choice| &choice.values).map(|value| format!(" for {value}")).collect();
     let title = format!("{}{key} at {}", subject.name, show_time(*account.span.end() / 1000 * 1000, &zone));
     let mut names = std::iter::once(title.clone()).chain((2..).map(|number| format!("{title}, no. {number}")));
     let name = names.find(|name| !before.contains(&quoted(name))).unwrap_or_default();
@@ -251,6 +259,9 @@ pub fn save(story: &Story, past: &Past, catalogue: &Catalogue, file: &Path) -> R
             passing = Some(lead_in);
             break;
         }
+    }
+    if let Some(longer) = passing.is_none().then(look_further).flatten() {
+        return save(&longer, &|| None, past, catalogue, file);
     }
     let lead_in = passing.unwrap_or(LEAD_INS[1]);
     let written = if is_beside {

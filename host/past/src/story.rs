@@ -3,7 +3,7 @@
 use crate::page::{Page, Row};
 use crate::subject::{Subject, is_unnamed, location};
 use crate::words::{PASSED, Words, caveat};
-use dsm_runtime::past::{Account, Carried, Happening, LocalTimes, Note, Step, Trace};
+use dsm_runtime::past::{Account, Carried, Happening, KeyChoice, LocalTimes, Note, Step, Trace};
 use dsm_runtime::{Input, OperatorSpec, nearest};
 use std::collections::{BTreeSet, VecDeque};
 
@@ -41,6 +41,12 @@ impl Story {
         let (text, start) = ((account.redact)(&teller.page.0), teller.start);
         Self { text, account, subject, start }
     }
+
+    /// Whether the operator fired in the time that was looked at.
+    pub fn has_firing(&self) -> bool {
+        let trace = self.account.traces.get(&self.subject.operator);
+        trace.is_some_and(|trace| trace.steps.iter().any(|step| has_fired(step, self.subject.output)))
+    }
 }
 
 /// Whether a step has had an effect: on this output, or on any.
@@ -58,12 +64,34 @@ fn mentions(text: &str, word: &str) -> bool {
     !word.is_empty() && text.match_indices(word).any(stands_alone)
 }
 
+/// The part of a note that may name a key.
+fn text_of(note: &Note) -> String {
+    match &note.what {
+        Happening::Warning(text) => text.clone(),
+        Happening::Reject { place, record, .. } => format!("{place} {record}"),
+        Happening::PeerDown(_) | Happening::PeerUp => String::new(),
+    }
+}
+
 fn quoted<'a>(values: impl IntoIterator<Item = &'a str>) -> String {
     let mut values: Vec<String> = values.into_iter().take(KEYS + 1).map(|value| format!("{value:?}")).collect();
     if values.len() > KEYS {
         values[KEYS] = "and others".into();
     }
     values.join(", ")
+}
+
+/// As `room "study"`.
+fn key_text(key: &[KeyChoice]) -> String {
+    let choice = |choice: &KeyChoice| {
+        let values = choice.values.iter().map(|value| format!("{value:?}")).collect::<Vec<_>>().join(" or ");
+        if let [field] = &choice.fields[..] { format!("{field} {values}") } else { values }
+    };
+    key.iter().map(choice).collect::<Vec<_>>().join(" and ")
+}
+
+fn for_key(key: &[KeyChoice]) -> String {
+    if key.is_empty() { String::new() } else { format!(" for {}", key_text(key)) }
 }
 
 struct Teller<'a> {
@@ -107,13 +135,12 @@ impl<'a> Teller<'a> {
 
     /// As ` for room "study"`: the key that was asked about, or else that of a step.
     fn for_key(&self, step: Option<&Step>) -> String {
-        let asked = self.account.key.iter().map(|choice| match &choice.fields[..] {
-            [field] => format!("{field} {:?}", choice.value),
-            _ => format!("{:?}", choice.value),
-        });
-        let own = step.iter().flat_map(|step| &step.key).map(|(field, value)| format!("{field} {value:?}"));
-        let parts: Vec<String> = if self.account.key.is_empty() { own.collect() } else { asked.collect() };
-        if parts.is_empty() { String::new() } else { format!(" for {}", parts.join(" and ")) }
+        let own =
+            |(field, value): &(String, String)| KeyChoice { fields: vec![field.clone()], values: vec![value.clone()] };
+        match &self.account.keys.asked[..] {
+            [] => for_key(&step.iter().flat_map(|step| &step.key).map(own).collect::<Vec<_>>()),
+            asked => for_key(asked),
+        }
     }
 
     fn tell(&mut self, subject: &Subject) {
@@ -182,16 +209,17 @@ impl<'a> Teller<'a> {
         self.account.notes.iter().filter(move |note| note.operator == name)
     }
 
-    /// Whether a note names another key, and not the one that was asked about.
+    /// Whether a note names a value of the key that is followed. Without a key, each note does.
+    fn names_key(&self, note: &Note) -> bool {
+        let (key, text) = (self.account.keys.of(&note.operator), text_of(note));
+        key.is_empty() || key.iter().flat_map(|choice| &choice.values).any(|value| mentions(&text, value))
+    }
+
+    /// Whether a note names another key, and not the one that is followed.
     fn is_about_another(&self, note: &Note) -> bool {
-        let text = match &note.what {
-            Happening::Warning(text) => text.clone(),
-            Happening::Reject { place, record, .. } => format!("{place} {record}"),
-            Happening::PeerDown(_) | Happening::PeerUp => return false,
-        };
+        let text = text_of(note);
         let mut others = self.account.traces.values().flat_map(|trace| &trace.other_keys);
-        !self.account.key.iter().any(|choice| mentions(&text, &choice.value))
-            && others.any(|other| mentions(&text, other))
+        !self.names_key(note) && others.any(|other| mentions(&text, other))
     }
 
     /// The last of each kind of an operator's notes.
@@ -202,9 +230,10 @@ impl<'a> Teller<'a> {
                 Happening::PeerDown(_) => "down",
                 Happening::PeerUp => "up",
             };
-            text.chars().filter(|c| !c.is_ascii_digit()).take(40).collect::<String>()
+            let is_doubtful = matches!(note.what, Happening::Reject { .. }) && !self.names_key(note);
+            (text.chars().filter(|c| !c.is_ascii_digit()).take(40).collect::<String>(), is_doubtful)
         };
-        let mut kinds: Vec<(String, &Note, usize)> = Vec::new();
+        let mut kinds: Vec<((String, bool), &Note, usize)> = Vec::new();
         for note in self.notes_of(name).rev() {
             if note.what == Happening::PeerUp && note.at < *self.account.span.start() {
                 break;
@@ -217,7 +246,11 @@ impl<'a> Teller<'a> {
                 None => {}
             }
         }
-        kinds.into_iter().rev().map(|(_, note, earlier)| self.words.note(note, earlier)).collect()
+        let row = |((_, is_doubtful), note, earlier): ((String, bool), &Note, usize)| {
+            let row = self.words.note(note, earlier);
+            Row { words: row.words + if is_doubtful { "; it may be another key's" } else { "" }, ..row }
+        };
+        kinds.into_iter().rev().map(row).collect()
     }
 
     fn step_row(&mut self, spec: &OperatorSpec, step: &Step) -> Row {
@@ -243,11 +276,11 @@ impl<'a> Teller<'a> {
     /// How the keys of these steps stood at the end.
     fn standing(&mut self, spec: &OperatorSpec, steps: &[&Step]) {
         let is_shown = |key: &Vec<(String, String)>| {
-            key.is_empty() || !self.account.key.is_empty() || steps.iter().any(|step| step.key == *key)
+            key.is_empty() || !self.account.keys.asked.is_empty() || steps.iter().any(|step| step.key == *key)
         };
         let standing = self.trace(&spec.name).into_iter().flat_map(|trace| &trace.standing);
         for (key, words) in standing.filter(|(key, _)| is_shown(key)).take(NOTES).collect::<Vec<_>>() {
-            let whose = if self.account.key.is_empty() {
+            let whose = if self.account.keys.asked.is_empty() {
                 self.for_key(Some(&Step { key: key.clone(), ..Step::default() }))
             } else {
                 String::new()
@@ -306,6 +339,10 @@ impl<'a> Teller<'a> {
             let Some(above) = self.spec(&input.from) else { continue };
             if !self.told.insert(&above.name) {
                 continue;
+            }
+            let (key, key_above) = (self.account.keys.of(&spec.name), self.account.keys.of(&above.name));
+            if matters && key != key_above {
+                self.page.line(&format!("{} made {} from {}.", self.called(spec), key_text(key), key_text(key_above)));
             }
             if self.makes_key(above, spec) {
                 self.page.line(&format!("{} makes that key, so it is not followed further up.", self.called(above)));
@@ -369,14 +406,17 @@ impl<'a> Teller<'a> {
 
     /// At the first operator that sees the key's field: which keys came, if this one did not, or one that looks like it.
     fn other_keys(&mut self, spec: &OperatorSpec) {
-        let (Some(others), Some(asked)) = (self.others_of(&spec.name), self.account.key.first()) else { return };
+        let (Some(others), Some(asked)) = (self.others_of(&spec.name), self.account.keys.of(&spec.name).first()) else {
+            return;
+        };
+        let Some(asked) = asked.values.first() else { return };
         if spec.inputs.iter().any(|input| self.others_of(&input.from).is_some()) || !self.has_gone_quiet(spec) {
             return;
         }
         let all = || others.iter().map(String::as_str);
         let stem = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "");
-        let alike = all().find(|other| other.to_lowercase().contains(&asked.value.to_lowercase()));
-        let alike = alike.or(nearest(&asked.value, all())).filter(|alike| stem(alike) != stem(&asked.value));
+        let alike = all().find(|other| other.to_lowercase().contains(&asked.to_lowercase()));
+        let alike = alike.or(nearest(asked, all())).filter(|alike| stem(alike) != stem(asked));
         let name = self.called(spec);
         match alike {
             Some(alike) => self.page.line(&format!("{name} had tuples for {alike:?}, which is another key.")),
@@ -390,11 +430,12 @@ impl<'a> Teller<'a> {
     /// What a source gave last, and what it has reported.
     fn source(&mut self, spec: &OperatorSpec) {
         let last = self.steps(&spec.name).next_back().and_then(|last| Some((last.at, last.results.first()?)));
-        let mut key_fields = self.account.key.iter().flat_map(|choice| &choice.fields);
+        let key = self.account.keys.of(&spec.name);
+        let mut key_fields = key.iter().flat_map(|choice| &choice.fields);
         let has_key = self.others_of(&spec.name).is_some()
             || last.is_some_and(|(_, read)| key_fields.any(|field| read.schema.index_of(field).is_some()));
         let name = self.called(spec);
-        let key = if has_key { self.for_key(None) } else { String::new() };
+        let key = if has_key { for_key(key) } else { String::new() };
         self.page.line(&match last {
             Some((at, read)) => {
                 self.start = self.start.min(at);
@@ -414,7 +455,7 @@ impl<'a> Teller<'a> {
     fn close(&mut self, spec: &OperatorSpec) {
         let keys: BTreeSet<&str> =
             self.steps(&spec.name).filter_map(|step| Some(step.key.first()?.1.as_str())).collect();
-        if self.account.key.is_empty() && keys.len() > 1 {
+        if self.account.keys.asked.is_empty() && keys.len() > 1 {
             self.page.line(&format!("It has the keys {}. `--key` picks one.", quoted(keys)));
         }
         for it in &self.account.caveats {

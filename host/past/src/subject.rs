@@ -7,6 +7,7 @@ use dsm_runtime::{Error, GUEST, Network, OperatorSpec, Param, Result, nearest};
 const LISTED: usize = 40;
 
 /// What a question is about.
+#[derive(Clone)]
 pub struct Subject {
     pub operator: String,
     /// If a stream was named, which of the operator's outputs that is.

@@ -102,7 +102,11 @@ impl Words<'_> {
         let is_given = |index: &usize| {
             let name = &carried.schema.fields()[*index].name;
             let value = carried.tuple().get(&carried.schema, *index).to_string();
-            self.account.key.iter().any(|choice| choice.fields == [name.as_str()] && choice.value == value)
+            self.account
+                .keys
+                .asked
+                .iter()
+                .any(|choice| choice.fields == [name.as_str()] && choice.values == [value.as_str()])
         };
         (1..carried.schema.fields().len()).filter(move |index| !is_given(index))
     }
@@ -131,7 +135,7 @@ impl Words<'_> {
 
     /// `has_several` says that the operator has several outputs, so that each result's must be named.
     pub fn step(&self, step: &Step, has_several: bool) -> Row {
-        let is_given = |name: &String| self.account.key.iter().any(|choice| choice.fields == [name.as_str()]);
+        let is_given = |name: &String| self.account.keys.asked.iter().any(|choice| choice.fields == [name.as_str()]);
         let key = step.key.iter().filter(|(name, _)| !is_given(name));
         let mut words: Vec<String> = vec![step.remark.clone()];
         let values = match &step.input {

@@ -155,6 +155,56 @@ fn sequences_rules_and_throttles_name_what_they_lacked() {
 }
 
 #[test]
+fn a_key_is_followed_up_through_the_operators_that_make_it() {
+    let air = "ts,device,state,co2
+2027-02-03T02:00:00,d1,on,500
+2027-02-03T02:00:00,d2,on,600
+2027-02-03T02:10:00,d1,off,1500
+2027-02-03T02:20:00,d2,on,-7
+2027-02-03T02:30:00,d2,on,700
+";
+    let head = r#"stream reading { time ts; string device; string state; float co2; } reading air = in("air.csv");
+        stream place { string device; string room; } place places = in("places.csv");
+        sound = filter(state == "on" and co2 > 0, air);"#;
+    for (makers, key, made) in [
+        ("ejoin(sound, places, by: device)", "study", r#"made room "study" from device "d1""#),
+        ("map(room = upper(device), sound)", "D1", r#"made room "D1" from device "d1""#),
+        ("map(room = device, sound) |> map(room = upper(room))", "D1", r#"made room "d1" from device "d1""#),
+    ] {
+        let network = format!("{head} stuffy = {makers} |> hold(co2 > 1000, for: 5min, by: room);");
+        let places = "device,room\nd1,study\nd2,hall\n";
+        let folder = Folder::with(&[("n.mdsl", &network), ("air.csv", air), ("places.csv", places)]);
+        folder.dsm("run n.mdsl --state state").ok();
+        let answer = why(&folder, &format!("stuffy --key {key} --save-test n.test.mdsl"));
+        let dropped = r#""state == "on"" was false"#;
+        tells(&answer, &["did not fire", made, dropped, r#"for device "d1" at 02:10:00"#, "and passes"]);
+        assert!(!answer.contains("co2 = -7"), "{answer}");
+    }
+}
+
+#[test]
+fn a_firing_is_found_however_much_has_happened_since() {
+    let start = 1_801_620_000_000_i64;
+    let firing = format!("ts,room,co2\n{start},study,1200\n{},study,1200\n", start + 700_000);
+    let flicker = |n: i64| format!("{},study,{}\n", start + 800_000 + n * 5000, 900 + n % 2 * 300);
+    let folder = folder_with(r#""air.csv""#, RULES);
+    folder.write("air.csv", &(firing + &(0..24_000).map(flicker).collect::<String>()));
+    folder.dsm("run n.mdsl --state state").ok();
+    tells(&why(&folder, "stuffy --key study"), &["stuffy fired", "03:10:00, and did not fire again"]);
+    tells(&why(&folder, "stuffy --key study --since 09:00"), &["stuffy did not fire", "This looks back to 09:00"]);
+}
+
+#[test]
+fn a_test_of_a_long_window_has_all_its_input() {
+    let start = 1_801_620_000_000_i64;
+    let reading = |hour: i64| format!("{},study,{}\n", start + hour * 3_600_000, 400 + hour);
+    let folder = folder_with(r#""air.csv""#, "mean = aggregate(mean = avg(co2), by: room, window: sliding(30h), air);");
+    folder.write("air.csv", &(0..40).map(reading).fold("ts,room,co2\n".to_string(), |text, line| text + &line));
+    folder.dsm("run n.mdsl --state state").ok();
+    tells(&why(&folder, "mean --key study --save-test n.test.mdsl"), &["and passes."]);
+}
+
+#[test]
 fn try_lists_what_an_edit_adds_and_leaves_out() {
     let folder = after_run(RULES);
     folder.write("new.mdsl", &folder.read("n.mdsl").replace("co2 > 1000", "co2 > 900 and co2 < 1280"));

@@ -78,6 +78,20 @@ fn each_time_is_explained_by_the_network_that_ran_then() {
 }
 
 #[test]
+fn a_burst_of_rejects_is_told_by_its_last_and_one_without_the_key_is_doubted() {
+    let site = Site::new(&stuffy(1000));
+    let mut house = site.house();
+    house.start();
+    let broken = |room: &str, n| format!(r#"{{"room":"{room}","co2":{n},,}}"#);
+    site.send(&house, &(1..=20).map(|n| broken("study", n)).collect::<Vec<_>>().join("\n"));
+    house.stop();
+    let answer = site.why("stuffy --key study");
+    tells(&answer, &[&broken("study", 20)]);
+    assert!(!answer.contains("another key's"), "{answer}");
+    tells(&site.why("stuffy --key hall"), &[&broken("study", 20), "it may be another key's"]);
+}
+
+#[test]
 fn a_downtime_is_told_and_so_is_the_command_that_it_made_stale() {
     let site =
         Site::new(&format!(r#"out("http://127.0.0.1:{}", payload: "ON", filter(co2 > 1000, air));"#, free_port()));

@@ -161,6 +161,7 @@ impl Manager {
         let Some(retention) = self.shared.options.state.as_ref().and_then(|state| state.retention()) else {
             return Ok(());
         };
+        self.shared.report.witness.get().inspect(|witness| witness.catch_up(self.era.is_ending));
         let taken = self.shared.clock.now();
         let is_live = self.nodes.iter().filter_map(Node::source).any(|driver| driver.intake.admission.live);
         let progress = self.nodes.iter().filter(|node| node.source().is_some()).map(|node| node.core.outlets.progress);

@@ -4,30 +4,47 @@ use super::plain_text;
 use crate::tuple::Tuple;
 use crate::{Checked, Error, Input, OperatorSpec, Result, Schema, Type, Value};
 use serde_json::Value as Json;
+use std::collections::BTreeMap;
 
 /// One `--key`: a value that one of some fields must have.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct KeyChoice {
     /// The names of those fields.
     pub fields: Vec<String>,
-    /// The value, as the user typed it.
-    pub value: String,
+    /// The value, as the user typed it. Above the operator that makes the key, it is each value that the key was made from.
+    pub values: Vec<String>,
+}
+
+/// The key that a question is about, all the way up.
+#[derive(Clone, Default)]
+pub struct Keys {
+    /// As it was asked.
+    pub asked: Vec<KeyChoice>,
+    /// By operator, for those above one that makes the key.
+    pub(super) above: BTreeMap<String, Vec<KeyChoice>>,
+}
+
+impl Keys {
+    /// The key on an operator's outputs.
+    pub fn of(&self, operator: &str) -> &[KeyChoice] {
+        self.above.get(operator).unwrap_or(&self.asked)
+    }
 }
 
 impl KeyChoice {
     fn is(&self, value: &Value<'_>) -> bool {
-        match value {
-            Value::Text(text) => *text == self.value,
-            Value::Int(n) => self.value.parse() == Ok(*n),
-            Value::Float(x) => self.value.parse() == Ok(*x),
-            other => other.to_string() == self.value,
-        }
+        self.values.iter().any(|wanted| match value {
+            Value::Text(text) => *text == *wanted,
+            Value::Int(n) => wanted.parse() == Ok(*n),
+            Value::Float(x) => wanted.parse() == Ok(*x),
+            other => other.to_string() == *wanted,
+        })
     }
 
     /// Whether a key, as an operator describes it, can be this one.
     pub(super) fn fits_description(&self, key: &Json) -> bool {
         let mut values = self.fields.iter().filter_map(|name| key.get(name)).peekable();
-        values.peek().is_none() || values.any(|value| plain_text(value) == self.value)
+        values.peek().is_none() || values.any(|value| self.values.contains(&plain_text(value)))
     }
 }
 
@@ -49,7 +66,7 @@ pub(super) fn choose_key(texts: &[String], spec: &OperatorSpec, checked: &Checke
     }
     let named = |text: &String| {
         let (name, value) = text.split_once('=').filter(|(name, _)| fields().any(|field| field.name == *name))?;
-        Some(KeyChoice { fields: vec![name.into()], value: value.into() })
+        Some(KeyChoice { fields: vec![name.into()], values: vec![value.into()] })
     };
     // A value for each field of the key goes in the order of `by:`. A single value may be that of any field.
     let is_in_order = texts.len() == usual.len() && !texts.iter().any(|text| named(text).is_some());
@@ -59,8 +76,8 @@ pub(super) fn choose_key(texts: &[String], spec: &OperatorSpec, checked: &Checke
             "`{}` has no key; leave `--key` out, or name a field, as in `--key FIELD={text}`",
             spec.name
         ))),
-        None if is_in_order => Ok(KeyChoice { fields: vec![usual[position].clone()], value: text.clone() }),
-        None => Ok(KeyChoice { fields: usual.clone(), value: text.clone() }),
+        None if is_in_order => Ok(KeyChoice { fields: vec![usual[position].clone()], values: vec![text.clone()] }),
+        None => Ok(KeyChoice { fields: usual.clone(), values: vec![text.clone()] }),
     };
     texts.iter().enumerate().map(choose).collect()
 }
@@ -79,6 +96,11 @@ impl KeyFilter {
             (!indexes.is_empty()).then(|| (indexes, choice.clone()))
         };
         Self { schema: schema.clone(), choices: choices.iter().filter_map(placed).collect() }
+    }
+
+    /// How many of the choices it tests.
+    pub fn tests(&self) -> usize {
+        self.choices.len()
     }
 
     pub fn admits(&self, tuple: Tuple<'_>) -> bool {

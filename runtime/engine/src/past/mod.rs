@@ -7,6 +7,7 @@
 
 mod caveat;
 mod compare;
+mod descent;
 pub(crate) mod era;
 mod kept_ledger;
 mod key;
@@ -21,7 +22,7 @@ pub(crate) mod tracer;
 pub use caveat::Caveat;
 pub use compare::{Comparison, Difference};
 pub use kept_ledger::KeptLedger;
-pub use key::KeyChoice;
+pub use key::{KeyChoice, Keys};
 pub use notes::{Happening, Note};
 pub use question::{Account, Interruption, Question};
 pub use scene::Scene;
@@ -94,7 +95,7 @@ impl Past {
         let first = self.checkpoints[0].mark;
         let start = match first.clock {
             time::MIN => self.first_stamp()?,
-            clock if first.is_live => clock.max(self.end.saturating_sub(self.newest().mark.keep)),
+            clock if first.is_live => clock.max(self.end.saturating_sub(self.keeps())),
             clock => clock,
         };
         Ok(start..=self.end.max(start))
@@ -103,6 +104,11 @@ impl Past {
     /// The time of day that it is for the network: the present if it is live, and otherwise the end of its input.
     pub fn present(&self) -> i64 {
         self.end
+    }
+
+    /// For how many milliseconds it is kept.
+    pub fn keeps(&self) -> i64 {
+        self.newest().mark.keep
     }
 
     fn newest(&self) -> &KeptCheckpoint {

@@ -77,6 +77,21 @@ struct Tally {
     noted: u32,
     last_noted: i64,
     last_heard: i64,
+    /// The latest, if that came in a pause. It is written when the pause is over, so that a burst is noted to its end.
+    waiting: Option<Note>,
+}
+
+impl Tally {
+    /// Counts a note if the pause is over.
+    fn takes_note(&mut self, now: i64) -> bool {
+        let pause = self.noted.checked_sub(ALWAYS_NOTED).map_or(0, |extra| (FIRST_PAUSE << extra.min(10)).min(HOUR));
+        let is_due = now - self.last_noted >= pause;
+        if is_due {
+            self.noted += 1;
+            self.last_noted = now;
+        }
+        is_due
+    }
 }
 
 #[derive(Default)]
@@ -94,21 +109,26 @@ struct Pages {
 }
 
 impl Pages {
-    fn is_due(&mut self, subject: (String, &'static str, Arc<str>), now: i64) -> bool {
+    /// Gives the note back if it is to be written now.
+    fn hear(&mut self, kind: &'static str, sender: Arc<str>, note: Note, now: i64) -> Option<Note> {
         if self.tallies.len() >= MAX_SUBJECTS {
             self.tallies.clear();
         }
-        let tally = self.tallies.entry(subject).or_insert(Tally { noted: 0, last_noted: now, last_heard: now });
+        let first = Tally { noted: 0, last_noted: now, last_heard: now, waiting: None };
+        let tally = self.tallies.entry((note.operator.clone(), kind, sender)).or_insert(first);
         if now - std::mem::replace(&mut tally.last_heard, now) > HOUR {
             tally.noted = 0;
         }
-        let pause = tally.noted.checked_sub(ALWAYS_NOTED).map_or(0, |extra| (FIRST_PAUSE << extra.min(10)).min(HOUR));
-        let is_due = now - tally.last_noted >= pause;
-        if is_due {
-            tally.noted += 1;
-            tally.last_noted = now;
-        }
-        is_due
+        tally.waiting = Some(note);
+        if tally.takes_note(now) { tally.waiting.take() } else { None }
+    }
+
+    /// The notes whose pause is over, or all that wait.
+    fn overdue(&mut self, now: i64, all: bool) -> Vec<Note> {
+        let overdue = |tally: &mut Tally| {
+            if tally.waiting.is_some() && (all || tally.takes_note(now)) { tally.waiting.take() } else { None }
+        };
+        self.tallies.values_mut().filter_map(overdue).collect()
     }
 
     fn has_room(&mut self, now: i64) -> bool {
@@ -158,23 +178,34 @@ impl Witness for Notebook {
         }
         let now = self.clock.elapsed();
         let has_room = pages.has_room(now);
-        let mut at = self.clock.now();
-        let is_due = match incident {
-            Incident::PeerUp => pages.outages.remove(operator).is_some(),
-            _ if !has_room => false,
+        let note = |at: Option<i64>| Note {
+            at: at.unwrap_or_else(|| self.clock.now()),
+            operator: operator.into(),
+            what: Happening::of(&incident, report),
+        };
+        let due = match incident {
+            Incident::PeerUp => pages.outages.remove(operator).map(|_| note(None)),
+            _ if !has_room => None,
             Incident::PeerDown(_) => {
                 let is_due = pages.outages.get(operator).is_none_or(|noted| now - noted >= FILE_TIME);
                 pages.outages.extend(is_due.then(|| (operator.into(), now)));
-                is_due
+                is_due.then(|| note(None))
             }
-            Incident::Warning(kind, _) => pages.is_due((operator.into(), kind, Arc::default()), now),
-            Incident::Reject(origin, _, clock) => {
-                at = clock.unwrap_or(at);
-                pages.is_due((operator.into(), "rejected", origin.source.clone()), now)
-            }
+            Incident::Warning(kind, _) => pages.hear(kind, Arc::default(), note(None), now),
+            Incident::Reject(origin, _, clock) => pages.hear("rejected", origin.source.clone(), note(clock), now),
         };
-        if is_due {
-            self.write(&Note { at, operator: operator.into(), what: Happening::of(&incident, report) }, pages);
+        if let Some(note) = due {
+            self.write(&note, pages);
+        }
+    }
+
+    fn catch_up(&self, is_ending: bool) {
+        let pages = &mut *self.pages.lock();
+        let now = self.clock.elapsed();
+        for note in pages.overdue(now, is_ending) {
+            if pages.has_room(now) {
+                self.write(&note, pages);
+            }
         }
     }
 
@@ -215,7 +246,11 @@ mod tests {
     #[test]
     fn a_sender_that_always_fails_is_noted_once_an_hour_and_another_at_once() {
         let mut pages = Pages::default();
-        let mut is_due = |sender: &str, now| pages.is_due(("air".into(), "rejected", sender.into()), now);
+        let note = Note { at: 0, operator: "air".into(), what: Happening::PeerUp };
+        let mut is_due = |sender: &str, now| {
+            let is_due = pages.hear("rejected", sender.into(), note.clone(), now).is_some();
+            is_due || !pages.overdue(now, false).is_empty()
+        };
         let times: Vec<i64> = (0..time::DAY).step_by(5000).filter(|now| is_due("broken", *now)).collect();
         assert!(times.len() < 40, "{times:?}");
         assert!(times.windows(2).all(|pair| pair[1] - pair[0] <= HOUR));

@@ -5,7 +5,7 @@ use super::notes::{self, Happening, Note};
 use super::player::Player;
 use super::stand_in::{Cast, Listener, WATCH};
 use super::tracer::{Delivery, Focus, Trace, Tracer};
-use super::{Caveat, Era, KeyChoice, LocalTimes, Past, Scene, scene};
+use super::{Caveat, Era, Keys, LocalTimes, Past, Scene, scene};
 use crate::durability::journal::{Entry, Record};
 use crate::flow::node::Work;
 use crate::report::{Incident, Report, Witness};
@@ -24,6 +24,8 @@ const MAX_ERAS: usize = 16;
 const OVERRUN: i64 = 10_000;
 /// A time that is this many milliseconds after the end of a run is still answered.
 const SLACK: i64 = 5 * 60_000;
+/// A key is followed up through at most this many operators that make it. Each takes another replay.
+const MAX_DESCENTS: usize = 3;
 /// The most warnings and rejects of a replay that are remembered.
 const MAX_NOTES: usize = 10_000;
 
@@ -59,7 +61,7 @@ pub struct Account {
     /// The network at the time that was asked about.
     pub scene: Scene,
     /// The key that was asked about.
-    pub key: Vec<KeyChoice>,
+    pub keys: Keys,
     /// The times that were looked at.
     pub span: RangeInclusive<i64>,
     /// There is more of the past before those.
@@ -124,6 +126,25 @@ struct Findings {
 }
 
 impl Findings {
+    fn new(until: i64) -> Self {
+        let collector = Arc::new(Collector { until, ..Collector::default() });
+        Self { traces: BTreeMap::new(), collector, interruptions: Vec::new(), caveats: BTreeSet::new() }
+    }
+
+    /// Where an operator has made the key, gives those above it the key that it was made from. Says whether any has.
+    fn follow_keys(&self, scene: &Scene, keys: &mut Keys) -> bool {
+        let mut has_followed = false;
+        for trace in self.traces.values() {
+            for descent in trace.lock().descents.values() {
+                let Some(key) = descent.key() else { continue };
+                let above = scene::above(&scene.network, [descent.stream.from.as_str()], &scene.setting);
+                has_followed |= !above.operators.is_empty();
+                keys.above.extend(above.operators.into_iter().map(|spec| (spec.name, vec![key.clone()])));
+            }
+        }
+        has_followed
+    }
+
     fn attach(&mut self, player: &mut Player, part: &Network, checked: &Checked, focus: &Arc<Focus>) {
         player.manager.shared.report.witness.get_or_init(|| self.collector.clone());
         for node in &mut player.manager.nodes {
@@ -135,8 +156,7 @@ impl Findings {
             let inputs = spec.inputs.iter().cloned().zip(info.input_schemas.iter().cloned());
             let stream = |output| Input { from: spec.name.clone(), output, queue: None };
             let outputs = (0..).map(stream).zip(info.outputs.iter().cloned());
-            let by = checked.properties(&spec.name).map_or(&[][..], |properties| &properties.key);
-            let tracer = Tracer::new(focus, trace, inputs, outputs, by);
+            let tracer = Tracer::new(traced, checked, focus, trace, inputs, outputs);
             if let Work::Operator(runner, out) = &mut node.core.work {
                 runner.is_traced = true;
                 out.tracer = Some(tracer.into());
@@ -186,7 +206,7 @@ impl Past {
         let (mut player, checked) = self.player(&fresh, &part, self.end)?;
         player.restore(&part, &checked, &mut fresh)?;
         let times = LocalTimes::new(scene.zone(), self.end);
-        let focus = Focus { span: i64::MIN..=i64::MAX, key: Vec::new(), times, moment: Arc::default() };
+        let focus = Focus { span: i64::MIN..=i64::MAX, keys: Keys::default(), times, moment: Arc::default() };
         let mut findings = Findings::new(i64::MAX);
         findings.attach(&mut player, &part, &checked, &focus.into());
         player.read_files(i64::MAX);
@@ -236,23 +256,18 @@ impl Past {
         let part = watched_part(&scene, &question.operator);
         let (_, checked) = self.player(&scene, &part, until)?;
         let spec = part.operator(&question.operator).ok_or_else(|| Error::new("there is no such operator"))?;
-        let key = choose_key(&question.key, spec, &checked)?;
+        let mut keys = Keys { asked: choose_key(&question.key, spec, &checked)?, ..Keys::default() };
         let times = LocalTimes::new(scene.zone(), question.at.unwrap_or(near));
-        let mut findings = Findings::new(until);
-        let mut before: Option<Network> = None;
-        for era in self.eras(first..=last) {
-            let end = if era.last.mark.is_live || era.last.mark.has_ended { None } else { era.read_until() };
-            let span = scene.setting.earliest_place(since)..=until.min(end.unwrap_or(until));
-            let moment = findings.collector.moment.clone();
-            let focus = Arc::new(Focus { span, key: key.clone(), times: times.clone(), moment });
-            let played = self.play_era(&era, &question.operator, &focus, &mut findings)?;
-            if before.as_ref().is_some_and(|before| *before != played) {
-                findings.interruptions.push(Interruption::Edited(era.start.mark.clock));
+        let span = scene.setting.earliest_place(since)..=until;
+        let mut findings = self.play(first..=last, &question.operator, &span, &keys, &times)?;
+        for _ in 0..MAX_DESCENTS {
+            if !findings.follow_keys(&scene, &mut keys) {
+                break;
             }
-            before = Some(played);
+            findings = self.play(first..=last, &question.operator, &span, &keys, &times)?;
         }
 
-        let traces = findings.traces.iter().map(|(name, trace)| (name.clone(), std::mem::take(&mut *trace.lock())));
+        let traces = findings.traces.iter().map(|(name, trace)| (name.clone(), trace.lock().finish()));
         let traces: BTreeMap<String, Trace> = traces.collect();
         let reached = traces.values().filter_map(|trace| trace.latest).fold(*kept.end(), i64::max);
         if question.at.is_some() && until > reached.saturating_add(SLACK) {
@@ -277,7 +292,32 @@ impl Past {
         }
         let redact = Box::new(checked.redactor());
         let outputs = checked.names().map(|name| (name.into(), checked.outputs(name).map_or(0, <[_]>::len))).collect();
-        Ok(Account { scene, key, span, is_partial, traces, notes, interruptions, caveats, redact, outputs })
+        Ok(Account { scene, keys, span, is_partial, traces, notes, interruptions, caveats, redact, outputs })
+    }
+
+    /// Replays the eras of the checkpoints at these positions.
+    fn play(
+        &self,
+        positions: RangeInclusive<usize>,
+        operator: &str,
+        span: &RangeInclusive<i64>,
+        keys: &Keys,
+        times: &LocalTimes,
+    ) -> Result<Findings> {
+        let mut findings = Findings::new(*span.end());
+        let mut before: Option<Network> = None;
+        for era in self.eras(positions) {
+            let end = if era.last.mark.is_live || era.last.mark.has_ended { None } else { era.read_until() };
+            let span = *span.start()..=end.unwrap_or(i64::MAX).min(*span.end());
+            let moment = findings.collector.moment.clone();
+            let focus = Arc::new(Focus { span, keys: keys.clone(), times: times.clone(), moment });
+            let played = self.play_era(&era, operator, &focus, &mut findings)?;
+            if before.as_ref().is_some_and(|before| *before != played) {
+                findings.interruptions.push(Interruption::Edited(era.start.mark.clock));
+            }
+            before = Some(played);
+        }
+        Ok(findings)
     }
 
     /// Gives the part of the era's network that it played.
@@ -368,12 +408,5 @@ impl Past {
         notes.extend(replayed.into_iter().filter(|note| span.contains(&note.at) || note.at == time::MIN));
         notes.sort_by_key(|note| note.at);
         Ok(notes)
-    }
-}
-
-impl Findings {
-    fn new(until: i64) -> Self {
-        let collector = Arc::new(Collector { until, ..Collector::default() });
-        Self { traces: BTreeMap::new(), collector, interruptions: Vec::new(), caveats: BTreeSet::new() }
     }
 }

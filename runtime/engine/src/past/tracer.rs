@@ -1,15 +1,17 @@
 //! Watches one operator during a replay, and writes down what it does for the key that is asked about.
 
-use super::key::{KeyChoice, KeyFilter};
+use super::descent::Descent;
+use super::key::{KeyChoice, KeyFilter, Keys};
 use super::text::show_description;
 use super::{LocalTimes, plain_text};
 use crate::simulation::Message;
 use crate::state::Id;
 use crate::tuple::{Tuple, Tuples};
-use crate::{Event, Input, Output, Remark, Result, Schema, Value};
+use crate::{Checked, Event, Input, Output, Remark, Result, Schema, Timing, Value};
 use parking_lot::Mutex;
 use serde_json::Value as Json;
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use smallvec::SmallVec;
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
@@ -62,6 +64,13 @@ pub struct Step {
     pub message: Option<Message>,
 }
 
+impl Step {
+    /// The first output on which it had an effect. A sink's message counts as that.
+    fn output(&self) -> Option<usize> {
+        self.results.first().map(|result| result.stream.output).or(self.message.as_ref().map(|_| 0))
+    }
+}
+
 /// What one operator did.
 #[derive(Default)]
 pub struct Trace {
@@ -71,8 +80,10 @@ pub struct Trace {
     pub standing: Vec<(Vec<(String, String)>, String)>,
     /// Some of the values that tuples had in place of the key that was asked about.
     pub other_keys: BTreeSet<String>,
-    /// Older steps have been forgotten.
-    pub is_cut: bool,
+    /// For each input of an operator that may make the key.
+    pub(super) descents: BTreeMap<usize, Descent>,
+    /// Of the steps that have been forgotten, the last that had an effect on each output.
+    firings: BTreeMap<usize, Step>,
     /// The time of its last tuple or timer, of any key.
     pub(super) latest: Option<i64>,
     /// The number of each key's last step, counted from the first that there was.
@@ -98,17 +109,27 @@ impl Trace {
         self.last_steps.insert(step.key.clone(), self.forgotten + self.steps.len());
         self.steps.push_back(step);
         if self.steps.len() > MAX_STEPS {
-            self.steps.pop_front();
+            let oldest = self.steps.pop_front().unwrap_or_default();
             self.forgotten += 1;
-            self.is_cut = true;
+            self.firings.extend(oldest.output().map(|output| (output, oldest)));
         }
+    }
+
+    /// Ends the trace. However many steps came after it, the last firing on each output is among them.
+    pub(super) fn finish(&mut self) -> Self {
+        let mut trace = std::mem::take(self);
+        let mut firings: Vec<Step> = std::mem::take(&mut trace.firings).into_values().collect();
+        firings.retain(|firing| !trace.steps.iter().any(|step| step.output() == firing.output()));
+        firings.sort_by_key(|firing| std::cmp::Reverse(firing.at));
+        firings.into_iter().for_each(|firing| trace.steps.push_front(firing));
+        trace
     }
 }
 
 /// What all the tracers of a replay share.
 pub(super) struct Focus {
     pub span: RangeInclusive<i64>,
-    pub key: Vec<KeyChoice>,
+    pub keys: Keys,
     pub times: LocalTimes,
     /// The time of what is being handled, for the warnings that it causes.
     pub moment: Arc<AtomicI64>,
@@ -128,8 +149,12 @@ pub(crate) struct Tracer {
     trace: Arc<Mutex<Trace>>,
     inputs: Vec<(Arc<Input>, KeyFilter)>,
     outputs: Vec<(Arc<Input>, KeyFilter)>,
+    /// The key on its outputs.
+    key: Vec<KeyChoice>,
     /// The fields of its `by:`.
     by: Vec<String>,
+    /// The inputs from whose tuples it may make the key.
+    makes_key_of: Vec<usize>,
     has_stood: bool,
 }
 
@@ -149,20 +174,70 @@ fn key_of_description(description: &Json) -> Vec<(String, String)> {
 
 impl Tracer {
     pub(super) fn new(
+        name: &str,
+        checked: &Checked,
         focus: &Arc<Focus>,
         trace: &Arc<Mutex<Trace>>,
         inputs: impl IntoIterator<Item = (Input, Schema)>,
         outputs: impl IntoIterator<Item = (Input, Schema)>,
-        by: &[String],
     ) -> Self {
-        let filtered = |(stream, schema): (Input, Schema)| (Arc::new(stream), KeyFilter::new(&schema, &focus.key));
+        let key = focus.keys.of(name);
+        let properties = checked.properties(name);
+        let by = properties.map(|properties| properties.key.clone()).unwrap_or_default();
+        let is_plain = by.is_empty() && properties.is_some_and(|properties| properties.timing == Timing::Ignores);
+        let filtered = |(stream, schema): (Input, Schema)| (Arc::new(stream), KeyFilter::new(&schema, key));
+        let outputs: Vec<_> = outputs.into_iter().map(filtered).collect();
+        let mut inputs: Vec<_> = inputs.into_iter().map(filtered).collect();
+        let tests = outputs.iter().map(|(_, filter)| filter.tests()).max().unwrap_or(0);
+        let mut makes_key_of = Vec::new();
+        for (position, (stream, filter)) in inputs.iter_mut().enumerate() {
+            let above = focus.keys.of(&stream.from);
+            if above != key {
+                // A tuple without the key's field is still watched, since it may be dropped here for want of a key.
+                if filter.tests() > 0 {
+                    *filter = KeyFilter::new(&filter.schema, above);
+                }
+            } else if filter.tests() < tests || (is_plain && tests > 0) {
+                let asked = key.iter().flat_map(|choice| &choice.fields);
+                let likely: Vec<String> =
+                    if is_plain { asked.chain(checked.keys(&stream.from)).cloned().collect() } else { by.clone() };
+                let descent = || Descent::new(stream, &filter.schema, &likely, is_plain);
+                let descents = &mut trace.lock().descents;
+                // An edit may have changed the input.
+                if descents.get(&position).is_none_or(|known| !known.is_of(stream, &filter.schema)) {
+                    descents.insert(position, descent());
+                }
+                makes_key_of.push(position);
+            }
+        }
         Self {
             focus: focus.clone(),
             trace: trace.clone(),
-            inputs: inputs.into_iter().map(filtered).collect(),
-            outputs: outputs.into_iter().map(filtered).collect(),
-            by: by.into(),
+            inputs,
+            outputs,
+            key: key.into(),
+            by,
+            makes_key_of,
             has_stood: false,
+        }
+    }
+
+    /// Learns from a tuple and its results, which begin at these places in the outputs, what the key is made from.
+    fn note_descent(&self, event: Event<'_>, out: &Output, sizes: &[usize]) {
+        let Event::Tuple(input, tuple) = event else { return };
+        if !self.makes_key_of.contains(&input) {
+            return;
+        }
+        let (_, before) = &self.inputs[input];
+        for (((_, filter), batch), size) in self.outputs.iter().zip(&out.batches).zip(sizes) {
+            let mut results = Tuples::new(&batch.bytes()[*size..]).peekable();
+            if filter.tests() > 0 && results.peek().is_some() {
+                let is_wanted = results.any(|result| filter.admits(result));
+                let descents = &mut self.trace.lock().descents;
+                let Some(descent) = descents.get_mut(&input) else { return };
+                descent.is_made |= is_wanted && (before.tests() < filter.tests() || !before.admits(tuple));
+                descent.note(tuple, is_wanted);
+            }
         }
     }
 
@@ -186,7 +261,7 @@ impl Tracer {
     }
 
     fn is_wanted(&self, description: &Json) -> bool {
-        self.focus.key.iter().all(|choice| choice.fits_description(&description["key"]))
+        self.key.iter().all(|choice| choice.fits_description(&description["key"]))
     }
 
     fn watch(&mut self, operator: &mut dyn Explainer, event: Event<'_>, out: &mut Output) -> Result<()> {
@@ -208,11 +283,16 @@ impl Tracer {
                     })
                 }
             };
-        let Some(mut step) = step else { return operator.handle_unseen(event, out) };
+        let sizes: SmallVec<[usize; 4]> = out.batches.iter().map(|batch| batch.bytes().len()).collect();
+        let Some(mut step) = step else {
+            operator.handle_unseen(event, out)?;
+            self.note_descent(event, out, &sizes);
+            return Ok(());
+        };
 
-        let sizes: Vec<usize> = out.batches.iter().map(|batch| batch.bytes().len()).collect();
         let mut remark = Remark::new(&self.focus.times, out);
         operator.explain(event, out, &mut remark)?;
+        self.note_descent(event, out, &sizes);
         for (((stream, filter), batch), size) in self.outputs.iter().zip(&out.batches).zip(sizes) {
             let wanted = Tuples::new(&batch.bytes()[size..]).filter(|tuple| filter.admits(*tuple)).take(MAX_RESULTS);
             let carried = |tuple: Tuple<'_>| Carried {

@@ -39,6 +39,9 @@ pub(crate) trait Witness: Send + Sync {
 
     /// The network has changed. A replay cannot tell what happens to these operators.
     fn attend_to(&self, _connectors: Vec<String>) {}
+
+    /// A checkpoint is being taken.
+    fn catch_up(&self, _is_ending: bool) {}
 }
 
 /// What all the reporters of one manager share.
