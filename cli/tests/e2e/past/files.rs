@@ -172,13 +172,17 @@ fn a_key_is_followed_up_through_the_operators_that_make_it() {
         ("map(room = device, sound) |> map(room = upper(room))", "D1", r#"made room "d1" from device "d1""#),
     ] {
         let network = format!("{head} stuffy = {makers} |> hold(co2 > 1000, for: 5min, by: room);");
-        let places = "device,room\nd1,study\nd2,hall\n";
+        let places = "device,room\nd1,study\nd2,hall\nd3,loft\n";
         let folder = Folder::with(&[("n.mdsl", &network), ("air.csv", air), ("places.csv", places)]);
         folder.dsm("run n.mdsl --state state").ok();
         let answer = why(&folder, &format!("stuffy --key {key} --save-test n.test.mdsl"));
         let dropped = r#""state == "on"" was false"#;
         tells(&answer, &["did not fire", made, dropped, r#"for device "d1" at 02:10:00"#, "and passes"]);
         assert!(!answer.contains("co2 = -7"), "{answer}");
+        if makers.starts_with("ejoin") {
+            // Only the table knows this room.
+            tells(&why(&folder, "stuffy --key loft"), &[r#"from device "d3""#, r#"gave no tuple for device "d3""#]);
+        }
     }
 }
 

@@ -64,6 +64,17 @@ impl Descent {
         });
     }
 
+    /// Takes a key of the operator's own that would give the wanted key, as that of a table's row does.
+    pub fn note_key(&mut self, key: &[(String, String)]) {
+        for (name, value) in key {
+            let candidate = self.candidates.iter_mut().find(|it| it.name == *name && it.wanted.len() < MAX_WANTED);
+            if let Some(candidate) = candidate {
+                candidate.wanted.insert(value.clone());
+                self.is_made = true;
+            }
+        }
+    }
+
     /// The key on the input, if a field tells the tuples that gave the wanted key from the rest.
     pub fn key(&self) -> Option<KeyChoice> {
         let tells = |candidate: &&Candidate| {

@@ -41,6 +41,17 @@ impl KeyChoice {
         })
     }
 
+    /// Whether a key's state, as an operator describes it, holds a tuple of this key.
+    pub(super) fn is_held_in(&self, state: &Json) -> bool {
+        match state {
+            Json::Object(fields) => fields.iter().any(|(name, value)| {
+                (self.fields.contains(name) && self.values.contains(&plain_text(value))) || self.is_held_in(value)
+            }),
+            Json::Array(items) => items.iter().any(|item| self.is_held_in(item)),
+            _ => false,
+        }
+    }
+
     /// Whether a key, as an operator describes it, can be this one.
     pub(super) fn fits_description(&self, key: &Json) -> bool {
         let mut values = self.fields.iter().filter_map(|name| key.get(name)).peekable();

@@ -261,7 +261,8 @@ impl Tracer {
     }
 
     fn is_wanted(&self, description: &Json) -> bool {
-        self.key.iter().all(|choice| choice.fits_description(&description["key"]))
+        let above = self.inputs.iter().flat_map(|(stream, _)| self.focus.keys.of(&stream.from));
+        self.key.iter().chain(above).all(|choice| choice.fits_description(&description["key"]))
     }
 
     fn watch(&mut self, operator: &mut dyn Explainer, event: Event<'_>, out: &mut Output) -> Result<()> {
@@ -318,6 +319,10 @@ impl Tracer {
         let mut standing = Vec::new();
         for id in operator.ids() {
             let description = operator.describe(id);
+            if !self.makes_key_of.is_empty() && self.key.iter().all(|choice| choice.is_held_in(&description)) {
+                let key = key_of_description(&description);
+                self.trace.lock().descents.values_mut().for_each(|descent| descent.note_key(&key));
+            }
             if !self.is_wanted(&description) {
                 continue;
             }
