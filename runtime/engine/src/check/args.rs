@@ -448,6 +448,8 @@ impl<'a> Args<'a> {
     }
 
     /// Spans are left out, so that spacing and comments do not reset state. So is `max_keys`.
+    ///
+    /// Of a body, only the space around its lines is left out. So an operator that has a body and state must adapt.
     pub(super) fn fingerprint(&self, named_fields_only: bool) -> String {
         let zone = self.zone();
         let mut text = format!("{:?} {:?}", zone.iana_name(), self.constants.used.borrow());
@@ -456,7 +458,7 @@ impl<'a> Args<'a> {
         for (name, value) in values.into_iter().filter(|(name, _)| *name != "max_keys") {
             text += &match value {
                 Read::Constant(value) => format!(" {name} {value:?}"),
-                Read::Body(body) => format!(" {name} {:?}", body.lines().map(str::trim).collect::<Vec<_>>()),
+                Read::Body(body) => format!(" {name} {:?}", body.trim().lines().map(str::trim).collect::<Vec<_>>()),
                 Read::Snippets(snippets) => {
                     format!(" {name} {:?}", snippets.iter().map(|snippet| shape(&snippet.ast)).collect::<Vec<_>>())
                 }

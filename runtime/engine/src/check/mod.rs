@@ -276,15 +276,16 @@ fn check_operator(
     checked.outputs.insert(spec.name.clone(), outputs);
     let named_fields_only = plan.properties.state_scope == StateScope::NamedFields;
     let mut fingerprint = format!("{} {}", declaration.name, args.fingerprint(named_fields_only));
+    let spanless_fields: Vec<Declared> = own_fields.iter().map(Declared::without_spans).collect();
     if of_source && inputs.is_empty() {
-        fingerprint += &format!("{declared:?}");
+        fingerprint += &format!("{spanless_fields:?}");
     }
     fingerprint += &format!("{:?}", plan.outputs.iter().filter(|_| !named_fields_only).collect::<Vec<_>>());
     if plan.properties.late_policy == crate::LatePolicy::NewestOfKey && plan.keys.is_empty() {
         plan.keys = args.keys()?;
     }
     if let Some(basis) = plan.properties.adapts.as_mut().filter(|_| of_source) {
-        let stamp = declared.get(&0).and_then(|fields| fields.iter().find(|field| field.name == "ts"));
+        let stamp = spanless_fields.iter().find(|field| field.name == "ts");
         *basis = format!("{} {} {stamp:?} {basis}", declaration.name, args.fingerprint(true));
     } else if let Some(basis) = &mut plan.properties.adapts {
         let keys = args.keys()?;

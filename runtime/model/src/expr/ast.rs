@@ -197,6 +197,22 @@ pub struct Declared {
     pub members: Vec<Declared>,
 }
 
+impl Declared {
+    /// The field with empty spans. Its `Debug` text is then the same however it was spaced, as a fingerprint must be.
+    pub fn without_spans(&self) -> Self {
+        fn clear(ast: &mut Ast) {
+            ast.span = Span::default();
+            ast.children_mut().into_iter().for_each(clear);
+        }
+        let mut from = self.from.clone();
+        if let Selector::Computed(ast) = &mut from {
+            clear(ast);
+        }
+        let members = self.members.iter().map(Self::without_spans).collect();
+        Self { name: self.name.clone(), ty: self.ty, from, members }
+    }
+}
+
 /// Where in a record a field is read from.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Selector {

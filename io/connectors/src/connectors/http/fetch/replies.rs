@@ -36,7 +36,8 @@ impl ReplyReader {
                 .hint(hint)
                 .within(&Place::Declared(0, at)));
         }
-        let selectors: Vec<_> = fields.iter().map(|field| (&field.from, &field.members)).collect();
+        let spanless_fields: Vec<_> = fields.iter().map(|field| field.without_spans()).collect();
+        let selectors: Vec<_> = spanless_fields.iter().map(|field| (&field.from, &field.members)).collect();
         args.depends_on(format!("{selectors:?}"));
         let reading = Arc::new(Reading::from_args(args, &["payload"])?);
         let declared = reading.schema.clone();
