@@ -1,7 +1,7 @@
 //! `dsm fmt`. The compiler's own tests hold the layout, and the meaning of all examples.
 
 use crate::controlled::Controlled;
-use crate::support::{Folder, Ran};
+use crate::support::{Folder, Ran, free_port};
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 
@@ -123,5 +123,55 @@ fn formatting_a_running_network_resets_nothing() {
     assert_eq!(net.folder.dsm("fmt net.mdsl").ok(), "net.mdsl\n");
     let report = net.reload().ok();
     assert!(report.contains("kept: ") && report.lines().count() == 2, "{report}");
+    net.stop();
+}
+
+/// Each `~` is a place where the spacing changes. The first two readings leave a run, a stay and a match open.
+const SPACED: &str = r#"stream part { int a; int b = a~+~1; }
+    stream reading { int s; time ts = time(~s~); int n; int twice = 2~*~n; [~part~] parts; }
+    reading rows = in("rows.csv");
+    runs = seq({~up:~twice~>~2;~down: n~<~0 and up.n~>~1;~}, within: 1h, rows);
+    stays = machine({~low~->~high: n~>~1;~high~->~low: n~<~0;~}, rows);
+    rules {~DETECT fall{~n{var N}~}~ON and{ event a: rows{ n{var N} },~event b: rows{ n{-1} } }
+      where {~var N~>~1,~a before b, {a, b} within 5 min }~END~}
+    out("rows.txt", payload: twice, rows);
+    out("runs.txt", payload: start, runs);
+    out("stays.txt", payload: state, stays);
+    out("falls.txt", payload: n, fall);"#;
+
+#[test]
+#[cfg(feature = "rules")]
+fn spacing_and_comments_reset_nothing_at_a_restart() {
+    let live = SPACED.replace(r#""rows.csv""#, r#""rows.csv", follow: true"#);
+    let folder = Folder::with(&[("net.mdsl", &live.replace('~', " ")), ("rows.csv", "s,n,parts\n1,5,\n2,0,\n")]);
+    folder.dsm_until("run net.mdsl --state st", "rows.txt", 2).ok();
+    folder.write("net.mdsl", &live.replace('~', " /* so */\n\n  // and so\n"));
+    folder.append("rows.csv", "3,-1,\n4,0,\n");
+    let ran = folder.dsm_until("run net.mdsl --state st", "rows.txt", 4).says(0, &[]);
+    assert!(!ran.stderr.contains("reset"), "{}", ran.stderr);
+    let written = ["rows", "stays", "falls"].map(|name| folder.read(&format!("{name}.txt")));
+    assert_eq!(written, ["10\n0\n-2\n0\n", "high\nlow\n", "5\n"]);
+    assert_eq!(folder.read("runs.txt").lines().count(), 1);
+}
+
+#[test]
+fn only_a_new_meaning_of_a_computed_field_resets_its_operator() {
+    let port = free_port();
+    let network = |formula: &str| {
+        format!(
+            r#"stream reading {{ int n; int more = {formula}; }}
+            stream reply {{ int n2; int most = {}; }}
+            reading numbers = in("-", format: json);
+            reply asked = fetch("http://127.0.0.1:{port}/", numbers);
+            out("asked.jsonl", asked);"#,
+            formula.replace('n', "n2")
+        )
+    };
+    let mut net = Controlled::start(&[("net.mdsl", &network("n+1"))], "");
+    net.folder.write("net.mdsl", &network("( n /* so */\n + 1 )"));
+    let report = net.reload().ok();
+    assert!(!report.contains("reset"), "{report}");
+    net.folder.write("net.mdsl", &network("n+2"));
+    assert!(net.reload().ok().contains("reset: numbers, asked"));
     net.stop();
 }

@@ -32,10 +32,8 @@ pub fn indented(text: &str, indent: usize) -> String {
             moved += line.trim_start_matches(BLANKS);
         }
     }
-    if let Some(closing) = closing {
-        // To a fingerprint, any space before the closing brace is one more line of the body.
-        let can_move = (margin(closing) == 0) == (indent == 0);
-        moved += &format!("\n{}}}", " ".repeat(if can_move { indent } else { margin(closing) }));
+    if closing.is_some() {
+        moved += &format!("\n{}}}", " ".repeat(indent));
     }
     moved
 }

@@ -2,7 +2,7 @@
 
 use super::body;
 use crate::MAX_SOURCE;
-use crate::syntax::pieces::{Bracket, Part, Piece, Spacing};
+use crate::syntax::pieces::{Bracket, Part, Piece};
 
 /// One level of indentation.
 pub const STEP: usize = 2;
@@ -46,7 +46,6 @@ pub fn lay_out(old: &str, pieces: &[Piece]) -> Option<String> {
         }
         match previous {
             None => {}
-            Some(_) if piece.spacing == Spacing::Exact => page.write(gap),
             Some(previous) if gap.contains('\n') => page.break_line(previous, gap, piece),
             Some(previous) => page.continue_line(previous, gap, piece),
         }
@@ -102,7 +101,7 @@ impl Page {
     }
 
     fn continue_line(&mut self, previous: &Piece, gap: &str, piece: &Piece) {
-        self.write(if piece.spacing == Spacing::Free { space(previous.part, gap, piece.part) } else { gap });
+        self.write(space(previous.part, gap, piece.part));
         if matches!(previous.part, Part::Open(bracket) if bracket != Bracket::Block) && piece.part != Part::Comment {
             self.frame().first_item = Some(self.columns);
         }
@@ -111,7 +110,6 @@ impl Page {
     fn break_line(&mut self, previous: &Piece, gap: &str, piece: &Piece) {
         let breaks = gap.matches('\n').count();
         let breaks = match (previous.part, piece.part) {
-            _ if piece.spacing == Spacing::WithinLines => breaks,
             (Part::Open(_), _) | (_, Part::Close(_)) => 1,
             _ => breaks.min(2),
         };
@@ -133,7 +131,6 @@ impl Page {
         self.columns.old = column_after(self.columns.old, text);
         let line_indent = self.indent;
         match piece.part {
-            Part::Comment if piece.spacing == Spacing::Exact => return self.write(text),
             Part::Comment => return self.write(text.trim_end()),
             Part::Body | Part::Classes => self.write(&body::indented(text, line_indent)),
             _ => self.write(text),

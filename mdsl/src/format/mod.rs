@@ -2,7 +2,6 @@
 //!
 //! State belongs to an operator's name and fingerprint, so neither may change. A name ignores spacing. A fingerprint does
 //! too, but of a body it ignores only the space at the ends of each line. So a body is indented as a whole and no more.
-//! [`Spacing`](crate::syntax::pieces::Spacing) marks the other text whose spaces can count.
 
 mod body;
 mod layout;
@@ -65,5 +64,5 @@ pub(crate) fn first_change(old: &str, before: &Pieces, new: &str) -> Option<Span
 
 /// A body as a fingerprint has it.
 fn trimmed_lines(body: &str) -> impl Iterator<Item = &str> {
-    body.strip_suffix('}').unwrap_or(body).lines().map(str::trim)
+    body.strip_suffix('}').unwrap_or(body).trim_end().lines().map(str::trim)
 }

@@ -2,10 +2,10 @@
 
 use super::grammar::{Grammar, Rule};
 use super::parse::{Cursor, parse_with};
-use super::{Field, Form, Statement, TypeName, TypeShape};
+use super::{Form, Statement};
 use crate::findings::Findings;
+use dsm_runtime::Span;
 use dsm_runtime::expr::BUILT_IN;
-use dsm_runtime::{Span, Type};
 use pest::Parser;
 
 type Pair<'a> = pest::iterators::Pair<'a, Rule>;
@@ -45,23 +45,12 @@ pub enum Part {
     Classes,
 }
 
-/// How much of the space before a piece may be part of an operator's fingerprint.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Spacing {
-    Free,
-    /// All but that at the ends of lines. It continues an `expression` argument, which may end up in a body.
-    WithinLines,
-    /// All of it. A source's fingerprint has the offsets in the expressions that compute its fields.
-    Exact,
-}
-
 pub struct Piece {
     pub part: Part,
     pub span: Span,
     /// The rule that it comes from. None between statements.
     rule: Option<Rule>,
     pub starts_statement: bool,
-    pub spacing: Spacing,
 }
 
 impl Piece {
@@ -82,28 +71,17 @@ pub struct Pieces {
 pub fn pieces(file: usize, text: &str, findings: &mut Findings) -> Option<Pieces> {
     let mut cursor = Cursor { matches: Some(Vec::new()), ..Cursor::new(file, text, findings) };
     let statements = parse_with(&mut cursor).statements;
-    let mut take_expressions = Vec::new();
-    let mut exact_fields = Vec::new();
     let mut pending: Vec<&Statement> = statements.iter().collect();
     while let Some(statement) = pending.pop() {
         match &statement.form {
             Form::Test { body, .. } => drop(cursor.steps_in(*body)),
-            // If the type stands in another, the offsets count from its start, and so the fields before matter too.
-            Form::StreamType { fields, .. } => {
-                exact_fields.extend(fields.iter().rev().skip_while(|field| is_plain(field)))
-            }
-            Form::Operator(operator) => {
-                pending.extend(&operator.body);
-                if operator.parameters.iter().any(|parameter| parameter.ty.word() == Some("expression")) {
-                    take_expressions.push(operator.name.text.as_str());
-                }
-            }
+            Form::Operator(operator) => pending.extend(&operator.body),
             _ => {}
         }
     }
     let mut matches = cursor.matches.take().filter(|_| !cursor.findings.has_errors())?;
     matches.sort_by_key(|&(offset, _)| offset);
-    let mut splitter = Splitter { text, at: 0, take_expressions, pieces: Pieces::default() };
+    let mut splitter = Splitter { text, at: 0, pieces: Pieces::default() };
     for (offset, pair) in matches {
         splitter.signs(offset, None);
         let first = splitter.pieces.all.len();
@@ -111,40 +89,19 @@ pub fn pieces(file: usize, text: &str, findings: &mut Findings) -> Option<Pieces
         splitter.pieces.all[first].starts_statement = true;
     }
     splitter.signs(text.len(), None);
-    let mut pieces = splitter.pieces;
-    for Field { site, .. } in exact_fields {
-        let second = pieces.all.partition_point(|piece| piece.span.start <= site.start);
-        for piece in pieces.all[second..].iter_mut().take_while(|piece| piece.span.start < site.end) {
-            piece.spacing = Spacing::Exact;
-        }
-    }
-    Some(pieces)
-}
-
-/// Whether a field is not computed, and can have no member that is.
-fn is_plain(field: &Field) -> bool {
-    fn is_plain_type(ty: &TypeName) -> bool {
-        match &ty.shape {
-            TypeShape::Named(_) => ty.word().and_then(Type::named).is_some(),
-            TypeShape::List(item) => is_plain_type(item),
-            TypeShape::Record(members) => members.iter().all(is_plain),
-        }
-    }
-    field.value.is_none() && is_plain_type(&field.ty)
+    Some(splitter.pieces)
 }
 
 struct Splitter<'a> {
     text: &'a str,
     /// All before this has been split.
     at: usize,
-    /// The file's own operators that have a parameter of the type `expression`.
-    take_expressions: Vec<&'a str>,
     pieces: Pieces,
 }
 
 impl Splitter<'_> {
     fn push(&mut self, part: Part, rule: Option<Rule>, end: usize) {
-        self.pieces.all.push(Piece { part, span: self.at..end, rule, starts_statement: false, spacing: Spacing::Free });
+        self.pieces.all.push(Piece { part, span: self.at..end, rule, starts_statement: false });
         self.at = end;
     }
 
@@ -204,19 +161,13 @@ impl Splitter<'_> {
     fn children(&mut self, offset: usize, pair: Pair<'_>, may_be_record: bool) {
         let rule = pair.as_rule();
         let end = offset + pair.as_span().end();
-        let is_expression_parameter = rule == Rule::parameter && pair.as_str().starts_with("expression");
         for child in pair.into_inner() {
             self.signs(offset + child.as_span().start(), Some(rule));
-            let first = self.pieces.all.len();
-            let child_rule = child.as_rule();
-            if rule == Rule::test && child_rule == Rule::braces {
+            if rule == Rule::test && child.as_rule() == Rule::braces {
                 // Its steps are matches of their own.
                 return self.push(Part::Open(Bracket::Block), Some(rule), self.at + 1);
             }
             self.pair(offset, child, may_be_record);
-            if is_expression_parameter && child_rule == Rule::expression {
-                self.keep_spacing(first);
-            }
         }
         self.signs(end, Some(rule));
     }
@@ -225,8 +176,6 @@ impl Splitter<'_> {
         let end = offset + call.as_span().end();
         let written = call.clone().into_inner().next().map(|path| path.as_str().replace('`', "")).unwrap_or_default();
         let built_in = written.strip_prefix(BUILT_IN).and_then(|rest| rest.strip_prefix('.')).unwrap_or(&written);
-        // What an imported operator takes is not known here.
-        let may_take_expressions = built_in.contains('.') || self.take_expressions.contains(&&*written);
         for (index, child) in call.into_inner().enumerate() {
             self.signs(offset + child.as_span().start(), Some(Rule::call));
             let first = self.pieces.all.len();
@@ -242,19 +191,9 @@ impl Splitter<'_> {
                 self.at = self.pieces.all[first].span.start;
                 self.pieces.all.truncate(first);
                 self.push(Part::Word, Some(Rule::classes), last);
-            } else if may_take_expressions && value.into_inner().all(|part| part.as_rule() != Rule::pipe) {
-                self.keep_spacing(self.pieces.all.partition_point(|piece| piece.span.start < start));
             }
         }
         self.signs(end, Some(Rule::call));
-    }
-
-    /// Marks the expression that starts with this piece, and has just ended.
-    fn keep_spacing(&mut self, first: usize) {
-        let last = self.pieces.all.iter().rposition(|piece| piece.part != Part::Comment).unwrap_or(first);
-        for piece in &mut self.pieces.all[first + 1..=last] {
-            piece.spacing = Spacing::WithinLines;
-        }
     }
 }
 

@@ -64,7 +64,7 @@ fn a_body_moves_as_a_whole() {
     stays("a = seq({b:c>1}, f);\n");
     becomes(
         "package p {\nrules {\na\n\t\t}\nrules {\nb\n}\n}",
-        "package p {\n  rules {\n    a\n  }\n  rules {\n    b\n}\n}\n",
+        "package p {\n  rules {\n    a\n  }\n  rules {\n    b\n  }\n}\n",
     );
     stays("rules {\n  ON event: a{} DO action: b{ x{1} } END\n}\n// next\n");
 }
@@ -87,18 +87,18 @@ fn a_class_keeps_its_colon() {
 }
 
 #[test]
-fn an_expression_that_may_end_up_in_a_body_keeps_its_spacing() {
+fn an_expression_that_may_end_up_in_a_body_is_spaced() {
     becomes(
         "operator o(expression e=x>1,s a){return a;}b=o(e:x>2,c|>filter(x>3));d=lib.o(x>4 ,c);",
-        "operator o(expression e = x>1, s a) { return a; } b = o(e: x>2, c |> filter(x > 3)); d = lib.o(x>4, c);\n",
+        "operator o(expression e = x > 1, s a) { return a; } b = o(e: x > 2, c |> filter(x > 3)); d = lib.o(x > 4, c);\n",
     );
 }
 
 #[test]
-fn the_offsets_in_a_computed_field_stay() {
+fn a_computed_field_is_spaced() {
     becomes(
         "stream a{int  x;int y=x*2;int  z;}stream b{[ a ]all;int  n;}",
-        "stream a { int  x; int y=x*2; int z; } stream b { [ a ]all; int n; }\n",
+        "stream a { int x; int y = x * 2; int z; } stream b { [a] all; int n; }\n",
     );
 }
 
@@ -204,20 +204,27 @@ fn meaning(compilation: &Compilation, catalogue: &Catalogue) -> Vec<String> {
     }
     fn value(param: &Param, kind: Kind) -> String {
         match param {
-            Param::Text(body) if kind == Kind::Body => format!("{:?}", body.lines().map(str::trim).collect::<Vec<_>>()),
             Param::Text(text) if !kind.is_constant() => words(text),
             Param::Expr(text) => words(text),
             Param::List(items) => format!("{:?}", items.iter().map(|item| value(item, kind)).collect::<Vec<_>>()),
             constant => format!("{constant:?}"),
         }
     }
+    let spanless = |field: &str| parse_declaration(field).ok().map(|field| field.without_spans());
     let mut facts: Vec<String> = compilation.diagnostics.iter().map(|it| words(&it.message)).collect();
     for spec in &compilation.network.operators {
         let declaration = catalogue.get(&spec.kind).unwrap();
         facts.push(format!("{} = {} of {:?}", spec.name, spec.kind, spec.inputs));
-        facts.extend(spec.declared.values().flatten().map(|field| format!("{:?}", parse_declaration(field))));
+        facts.extend(spec.declared.values().flatten().map(|field| format!("{:?}", spanless(field))));
         for (name, param) in &spec.params {
-            facts.push(format!("{name}: {}", value(param, declaration.parameter(name).unwrap().kind)));
+            let parameter = declaration.parameter(name).unwrap();
+            let meaning = match param {
+                Param::Text(body) if parameter.role == Role::ForeignBody => {
+                    body.trim().lines().map(str::trim).collect::<Vec<_>>().join("\n")
+                }
+                _ => value(param, parameter.kind),
+            };
+            facts.push(format!("{name}: {meaning}"));
         }
     }
     for package in compilation.network.packages.values() {
