@@ -262,6 +262,7 @@ fn a_refused_edit_gives_its_place_and_none_of_its_secrets() {
     for (file, text, mistake, cause) in [
         ("n.mdsl", COPY, r#"out("a.csv", password "hunter2", kept);"#, "expected `,`"),
         ("n.mdsl", COPY, r#"out(env("SITE_KEY") + "://a", kept);"#, r#"`env("SITE_KEY")://`"#),
+        ("n.mdsl", COPY, r#"out("gone/" + env("SITE_KEY") + ".csv", kept);"#, "there is no folder gone"),
         ("n.lua", lua, r#"local login = { user = "me" "hunter2" }"#, "near a string"),
     ] {
         let served = Served::start_file(file, text, "--watch");

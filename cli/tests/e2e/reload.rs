@@ -36,9 +36,9 @@ fn a_broken_edit_says_why_and_touches_nothing() {
         ("kept = ".into(), "net.mdsl:1:"),
         (COPY.replace("n >= 0", "m >= 0"), "unknown field `m`"),
         (format!(r#"import "gone.mdsl"; {COPY}"#), "gone.mdsl"),
-        (COPY.replace(r#""-", format: "json""#, r#""other.csv""#), "no column `n`"),
+        (COPY.replace(r#""-", format: "json""#, r#""other.csv""#), "net.mdsl:2:21: "),
         (COPY.replace(r#""-", format: "json""#, r#""long.csv", follow: true"#), "no column `n`"),
-        (COPY.replace("all.jsonl", "gone/all.jsonl"), "gone"),
+        (COPY.replace("all.jsonl", "gone/all.jsonl"), "net.mdsl:4:13: cannot "),
         (format!(r#"import "part.mdsl"; {COPY} kept |> out("part.mdsl", format: csv);"#), "own text"),
     ]) {
         net.folder.write("net.mdsl", &text);

@@ -1,7 +1,7 @@
 //! Loads a network from its file. There is one way in: mDSL compiles to Lua, and Lua describes the network.
 
 use crate::{Diagnostics, Error, Result, compile};
-use dsm_diagnostics::Diagnostic;
+use dsm_diagnostics::{Diagnostic, Location};
 use dsm_mdsl::{Compilation, Test};
 use dsm_runtime::{Catalogue, CheckOptions, FileLister, Input, Network, Problem, Refusal, Subject, check};
 use dsm_scripts::Described;
@@ -150,9 +150,12 @@ impl Program {
 
     /// Where an operator is written, as `file:line`.
     pub fn place_of(&self, operator: &str) -> Option<String> {
-        let problem = Problem::new("").about(Subject::Operator(operator.into()));
-        let location = self.diagnostic(&problem).location?;
+        let location = self.location_of(operator)?;
         Some(format!("{}:{}", location.path.file_name()?.display(), location.line))
+    }
+
+    fn location_of(&self, operator: &str) -> Option<Location> {
+        self.diagnostic(&Problem::new("").about(Subject::Operator(operator.into()))).location
     }
 
     /// Finds the places of problems in the source.
@@ -172,6 +175,15 @@ impl Program {
         match refusal {
             Refusal::Invalid(problems) => Error::Invalid(self.locate(problems.iter().filter(|it| !it.warning))),
             Refusal::Failed(error) => Error::Failed(error),
+        }
+    }
+
+    /// As [`refused`](Self::refused), for a reload. An operator that cannot be opened gets its place too.
+    pub(crate) fn refused_as_edit(&self, refusal: Refusal) -> Error {
+        let Refusal::Failed(error) = refusal else { return self.refused(refusal) };
+        match error.operator().and_then(|operator| self.location_of(operator)) {
+            Some(location) => Error::Failed(error.context(location)),
+            None => Error::Failed(error),
         }
     }
 }

@@ -89,7 +89,7 @@ impl Host {
         let old_names = network.manager.name_streams(program.streams());
         let change = network.manager.apply_from(&whole, program.files()).map_err(|refusal| {
             network.manager.name_streams(old_names);
-            program.refused(refusal)
+            program.refused_as_edit(refusal)
         })?;
         network.forget_dropped_queries();
         let warnings = program.warnings().clone();

@@ -16,6 +16,7 @@ const _: () = assert!(size_of::<Result<()>>() == size_of::<usize>());
 struct Details {
     kind: ErrorKind,
     message: String,
+    operator: Option<String>,
 }
 
 /// What kind of failure an [`Error`] is. Code decides by this, and never by the message.
@@ -41,7 +42,7 @@ impl Error {
 
     /// A failure of this kind.
     pub fn of_kind(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Box::new(Details { kind, message: message.into() }))
+        Self(Box::new(Details { kind, message: message.into(), operator: None }))
     }
 
     /// An I/O failure while doing `what`, such as "cannot read a.csv".
@@ -72,6 +73,23 @@ impl Error {
     /// Whether it is an [`ErrorKind::Outage`].
     pub fn is_outage(&self) -> bool {
         self.kind() == ErrorKind::Outage
+    }
+
+    /// Notes the operator that could not be opened, so that a host can say where it is written. The message stays as it is.
+    pub fn of_operator(mut self, name: &str) -> Self {
+        self.0.operator = Some(name.into());
+        self
+    }
+
+    /// The operator that could not be opened, if that is the failure.
+    pub fn operator(&self) -> Option<&str> {
+        self.0.operator.as_deref()
+    }
+
+    /// The same failure in other words.
+    pub fn reworded(mut self, message: String) -> Self {
+        self.0.message = message;
+        self
     }
 
     /// Puts a place in front of the message, and keeps the kind. A closed pipe has no place.

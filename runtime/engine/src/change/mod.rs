@@ -331,7 +331,8 @@ impl Manager {
     fn start_sink(&mut self, node: &mut Node, start: SinkStart<'_>) -> Result<()> {
         let info = &node.core.info;
         if let Work::Sink(sink, ..) = &mut node.core.work {
-            guarded(|| sink.start(start, &info.context, &info.failed, &self.shared))?;
+            guarded(|| sink.start(start, &info.context, &info.failed, &self.shared))
+                .map_err(|error| error.of_operator(&info.name))?;
         }
         info.writes.iter().for_each(|path| self.written.add(path));
         outputs::note_complete(node.info(), node.is_closed());

@@ -223,6 +223,7 @@ impl Node {
             }
             Work::Sink(driver, ..) => driver.sink().map_or(Ok(()), |sink| sink.open(&info.context)),
         })
+        .map_err(|error| error.of_operator(&info.name))
     }
 
     /// Its stream has ended, but a change has given it an input that has not.

@@ -335,7 +335,8 @@ impl Manager {
     }
 
     pub(crate) fn redacted(&self, error: Error) -> Error {
-        Error::of_kind(error.kind(), self.shared.report.redact_message(&error.to_string()))
+        let message = self.shared.report.redact_message(&error.to_string());
+        error.reworded(message)
     }
 
     pub(crate) fn at_rest<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
