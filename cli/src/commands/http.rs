@@ -19,6 +19,12 @@ pub struct Arguments {
     http_host: Vec<String>,
 }
 
+impl Arguments {
+    pub fn is_given(&self) -> bool {
+        self.http.is_some()
+    }
+}
+
 #[cfg(feature = "dashboard")]
 pub struct Dashboard(dsm_dashboard::Dashboard);
 

@@ -127,6 +127,7 @@ fn options(arguments: &Arguments, program: &Program, progress: &Progress) -> Res
         memory: arguments.memory,
         strict: arguments.strict,
         interactive: arguments.is_interactive(),
+        keeps_latest: arguments.http.is_given(),
         rejects: arguments.rejects.clone(),
         protected: program.files().to_vec(),
         log: Arc::new(move |line| log.say(line)),

@@ -110,6 +110,20 @@ fn the_latest_tuples_begin_with_those_from_before_the_first_look() {
 }
 
 #[test]
+fn the_plot_of_a_live_source_reaches_back_before_the_first_look() {
+    let others: String = (0..9).map(|n| format!("other{n} = filter(true, numbers);")).collect();
+    let served = Served::start(&format!("{COPY} {others}"), "");
+    let points = || served.json("/api/plot?name=numbers&field=n")["lines"][0]["points"].as_array().unwrap().len();
+    (1..=40).for_each(|n| served.network.copies(n));
+    assert_eq!(points(), 40);
+    // These take all the leases, and the reload shares the reserve out anew.
+    (0..9).for_each(|n| drop(served.latest(&format!("other{n}"))));
+    served.network.reload().ok();
+    served.network.copies(41);
+    assert_eq!(points(), 41);
+}
+
+#[test]
 fn looking_changes_no_result() {
     let mut served = Served::start(COPY, "");
     for n in 0..100 {

@@ -212,6 +212,7 @@ impl Manager {
         // A dormant operator is in no checkpoint, so one that wakes has no rows there.
         self.save_whole |= !self.dormant.is_empty();
         self.swap(built, &checked.dormant);
+        self.reserve_latest();
         self.repeat_current_values();
         self.resources = checked.resources;
         self.resources.0.iter().for_each(|(_, resource)| resource.install(&self.services));

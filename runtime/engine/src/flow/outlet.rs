@@ -72,24 +72,34 @@ impl Taps {
         self.any.store(true, Relaxed);
     }
 
+    /// Keeps this many bytes of the first output's latest tuples, also while no one asks.
+    pub fn reserve(&self, schema: &Schema, bytes: usize) {
+        let mut watchers = self.watchers.lock();
+        watchers.recent.entry(0).or_insert_with(|| Recent::unasked(schema.clone())).reserve = bytes;
+        self.any.store(true, Relaxed);
+    }
+
     pub fn recent(&self, output: usize) -> Option<Recent> {
         self.watchers.lock().recent.get_mut(&output).map(Recent::renew)
     }
 
-    /// The outputs whose tuples are kept, each with when it was last asked for.
+    /// The outputs that have a lease, each with when it was last asked for.
     pub fn kept(&self) -> Vec<(usize, Instant)> {
-        self.watchers.lock().recent.iter().map(|(output, recent)| (*output, recent.asked)).collect()
+        self.watchers.lock().recent.iter().filter_map(|(output, recent)| Some((*output, recent.asked?))).collect()
     }
 
     pub fn forget(&self, output: usize) {
-        self.watchers.lock().recent.remove(&output);
+        if let Some(recent) = self.watchers.lock().recent.get_mut(&output) {
+            recent.asked = None;
+        }
+        self.expire();
     }
 
     /// Lets go of the tuples that no one asks for any more.
     pub fn expire(&self) {
         if self.any.load(Relaxed) {
             let mut watchers = self.watchers.lock();
-            watchers.recent.retain(|_, recent| recent.is_wanted());
+            watchers.recent.retain(|_, recent| recent.expire());
             self.any.store(watchers.any(), Relaxed);
         }
     }

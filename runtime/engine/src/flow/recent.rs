@@ -1,8 +1,9 @@
-//! A node's latest tuples. They are kept only while someone keeps asking for them.
+//! A node's latest tuples. They are kept while someone keeps asking for them, and those of a live source if the host wishes.
 
 use crate::Manager;
 use crate::Schema;
 use crate::flow::layout;
+use crate::flow::node::Node;
 use crate::tuple::{Batch, Tuple};
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -14,6 +15,8 @@ const MAX_BYTES: usize = 2 << 20;
 const CHUNK_BYTES: usize = 32 << 10;
 /// The most outputs whose tuples are kept. One more takes the place of the one that was asked for longest ago.
 const MAX_OUTPUTS: usize = 8;
+/// The memory that the live sources share while no one asks for their tuples.
+const RESERVE_BYTES: usize = 2 << 20;
 /// How long tuples are kept after the last request.
 const LEASE: Duration = Duration::from_secs(300);
 
@@ -27,17 +30,31 @@ pub struct Recent {
     bytes: usize,
     /// The tuples after the last chunk.
     newest: Batch,
-    pub(crate) asked: Instant,
+    /// None once the lease has ended.
+    pub(crate) asked: Option<Instant>,
+    /// The memory that it may keep without a lease.
+    pub(crate) reserve: usize,
 }
 
 impl Recent {
     fn new(schema: Schema) -> Self {
-        Self { schema, chunks: VecDeque::new(), bytes: 0, newest: Batch::default(), asked: Instant::now() }
+        Self {
+            schema,
+            chunks: VecDeque::new(),
+            bytes: 0,
+            newest: Batch::default(),
+            asked: Some(Instant::now()),
+            reserve: 0,
+        }
+    }
+
+    pub(crate) fn unasked(schema: Schema) -> Self {
+        Self { asked: None, ..Self::new(schema) }
     }
 
     pub(crate) fn push(&mut self, batch: &Batch, schema: &Schema) {
         if *schema != self.schema {
-            *self = Self { asked: self.asked, ..Self::new(schema.clone()) };
+            *self = Self { asked: self.asked, reserve: self.reserve, ..Self::new(schema.clone()) };
         }
         for tuple in batch.iter() {
             if self.newest.bytes().len() >= CHUNK_BYTES {
@@ -53,7 +70,12 @@ impl Recent {
         self.newest.clear();
         self.bytes += chunk.footprint();
         self.chunks.push_back(Arc::new(chunk));
-        while self.bytes > MAX_BYTES {
+        self.trim();
+    }
+
+    fn trim(&mut self) {
+        let most = if self.asked.is_some() { MAX_BYTES } else { self.reserve };
+        while self.bytes > most {
             let Some(oldest) = self.chunks.pop_front() else { break };
             self.bytes -= oldest.footprint();
         }
@@ -61,12 +83,15 @@ impl Recent {
 
     /// Extends the lease, and gives a copy that can be read without a lock.
     pub(crate) fn renew(&mut self) -> Self {
-        self.asked = Instant::now();
+        self.asked = Some(Instant::now());
         self.clone()
     }
 
-    pub(crate) fn is_wanted(&self) -> bool {
-        self.asked.elapsed() < LEASE
+    /// Ends a lease that has run out, and gives whether any tuples are still wanted.
+    pub(crate) fn expire(&mut self) -> bool {
+        self.asked = self.asked.filter(|asked| asked.elapsed() < LEASE);
+        self.trim();
+        self.asked.is_some() || self.reserve > 0
     }
 
     /// The schema of its tuples.
@@ -97,12 +122,26 @@ impl Manager {
     pub fn latest(&mut self, name: &str, output: usize) -> Option<Recent> {
         let info = self.infos.iter().find(|info| info.name == name && output < info.outputs.len().max(1))?;
         let taps = info.taps.clone();
+        if !taps.kept().iter().any(|(kept, _)| *kept == output) {
+            self.make_room_for_output();
+        }
         if let Some(recent) = taps.recent(output) {
             return Some(recent);
         }
-        self.make_room_for_output();
         self.at_rest(|manager| manager.left_over(name, output).map(|so_far| taps.keep(output, so_far)))?;
         taps.recent(output)
+    }
+
+    /// Gives each live source its share of the reserve. The network must be at rest.
+    pub(crate) fn reserve_latest(&self) {
+        if !self.shared.options.keeps_latest {
+            return;
+        }
+        let is_live = |node: &&Node| node.source().is_some_and(|driver| driver.intake.admission.live);
+        let sources: Vec<_> = self.nodes.iter().filter(is_live).map(Node::info).collect();
+        for info in &sources {
+            info.taps.reserve(&info.outputs[0], RESERVE_BYTES / sources.len());
+        }
     }
 
     fn make_room_for_output(&self) {
@@ -146,5 +185,10 @@ mod tests {
         let kept = 200_000 - recent.tuples().count() as i64..200_000;
         assert!(recent.tuples().map(Tuple::ts).eq(kept.clone()));
         assert!(recent.newest_first().map(Tuple::ts).eq(kept.rev()));
+
+        (recent.asked, recent.reserve) = (None, MAX_BYTES / 4);
+        assert!(recent.expire());
+        assert!((MAX_BYTES / 5..=MAX_BYTES / 4).contains(&recent.bytes), "{}", recent.bytes);
+        assert_eq!(recent.newest_first().next().map(Tuple::ts), Some(199_999));
     }
 }

@@ -62,6 +62,8 @@ pub struct Options {
     pub protected: Vec<PathBuf>,
     /// The network is edited while it runs: an operator may lack inputs, and one that fails stops only its own branch.
     pub interactive: bool,
+    /// Keeps the [latest](crate::Manager::latest) tuples of live sources before anyone asks for them.
+    pub keeps_latest: bool,
     /// Takes the lines meant for standard error.
     pub log: Log,
     /// Stands in for standard output.
@@ -89,6 +91,7 @@ impl Default for Options {
             rejects: None,
             protected: Vec::new(),
             interactive: false,
+            keeps_latest: false,
             // With standard error closed, there is nowhere left to complain.
             log: Arc::new(|line| drop(std::io::stderr().write_all(format!("{line}\n").as_bytes()))),
             stdout: None,
