@@ -17,6 +17,8 @@ let network;
 /** @type {Stats | undefined} */
 let stats;
 let paused = false;
+/** The token comes from the form, and dsm has not taken it yet. */
+let isTokenTyped = false;
 /** Counts the refreshes, so that an answer to an older one is dropped. */
 let round = 0;
 let timer = 0;
@@ -80,6 +82,7 @@ async function loadNetwork(isLatest) {
   const newNetwork = network?.version === newStats.version ? network : await api.network();
   if (!isLatest()) return;
   byId("login").hidden = true;
+  isTokenTyped = false;
   byId("main").hidden = false;
   document.body.classList.remove("stale");
   stats = newStats;
@@ -113,6 +116,7 @@ function showFailure(error) {
     byId("main").hidden = true;
     byId("login").hidden = false;
     byId("wrong").hidden = !api.hasToken();
+    setText(byId("wrong"), isTokenTyped ? "That is not the token." : "This page's token is not that of this run. dsm makes a new one at each start.");
     byId("token").focus();
     return health.showUnknown("locked");
   }
@@ -164,7 +168,9 @@ byId("pause").addEventListener("click", () => {
 });
 byId("login").addEventListener("submit", (event) => {
   event.preventDefault();
-  api.useToken(/** @type {HTMLInputElement} */ (byId("token")).value.trim());
+  // The whole address will do too.
+  api.useToken(inputById("token").value.trim().replace(/^.*#token=/, ""));
+  isTokenTyped = true;
   refresh();
 });
 takeToken();

@@ -50,9 +50,9 @@ function timeLabels(times, step) {
   return labels.map((label) => (step < 60_000 ? label : label.slice(0, -3)).split(" ").reverse().join("\n"));
 }
 
-/** Each line's latest value, or its value at the cursor. @param {number} time */
+/** Each line's latest known value, or that at the cursor. @param {number} time */
 function showLegend(time = Infinity) {
-  const entries = lines.map(({ key, points }) => ({ key, value: points.findLast(([at]) => at <= time)?.[1] }));
+  const entries = lines.map(({ key, points }) => ({ key, value: points.findLast(([at, value]) => at <= time && value !== null)?.[1] }));
   const isKeyed = series.value !== "[]";
   fill(byId("legend"), [entries, isKeyed], () =>
     entries.map(({ key, value }, at) => {
@@ -61,6 +61,13 @@ function showLegend(time = Infinity) {
       return Object.assign(chip, { value: key, disabled: !isKeyed, title: isKeyed ? `Remove ${key}` : "" });
     }),
   );
+}
+
+/** A value between two nulls draws no line. A device that sends each field in a message of its own gives only such values. @param {Point[]} points */
+function needsMarks(points) {
+  /** @param {number} at */
+  const isKnown = (at) => typeof points[at]?.[1] === "number";
+  return points.length < SPARSE || points.some((_, at) => isKnown(at) && !isKnown(at - 1) && !isKnown(at + 1));
 }
 
 /** @param {boolean} isStepped */
@@ -84,7 +91,7 @@ function makeChart(isStepped) {
         stroke: colour(`line-${at}`),
         width: 1.5,
         paths: isStepped ? uPlot.paths.stepped?.({ align: 1 }) : undefined,
-        points: { show: () => (lines.at(at)?.points.length ?? 0) < SPARSE, size: 4, fill: colour(`line-${at}`) },
+        points: { show: () => needsMarks(lines.at(at)?.points ?? []), size: 4, fill: colour(`line-${at}`) },
       })),
     ],
     hooks: { setCursor: [(self) => showLegend(Number(self.cursor.left) >= 0 ? self.posToVal(Number(self.cursor.left), "x") : Infinity)] },

@@ -1,7 +1,8 @@
 // Uses the dashboard of a small network, with operators of many kinds, in Chromium.
 
 import assert from "node:assert/strict";
-import { DESKTOP, PHONE, becomes, card, launch, photograph, run, sees, svgOfNetwork, watchedPage } from "./support.js";
+import { once } from "node:events";
+import { DESKTOP, PHONE, becomes, card, launch, photograph, run, runAt, sees, svgOfNetwork, watchedPage } from "./support.js";
 
 /** @import { Page } from "playwright-core" */
 
@@ -128,6 +129,25 @@ async function followsReloads(page) {
   await page.locator("#troubles").waitFor({ state: "hidden" });
 }
 
+/** The new run has another token, and a device that sends its fields in turn. @param {Page} page */
+async function followsARestart(page) {
+  const { child, address, feed } = await runAt(new URL(url).port, NETWORK);
+  for (let n = 0; n < 40; n++) feed({ room: "hall", co2: 500 + n }, { room: "hall", blinds: "up" });
+  await sees(page, "#wrong", "a new one at each start");
+  await page.fill("#token", address);
+  await page.keyboard.press("Enter");
+  await choose(page, "air");
+  const isDrawn = (/** @type {HTMLCanvasElement} */ canvas) => {
+    const pixels = canvas.getContext("2d")?.getImageData(0, 0, canvas.width, canvas.height).data ?? [];
+    const colour = (getComputedStyle(document.querySelector("#legend i") ?? canvas).color.match(/\d+/g) ?? []).map(Number);
+    return Array.from(pixels).some((_, at) => at % 4 === 0 && colour.every((part, index) => Math.abs(pixels[at + index] - part) < 4));
+  };
+  await sees(page, "#legend", "hall539");
+  await becomes(() => page.locator("#plot canvas").evaluate(isDrawn), true);
+  await photograph(page, "small-restart");
+  child.kill("SIGTERM");
+}
+
 /** @param {Page} page */
 async function readsTheSvg(page) {
   const picture = svgOfNetwork();
@@ -142,6 +162,8 @@ for (const step of [logsIn, showsTheNetwork, showsOperators, showsNestedRecordsA
 assert.deepEqual(faults, []);
 clearInterval(feeder);
 network.child.kill("SIGTERM");
+await once(network.child, "exit");
 await sees(page, "#health", "offline");
+await followsARestart(page);
 await readsTheSvg(await browser.newPage());
 await browser.close();

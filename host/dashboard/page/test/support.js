@@ -46,9 +46,12 @@ async function start(program, args, ready) {
 }
 
 /** Runs a network from the file n.mdsl. @param {string} network @param {string[]} options */
-export async function run(network, ...options) {
+export const run = (network, ...options) => runAt("0", network, ...options);
+
+/** @param {string} port @param {string} network @param {string[]} options */
+export async function runAt(port, network, ...options) {
   save("n.mdsl", network);
-  const { child, line } = await start(dsm, ["run", "n.mdsl", "--http", "0", ...options], /^the dashboard is at /);
+  const { child, line } = await start(dsm, ["run", "n.mdsl", "--http", port, ...options], /^the dashboard is at /);
   child.stdin.on("error", () => {});
   return {
     child,

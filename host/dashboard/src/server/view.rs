@@ -50,17 +50,17 @@ impl View {
         let operators = operators(&network);
         let counters = |OperatorInfo { name, stats, failed, outage, backlog, .. }: &OperatorInfo| {
             let counters = json!({
-                           "received": stats.received,
-                           "emitted": stats.emitted,
-                           "waiting": stats.waiting,
-                           "keys": stats.keys,
-                           "timers": stats.timers,
-                           "counts": stats.counts,
-                           "measures": stats.measures,
-                           "failed": failed,
-            "outage": outage.as_ref().map(complaint),
-            "backlog": backlog,
-                       });
+                "received": stats.received,
+                "emitted": stats.emitted,
+                "waiting": stats.waiting,
+                "keys": stats.keys,
+                "timers": stats.timers,
+                "counts": stats.counts,
+                "measures": stats.measures,
+                "failed": failed,
+                "outage": outage.as_ref().map(complaint),
+                "backlog": backlog,
+            });
             (name.clone(), counters)
         };
         // The page words an outage itself, with its cause.
