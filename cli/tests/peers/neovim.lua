@@ -40,6 +40,13 @@ local function edit()
   vim.lsp.util.apply_text_edits({ field.textEdit }, vim.api.nvim_get_current_buf(), "utf-16")
   wait_for("the error to go", function() return #vim.diagnostic.get(0) == 0 end)
 
+  if vim.lsp.semantic_tokens then
+    wait_for("the colours", function()
+      local token = (vim.lsp.semantic_tokens.get_at_pos(0, slip.lnum, slip.col + 2) or {})[1]
+      return token ~= nil and token.type == "property"
+    end)
+  end
+
   vim.fn.search("air)")
   assert(ask("hover").contents.value:find("float co2;", 1, true))
   vim.lsp.buf.definition()

@@ -7,6 +7,7 @@
 mod completion;
 mod diagnostics;
 mod formatting;
+mod highlighting;
 mod hover;
 mod lines;
 mod navigation;

@@ -3,7 +3,7 @@
 use crate::navigation::{self, LibraryCopies};
 use crate::uri::path_of;
 use crate::workspace::Workspace;
-use crate::{Plugins, completion, diagnostics, formatting, hover, rename};
+use crate::{Plugins, completion, diagnostics, formatting, highlighting, hover, rename};
 use dsm_runtime::Catalogue;
 use lsp_server::{Connection, ErrorCode, Message, Notification, ProtocolError, Request, Response};
 use lsp_types::{
@@ -42,6 +42,10 @@ pub fn serve(catalogue: Catalogue, plugins: Plugins) -> Result<(), Error> {
         "definitionProvider": true,
         "renameProvider": {"prepareProvider": true},
         "documentFormattingProvider": true,
+        "semanticTokensProvider": {
+            "legend": {"tokenTypes": highlighting::LEGEND.map(|(_, name)| name), "tokenModifiers": []},
+            "full": true,
+        },
     });
     let about = json!({"name": "dsm", "version": env!("CARGO_PKG_VERSION")});
     connection.initialize_finish(id, json!({"capabilities": capabilities, "serverInfo": about}))?;
@@ -100,6 +104,7 @@ impl Server {
             "textDocument/completion" => reply(request, |params| completion::complete(workspace, params)),
             "textDocument/definition" => reply(request, |params| navigation::definition(workspace, copies, params)),
             "textDocument/formatting" => reply(request, |params| formatting::format(workspace, params)),
+            "textDocument/semanticTokens/full" => reply(request, |params| highlighting::tokens(workspace, params)),
             "textDocument/prepareRename" => reply_or_refuse(request, |params| rename::prepare(workspace, params)),
             "textDocument/rename" => reply_or_refuse(request, |params| {
                 // A file that is not open may have changed, and edits to its old text would damage it.

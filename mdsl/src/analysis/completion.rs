@@ -3,28 +3,11 @@
 use super::context::{Context, OpenCall};
 use super::{Analysis, Meaning, Site, Symbol, SymbolKind};
 use crate::scep::text::Prefixes;
-use crate::syntax::{Token, verbs};
+use crate::syntax::{STATEMENT_WORDS, Token, verbs};
 use dsm_runtime::expr::{function_names, quote_name};
 use dsm_runtime::{Input, Kind, Parameter, Role, Span, Type, connection_options};
 use std::collections::HashSet;
 
-const STATEMENTS: [&str; 15] = [
-    "annotate",
-    "connection",
-    "function",
-    "import",
-    "location",
-    "operator",
-    "path",
-    "plugin",
-    "prefix",
-    "return",
-    "rules",
-    "store",
-    "stream",
-    "test",
-    "zone",
-];
 /// The prefixes that `equipment` knows without a declaration.
 const OF_EQUIPMENT: [(&str, &str); 2] =
     [("brick", "https://brickschema.org/schema/Brick#"), ("unit", "http://qudt.org/vocab/unit/")];
@@ -89,6 +72,9 @@ impl<'a> Place<'a> {
         if context.back(1) == "|>" {
             return self.operators();
         }
+        if heads.iter().any(|head| first_word(head) == "rules") {
+            return self.in_rules(heads[0], starts_item);
+        }
         if !calls.is_empty() {
             return self.arguments(&calls);
         }
@@ -100,7 +86,9 @@ impl<'a> Place<'a> {
             Some("give" | "expect") if starts_item => self.fields_of_step(heads[0]),
             Some("test" | "repeat" | "down") if starts_item => keywords(verbs()),
             Some("test" | "repeat" | "down") => [streams(), self.values()].concat(),
-            _ if starts_item => [streams(), types(), keywords(STATEMENTS), self.operators()].concat(),
+            _ if starts_item => {
+                [streams(), types(), keywords(["path"]), keywords(STATEMENT_WORDS), self.operators()].concat()
+            }
             _ => [streams(), self.operators(), self.values()].concat(),
         }
     }
@@ -151,6 +139,10 @@ impl<'a> Place<'a> {
         if !fields.is_empty() || is_source {
             return fields;
         }
+        self.fields_of_any_stream()
+    }
+
+    fn fields_of_any_stream(&self) -> Vec<Choice<'a>> {
         let streams = self.analysis.visible(self.here, None).filter(|symbol| symbol.kind == SymbolKind::Stream);
         self.fields_of(streams.filter_map(|stream| self.analysis.output(stream)))
     }
@@ -165,6 +157,20 @@ impl<'a> Place<'a> {
         };
         let fields = self.fields_of(stream.and_then(|stream| self.analysis.output(stream)));
         fields.into_iter().map(|(name, meaning)| (name + ": ", meaning)).collect()
+    }
+
+    /// `head` stands before the innermost brace. In `event a: air{ … }` it ends with a stream, whose fields belong there.
+    fn in_rules(&self, head: &[Token<'a>], starts_item: bool) -> Vec<Choice<'a>> {
+        let (package, name) = match head {
+            [.., package, dot, name] if dot.text == "." => (package.name(), name.name()),
+            _ => (None, head.last().and_then(Token::name)),
+        };
+        let stream = name.and_then(|name| self.analysis.find(SymbolKind::Stream, package, name, self.here));
+        match stream {
+            Some(stream) if starts_item => self.fields_of(self.analysis.output(stream)),
+            _ if self.context.back(1) == ":" => self.symbols(SymbolKind::Stream),
+            _ => self.values(),
+        }
     }
 
     fn arguments(&self, calls: &[OpenCall<'_>]) -> Vec<Choice<'a>> {
@@ -198,8 +204,11 @@ impl<'a> Place<'a> {
         [fields, labels, streams, self.values(), operators].concat()
     }
 
-    /// After `package.`, `record.`, `prev.` or the name of a step.
+    /// After `package.`, `record.`, `prev.` the name of a step, or a query's `?event.`.
     fn members(&self, calls: &[OpenCall<'_>]) -> Vec<Choice<'a>> {
+        if self.context.back(3) == "?" && calls.iter().all(|call| self.inputs(call).is_none()) {
+            return self.fields_of_any_stream();
+        }
         let qualifiers = self.context.qualifiers();
         if let [package] = qualifiers[..]
             && self.analysis.is_package(package, self.here.file)

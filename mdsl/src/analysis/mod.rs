@@ -5,11 +5,13 @@
 mod completion;
 mod context;
 mod fields;
+mod highlights;
 mod mentions;
 mod symbols;
 
 pub use crate::source::Site;
 pub use context::mended;
+pub use highlights::Highlight;
 pub use mentions::Mention;
 pub use symbols::{Symbol, SymbolKind};
 
@@ -21,7 +23,7 @@ use crate::suite::{self, Action, Phrase, Step, Target, Test};
 use crate::syntax::Form;
 use crate::{Diagnostic, Host, origins};
 use dsm_runtime::{Catalogue, Checked, Declaration, Input, Network, Parameter, Problem, Type};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 /// Whether to load the plugins that a program names, which runs their code.
@@ -78,6 +80,7 @@ pub struct Analysis {
     notes: Notes,
     tests: Vec<Test>,
     symbols: Vec<Symbol>,
+    symbols_by_name: HashMap<String, Vec<usize>>,
 }
 
 impl Analysis {
@@ -122,6 +125,7 @@ impl Analysis {
             network,
             notes: occasion.notes.unwrap_or_default(),
             tests,
+            symbols_by_name: symbols::by_name(&symbols),
             symbols,
         }
     }

@@ -6,6 +6,7 @@ use crate::lower::streams_of_rules;
 use crate::source::{Site, Sources};
 use crate::syntax::{Field, Form, Statement, Word};
 use dsm_runtime::VariableType;
+use std::collections::HashMap;
 
 /// Each kind has names of its own, so a stream and a type can be called alike.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,6 +54,15 @@ pub(super) fn of(units: &[Unit], sources: &Sources) -> Vec<Symbol> {
         unit.statements.iter().for_each(|statement| collector.statement(statement, None));
     }
     collector.symbols
+}
+
+/// The positions of the symbols of each name.
+pub(super) fn by_name(symbols: &[Symbol]) -> HashMap<String, Vec<usize>> {
+    let mut positions = HashMap::<String, Vec<usize>>::new();
+    for (position, symbol) in symbols.iter().enumerate() {
+        positions.entry(symbol.name.clone()).or_default().push(position);
+    }
+    positions
 }
 
 struct Collector<'a> {
@@ -128,17 +138,27 @@ impl Collector<'_> {
 impl Analysis {
     /// The symbols that can be named at a place, with `package.` before them if one is given. Those that hide others come first.
     pub(super) fn visible(&self, at: Site, package: Option<&str>) -> impl Iterator<Item = &Symbol> {
+        self.visible_among(self.symbols.iter(), at, package)
+    }
+
+    fn visible_among<'a, I: Iterator<Item = &'a Symbol> + Clone>(
+        &'a self,
+        symbols: I,
+        at: Site,
+        package: Option<&str>,
+    ) -> impl Iterator<Item = &'a Symbol> + use<'a, I> {
         let unit = self.unit(at.file);
         let wanted = unit.and_then(|unit| package.map_or(Some(&unit.package), |written| unit.visible.get(written)));
         let is_qualified = package.is_some();
-        let own = self.symbols.iter().filter(move |symbol| {
+        let own = symbols.clone().filter(move |symbol| {
             !is_qualified && symbol.owner.as_ref().is_some_and(|owner| owner.statement.contains(at))
         });
-        own.chain(self.symbols.iter().filter(move |symbol| symbol.owner.is_none() && Some(&symbol.package) == wanted))
+        own.chain(symbols.filter(move |symbol| symbol.owner.is_none() && Some(&symbol.package) == wanted))
     }
 
     pub(super) fn find(&self, kind: SymbolKind, package: Option<&str>, name: &str, at: Site) -> Option<&Symbol> {
-        self.visible(at, package).find(|symbol| symbol.kind == kind && symbol.name == name)
+        let namesakes = self.symbols_by_name.get(name)?.iter().map(|&index| &self.symbols[index]);
+        self.visible_among(namesakes, at, package).find(|symbol| symbol.kind == kind)
     }
 
     pub(super) fn is_package(&self, name: &str, file: usize) -> bool {

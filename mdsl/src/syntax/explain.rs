@@ -1,26 +1,11 @@
 //! Words a syntax error, and finds where to go on after it.
 
 use super::grammar::{Grammar, Rule};
-use super::tokens;
+use super::{STATEMENT_WORDS, tokens};
 use dsm_runtime::expr::MAX_NESTING;
 use dsm_runtime::{Problem, Span, nearest};
 use pest::Parser;
 use pest::error::{Error, ErrorVariant, InputLocation};
-
-const KEYWORDS: [&str; 12] = [
-    "annotate",
-    "connection",
-    "function",
-    "import",
-    "location",
-    "operator",
-    "package",
-    "plugin",
-    "rules",
-    "stream",
-    "test",
-    "zone",
-];
 
 pub struct Mistake {
     pub problem: Problem,
@@ -52,7 +37,7 @@ pub fn explain(text: &str, rule: Rule, error: &Error<Rule>) -> Mistake {
     }
     let first = first_token(text);
     let is_statement = matches!(rule, Rule::statement | Rule::inner_statement);
-    if let Some(meant) = nearest(first, KEYWORDS).filter(|&meant| meant != first && is_statement)
+    if let Some(meant) = nearest(first, STATEMENT_WORDS).filter(|&meant| meant != first && is_statement)
         && matches!(token, "{" | "\"" | "(")
         && tokens(&text[..at]).count() <= 2
     {

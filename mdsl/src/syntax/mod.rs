@@ -12,10 +12,29 @@ mod tokens;
 
 pub use parse::parse;
 pub use steps::{steps, verbs};
-pub use tokens::{Token, tokens};
+pub use tokens::{Token, tokens, tokens_and_comments};
 
 use crate::source::Site;
 use dsm_runtime::expr::Ast;
+
+/// The words that can begin a statement. Each has a rule in the grammar, such as `import_word`.
+pub const STATEMENT_WORDS: [&str; 15] = [
+    "annotate",
+    "connection",
+    "function",
+    "import",
+    "location",
+    "operator",
+    "package",
+    "plugin",
+    "prefix",
+    "return",
+    "rules",
+    "store",
+    "stream",
+    "test",
+    "zone",
+];
 
 mod grammar {
     #[derive(pest_derive::Parser)]
@@ -210,4 +229,19 @@ pub enum Label {
     Option(Word),
     /// `name = value`
     Definition(Word),
+}
+
+#[cfg(test)]
+mod tests {
+    use super::STATEMENT_WORDS;
+    use super::grammar::Rule;
+
+    #[test]
+    fn the_statement_words_are_those_of_the_grammar() {
+        let rules: Vec<String> = Rule::all_rules().iter().map(|rule| format!("{rule:?}")).collect();
+        let mut words: Vec<&str> = rules.iter().filter_map(|rule| rule.strip_suffix("_word")).collect();
+        words.retain(|word| !["in", "scep"].contains(word));
+        words.sort_unstable();
+        assert_eq!(words, STATEMENT_WORDS);
+    }
 }

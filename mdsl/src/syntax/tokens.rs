@@ -15,9 +15,13 @@ impl<'a> Token<'a> {
     pub fn name(&self) -> Option<&'a str> {
         (self.rule == Rule::name).then(|| self.text.trim_matches('`'))
     }
+
+    pub fn is_comment(&self) -> bool {
+        self.rule == Rule::remark
+    }
 }
 
-fn with_comments(text: &str) -> impl Iterator<Item = Token<'_>> {
+pub fn tokens_and_comments(text: &str) -> impl Iterator<Item = Token<'_>> {
     let mut at = 0;
     std::iter::from_fn(move || {
         let pair = Grammar::parse(Rule::token, &text[at..]).ok()?.next()?.into_inner().next()?;
@@ -29,11 +33,11 @@ fn with_comments(text: &str) -> impl Iterator<Item = Token<'_>> {
 
 /// Leaves out the comments. A string that is not closed ends with its line.
 pub fn tokens(text: &str) -> impl Iterator<Item = Token<'_>> {
-    with_comments(text).filter(|token| token.rule != Rule::remark)
+    tokens_and_comments(text).filter(|token| !token.is_comment())
 }
 
 pub fn comments(text: &str) -> impl Iterator<Item = Span> {
     let last = text.rfind("//").max(text.rfind("/*"));
-    let near = with_comments(text).take_while(move |token| last.is_some_and(|last| token.span.start <= last));
-    near.filter(|token| token.rule == Rule::remark).map(|token| token.span)
+    let near = tokens_and_comments(text).take_while(move |token| last.is_some_and(|last| token.span.start <= last));
+    near.filter(Token::is_comment).map(|token| token.span)
 }

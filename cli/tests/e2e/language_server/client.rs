@@ -15,6 +15,8 @@ pub struct Editor {
     replies: BufReader<ChildStdout>,
     /// Counts the requests, and the versions of documents.
     count: u64,
+    /// What the server says that it can do.
+    capabilities: Value,
     /// The text of each open document.
     open: HashMap<String, String>,
 }
@@ -51,8 +53,9 @@ impl Editor {
         let mut server =
             Running(folder.command(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
         let replies = BufReader::new(server.0.stdout.take().unwrap());
-        let mut editor = Self { folder, server, replies, count: 0, open: HashMap::new() };
-        editor.request("initialize", json!({"capabilities": {}, "rootUri": editor.uri("")})).unwrap();
+        let mut editor = Self { folder, server, replies, count: 0, capabilities: Value::Null, open: HashMap::new() };
+        let reply = editor.request("initialize", json!({"capabilities": {}, "rootUri": editor.uri("")})).unwrap();
+        editor.capabilities = reply["capabilities"].clone();
         editor.notify("initialized", json!({}));
         editor
     }
@@ -134,6 +137,24 @@ impl Editor {
         params["textDocument"] = json!({"uri": self.uri(name)});
         params["position"] = json!({"line": before.matches('\n').count(), "character": column});
         self.request(&format!("textDocument/{method}"), params)
+    }
+
+    /// Writes the text, and gives the semantic tokens of each type, in order and with a `|` between them.
+    pub fn colours(&mut self, name: &str, text: &str) -> BTreeMap<String, String> {
+        self.write(name, text);
+        let params = json!({"textDocument": {"uri": self.uri(name)}});
+        let reply = self.request("textDocument/semanticTokens/full", params).unwrap();
+        let numbers: Vec<usize> = serde_json::from_value(reply["data"].clone()).unwrap();
+        let types = &self.capabilities["semanticTokensProvider"]["legend"]["tokenTypes"];
+        let mut tokens = BTreeMap::<String, Vec<&str>>::new();
+        let (mut line, mut column) = (0, 0);
+        for &[down, right, length, token_type, _] in numbers.as_chunks().0 {
+            (line, column) = (line + down, if down == 0 { column + right } else { right });
+            let position = |character| json!({"line": line, "character": character});
+            let token = marked(text, &json!({"start": position(column), "end": position(column + length)}));
+            tokens.entry(types[token_type].as_str().unwrap().into()).or_default().push(token);
+        }
+        tokens.into_iter().map(|(token_type, tokens)| (token_type, tokens.join("|"))).collect()
     }
 
     /// The name and the text of the document or the file at a URI.

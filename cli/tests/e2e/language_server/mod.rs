@@ -93,6 +93,26 @@ fn a_hover_shows_fields_types_and_help() {
     }
 }
 
+#[test]
+fn colours_go_by_meaning_and_outlast_an_error() {
+    let text = "/* 🍳\n\nü */ zone \"UTC\"; // 1\ntest = hold(co2 > 1 and room != \"🍳\", for: 10 min, air);\n\
+                broken = filter(not;\nq = tag({ ASK { ?r <http://a/b> 'c' } }, test);\ntest \"t\" { wait 1s; }";
+    let colours = Editor::start(&[]).colours("net.mdsl", &format!("{AIR}{text}").replace('\n', "\r\n"));
+    for (token_type, tokens) in [
+        ("comment", "/* 🍳|ü */|// 1"),
+        ("keyword", "stream|zone|and|not|ASK|test|wait"),
+        ("type", "reading|string|float|reading"),
+        ("string", "\"air.csv\"|\"UTC\"|\"🍳\"|<http://a/b>|'c'|\"t\""),
+        ("number", "1|10 min|1s"),
+        ("function", "in|hold|filter|tag"),
+        ("variable", "air|test|air|q|test"),
+        ("property", "co2|room"),
+        ("parameter", "for"),
+    ] {
+        assert_eq!(colours[token_type], tokens);
+    }
+}
+
 /// Each label, with what it is.
 fn completions(editor: &mut Editor, text: &str) -> Vec<String> {
     let reply = editor.ask("completion", "net.mdsl", text, json!({})).unwrap();
@@ -120,6 +140,11 @@ fn completion_works_in_statements_that_are_incomplete() {
         ("operator o(site.door input) {\n  return input |> filter(‸\n}", "open bool", "co2 float"),
         ("connection hub = \"mqtt://127.0.0.1\" { ‸", "user: string", "air stream"),
         ("test \"t\" {\n  give air {co2: 1}, {‸\n}", "room: string", "open: bool"),
+        ("rules { DETECT a{ n{var N} } ON event: air{ ‸ } END }", "co2 float", "stream keyword"),
+        ("rules {\n  ON event d: site.doors{ op‸", "open bool", "co2 float"),
+        ("rules { ON event: ‸ }", "air stream", "hold operator"),
+        ("a = scep { SELECT ?e.‸ FROM air };", "co2 float", "air stream"),
+        ("pack‸", "package keyword", "co2 float"),
         ("test \"t\" { wait 1s; ‸ }", "expect keyword", "hold operator"),
     ] {
         let offered = completions(&mut editor, &after_air(text));
