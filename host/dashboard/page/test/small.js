@@ -131,8 +131,9 @@ async function followsReloads(page) {
 
 /** The new run has another token, and a device that sends its fields in turn. @param {Page} page */
 async function followsARestart(page) {
-  const { child, address, feed } = await runAt(new URL(url).port, NETWORK);
-  for (let n = 0; n < 40; n++) feed({ room: "hall", co2: 500 + n }, { room: "hall", blinds: "up" });
+  const { child, address, feed } = await runAt(new URL(url).port, NETWORK.replace("string room;", "time ts; string room;"));
+  const stamp = (/** @type {number} */ second) => new Date(Date.UTC(2027, 1, 3, 8, 0, second)).toISOString();
+  for (let n = 0; n < 40; n++) feed({ ts: stamp(2 * n), room: "hall", co2: 500 + n }, { ts: stamp(2 * n + 1), room: "hall", blinds: "up" });
   await sees(page, "#wrong", "a new one at each start");
   await page.fill("#token", address);
   await page.keyboard.press("Enter");
@@ -164,6 +165,6 @@ clearInterval(feeder);
 network.child.kill("SIGTERM");
 await once(network.child, "exit");
 await sees(page, "#health", "offline");
-await followsARestart(page);
 await readsTheSvg(await browser.newPage());
+await followsARestart(page);
 await browser.close();
