@@ -119,6 +119,9 @@ fn a_look_at_a_broker_gives_a_network_that_runs_there() {
         ("cellar/level", "21.5"),
         ("cellar/word", r#""quoted""#),
         ("cellar/token", "nettle-17"),
+        ("zigbee2mqtt/0x00158d", r#"{"leak":false}"#),
+        ("home/all-occupancy-devices", "1"),
+        ("1/not", "1"),
     ] {
         hub.sh(&format!("PUB -u ada -P tulip-42 -r -t '{topic}' -m '{payload}'"));
     }
@@ -136,6 +139,10 @@ fn a_look_at_a_broker_gives_a_network_that_runs_there() {
     works(folder, "all");
     let written = folder.read("all/home.mdsl") + &folder.read("all/home.test.mdsl");
     assert!(["tulip", "nettle", "bridge"].iter().all(|word| !written.contains(word)), "{written}");
+    for name in ["all_occupancy_devices", "plug_sensor", "plug_lwt", "level", "zigbee2mqtt_0x00158d", "messages"] {
+        assert!(written.contains(&format!("_record {name} = in(")), "{name} in {written}");
+    }
+    assert!(written.contains("from 1 message. ") && written.contains("from 2 messages. "), "{written}");
     assert!(written.contains(r#"{device: "hall", occupancy: true, battery: 90"#), "{written}");
 
     look("none", "/garden").says(1, &["no message came from", "/garden/#"]);

@@ -1,6 +1,6 @@
 //! Infers a stream from the start of a file, or of some of a glob's files.
 
-use crate::{Error, Stream, topics::free};
+use crate::{Error, Stream, counted, topics::free};
 use dsm_formats::{Inferred, Sample, Settings};
 use dsm_runtime::Type;
 use dsm_runtime::expr::{Declared, Selector};
@@ -23,7 +23,7 @@ pub fn of_file(location: &str, settings: Settings<'_>) -> Result<Stream, Error> 
 fn of_one_file(path: &str, settings: Settings<'_>) -> dsm_runtime::Result<Inferred> {
     let (mut inferred, is_whole) = sample(path, settings, false)?;
     let extent = if is_whole { "the file's" } else { "the first" };
-    inferred.notes.insert(0, format!("Inferred from {extent} {} records.", inferred.records));
+    inferred.notes.insert(0, format!("Inferred from {extent} {}.", counted(inferred.records, "record")));
     Ok(inferred)
 }
 
@@ -48,7 +48,8 @@ fn of_glob(pattern: &str, settings: Settings<'_>) -> dsm_runtime::Result<Inferre
     let name = free("file", |name| inferred.fields.iter().any(|(field, _)| field.name == name));
     let field = Declared { name, ty: Type::String, from: Selector::Special("file".into(), None), members: Vec::new() };
     inferred.fields.push((field, "the file's name".into()));
-    let extent = format!("Inferred from {} records in {files} of {} files.", inferred.records, paths.len());
+    let records = counted(inferred.records, "record");
+    let extent = format!("Inferred from {records} in {files} of {}.", counted(paths.len(), "file"));
     inferred.notes.insert(0, extent + " A field's comment is about the first file that has it.");
     inferred.notes.extend(failures.first().map(|error| format!("Nothing was learned from {error}")));
     Ok(inferred)

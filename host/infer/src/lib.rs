@@ -100,6 +100,10 @@ fn type_name(ty: Type, members: &[Declared], name: &str, above: &mut String) -> 
     }
 }
 
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 fn quoted(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }

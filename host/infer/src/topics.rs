@@ -1,10 +1,10 @@
 //! Sorts a broker's topics into streams: those whose messages are alike share one.
 
 use super::listen::Messages;
-use super::{Stream, quoted};
+use super::{Stream, counted, quoted};
 use dsm_formats::{Inferred, Sample, Settings, infer};
 use dsm_runtime::Type;
-use dsm_runtime::expr::{Declared, Selector};
+use dsm_runtime::expr::{Declared, Selector, quote_name};
 use serde_json::{Map, Value as Json, json};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -50,10 +50,8 @@ pub(crate) fn by_topic<'a>(location: &str, messages: &'a Messages) -> Vec<(Strea
         streams.extend(stream(&broker, topics, *is_bare, messages, &streams).map(|stream| (stream, topics[0])));
     }
     if let (left_out @ 1.., Some((first, _))) = (groups.len() - streams.len(), streams.first_mut()) {
-        first
-            .inferred
-            .notes
-            .insert(0, format!("{left_out} more kinds of topic are left out; narrow the topic to see them."));
+        let kinds = counted(left_out, "more kind");
+        first.inferred.notes.insert(0, format!("This leaves out {kinds} of topic. A narrower topic shows the rest."));
     }
     streams
 }
@@ -95,9 +93,16 @@ pub(crate) fn key(field: &Declared) -> Option<&str> {
     }
 }
 
-/// Makes a stream fit a filter that also takes in the `others`, and gives the condition that keeps those out. That is a key
-/// which only its own messages have, so that a new device of its kind is let in too, or else a list of its topics.
-fn set_apart(inferred: &mut Inferred, topics: &[&str], others: &[&str], messages: &Messages) -> String {
+/// What tells a stream's messages from the others that its filter takes in.
+enum Distinction {
+    /// A field that only its own messages have, so that a new device of its kind is let in too.
+    Field(String),
+    /// A condition that lists its topics.
+    Topics(String),
+}
+
+/// Makes a stream fit a filter that also takes in the `others`.
+fn set_apart(inferred: &mut Inferred, topics: &[&str], others: &[&str], messages: &Messages) -> Distinction {
     // The others' values are read too, so a key that both have needs a type that holds both.
     let together = sample(&[topics, others].concat(), false, messages).unwrap_or_default();
     for (field, _) in &mut inferred.fields {
@@ -114,13 +119,13 @@ fn set_apart(inferred: &mut Inferred, topics: &[&str], others: &[&str], messages
             && !foreign.iter().flat_map(Map::keys).any(|other| other.eq_ignore_ascii_case(key))
     };
     if let Some((field, _)) = inferred.fields.iter().find(|(field, _)| key(field).is_some_and(is_telling)) {
-        return format!("{} is not null", field.name);
+        return Distinction::Field(field.name.clone());
     }
     let name = free("topic", |name| inferred.fields.iter().any(|(field, _)| field.name == name));
     let condition = format!("{name} in [{}]", topics.iter().map(|topic| quoted(topic)).collect::<Vec<_>>().join(", "));
     let field = Declared { name, ty: Type::String, from: Selector::Special("topic".into(), None), members: Vec::new() };
     inferred.fields.push((field, "no key tells these devices from the others".into()));
-    condition
+    Distinction::Topics(condition)
 }
 
 fn stream(
@@ -134,7 +139,7 @@ fn stream(
     let filter = filter(topics);
     let taken_in = messages.keys().map(String::as_str).filter(|topic| matches(&filter, topic));
     let others: Vec<&str> = taken_in.filter(|topic| !topics.contains(topic)).collect();
-    let condition = (!others.is_empty()).then(|| set_apart(&mut inferred, topics, &others, messages));
+    let distinction = (!others.is_empty()).then(|| set_apart(&mut inferred, topics, &others, messages));
     if is_bare {
         inferred.fields[0].0.from = Selector::Special("payload".into(), None);
     }
@@ -145,13 +150,33 @@ fn stream(
         let from = Selector::Special("topic".into(), Some(level + 1));
         inferred.fields.insert(at, (Declared { name, ty: Type::String, from, members: Vec::new() }, seen));
     }
-    inferred.notes.insert(0, format!("Inferred from {} messages. `ts` is the time of arrival.", inferred.records));
-    let word =
-        filter.iter().rev().find(|level| level.starts_with(|c: char| c.is_ascii_alphabetic())).unwrap_or(&"topic");
-    let base = format!("{}_messages", word.to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_"));
-    let name = free(&base, |name| earlier.iter().any(|(stream, _)| stream.name == name));
+    let extent = counted(inferred.records, "message");
+    inferred.notes.insert(0, format!("Inferred from {extent}. `ts` is the time of arrival."));
+    let (base, condition) = match distinction {
+        None => (name_of(&filter), None),
+        Some(Distinction::Topics(condition)) => (name_of(&filter), Some(condition)),
+        Some(Distinction::Field(field)) => {
+            (format!("{}_devices", field.to_lowercase()), Some(format!("{field} is not null")))
+        }
+    };
+    // The source of a stream that has a condition is named `all_…`.
+    let clashes = |one: &str, other: &str| one == other || one.strip_prefix("all_") == Some(other);
+    let is_taken = |name: &str| earlier.iter().any(|(it, _)| clashes(&it.name, name) || clashes(name, &it.name));
+    let name = free(&base, is_taken);
     let location = Some(format!("{broker}/{}", filter.join("/")));
     Some(Stream { location, condition, ..Stream::new(&name, inferred) })
+}
+
+/// A stream's name, from the levels of its filter. The first is a prefix that many devices share, so it is left out if it can
+/// be: `zigbee2mqtt/front-door` gives `front_door`, and `tele/washer/SENSOR` gives `washer_sensor`.
+fn name_of(filter: &[&str]) -> String {
+    let joined = |levels: &[&str]| {
+        let words = levels.iter().flat_map(|level| level.split(|c: char| !c.is_alphanumeric()));
+        words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_").to_lowercase()
+    };
+    let start = filter.len().saturating_sub(2).max(1);
+    let mut names = (0..=start).rev().map(|level| joined(&filter[level..]));
+    names.find(|name| quote_name(name) == *name).unwrap_or_else(|| "messages".into())
 }
 
 /// This name, with a number if it is taken.

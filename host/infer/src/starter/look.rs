@@ -89,7 +89,7 @@ fn test(stream: &Stream, topic: &str, payloads: &[String]) -> String {
     let fields: Vec<String> = stream.inferred.fields.iter().filter_map(expected).take(MAX_EXPECTED).collect();
     let tuple = if fields.is_empty() { String::new() } else { format!(" {{{}}}", fields.join(", ")) };
     format!(
-        "test \"{name} reads its devices\" {{\n  publish {} {written};\n  expect {name}{tuple};\n}}\n",
+        "test \"a message reaches {name}\" {{\n  publish {} {written};\n  expect {name}{tuple};\n}}\n",
         quoted(topic)
     )
 }
