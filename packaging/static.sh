@@ -32,7 +32,7 @@ binary=$(build "$architecture" static "$profile" "${features[@]}" "$@")
 
 # The router build never unwinds, but the compiler writes the tables for that all the same. Zeros take no room in compressed flash.
 if [[ $profile == router ]]; then
-    readelf --wide --section-headers "$binary" | sed -nE 's/.*] \.eh_frame(_hdr)? //p' |
+    readelf --wide --section-headers "$binary" | sed -nE 's/.*] \.(eh_frame|eh_frame_hdr|gcc_except_table) //p' |
         while read -r _ _ offset size _; do
             dd if=/dev/zero of="$binary" seek=$((16#$offset)) bs=$((16#$size)) count=1 oflag=seek_bytes conv=notrunc status=none
         done

@@ -7,6 +7,7 @@ mod glibc;
 mod packaging;
 mod program;
 mod prompt;
+mod router;
 mod service;
 mod signals;
 mod terminal;
@@ -85,14 +86,16 @@ fn main() -> ExitCode {
     glibc::configure();
     // Unhandled, this signal ends the process at a limit on file size. Handled, the write fails as on a full disk.
     let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, std::sync::Arc::default());
-    let result = match Cli::parse().command {
+    let result = if cfg!(feature = "no-tools") { router::run() } else { run(Cli::parse().command) };
+    result.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
+}
+
+fn run(command: Command) -> Result<(), failure::Failure> {
+    match command {
         Command::Run(arguments) => commands::run::run(&arguments),
         Command::Check(arguments) => commands::check::check(&arguments),
         Command::Console(arguments) => commands::console::console(&arguments),
         Command::Reload(arguments) => commands::reload::reload(&arguments),
-        _ if cfg!(feature = "no-tools") => {
-            Err(failure::Failure::usage("the build for routers has only `run`, `check`, `console` and `reload`"))
-        }
         Command::New(arguments) => commands::new::new(&arguments),
         Command::Infer(arguments) => commands::infer::infer(&arguments),
         Command::Why(arguments) => commands::past::why(arguments),
@@ -109,6 +112,5 @@ fn main() -> ExitCode {
         #[cfg(not(feature = "knowledge"))]
         Command::Store { .. } => Err(failure::Failure::usage(NO_STORE)),
         Command::Help(arguments) => commands::help::help(&arguments),
-    };
-    result.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
+    }
 }
