@@ -23,7 +23,7 @@ busybox tar -xzf data.tar.gz -C "$root"
 busybox sh -e preinst
 size=$(sed -n 's/^Installed-Size: //p' control)
 echo "the binary takes $size bytes under xz"
-((size <= 3 << 20))
+((size <= 3000000))
 
 mkdir "$root/dev"
 cp -a /dev/null "$root/dev"
@@ -59,6 +59,7 @@ start() {
     dsm=$!
 }
 
+[[ $("$binary" test 2>&1 || true) == *'the build for routers has no'* ]]
 [[ $(service start 2>&1) == *'no network yet'* ]]
 start_broker "$work"
 printf "list env '%s'\n" MQTT_USER=addons "MQTT_PASSWORD=${login[-1]}" >>"$root/etc/config/dsm"
@@ -67,6 +68,19 @@ start
 count_to "$work" 1
 service reload
 stop "$dsm"
+
+# As a firmware upgrade does, this keeps the files and not their folders.
+(cd "$root" && find srv/dsm -type f | tar -cf "$work/kept.tar" -T - && rm -r srv && tar -xf "$work/kept.tar")
 start
 count_to "$work" 2
+stop "$dsm"
+
+# This is how the zone is set where there is a zoneinfo package.
+rm "$root/etc/TZ"
+install -D -m 644 {,"$root"}/usr/share/zoneinfo/Asia/Kolkata
+ln -s /usr/share/zoneinfo/Asia/Kolkata "$root/etc/localtime"
+echo 'out(hub + "/offset", payload: format(ts, "%z"), retain: true, front);' >>"$root/etc/dsm/home.mdsl"
+start
+count_to "$work" 3
+eventually has_retained offset +0530
 stop "$dsm"
