@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Follows docs/gateway.md in a clean Debian under a real systemd, which has no network but its loopback. It must run as root.
+# Follows docs/gateway.md in a clean Debian under a real systemd, which has no network but its loopback. Then it starts the
+# service that `dsm new` writes. It must run as root.
 # Usage: packaging/check-service.sh PACKAGE [OLDER_PACKAGE]   With an older one, it starts from that and upgrades.
 set -euo pipefail
 # shellcheck source=packaging/checking.sh
@@ -16,7 +17,7 @@ group=$(findmnt -nfo TARGET -t cgroup2)$(sed -n 's/^0:://p' /proc/self/cgroup)/d
 container='' init=''
 clean_up() {
     if (($? != 0)) && [[ -n $init ]]; then
-        inside journalctl -u dsm -n 30 --no-pager || true
+        inside journalctl -u 'dsm*' -n 30 --no-pager || true
     fi
     if [[ -n $container ]]; then
         kill -KILL "${init:-$container}" || true
@@ -64,6 +65,10 @@ has_count() {
 open_door() {
     inside mosquitto_pub -q 1 -t zigbee2mqtt/front-door -m '{"contact":false}'
     eventually has_count "$1"
+}
+
+has_logged() {
+    [[ $(inside journalctl -u "$1") == *"$2"* ]]
 }
 
 has_init() {
@@ -118,7 +123,10 @@ open_door 4
 has_property MainPID "$process"
 cp "$work/sound.mdsl" "$root/etc/dsm/home.mdsl"
 
+[[ $(stat -c %a:%u "$root/etc/dsm/environment") == 600:0 ]]
+sed -i 's/^# DSM_OPTIONS/DSM_OPTIONS/' "$root/etc/dsm/environment"
 follow back-up
+eventually inside curl --silent --fail --output /dev/null 127.0.0.1:8080/healthz
 open_door 5
 open_door 6
 follow restore
@@ -149,3 +157,25 @@ rm "$root/go-on"
 eventually has_property NRestarts 1
 [[ $(inside journalctl -u dsm) == *'hung'*'has made no progress'*'Watchdog timeout'* ]]
 open_door 8
+
+echo new
+inside systemctl disable --quiet --now dsm
+inside useradd --create-home ada
+chmod 700 "$root/home/ada"
+folder='/home/ada/my 100% house'
+# The program lies where cargo puts it, and the broker takes any login.
+inside sudo -u ada install -D /usr/bin/dsm /home/ada/.cargo/bin/dsm
+inside sudo -u ada /home/ada/.cargo/bin/dsm new "$folder" --recipe occupied --broker mqtt://ada:tulip@localhost &>/dev/null
+unit=dsm-my-100--house
+inside env -C "$folder" bash -ec "$(sed -n 's/^#   //p' "$root$folder/$unit.service")" >/dev/null
+eventually grep -q study-motion "$root/var/log/mosquitto/mosquitto.log"
+inside mosquitto_pub -q 1 -t zigbee2mqtt/study-motion -m '{"occupancy":true}'
+[[ $(inside mosquitto_sub -t home/study/occupied -C 1 -W 60) == true ]]
+# Many editors save by replacing the file, as this does.
+inside sudo -u ada sed -i '1i // Edited.' "$folder/home.mdsl"
+echo 'out(broker + "/home/motion", payload: occupancy, retain: true, motion);' >>"$root$folder/home.mdsl"
+inside systemctl reload "$unit"
+inside mosquitto_pub -q 1 -t zigbee2mqtt/study-motion -m '{"occupancy":false}'
+[[ $(inside mosquitto_sub -t home/motion -C 1 -W 60) == false ]]
+inside systemctl restart "$unit"
+eventually has_logged "$unit" 'resumed from checkpoint'

@@ -71,7 +71,8 @@ pub fn new(arguments: &Arguments) -> Result<(), Failure> {
     if files.iter().any(|file| file.name == ENVIRONMENT) {
         terminal::say(&format!("  set -a; . ./{ENVIRONMENT}; set +a    # the password is in that file"));
     }
-    terminal::say(&format!("  dsm run {NETWORK}\nThe first lines of the service file say how to keep it running."));
+    terminal::say(&format!("  dsm run {NETWORK} --state state --watch"));
+    terminal::say("The first lines of the service file say how to keep it running.");
     Ok(())
 }
 

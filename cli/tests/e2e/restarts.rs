@@ -167,7 +167,7 @@ fn the_commands_of_the_systemd_unit_start_reload_and_stop_a_network() {
     let folder = Folder::with(&[("etc/dsm/home.mdsl", r#"schedule("0 7 * * *") |> print();"#), ("run/dsm/.keep", "")]);
     let arguments = |key: &str| {
         let command = unit.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix("=/usr/local/bin/dsm"));
-        command.unwrap().replace(" /", " ")
+        command.unwrap().replace(" /", " ").replace("$DSM_OPTIONS", "")
     };
     for resumes in [false, true] {
         let log = fs::File::create(folder.path("log")).unwrap();

@@ -24,7 +24,8 @@ pub fn unit(folder: &Path, dsm: &Path) -> Result<File, Refusal> {
         _ => argument.replace("/dsm/", &format!("/{name}/")),
     };
     let mut text = format!(
-        "# Runs the network in this folder, which the user dsm must be able to read. As root, in this folder:\n\
+        "# Runs the network in this folder, which the user dsm must be able to read. The service has a state of its own, so stop\n\
+         # your own run first, or both will act. Then, as root, in this folder:\n\
          #   id dsm || useradd --system dsm\n\
          #   cp {name}.service /etc/systemd/system/ && systemctl enable --now {name}\n\
          # After an edit, run `systemctl reload {name}`. The network can write only below /var/lib/{name}.\n\n"
@@ -33,7 +34,6 @@ pub fn unit(folder: &Path, dsm: &Path) -> Result<File, Refusal> {
         let (key, value) = line.split_once('=').unwrap_or((line, ""));
         text += &match key {
             "Description" => format!("{line} ({name})\n"),
-            "ConditionPathExists" => format!("{key}={place}/{NETWORK}\n"),
             "EnvironmentFile" => format!("{key}=-{place}/{ENVIRONMENT}\n"),
             "StateDirectory" | "RuntimeDirectory" => format!("{key}={name}\n"),
             "ProtectHome" if !hidden.is_empty() => format!("{key}=tmpfs\nBindReadOnlyPaths={}\n", hidden.join(" ")),
