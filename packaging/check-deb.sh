@@ -2,7 +2,8 @@
 # Unpacks a .deb outside the checkout, and tries what it holds. It installs nothing.
 # Usage: packaging/check-deb.sh PACKAGE
 set -euo pipefail
-trap 'echo "check-deb.sh: line $LINENO failed: $BASH_COMMAND" >&2' ERR
+# shellcheck source=packaging/checking.sh
+source "$(dirname "$0")/checking.sh"
 root=$(mktemp -d)
 trap 'rm -rf "$root"' EXIT
 dpkg-deb --raw-extract "${1:?usage: packaging/check-deb.sh PACKAGE}" "$root"
@@ -16,6 +17,12 @@ grep -q 'Apache License' usr/share/doc/dsm/LICENSE-APACHE
 test -s usr/share/doc/dsm/copyright
 sh -n DEBIAN/postinst
 sh -n DEBIAN/prerm
+
+find usr/share/doc/dsm -name '*.md' | while read -r page; do
+    links_of "$page" | while read -r link; do
+        [[ -e $link ]] || fail "$page links to $link, which the package lacks"
+    done
+done
 
 # The README's example prints the rows that the README shows.
 dsm run usr/share/doc/dsm/examples/office/stuffy.mdsl >rows

@@ -34,6 +34,14 @@ add_licences() {
     done
 }
 
+# Prints the paths that the Markdown page $1 links to, relative to the present folder.
+links_of() {
+    local links
+    # shellcheck disable=SC2016 # The backticks are those of a code block.
+    mapfile -t links < <(sed '/^```/,/^```/d' "$1" | grep -oP '\]\(\K[^)#: ]+(?=[)#])' || true)
+    ((${#links[@]} == 0)) || realpath -m --relative-to=. "${links[@]/#/$(dirname "$1")/}"
+}
+
 # Writes a .tar.gz of what $2 and the rest name in folder $1. The same files give the same bytes.
 archive() {
     local time=${SOURCE_DATE_EPOCH:-$(git -C "$checkout" log -1 --format=%ct 2>/dev/null || date +%s)}
@@ -118,7 +126,8 @@ build() {
         [[ $1 != armv7 ]] || linking=("${lld[@]}")
         if [[ $profile == router ]]; then
             flags+=' -C force-unwind-tables=no'
-            linking=("${lld[@]}" -C 'link-arg=-Wl,--icf=all')
+            # The linker shares equal functions and the ends of strings, and puts like things side by side, which compresses better.
+            linking=("${lld[@]}" -C 'link-arg=-Wl,--icf=all,-O2,--bp-compression-sort=both')
         fi
     else
         # Otherwise each kind of build would replace the other.

@@ -26,6 +26,23 @@ put() {
     install -D -m 644 /dev/stdin "$root/$1"
 }
 
+# Lists the files at or below these paths. Git leaves out what a run has left there, such as state or a log with a token.
+files_in() {
+    if [[ -e .git ]]; then git -c core.quotePath=false ls-files "$@"; else find "$@" -type f; fi
+}
+
+# Copies these files and folders of the checkout to the package's documentation, with all that their pages link to.
+add_documents() {
+    local documents=$root/usr/share/doc/dsm file links
+    files_in "$@" | while read -r file; do
+        [[ ! -e $documents/$file ]] || continue
+        cp --parents "$file" "$documents"
+        [[ $file == *.md ]] || continue
+        mapfile -t links < <(links_of "$file")
+        ((${#links[@]} == 0)) || add_documents "${links[@]}"
+    done
+}
+
 install -D --strip --strip-program="${gnu_target[$architecture]}-strip" "$binary" "$root/usr/bin/dsm"
 run_binary "$binary" help --man | gzip -9n | put usr/share/man/man1/dsm.1.gz
 run_binary "$binary" help --completions bash | put usr/share/bash-completion/completions/dsm
@@ -34,7 +51,8 @@ run_binary "$binary" help --completions fish | put usr/share/fish/vendor_complet
 sed '/^\[Unit\]/,$!d; s|/usr/local/bin|/usr/bin|' packaging/dsm.service | put lib/systemd/system/dsm.service
 mkdir -p "$root/etc/dsm"
 add_licences "$root/usr/share/doc/dsm"
-cp -r README.md CHANGELOG.md docs examples "$root/usr/share/doc/dsm"
+add_documents README.md CHANGELOG.md docs examples
+chmod -R u=rwX,go=rX "$root/usr/share/doc/dsm"
 install -D -t "$root/DEBIAN" packaging/debian/*
 
 libraries=''
