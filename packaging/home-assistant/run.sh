@@ -9,8 +9,9 @@ ask_for_broker() {
     curl --silent --fail --max-time 10 --header @- http://supervisor/services/mqtt <<<"Authorization: Bearer $SUPERVISOR_TOKEN"
 }
 
+# Whether a network uses the broker outside a comment.
 needs_broker() {
-    [[ -n $(find /config \( -name '*.mdsl' -o -name '*.lua' \) -exec grep -lE '^[^/]*(MQTT_SERVER|ha_entity)' {} +) ]]
+    [[ -n $(find /config \( -name '*.mdsl' -o -name '*.lua' \) -exec grep -lE '^(/?[^/]|://)*(MQTT_SERVER|ha_entity)' {} +) ]]
 }
 
 [[ -e $network ]] || cp /usr/share/dsm/home.mdsl "$network"
