@@ -25,6 +25,8 @@ mod file_order;
 mod files_by_field;
 mod formatting;
 mod graph;
+#[cfg(feature = "dashboard")]
+mod guides;
 mod infer;
 mod journal;
 #[cfg(feature = "knowledge")]
