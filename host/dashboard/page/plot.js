@@ -9,7 +9,7 @@ import * as format from "./format.js";
 const MOST_LINES = 12;
 /** A line keeps the points that the server has let go of, up to this many. */
 const MOST_POINTS = 5000;
-/** On a line with fewer points than this, each is marked. */
+/** On a line with fewer times than this, each point is marked. */
 const SPARSE = 30;
 const FONT = `11px ${getComputedStyle(document.body).fontFamily}`;
 
@@ -67,7 +67,7 @@ function showLegend(time = Infinity) {
 function needsMarks(points) {
   /** @param {number} at */
   const isKnown = (at) => typeof points[at]?.[1] === "number";
-  return points.length < SPARSE || points.some((_, at) => isKnown(at) && !isKnown(at - 1) && !isKnown(at + 1));
+  return new Set(points.map(([time]) => time)).size < SPARSE || points.some((_, at) => isKnown(at) && !isKnown(at - 1) && !isKnown(at + 1));
 }
 
 /** @param {boolean} isStepped */

@@ -27,7 +27,8 @@ form.addEventListener("submit", async (event) => {
   show("Replaying the past…", "faint");
   const [text, tone] = await api.why({ name: operator, key, at, since }).then(
     (text) => [text, ""],
-    (error) => [error instanceof api.Refusal ? error.message : "dsm has not answered.", "bad"],
+    // An error names the command's flag, which is a field's label here.
+    (error) => [error instanceof api.Refusal ? error.message.replace(/^--/, "") : "dsm has not answered.", "bad"],
   );
   if (own !== round) return;
   show(text, tone);

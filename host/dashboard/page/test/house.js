@@ -330,6 +330,9 @@ onEachScreen("why? explains a key at a time", async (page, snap) => {
   await page.fill("#why-at", "2001-02-03T03:10");
   await page.keyboard.press("Enter");
   await sees(page, "#answer.bad", "2001");
+  await page.fill("#why-at", "last night");
+  await page.keyboard.press("Enter");
+  await sees(page, "#answer.bad", /^at "last night": that is not a time/);
 });
 
 onEachScreen("a refused edit shows its error and its place, also while paused", async (page, snap) => {

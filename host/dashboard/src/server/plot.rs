@@ -72,6 +72,14 @@ fn number(value: &Value<'_>) -> Option<f64> {
 /// Puts points in order. Of each run of a long line it keeps the least, the greatest and the last, so that no spike is lost.
 fn thinned(mut points: Vec<Point>) -> Vec<Point> {
     points.sort_by_key(|point| point.0);
+    // The page draws one point for each time, and a null must not take the place of a value.
+    points.dedup_by(|later, earlier| {
+        let hides = later.0 == earlier.0 && (later.1.is_none() || earlier.1.is_none());
+        if hides {
+            earlier.1 = earlier.1.or(later.1);
+        }
+        hides
+    });
     if points.len() <= MAX_POINTS {
         return points;
     }
@@ -90,6 +98,12 @@ fn thinned(mut points: Vec<Point>) -> Vec<Point> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_null_gives_way_to_a_value_of_its_time() {
+        let points = vec![(1, Some(5.0)), (1, None), (2, None), (2, Some(6.0)), (3, None)];
+        assert_eq!(thinned(points), [(1, Some(5.0)), (2, Some(6.0)), (3, None)]);
+    }
 
     #[test]
     fn a_long_line_keeps_its_spikes_and_its_end() {
