@@ -90,6 +90,10 @@ fn key_text(key: &[KeyChoice]) -> String {
     key.iter().map(choice).collect::<Vec<_>>().join(" and ")
 }
 
+fn choices(key: &[(String, String)]) -> Vec<KeyChoice> {
+    key.iter().map(|(field, value)| KeyChoice { fields: vec![field.clone()], values: vec![value.clone()] }).collect()
+}
+
 fn for_key(key: &[KeyChoice]) -> String {
     if key.is_empty() { String::new() } else { format!(" for {}", key_text(key)) }
 }
@@ -135,10 +139,8 @@ impl<'a> Teller<'a> {
 
     /// As ` for room "study"`: the key that was asked about, or else that of a step.
     fn for_key(&self, step: Option<&Step>) -> String {
-        let own =
-            |(field, value): &(String, String)| KeyChoice { fields: vec![field.clone()], values: vec![value.clone()] };
         match &self.account.keys.asked[..] {
-            [] => for_key(&step.iter().flat_map(|step| &step.key).map(own).collect::<Vec<_>>()),
+            [] => for_key(&choices(step.map_or(&[], |step| &step.key))),
             asked => for_key(asked),
         }
     }
@@ -279,12 +281,10 @@ impl<'a> Teller<'a> {
             key.is_empty() || !self.account.keys.asked.is_empty() || steps.iter().any(|step| step.key == *key)
         };
         let standing = self.trace(&spec.name).into_iter().flat_map(|trace| &trace.standing);
-        for (key, words) in standing.filter(|(key, _)| is_shown(key)).take(NOTES).collect::<Vec<_>>() {
-            let whose = if self.account.keys.asked.is_empty() {
-                self.for_key(Some(&Step { key: key.clone(), ..Step::default() }))
-            } else {
-                String::new()
-            };
+        let standing: Vec<_> = standing.filter(|(key, _)| is_shown(key)).take(NOTES).collect();
+        for (key, words) in &standing {
+            let is_asked = key.len() <= self.account.keys.asked.len() && standing.len() == 1;
+            let whose = if is_asked { String::new() } else { for_key(&choices(key)) };
             self.page.line(&format!("  At {}{whose}: {words}.", self.asked_time()));
         }
     }

@@ -46,6 +46,10 @@ fn the_values_of_a_key_go_in_the_order_of_its_fields() {
     let folder = after_run("high = hold(co2 > 1000, for: 10min, by: [room, floor], air);", &[]);
     tells(&folder.dsm("why high --key a --key b --at 02:10 --state state").ok(), &["high fired"]);
     tells(&folder.dsm("why high --key b --key a --at 02:10 --state state").ok(), &["high did not fire"]);
+    tells(
+        &folder.dsm("why high --key floor=b --at 02:05 --state state").ok(),
+        &[r#"At 02:05 for room "a" and floor "b""#],
+    );
     folder.dsm("try n.mdsl --since 2030-01-01T00:00 --state state").says(1, &["is outside what state keeps"]);
 }
 
