@@ -112,6 +112,7 @@ pub fn explain(error: ureq::Error) -> String {
         ureq::Error::Rustls(cause) => crate::tls::explain(std::io::Error::other(cause)).to_string(),
         #[cfg(feature = "tls")]
         ureq::Error::Io(cause) => crate::tls::explain(cause).to_string(),
+        ureq::Error::Timeout(_) => "no answer came in time".into(),
         other => other.to_string(),
     }
 }

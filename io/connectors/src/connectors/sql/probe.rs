@@ -43,7 +43,8 @@ fn infer(query: &Query, settings: Settings<'_>) -> Result<Inferred> {
     let mut sampler = Sampler(RowSample::new(Vec::new()));
     query.run(&mut sampler)?;
     let mut inferred = sampler.0.infer(&query.place(), settings)?;
-    inferred.notes.insert(0, format!("Inferred from the columns, and {} rows.", inferred.records));
+    let rows = if inferred.records == 1 { "row" } else { "rows" };
+    inferred.notes.insert(0, format!("Inferred from the columns, and {} {rows}.", inferred.records));
     Ok(inferred)
 }
 
