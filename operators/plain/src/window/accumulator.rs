@@ -66,6 +66,13 @@ impl Functions {
         self.calls.iter().any(|call| call.function.is_carried())
     }
 
+    /// The index of a float field, if the one call is its sum or its mean.
+    pub fn only_float(&self) -> Option<usize> {
+        let [call] = &self.calls[..] else { return None };
+        let is_served = matches!(call.function, Function::Fold(fold) if Floats::serves(fold, call));
+        call.argument.as_slot().filter(|_| is_served).map(|slot| slot.index)
+    }
+
     /// Whether one of them is `increase`.
     pub fn has_counters(&self) -> bool {
         self.calls.iter().any(|call| call.function == Function::Increase)
@@ -435,6 +442,29 @@ impl Accumulators {
         }
     }
 
+    /// As [`add`](Self::add), for a value of the [only float](Functions::only_float). Gives false and does nothing in any rare case.
+    #[inline(always)]
+    pub fn add_float(&mut self, functions: &Functions, x: f64, pane: i64) -> bool {
+        match &mut self.0[..] {
+            [Accumulator::Summary(Summary::Floats(floats))] => floats.add(x),
+            [Accumulator::Floats(fifo)] if fifo.len() < functions.limit => _ = fifo.push(pane, Floats::of(x)),
+            _ => return false,
+        }
+        true
+    }
+
+    /// As [`slide`](Self::slide), in the way of [`add_float`](Self::add_float). Gives what the window then holds.
+    #[inline(always)]
+    pub fn slide_float(&mut self, functions: &Functions, x: f64, pane: i64, size: i64) -> Option<Floats> {
+        let [Accumulator::Floats(fifo)] = &mut self.0[..] else { return None };
+        if fifo.len() >= functions.limit {
+            return None;
+        }
+        fifo.drop_before(pane - size + 1);
+        fifo.push(pane, Floats::of(x));
+        Some(fifo.total())
+    }
+
     /// As [`add`](Self::add), for a tuple that is older than the newest. See [`Functions::take_any_order`].
     pub fn insert(&mut self, functions: &Functions, row: &Row<'_>, at: Moment, out: &Output) {
         for (accumulator, call) in self.0.iter_mut().zip(&functions.calls) {
@@ -562,15 +592,16 @@ impl Accumulators {
         self.0.iter_mut().filter_map(Accumulator::counter)
     }
 
-    /// Reads what the next tuple will, so that it is in the cache by then.
-    #[inline]
-    pub fn touch(&self) -> u64 {
-        let touch = |accumulator: &Accumulator| match accumulator {
-            Accumulator::Floats(fifo) => fifo.touch(),
-            Accumulator::Summaries(fifo) => fifo.touch(),
-            _ => 0,
-        };
-        self.0.iter().fold(0, |sum, accumulator| sum ^ touch(accumulator))
+    /// Asks for what the next tuple will read, so that it is in the cache by then.
+    #[inline(always)]
+    pub fn touch(&self) {
+        for accumulator in &self.0 {
+            match accumulator {
+                Accumulator::Floats(fifo) => fifo.touch(),
+                Accumulator::Summaries(fifo) => fifo.touch(),
+                _ => {}
+            }
+        }
     }
 
     pub fn shift(&mut self, shift: Shift) {

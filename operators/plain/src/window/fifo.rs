@@ -28,11 +28,13 @@ impl<T: Merge> Fifo<T> {
         self.entries.len()
     }
 
-    /// Something of its oldest entries, and of where the next will lie.
-    #[inline]
-    pub fn touch(&self) -> u64 {
-        let pane = |entry: Option<&(i64, T)>| entry.map_or(0, |(pane, _)| *pane as u64);
-        [0, 2, 3, self.len(), self.len() + 1].into_iter().fold(0, |sum, index| sum ^ pane(self.entries.peek(index)))
+    /// Asks for its oldest entries, and for the slot of the next.
+    #[inline(always)]
+    pub fn touch(&self) {
+        self.entries.touch(0);
+        self.entries.touch(2);
+        self.entries.touch(self.len());
+        self.entries.touch(self.len() + 1);
     }
 
     /// Adds an item, and gives the entry that now holds it.
@@ -91,7 +93,8 @@ impl<T: Merge> Fifo<T> {
     {
         const FEW: usize = 3;
         if self.front >= FEW {
-            let count = (0..FEW).map(|index| usize::from(self.entries.get(index).0 < pane)).sum();
+            let leaves = |index| usize::from(self.entries.get(index).0 < pane);
+            let count = leaves(0) + leaves(1) + leaves(2);
             self.entries.skip(count);
             self.front -= count;
         }

@@ -222,7 +222,7 @@ impl Operator for Latest {
     }
 
     fn tuple(&mut self, _: usize, tuple: Tuple<'_>, table: &mut Table<Group>, out: &mut Output) -> Result<()> {
-        let Parts { reader, key, functions, layout } = &mut self.parts;
+        let Parts { reader, key, functions, layout, .. } = &mut self.parts;
         let row = reader.read(tuple);
         let id = table.entry(key.of(&row));
         let has_lost = table.may_have_lost(id) && table.last_loss(id, out.clock().ms(), i64::MIN).is_some();

@@ -248,6 +248,12 @@ impl Layout {
         Ok((layout, Schema::new(output)?))
     }
 
+    /// Whether it adds one field to a tuple, which is the value of the first call.
+    pub fn only_adds_result(&self) -> bool {
+        let is_result = |expr: &Expr| expr.as_slot() == Some(Slot { group: CALLS, index: 0 });
+        self.replaced.is_empty() && matches!(&self.fields[..], [(_, expr)] if is_result(expr))
+    }
+
     /// How many leading fields of a tuple it reads.
     pub fn reach(&self) -> usize {
         let read = self.fields.iter().map(|(_, expr)| expr.reach()).max().unwrap_or(0);

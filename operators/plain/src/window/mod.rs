@@ -26,8 +26,10 @@ mod top;
 
 use accumulator::Functions;
 use call::Call;
-use dsm_runtime::tuple::{Key, Reader, Tuple};
-use dsm_runtime::{Args, Clock, Declaration, Kind, LatePolicy, Output, Parameter, Plan, Problem, Remark, Schema, time};
+use dsm_runtime::tuple::{Finder, Key, Reader, Tuple};
+use dsm_runtime::{
+    Args, Clock, Declaration, Kind, LatePolicy, Output, Parameter, Plan, Problem, ReadingFields, Remark, Schema, time,
+};
 use latest::Latest;
 use layout::{Emits, Layout};
 use periodic::Periodic;
@@ -71,6 +73,8 @@ struct Parts {
     key: Key,
     functions: Functions,
     layout: Layout,
+    /// There are some if it only sums or averages one field, by one text.
+    reading_fields: Option<ReadingFields>,
 }
 
 /// The value of a limit that is not given.
@@ -80,7 +84,13 @@ impl Parts {
     fn new(input: &Schema, shape: &Shape, key: Key, functions: Functions, layout: Layout) -> Self {
         let members = if let Shape::Latest(member) = shape { member.reach() } else { 0 };
         let reach = functions.calls.iter().map(Call::reach).fold(members.max(key.reach()), usize::max);
-        Self { reader: Reader::first(input, reach.max(layout.reach())), key, functions, layout }
+        let reading_fields = match (key.indexes(), functions.only_float()) {
+            (&[sensor], Some(value)) if key.fields()[0].ty.is_text() => {
+                Some(ReadingFields { key: Finder::new(input, sensor), value: Finder::new(input, value) })
+            }
+            _ => None,
+        };
+        Self { reader: Reader::first(input, reach.max(layout.reach())), key, functions, layout, reading_fields }
     }
 
     /// Says that a tuple has gone into a window, and which fields that are summed up it lacks.

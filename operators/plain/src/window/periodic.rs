@@ -8,7 +8,9 @@ use super::layout::Emits;
 use super::{Parts, closing, horizon};
 use dsm_runtime::state::{Id, Table};
 use dsm_runtime::tuple::Tuple;
-use dsm_runtime::{Clock, Context, Edit, Event, FIRST_PLAUSIBLE_TIME, Operator, Output, Remark, Result, Timing, time};
+use dsm_runtime::{
+    Clock, Context, Edit, Event, FIRST_PLAUSIBLE_TIME, Operator, Output, ReadingFields, Remark, Result, Timing, time,
+};
 use serde::{Deserialize, Serialize};
 
 pub(super) struct Periodic {
@@ -311,14 +313,29 @@ impl Operator for Periodic {
         Ok(())
     }
 
+    fn reading_fields(&self) -> Option<&ReadingFields> {
+        self.parts.reading_fields.as_ref().filter(|_| self.parts.layout.emits == Emits::Windows)
+    }
+
+    #[inline(always)]
+    fn reading(&mut self, tuple: Tuple<'_>, value: f64, open: &mut OpenWindows, _: &mut Output) -> bool {
+        let ts = tuple.ts();
+        let pane = self.grid.around(ts).pane;
+        let is_taken = open.window.is_some() && open.accumulators.add_float(&self.parts.functions, value, pane);
+        if is_taken {
+            (open.newest, open.filled) = (Some((pane, ts)), 0);
+        }
+        is_taken
+    }
+
     #[inline]
     fn foresee<'a>(&'a mut self, _: usize, tuple: Tuple<'a>) -> Option<&'a [u8]> {
         Some(self.parts.key.of(&self.parts.reader.read(tuple)))
     }
 
     #[inline]
-    fn touch(open: &OpenWindows) -> u64 {
-        open.accumulators.touch()
+    fn touch(open: &OpenWindows) {
+        open.accumulators.touch();
     }
 
     fn timer(&mut self, id: Id, table: &mut Table<OpenWindows>, out: &mut Output) -> Result<()> {

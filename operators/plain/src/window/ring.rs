@@ -22,10 +22,10 @@ impl<T> Ring<T> {
         at.min(at.wrapping_sub(self.slots.len()))
     }
 
-    /// The item with this index, or whatever lies in the slot that it would have.
+    /// Asks for the slot that the item with this index has, or would have, to be brought into the cache.
     #[inline(always)]
-    pub fn peek(&self, index: usize) -> Option<&T> {
-        self.slots.get(self.slot(index))
+    pub fn touch(&self, index: usize) {
+        prefetch_index::prefetch_index(&self.slots, self.slot(index));
     }
 
     #[inline(always)]

@@ -1,10 +1,11 @@
 //! `sliding`, by time or by count.
 
 use super::accumulator::{Accumulators, Moment, Shift};
+use super::call::Function;
 use super::{Parts, closing, horizon};
 use dsm_runtime::state::{Id, Table};
 use dsm_runtime::tuple::Tuple;
-use dsm_runtime::{Edit, Operator, Output, Result, Timing};
+use dsm_runtime::{Edit, Operator, Output, ReadingFields, Result, Timing};
 use serde::{Deserialize, Serialize};
 
 /// A window of `size` panes. By time a pane is a millisecond; by count, a tuple.
@@ -35,7 +36,7 @@ impl Operator for Sliding {
 
     #[inline]
     fn tuple(&mut self, _: usize, tuple: Tuple<'_>, table: &mut Table<Recent>, out: &mut Output) -> Result<()> {
-        let Parts { reader, key, functions, layout } = &mut self.parts;
+        let Parts { reader, key, functions, layout, .. } = &mut self.parts;
         let (ts, row) = (tuple.ts(), reader.read(tuple));
         let id = table.entry(key.of(&row));
         if table.may_have_lost(id) {
@@ -55,14 +56,32 @@ impl Operator for Sliding {
         Ok(())
     }
 
+    fn reading_fields(&self) -> Option<&ReadingFields> {
+        self.parts.reading_fields.as_ref().filter(|_| self.parts.layout.only_adds_result())
+    }
+
+    #[inline(always)]
+    fn reading(&mut self, tuple: Tuple<'_>, value: f64, recent: &mut Recent, out: &mut Output) -> bool {
+        let Parts { reader, functions, .. } = &self.parts;
+        let Function::Fold(fold) = functions.calls[0].function else { return false };
+        if self.by_time && !recent.watched {
+            return false;
+        }
+        let pane = if self.by_time { tuple.ts() } else { recent.newest + 1 };
+        let Some(held) = recent.accumulators.slide_float(functions, value, pane, self.size) else { return false };
+        recent.newest = pane;
+        out.emit(0).extend(tuple, reader.schema()).float(held.result(fold).unwrap_or(f64::NAN));
+        true
+    }
+
     #[inline]
     fn foresee<'a>(&'a mut self, _: usize, tuple: Tuple<'a>) -> Option<&'a [u8]> {
         Some(self.parts.key.of(&self.parts.reader.read(tuple)))
     }
 
     #[inline]
-    fn touch(recent: &Recent) -> u64 {
-        recent.accumulators.touch()
+    fn touch(recent: &Recent) {
+        recent.accumulators.touch();
     }
 
     fn timer(&mut self, id: Id, table: &mut Table<Recent>, out: &mut Output) -> Result<()> {

@@ -1,7 +1,7 @@
 //! The contract of an operator.
 
 use crate::state::{Id, Table};
-use crate::tuple::{Columns, Tuple};
+use crate::tuple::{Columns, Finder, Tuple};
 use crate::{Clock, Context, Event, Output, Remark, Reporter, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -33,6 +33,14 @@ impl Edit<'_> {
     pub fn deadline(&self, due: Clock) -> Clock {
         due.max(self.out.clock())
     }
+}
+
+/// The fields of a reading: a tuple that gives one number for one sensor.
+pub struct ReadingFields {
+    /// The sensor's name, which is the operator's key.
+    pub key: Finder,
+    /// The number.
+    pub value: Finder,
 }
 
 /// A plain state machine: it takes tuples and timers, and emits tuples.
@@ -68,6 +76,17 @@ pub trait Operator: Send + 'static {
     /// Whether it passes this tuple on. Asked only if it [`ONLY_SELECTS`](Self::ONLY_SELECTS).
     fn selects(&mut self, tuple: Tuple<'_>) -> bool {
         true
+    }
+
+    /// Where its key and its number lie, if it reads nothing else of a tuple. Most tuples then go to [`reading`](Self::reading).
+    fn reading_fields(&self) -> Option<&ReadingFields> {
+        None
+    }
+
+    /// A short cut through [`tuple`](Self::tuple), for one that has a number and whose key has this state. It does just what
+    /// that would have done. Or it does nothing, and gives false.
+    fn reading(&mut self, tuple: Tuple<'_>, value: f64, state: &mut Self::State, out: &mut Output) -> bool {
+        false
     }
 
     /// The indexes of the fields whose columns it reads in [`batch`](Self::batch). None if it takes no batches.
@@ -108,10 +127,8 @@ pub trait Operator: Send + 'static {
         None
     }
 
-    /// Reads something of each allocation of a foreseen key's state that the next tuple is likely to need.
-    fn touch(state: &Self::State) -> u64 {
-        0
-    }
+    /// Asks the processor to fetch what the next tuple is likely to need of the allocations of a foreseen key's state.
+    fn touch(state: &Self::State) {}
 
     /// Whether it can go on without this row, when memory is short.
     fn can_lose(state: &Self::State) -> bool {

@@ -11,8 +11,10 @@ use std::any::Any;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// For how many tuples at a time the rows of a large table are fetched.
-const FORESEEN: u64 = 32;
+/// For how many tuples at a time the rows are looked up.
+const FORESEEN: usize = 32;
+/// A run of fewer bytes than this gains nothing from being taken as readings.
+const LONG_RUN: usize = 256;
 
 /// An operator with its table. The methods that return early when the output is full are called again once it has been sent.
 pub(crate) trait Task: Any + Explainer + Send {
@@ -117,15 +119,124 @@ impl<O: Operator> Driver<O> {
     }
 
     #[inline(never)]
-    fn foresee(&mut self, input: usize, tuples: Tuples<'_>) -> [u32; FORESEEN as usize] {
-        let (mut hashes, mut count) = ([0; FORESEEN as usize], 0);
-        for tuple in tuples.take(hashes.len()) {
+    fn foresee(&mut self, input: usize, tuples: Tuples<'_>) -> [u32; FORESEEN] {
+        let (mut hashes, mut count) = ([0; FORESEEN], 0);
+        for tuple in tuples.take(FORESEEN) {
             let Some(key) = self.operator.foresee(input, tuple) else { break };
             (hashes[count], count) = (self.table.hash(key), count + 1);
         }
-        let mut rows = [NO_ROW; FORESEEN as usize];
-        self.table.warm(&hashes[..count], &mut rows[..count], O::touch);
+        self.likely_rows(&hashes[..count])
+    }
+
+    #[inline(always)]
+    fn likely_rows(&self, hashes: &[u64]) -> [u32; FORESEEN] {
+        let mut rows = [NO_ROW; FORESEEN];
+        rows.iter_mut().zip(hashes).for_each(|(row, hash)| *row = self.table.find_likely(*hash));
+        if self.table.len() > O::CACHED_KEYS {
+            self.table.warm(&rows[..hashes.len()], O::touch);
+        }
         rows
+    }
+
+    /// As [`Task::run`], for an operator that takes [readings](Operator::reading). One short loop finds the fields of many tuples,
+    /// the next their rows, and the last applies them. So the processor works on several tuples at once.
+    #[inline(never)]
+    fn run_readings(
+        &mut self,
+        input: usize,
+        schema: &Schema,
+        tuples: &mut Tuples<'_>,
+        out: &mut Output,
+    ) -> Result<u64> {
+        let mut count = 0;
+        let mut readings = [(&[][..], 0.0); FORESEEN];
+        let mut hashes = [0; FORESEEN];
+        while !out.full && !tuples.bytes().is_empty() {
+            let Some(fields) = self.operator.reading_fields() else { break };
+            let mut found = 0;
+            for ((reading, hash), tuple) in readings.iter_mut().zip(&mut hashes).zip(tuples.clone()) {
+                // No row has the empty key here, so a tuple that lacks either field goes the long way.
+                *reading = fields.key.key(tuple).zip(fields.value.float(tuple)).unwrap_or_default();
+                *hash = self.table.hash(reading.0);
+                found += 1;
+            }
+            let rows = self.likely_rows(&hashes[..found]);
+            let mut rest = tuples.clone();
+            for (&(key, value), row) in readings[..found].iter().zip(rows) {
+                let before = rest.clone();
+                let Some(tuple) = rest.next() else { break };
+                if !self.take_reading(tuple, value, row, key, out)
+                    && self.run_each(input, schema, &mut Tuples::new(tuple.bytes()), false, out)? == 0
+                {
+                    *tuples = before;
+                    return Ok(count);
+                }
+                count += 1;
+            }
+            *tuples = rest;
+        }
+        Ok(count)
+    }
+
+    /// Gives whether the operator has taken it by its short cut.
+    #[inline(always)]
+    fn take_reading(&mut self, tuple: Tuple<'_>, value: f64, row: u32, key: &[u8], out: &mut Output) -> bool {
+        let ts = tuple.ts();
+        let at = Clock::of_tuple(ts);
+        let is_next = out.clock <= at && at < self.table.timer_bound() && out.clock != Clock::START;
+        let Some(id) = self.table.confirm(row, key).filter(|_| is_next) else { return false };
+        (out.now, out.clock) = (ts, at);
+        let is_taken = self.operator.reading(tuple, value, self.table.get_mut(id), out);
+        if is_taken {
+            self.table.mark_used(id);
+        }
+        is_taken
+    }
+
+    /// As [`Task::run`], tuple by tuple.
+    #[inline(never)]
+    fn run_each(
+        &mut self,
+        input: usize,
+        schema: &Schema,
+        tuples: &mut Tuples<'_>,
+        foresees: bool,
+        out: &mut Output,
+    ) -> Result<u64> {
+        let (mut count, mut rest) = (0, tuples.clone());
+        let mut rows = [NO_ROW; FORESEEN];
+        while !out.full {
+            if foresees {
+                if (count as usize).is_multiple_of(FORESEEN) {
+                    rows = self.foresee(input, rest.clone());
+                }
+                self.table.hint = rows[count as usize % FORESEEN];
+            }
+            let mut after = rest.clone();
+            let Some(tuple) = after.next() else { break };
+            let ts = tuple.ts();
+            let at = Clock::of_tuple(ts);
+            if (self.table.timer_bound() <= at || out.clock == Clock::START) && !self.advance(at, out)? {
+                break;
+            }
+            if ts < out.clock.ms() {
+                // Only an input that was linked while the network ran, or that a merge passed over, can be behind.
+                self.late(input, schema, tuple, Late::at(out.clock.ms()), out)?;
+            } else if O::ONLY_SELECTS {
+                count += out.pass_selected(
+                    &mut rest,
+                    #[inline(always)]
+                    |tuple| self.operator.selects(tuple),
+                );
+                break;
+            } else {
+                (out.now, out.clock) = (ts, out.clock.max(at));
+                self.operator.tuple(input, tuple, &mut self.table, out)?;
+            }
+            (count, rest) = (count + 1, after);
+        }
+        (*tuples, self.table.hint) = (rest, NO_ROW);
+        Ok(count)
     }
 }
 
@@ -214,41 +325,10 @@ impl<O: Operator> Task for Driver<O> {
     }
 
     fn run(&mut self, input: usize, schema: &Schema, tuples: &mut Tuples<'_>, out: &mut Output) -> Result<u64> {
-        let (mut count, mut rest) = (0, tuples.clone());
-        let foresees = self.table.len() > O::CACHED_KEYS;
-        let mut rows = [NO_ROW; FORESEEN as usize];
-        while !out.full {
-            if foresees {
-                if count % FORESEEN == 0 {
-                    rows = self.foresee(input, rest.clone());
-                }
-                self.table.hint = rows[(count % FORESEEN) as usize];
-            }
-            let mut after = rest.clone();
-            let Some(tuple) = after.next() else { break };
-            let ts = tuple.ts();
-            let at = Clock::of_tuple(ts);
-            if (self.table.timer_bound() <= at || out.clock == Clock::START) && !self.advance(at, out)? {
-                break;
-            }
-            if ts < out.clock.ms() {
-                // Only an input that was linked while the network ran, or that a merge passed over, can be behind.
-                self.late(input, schema, tuple, Late::at(out.clock.ms()), out)?;
-            } else if O::ONLY_SELECTS {
-                count += out.pass_selected(
-                    &mut rest,
-                    #[inline(always)]
-                    |tuple| self.operator.selects(tuple),
-                );
-                break;
-            } else {
-                (out.now, out.clock) = (ts, out.clock.max(at));
-                self.operator.tuple(input, tuple, &mut self.table, out)?;
-            }
-            (count, rest) = (count + 1, after);
+        if self.operator.reading_fields().is_some() && tuples.bytes().len() >= LONG_RUN {
+            return self.run_readings(input, schema, tuples, out);
         }
-        (*tuples, self.table.hint) = (rest, NO_ROW);
-        Ok(count)
+        self.run_each(input, schema, tuples, self.table.len() > O::CACHED_KEYS, out)
     }
 
     fn columns(&self) -> Option<Vec<usize>> {

@@ -2,8 +2,14 @@
 
 use super::{Tuple, Writer, length_at, restamp};
 use crate::Schema;
+use prefetch_index::prefetch_index;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
+
+/// The bytes in a line of the processor's cache.
+pub const CACHE_LINE: usize = 64;
+/// Each tuple says where the next begins, so a walk would wait for each line in turn. It asks for the one so many bytes ahead.
+const READ_AHEAD: usize = 2048;
 
 /// Where a record came from, for reports.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -92,11 +98,10 @@ impl Batch {
         &self.bytes
     }
 
-    /// Brings its bytes into the cache. A walk through its tuples would wait for each line in turn, and these loads overlap.
+    /// Asks for its first bytes to be brought into the cache. A walk through its tuples asks for the others.
     #[inline]
     pub fn warm(&self) {
-        const CACHE_LINE: usize = 64;
-        std::hint::black_box(self.bytes.iter().step_by(CACHE_LINE).fold(0, |sum, byte| sum ^ byte));
+        (0..self.bytes.len().min(READ_AHEAD)).step_by(CACHE_LINE).for_each(|at| prefetch_index(&self.bytes, at));
     }
 
     /// All its tuples, late ones included.
@@ -306,6 +311,7 @@ impl<'a> Iterator for Tuples<'a> {
         if self.0.is_empty() {
             return None;
         }
+        prefetch_index(self.0, READ_AHEAD);
         let (tuple, rest) = self.0.split_at(length_at(self.0, 0));
         self.0 = rest;
         Some(Tuple::new(tuple))

@@ -16,7 +16,7 @@ pub mod short;
 mod tests;
 mod writer;
 
-pub use batch::{Batch, Freshness, Late, Origin, Tuples};
+pub use batch::{Batch, CACHE_LINE, Freshness, Late, Origin, Tuples};
 pub use batch::{Cursor, Segment};
 pub use columns::Columns;
 pub use foreign::{BsonError, MAX_DEPTH, elements, validate};

@@ -165,12 +165,26 @@ impl Finder {
         }
     }
 
+    /// Where the field's element starts.
+    #[inline(always)]
+    fn find(&self, bytes: &[u8]) -> usize {
+        self.skipped_heads.iter().fold(TS.end, |at, head| at + head + payload_size(bytes[at], bytes, at + head))
+    }
+
+    /// The [key](super::Key) of this field alone, if it holds text.
+    #[inline(always)]
+    pub fn key<'a>(&self, tuple: Tuple<'a>) -> Option<&'a [u8]> {
+        let bytes = tuple.0;
+        let at = self.find(bytes);
+        let start = at + self.head;
+        (bytes[at] == tag::STRING).then(|| &bytes[start - 1..start + 4 + length_at(bytes, start)])
+    }
+
     /// The field's int or float, as a float.
     #[inline(always)]
     pub fn float(&self, tuple: Tuple<'_>) -> Option<f64> {
         let bytes = tuple.0;
-        let at =
-            self.skipped_heads.iter().fold(TS.end, |at, head| at + head + payload_size(bytes[at], bytes, at + head));
+        let at = self.find(bytes);
         let payload = bytes.get(at + self.head..at + self.head + 8)?;
         Cell { tag: bytes[at], payload }.float()
     }

@@ -2,14 +2,16 @@
 
 use super::timers::{Due, Timers};
 use super::{Losses, Saved, weight};
-use dsm_model::tuple::short;
+use dsm_model::tuple::{CACHE_LINE, short};
 use dsm_model::{Clock, Result};
 use hashbrown::HashTable;
+use prefetch_index::prefetch_index;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use smallvec::SmallVec;
 use std::hash::BuildHasher;
-use std::hint::black_box;
+use std::mem::offset_of;
+use std::slice;
 
 /// The limit of a table without `max_keys:`: as many rows as it can number.
 pub const NO_LIMIT: usize = NO_ROW as usize;
@@ -125,13 +127,20 @@ impl<S: Default> Table<S> {
         row.copied().map(Id)
     }
 
+    /// A [likely](Self::find_likely) row, if it is that of this key.
+    #[inline(always)]
+    pub fn confirm(&self, likely: u32, key: &[u8]) -> Option<Id> {
+        let row = self.rows.get(likely as usize)?;
+        (row.created != 0 && short::equal(&row.key, key)).then_some(Id(likely))
+    }
+
     /// The row of this key, made with the default state if need be. At the limit, that evicts the row unused for longest.
     #[inline(always)]
     pub fn entry(&mut self, key: &[u8]) -> Id {
         self.tick += 1;
-        let id = match self.rows.get(self.hint as usize) {
-            Some(row) if row.created != 0 && short::equal(&row.key, key) => Id(self.hint),
-            _ => {
+        let id = match self.confirm(self.hint, key) {
+            Some(id) => id,
+            None => {
                 let hash = self.hasher.hash_one(key);
                 self.lookup(hash, key).unwrap_or_else(|| self.insert(hash, key))
             }
@@ -344,21 +353,34 @@ impl<S: Default> Table<S> {
         }
     }
 
-    /// A key's hash, for [`warm`](Self::warm).
+    /// A key's hash, for [`find_likely`](Self::find_likely).
     #[inline]
     pub fn hash(&self, key: &[u8]) -> u64 {
         self.hasher.hash_one(key)
     }
 
-    /// Finds the likely row of each hash, and brings it into the cache. Each loop is so short that the processor overlaps its misses.
-    pub fn warm(&self, hashes: &[u64], found: &mut [u32], touch: impl Fn(&S) -> u64) {
-        for (row, &hash) in found.iter_mut().zip(hashes) {
-            *row = self.index.find(hash, |_| true).copied().unwrap_or(NO_ROW);
+    /// The row that a key with this hash is likely to have, or [`NO_ROW`]. It asks for that row to be brought into the cache,
+    /// and does not wait for it.
+    #[inline(always)]
+    pub fn find_likely(&self, hash: u64) -> u32 {
+        let likely = self.index.find(hash, |_| true).copied().unwrap_or(NO_ROW);
+        if let Some(row) = self.rows.get(likely as usize) {
+            // A field of one byte lets the lines of the row be counted in bytes.
+            let start = offset_of!(Row<S>, listed).wrapping_neg();
+            for at in (0..size_of::<Row<S>>()).step_by(CACHE_LINE).chain([size_of::<Row<S>>() - 1]) {
+                prefetch_index(slice::from_ref(&row.listed), start.wrapping_add(at));
+            }
         }
-        let rows = || found.iter().filter_map(|&at| self.rows.get(at as usize));
-        black_box(rows().fold(0, |sum, row| sum ^ row.used ^ row.key.len() as u64 ^ u64::from(row.listed)));
-        black_box(found.iter().filter(|&&at| self.timers.get(at).is_some()).count());
-        black_box(rows().fold(0, |sum, row| sum ^ touch(&row.state)));
+        likely
+    }
+
+    /// Asks for the timers of these rows to be brought into the cache, and lets `touch` ask for what their states point to.
+    #[inline(always)]
+    pub fn warm(&self, likely: &[u32], touch: impl Fn(&S)) {
+        for &at in likely {
+            self.timers.touch(at);
+            self.rows.get(at as usize).inspect(|row| touch(&row.state));
+        }
     }
 
     /// No timer is earlier than this. It is cheap enough to ask before each tuple.

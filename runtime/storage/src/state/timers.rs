@@ -12,6 +12,12 @@ pub(super) struct Due(pub Clock, pub u64);
 
 const UNSET: Due = Due(Clock::NEVER, 0);
 
+/// One number that orders the entries, so that comparing two takes no branch.
+#[inline(always)]
+fn order((Due(at, rank), _): (Due, u32)) -> i128 {
+    i128::from(at.ms() + at.next_stamp()) << 64 | i128::from(rank)
+}
+
 /// A binary heap that knows where each row's entry is.
 ///
 /// Most timers are put off many times before they fire, so putting one off, or clearing it, only changes `wanted`. An entry
@@ -34,6 +40,11 @@ impl Timers {
         self.wanted.get(row as usize).map(|(due, _)| *due).filter(|due| *due != UNSET)
     }
 
+    #[inline(always)]
+    pub fn touch(&self, row: u32) {
+        prefetch_index::prefetch_index(&self.wanted, row as usize);
+    }
+
     /// No timer is earlier than this.
     #[inline]
     pub fn lower_bound(&self) -> Clock {
@@ -49,10 +60,9 @@ impl Timers {
         self.set += usize::from(old == UNSET);
         if place == ABSENT {
             self.heap.push((due, row));
-            self.settle(self.heap.len() - 1);
+            self.rise(self.heap.len() - 1, (due, row));
         } else if due < old && due < self.heap[place as usize].0 {
-            self.heap[place as usize].0 = due;
-            self.settle(place as usize);
+            self.rise(place as usize, (due, row));
         }
     }
 
@@ -76,29 +86,34 @@ impl Timers {
                 }
                 wanted => self.heap[0].0 = wanted,
             }
-            if !self.heap.is_empty() {
-                self.settle(0);
-            }
+            self.sink_first();
         }
     }
 
-    /// Moves the entry at `at` up or down to where it belongs.
-    fn settle(&mut self, mut at: usize) {
-        let entry = self.heap[at];
-        loop {
-            let (left, right) = (2 * at + 1, 2 * at + 2);
-            let child = if right < self.heap.len() && self.heap[right] < self.heap[left] { right } else { left };
-            let next = match () {
-                () if at > 0 && entry < self.heap[(at - 1) / 2] => (at - 1) / 2,
-                () if child < self.heap.len() && self.heap[child] < entry => child,
-                () => break,
-            };
-            self.place(at, self.heap[next]);
-            at = next;
+    /// Moves the entry at `at` up to where it belongs.
+    fn rise(&mut self, mut at: usize, entry: (Due, u32)) {
+        while at > 0 && order(entry) < order(self.heap[(at - 1) / 2]) {
+            self.place(at, self.heap[(at - 1) / 2]);
+            at = (at - 1) / 2;
         }
         self.place(at, entry);
     }
 
+    /// Moves the first entry down to where it belongs. That is mostly near the bottom, so the gap goes all the way down first.
+    /// The way down then has no branch that depends on the timers.
+    fn sink_first(&mut self) {
+        let Some(&entry) = self.heap.first() else { return };
+        let mut at = 0;
+        while let Some(&left) = self.heap.get(2 * at + 1) {
+            let right = self.heap.get(2 * at + 2).copied().unwrap_or(left);
+            let child = 2 * at + 1 + usize::from(order(right) < order(left));
+            self.place(at, self.heap[child]);
+            at = child;
+        }
+        self.rise(at, entry);
+    }
+
+    #[inline(always)]
     fn place(&mut self, at: usize, entry: (Due, u32)) {
         self.heap[at] = entry;
         self.wanted[entry.1 as usize].1 = at as u32;

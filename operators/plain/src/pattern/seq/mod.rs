@@ -164,8 +164,10 @@ impl Operator for Seq {
         Some(key.of(&reader.read(tuple)))
     }
 
-    fn touch(runs: &Runs) -> u64 {
-        runs.store.touch() ^ runs.all.newest().map_or(0, |run| run.count.into())
+    #[inline(always)]
+    fn touch(runs: &Runs) {
+        runs.store.touch();
+        runs.all.newest().inspect(|run| prefetch_index::prefetch_index(std::slice::from_ref(*run), 0));
     }
 
     fn timer(&mut self, id: Id, table: &mut Table<Runs>, out: &mut Output) -> Result<()> {

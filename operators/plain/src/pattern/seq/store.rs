@@ -57,9 +57,10 @@ impl TupleStore {
         self.0.len()
     }
 
-    /// Its last byte, which is where the next tuple goes.
-    pub fn touch(&self) -> u64 {
-        self.0.last().map_or(0, |&byte| byte.into())
+    /// Asks for its end, where the next tuple goes, to be brought into the cache.
+    #[inline(always)]
+    pub fn touch(&self) {
+        prefetch_index::prefetch_index(&self.0, self.0.len());
     }
 
     fn size_of(&self, pattern: &Pattern, at: Stored) -> usize {

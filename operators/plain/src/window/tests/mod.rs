@@ -3,6 +3,7 @@ mod counters;
 mod examples;
 mod live;
 mod properties;
+mod readings;
 mod simulator;
 mod twin;
 
