@@ -47,9 +47,9 @@ fn plan(args: &Args<'_>) -> Result<Plan, Problem> {
     // There is no path while it waits for `env()`, and such a plan is never run.
     if let Some(path) = args.text("script").map(Path::new) {
         let blame = |message| Problem::new(message).in_parameter("script");
-        args.reads_file(path);
         script.name = path.file_name().unwrap_or_default().to_string_lossy().into();
-        script.text = read(path).map_err(|error| blame(format!("cannot read {}: {error}", path.display())))?;
+        script.text =
+            args.script(path, read).map_err(|error| blame(format!("cannot read {}: {error}", path.display())))?;
         args.depends_on(script.text.clone());
         Interpreter::new(&script).map_err(|error| blame(script.explain(&error)))?;
     }

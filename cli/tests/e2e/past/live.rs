@@ -78,6 +78,35 @@ fn each_time_is_explained_by_the_network_that_ran_then() {
 }
 
 #[test]
+fn a_script_is_replayed_as_it_was_and_an_edit_of_it_can_be_tried() {
+    let script =
+        |limit: i64| format!("function on_tuple(t) if t.co2 > {limit} then emit {{ limit = {limit} }} end end");
+    let site = Site::new(
+        r#"stream alarm { int limit; } alarm high = lua("high.lua", timeout: 1h, air); out("high.csv", select(limit, high));"#,
+    );
+    site.folder.write("high.lua", &script(1000));
+    let mut house = site.house();
+    house.start();
+    site.report(&house, "study", 1100);
+    house.wait(HOUR);
+    eventually("the script", || house.taken("high") == 1);
+    site.folder.write("high.lua", &script(1200));
+    house.host().reload().unwrap();
+    house.wait(MINUTE);
+    site.report(&house, "study", 1100);
+    house.wait(MINUTE);
+    house.stop();
+
+    site.folder.write("high.lua", &script(900));
+    let tried = site.folder.dsm("try n.mdsl --state state").ok();
+    tells(&tried, &["added 2 messages (+) and left out 1 message", ",1000", ",900", ",900"]);
+    std::fs::remove_file(site.folder.path("high.lua")).unwrap();
+    let answer = site.why("high");
+    tells(&answer, &["fired at 02:00:00, and did not fire again", "limit = 1000", "was edited"]);
+    assert!(!(answer + &tried).contains("Take care"));
+}
+
+#[test]
 fn a_burst_of_rejects_is_told_by_its_last_and_one_without_the_key_is_doubted() {
     let site = Site::new(&stuffy(1000));
     let mut house = site.house();

@@ -222,7 +222,7 @@ impl Manager {
             self.read_tables();
         }
         self.replay();
-        self.begin_era(&checked.files);
+        self.begin_era(&checked.files, checked.scripts);
         self.checkpoint_change();
         self.resume();
         Ok(change)

@@ -4,6 +4,7 @@ use super::constants::{PackageConstants, unknown_zone};
 use super::params::Read;
 use crate::contract::resource::Resources;
 use crate::expr::{Ast, Compiler, Constants, Declared, Expr, Length, Scope};
+use crate::past::era::{RecalledScripts, Scripts};
 use crate::tuple::Key;
 use crate::{
     Clauses, Field, Kind, OperatorSpec, Place, Problem, ProblemKind, Schema, Services, Span, Type, Value, time,
@@ -72,6 +73,7 @@ pub struct Args<'a> {
     /// The options that its connection gives.
     pub(super) inherited: Vec<String>,
     pub(super) files: RefCell<Vec<PathBuf>>,
+    pub(super) scripts: RefCell<Scripts>,
     pub(super) outside: Cell<u32>,
     pub(super) resources: Resources,
     pub(super) input_store: Option<PathBuf>,
@@ -100,6 +102,7 @@ impl<'a> Args<'a> {
             problems: RefCell::default(),
             inherited: Vec::new(),
             files: RefCell::default(),
+            scripts: RefCell::default(),
             outside: Cell::new(0),
             resources: Resources::default(),
             input_store: None,
@@ -435,6 +438,15 @@ impl<'a> Args<'a> {
     /// Notes a file that the plan reads; see [`Checked::files`](super::Checked::files).
     pub fn reads_file(&self, path: &Path) {
         self.files.borrow_mut().push(path.into());
+    }
+
+    /// The text of a script, which `read` gets from its file. The past keeps it, so a replay has the text of that time.
+    pub fn script(&self, path: &Path, read: impl FnOnce(&Path) -> std::io::Result<String>) -> std::io::Result<String> {
+        self.reads_file(path);
+        let recalled = self.services.get::<RecalledScripts>().0.lock().get(path).cloned();
+        let text = recalled.map_or_else(|| read(path), Ok)?;
+        self.scripts.borrow_mut().insert(path.into(), text.clone());
+        Ok(text)
     }
 
     /// Its parameters, with the variables and the types of the fields that have been read so far. It may hold secrets. It is

@@ -85,6 +85,8 @@ pub struct Checked {
     pub problems: Vec<Problem>,
     /// The files that plans read, or tried to, and those of lookup tables. They are part of the program.
     pub files: Vec<std::path::PathBuf>,
+    /// The texts of those that are scripts.
+    pub(crate) scripts: crate::past::era::Scripts,
     /// What lists the files of each lookup table that is a glob.
     pub globs: Vec<crate::FileLister>,
     /// What the network's plugins declare.
@@ -260,6 +262,7 @@ fn check_operator(
     let plan = (declaration.planner)(&args);
     problems.extend(args.take_problems());
     checked.files.extend(args.files.take());
+    checked.scripts.extend(args.scripts.take());
     let mut plan = plan?;
     let of_source = matches!(plan.body, Body::Source(..));
     if !of_source || !inputs.is_empty() {

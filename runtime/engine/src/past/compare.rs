@@ -138,6 +138,7 @@ struct Trial<'a> {
 impl Trial<'_> {
     fn player(&self, scene: &Scene, network: &Network, now: i64, is_new: bool) -> Result<Player> {
         let player = Player::new(&self.past.folder, &self.past.catalogue, network, Cast::of(scene, is_new), now)?;
+        player.recall_scripts(!is_new);
         player.manager.shared.report.witness.get_or_init(|| self.warnings[usize::from(is_new)].clone());
         Ok(player)
     }
@@ -184,7 +185,9 @@ impl Trial<'_> {
         let part = self.affected_part(&player, edited, true)?;
         let names = part.operators.iter().map(|spec| spec.name.as_str());
         let before = scene::above(&network, names, &scene.setting);
+        player.recall_scripts(true);
         player.restore(&before, &player.check(&before)?, &mut scene)?;
+        player.recall_scripts(false);
         player.edit(&part, era.start.mark.taken)?;
         Ok(player)
     }
@@ -311,8 +314,9 @@ impl Past {
         for era in eras.iter().rev() {
             let scene = Scene::of(era.start)?;
             let network = own_network(&scene);
+            let is_older = network != own_network(&last) || scene.setting.scripts != last.setting.scripts;
             // Nothing tells exactly how far a file had been read at an edit.
-            if lacking(&scene).is_some() || (reads_files && network != own_network(&last)) {
+            if lacking(&scene).is_some() || (reads_files && is_older) {
                 break;
             }
             let checked = trial.player(&scene, &network, self.end, false)?.check(&network)?;
@@ -321,7 +325,7 @@ impl Past {
             trial.unaffected.retain(|digest| old.contains(digest));
             usable += 1;
             caveats.extend(scene.setting.changed_files(|_| true, era.last.mark.has_ended));
-            last_edit = last_edit.or((network != own_network(&last)).then_some(began));
+            last_edit = last_edit.or(is_older.then_some(began));
             began = era.start.mark.clock;
         }
         eras.drain(..eras.len() - usable);

@@ -5,12 +5,22 @@ use crate::durability::journal::JournalSlot;
 use crate::flow::node::Node;
 use crate::state::{Checkpoint, Mark, Saved};
 use crate::{Admission, Error, Input, Manager, Position, Result, time};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 /// The most files whose checksums are kept. A pattern may match thousands, which would slow each start and edit.
 const MAX_FILES: usize = 64;
+/// The most bytes of scripts whose texts are kept. The others get a checksum, as any file does.
+const MAX_SCRIPT_BYTES: usize = 256 << 10;
+
+/// The text of each script, by its path.
+pub(crate) type Scripts = BTreeMap<PathBuf, String>;
+
+/// A service that holds the scripts which a replay has in place of today's files.
+#[derive(Default)]
+pub(crate) struct RecalledScripts(pub Mutex<Scripts>);
 
 /// What a replay must know besides the description, and cannot find out without opening inputs and outputs. It is kept as JSON.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -30,7 +40,9 @@ pub(crate) struct Setting {
     pub command_ages: BTreeMap<String, i64>,
     /// The operators that use a shared resource, and whether each writes to it.
     pub resource_users: BTreeMap<String, bool>,
-    /// The files that it reads, by their absolute paths, and whether each is the input of a source that may read on.
+    /// By their absolute paths.
+    pub scripts: Scripts,
+    /// The other files that it reads, by their absolute paths, and whether each is the input of a source that may read on.
     pub files: Vec<(PathBuf, FileSum, bool)>,
 }
 
@@ -106,8 +118,8 @@ impl Manager {
         self.era.number = newest + 1;
     }
 
-    /// The network has changed, and is at rest. It reads these files.
-    pub(crate) fn begin_era(&mut self, files: &[PathBuf]) {
+    /// The network has changed, and is at rest. It reads these files, of which some are scripts.
+    pub(crate) fn begin_era(&mut self, files: &[PathBuf], mut scripts: Scripts) {
         if self.shared.options.state.as_ref().is_none_or(|state| state.retention().is_none()) {
             return;
         }
@@ -141,8 +153,14 @@ impl Manager {
             self.nodes.iter().filter(|node| node.source().is_some_and(|driver| !driver.intake.lookup_table));
         let inputs: BTreeSet<&PathBuf> = streaming.flat_map(|node| &node.info().reads).collect();
         let summed = |path: &PathBuf| Some((setting.directory.join(path), FileSum::of(path)?, inputs.contains(&path)));
-        let all = files.iter().chain(inputs.iter().copied());
+        let mut bytes = 0;
+        scripts.retain(|path, text| {
+            bytes += text.len();
+            bytes <= MAX_SCRIPT_BYTES && path.to_str().is_some()
+        });
+        let all = files.iter().filter(|path| !scripts.contains_key(*path)).chain(inputs.iter().copied());
         setting.files = all.filter(|path| path.to_str().is_some()).filter_map(summed).take(MAX_FILES).collect();
+        setting.scripts = scripts.into_iter().map(|(path, text)| (setting.directory.join(path), text)).collect();
         // Only a path that is not UTF-8 can fail. A replay then says that the setting is garbled.
         self.era.setting = serde_json::to_vec(&setting).unwrap_or_default();
         self.shared.report.witness.get().inspect(|witness| witness.attend_to(connectors));

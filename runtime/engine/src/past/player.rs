@@ -1,6 +1,7 @@
 //! A restored network that is fed its past by hand, on one thread.
 
 use super::Scene;
+use super::era::RecalledScripts;
 use super::stand_in::{Cast, ReplayedFolder};
 use crate::clock::step::Step;
 use crate::contract::plan::Body;
@@ -75,7 +76,15 @@ impl Player {
         manager.recalled = Some(cast.setting.variables.clone());
         manager.services.get::<ReplayedFolder>().0.get_or_init(|| folder.into());
         let (journalled, reading) = (Vec::new(), Vec::new());
-        Ok(Self { manager, cast, stage: None, journalled, reading, free_clock: None, unsent: None })
+        let player = Self { manager, cast, stage: None, journalled, reading, free_clock: None, unsent: None };
+        player.recall_scripts(true);
+        Ok(player)
+    }
+
+    /// Says whether the networks from now on have the scripts of its era, or those of today.
+    pub fn recall_scripts(&self, recalls: bool) {
+        let scripts = if recalls { self.cast.setting.scripts.clone() } else { Default::default() };
+        *self.manager.services.get::<RecalledScripts>().0.lock() = scripts;
     }
 
     pub fn check(&self, network: &Network) -> Result<Checked> {

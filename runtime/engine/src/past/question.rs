@@ -1,5 +1,6 @@
 //! Replays the hours before a time, with a tracer on one operator and on all that feed it.
 
+use super::era::Scripts;
 use super::key::choose_key;
 use super::notes::{self, Happening, Note};
 use super::player::Player;
@@ -305,7 +306,7 @@ impl Past {
         times: &LocalTimes,
     ) -> Result<Findings> {
         let mut findings = Findings::new(*span.end());
-        let mut before: Option<Network> = None;
+        let mut before = None;
         for era in self.eras(positions) {
             let end = if era.last.mark.is_live || era.last.mark.has_ended { None } else { era.read_until() };
             let span = *span.start()..=end.unwrap_or(i64::MAX).min(*span.end());
@@ -320,8 +321,14 @@ impl Past {
         Ok(findings)
     }
 
-    /// Gives the part of the era's network that it played.
-    fn play_era(&self, era: &Era<'_>, operator: &str, focus: &Arc<Focus>, findings: &mut Findings) -> Result<Network> {
+    /// Gives the part of the era's network that it played, and the scripts of that.
+    fn play_era(
+        &self,
+        era: &Era<'_>,
+        operator: &str,
+        focus: &Arc<Focus>,
+        findings: &mut Findings,
+    ) -> Result<(Network, Scripts)> {
         let mut scene = Scene::of(era.start)?;
         let part = watched_part(&scene, operator);
         let (mut player, checked) = self.player(&scene, &part, era.start.mark.taken)?;
@@ -370,7 +377,7 @@ impl Past {
         }
         player.read_files(last.min(era.read_until().unwrap_or(last)));
         player.note_standing()?;
-        player.outcome().map(|()| part)
+        player.outcome().map(|()| (part, checked.scripts))
     }
 
     /// The notes of the run and those of the replay, each once.
