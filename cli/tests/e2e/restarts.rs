@@ -177,3 +177,15 @@ fn the_commands_of_the_systemd_unit_start_reload_and_stop_a_network() {
         assert_eq!((service.exit_status(), folder.read("log").contains("resumed from")), (Some(0), resumes));
     }
 }
+
+#[test]
+fn a_signal_that_comes_twice_at_once_is_one_clean_stop() {
+    let folder = Folder::with(&[("n.mdsl", r#"out("beats.csv", schedule("* * * * *"));"#)]);
+    let mut run = Running(folder.command("run n.mdsl --state st").spawn().unwrap());
+    eventually("the start", || folder.path("beats.csv").exists());
+    for _ in 0..2 {
+        run.signal(rustix::process::Signal::TERM);
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
+    assert_eq!(run.exit_status(), Some(0));
+}
