@@ -9,7 +9,7 @@ use clap::Parser;
 #[command(name = "dsm", version, disable_help_subcommand = true)]
 enum Command {
     /// Run a network, written in mDSL or Lua
-    Run(commands::run::Arguments),
+    Run(Box<commands::run::Arguments>),
     /// Check a network's names and types, and open nothing
     Check(program::Arguments),
     /// Edit a new or a running network in Lua
