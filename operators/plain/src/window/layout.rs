@@ -1,7 +1,8 @@
 //! The fields of a result: the names that their expressions may use, and how they are written.
 
-use super::accumulator::{Accumulators, Functions};
+use super::accumulators::Accumulators;
 use super::call::{Call, FUNCTIONS, WINDOW_FUNCTIONS};
+use super::functions::Functions;
 use super::shape::Shape;
 use dsm_runtime::expr::{Ast, Compiler, Env, Expr, Scope, Slot, function_names};
 use dsm_runtime::tuple::{Key, Reader, Row, Writer, key_cells};

@@ -4,11 +4,13 @@
 //! state. Each family of windows is one operator: [`periodic`], [`runs`], [`sliding`] and [`latest`].
 
 mod accumulator;
+mod accumulators;
 pub(crate) mod bag;
 pub(crate) mod call;
 mod carried;
 mod counter;
 mod fifo;
+mod functions;
 mod grid;
 pub(crate) mod group;
 mod kept;
@@ -24,12 +26,12 @@ pub(crate) mod summary;
 mod tests;
 mod top;
 
-use accumulator::Functions;
 use call::Call;
 use dsm_runtime::tuple::{Finder, Key, Reader, Tuple};
 use dsm_runtime::{
     Args, Clock, Declaration, Kind, LatePolicy, Output, Parameter, Plan, Problem, ReadingFields, Remark, Schema, time,
 };
+use functions::Functions;
 use latest::Latest;
 use layout::{Emits, Layout};
 use periodic::Periodic;

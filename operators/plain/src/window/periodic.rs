@@ -1,8 +1,10 @@
 //! `batch` and `hopping` by time.
 
-use super::accumulator::{Accumulators, Functions, Moment, Shift};
+use super::accumulator::{Moment, Shift};
+use super::accumulators::Accumulators;
 use super::call::{Call, Function};
 use super::counter::When;
+use super::functions::Functions;
 use super::grid::Grid;
 use super::layout::Emits;
 use super::{Parts, closing, horizon};

@@ -1,6 +1,7 @@
 //! `session`, `batch` by count, and `all`: windows that open with a tuple, and follow one another.
 
-use super::accumulator::{Accumulators, Moment, Shift};
+use super::accumulator::{Moment, Shift};
+use super::accumulators::Accumulators;
 use super::counter::When;
 use super::layout::Emits;
 use super::{Parts, closing, horizon};

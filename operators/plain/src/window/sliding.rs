@@ -1,6 +1,7 @@
 //! `sliding`, by time or by count.
 
-use super::accumulator::{Accumulators, Moment, Shift};
+use super::accumulator::{Moment, Shift};
+use super::accumulators::Accumulators;
 use super::call::Function;
 use super::{Parts, closing, horizon};
 use dsm_runtime::state::{Id, Table};

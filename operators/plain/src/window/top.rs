@@ -1,7 +1,7 @@
 //! `top`: the best tuples of each window. It is a window with one call, which [keeps](super::kept::Top) them.
 
-use super::accumulator::Functions;
 use super::call::{Best, Call};
+use super::functions::Functions;
 use super::layout::Layout;
 use super::{Fill, NO_LIMIT, Parts, plan_for_shape, read_window};
 use dsm_runtime::{Args, Declaration, Kind, Parameter, Plan, Problem};
