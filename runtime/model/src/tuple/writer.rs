@@ -1,7 +1,7 @@
 //! Writes a tuple field by field.
 
 use super::{Cell, Row, TS, Tuple, nested, short, tag};
-use crate::{Field, Schema, Type, Value};
+use crate::{Field, Schema, Type, Value, time};
 use std::ops::Range;
 
 /// What goes before a field's value: a place for its BSON type, its name, and a zero.
@@ -38,7 +38,7 @@ impl<'a> Writer<'a> {
         let start = buffer.len();
         let mut head = [0, 0, 0, 0, tag::DATETIME, b't', b's', 0, 0, 0, 0, 0, 0, 0, 0, 0];
         head[TS].copy_from_slice(&ts.to_le_bytes());
-        buffer.extend_from_slice(&head);
+        short::append_first(buffer, &head, TS.end);
         Self { buffer, fields: schema.heads(), start }
     }
 
@@ -46,18 +46,16 @@ impl<'a> Writer<'a> {
     fn name(&mut self, tag: u8) {
         let head = &self.fields[0];
         self.fields = &self.fields[1..];
-        let end = self.buffer.len() + head.bytes.len();
-        self.buffer.extend_from_slice(&(head.start | u128::from(tag)).to_le_bytes());
-        match head.bytes.get(16..) {
-            None => self.buffer.truncate(end),
-            Some(rest) => self.buffer.extend_from_slice(rest),
+        short::append_first(self.buffer, &(head.start | u128::from(tag)).to_le_bytes(), head.bytes.len());
+        if let Some(rest @ [_, ..]) = head.bytes.get(16..) {
+            self.buffer.extend_from_slice(rest);
         }
     }
 
     #[inline(always)]
     fn word(&mut self, tag: u8, bytes: [u8; 8]) -> &mut Self {
         self.name(tag);
-        self.buffer.extend_from_slice(&bytes);
+        short::append(self.buffer, &bytes);
         self
     }
 
@@ -66,7 +64,7 @@ impl<'a> Writer<'a> {
     pub fn push(&mut self, value: &Value<'_>) -> &mut Self {
         match value {
             Value::Null => self.null(),
-            Value::Bool(b) => self.cell(Cell { tag: tag::BOOL, payload: &[u8::from(*b)] }),
+            Value::Bool(b) => self.bool(*b),
             Value::Int(n) if matches!(self.fields[0].ty, Type::Float) => self.float(*n as f64),
             Value::Int(n) | Value::Duration(n) => self.word(tag::INT64, n.to_le_bytes()),
             Value::Float(x) => self.float(*x),
@@ -111,6 +109,18 @@ impl<'a> Writer<'a> {
         if x.is_finite() { self.word(tag::DOUBLE, x.to_le_bytes()) } else { self.null() }
     }
 
+    /// Writes a time, or null if it is out of range.
+    #[inline(always)]
+    pub fn time(&mut self, ms: i64) -> &mut Self {
+        if (time::MIN..=time::MAX).contains(&ms) { self.word(tag::DATETIME, ms.to_le_bytes()) } else { self.null() }
+    }
+
+    /// Writes a bool.
+    #[inline(always)]
+    pub fn bool(&mut self, value: bool) -> &mut Self {
+        self.cell(Cell { tag: tag::BOOL, payload: &[u8::from(value)] })
+    }
+
     /// Writes a string or an IRI.
     #[inline]
     pub fn text(&mut self, text: &str) -> &mut Self {
@@ -121,7 +131,7 @@ impl<'a> Writer<'a> {
     #[inline(always)]
     pub fn utf8(&mut self, text: &[u8]) -> &mut Self {
         self.name(tag::STRING);
-        self.buffer.extend_from_slice(&(text.len() as u32 + 1).to_le_bytes());
+        short::append(self.buffer, &(text.len() as u32 + 1).to_le_bytes());
         short::append(self.buffer, text);
         self.buffer.push(0);
         self
@@ -150,7 +160,7 @@ impl<'a> Writer<'a> {
     #[inline]
     pub fn copy(&mut self, row: &Row<'_>, range: Range<usize>) -> &mut Self {
         self.fields = &self.fields[range.len()..];
-        self.buffer.extend_from_slice(row.elements(range));
+        short::append(self.buffer, row.elements(range));
         self
     }
 
