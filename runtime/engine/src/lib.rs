@@ -38,7 +38,7 @@ pub use clock::timeline::{CLOCK_SKEW, COMMAND_AGE, RECENT, Timeline};
 pub use contract::connector::{Admission, FileLister, Poll, Sink, SinkStart, Source};
 pub use contract::context::{Context, Services, Waker};
 pub use contract::explain::{Clauses, Event, Remark};
-pub use contract::operator::{Edit, Operator, ReadingFields, Timing};
+pub use contract::operator::{Edit, Operator, Timing};
 pub use contract::output::Output;
 pub use contract::plan::Plan;
 pub use contract::properties::{LatePolicy, Partitioning, Properties, StateScope};

@@ -2,6 +2,7 @@
 
 mod conventions;
 mod date;
+mod hole;
 mod live;
 mod local;
 mod nested;

@@ -31,11 +31,21 @@ impl Plain {
         Some(Self { digits, decimals, is_negative })
     }
 
-    /// Reads the number at `at` if JSON would write it so, and gives where it ends. It needs some bytes after it.
+    /// Reads the number that starts these bytes if JSON would write it so, and gives its size. It needs some bytes after it.
     #[inline(always)]
-    pub fn scan(bytes: &[u8], at: usize) -> Option<(Self, usize)> {
-        let is_negative = *bytes.get(at)? == b'-';
-        let start = at + usize::from(is_negative);
+    pub fn scan(bytes: &[u8]) -> Option<(Self, usize)> {
+        let sign = usize::from(*bytes.first()? == b'-');
+        match words::short_number(&bytes[sign..]) {
+            Some((digits, decimals, size)) => Some((Self { digits, decimals, is_negative: sign == 1 }, sign + size)),
+            None => Self::scan_any(bytes),
+        }
+    }
+
+    /// As [`scan`](Self::scan), without its short cut.
+    #[inline(never)]
+    pub fn scan_any(bytes: &[u8]) -> Option<(Self, usize)> {
+        let is_negative = *bytes.first()? == b'-';
+        let start = usize::from(is_negative);
         let (mut digits, point) = words::digits(bytes, start, 0)?;
         if (bytes[start] == b'0') & (point > start + 1) {
             return None;

@@ -212,12 +212,13 @@ impl Accumulators {
     /// Asks for what the next tuple will read, so that it is in the cache by then.
     #[inline(always)]
     pub fn touch(&self) {
-        for accumulator in &self.0 {
-            match accumulator {
+        match &self.0[..] {
+            [Accumulator::Floats(fifo)] => fifo.touch(),
+            all => all.iter().for_each(|accumulator| match accumulator {
                 Accumulator::Floats(fifo) => fifo.touch(),
                 Accumulator::Summaries(fifo) => fifo.touch(),
                 _ => {}
-            }
+            }),
         }
     }
 

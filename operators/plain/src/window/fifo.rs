@@ -32,9 +32,7 @@ impl<T: Merge> Fifo<T> {
     #[inline(always)]
     pub fn touch(&self) {
         self.entries.touch(0);
-        self.entries.touch(2);
         self.entries.touch(self.len());
-        self.entries.touch(self.len() + 1);
     }
 
     /// Adds an item, and gives the entry that now holds it.
@@ -42,12 +40,12 @@ impl<T: Merge> Fifo<T> {
     pub fn push(&mut self, pane: i64, item: T) -> &mut T {
         self.back.merge(&item);
         let shares = std::mem::replace(&mut self.newest, pane) == pane && self.entries.len() > self.front;
-        if shares {
-            self.entries.get_mut(self.len() - 1).1.merge(&item);
-        } else {
-            self.entries.push((pane, item));
+        if !shares {
+            return &mut self.entries.push((pane, item)).1;
         }
-        &mut self.entries.get_mut(self.len() - 1).1
+        let (_, entry) = self.entries.get_mut(self.len() - 1);
+        entry.merge(&item);
+        entry
     }
 
     /// Adds an item to any pane. The merge must not depend on the order of its items.
@@ -92,11 +90,13 @@ impl<T: Merge> Fifo<T> {
         T: Copy,
     {
         const FEW: usize = 3;
-        if self.front >= FEW {
-            let leaves = |index| usize::from(self.entries.get(index).0 < pane);
-            let count = leaves(0) + leaves(1) + leaves(2);
+        if let Some(oldest) = self.entries.oldest::<FEW>().filter(|_| self.front >= FEW) {
+            let count = oldest.iter().map(|(own, _)| usize::from(*own < pane)).sum();
             self.entries.skip(count);
             self.front -= count;
+            if count < FEW {
+                return;
+            }
         }
         while self.pop_before(pane).is_some() {}
     }

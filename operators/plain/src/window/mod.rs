@@ -27,10 +27,8 @@ mod tests;
 mod top;
 
 use call::Call;
-use dsm_runtime::tuple::{Finder, Key, Reader, Tuple};
-use dsm_runtime::{
-    Args, Clock, Declaration, Kind, LatePolicy, Output, Parameter, Plan, Problem, ReadingFields, Remark, Schema, time,
-};
+use dsm_runtime::tuple::{Key, Reader, ReadingFields, Tuple};
+use dsm_runtime::{Args, Clock, Declaration, Kind, LatePolicy, Output, Parameter, Plan, Problem, Remark, Schema, time};
 use functions::Functions;
 use latest::Latest;
 use layout::{Emits, Layout};
@@ -87,9 +85,7 @@ impl Parts {
         let members = if let Shape::Latest(member) = shape { member.reach() } else { 0 };
         let reach = functions.calls.iter().map(Call::reach).fold(members.max(key.reach()), usize::max);
         let reading_fields = match (key.indexes(), functions.only_float()) {
-            (&[sensor], Some(value)) if key.fields()[0].ty.is_text() => {
-                Some(ReadingFields { key: Finder::new(input, sensor), value: Finder::new(input, value) })
-            }
+            (&[sensor], Some(value)) if key.fields()[0].ty.is_text() => Some(ReadingFields::new(input, sensor, value)),
             _ => None,
         };
         Self { reader: Reader::first(input, reach.max(layout.reach())), key, functions, layout, reading_fields }

@@ -9,10 +9,8 @@ use super::grid::Grid;
 use super::layout::Emits;
 use super::{Parts, closing, horizon};
 use dsm_runtime::state::{Id, Table};
-use dsm_runtime::tuple::Tuple;
-use dsm_runtime::{
-    Clock, Context, Edit, Event, FIRST_PLAUSIBLE_TIME, Operator, Output, ReadingFields, Remark, Result, Timing, time,
-};
+use dsm_runtime::tuple::{ReadingFields, Tuple};
+use dsm_runtime::{Clock, Context, Edit, Event, FIRST_PLAUSIBLE_TIME, Operator, Output, Remark, Result, Timing, time};
 use serde::{Deserialize, Serialize};
 
 pub(super) struct Periodic {

@@ -22,10 +22,12 @@ impl<T> Ring<T> {
         at.min(at.wrapping_sub(self.slots.len()))
     }
 
-    /// Asks for the slot that the item with this index has, or would have, to be brought into the cache.
+    /// Asks for the slot that the item with this index has, or would have, to be brought into the cache, and for one a little
+    /// further on.
     #[inline(always)]
     pub fn touch(&self, index: usize) {
         prefetch_index::prefetch_index(&self.slots, self.slot(index));
+        prefetch_index::prefetch_index(&self.slots, self.slot(index) + 2);
     }
 
     #[inline(always)]
@@ -36,6 +38,12 @@ impl<T> Ring<T> {
     #[inline(always)]
     pub fn get_mut(&mut self, index: usize) -> &mut T {
         &mut self.slots[self.slot(index)]
+    }
+
+    /// The oldest `N` slots, unless the ring's end comes between them.
+    #[inline(always)]
+    pub fn oldest<const N: usize>(&self) -> Option<&[T; N]> {
+        self.slots.get(self.head..)?.first_chunk()
     }
 
     /// Oldest first.
@@ -54,12 +62,14 @@ impl<T> Ring<T> {
 
 impl<T: Default> Ring<T> {
     #[inline(always)]
-    pub fn push(&mut self, item: T) {
+    pub fn push(&mut self, item: T) -> &mut T {
         if self.len == self.slots.len() {
             self.grow();
         }
-        *self.get_mut(self.len) = item;
         self.len += 1;
+        let slot = self.get_mut(self.len - 1);
+        *slot = item;
+        slot
     }
 
     /// Puts an item before the one at this index.

@@ -5,8 +5,8 @@ use super::accumulators::Accumulators;
 use super::call::Function;
 use super::{Parts, closing, horizon};
 use dsm_runtime::state::{Id, Table};
-use dsm_runtime::tuple::Tuple;
-use dsm_runtime::{Edit, Operator, Output, ReadingFields, Result, Timing};
+use dsm_runtime::tuple::{ReadingFields, Tuple};
+use dsm_runtime::{Edit, Operator, Output, Result, Timing};
 use serde::{Deserialize, Serialize};
 
 /// A window of `size` panes. By time a pane is a millisecond; by count, a tuple.

@@ -1,7 +1,7 @@
 //! The contract of an operator.
 
 use crate::state::{Id, Table};
-use crate::tuple::{Columns, Finder, Tuple};
+use crate::tuple::{Columns, ReadingFields, Tuple};
 use crate::{Clock, Context, Event, Output, Remark, Reporter, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -33,14 +33,6 @@ impl Edit<'_> {
     pub fn deadline(&self, due: Clock) -> Clock {
         due.max(self.out.clock())
     }
-}
-
-/// The fields of a reading: a tuple that gives one number for one sensor.
-pub struct ReadingFields {
-    /// The sensor's name, which is the operator's key.
-    pub key: Finder,
-    /// The number.
-    pub value: Finder,
 }
 
 /// A plain state machine: it takes tuples and timers, and emits tuples.

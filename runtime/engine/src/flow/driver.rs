@@ -4,7 +4,7 @@
 
 use crate::past::tracer::{self, Explainer};
 use crate::state::{Id, Losses, NO_ROW, Saved, Table};
-use crate::tuple::{Columns, Late, Origin, Tuple, Tuples};
+use crate::tuple::{Columns, Late, Origin, ReadingFields, Tuple, Tuples};
 use crate::{Clock, Context, Edit, Event, Operator, Output, Remark, Result, Schema, Search, Timing, time};
 use serde_json::json;
 use std::any::Any;
@@ -15,6 +15,26 @@ use std::sync::atomic::Ordering::Relaxed;
 const FORESEEN: usize = 32;
 /// A run of fewer bytes than this gains nothing from being taken as readings.
 const LONG_RUN: usize = 256;
+
+#[derive(Clone, Copy)]
+struct Reading<'a> {
+    tuple: Tuple<'a>,
+    key: &'a [u8],
+    value: f64,
+}
+
+/// Fills `readings` from the first tuples, and gives how many there were.
+#[inline(never)]
+fn find_readings<'a>(fields: &ReadingFields, tuples: Tuples<'a>, readings: &mut [Reading<'a>]) -> usize {
+    let mut found = 0;
+    for (reading, tuple) in readings.iter_mut().zip(tuples) {
+        // No row has the empty key here, so a tuple that lacks either field goes the long way.
+        let (key, value) = fields.of(tuple).unwrap_or_default();
+        *reading = Reading { tuple, key, value };
+        found += 1;
+    }
+    found
+}
 
 /// An operator with its table. The methods that return early when the output is full are called again once it has been sent.
 pub(crate) trait Task: Any + Explainer + Send {
@@ -149,48 +169,50 @@ impl<O: Operator> Driver<O> {
         out: &mut Output,
     ) -> Result<u64> {
         let mut count = 0;
-        let mut readings = [(&[][..], 0.0); FORESEEN];
+        let mut readings = [Reading { tuple: Tuple::new(&[]), key: &[], value: 0.0 }; FORESEEN];
         let mut hashes = [0; FORESEEN];
         while !out.full && !tuples.bytes().is_empty() {
             let Some(fields) = self.operator.reading_fields() else { break };
-            let mut found = 0;
-            for ((reading, hash), tuple) in readings.iter_mut().zip(&mut hashes).zip(tuples.clone()) {
-                // No row has the empty key here, so a tuple that lacks either field goes the long way.
-                *reading = fields.key.key(tuple).zip(fields.value.float(tuple)).unwrap_or_default();
-                *hash = self.table.hash(reading.0);
-                found += 1;
-            }
+            let found = find_readings(fields, tuples.clone(), &mut readings);
+            hashes.iter_mut().zip(&readings[..found]).for_each(|(hash, reading)| *hash = self.table.hash(reading.key));
             let rows = self.likely_rows(&hashes[..found]);
-            let mut rest = tuples.clone();
-            for (&(key, value), row) in readings[..found].iter().zip(rows) {
-                let before = rest.clone();
-                let Some(tuple) = rest.next() else { break };
-                if !self.take_reading(tuple, value, row, key, out)
-                    && self.run_each(input, schema, &mut Tuples::new(tuple.bytes()), false, out)? == 0
-                {
-                    *tuples = before;
-                    return Ok(count);
+            let mut done = 0;
+            while done < found {
+                done += self.take_readings(&readings[done..found], &rows[done..], out);
+                let Some(Reading { tuple, .. }) = readings[..found].get(done) else { break };
+                if self.run_each(input, schema, &mut Tuples::new(tuple.bytes()), false, out)? == 0 {
+                    break;
                 }
-                count += 1;
+                done += 1;
             }
-            *tuples = rest;
+            let size: usize = readings[..done].iter().map(|reading| reading.tuple.bytes().len()).sum();
+            (*tuples, count) = (Tuples::new(&tuples.bytes()[size..]), count + done as u64);
         }
         Ok(count)
     }
 
-    /// Gives whether the operator has taken it by its short cut.
-    #[inline(always)]
-    fn take_reading(&mut self, tuple: Tuple<'_>, value: f64, row: u32, key: &[u8], out: &mut Output) -> bool {
-        let ts = tuple.ts();
-        let at = Clock::of_tuple(ts);
-        let is_next = out.clock <= at && at < self.table.timer_bound() && out.clock != Clock::START;
-        let Some(id) = self.table.confirm(row, key).filter(|_| is_next) else { return false };
-        (out.now, out.clock) = (ts, at);
-        let is_taken = self.operator.reading(tuple, value, self.table.get_mut(id), out);
-        if is_taken {
-            self.table.mark_used(id);
+    /// Gives how many of the first readings the operator has taken by its short cut.
+    #[inline(never)]
+    fn take_readings(&mut self, readings: &[Reading<'_>], rows: &[u32], out: &mut Output) -> usize {
+        if out.clock == Clock::START {
+            return 0;
         }
-        is_taken
+        let bound = self.table.timer_bound();
+        let is_left = |(&Reading { tuple, key, value }, &row): (&Reading<'_>, &u32)| {
+            let ts = tuple.ts();
+            let at = Clock::of_tuple(ts);
+            if at < out.clock || at >= bound {
+                return true;
+            }
+            (out.now, out.clock) = (ts, at);
+            !self.table.change_likely(
+                row,
+                key,
+                #[inline(always)]
+                |state| self.operator.reading(tuple, value, state, out),
+            )
+        };
+        readings.iter().zip(rows).position(is_left).unwrap_or(readings.len())
     }
 
     /// As [`Task::run`], tuple by tuple.

@@ -1,6 +1,7 @@
 //! A batch: tuples that travel together in one buffer.
 
-use super::{Tuple, Writer, length_at, restamp};
+use super::selection::ones;
+use super::{Form, FormWriter, Tuple, Writer, length_at, restamp, short};
 use crate::Schema;
 use prefetch_index::prefetch_index;
 use serde::{Deserialize, Serialize};
@@ -124,7 +125,7 @@ impl Batch {
     #[inline]
     pub fn push(&mut self, tuple: Tuple<'_>) {
         self.count += 1;
-        self.bytes.extend_from_slice(tuple.bytes());
+        short::append(&mut self.bytes, tuple.bytes());
     }
 
     /// Appends a copy of a tuple if `wanted`, without a branch.
@@ -132,33 +133,34 @@ impl Batch {
     pub fn push_if(&mut self, wanted: bool, tuple: Tuple<'_>) {
         let kept = self.bytes.len() + tuple.bytes().len() * usize::from(wanted);
         self.count += usize::from(wanted);
-        self.bytes.extend_from_slice(tuple.bytes());
+        short::append(&mut self.bytes, tuple.bytes());
         self.bytes.truncate(kept);
     }
 
     /// Appends the selected tuples of a run. Gives the number of all, and the `ts` of the last.
     ///
-    /// A small tuple is copied whether it is selected or not, in a block of fixed size. That costs less than a call, or a
-    /// branch that the processor cannot predict.
+    /// One loop notes a bit for each of many tuples, so that neither a branch nor an address waits for a test. The next copies.
     #[inline(always)]
     pub fn push_selected(&mut self, mut run: Tuples<'_>, mut selects: impl FnMut(Tuple<'_>) -> bool) -> (u64, i64) {
-        const BLOCK: usize = 64;
-        let (mut end, mut seen, mut kept, mut last) = (self.bytes.len(), 0, 0, 0);
-        self.bytes.resize(end + run.0.len(), 0);
-        let bytes = &mut self.bytes[..];
-        while let (rest, Some(tuple)) = (run.0, run.next()) {
-            let (size, selected) = (tuple.bytes().len(), selects(tuple));
-            match rest.first_chunk::<BLOCK>() {
-                Some(block) if size <= BLOCK => bytes[end..end + BLOCK].copy_from_slice(block),
-                _ if selected || size <= 2 * BLOCK => bytes[end..end + size].copy_from_slice(tuple.bytes()),
-                _ => {}
+        let (mut seen, mut last) = (0, 0);
+        let mut tuples = [Tuple::new(&[]); u64::BITS as usize];
+        while !run.0.is_empty() {
+            let (mut count, mut selected) = (0, 0);
+            for (place, tuple) in tuples.iter_mut().zip(&mut run) {
+                *place = tuple;
+                selected |= u64::from(selects(tuple)) << count;
+                count += 1;
             }
-            end += size * usize::from(selected);
-            (seen, kept, last) = (seen + 1, kept + usize::from(selected), tuple.ts());
+            self.push_some(&tuples, selected);
+            (seen, last) = (seen + count as u64, tuples[count - 1].ts());
         }
-        self.bytes.truncate(end);
-        self.count += kept;
         (seen, last)
+    }
+
+    /// `selected` has a bit for each tuple.
+    #[inline(never)]
+    fn push_some(&mut self, tuples: &[Tuple<'_>; u64::BITS as usize], selected: u64) {
+        ones(selected).for_each(|at| self.push(tuples[at]));
     }
 
     /// Appends a copy of a tuple, with another `ts`.
@@ -174,6 +176,12 @@ impl Batch {
     pub fn write<'a>(&'a mut self, schema: &'a Schema, ts: i64) -> Writer<'a> {
         self.count += 1;
         Writer::new(&mut self.bytes, schema, ts)
+    }
+
+    /// Starts to append tuples of one form, which is quicker than a [`Writer`] for each.
+    #[inline]
+    pub fn write_form<'a>(&'a mut self, form: &'a Form) -> FormWriter<'a> {
+        FormWriter::new(form, &mut self.bytes, &mut self.count)
     }
 
     /// Marks the tuple that is appended next as late.

@@ -1,6 +1,6 @@
 //! A batch seen field by field, so that the operators which read it share the work of finding its values.
 
-use super::{Groups, Tuple, Tuples};
+use super::{Groups, Selection, Tuple, Tuples};
 use crate::Schema;
 use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
@@ -12,6 +12,7 @@ pub struct Columns<'a> {
     stamps: OnceCell<Vec<i64>>,
     /// By field.
     floats: Box<[OnceCell<Vec<f64>>]>,
+    numbers: Box<[OnceCell<Selection>]>,
     groups: RefCell<Vec<Rc<Groups<'a>>>>,
 }
 
@@ -25,7 +26,8 @@ impl<'a> Columns<'a> {
 
     pub(super) fn of_list(schema: &'a Schema, tuples: Vec<Tuple<'a>>) -> Self {
         let floats = schema.fields().iter().map(|_| OnceCell::new()).collect();
-        Self { schema, tuples, stamps: OnceCell::new(), floats, groups: RefCell::default() }
+        let numbers = schema.fields().iter().map(|_| OnceCell::new()).collect();
+        Self { schema, tuples, stamps: OnceCell::new(), floats, numbers, groups: RefCell::default() }
     }
 
     /// The schema of its tuples.
@@ -49,6 +51,15 @@ impl<'a> Columns<'a> {
     pub(crate) fn floats(&self, index: usize) -> &[f64] {
         let float = |tuple: &Tuple<'_>| tuple.cell(self.schema, index).float().unwrap_or(f64::NAN);
         self.floats[index].get_or_init(|| self.tuples.iter().map(float).collect())
+    }
+
+    /// The tuples that have a number at this index.
+    pub(crate) fn numbers(&self, index: usize) -> &Selection {
+        self.numbers[index].get_or_init(|| {
+            let mut all = Selection::all(self.tuples.len());
+            all.retain_values(self.floats(index), |x| !x.is_nan());
+            all
+        })
     }
 
     /// Its tuples grouped by the [key](super::Key) of the fields at these indexes.

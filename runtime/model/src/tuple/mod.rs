@@ -5,7 +5,9 @@
 
 mod batch;
 mod columns;
+mod finder;
 mod foreign;
+mod form;
 mod groups;
 mod key;
 mod nested;
@@ -19,11 +21,13 @@ mod writer;
 pub use batch::{Batch, CACHE_LINE, Freshness, Late, Origin, Tuples};
 pub use batch::{Cursor, Segment};
 pub use columns::Columns;
+pub use finder::{Finder, ReadingFields};
 pub use foreign::{BsonError, MAX_DEPTH, elements, validate};
+pub use form::{Form, FormWriter, text_word};
 pub use groups::Groups;
 pub use key::{Key, key_cells};
 pub use nested::pack;
-pub use reader::{Cell, Finder, Reader, Row, is_unknown_word};
+pub use reader::{Cell, Reader, Row, is_unknown_word};
 pub use selection::Selection;
 pub(crate) use writer::Head;
 pub use writer::Writer;

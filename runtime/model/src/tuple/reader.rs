@@ -126,11 +126,15 @@ pub(super) fn walk<'a>(bytes: &'a [u8], schema: &Schema, index: usize) -> Cell<'
 
 #[inline]
 pub(super) fn cells<'a>(bytes: &'a [u8], schema: &Schema) -> impl Iterator<Item = Cell<'a>> {
-    schema.fields().iter().scan(4, move |at, field| {
-        let (cell, next) = cell_at(bytes, *at, field);
-        *at = next;
-        Some(cell)
-    })
+    let (mut fields, mut at) = (schema.fields().iter(), 4);
+    std::iter::from_fn(
+        #[inline(always)]
+        move || {
+            let cell;
+            (cell, at) = cell_at(bytes, at, fields.next()?);
+            Some(cell)
+        },
+    )
 }
 
 impl<'a> Tuple<'a> {
@@ -144,49 +148,6 @@ impl<'a> Tuple<'a> {
     #[inline]
     pub fn cells(self, schema: &Schema) -> impl Iterator<Item = Cell<'a>> {
         cells(self.0, schema)
-    }
-}
-
-/// Finds one field in each tuple. For one field that is quicker than a [`Reader`].
-#[derive(Clone, Debug)]
-pub struct Finder {
-    /// For each field between `ts` and it, the bytes before that field's payload.
-    skipped_heads: Box<[usize]>,
-    head: usize,
-}
-
-impl Finder {
-    /// A finder of the field at this index, which is not `ts`.
-    pub fn new(schema: &Schema, index: usize) -> Self {
-        let head = |field: &Field| field.name.len() + 2;
-        Self {
-            skipped_heads: schema.fields()[1..index].iter().map(head).collect(),
-            head: head(&schema.fields()[index]),
-        }
-    }
-
-    /// Where the field's element starts.
-    #[inline(always)]
-    fn find(&self, bytes: &[u8]) -> usize {
-        self.skipped_heads.iter().fold(TS.end, |at, head| at + head + payload_size(bytes[at], bytes, at + head))
-    }
-
-    /// The [key](super::Key) of this field alone, if it holds text.
-    #[inline(always)]
-    pub fn key<'a>(&self, tuple: Tuple<'a>) -> Option<&'a [u8]> {
-        let bytes = tuple.0;
-        let at = self.find(bytes);
-        let start = at + self.head;
-        (bytes[at] == tag::STRING).then(|| &bytes[start - 1..start + 4 + length_at(bytes, start)])
-    }
-
-    /// The field's int or float, as a float.
-    #[inline(always)]
-    pub fn float(&self, tuple: Tuple<'_>) -> Option<f64> {
-        let bytes = tuple.0;
-        let at = self.find(bytes);
-        let payload = bytes.get(at + self.head..at + self.head + 8)?;
-        Cell { tag: bytes[at], payload }.float()
     }
 }
 

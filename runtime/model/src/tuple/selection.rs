@@ -10,7 +10,7 @@ pub struct Selection(Vec<u64>);
 
 /// The positions of the bits that are set.
 #[inline(always)]
-fn ones(mut word: u64) -> impl Iterator<Item = usize> {
+pub(super) fn ones(mut word: u64) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
         let bit = (word != 0).then(|| word.trailing_zeros() as usize)?;
         word &= word - 1;
@@ -59,6 +59,14 @@ impl Selection {
             at = (at / WORD + 1) * WORD;
         }
         None
+    }
+
+    /// A bit for each of the first 64 positions of this range, the first lowest.
+    #[inline(always)]
+    pub fn bits_in(&self, range: Range<usize>) -> u64 {
+        let word = |index: usize| u128::from(self.0.get(index).copied().unwrap_or(0));
+        let bits = (word(range.start / WORD) | word(range.start / WORD + 1) << WORD) >> (range.start % WORD);
+        (bits & ((1 << range.len().min(WORD)) - 1)) as u64
     }
 
     /// Its last position in this range.

@@ -129,9 +129,25 @@ impl<S: Default> Table<S> {
 
     /// A [likely](Self::find_likely) row, if it is that of this key.
     #[inline(always)]
-    pub fn confirm(&self, likely: u32, key: &[u8]) -> Option<Id> {
+    fn confirm(&self, likely: u32, key: &[u8]) -> Option<Id> {
         let row = self.rows.get(likely as usize)?;
         (row.created != 0 && short::equal(&row.key, key)).then_some(Id(likely))
+    }
+
+    /// Lets `change` change the state of a [likely](Self::find_likely) row, if that is this key's. Gives whether it has, and the
+    /// row then counts as used.
+    #[inline(always)]
+    pub fn change_likely(&mut self, likely: u32, key: &[u8], change: impl FnOnce(&mut S) -> bool) -> bool {
+        let Some(row) = self.rows.get_mut(likely as usize) else { return false };
+        let is_changed = row.created != 0 && short::equal(&row.key, key) && change(&mut row.state);
+        if is_changed {
+            self.tick += 1;
+            row.used = self.tick;
+            if !std::mem::replace(&mut row.listed, true) {
+                self.changed.push(likely);
+            }
+        }
+        is_changed
     }
 
     /// The row of this key, made with the default state if need be. At the limit, that evicts the row unused for longest.
@@ -367,7 +383,8 @@ impl<S: Default> Table<S> {
         if let Some(row) = self.rows.get(likely as usize) {
             // A field of one byte lets the lines of the row be counted in bytes.
             let start = offset_of!(Row<S>, listed).wrapping_neg();
-            for at in (0..size_of::<Row<S>>()).step_by(CACHE_LINE).chain([size_of::<Row<S>>() - 1]) {
+            for line in 0..size_of::<Row<S>>().div_ceil(CACHE_LINE) + 1 {
+                let at = (line * CACHE_LINE).min(size_of::<Row<S>>() - 1);
                 prefetch_index(slice::from_ref(&row.listed), start.wrapping_add(at));
             }
         }
