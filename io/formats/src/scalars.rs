@@ -1,9 +1,9 @@
 //! Values as text, for the writers of CSV and JSON.
 
 use crate::Writing;
+use dsm_runtime::Type;
 use dsm_runtime::time::{self, IsoFormatter};
-use dsm_runtime::tuple::{Cell, short};
-use dsm_runtime::{Type, Value};
+use dsm_runtime::tuple::{Cell, short, tag};
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::TimeZone;
 
@@ -25,11 +25,6 @@ impl TimeFormatter {
         self.pattern.is_none()
     }
 
-    #[inline]
-    pub fn iso(&mut self, cell: Cell<'_>) -> &[u8] {
-        self.iso.format(word(cell))
-    }
-
     /// A pattern can fail for some times, as `%y` does outside its century. Those are written as ISO 8601.
     pub fn by_pattern(&mut self, cell: Cell<'_>) -> &[u8] {
         self.scratch.clear();
@@ -47,15 +42,44 @@ pub(crate) fn word(cell: Cell<'_>) -> i64 {
     cell.payload.first_chunk().map_or(0, |bytes| i64::from_le_bytes(*bytes))
 }
 
-/// Appends a number, a duration in seconds, or a bool.
-#[inline]
-pub(crate) fn scalar(cell: Cell<'_>, ty: Type, out: &mut Vec<u8>) {
-    let mut float = |x: f64| short::append(out, zmij::Buffer::new().format_finite(x).as_bytes());
-    match cell.value(ty) {
-        Value::Float(x) => float(x),
-        Value::Duration(ms) => float(ms as f64 / 1000.0),
-        Value::Int(n) => short::append(out, itoa::Buffer::new().format(n).as_bytes()),
-        Value::Bool(b) => out.extend_from_slice(if b { b"true" } else { b"false" }),
-        Value::Null | Value::Text(_) | Value::Time(_) | Value::Bytes(_) | Value::List(_) | Value::Record(_) => {}
+/// Writes one field's numbers, bools, durations in seconds, and times in ISO 8601. It remembers the last, since the results of one
+/// moment share their times, and a sensor often repeats its value.
+pub(crate) struct ScalarWriter {
+    ty: Type,
+    iso: IsoFormatter,
+    /// The BSON type and the bits of the last value.
+    last: (u8, i64),
+    text: [u8; 32],
+    size: usize,
+}
+
+impl ScalarWriter {
+    pub fn new(ty: Type) -> Self {
+        Self { ty, iso: IsoFormatter::default(), last: (tag::NULL, 0), text: [0; _], size: 0 }
+    }
+
+    #[inline(always)]
+    pub fn write(&mut self, cell: Cell<'_>, out: &mut Vec<u8>) {
+        let value = (cell.tag, if let [truth] = cell.payload { (*truth).into() } else { word(cell) });
+        if value != self.last {
+            self.spell(value);
+        }
+        short::append_first(out, &self.text, self.size);
+    }
+
+    #[inline(never)]
+    fn spell(&mut self, value: (u8, i64)) {
+        let (mut floats, mut ints) = (zmij::Buffer::new(), itoa::Buffer::new());
+        let text: &[u8] = match value {
+            (tag::DATETIME, ms) => self.iso.format(ms),
+            (tag::DOUBLE, bits) => floats.format_finite(f64::from_bits(bits as u64)).as_bytes(),
+            (tag::INT64, ms) if self.ty == Type::Duration => floats.format_finite(ms as f64 / 1000.0).as_bytes(),
+            (tag::INT64, n) => ints.format(n).as_bytes(),
+            (tag::BOOL, 0) => b"false",
+            (tag::BOOL, _) => b"true",
+            _ => b"",
+        };
+        self.text[..text.len()].copy_from_slice(text);
+        (self.last, self.size) = (value, text.len());
     }
 }

@@ -113,12 +113,14 @@ pub fn to_iso(ms: i64) -> String {
 /// Formats times without allocating. It works the date out only when the day changes.
 pub struct IsoFormatter {
     day: i64,
+    /// Of the day.
+    minute: u32,
     text: [u8; 24],
 }
 
 impl Default for IsoFormatter {
     fn default() -> Self {
-        Self { day: 0, text: *b"1970-01-01T00:00:00.000Z" }
+        Self { day: 0, minute: 0, text: *b"1970-01-01T00:00:00.000Z" }
     }
 }
 
@@ -135,8 +137,10 @@ impl IsoFormatter {
             digits(&mut self.text[5..7], date.month() as u32);
             digits(&mut self.text[8..10], date.day() as u32);
         }
-        digits(&mut self.text[11..13], rest / 3_600_000);
-        digits(&mut self.text[14..16], rest / 60_000 % 60);
+        if std::mem::replace(&mut self.minute, rest / 60_000) != self.minute {
+            digits(&mut self.text[11..13], self.minute / 60);
+            digits(&mut self.text[14..16], self.minute % 60);
+        }
         digits(&mut self.text[17..19], rest / 1000 % 60);
         digits(&mut self.text[20..23], rest % 1000);
         &self.text

@@ -5,7 +5,7 @@ use crate::Writing;
 use crate::codec::{RecordWriter, Unwritable};
 use crate::codecs::json::nested_json;
 use crate::convert::is_formula;
-use crate::scalars::{TimeFormatter, scalar};
+use crate::scalars::{ScalarWriter, TimeFormatter};
 use dsm_runtime::Schema;
 use dsm_runtime::tuple::{Tuple, short, tag};
 
@@ -16,6 +16,8 @@ pub(super) struct CsvWriter {
     /// The separator can occur in a number or a time.
     quotes_all: bool,
     times: TimeFormatter,
+    /// One for each field.
+    scalars: Vec<ScalarWriter>,
 }
 
 impl CsvWriter {
@@ -28,6 +30,7 @@ impl CsvWriter {
             separator,
             quotes_all: matches!(separator, b'.' | b'-' | b'+' | b':'),
             times: TimeFormatter::new(writing),
+            scalars: schema.fields().iter().map(|field| ScalarWriter::new(field.ty)).collect(),
         }
     }
 }
@@ -45,7 +48,9 @@ impl RecordWriter for CsvWriter {
 
     #[inline]
     fn write(&mut self, tuple: Tuple<'_>, out: &mut Vec<u8>) -> Result<(), Unwritable> {
-        for (cell, field) in tuple.cells(&self.schema).zip(self.schema.fields()) {
+        let mut cells = tuple.cells(&self.schema);
+        for (field, scalars) in self.schema.fields().iter().zip(&mut self.scalars) {
+            let Some(cell) = cells.next() else { break };
             match cell.tag {
                 tag::STRING => csv_text(cell.bytes(), self.separator, out),
                 tag::NULL | tag::UNKNOWN => {}
@@ -60,10 +65,7 @@ impl RecordWriter for CsvWriter {
                     if self.quotes_all {
                         out.push(b'"');
                     }
-                    match cell.tag {
-                        tag::DATETIME => out.extend_from_slice(self.times.iso(cell)),
-                        _ => scalar(cell, field.ty, out),
-                    }
+                    scalars.write(cell, out);
                     if self.quotes_all {
                         out.push(b'"');
                     }

@@ -3,27 +3,27 @@
 use super::scan::plain_run;
 use crate::Writing;
 use crate::codec::{RecordWriter, Unwritable};
-use crate::scalars::{TimeFormatter, scalar};
+use crate::scalars::{ScalarWriter, TimeFormatter};
 use dsm_runtime::tuple::{Cell, Tuple, short, tag};
-use dsm_runtime::{Schema, Value};
+use dsm_runtime::{Field, Schema, Value};
 
 pub(super) struct JsonWriter {
     schema: Schema,
-    /// What goes before each field's value.
-    prefixes: Vec<Vec<u8>>,
+    /// For each field, what goes before its value.
+    fields: Vec<(Vec<u8>, ScalarWriter)>,
     times: TimeFormatter,
 }
 
 impl JsonWriter {
     pub fn new(writing: &Writing, schema: &Schema) -> Self {
-        let prefix = |(index, name): (usize, &str)| {
+        let field = |(index, field): (usize, &Field)| {
             let mut prefix = vec![if index == 0 { b'{' } else { b',' }];
-            json_string(name.as_bytes(), &mut prefix);
+            json_string(field.name.as_bytes(), &mut prefix);
             prefix.push(b':');
-            prefix
+            (prefix, ScalarWriter::new(field.ty))
         };
-        let prefixes = schema.names().enumerate().map(prefix).collect();
-        Self { schema: schema.clone(), prefixes, times: TimeFormatter::new(writing) }
+        let fields = schema.fields().iter().enumerate().map(field).collect();
+        Self { schema: schema.clone(), fields, times: TimeFormatter::new(writing) }
     }
 }
 
@@ -32,7 +32,7 @@ impl RecordWriter for JsonWriter {
     fn write(&mut self, tuple: Tuple<'_>, out: &mut Vec<u8>) -> Result<(), Unwritable> {
         // A zip of the cells is not inlined, which costs a tenth of the speed.
         let mut cells = tuple.cells(&self.schema);
-        for (field, prefix) in self.schema.fields().iter().zip(&self.prefixes) {
+        for (field, (prefix, scalars)) in self.schema.fields().iter().zip(&mut self.fields) {
             let Some(cell) = cells.next() else { break };
             short::append(out, prefix);
             match cell.tag {
@@ -40,15 +40,15 @@ impl RecordWriter for JsonWriter {
                 tag::NULL | tag::UNKNOWN => out.extend_from_slice(b"null"),
                 tag::DATETIME if self.times.is_iso() => {
                     out.push(b'"');
-                    out.extend_from_slice(self.times.iso(cell));
+                    scalars.write(cell, out);
                     out.push(b'"');
                 }
                 tag::DATETIME => json_string(self.times.by_pattern(cell), out),
                 tag::DOCUMENT | tag::ARRAY | tag::BINARY => nested_json(&cell.value(field.ty), &mut self.times, out),
-                _ => scalar(cell, field.ty, out),
+                _ => scalars.write(cell, out),
             }
         }
-        out.extend_from_slice(b"}\n");
+        short::append(out, b"}\n");
         Ok(())
     }
 }
