@@ -322,13 +322,13 @@ impl Operator for Tag {
 
     #[inline]
     fn tuple(&mut self, _: usize, tuple: Tuple<'_>, _: &mut Table<()>, out: &mut Output) -> Result<()> {
-        dsm_runtime::heartbeat();
         let key = self.key.of(&self.reader.read(tuple));
         let question = &self.question;
         if let Some(answer) = self.cache.get(question.store.version(), key) {
             question.emit(tuple, key, answer, out);
             return Ok(());
         }
+        dsm_runtime::heartbeat();
         if let Err(error) = question.ask(key, &mut self.fresh, out.reporter()) {
             if error.is_outage() {
                 question.emit_unanswered(tuple, &error, out);
