@@ -12,6 +12,17 @@ impl Expr {
         among
     }
 
+    /// The tuples for which a condition on the input is true, and those for which it is false.
+    pub fn select_both(&self, columns: &Columns<'_>) -> (Selection, Selection) {
+        let all = Selection::all(columns.tuples().len());
+        let trues = self.select(true, columns, all.clone());
+        let falses = match self.node {
+            Node::Threshold(_, slot, _) => columns.numbers(slot.index).clone().without(&trues),
+            _ => self.select(false, columns, all.without(&trues)),
+        };
+        (trues, falses)
+    }
+
     /// The indexes of the input's fields whose columns [`select`](Self::select) reads.
     pub fn columns(&self) -> Vec<usize> {
         let mut indexes = Vec::new();
@@ -163,6 +174,8 @@ mod tests {
                 let mut expected = Selection::all(batch.len());
                 expected.retain(|at| expr.truth(&reader.read(columns.tuples()[at])) == Some(wanted));
                 assert_eq!(expr.select(wanted, &columns, Selection::all(batch.len())), expected, "{text} is {wanted}");
+                let (trues, falses) = expr.select_both(&columns);
+                assert_eq!(if wanted { trues } else { falses }, expected, "{text} is {wanted}");
             }
         }
     }

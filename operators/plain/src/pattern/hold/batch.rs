@@ -70,6 +70,23 @@ impl Scan<'_> {
         Fields::Stored(self.stored.len() - latest.len()..self.stored.len())
     }
 
+    /// The first tuple here that starts a wait of an armed key. It passes over most of the waits that end in vain, since those
+    /// leave no trace.
+    #[inline(never)]
+    fn next_start(&self, span: Range<usize>) -> Option<usize> {
+        let (mut starts, mut ends) = (self.truths.starts.bits_in(span.clone()), self.truths.ends.bits_in(span.clone()));
+        let (stamps, from_lowest) = (&self.stamps[span.clone()], |bits: u64| bits | bits.wrapping_neg());
+        while starts != 0 {
+            let start = starts.trailing_zeros() as usize;
+            ends &= from_lowest(starts);
+            if ends == 0 || stamps[ends.trailing_zeros() as usize] - stamps[start] >= self.wait {
+                return Some(span.start + start);
+            }
+            starts &= from_lowest(ends);
+        }
+        self.truths.starts.first_in(span.start + u64::BITS as usize..span.end)
+    }
+
     /// Takes a key through its tuples, and through its timers up to the end of the batch. `latest` is what its row holds.
     #[inline(always)]
     fn follow(&mut self, key: &mut Progress, span: Range<usize>, latest: Option<&[u8]>) {
@@ -94,7 +111,7 @@ impl Scan<'_> {
             }
             let since = loop {
                 if key.phase == Phase::Armed {
-                    let Some(start) = self.truths.starts.first_in(at..span.end) else { return };
+                    let Some(start) = self.next_start(at..span.end) else { return };
                     let (since, rank) = (self.stamps[start], self.rank(start));
                     if self.first == Phase::Armed && keeps_row_at != Some(start) {
                         key.created = Some(rank);
@@ -145,8 +162,7 @@ impl Hold {
 
     fn truths(&mut self, columns: &Columns<'_>) -> Truths {
         let all = Selection::all(columns.tuples().len());
-        let starts = self.condition.select(true, columns, all.clone());
-        let falses = self.condition.select(false, columns, all.clone().without(&starts));
+        let (starts, falses) = self.condition.select_both(columns);
         let known = starts.clone().union(&falses);
         let mut unknown = all.clone().without(&known);
         unknown.retain(|at| self.condition.reads_unknown(&self.reader.read(columns.tuples()[at])));

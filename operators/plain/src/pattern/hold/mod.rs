@@ -11,7 +11,7 @@ use dsm_runtime::state::{Id, Table};
 use dsm_runtime::tuple::{Cell, Columns, Key, Reader, Tuple, key_cells};
 use dsm_runtime::{
     Args, Clauses, Clock, Declaration, Edit, Event, Field, Kind, Operator, Output, Parameter, Plan, Problem, Remark,
-    Result, Schema, Timing, Type, Value, time,
+    Result, Schema, Timing, Type, time,
 };
 use serde::{Deserialize, Serialize};
 
@@ -146,7 +146,7 @@ impl Emitter {
     fn emit<'a>(fields: impl Iterator<Item = Cell<'a>>, since: i64, held: bool, out: &mut Output) {
         let mut writer = out.emit(0);
         fields.fold(&mut writer, |writer, cell| writer.cell(cell));
-        writer.push(&Value::time(since)).push(&Value::Bool(held));
+        writer.time(since).bool(held);
     }
 
     fn fire(&mut self, id: Id, table: &mut Table<HoldState>, out: &mut Output) {

@@ -5,8 +5,8 @@ use super::pattern::Pattern;
 use super::run::{Run, View};
 use super::stages::{Steps, numbers};
 use super::store::{Stored, TupleStore};
+use dsm_runtime::Output;
 use dsm_runtime::tuple::{Row, key_cells};
-use dsm_runtime::{Output, Value};
 
 /// A tuple, with the steps that it can satisfy.
 #[derive(Clone, Copy)]
@@ -41,7 +41,7 @@ impl<'a> Candidate<'a> {
 pub(super) fn emit(run: &Run, key: &[u8], pattern: &Pattern, store: &TupleStore, out: &mut Output) {
     let view = View { pattern, candidate: None, run: Some(run), store, now: out.now() };
     let mut writer = out.emit(0);
-    key_cells(key).fold(writer.push(&Value::time(run.start)), |writer, cell| writer.cell(cell));
+    key_cells(key).fold(writer.time(run.start), |writer, cell| writer.cell(cell));
     for result in &pattern.results {
         result.write(&view, &mut writer);
     }
