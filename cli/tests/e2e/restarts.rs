@@ -189,3 +189,40 @@ fn a_signal_that_comes_twice_at_once_is_one_clean_stop() {
     }
     assert_eq!(run.exit_status(), Some(0));
 }
+
+#[test]
+fn comments_and_spacing_that_change_between_runs_lose_no_state() {
+    const GAPS: [&str; 5] = [" ", "\n\t", " /* it's */ ", " // a: \"b\n", "   "];
+    // Each space is a gap that may change. No operator with state has a name.
+    let network = r#"stream r { time ts; string room; float co2; } r air = in( "air.csv" );
+        seq( { a: co2 > 1; b: co2 / 2 > a.co2; }, low = a.co2, by: room, within: 1h, air ) |> out( "seq.csv" );
+        machine( { idle -> up: co2 > 1; up -> top: co2 / 2 > 9; }, by: room, air ) |> out( "machine.csv" );
+        hold( co2 / 2 > 1, for: 15min, by: room, air ) |> out( "hold.csv" );
+        changed( room, filter( co2 / 2 > 1, air ) ) |> out( "changed.csv" );
+        aggregate( total = sum( co2 / 2 ), window: sliding( 1h ), air ) |> out( "sums.csv" );
+        map( rise = co2 / prev.co2, air ) |> out( "rise.jsonl", payload: { rise: rise } );
+        rules { DETECT both{ low{ var L } } ON and{ event a: air{ co2{ var L } }, event b: air{ co2{ 50 } } } where { b during extend( a, 60min ) } END }
+        out( "rules.csv", both );"#;
+    let first = "ts,room,co2\n2027-02-03T02:00:00,hall,10\n";
+    let all = format!("{first}2027-02-03T02:20:00,hall,50\n");
+    let outputs = |folder: &Folder| {
+        ["seq.csv", "machine.csv", "hold.csv", "changed.csv", "sums.csv", "rise.jsonl", "rules.csv"]
+            .map(|name| folder.read(name))
+    };
+    let run = |texts: [String; 2]| {
+        let folder = Folder::with(&[]);
+        for (text, air) in texts.iter().zip([first, &all]) {
+            folder.write("n.mdsl", text);
+            folder.write("air.csv", air);
+            folder.dsm("run n.mdsl --state state").ok();
+        }
+        outputs(&folder)
+    };
+    let expected = run([network.into(), network.into()]);
+    assert!(expected.iter().all(|output| output.lines().count() > 1), "{expected:?}");
+    for seed in 0..4 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut mangled = || network.split(' ').flat_map(|word| [word, GAPS[random.usize(..GAPS.len())]]).collect();
+        assert_eq!(run([mangled(), mangled()]), expected, "seed {seed}");
+    }
+}

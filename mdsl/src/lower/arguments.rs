@@ -172,7 +172,7 @@ impl Writer<'_> {
                     items.iter().map(|item| text(self.expression(flow.site.part(&item.span)))).unzip();
                 return (Param::List(items), origins);
             }
-            (Kind::Body, Some(Shape::Braces)) if parameter.role == Role::ForeignBody => {
+            (Kind::Body, Some(Shape::Braces)) if matches!(parameter.role, Role::ForeignBody(_)) => {
                 text(self.splice(flow.site.inside(), Vec::new()))
             }
             (Kind::Body, Some(Shape::Braces)) => text(self.expression(flow.site.inside())),
@@ -197,7 +197,7 @@ impl Writer<'_> {
 
     /// The text that prefixed names stand for.
     fn classes(&self, flow: &Flow) -> String {
-        self.sources.text(flow.site).split_whitespace().collect::<Vec<_>>().join(" ")
+        self.sources.text(flow.site).replace('/', " / ").split_whitespace().collect::<Vec<_>>().join(" ")
     }
 
     /// One of the items that a call gives by position.

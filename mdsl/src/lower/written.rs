@@ -177,7 +177,8 @@ impl Writer<'_> {
     fn rename(&self, name: &str, around: &[Token<'_>]) -> Option<String> {
         let bindings = self.scope.instance.iter().flat_map(|instance| instance.bindings.values());
         let arguments: Vec<&str> = bindings.filter(|it| it.origin.is_some()).map(|it| it.text.as_str()).collect();
-        let is_in_argument = |name: &str| arguments.iter().any(|argument| argument.contains(name));
+        let is_in_argument =
+            |name: &str| arguments.iter().flat_map(|argument| tokens(argument)).any(|token| token.text.contains(name));
         if !is_in_argument(name) && name != self.scope.unit.package {
             return None;
         }

@@ -122,7 +122,7 @@ fn a_syntax_error_is_reported_also_in_a_test() {
 }
 
 #[test]
-fn a_change_of_tokens_or_of_a_name_is_caught() {
+fn a_change_of_tokens_is_caught() {
     let old = "a = equipment(b:c, d: seq({ e: f > 1; })); // g\n";
     let before = pieces(0, old, &mut Findings::default()).unwrap();
     let differs = |from, to| crate::format::first_change(old, &before, &old.replace(from, to)).is_some();
@@ -132,12 +132,10 @@ fn a_change_of_tokens_or_of_a_name_is_caught() {
     {
         assert!(differs(from, to), "{to}");
     }
-    // A name is made as if this quote opened a string, in which spaces count.
-    assert!(format("filter(`a\"`>1, b);").unwrap_err().contains("the name that its state has"));
 }
 
 /// The files of the repository, with other text for one of them.
-struct Repository<'a>(&'a Catalogue, &'a Path, &'a str);
+pub(super) struct Repository<'a>(pub &'a Catalogue, pub &'a Path, pub &'a str);
 
 #[expect(clippy::disallowed_methods, reason = "this is the host")]
 impl Host for Repository<'_> {
@@ -161,7 +159,7 @@ fn files(pattern: &str) -> Vec<(PathBuf, String)> {
     paths.map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect()
 }
 
-fn shipped_files() -> Vec<(PathBuf, String)> {
+pub(super) fn shipped_files() -> Vec<(PathBuf, String)> {
     [files("examples/**/*.mdsl"), files("mdsl/std/*.mdsl")].concat()
 }
 
@@ -174,13 +172,13 @@ fn the_examples_and_the_standard_library_are_formatted() {
 }
 
 /// The text with other white space between its pieces, and with some comments there.
-fn mangled(text: &str, seed: u64) -> String {
+pub(super) fn mangled(text: &str, seed: u64) -> String {
     const GAPS: [&str; 10] = [" ", " ", "   ", "\t", "\u{A0}", "\n", "\n\n\n    ", " \n\t", " /* a, b */ ", " // (c\n"];
     let mut random = fastrand::Rng::with_seed(seed);
     let mut mangled = String::new();
     let mut previous = Part::Separator;
     let mut last_two = [""; 2];
-    for piece in pieces(0, text, &mut Findings::default()).unwrap().all {
+    for piece in pieces(0, text, &mut Findings::default()).unwrap() {
         let is_word = |part| matches!(part, Part::Word | Part::Classes | Part::Comment | Part::Colon);
         let can_touch = !(is_word(previous) && is_word(piece.part));
         // In `from holding(83)`, nothing can stand before the bracket.
@@ -219,7 +217,7 @@ fn meaning(compilation: &Compilation, catalogue: &Catalogue) -> Vec<String> {
         for (name, param) in &spec.params {
             let parameter = declaration.parameter(name).unwrap();
             let meaning = match param {
-                Param::Text(body) if parameter.role == Role::ForeignBody => {
+                Param::Text(body) if matches!(parameter.role, Role::ForeignBody(_)) => {
                     body.trim().lines().map(str::trim).collect::<Vec<_>>().join("\n")
                 }
                 _ => value(param, parameter.kind),
@@ -261,8 +259,7 @@ fn the_examples_and_their_manglings_keep_their_meaning() {
     assert!(check_meaning(&programs) > programs.len() * 3);
 }
 
-#[test]
-fn the_blocks_of_the_manual_and_their_manglings_keep_their_meaning() {
+pub(super) fn blocks_of_the_manual() -> Vec<(PathBuf, String)> {
     let doors = "stream door_type { time ts; string room; bool open; } door_type doors = in(\"doors.csv\");\n";
     let mut programs = Vec::new();
     for (path, page) in [files("docs/*.md"), files("README.md")].concat() {
@@ -272,5 +269,11 @@ fn the_blocks_of_the_manual_and_their_manglings_keep_their_meaning() {
             programs.push((path.clone(), streams + block));
         }
     }
+    programs
+}
+
+#[test]
+fn the_blocks_of_the_manual_and_their_manglings_keep_their_meaning() {
+    let programs = blocks_of_the_manual();
     assert!(programs.len() > 50 && check_meaning(&programs) > programs.len() * 2);
 }

@@ -2,6 +2,7 @@ mod analysis;
 mod definitions;
 mod diagnostics;
 mod format;
+mod layout;
 mod networks;
 
 use crate::{Compilation, Host};
