@@ -342,7 +342,13 @@ impl<'a> Teller<'a> {
             }
             let (key, key_above) = (self.account.keys.of(&spec.name), self.account.keys.of(&above.name));
             if matters && key != key_above {
-                self.page.line(&format!("{} made {} from {}.", self.called(spec), key_text(key), key_text(key_above)));
+                let made = if self.steps(&spec.name).any(|step| has_fired(step, None)) { "made" } else { "would make" };
+                self.page.line(&format!(
+                    "{} {made} {} from {}.",
+                    self.called(spec),
+                    key_text(key),
+                    key_text(key_above)
+                ));
             }
             if self.makes_key(above, spec) {
                 self.page.line(&format!("{} makes that key, so it is not followed further up.", self.called(above)));

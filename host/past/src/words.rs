@@ -205,6 +205,7 @@ impl Words<'_> {
             Interruption::Died(at) => {
                 (*at, "dsm was killed or lost power within a minute of here, and is not running".into())
             }
+            Interruption::Added(at) => (*at, "an edit added it to the network".into()),
             Interruption::Edited(at) => (*at, "the network was edited, in a part that leads here".into()),
             Interruption::Stepped(at, delta) => (
                 *at,

@@ -15,8 +15,8 @@ fn after_run(rules: &str, files: &[(&str, &str)]) -> Folder {
 }
 
 #[test]
-fn a_changed_input_or_ontology_is_named() {
-    let ontology = |limit| format!("@prefix : <http://example.org/> . :a :limit {limit} .");
+fn a_changed_input_or_large_ontology_is_named() {
+    let ontology = |limit| format!("@prefix : <http://example.org/> . :a :limit {limit} .{}", "\n".repeat(300_000));
     let rules = r#"import "home.ttl"; high = filter(co2 > 1000, air); out("high.csv", high);"#;
     let folder = after_run(rules, &[("home.ttl", &ontology(1))]);
     let answers = || ["why high", "try n.mdsl"].map(|command| folder.dsm(&format!("{command} --state state")).ok());

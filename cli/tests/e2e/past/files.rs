@@ -187,6 +187,41 @@ fn a_key_is_followed_up_through_the_operators_that_make_it() {
 }
 
 #[test]
+fn a_key_that_was_never_made_is_followed_up_to_what_held_its_tuples_back() {
+    let air = "ts,device,state,co2
+2027-02-03T02:00:00,d1,off,500
+2027-02-03T02:00:00,d2,on,1600
+2027-02-03T02:10:00,d1,off,1500
+2027-02-03T02:12:00,d2,on,-7
+2027-02-03T02:14:00,d3,on,700
+";
+    let head = r#"stream reading { time ts; string device; string state; float co2; } reading air = in("air.csv");
+        sound = filter(state == "on" and co2 > 0, air); ok, odd = split(state == "on", air);"#;
+    let dropped = r#""state == "on"" was false"#;
+    for (flow, key, cause) in [
+        ("map(room = upper(device), sound)", "room=D1", dropped),
+        ("map(device = upper(device), sound)", "device=D1", dropped),
+        ("map(room = upper(device), ok)", "room=D1", "it went to `odd`"),
+        ("map(name = device, sound) |> filter(co2 < 5000) |> select(room = upper(name))", "room=D1", dropped),
+        ("hold(co2 > 1000, for: 5min, by: device, air) |> map(room = upper(device))", "room=D1", "wait of 5min began"),
+    ] {
+        let folder = Folder::with(&[("n.mdsl", &format!("{head} named = {flow};")), ("air.csv", air)]);
+        folder.dsm("run n.mdsl --state state").ok();
+        let answer = why(&folder, &format!("named --key {key}"));
+        tells(&answer, &["did not fire", "would make", r#"from device "d1""#, cause, r#"for device "d1" at 02:10:00"#]);
+        assert!(!answer.contains("co2 = -7"), "{answer}");
+        assert!(!why(&folder, &format!("named --key {key}0")).contains("would make"));
+    }
+    // Any device would get this key if it came that far, so none is its origin.
+    let network =
+        format!(r#"{head} named = map(room = "loft", changed(state, by: device, filter(device == "d4", air)));"#);
+    let folder = Folder::with(&[("n.mdsl", &network), ("air.csv", air)]);
+    folder.dsm("run n.mdsl --state state").ok();
+    let answer = why(&folder, "named --key room=loft");
+    assert!(answer.contains(r#""device == "d4"" was false"#) && !answer.contains("would make"), "{answer}");
+}
+
+#[test]
 fn a_firing_is_found_however_much_has_happened_since() {
     let start = 1_801_620_000_000_i64;
     let firing = format!("ts,room,co2\n{start},study,1200\n{},study,1200\n", start + 700_000);

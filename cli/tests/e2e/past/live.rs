@@ -2,8 +2,12 @@
 
 use super::house::{HOUR, House, MINUTE};
 use super::tells;
+use crate::mqtt::Hub;
 use crate::support::{Folder, connect, eventually, free_port};
 use dsm_host::ProgramFile;
+use dsm_runtime::past::{Interruption, Past, Question};
+use dsm_runtime::time;
+use rustix::process::Signal;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 
@@ -104,6 +108,76 @@ fn a_script_is_replayed_as_it_was_and_an_edit_of_it_can_be_tried() {
     let answer = site.why("high");
     tells(&answer, &["fired at 02:00:00, and did not fire again", "limit = 1000", "was edited"]);
     assert!(!(answer + &tried).contains("Take care"));
+}
+
+#[test]
+fn a_table_and_an_ontology_are_replayed_as_they_were_and_an_edit_of_one_can_be_tried() {
+    let table =
+        r#"stream row { string room; int limit; } row rows = in("limits.csv"); known = ejoin(air, rows, by: room);"#;
+    let ontology = r#"import "limits.ttl"; known = tag({ SELECT ?limit WHERE { ?r <urn:name> $room; <urn:limit> ?limit } }, air);"#;
+    for (rules, file, text) in [
+        (table, "limits.csv", "\u{FEFF}room,limit\r\nstudy,LIMIT\r\nhall,\"1\r\n"),
+        (ontology, "limits.ttl", r#"<urn:a> <urn:name> "study"; <urn:limit> LIMIT ."#),
+    ] {
+        let site =
+            Site::new(&format!(r#"{rules} high = filter(co2 > limit, known); out("high.csv", select(limit, high));"#));
+        let set_limit = |limit: &str| site.folder.write(file, &text.replace("LIMIT", limit));
+        set_limit("1000");
+        let mut house = site.house();
+        house.start();
+        site.report(&house, "study", 1100);
+        house.wait(HOUR);
+        eventually("the reading", || house.taken("high") == 1);
+        set_limit("1200");
+        house.host().reload().unwrap();
+        house.wait(MINUTE);
+        site.report(&house, "study", 1100);
+        house.wait(MINUTE);
+        house.stop();
+
+        let untouched = site.folder.dsm("try n.mdsl --state state --since 03:00:30").ok();
+        tells(&untouched, &["no output would have differed"]);
+        set_limit("900");
+        let tried = site.folder.dsm("try n.mdsl --state state").ok();
+        tells(&tried, &["added 2 messages (+) and left out 1 message", ",1000", ",900", ",900"]);
+        std::fs::remove_file(site.folder.path(file)).unwrap();
+        let answer = site.why("high");
+        tells(&answer, &["fired at 02:00:00, and did not fire again", "limit = 1000", "was edited", "limit = 1200"]);
+        assert_eq!(answer.contains(&format!("{}:3", site.folder.path(file).display())), file == "limits.csv", "{answer}");
+        assert!(!(answer + &tried).contains("Take care"));
+    }
+}
+
+#[test]
+#[ignore = "needs Mosquitto"]
+fn a_retained_message_that_an_edit_asked_for_is_followed_through_the_operators_that_relayed_it() {
+    let hub = Hub::up();
+    hub.sh("PUB -q 1 -r -t z/study -m 900; PUB -q 1 -r -t z/hall -m 1900");
+    let network = r#"stream r { string room from $topic[2]; float co2 from $payload; }
+        r air = in("mqtt://HUB/z/+", retained: true); high = filter(co2 > 1000, air); out("first.csv", air); out("high.csv", high);"#;
+    let mut dsm = hub.run_with("n", "--state state", network);
+    eventually("the values", || hub.count("first.csv", "00.0") == 2);
+    // The second output shows when both values have come again.
+    let added = r#" late = select(room, high); out("late.csv", late); out("second.csv", air);"#;
+    hub.folder.write("n.mdsl", &(hub.folder.read("n.mdsl") + added));
+    dsm.signal(Signal::HUP);
+    eventually("the values again", || hub.count("second.csv", "00.0") == 2);
+    dsm.signal(Signal::TERM);
+    assert_eq!(dsm.exit_status(), Some(0));
+
+    let why = |question: &str| hub.folder.dsm(&format!("why {question} --state state")).ok();
+    let dropped = r#""co2 > 1000" was false"#;
+    tells(&why("late --key study"), &["an edit added it", "`high`", dropped, r#"last gave a tuple for room "study""#]);
+    tells(&why("late --key hall"), &["late fired", "That came from", "`air`: it was read"]);
+    tells(&why("high --key study"), &[dropped, "2 times"]);
+    assert_eq!(why("high.csv").matches("the message").count(), 1);
+
+    let past = Past::open(&hub.folder.path("state"), &dsm_host::catalogue()).unwrap();
+    let question = Question { operator: "late".into(), key: Vec::new(), at: None, since: None };
+    let [Interruption::Added(edited)] = past.explain(&question).unwrap().interruptions[..] else { panic!("no edit") };
+    hub.folder.write("new.mdsl", &hub.folder.read("n.mdsl").replace("select(room,", "select(room, co2,"));
+    let tried = hub.folder.dsm(&format!("try new.mdsl --state state --since {}", time::to_iso(edited))).ok();
+    tells(&tried, &["added 1 message (+) and left out 1 message", "hall,1900"]);
 }
 
 #[test]

@@ -30,7 +30,7 @@ pub(crate) struct Head {
     losses: Losses,
     /// See [`RepeatFilter::save`](crate::flow::repeats::RepeatFilter::save). It comes last, unless it is empty.
     #[serde(skip)]
-    joined: Vec<u32>,
+    pub joined: Vec<u32>,
 }
 
 /// What a node on the arrival clock adds. It follows the head's other bytes, and is left out if it is empty, as it always is in

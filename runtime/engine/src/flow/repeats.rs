@@ -17,7 +17,7 @@ pub(crate) struct RepeatFilter {
     /// For each input, the edit in which it joined. None during that edit.
     pub joined: Vec<Option<u32>>,
     /// For each input, the latest edit in which it joined, or an input that it relays to.
-    latest: Vec<u32>,
+    pub latest: Vec<u32>,
     /// Its tuples change nothing in it, unless they come on a side. So it can relay to others the values that it has had.
     can_relay: bool,
     /// It starts actions, and waits for their outcomes. So they must be sent, even by a sink that has had their cause.

@@ -137,8 +137,14 @@ struct Trial<'a> {
 
 impl Trial<'_> {
     fn player(&self, scene: &Scene, network: &Network, now: i64, is_new: bool) -> Result<Player> {
-        let player = Player::new(&self.past.folder, &self.past.catalogue, network, Cast::of(scene, is_new), now)?;
-        player.recall_scripts(!is_new);
+        let mut player = Player::new(
+            &self.past.folder,
+            &self.past.catalogue,
+            network,
+            Cast::of(scene, is_new, HashSet::new()),
+            now,
+        )?;
+        player.recall_files(!is_new);
         player.manager.shared.report.witness.get_or_init(|| self.warnings[usize::from(is_new)].clone());
         Ok(player)
     }
@@ -146,7 +152,7 @@ impl Trial<'_> {
     /// The part of a network that feeds the sinks which may differ. From now on, the player listens to those.
     fn affected_part(&self, player: &Player, network: &Network, is_new: bool) -> Result<Network> {
         let checked = player.check(network)?;
-        let mut sinks = sinks(network, &checked, &self.hasher);
+        let mut sinks = sinks(&player.as_played(network), &checked, &self.hasher);
         sinks.retain(|(_, digest)| !self.unaffected.contains(digest));
         for (name, _) in &sinks {
             let (balance, span) = (self.balance.clone(), self.span.clone());
@@ -185,10 +191,11 @@ impl Trial<'_> {
         let part = self.affected_part(&player, edited, true)?;
         let names = part.operators.iter().map(|spec| spec.name.as_str());
         let before = scene::above(&network, names, &scene.setting);
-        player.recall_scripts(true);
+        let last_edit = scene.last_edit();
+        player.recall_files(true);
         player.restore(&before, &player.check(&before)?, &mut scene)?;
-        player.recall_scripts(false);
-        player.edit(&part, era.start.mark.taken)?;
+        player.recall_files(false);
+        player.edit(&part, era.start.mark.taken, last_edit)?;
         Ok(player)
     }
 
@@ -314,14 +321,18 @@ impl Past {
         for era in eras.iter().rev() {
             let scene = Scene::of(era.start)?;
             let network = own_network(&scene);
-            let is_older = network != own_network(&last) || scene.setting.scripts != last.setting.scripts;
+            let is_older = network != own_network(&last)
+                || (&scene.setting.scripts, &scene.setting.data) != (&last.setting.scripts, &last.setting.data);
             // Nothing tells exactly how far a file had been read at an edit.
             if lacking(&scene).is_some() || (reads_files && is_older) {
                 break;
             }
-            let checked = trial.player(&scene, &network, self.end, false)?.check(&network)?;
-            let old: HashSet<u64> =
-                sinks(&network, &checked, &trial.hasher).into_iter().map(|(_, digest)| digest).collect();
+            let player = trial.player(&scene, &network, self.end, false)?;
+            let checked = player.check(&network)?;
+            let old: HashSet<u64> = sinks(&player.as_played(&network), &checked, &trial.hasher)
+                .into_iter()
+                .map(|(_, digest)| digest)
+                .collect();
             trial.unaffected.retain(|digest| old.contains(digest));
             usable += 1;
             caveats.extend(scene.setting.changed_files(|_| true, era.last.mark.has_ended));

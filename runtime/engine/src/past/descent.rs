@@ -75,11 +75,22 @@ impl Descent {
         }
     }
 
-    /// The key on the input, if a field tells the tuples that gave the wanted key from the rest.
-    pub fn key(&self) -> Option<KeyChoice> {
+    /// Whether no tuple has given the wanted key.
+    pub fn is_blank(&self) -> bool {
+        !self.candidates.is_empty() && self.candidates.iter().all(|candidate| candidate.wanted.is_empty())
+    }
+
+    /// Whether the input has a field of this key.
+    pub fn has_field_of(&self, key: &[KeyChoice]) -> bool {
+        key.iter().flat_map(|choice| &choice.fields).any(|field| self.schema.index_of(field).is_some())
+    }
+
+    /// The key on the input, if a field tells the tuples that gave the wanted key from the rest. If the operator has had
+    /// all tuples, and not just those that reached it, there must be such a rest.
+    pub fn key(&self, has_had_all: bool) -> Option<KeyChoice> {
         let tells = |candidate: &&Candidate| {
             !candidate.wanted.is_empty()
-                && (candidate.is_key || !candidate.others.is_empty())
+                && ((candidate.is_key && !has_had_all) || !candidate.others.is_empty())
                 && candidate.wanted.is_disjoint(&candidate.others)
         };
         let telling = self.candidates.iter().filter(|_| self.is_made).filter(tells);

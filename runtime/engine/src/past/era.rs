@@ -2,18 +2,18 @@
 
 use super::caveat::{Caveat, FileSum};
 use crate::durability::journal::JournalSlot;
-use crate::flow::node::Node;
+use crate::flow::node::{Node, NodeInfo};
 use crate::state::{Checkpoint, Mark, Saved};
-use crate::{Admission, Error, Input, Manager, Position, Result, time};
+use crate::{Admission, Error, Input, Manager, Network, Position, Result, Source, time};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// The most files whose checksums are kept. A pattern may match thousands, which would slow each start and edit.
 const MAX_FILES: usize = 64;
-/// The most bytes of scripts whose texts are kept. The others get a checksum, as any file does.
-const MAX_SCRIPT_BYTES: usize = 256 << 10;
+/// The most bytes of scripts, lookup tables and ontologies whose texts are kept. The others get a checksum, as any file does.
+const MAX_TEXT_BYTES: usize = 256 << 10;
 
 /// The text of each script, by its path.
 pub(crate) type Scripts = BTreeMap<PathBuf, String>;
@@ -40,8 +40,12 @@ pub(crate) struct Setting {
     pub command_ages: BTreeMap<String, i64>,
     /// The operators that use a shared resource, and whether each writes to it.
     pub resource_users: BTreeMap<String, bool>,
+    /// For each operator that relays repeated values, the latest edit that added or reset something below it.
+    pub relays: BTreeMap<String, i64>,
     /// By their absolute paths.
     pub scripts: Scripts,
+    /// Likewise, the texts of lookup tables and ontologies.
+    pub data: Scripts,
     /// The other files that it reads, by their absolute paths, and whether each is the input of a source that may read on.
     pub files: Vec<(PathBuf, FileSum, bool)>,
 }
@@ -55,6 +59,8 @@ pub(crate) struct SourceSetting {
     pub peer_keeps_input: bool,
     pub reads_files: bool,
     pub is_lookup_table: bool,
+    /// The absolute path of a lookup table's file, if a copy of that gives the same rows.
+    pub table: Option<PathBuf>,
 }
 
 impl Setting {
@@ -65,6 +71,17 @@ impl Setting {
         let wanted = self.files.iter().filter(|(path, ..)| is_wanted(path));
         let changed = wanted.filter(|(path, sum, is_input)| !sum.fits(path, *is_input && !has_ended));
         changed.map(|(path, ..)| Caveat::ChangedFile(path.clone())).collect()
+    }
+
+    pub fn file_of_table(&self, source: &str) -> Option<&PathBuf> {
+        self.sources.get(source)?.table.as_ref()
+    }
+
+    /// The kept texts of the lookup tables and ontologies that a network reads.
+    pub fn data_of(&self, network: &Network) -> Scripts {
+        let tables = network.operators.iter().filter_map(|spec| self.file_of_table(&spec.name));
+        let kept = tables.chain(&network.ontologies).filter_map(|path| self.data.get_key_value(path));
+        kept.map(|(path, text)| (path.clone(), text.clone())).collect()
     }
 
     /// The milliseconds by which each live source holds its tuples back.
@@ -98,7 +115,20 @@ pub(crate) struct Era {
     pub is_ending: bool,
 }
 
+/// Its text, if it is UTF-8 and has at most so many bytes. A database has NUL in it.
+fn small_text(path: &Path, most: usize) -> Option<String> {
+    path.metadata().ok().filter(|found| found.is_file() && found.len() <= most as u64)?;
+    std::fs::read_to_string(path).ok().filter(|text| text.len() <= most && !text.contains('\0'))
+}
+
 impl Manager {
+    /// The one file of a source that names no other, and whose tuples do not hold that file's name.
+    fn only_file<'a>(&self, info: &'a NodeInfo, source: &dyn Source) -> Option<&'a PathBuf> {
+        let fields = self.network.operator(&info.name)?.declared.get(&0)?;
+        let is_plain = source.file_lister().is_none() && !fields.iter().any(|field| field.contains("$file"));
+        info.reads.first().filter(|path| is_plain && info.reads.len() == 1 && path.to_str().is_some())
+    }
+
     /// Says what the next network calls its streams, so that the past can be asked about them. Gives the names until now.
     pub fn name_streams(&mut self, streams: BTreeMap<String, Input>) -> BTreeMap<String, Input> {
         std::mem::replace(&mut self.era.streams, streams)
@@ -133,12 +163,20 @@ impl Manager {
             ..Setting::default()
         };
         let mut connectors = Vec::new();
+        let mut tables = Vec::new();
         for node in &self.nodes {
             let info = node.info();
             let name = || info.name.clone();
             setting.command_ages.extend(info.command_age.map(|age| (name(), age)));
             setting.resource_users.extend(info.resource.map(|used| (name(), used.writes)));
+            let repeats = &node.core.repeats;
+            let relayed = repeats.latest.iter().zip(&repeats.joined).find(|(latest, own)| Some(**latest) > **own);
+            setting.relays.extend(relayed.map(|(latest, _)| (name(), i64::from(*latest))));
+            let table = node.source().filter(|driver| driver.intake.lookup_table);
+            let table = table.and_then(|driver| self.only_file(info, &*driver.source));
+            tables.extend(table);
             let source = node.source().map(|driver| SourceSetting {
+                table: table.map(|path| setting.directory.join(path)),
                 admission: driver.intake.admission,
                 journal_key: driver.journalled.as_ref().map(|journalled| journalled.key),
                 peer_keeps_input: driver.source.peer_keeps_input(),
@@ -153,12 +191,21 @@ impl Manager {
             self.nodes.iter().filter(|node| node.source().is_some_and(|driver| !driver.intake.lookup_table));
         let inputs: BTreeSet<&PathBuf> = streaming.flat_map(|node| &node.info().reads).collect();
         let summed = |path: &PathBuf| Some((setting.directory.join(path), FileSum::of(path)?, inputs.contains(&path)));
-        let mut bytes = 0;
+        let mut room = MAX_TEXT_BYTES;
         scripts.retain(|path, text| {
-            bytes += text.len();
-            bytes <= MAX_SCRIPT_BYTES && path.to_str().is_some()
+            let fits = text.len() <= room && path.to_str().is_some();
+            room -= if fits { text.len() } else { 0 };
+            fits
         });
-        let all = files.iter().filter(|path| !scripts.contains_key(*path)).chain(inputs.iter().copied());
+        for path in tables.into_iter().chain(&self.network.ontologies).filter(|path| path.to_str().is_some()) {
+            if let Some(text) = small_text(path, room) {
+                room -= text.len();
+                setting.data.insert(setting.directory.join(path), text);
+            }
+        }
+        let is_kept =
+            |path: &PathBuf| scripts.contains_key(path) || setting.data.contains_key(&setting.directory.join(path));
+        let all = files.iter().filter(|path| !is_kept(path)).chain(inputs.iter().copied());
         setting.files = all.filter(|path| path.to_str().is_some()).filter_map(summed).take(MAX_FILES).collect();
         setting.scripts = scripts.into_iter().map(|(path, text)| (setting.directory.join(path), text)).collect();
         // Only a path that is not UTF-8 can fail. A replay then says that the setting is garbled.

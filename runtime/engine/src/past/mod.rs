@@ -5,8 +5,10 @@
 //! [stand-ins](stand_in), and feeds it the journal up to the end of the era. What no replay can give again, such as a record that could
 //! not be read, is in the [`notes`].
 
+mod bypass;
 mod caveat;
 mod compare;
+mod copies;
 mod descent;
 pub(crate) mod era;
 mod kept_ledger;

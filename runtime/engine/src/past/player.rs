@@ -1,8 +1,9 @@
 //! A restored network that is fed its past by hand, on one thread.
 
 use super::Scene;
+use super::copies::Copies;
 use super::era::RecalledScripts;
-use super::stand_in::{Cast, ReplayedFolder};
+use super::stand_in::{Cast, ReplayedFolder, WATCH};
 use crate::clock::step::Step;
 use crate::contract::plan::Body;
 use crate::durability::journal::{Entry, Record, source_key};
@@ -28,6 +29,9 @@ const BATCH_BYTES: usize = 8 << 10;
 pub(super) struct Player {
     pub manager: Manager,
     pub cast: Arc<Cast>,
+    pub copies: Copies,
+    /// Its networks have the files of its era, and not those of today.
+    recalls: bool,
     /// While it plays, this has the manager's nodes.
     stage: Option<Stage>,
     /// What marks the records of each source that the journal feeds, with its position among the nodes.
@@ -76,28 +80,46 @@ impl Player {
         manager.recalled = Some(cast.setting.variables.clone());
         manager.services.get::<ReplayedFolder>().0.get_or_init(|| folder.into());
         let (journalled, reading) = (Vec::new(), Vec::new());
-        let player = Self { manager, cast, stage: None, journalled, reading, free_clock: None, unsent: None };
-        player.recall_scripts(true);
+        let copies = Copies::of(&cast.setting)?;
+        let mut player = Self {
+            manager,
+            cast,
+            copies,
+            recalls: true,
+            stage: None,
+            journalled,
+            reading,
+            free_clock: None,
+            unsent: None,
+        };
+        player.recall_files(true);
         Ok(player)
     }
 
-    /// Says whether the networks from now on have the scripts of its era, or those of today.
-    pub fn recall_scripts(&self, recalls: bool) {
+    /// Says whether the networks from now on have the scripts, tables and ontologies of its era, or those of today.
+    pub fn recall_files(&mut self, recalls: bool) {
+        self.recalls = recalls;
         let scripts = if recalls { self.cast.setting.scripts.clone() } else { Default::default() };
         *self.manager.services.get::<RecalledScripts>().0.lock() = scripts;
+    }
+
+    /// A network as it is played.
+    pub fn as_played(&self, network: &Network) -> Network {
+        if self.recalls { self.copies.used_by(network, &self.cast.setting) } else { network.clone() }
     }
 
     pub fn check(&self, network: &Network) -> Result<Checked> {
         let Manager { catalogue, recalled, services, .. } = &self.manager;
         let (recalled, services) = (recalled.clone(), services.clone());
         let options = CheckOptions { starting: false, recalled, allow_dormant: true, simulated: true, services };
-        let checked = check(network, catalogue, &options);
+        let checked = check(&self.as_played(network), catalogue, &options);
         if checked.is_ok() { Ok(checked) } else { Err(refused(&Refusal::Invalid(checked.problems))) }
     }
 
     /// Restores a part of a scene's network, of which `checked` is the check.
     pub fn restore(&mut self, network: &Network, checked: &Checked, scene: &mut Scene) -> Result<()> {
         let mut operators = std::mem::take(&mut scene.state);
+        operators.retain(|name, _| !self.cast.bypassed.contains(name));
         for planned in &checked.planned {
             let Some(saved) = operators.get_mut(&planned.name) else { continue };
             let mut head = Head::decode(&saved.head)?;
@@ -114,15 +136,34 @@ impl Player {
                 _ => drop(operators.remove(&planned.name)),
             }
         }
-        let checkpoint = Checkpoint { network: network.clone(), operators };
+        let checkpoint = Checkpoint { network: self.as_played(network), operators };
         self.manager.recover(&checkpoint).map_err(|refusal| refused(&refusal))?;
         self.find_sources();
+        self.relay_as_in_whole();
         Ok(())
     }
 
-    /// Changes the restored network into another, at this arrival time.
-    pub fn edit(&mut self, network: &Network, now: i64) -> Result<()> {
-        self.manager.apply(network).map_err(|refusal| refused(&refusal))?;
+    /// A repeated value passes an operator for the sake of others below it, which a part of the network may lack. A watcher sees all.
+    fn relay_as_in_whole(&mut self) {
+        for node in &mut self.manager.nodes {
+            let info = &node.core.info;
+            let relayed = self.cast.setting.relays.get(&info.name).and_then(|edit| u32::try_from(*edit).ok());
+            let Some(edit) = relayed.or(info.name.starts_with(WATCH).then_some(u32::MAX)) else { continue };
+            let inputs = node.core.repeats.latest.iter_mut().enumerate();
+            inputs.filter(|(input, _)| !info.sides.contains(input)).for_each(|(_, latest)| *latest = edit.max(*latest));
+        }
+    }
+
+    /// Changes the restored network into another, at this arrival time. It stands for the `last_edit` that the run had made, so
+    /// what it adds or resets gets the values that were repeated for that.
+    pub fn edit(&mut self, network: &Network, now: i64, last_edit: u32) -> Result<()> {
+        let change = self.manager.apply(&self.as_played(network)).map_err(|refusal| refused(&refusal))?;
+        for node in &mut self.manager.nodes {
+            if change.added.contains(&node.info().name) || change.reset.contains(&node.info().name) {
+                node.core.repeats.joined.fill(Some(last_edit));
+            }
+        }
+        self.manager.repeat_current_values();
         self.find_sources();
         self.free_clock = self.manager.nodes.iter().position(|node| node.info().name == CLOCK);
         self.journalled.retain(|(_, at)| Some(*at) != self.free_clock);

@@ -6,13 +6,13 @@ use super::notes::{self, Happening, Note};
 use super::player::Player;
 use super::stand_in::{Cast, Listener, WATCH};
 use super::tracer::{Delivery, Focus, Trace, Tracer};
-use super::{Caveat, Era, Keys, LocalTimes, Past, Scene, scene};
+use super::{Caveat, Era, Keys, LocalTimes, Past, Scene, bypass, scene};
 use crate::durability::journal::{Entry, Record};
 use crate::flow::node::Work;
 use crate::report::{Incident, Report, Witness};
 use crate::{Checked, Error, Input, Network, OperatorSpec, Result, time};
 use parking_lot::Mutex;
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
@@ -49,6 +49,8 @@ pub enum Interruption {
     Down(Range<i64>),
     /// It was killed, or lost power, at this time or within a minute after it. It has not been started since.
     Died(i64),
+    /// The operator was added then.
+    Added(i64),
     /// The operator, or one above it, was edited then.
     Edited(i64),
     /// At that time, the wall clock stepped by so many milliseconds.
@@ -124,12 +126,14 @@ struct Findings {
     collector: Arc<Collector>,
     interruptions: Vec<Interruption>,
     caveats: BTreeSet<Caveat>,
+    /// The operators that let every tuple through. There are none in a replay of what happened.
+    bypassed: HashSet<String>,
 }
 
 impl Findings {
-    fn new(until: i64) -> Self {
+    fn new(until: i64, bypassed: HashSet<String>) -> Self {
         let collector = Arc::new(Collector { until, ..Collector::default() });
-        Self { traces: BTreeMap::new(), collector, interruptions: Vec::new(), caveats: BTreeSet::new() }
+        Self { traces: BTreeMap::new(), collector, interruptions: Vec::new(), caveats: BTreeSet::new(), bypassed }
     }
 
     /// Where an operator has made the key, gives those above it the key that it was made from. Says whether any has.
@@ -137,13 +141,27 @@ impl Findings {
         let mut has_followed = false;
         for trace in self.traces.values() {
             for descent in trace.lock().descents.values() {
-                let Some(key) = descent.key() else { continue };
+                let Some(key) = descent.key(!self.bypassed.is_empty()) else { continue };
                 let above = scene::above(&scene.network, [descent.stream.from.as_str()], &scene.setting);
                 has_followed |= !above.operators.is_empty();
                 keys.above.extend(above.operators.into_iter().map(|spec| (spec.name, vec![key.clone()])));
             }
         }
         has_followed
+    }
+
+    /// Whether an operator that may make the key has never done so, while one of the `holders` above it may have been the cause.
+    fn may_hide_key(&self, scene: &Scene, keys: &Keys, holders: &HashSet<String>) -> bool {
+        let has_steps = |spec: &OperatorSpec| self.traces.get(&spec.name).is_some_and(|it| !it.lock().steps.is_empty());
+        self.traces.iter().filter(|(name, _)| !holders.contains(*name)).any(|(name, trace)| {
+            let trace = trace.lock();
+            trace.descents.values().filter(|descent| descent.is_blank()).any(|descent| {
+                let mut above = scene::above(&scene.network, [descent.stream.from.as_str()], &scene.setting).operators;
+                above.retain(|spec| spec.name != *name);
+                let is_found_above = descent.has_field_of(keys.of(name)) && above.iter().any(has_steps);
+                !is_found_above && above.iter().any(|spec| holders.contains(&spec.name))
+            })
+        })
     }
 
     fn attach(&mut self, player: &mut Player, part: &Network, checked: &Checked, focus: &Arc<Focus>) {
@@ -175,7 +193,11 @@ impl Findings {
 
 impl Past {
     fn player(&self, scene: &Scene, part: &Network, now: i64) -> Result<(Player, Checked)> {
-        let player = Player::new(&self.folder, &self.catalogue, part, Cast::of(scene, false), now)?;
+        self.player_of(Cast::of(scene, false, HashSet::new()), part, now)
+    }
+
+    fn player_of(&self, cast: Arc<Cast>, part: &Network, now: i64) -> Result<(Player, Checked)> {
+        let player = Player::new(&self.folder, &self.catalogue, part, cast, now)?;
         let checked = player.check(part)?;
         Ok((player, checked))
     }
@@ -200,7 +222,7 @@ impl Past {
         Ok(player.first_clock().unwrap_or(self.end))
     }
 
-    /// The rows that a lookup table has today.
+    /// The rows of a lookup table: those of the scene's time if they are kept, and otherwise today's.
     pub fn rows_of(&self, scene: &Scene, table: &str) -> Result<Trace> {
         let part = watched_part(scene, table);
         let mut fresh = Scene { network: part.clone(), state: BTreeMap::new(), setting: scene.setting.clone() };
@@ -208,7 +230,7 @@ impl Past {
         player.restore(&part, &checked, &mut fresh)?;
         let times = LocalTimes::new(scene.zone(), self.end);
         let focus = Focus { span: i64::MIN..=i64::MAX, keys: Keys::default(), times, moment: Arc::default() };
-        let mut findings = Findings::new(i64::MAX);
+        let mut findings = Findings::new(i64::MAX, HashSet::new());
         findings.attach(&mut player, &part, &checked, &focus.into());
         player.read_files(i64::MAX);
         player.outcome()?;
@@ -260,12 +282,18 @@ impl Past {
         let mut keys = Keys { asked: choose_key(&question.key, spec, &checked)?, ..Keys::default() };
         let times = LocalTimes::new(scene.zone(), question.at.unwrap_or(near));
         let span = scene.setting.earliest_place(since)..=until;
-        let mut findings = self.play(first..=last, &question.operator, &span, &keys, &times)?;
+        let play = |keys: &Keys, bypassed| self.play(first..=last, &question.operator, &span, keys, &times, bypassed);
+        let holders = bypass::holding_back(&part, &checked, &self.catalogue);
+        let mut findings = play(&keys, HashSet::new())?;
         for _ in 0..MAX_DESCENTS {
-            if !findings.follow_keys(&scene, &mut keys) {
+            // An operator may fail on tuples that it would never have had. The key is then followed no further.
+            let has_followed = findings.follow_keys(&scene, &mut keys)
+                || (findings.may_hide_key(&scene, &keys, &holders)
+                    && play(&keys, holders.clone()).is_ok_and(|found| found.follow_keys(&scene, &mut keys)));
+            if !has_followed {
                 break;
             }
-            findings = self.play(first..=last, &question.operator, &span, &keys, &times)?;
+            findings = play(&keys, HashSet::new())?;
         }
 
         let traces = findings.traces.iter().map(|(name, trace)| (name.clone(), trace.lock().finish()));
@@ -304,24 +332,27 @@ impl Past {
         span: &RangeInclusive<i64>,
         keys: &Keys,
         times: &LocalTimes,
+        bypassed: HashSet<String>,
     ) -> Result<Findings> {
-        let mut findings = Findings::new(*span.end());
-        let mut before = None;
+        let mut findings = Findings::new(*span.end(), bypassed);
+        let mut before: Option<(Network, Scripts)> = None;
         for era in self.eras(positions) {
             let end = if era.last.mark.is_live || era.last.mark.has_ended { None } else { era.read_until() };
             let span = *span.start()..=end.unwrap_or(i64::MAX).min(*span.end());
             let moment = findings.collector.moment.clone();
             let focus = Arc::new(Focus { span, keys: keys.clone(), times: times.clone(), moment });
             let played = self.play_era(&era, operator, &focus, &mut findings)?;
-            if before.as_ref().is_some_and(|before| *before != played) {
-                findings.interruptions.push(Interruption::Edited(era.start.mark.clock));
+            if let Some((network, _)) = before.as_ref().filter(|before| **before != played) {
+                let is_new = network.operator(operator).is_none() && played.0.operator(operator).is_some();
+                let interruption = if is_new { Interruption::Added } else { Interruption::Edited };
+                findings.interruptions.push(interruption(era.start.mark.clock));
             }
             before = Some(played);
         }
         Ok(findings)
     }
 
-    /// Gives the part of the era's network that it played, and the scripts of that.
+    /// Gives the part of the era's network that it played, and the kept texts of the files that this reads.
     fn play_era(
         &self,
         era: &Era<'_>,
@@ -331,7 +362,8 @@ impl Past {
     ) -> Result<(Network, Scripts)> {
         let mut scene = Scene::of(era.start)?;
         let part = watched_part(&scene, operator);
-        let (mut player, checked) = self.player(&scene, &part, era.start.mark.taken)?;
+        let (mut player, checked) =
+            self.player_of(Cast::of(&scene, false, findings.bypassed.clone()), &part, era.start.mark.taken)?;
         player.restore(&part, &checked, &mut scene)?;
         let inputs = player.manager.nodes.iter().flat_map(|node| &node.info().reads);
         let read: BTreeSet<_> = checked.files.iter().chain(inputs).collect();
@@ -377,7 +409,13 @@ impl Past {
         }
         player.read_files(last.min(era.read_until().unwrap_or(last)));
         player.note_standing()?;
-        player.outcome().map(|()| (part, checked.scripts))
+        for note in findings.collector.notes.lock().iter_mut() {
+            if let Happening::Reject { place: text, .. } | Happening::Warning(text) = &mut note.what {
+                *text = player.copies.with_originals(text);
+            }
+        }
+        let texts = checked.scripts.into_iter().chain(scene.setting.data_of(&part)).collect();
+        player.outcome().map(|()| (part, texts))
     }
 
     /// The notes of the run and those of the replay, each once.

@@ -110,6 +110,13 @@ impl Scene {
         self.setting.sources.get(name).is_some_and(|source| source.admission.stamped)
     }
 
+    /// The number of the last edit for which values were repeated. See [`repeats`](crate::flow::repeats).
+    pub(super) fn last_edit(&self) -> u32 {
+        let heads =
+            self.network.operators.iter().filter_map(|spec| Head::decode(&self.state.get(&spec.name)?.head).ok());
+        heads.flat_map(|head| head.joined).max().unwrap_or(0)
+    }
+
     /// Whether this source had reached the end of its input.
     pub(super) fn has_closed(&self, name: &str) -> bool {
         self.state.get(name).and_then(|saved| Head::decode(&saved.head).ok()).is_some_and(|head| head.is_closed())

@@ -31,6 +31,8 @@ pub(super) struct Cast {
     pub setting: Setting,
     /// The sources that had reached their end, and need not be opened.
     pub closed: HashSet<String>,
+    /// The operators that let every tuple through.
+    pub bypassed: HashSet<String>,
     /// By sink. Each is taken when its sink is first written to.
     pub listeners: Mutex<HashMap<String, Listener>>,
     /// By operator, where its stand-in falls short of it.
@@ -39,7 +41,7 @@ pub(super) struct Cast {
 
 impl Cast {
     /// With `opens_tables`, lookup tables are read again if an edit needs that.
-    pub fn of(scene: &Scene, opens_tables: bool) -> Arc<Self> {
+    pub fn of(scene: &Scene, opens_tables: bool, bypassed: HashSet<String>) -> Arc<Self> {
         let sources = scene.setting.sources.iter();
         let closed = sources.filter(|(name, source)| {
             scene.has_closed(name) && !(opens_tables && source.is_lookup_table && source.reads_files)
@@ -48,6 +50,7 @@ impl Cast {
         Arc::new(Self {
             setting: scene.setting.clone(),
             closed,
+            bypassed,
             listeners: Mutex::default(),
             caveats: Mutex::default(),
         })
@@ -82,6 +85,9 @@ impl Cast {
         let real = (declaration.planner)(args)?;
         if matches!(real.body, Body::Source(..)) && args.inputs().is_empty() {
             return self.source(real, args);
+        }
+        if self.bypassed.contains(args.name()) {
+            return Ok(super::bypass::plan(&real, args));
         }
         let stand_in = declaration.stand_in.as_ref().map(|stand_in| stand_in(args)).transpose()?;
         let only_prints = real.properties.prints && real.outputs.is_empty();
