@@ -287,6 +287,9 @@ impl<'a> Args<'a> {
             let problem = Problem::new(format!("`{name}` is both a field and a variable; here it means the field"));
             self.report(snippet.blame(problem.at(&span).as_warning()));
         }
+        if let Some(problem) = comparison_with_null(&snippet.ast) {
+            self.report(snippet.blame(problem));
+        }
         result.map_err(|problem| snippet.blame(problem))
     }
 
@@ -484,6 +487,19 @@ impl<'a> Args<'a> {
             text += &format!("{:?}", self.inputs);
         }
         text
+    }
+}
+
+/// The warning for the first `x == null` or `x != null` in an expression.
+fn comparison_with_null(ast: &Ast) -> Option<Problem> {
+    use crate::expr::{BinaryOp, Syntax};
+    let is_null = |side: &Ast| side.syntax == Syntax::Literal(Value::Null);
+    match &ast.syntax {
+        Syntax::Binary(BinaryOp::Equal | BinaryOp::Unequal, a, b) if is_null(a) || is_null(b) => {
+            let problem = Problem::new("a comparison with null is never true");
+            Some(problem.hint("write `is null` or `is not null`").at(&ast.span).as_warning())
+        }
+        _ => ast.children().into_iter().find_map(comparison_with_null),
     }
 }
 
