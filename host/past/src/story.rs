@@ -2,7 +2,7 @@
 
 use crate::page::{Page, Row};
 use crate::subject::{Subject, is_unnamed, location};
-use crate::words::{PASSED, Words, caveat};
+use crate::words::{PASSED, Words, caveat, key_value};
 use dsm_runtime::past::{Account, Carried, Happening, KeyChoice, LocalTimes, Note, Step, Trace};
 use dsm_runtime::{Input, OperatorSpec, nearest};
 use std::collections::{BTreeSet, VecDeque};
@@ -74,7 +74,7 @@ fn text_of(note: &Note) -> String {
 }
 
 fn quoted<'a>(values: impl IntoIterator<Item = &'a str>) -> String {
-    let mut values: Vec<String> = values.into_iter().take(KEYS + 1).map(|value| format!("{value:?}")).collect();
+    let mut values: Vec<String> = values.into_iter().take(KEYS + 1).map(key_value).collect();
     if values.len() > KEYS {
         values[KEYS] = "and others".into();
     }
@@ -84,7 +84,7 @@ fn quoted<'a>(values: impl IntoIterator<Item = &'a str>) -> String {
 /// As `room "study"`.
 fn key_text(key: &[KeyChoice]) -> String {
     let choice = |choice: &KeyChoice| {
-        let values = choice.values.iter().map(|value| format!("{value:?}")).collect::<Vec<_>>().join(" or ");
+        let values = choice.values.iter().map(|value| key_value(value)).collect::<Vec<_>>().join(" or ");
         if let [field] = &choice.fields[..] { format!("{field} {values}") } else { values }
     };
     key.iter().map(choice).collect::<Vec<_>>().join(" and ")
@@ -297,10 +297,11 @@ impl<'a> Teller<'a> {
         Some((self.spec(&carried.stream.from)?, steps.find(|step| step.results.iter().any(is_it))?))
     }
 
-    /// The step itself if it took a tuple, and otherwise the last of its key that did.
+    /// The step itself if it took a tuple, and otherwise the one that it names or the last of its key that did.
     fn trigger(&self, name: &str, step: &'a Step) -> Option<&'a Step> {
         let mut up_to = self.steps(name).rev().skip_while(|other| !std::ptr::eq(*other, step));
-        up_to.find(|other| other.input.is_some() && other.key == step.key)
+        let is_cause = |input: &Carried| step.cause.as_deref().is_none_or(|cause| input.tuple().bytes() == cause);
+        up_to.find(|other| other.input.as_ref().is_some_and(is_cause) && other.key == step.key)
     }
 
     /// Follows the tuple that caused a firing back to its source.

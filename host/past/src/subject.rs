@@ -29,10 +29,23 @@ pub fn is_unnamed(spec: &OperatorSpec) -> bool {
 }
 
 fn listed<'a>(specs: impl IntoIterator<Item = &'a OperatorSpec>) -> String {
-    let line = |spec: &OperatorSpec| format!("\n  {}  {}({})", spec.name, spec.kind, location(spec).unwrap_or("…"));
+    let line = |spec: &OperatorSpec| {
+        let inputs: String = spec.inputs.iter().map(|input| format!(", {}", input.from)).collect();
+        format!("\n  {}  {}({}{inputs})", spec.name, spec.kind, location(spec).unwrap_or("…"))
+    };
     let lines: Vec<String> = specs.into_iter().map(line).collect();
     let more = if lines.len() > LISTED { format!("\n  and {} more", lines.len() - LISTED) } else { String::new() };
     lines.into_iter().take(LISTED).chain([more]).collect()
+}
+
+/// Whether a text is a part of a location, or the end of one with values in place of its `{field}` levels.
+fn is_in_location(text: &str, location: &str) -> bool {
+    let levels = || location.trim_end_matches('"').rsplit(['/', '"']);
+    let pairs = || text.rsplit('/').zip(levels());
+    let is_filled_in = text.split('/').count() <= levels().count()
+        && pairs().all(|(given, written)| given == written || (written.starts_with('{') && written.ends_with('}')))
+        && pairs().any(|(given, written)| given == written);
+    !text.is_empty() && (location.contains(text) || is_filled_in)
 }
 
 fn own_operators(network: &Network) -> impl Iterator<Item = &OperatorSpec> {
@@ -50,7 +63,7 @@ impl Subject {
             return Ok(whole(spec));
         }
         let is_meant = |spec: &&OperatorSpec| {
-            spec.kind == text || (!text.is_empty() && location(spec).is_some_and(|location| location.contains(text)))
+            spec.kind == text || location(spec).is_some_and(|location| is_in_location(text, location))
         };
         let meant: Vec<&OperatorSpec> = own_operators(network).filter(is_meant).collect();
         let names =

@@ -25,6 +25,11 @@ fn shorten(text: &str, redact: Redact<'_>) -> String {
     }
 }
 
+/// The value of a key, which is known only as text.
+pub fn key_value(text: &str) -> String {
+    if text == "null" { text.into() } else { format!("{text:?}") }
+}
+
 /// A length of time, in at most two units.
 fn roughly(ms: i64) -> String {
     match ms.abs() / 1000 {
@@ -92,9 +97,11 @@ impl Words<'_> {
             let value = show_value(&carried.tuple().get(&carried.schema, index), Some(&self.times));
             format!("{} = {}", carried.schema.fields()[index].name, shorten(&value, &self.account.redact))
         };
-        let fields: Vec<String> = indexes.take(MOST_FIELDS + 1).map(field).collect();
-        let more = (fields.len() > MOST_FIELDS).then(|| "…".to_string());
-        fields.into_iter().take(MOST_FIELDS).chain(more).collect::<Vec<_>>().join(", ")
+        let mut shown: Vec<usize> = indexes.collect();
+        let more = (shown.len() > MOST_FIELDS).then(|| "…".to_string());
+        // In a wide stream that several kinds of device share, most fields of each tuple are null.
+        shown.retain(|index| more.is_none() || !carried.tuple().get(&carried.schema, *index).is_null());
+        shown.into_iter().take(MOST_FIELDS).map(field).chain(more).collect::<Vec<_>>().join(", ")
     }
 
     /// The positions of the fields that say something: not `ts`, and not the key that was asked for.
@@ -148,7 +155,7 @@ impl Words<'_> {
                 self.fields(input, of_key.chain(mattered))
             }
             None => key
-                .map(|(name, value)| format!("{name} = {}", shorten(&format!("{value:?}"), &self.account.redact)))
+                .map(|(name, value)| format!("{name} = {}", shorten(&key_value(value), &self.account.redact)))
                 .collect::<Vec<_>>()
                 .join(", "),
         };

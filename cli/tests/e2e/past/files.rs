@@ -143,7 +143,7 @@ fn sequences_rules_and_throttles_name_what_they_lacked() {
         &why(&folder, "jump --key hall --at 03:05"),
         &["03:01:00", "died at the step `b`, since `within: 20min` ran out"],
     );
-    tells(&why(&folder, "rare --key study"), &["it passed", "it passed nothing before 03:51:07"]);
+    tells(&why(&folder, "rare --key study"), &["it passed", "dropped, since nothing could pass before 03:51:07"]);
     tells(
         &why(&folder, "twice --key study"),
         &["twice did not fire", "the rule for `twice`, but it had no `air` that fitted"],
@@ -180,6 +180,7 @@ fn a_key_is_followed_up_through_the_operators_that_make_it() {
         tells(&answer, &["did not fire", made, dropped, r#"for device "d1" at 02:10:00"#, "and passes"]);
         assert!(!answer.contains("co2 = -7"), "{answer}");
         if makers.starts_with("ejoin") {
+            tells(&folder.read("n.test.mdsl"), &[r#"give places {device: "d1", room: "study"}"#]);
             // Only the table knows this room.
             tells(&why(&folder, "stuffy --key loft"), &[r#"from device "d3""#, r#"gave no tuple for device "d3""#]);
         }
@@ -219,6 +220,42 @@ fn a_key_that_was_never_made_is_followed_up_to_what_held_its_tuples_back() {
     folder.dsm("run n.mdsl --state state").ok();
     let answer = why(&folder, "named --key room=loft");
     assert!(answer.contains(r#""device == "d4"" was false"#) && !answer.contains("would make"), "{answer}");
+}
+
+#[test]
+fn a_delay_names_the_tuple_that_waited() {
+    let folder = after_run("later = delay(12min, filter(co2 > 0, air));");
+    let came = ["fired at 03:03:07", "the tuple of 02:51:07 had waited", "That came from", "02:51:07", "co2 = 1204"];
+    tells(&why(&folder, "later --at 03:04"), &came);
+    let answer = why(&folder, "later --key study --at 03:00");
+    tells(
+        &answer,
+        &["did not fire", "co2 = 1204", "held until 03:03:07", "the tuple of 02:51:07 waited until 03:03:07"],
+    );
+    assert!(!answer.contains("02:55:00"), "{answer}");
+}
+
+#[test]
+fn a_wide_tuple_shows_the_fields_that_have_values_and_an_output_is_found_by_a_filled_in_address() {
+    let network = r#"stream r { time ts; string room; int a; int b; int c; int d; int e; int f; int g; } r all = in("all.jsonl");
+        out("logs/{room}/day.csv", all); out("logs/{room}/night.csv", all); none = aggregate(n = count(), by: a, window: batch(1h), all);"#;
+    let folder =
+        Folder::with(&[("n.mdsl", network), ("all.jsonl", r#"{"ts":"2027-02-03T02:00:00","room":"hall","g":7}"#)]);
+    std::fs::create_dir(folder.path("logs")).unwrap();
+    folder.dsm("run n.mdsl --state state").ok();
+    tells(&why(&folder, "logs/hall/day.csv"), &["day.csv) sent a message", r#"room = "hall", g = 7, …"#]);
+    folder.dsm("why logs --state state").says(1, &["fits several", "day.csv, all)"]);
+    folder.dsm("why hall --state state").says(1, &["had no operator"]);
+    tells(&why(&folder, "none"), &["fired for a null at"]);
+}
+
+#[test]
+fn a_time_in_the_repeated_hour_is_taken_as_an_answer_shows_it() {
+    let folder = folder_with(r#""air.csv""#, "high = filter(co2 > 1000, air);");
+    folder.write("air.csv", "ts,room,co2\n2026-10-25T00:30:00Z,hall,900\n2026-10-25T01:30:00Z,hall,1100\n");
+    folder.dsm("run n.mdsl --state state").ok();
+    tells(&why(&folder, "high --at 02:30:00+01"), &["fired at 02:30:00+01"]);
+    tells(&why(&folder, "high --at 02:30:00+02"), &["did not fire"]);
 }
 
 #[test]

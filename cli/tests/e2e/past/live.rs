@@ -10,6 +10,7 @@ use dsm_runtime::time;
 use rustix::process::Signal;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
+use std::process::Command;
 
 const START: &str = "2027-02-03T02:00:00Z";
 
@@ -143,7 +144,11 @@ fn a_table_and_an_ontology_are_replayed_as_they_were_and_an_edit_of_one_can_be_t
         std::fs::remove_file(site.folder.path(file)).unwrap();
         let answer = site.why("high");
         tells(&answer, &["fired at 02:00:00, and did not fire again", "limit = 1000", "was edited", "limit = 1200"]);
-        assert_eq!(answer.contains(&format!("{}:3", site.folder.path(file).display())), file == "limits.csv", "{answer}");
+        assert_eq!(
+            answer.contains(&format!("{}:3", site.folder.path(file).display())),
+            file == "limits.csv",
+            "{answer}"
+        );
         assert!(!(answer + &tried).contains("Take care"));
     }
 }
@@ -247,6 +252,69 @@ fn a_replay_has_the_replies_of_fetch_and_asks_nothing() {
     tells(&site.why("over"), &["co2 = 1100, limit = 1200", "\"co2 > limit\" was false"]);
     server.set_nonblocking(true).unwrap();
     assert!(server.accept().is_err());
+}
+
+#[test]
+fn a_tuple_that_waits_at_an_edit_is_replayed_once() {
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let rules = |limit: i64| {
+        let url = format!("http://{}/{{room}}", server.local_addr().unwrap());
+        format!(
+            r#"stream advice {{ float limit; }} advice advised = fetch("{url}", timeout: 1h, air);
+            over = filter(limit > {limit}, advised); out("over.csv", select(room, over));"#
+        )
+    };
+    let site = Site::new(&rules(0));
+    let mut house = site.house();
+    house.start();
+    site.report(&house, "study", 1100);
+    site.report(&house, "hall", 1100);
+    let mut first = Some(server.accept().unwrap());
+    house.host().reload().unwrap();
+    for _ in 0..2 {
+        let (mut client, _) = first.take().unwrap_or_else(|| server.accept().unwrap());
+        BufReader::new(&client).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).for_each(drop);
+        client
+            .write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 14\r\nConnection: close\r\n\r\n{\"limit\":1200}")
+            .unwrap();
+    }
+    eventually("the replies", || house.taken("over") == 2);
+    house.stop();
+    let answer = site.why("over");
+    assert_eq!(answer.matches("limit = 1200   \"limit > 0\" was true").count(), 2, "{answer}");
+    site.write("new.mdsl", &rules(1));
+    tells(&site.folder.dsm("try new.mdsl --state state").ok(), &["no output would have differed", "made 2 messages"]);
+}
+
+#[test]
+fn what_came_before_a_kill_is_replayed_once_though_a_table_was_unread_at_the_last_checkpoint() {
+    let rules = |limit: i64| {
+        format!(
+            r#"stream row {{ string room; int floor; }} row rows = in("rooms.csv");
+            high = filter(co2 > {limit}, ejoin(air, rows, by: room)); out("high.csv", high);"#
+        )
+    };
+    let site = Site::new(&rules(1000));
+    site.folder.write("rooms.csv", "room,floor\nstudy,1\n");
+    let mut house = site.house();
+    house.start();
+    site.report(&house, "study", 1100);
+    eventually("the reading", || house.taken("high") == 1);
+    // A copy is what a kill would leave.
+    assert!(
+        Command::new("cp").args(["-r", "state", "copy"]).current_dir(site.folder.path("")).status().unwrap().success()
+    );
+    house.stop();
+    std::fs::remove_dir_all(site.folder.path("state")).unwrap();
+    std::fs::rename(site.folder.path("copy"), site.folder.path("state")).unwrap();
+    house.wait(MINUTE);
+    house.start();
+    house.wait(MINUTE);
+    house.stop();
+    let answer = site.why("high");
+    assert_eq!(answer.matches("was true").count(), 1, "{answer}");
+    site.write("new.mdsl", &rules(1001));
+    tells(&site.folder.dsm("try new.mdsl --state state").ok(), &["no output would have differed", "made 1 message"]);
 }
 
 /// The network that ran is the naive twin: trying an edit must give what running it on the same input gives.

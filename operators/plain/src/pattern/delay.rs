@@ -4,7 +4,8 @@ use super::wait::Wait;
 use dsm_runtime::state::{Id, Table};
 use dsm_runtime::tuple::{Freshness, Reader, Tuple, restamp};
 use dsm_runtime::{
-    Args, Clock, Declaration, Edit, Kind, LatePolicy, Operator, Output, Parameter, Plan, Problem, Result, Timing,
+    Args, Clock, Declaration, Edit, Event, Kind, LatePolicy, Operator, Output, Parameter, Plan, Problem, Remark,
+    Result, Timing,
 };
 use serde::{Deserialize, Serialize};
 
@@ -110,6 +111,32 @@ impl Operator for Delay {
                 table.set_timer(id, due);
             }
         }
+    }
+
+    fn explain(
+        &mut self,
+        event: Event<'_>,
+        table: &mut Table<Waiting>,
+        out: &mut Output,
+        remark: &mut Remark,
+    ) -> Result<()> {
+        if let Event::Timer(id) | Event::Standing(id) = event {
+            let waiting = table.get(id);
+            let tuple = Tuple::new(&waiting.tuple);
+            remark.comes_of(tuple);
+            let end = if let Event::Timer(_) = event {
+                "had waited".into()
+            } else {
+                format!("waited until {}", remark.time(waiting.due()))
+            };
+            remark.say(format!("the tuple of {} {end}", remark.time(tuple.ts())));
+        }
+        let taken = self.taken;
+        event.apply(self, table, out)?;
+        if let Some(id) = table.find(&self.taken.to_be_bytes()).filter(|_| self.taken > taken) {
+            remark.say(format!("it was held until {}", remark.time(table.get(id).due())));
+        }
+        Ok(())
     }
 
     fn describe(&self, _: &[u8], waiting: &Waiting) -> serde_json::Value {

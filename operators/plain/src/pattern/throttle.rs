@@ -111,7 +111,12 @@ impl Operator for Throttle {
             Event::Tuple(..) | Event::Timer(_) => None,
         };
         if let Some(end) = id.and_then(|id| table.get(id).until.or(table.timer(id).map(Clock::ms))) {
-            remark.say(format!("it passed nothing before {}", remark.time(end)));
+            let what = if let Event::Standing(_) = event {
+                "nothing could pass"
+            } else {
+                "it was dropped, since nothing could pass"
+            };
+            remark.say(format!("{what} before {}", remark.time(end)));
         }
         Ok(())
     }

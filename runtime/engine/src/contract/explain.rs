@@ -34,6 +34,7 @@ impl Event<'_> {
 pub struct Remark {
     pub(crate) text: String,
     pub(crate) fields: Vec<usize>,
+    pub(crate) cause: Option<Box<[u8]>>,
     times: LocalTimes,
     /// How many tuples waited in the output before the event.
     pending: usize,
@@ -41,7 +42,7 @@ pub struct Remark {
 
 impl Remark {
     pub(crate) fn new(times: &LocalTimes, out: &Output) -> Self {
-        Self { text: String::new(), fields: Vec::new(), times: times.clone(), pending: out.pending() }
+        Self { text: String::new(), fields: Vec::new(), cause: None, times: times.clone(), pending: out.pending() }
     }
 
     /// Adds a clause, in the past tense.
@@ -64,6 +65,11 @@ impl Remark {
                 self.fields.push(index);
             }
         }
+    }
+
+    /// Says which tuple a timer was set for, where that need not be the last of its key.
+    pub fn comes_of(&mut self, tuple: Tuple<'_>) {
+        self.cause = Some(tuple.bytes().into());
     }
 
     /// A time as the reader's clock shows it.

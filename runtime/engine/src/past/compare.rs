@@ -233,6 +233,7 @@ impl Trial<'_> {
                     old.send();
                     old.outcome()?;
                     old = self.real(era)?;
+                    old.skip_backlog();
                 }
                 self.play(&mut old, era, reads_files, &|| strode.send(()).unwrap_or_default())?;
             }

@@ -154,6 +154,24 @@ impl Player {
         }
     }
 
+    /// Lets go, unheard, the tuples that waited for a slow operator or a lookup table when the era began. The replay of the era
+    /// before has had them.
+    pub fn skip_backlog(&mut self) {
+        let mut lanes = self.manager.nodes.iter().filter_map(|node| node.merge.as_ref()).flat_map(|merge| &merge.lanes);
+        if lanes.all(|lane| lane.is_empty()) {
+            return;
+        }
+        let listeners = std::mem::take(&mut *self.cast.listeners.lock());
+        self.stage = self.manager.replay_stage();
+        let is_table = |at: &usize| self.driver(*at).is_some_and(|driver| driver.intake.lookup_table);
+        let (tables, others) = self.reading.iter().copied().partition(is_table);
+        self.reading = tables;
+        self.read_files(i64::MAX);
+        self.reading = others;
+        self.at_rest();
+        *self.cast.listeners.lock() = listeners;
+    }
+
     /// Changes the restored network into another, at this arrival time. It stands for the `last_edit` that the run had made, so
     /// what it adds or resets gets the values that were repeated for that.
     pub fn edit(&mut self, network: &Network, now: i64, last_edit: u32) -> Result<()> {

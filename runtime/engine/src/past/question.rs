@@ -365,6 +365,9 @@ impl Past {
         let (mut player, checked) =
             self.player_of(Cast::of(&scene, false, findings.bypassed.clone()), &part, era.start.mark.taken)?;
         player.restore(&part, &checked, &mut scene)?;
+        if findings.traces.contains_key(operator) {
+            player.skip_backlog();
+        }
         let inputs = player.manager.nodes.iter().flat_map(|node| &node.info().reads);
         let read: BTreeSet<_> = checked.files.iter().chain(inputs).collect();
         findings.caveats.extend(scene.setting.changed_files(|path| read.contains(path), era.last.mark.has_ended));

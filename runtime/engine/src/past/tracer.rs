@@ -54,6 +54,8 @@ pub struct Step {
     pub key: Vec<(String, String)>,
     /// The last tuple. A timer has none.
     pub input: Option<Carried>,
+    /// The bytes of the tuple that a timer was set for, if the operator says.
+    pub cause: Option<Box<[u8]>>,
     /// The positions of the fields of that tuple which mattered. It is empty if the operator does not say.
     pub fields: Vec<usize>,
     /// What the operator says of it.
@@ -262,7 +264,8 @@ impl Tracer {
 
     fn is_wanted(&self, description: &Json) -> bool {
         let above = self.inputs.iter().flat_map(|(stream, _)| self.focus.keys.of(&stream.from));
-        self.key.iter().chain(above).all(|choice| choice.fits_description(&description["key"]))
+        let fits = |choice: &KeyChoice| ["key", "tuple"].iter().all(|part| choice.fits_description(&description[part]));
+        self.key.iter().chain(above).all(fits)
     }
 
     fn watch(&mut self, operator: &mut dyn Explainer, event: Event<'_>, out: &mut Output) -> Result<()> {
@@ -306,7 +309,7 @@ impl Tracer {
         let is_for_others = remark.has_emitted(out) && step.results.is_empty();
         let is_housekeeping = step.input.is_none() && step.results.is_empty() && remark.text.is_empty();
         if !is_for_others && !is_housekeeping {
-            self.trace.lock().add(Step { remark: remark.text, fields: remark.fields, ..step });
+            self.trace.lock().add(Step { remark: remark.text, fields: remark.fields, cause: remark.cause, ..step });
         }
         Ok(())
     }
