@@ -71,9 +71,13 @@ impl Draft<'_> {
         let steps = account.traces.get(&subject.operator).into_iter().flat_map(|trace| &trace.steps);
         let mut expected = Vec::new();
         let can_show_messages = self.can_show_messages();
+        // A test names a file as the network does, wherever either is run from.
+        let network = &account.scene.network;
+        let package = network.operator(&subject.operator).and_then(|spec| network.packages.get(&spec.package));
+        let directory = package.map_or(account.scene.directory(), |package| &package.directory);
         for step in steps.filter(|step: &&Step| step.at >= *start && has_fired(step, subject.output)) {
             if let Some((message, input)) = step.message.as_ref().zip(step.input.as_ref()) {
-                let address = crate::words::address(message, account.scene.directory());
+                let address = crate::words::address(message, directory);
                 expected.push(match can_show_messages {
                     true => (quoted(&address), show_payload(&message.payload)),
                     false => (self.stream(input, prefix), self.tuple(input, true)),

@@ -69,7 +69,7 @@ fn text_of(note: &Note) -> String {
     match &note.what {
         Happening::Warning(text) => text.clone(),
         Happening::Reject { place, record, .. } => format!("{place} {record}"),
-        Happening::PeerDown(_) | Happening::PeerUp => String::new(),
+        Happening::PeerDown(_) | Happening::PeerUp | Happening::PeerLeft => String::new(),
     }
 }
 
@@ -193,10 +193,12 @@ impl<'a> Teller<'a> {
         let (key, by) = (self.for_key(firing), self.asked_time());
         let Some(firing) = firing else { return self.page.line(&format!("{name} {did_not}{key} by {by}.")) };
         let at = self.words.times.show(firing.at);
-        let outages =
-            self.notes_of(&spec.name).filter(|note| matches!(note.what, Happening::PeerDown(_) | Happening::PeerUp));
+        let outages = self
+            .notes_of(&spec.name)
+            .filter(|note| matches!(note.what, Happening::PeerDown(_) | Happening::PeerUp | Happening::PeerLeft));
         // A peer that is asked only when there is a message is found to be down a moment later.
-        let before = outages.take_while(|note| note.at <= firing.at + dsm_runtime::RECENT).last();
+        let is_known = |note: &&Note| note.what != Happening::PeerLeft || note.at < firing.at;
+        let before = outages.take_while(|note| note.at <= firing.at + dsm_runtime::RECENT).filter(is_known).last();
         self.page.line(&match before {
             Some(Note { what: Happening::PeerDown(_), .. }) if is_sink => {
                 format!("{name} had a message{key} at {at}, but its peer was down.")
@@ -231,13 +233,14 @@ impl<'a> Teller<'a> {
                 Happening::Warning(text) | Happening::Reject { reason: text, .. } => text.as_str(),
                 Happening::PeerDown(_) => "down",
                 Happening::PeerUp => "up",
+                Happening::PeerLeft => "left",
             };
             let is_doubtful = matches!(note.what, Happening::Reject { .. }) && !self.names_key(note);
             (text.chars().filter(|c| !c.is_ascii_digit()).take(40).collect::<String>(), is_doubtful)
         };
         let mut kinds: Vec<((String, bool), &Note, usize)> = Vec::new();
         for note in self.notes_of(name).rev() {
-            if note.what == Happening::PeerUp && note.at < *self.account.span.start() {
+            if matches!(note.what, Happening::PeerUp | Happening::PeerLeft) && note.at < *self.account.span.start() {
                 break;
             }
             let own = kind(note);

@@ -198,6 +198,7 @@ impl Words<'_> {
             }
             Happening::PeerDown(cause) => format!("its peer was down: {cause}"),
             Happening::PeerUp => "its peer was back".into(),
+            Happening::PeerLeft => "it was stopped, with its peer still down".into(),
         };
         let more = if earlier > 0 { format!(" (and at least {earlier} before)") } else { String::new() };
         self.row(note.at, String::new(), words + &more)

@@ -154,6 +154,72 @@ fn a_table_and_an_ontology_are_replayed_as_they_were_and_an_edit_of_one_can_be_t
 }
 
 #[test]
+fn a_key_is_followed_through_a_table_that_has_moved_its_device_and_a_moved_folder_can_be_tried() {
+    let site = Site::new(
+        r#"stream row { string room; string area; } row rows = in("areas.csv");
+        high = hold(co2 > 1000 // "stuffy"
+            and area != "a  // b", for: 1min, by: area, ejoin(air, rows, by: room));
+        out("high.csv", select(room, area, high));"#,
+    );
+    site.folder.write("areas.csv", "room,area\nstudy,north\nhall,west\n");
+    let mut house = site.house();
+    house.start();
+    site.report(&house, "study", 900);
+    house.wait(MINUTE);
+    eventually("the reading", || house.taken("high") == 1);
+    site.folder.write("areas.csv", "room,area\nstudy,south\nhall,west\n");
+    house.host().reload().unwrap();
+    house.wait(MINUTE);
+    site.report(&house, "study", 1100);
+    site.report(&house, "hall", 900);
+    house.wait(2 * MINUTE);
+    house.stop();
+    let held = r#""co2 > 1000 and area != "a  // b"" had held"#;
+    let answer = site.why("high.csv --key south --save-test n.test.mdsl");
+    tells(&answer, &["sent a message", "`air`: it was read", held, r#"from room "study""#, "and passes"]);
+    assert!(!site.why("high.csv --key study").contains(" made "));
+
+    std::fs::create_dir(site.folder.path("moved")).unwrap();
+    for name in ["n.mdsl", "areas.csv"] {
+        std::fs::rename(site.folder.path(name), site.folder.path(&format!("moved/{name}"))).unwrap();
+    }
+    site.folder.write("moved/areas.csv", "room,area\nstudy,east\n");
+    tells(&site.folder.dsm("try moved/n.mdsl --state state").ok(), &["added 1 message", "study,south", "study,east"]);
+}
+
+#[test]
+#[ignore = "needs sqlite3"]
+fn a_table_in_a_database_is_replayed_as_it_was() {
+    let rules = |limit: i64, rows: &str| {
+        format!(
+            r#"stream row {{ string room; int most; }} row rows = in("sqlite://home.db", table: "limits");
+            known = ejoin(air, {rows}, by: room); high = filter(co2 > most + {limit}, known); out("high.csv", high);"#
+        )
+    };
+    let site = Site::new(&rules(0, "rows"));
+    let sql = |text: &str| {
+        assert!(Command::new("sqlite3").arg(site.folder.path("home.db")).arg(text).status().unwrap().success())
+    };
+    sql("create table limits(room, most); insert into limits values('study', 1000)");
+    let mut house = site.house();
+    house.start();
+    site.report(&house, "study", 1100);
+    house.wait(MINUTE);
+    eventually("the reading", || house.taken("high") == 1);
+    sql("update limits set most = 1200");
+    house.host().reload().unwrap();
+    house.wait(MINUTE);
+    site.report(&house, "study", 1100);
+    house.stop();
+    sql("drop table limits");
+    tells(&site.why("high"), &["most = 1000", "was true", "most = 1200", "was false"]);
+    site.write("new.mdsl", &rules(500, "rows"));
+    tells(&site.folder.dsm("try new.mdsl --state state").ok(), &["added 0 messages (+) and left out 1 message"]);
+    site.write("new.mdsl", &rules(0, "filter(most > 0, rows)"));
+    site.folder.dsm("try new.mdsl --state state").says(1, &["needs the rows of `rows` again"]);
+}
+
+#[test]
 #[ignore = "needs Mosquitto"]
 fn a_retained_message_that_an_edit_asked_for_is_followed_through_the_operators_that_relayed_it() {
     let hub = Hub::up();
@@ -232,6 +298,10 @@ fn a_sink_whose_peer_was_down_says_so_with_the_cause() {
     eventually("the outage", || !house.host().handle().health().degraded().is_empty());
     house.wait(MINUTE);
     tells(&site.why("/fan"), &["had a message at 02:00:00, but its peer was down", "its peer was down:", "refused"]);
+    house.stop();
+    let answer = site.why("/fan");
+    tells(&answer, &["but its peer was down", "stopped, with its peer still down"]);
+    assert!(!answer.contains("was back"), "{answer}");
 }
 
 #[test]

@@ -548,6 +548,7 @@ impl Backlog {
         }
         self.queue.spool.iter_mut().filter(|_| !keeps).for_each(|spool| spool.ledger.clear());
         (self.queue, self.arrears) = (Queue::default(), 0);
+        self.peer_health.leave();
         self.peer_recovered();
         lost
     }

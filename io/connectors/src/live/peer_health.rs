@@ -28,6 +28,11 @@ impl PeerHealth {
         }
     }
 
+    /// Nothing more will be sent to the peer. Its operators no longer have an outage, though it may still be down.
+    pub fn leave(&mut self) {
+        self.affected.drain(..).for_each(|reporter| reporter.leave_outage());
+    }
+
     pub fn set_up(&mut self) {
         if let Some(part) = self.part.take() {
             self.health.mend(&part);

@@ -218,7 +218,7 @@ impl Manager {
         self.resources.0.iter().for_each(|(_, resource)| resource.install(&self.services));
         self.network = network.clone();
         self.plugins = checked.plugins;
-        if saved.is_some() && !change.reread.is_empty() {
+        if (saved.is_some() && !change.reread.is_empty()) || self.past_needs_rows() {
             self.read_tables();
         }
         self.replay();

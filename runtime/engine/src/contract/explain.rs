@@ -97,9 +97,28 @@ pub struct Clauses {
     variables: String,
 }
 
-/// The text of an expression, on one line.
+/// The text of an expression, on one line and without its comments.
 pub(crate) fn excerpt(source: &str, ast: &Ast) -> String {
-    source.get(ast.span.clone()).unwrap_or(source).split_whitespace().collect::<Vec<_>>().join(" ")
+    let mut rest = source.get(ast.span.clone()).unwrap_or(source);
+    let mut text = String::new();
+    let mut quote = None;
+    while let Some(c) = rest.chars().next() {
+        let (size, is_gap) = match (quote, c) {
+            (Some('"'), '\\') => (rest.ceil_char_boundary(2), false),
+            (None, '/') if rest.starts_with("//") => (rest.find('\n').unwrap_or(rest.len()), true),
+            (None, '/') if rest.starts_with("/*") => (rest[2..].find("*/").map_or(rest.len(), |end| end + 4), true),
+            _ => (c.len_utf8(), quote.is_none() && c.is_whitespace()),
+        };
+        quote =
+            if quote.is_none() { Some(c).filter(|c| matches!(c, '"' | '`')) } else { quote.filter(|open| *open != c) };
+        if !is_gap {
+            text += &rest[..size];
+        } else if !text.ends_with(' ') {
+            text.push(' ');
+        }
+        rest = &rest[size..];
+    }
+    text
 }
 
 fn variables_in(ast: &Ast, schema: &Schema, compiler: Compiler<'_>, found: &mut Vec<String>) {

@@ -8,7 +8,7 @@ use crate::durability::journal::{Entry, Record, source_key};
 use crate::durability::secrets;
 use crate::report::{Incident, Report, Witness};
 use crate::simulation::Message;
-use crate::{Checked, Error, GUEST, Network, Result, time};
+use crate::{Checked, Error, GUEST, Kind, Network, Param, Result, time};
 use parking_lot::Mutex;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
@@ -265,6 +265,24 @@ impl Past {
         }
         let mut edited = secrets::conceal(&edited, &self.catalogue);
         scene::anchor(&mut edited, &std::env::current_dir().unwrap_or_default());
+        // An input that is not where the run had it is looked for beside the edit, as when both are copied to another machine.
+        for spec in &mut edited.operators {
+            let [Some(old), Some(new)] = [&last.network.packages, &edited.packages].map(|all| all.get(&spec.package))
+            else {
+                continue;
+            };
+            let parameters = self.catalogue.get(&spec.kind).into_iter().flat_map(|declaration| &declaration.parameters);
+            for parameter in
+                parameters.filter(|it| it.kind == Kind::Path && (spec.inputs.is_empty() || it.name != "location"))
+            {
+                if let Some(Param::Text(path)) = spec.params.get_mut(&parameter.name)
+                    && !old.directory.join(&path).exists()
+                    && new.directory.join(&path).is_file()
+                {
+                    *path = new.directory.join(&path).to_string_lossy().into();
+                }
+            }
+        }
         for (name, package) in &mut edited.packages {
             if let Some(old) = last.network.packages.get(name) {
                 package.directory.clone_from(&old.directory);

@@ -27,11 +27,13 @@ pub(super) struct Descent {
     candidates: Vec<Candidate>,
     /// A tuple that did not have the key has given one that has.
     pub is_made: bool,
+    /// The operator looks the key up, so one value may give it at one time and another key at another.
+    looks_up: bool,
 }
 
 impl Descent {
     /// `keys` are the likeliest fields, in that order. With `any_text`, each other field of text may be the one too.
-    pub fn new(stream: &Input, schema: &Schema, keys: &[String], any_text: bool) -> Self {
+    pub fn new(stream: &Input, schema: &Schema, keys: &[String], any_text: bool, looks_up: bool) -> Self {
         let texts = schema.payload().iter().filter(|field| any_text && matches!(field.ty, Type::String | Type::Iri));
         let others = texts.map(|field| &field.name).filter(|name| !keys.contains(name));
         let candidate = |name: &String| {
@@ -45,7 +47,7 @@ impl Descent {
             })
         };
         let candidates = keys.iter().chain(others).filter_map(candidate).collect();
-        Self { stream: stream.clone(), schema: schema.clone(), candidates, is_made: false }
+        Self { stream: stream.clone(), schema: schema.clone(), candidates, is_made: false, looks_up }
     }
 
     pub fn is_of(&self, stream: &Input, schema: &Schema) -> bool {
@@ -91,7 +93,7 @@ impl Descent {
         let tells = |candidate: &&Candidate| {
             !candidate.wanted.is_empty()
                 && ((candidate.is_key && !has_had_all) || !candidate.others.is_empty())
-                && candidate.wanted.is_disjoint(&candidate.others)
+                && (self.looks_up || candidate.wanted.is_disjoint(&candidate.others))
         };
         let telling = self.candidates.iter().filter(|_| self.is_made).filter(tells);
         let best = telling.min_by_key(|candidate| if candidate.is_key { 0 } else { candidate.wanted.len() })?;

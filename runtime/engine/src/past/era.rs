@@ -148,9 +148,19 @@ impl Manager {
         self.era.number = newest + 1;
     }
 
+    /// Whether a lookup table that no replay can read has yet to give its rows. The era's first checkpoint must hold them.
+    pub(crate) fn past_needs_rows(&self) -> bool {
+        let mut sources = self.nodes.iter().filter(|node| !node.is_closed()).filter_map(Node::source);
+        self.keeps_past() && sources.any(|driver| driver.intake.lookup_table && driver.source.may_change_unseen())
+    }
+
+    fn keeps_past(&self) -> bool {
+        self.shared.options.state.as_ref().is_some_and(|state| state.retention().is_some())
+    }
+
     /// The network has changed, and is at rest. It reads these files, of which some are scripts.
     pub(crate) fn begin_era(&mut self, files: &[PathBuf], mut scripts: Scripts) {
-        if self.shared.options.state.as_ref().is_none_or(|state| state.retention().is_none()) {
+        if !self.keeps_past() {
             return;
         }
         self.end_era(self.end_of_journal());

@@ -114,6 +114,11 @@ impl KeyFilter {
         self.choices.len()
     }
 
+    /// How many fields it looks at.
+    pub fn fields(&self) -> usize {
+        self.choices.iter().map(|(indexes, _)| indexes.len()).sum()
+    }
+
     pub fn admits(&self, tuple: Tuple<'_>) -> bool {
         let has = |(indexes, choice): &(Vec<usize>, KeyChoice)| {
             indexes.iter().any(|&index| choice.is(&tuple.get(&self.schema, index)))

@@ -54,6 +54,8 @@ pub enum Happening {
     PeerDown(String),
     /// The peer is back.
     PeerUp,
+    /// The operator has stopped trying it, as at the end of a run.
+    PeerLeft,
 }
 
 impl Happening {
@@ -68,6 +70,7 @@ impl Happening {
             },
             Incident::PeerDown(cause) => Self::PeerDown(text(cause)),
             Incident::PeerUp => Self::PeerUp,
+            Incident::PeerLeft => Self::PeerLeft,
         }
     }
 }
@@ -184,7 +187,7 @@ impl Witness for Notebook {
             what: Happening::of(&incident, report),
         };
         let due = match incident {
-            Incident::PeerUp => pages.outages.remove(operator).map(|_| note(None)),
+            Incident::PeerUp | Incident::PeerLeft => pages.outages.remove(operator).map(|_| note(None)),
             _ if !has_room => None,
             Incident::PeerDown(_) => {
                 let is_due = pages.outages.get(operator).is_none_or(|noted| now - noted >= FILE_TIME);

@@ -176,6 +176,12 @@ impl Player {
     /// what it adds or resets gets the values that were repeated for that.
     pub fn edit(&mut self, network: &Network, now: i64, last_edit: u32) -> Result<()> {
         let change = self.manager.apply(&self.as_played(network)).map_err(|refusal| refused(&refusal))?;
+        let is_unreadable = |name: &&String| self.manager.is_lookup_table(name) && !self.cast.reads_again(name);
+        if let Some(table) = change.reread.iter().find(is_unreadable) {
+            return Err(Error::new(format!(
+                "the edit needs the rows of `{table}` again, and a replay cannot read them"
+            )));
+        }
         for node in &mut self.manager.nodes {
             if change.added.contains(&node.info().name) || change.reset.contains(&node.info().name) {
                 node.core.repeats.joined.fill(Some(last_edit));

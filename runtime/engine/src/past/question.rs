@@ -447,7 +447,7 @@ impl Past {
                     let is_news = outages.insert(note.operator.clone(), note.clone()).is_none();
                     notes.extend(is_news.then_some(note));
                 }
-                Happening::PeerUp => notes.extend(outages.remove(&note.operator).map(|_| note)),
+                Happening::PeerUp | Happening::PeerLeft => notes.extend(outages.remove(&note.operator).map(|_| note)),
                 _ if span.contains(&note.at) && !is_repeated(&note) => notes.push(note),
                 _ => {}
             }

@@ -175,6 +175,11 @@ impl Source for Recalled {
         Ok(Poll::Idle)
     }
 
+    /// Its journal may hold repeated values.
+    fn has_current_values(&self) -> bool {
+        true
+    }
+
     fn peer_keeps_input(&self) -> bool {
         self.peer_keeps_input
     }

@@ -191,6 +191,8 @@ impl Tracer {
         let outputs: Vec<_> = outputs.into_iter().map(filtered).collect();
         let mut inputs: Vec<_> = inputs.into_iter().map(filtered).collect();
         let tests = outputs.iter().map(|(_, filter)| filter.tests()).max().unwrap_or(0);
+        let fields = outputs.iter().map(|(_, filter)| filter.fields()).max().unwrap_or(0);
+        let looks_up = properties.is_some_and(|properties| !properties.sides.is_empty());
         let mut makes_key_of = Vec::new();
         for (position, (stream, filter)) in inputs.iter_mut().enumerate() {
             let above = focus.keys.of(&stream.from);
@@ -199,11 +201,11 @@ impl Tracer {
                 if filter.tests() > 0 {
                     *filter = KeyFilter::new(&filter.schema, above);
                 }
-            } else if filter.tests() < tests || (is_plain && tests > 0) {
+            } else if filter.tests() < tests || filter.fields() < fields || (is_plain && tests > 0) {
                 let asked = key.iter().flat_map(|choice| &choice.fields);
                 let likely: Vec<String> =
                     if is_plain { asked.chain(checked.keys(&stream.from)).cloned().collect() } else { by.clone() };
-                let descent = || Descent::new(stream, &filter.schema, &likely, is_plain);
+                let descent = || Descent::new(stream, &filter.schema, &likely, is_plain, looks_up);
                 let descents = &mut trace.lock().descents;
                 // An edit may have changed the input.
                 if descents.get(&position).is_none_or(|known| !known.is_of(stream, &filter.schema)) {
@@ -322,7 +324,11 @@ impl Tracer {
         let mut standing = Vec::new();
         for id in operator.ids() {
             let description = operator.describe(id);
-            if !self.makes_key_of.is_empty() && self.key.iter().all(|choice| choice.is_held_in(&description)) {
+            let is_own_key = |choice: &KeyChoice| choice.is_held_in(&description["key"]);
+            if !self.makes_key_of.is_empty()
+                && self.key.iter().all(|choice| choice.is_held_in(&description))
+                && !self.key.iter().all(is_own_key)
+            {
                 let key = key_of_description(&description);
                 self.trace.lock().descents.values_mut().for_each(|descent| descent.note_key(&key));
             }

@@ -31,6 +31,8 @@ pub(crate) enum Incident<'a> {
     /// Its peer is down for this cause. That is said again at each attempt.
     PeerDown(&'a str),
     PeerUp,
+    /// It has stopped trying a peer that is down.
+    PeerLeft,
 }
 
 /// Hears every incident, also those that the log leaves out.

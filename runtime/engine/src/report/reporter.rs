@@ -173,6 +173,13 @@ impl Reporter {
         }
     }
 
+    /// Says that it has stopped trying a peer that is down.
+    pub fn leave_outage(&self) {
+        if self.0.outage.lock().take().is_some() {
+            self.tell(Incident::PeerLeft);
+        }
+    }
+
     /// Says how many messages wait for its peer.
     pub fn set_backlog(&self, messages: usize) {
         self.0.gauges.backlog.store(messages as u64, Relaxed);
