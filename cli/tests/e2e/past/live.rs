@@ -177,6 +177,7 @@ fn a_key_is_followed_through_a_table_that_has_moved_its_device_and_a_moved_folde
     let held = r#""co2 > 1000 and area != "a  // b"" had held"#;
     let answer = site.why("high.csv --key south --save-test n.test.mdsl");
     tells(&answer, &["sent a message", "`air`: it was read", held, r#"from room "study""#, "and passes"]);
+    tells(&site.why("ejoin --key hall"), &[r#"latest = [room = "hall", area = "west"]"#]);
     assert!(!site.why("high.csv --key study").contains(" made "));
 
     std::fs::create_dir(site.folder.path("moved")).unwrap();

@@ -69,13 +69,18 @@ pub fn plain_text(value: &Json) -> String {
 pub(super) fn show_description(description: &Json, times: &LocalTimes) -> String {
     match description {
         Json::Object(members) => {
+            // The rows of a lookup table have the earliest stamp that there is.
+            let is_empty = |value: &Json| value.is_null() || *value == time::to_iso(time::MIN);
             let shown =
-                members.iter().filter(|(name, value)| !matches!(name.as_str(), "key" | "timer") && !value.is_null());
+                members.iter().filter(|(name, value)| !matches!(name.as_str(), "key" | "timer") && !is_empty(value));
             let member = |(name, value): (&String, &Json)| match value {
                 Json::Object(_) => show_description(value, times),
                 _ => format!("{name} = {}", show_description(value, times)),
             };
             shown.map(member).filter(|text| !text.is_empty()).collect::<Vec<_>>().join(", ")
+        }
+        Json::Array(items) => {
+            format!("[{}]", items.iter().map(|item| show_description(item, times)).collect::<Vec<_>>().join("; "))
         }
         Json::String(text) => match text.parse::<jiff::Timestamp>() {
             Ok(stamp) => times.show(stamp.as_millisecond()),
