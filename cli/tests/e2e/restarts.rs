@@ -192,7 +192,7 @@ fn a_signal_that_comes_twice_at_once_is_one_clean_stop() {
 
 #[test]
 fn comments_and_spacing_that_change_between_runs_lose_no_state() {
-    const GAPS: [&str; 5] = [" ", "\n\t", " /* it's */ ", " // a: \"b\n", "   "];
+    const GAPS: [&str; 5] = [" ", "\n\t", "   ", " /* it's */ ", " // a: \"b\n"];
     // Each space is a gap that may change. No operator with state has a name.
     let network = r#"stream r { time ts; string room; float co2; } r air = in( "air.csv" );
         seq( { a: co2 > 1; b: co2 / 2 > a.co2; }, low = a.co2, by: room, within: 1h, air ) |> out( "seq.csv" );
@@ -222,7 +222,9 @@ fn comments_and_spacing_that_change_between_runs_lose_no_state() {
     assert!(expected.iter().all(|output| output.lines().count() > 1), "{expected:?}");
     for seed in 0..4 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let mut mangled = || network.split(' ').flat_map(|word| [word, GAPS[random.usize(..GAPS.len())]]).collect();
+        // A comment directly after a colon or a slash is a part of an operator's name.
+        let mut gap = |word: &str| GAPS[random.usize(..if word.ends_with([':', '/']) { 3 } else { GAPS.len() })];
+        let mut mangled = || network.split(' ').flat_map(|word| [word, gap(word)]).collect();
         assert_eq!(run([mangled(), mangled()]), expected, "seed {seed}");
     }
 }

@@ -1,7 +1,7 @@
 //! State that a release wrote must open in every later one. `docs/formats.md` says how to add a fixture.
 
 use crate::durability::{HEADER, STREAM, readings};
-use crate::support::{Folder, root};
+use crate::support::{Folder, Running, eventually, root};
 use dsm_runtime::Catalogue;
 use dsm_runtime::disk::RealDisk;
 use dsm_runtime::state::{Checkpoint, DiskStore, Part, StateStore};
@@ -313,4 +313,35 @@ out("daily.jsonl", daily);
     assert!(ran.status == 0 && !ran.stderr.contains("reset"), "{}", ran.stderr);
     let daily = folder.read("daily.jsonl");
     assert!(daily.contains(r#""a","used":9"#) && daily.contains(r#""b","used":5"#), "{daily}");
+}
+
+/// The fixture has the names that 0.1.0 gives to unnamed operators with comments in them. They have seen one reading, of 10.
+#[test]
+fn unnamed_operators_with_comments_go_on_under_their_released_names() {
+    let fixture = root().join("cli/tests/fixtures/commented-1");
+    let outputs = [
+        ("seq.csv", "02:00:00.000Z,hall,10.0"),
+        ("hold.csv", "02:15:00.000Z,hall,10.0,2027-02-03T02:00:00.000Z,true"),
+        ("tag.csv", ",60.0"),
+        ("swrl.csv", ",60.0"),
+        ("ocl.csv", ",60.0"),
+    ];
+    let folder = Folder::with(&[("st/lock", "")]);
+    for file in ["n.mdsl", "air.csv", "st/checkpoint.a", "st/checkpoint.b"].into_iter().chain(outputs.map(|it| it.0)) {
+        std::fs::copy(fixture.join(file), folder.path(file)).unwrap();
+    }
+    folder.append("air.csv", "2027-02-03T02:20:00,hall,50\n");
+    let ran = folder.dsm_until("run n.mdsl --state st", "hold.csv", 2);
+    assert_eq!((ran.status, ran.stderr.trim()), (0, "resumed from checkpoint 2 in st"));
+
+    let edited = folder.read("n.mdsl").replace("|>", "// and then\n|>").replace("sum(co2)", "sum(/* ppm */ co2)");
+    folder.write("n.mdsl", &edited);
+    folder.append("air.csv", "2027-02-03T04:00:00,hall,0\n");
+    let _running = Running(folder.command("run n.mdsl --state st").spawn().unwrap());
+    for (file, row) in outputs {
+        let is_whole = |text: String| text.lines().count() > 1 && text.ends_with('\n');
+        eventually(file, || is_whole(folder.read(file)));
+        let text = folder.read(file);
+        assert!(text.lines().count() == 2 && text.trim_end().ends_with(row), "{file}: {text}");
+    }
 }

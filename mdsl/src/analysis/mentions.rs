@@ -279,7 +279,7 @@ impl<'a> Reader<'a> {
 }
 
 fn has_foreign_body(declaration: &Declaration) -> bool {
-    declaration.parameters.iter().any(|parameter| matches!(parameter.role, Role::ForeignBody(_)))
+    declaration.parameters.iter().any(|parameter| parameter.role == Role::ForeignBody)
 }
 
 impl Analysis {

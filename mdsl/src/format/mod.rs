@@ -7,8 +7,9 @@ mod body;
 mod layout;
 
 use crate::findings::Findings;
+use crate::lower::without_layout;
 use crate::source::{Site, Sources};
-use crate::syntax::pieces::{Part, Piece, pieces};
+use crate::syntax::pieces::{Part, Piece, Pieces, pieces};
 use crate::{Diagnostic, MAX_SOURCE};
 use dsm_runtime::{Problem, Span};
 use std::path::Path;
@@ -24,12 +25,12 @@ pub fn format(path: &Path, text: &str) -> Result<String, Vec<Diagnostic>> {
     if text.len() > MAX_SOURCE {
         findings.report(None, too_large());
     } else if let Some(before) = pieces(file, text, &mut findings) {
-        let Some(formatted) = layout::lay_out(text, &before) else {
+        let Some(formatted) = layout::lay_out(text, &before.all) else {
             findings.report(None, too_large().hint("it would pass that once it is formatted"));
             return Err(findings.into_diagnostics(&sources));
         };
         let Some(span) = first_change(text, &before, &formatted) else { return Ok(formatted) };
-        let problem = Problem::new("formatting would change how this is read");
+        let problem = Problem::new("formatting would change how this is read, or the name that its state has");
         let site = Site { file, start: span.start, end: span.end };
         findings.report(site, problem.hint("space it by hand, or move any comment out of it"));
     }
@@ -37,7 +38,7 @@ pub fn format(path: &Path, text: &str) -> Result<String, Vec<Diagnostic>> {
 }
 
 /// The first place in the old text that the new one does not say alike.
-pub(crate) fn first_change(old: &str, before: &[Piece], new: &str) -> Option<Span> {
+pub(crate) fn first_change(old: &str, before: &Pieces, new: &str) -> Option<Span> {
     let Some(after) = pieces(0, new, &mut Findings::default()) else { return Some(0..0) };
     let is_same = |was: &Piece, is: &Piece| {
         let old_text = &old[was.span.clone()];
@@ -49,10 +50,16 @@ pub(crate) fn first_change(old: &str, before: &[Piece], new: &str) -> Option<Spa
         };
         has_same_text && was.plays_as(is)
     };
-    if let Some((was, _)) = before.iter().zip(&after).find(|(was, is)| !is_same(was, is)) {
+    if let Some((was, _)) = before.all.iter().zip(&after.all).find(|(was, is)| !is_same(was, is)) {
         return Some(was.span.clone());
     }
-    (before.len() != after.len()).then_some(old.len()..old.len())
+    if before.all.len() != after.all.len() {
+        return Some(old.len()..old.len());
+    }
+    let mut arguments = before.arguments.iter().cloned().zip(after.arguments);
+    arguments
+        .find(|(was, is)| without_layout(&old[was.clone()]) != without_layout(&new[is.clone()]))
+        .map(|(was, _)| was)
 }
 
 /// A body as a fingerprint has it.

@@ -172,7 +172,7 @@ impl Writer<'_> {
                     items.iter().map(|item| text(self.expression(flow.site.part(&item.span)))).unzip();
                 return (Param::List(items), origins);
             }
-            (Kind::Body, Some(Shape::Braces)) if matches!(parameter.role, Role::ForeignBody(_)) => {
+            (Kind::Body, Some(Shape::Braces)) if parameter.role == Role::ForeignBody => {
                 text(self.splice(flow.site.inside(), Vec::new()))
             }
             (Kind::Body, Some(Shape::Braces)) => text(self.expression(flow.site.inside())),

@@ -1,7 +1,7 @@
 //! Calls and pipes, to operators and their links.
 
 use super::streams::Stream;
-use super::{Lowering, Scope, arguments, naming, qualified};
+use super::{Lowering, Scope, arguments, qualified};
 use crate::source::Site;
 use crate::syntax::{Argument, Call, Flow, Label, Reference, Shape, Word};
 use dsm_runtime::{Declaration, Input, MAX_OPERATORS, OperatorSpec, Place, Problem, ProblemKind, Role, Subject, expr};
@@ -176,9 +176,7 @@ impl<'a> Lowering<'a> {
     }
 
     pub(super) fn invent_name(&mut self, scope: &Scope<'a>, spec: &OperatorSpec) -> String {
-        let mut identity = OperatorSpec { kind: scope.full_name(&spec.kind), ..spec.clone() };
-        naming::drop_layout(&mut identity, self.catalogue.get(&spec.kind));
-        self.names.invent(&identity)
+        self.names.invent(&OperatorSpec { kind: scope.full_name(&spec.kind), ..spec.clone() })
     }
 
     fn is_operator(&self, scope: &Scope<'a>, call: &Call) -> bool {

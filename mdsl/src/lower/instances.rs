@@ -140,7 +140,7 @@ impl<'a> Lowering<'a> {
             match given {
                 Given::Stream((input, _)) => spec.inputs.extend(input.clone()),
                 Given::Value(param, _) => spec = spec.param(&field.name.text, param.clone()),
-                Given::Expression(binding) => spec = spec.param(&field.name.text, Param::Expr(binding.text.clone())),
+                Given::Expression(binding) => spec = spec.param(&field.name.text, binding.text.as_str()),
                 Given::Default => {}
             }
         }

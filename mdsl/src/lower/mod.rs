@@ -23,6 +23,7 @@ mod verify;
 mod written;
 
 pub use definitions::trial_name;
+pub use naming::without_layout;
 pub use notes::Notes;
 pub use queries::{Occasion, annotations_of};
 pub use rules::{plain_rules, streams_of_rules};

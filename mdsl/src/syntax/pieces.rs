@@ -60,8 +60,15 @@ impl Piece {
     }
 }
 
+#[derive(Default)]
+pub struct Pieces {
+    pub all: Vec<Piece>,
+    /// The values of all arguments, whose text goes into the names of operators.
+    pub arguments: Vec<Span>,
+}
+
 /// None if the file or one of its tests has a syntax error.
-pub fn pieces(file: usize, text: &str, findings: &mut Findings) -> Option<Vec<Piece>> {
+pub fn pieces(file: usize, text: &str, findings: &mut Findings) -> Option<Pieces> {
     let mut cursor = Cursor { matches: Some(Vec::new()), ..Cursor::new(file, text, findings) };
     let statements = parse_with(&mut cursor).statements;
     let mut pending: Vec<&Statement> = statements.iter().collect();
@@ -74,12 +81,12 @@ pub fn pieces(file: usize, text: &str, findings: &mut Findings) -> Option<Vec<Pi
     }
     let mut matches = cursor.matches.take().filter(|_| !cursor.findings.has_errors())?;
     matches.sort_by_key(|&(offset, _)| offset);
-    let mut splitter = Splitter { text, at: 0, pieces: Vec::new() };
+    let mut splitter = Splitter { text, at: 0, pieces: Pieces::default() };
     for (offset, pair) in matches {
         splitter.signs(offset, None);
-        let first = splitter.pieces.len();
+        let first = splitter.pieces.all.len();
         splitter.pair(offset, pair, false);
-        splitter.pieces[first].starts_statement = true;
+        splitter.pieces.all[first].starts_statement = true;
     }
     splitter.signs(text.len(), None);
     Some(splitter.pieces)
@@ -89,12 +96,12 @@ struct Splitter<'a> {
     text: &'a str,
     /// All before this has been split.
     at: usize,
-    pieces: Vec<Piece>,
+    pieces: Pieces,
 }
 
 impl Splitter<'_> {
     fn push(&mut self, part: Part, rule: Option<Rule>, end: usize) {
-        self.pieces.push(Piece { part, span: self.at..end, rule, starts_statement: false });
+        self.pieces.all.push(Piece { part, span: self.at..end, rule, starts_statement: false });
         self.at = end;
     }
 
@@ -171,13 +178,18 @@ impl Splitter<'_> {
         let built_in = written.strip_prefix(BUILT_IN).and_then(|rest| rest.strip_prefix('.')).unwrap_or(&written);
         for (index, child) in call.into_inner().enumerate() {
             self.signs(offset + child.as_span().start(), Some(Rule::call));
-            let first = self.pieces.len();
+            let first = self.pieces.all.len();
+            let value = child.clone().into_inner().next_back().filter(|_| child.as_rule() == Rule::call_argument);
             let is_class = index == 1 && TAKE_A_CLASS.contains(&built_in) && is_prefixed_name(&child);
             self.pair(offset, child, !TAKE_A_BODY.contains(&built_in));
+            let Some(value) = value else { continue };
+            let start = offset + value.as_span().start();
+            let last =
+                self.pieces.all.iter().rfind(|piece| piece.part != Part::Comment).map_or(start, |it| it.span.end);
+            self.pieces.arguments.push(start..last);
             if is_class {
-                let last = self.pieces.iter().rfind(|piece| piece.part != Part::Comment).map_or(end, |it| it.span.end);
-                self.at = self.pieces[first].span.start;
-                self.pieces.truncate(first);
+                self.at = self.pieces.all[first].span.start;
+                self.pieces.all.truncate(first);
                 self.push(Part::Word, Some(Rule::classes), last);
             }
         }

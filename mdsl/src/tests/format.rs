@@ -122,7 +122,7 @@ fn a_syntax_error_is_reported_also_in_a_test() {
 }
 
 #[test]
-fn a_change_of_tokens_is_caught() {
+fn a_change_of_tokens_or_of_a_name_is_caught() {
     let old = "a = equipment(b:c, d: seq({ e: f > 1; })); // g\n";
     let before = pieces(0, old, &mut Findings::default()).unwrap();
     let differs = |from, to| crate::format::first_change(old, &before, &old.replace(from, to)).is_some();
@@ -132,6 +132,8 @@ fn a_change_of_tokens_is_caught() {
     {
         assert!(differs(from, to), "{to}");
     }
+    // A name is made as if this quote opened a string, in which spaces count.
+    assert!(format("filter(`a\"`>1, b);").unwrap_err().contains("the name that its state has"));
 }
 
 /// The files of the repository, with other text for one of them.
@@ -171,20 +173,21 @@ fn the_examples_and_the_standard_library_are_formatted() {
     assert!(files.len() > 50 && untidy.is_empty(), "run `dsm fmt examples mdsl/std`, which changes {untidy:?}");
 }
 
-/// The text with other white space between its pieces, and with some comments there.
-pub(super) fn mangled(text: &str, seed: u64) -> String {
-    const GAPS: [&str; 10] = [" ", " ", "   ", "\t", "\u{A0}", "\n", "\n\n\n    ", " \n\t", " /* a, b */ ", " // (c\n"];
+pub(super) const SPACES: [&str; 8] = [" ", " ", "   ", "\t", "\u{A0}", "\n", "\n\n\n    ", " \n\t"];
+
+/// The text with some of these gaps between its pieces.
+pub(super) fn mangled(text: &str, gaps: &[&str], seed: u64) -> String {
     let mut random = fastrand::Rng::with_seed(seed);
     let mut mangled = String::new();
     let mut previous = Part::Separator;
     let mut last_two = [""; 2];
-    for piece in pieces(0, text, &mut Findings::default()).unwrap() {
+    for piece in pieces(0, text, &mut Findings::default()).unwrap().all {
         let is_word = |part| matches!(part, Part::Word | Part::Classes | Part::Comment | Part::Colon);
         let can_touch = !(is_word(previous) && is_word(piece.part));
         // In `from holding(83)`, nothing can stand before the bracket.
         let must_touch = matches!(piece.part, Part::Open(_)) && last_two[0] == "from";
         let touches = must_touch || can_touch && random.bool();
-        mangled += if touches { "" } else { GAPS[random.usize(..GAPS.len())] };
+        mangled += if touches { "" } else { gaps[random.usize(..gaps.len())] };
         let written = &text[piece.span];
         let margin = if piece.part == Part::Body { " ".repeat(random.usize(..6)) } else { String::new() };
         mangled += &written.replace('\n', &format!("\n{margin}"));
@@ -217,7 +220,7 @@ fn meaning(compilation: &Compilation, catalogue: &Catalogue) -> Vec<String> {
         for (name, param) in &spec.params {
             let parameter = declaration.parameter(name).unwrap();
             let meaning = match param {
-                Param::Text(body) if matches!(parameter.role, Role::ForeignBody(_)) => {
+                Param::Text(body) if parameter.role == Role::ForeignBody => {
                     body.trim().lines().map(str::trim).collect::<Vec<_>>().join("\n")
                 }
                 _ => value(param, parameter.kind),
@@ -236,10 +239,11 @@ fn meaning(compilation: &Compilation, catalogue: &Catalogue) -> Vec<String> {
 /// Holds the formatter to each program and to its manglings. Gives how many of them compile.
 fn check_meaning(programs: &[(PathBuf, String)]) -> usize {
     let catalogue = catalogue();
+    let gaps = [&SPACES[..], &[" /* a, b */ ", " // (c\n"]].concat();
     let mut sound = 0;
     for (number, (path, original)) in (0..).zip(programs) {
         let compile = |text: &str| crate::compile(path, &BTreeMap::new(), &Repository(&catalogue, path, text));
-        let manglings = (0..MANGLINGS).map(|seed| mangled(original, number * MANGLINGS + seed));
+        let manglings = (0..MANGLINGS).map(|seed| mangled(original, &gaps, number * MANGLINGS + seed));
         for text in std::iter::once(original.clone()).chain(manglings) {
             let formatted = format(&text).unwrap_or_else(|error| panic!("{path:?}: {error}\n{text}"));
             assert_eq!(format(&formatted).unwrap(), formatted, "{path:?} is not stable");

@@ -16,7 +16,7 @@ pub const UPDATE: &str = "update";
 pub fn declare() -> Declaration {
     Declaration::new(KIND, "Writes to the semantic store for each tuple, and passes it on.", plan)
         .details(include_str!("assert.md"))
-        .with(Parameter::new(UPDATE, Kind::Body, "A SPARQL `DELETE`, `INSERT`, or both.").foreign("#").positional().required())
+        .with(Parameter::new(UPDATE, Kind::Body, "A SPARQL `DELETE`, `INSERT`, or both.").foreign().positional().required())
         .example("assert({ DELETE { ?r <urn:home:co2> ?old } INSERT { ?r <urn:home:co2> $co2 }\n         WHERE { ?r rdfs:label $room OPTIONAL { ?r <urn:home:co2> ?old } } }, air);")
 }
 

@@ -36,7 +36,7 @@ pub fn declare_sparql() -> Declaration {
 }
 
 fn query() -> Parameter {
-    Parameter::new("query", Kind::Body, "A SPARQL `SELECT` or `ASK`.").foreign("#").positional().required()
+    Parameter::new("query", Kind::Body, "A SPARQL `SELECT` or `ASK`.").foreign().positional().required()
 }
 
 fn options() -> [Parameter; 5] {

@@ -92,9 +92,8 @@ pub enum Role {
     ValueOrInput,
     /// mDSL fills it with the inputs' names as the call spells them, if the operators behind them have other names.
     InputNames,
-    /// Nothing, and it is a body in another language than mDSL, whose names mDSL leaves alone. That language has this
-    /// mark for a comment, besides those of mDSL.
-    ForeignBody(&'static str),
+    /// Nothing, and it is a body in another language than mDSL, whose names mDSL leaves alone.
+    ForeignBody,
     /// Nothing, and its text names classes of an ontology. In mDSL, a positional one may be a prefixed name such as
     /// `brick:AHU`, and definitions may be written as options.
     Classes,
@@ -149,9 +148,9 @@ impl Parameter {
         Self { role, ..self }
     }
 
-    /// Says that it is a body in another language than mDSL, in which this mark too starts a comment.
-    pub fn foreign(self, comment: &'static str) -> Self {
-        self.role(Role::ForeignBody(comment))
+    /// Says that it is a body in another language than mDSL.
+    pub fn foreign(self) -> Self {
+        self.role(Role::ForeignBody)
     }
 
     /// Demands it.

@@ -26,7 +26,7 @@ pub fn declare() -> Declaration {
         .details(include_str!("help.md"))
         .with(
             Parameter::new("invariants", Kind::Body, "The invariants, each `inv name: condition`.")
-                .foreign("--")
+                .foreign()
                 .positional(),
         )
         .with(Parameter::new("imported", Kind::Bool, imported).default("false"))

@@ -37,7 +37,7 @@ pub fn declare() -> Declaration {
         "Runs the rules of imported `.swrl` files and ontologies as well as the body's. Without a body it always does.";
     Declaration::new("swrl", "Tags each tuple with what SWRL rules conclude about it.", plan)
         .details(include_str!("help.md"))
-        .with(Parameter::new("rules", Kind::Body, "The rules, each `atom ^ atom -> atom`.").foreign("#").positional())
+        .with(Parameter::new("rules", Kind::Body, "The rules, each `atom ^ atom -> atom`.").foreign().positional())
         .with(Parameter::new("imported", Kind::Bool, imported).default("false"))
         .with(logic::about())
         .with(Parameter::new("tags", Kind::Names, "The conclusions that become tags; by default, all."))
