@@ -2,7 +2,7 @@
 
 use crate::page::{Page, Row};
 use crate::subject::{Subject, is_unnamed, location};
-use crate::words::{PASSED, Words, caveat};
+use crate::words::{PASSED, Words, caveat, key_value};
 use dsm_runtime::past::{Account, Carried, Happening, KeyChoice, LocalTimes, Note, Step, Trace};
 use dsm_runtime::{Input, OperatorSpec, nearest};
 use std::collections::{BTreeSet, VecDeque};
@@ -69,12 +69,12 @@ fn text_of(note: &Note) -> String {
     match &note.what {
         Happening::Warning(text) => text.clone(),
         Happening::Reject { place, record, .. } => format!("{place} {record}"),
-        Happening::PeerDown(_) | Happening::PeerUp => String::new(),
+        Happening::PeerDown(_) | Happening::PeerUp | Happening::PeerLeft => String::new(),
     }
 }
 
 fn quoted<'a>(values: impl IntoIterator<Item = &'a str>) -> String {
-    let mut values: Vec<String> = values.into_iter().take(KEYS + 1).map(|value| format!("{value:?}")).collect();
+    let mut values: Vec<String> = values.into_iter().take(KEYS + 1).map(key_value).collect();
     if values.len() > KEYS {
         values[KEYS] = "and others".into();
     }
@@ -84,7 +84,7 @@ fn quoted<'a>(values: impl IntoIterator<Item = &'a str>) -> String {
 /// As `room "study"`.
 fn key_text(key: &[KeyChoice]) -> String {
     let choice = |choice: &KeyChoice| {
-        let values = choice.values.iter().map(|value| format!("{value:?}")).collect::<Vec<_>>().join(" or ");
+        let values = choice.values.iter().map(|value| key_value(value)).collect::<Vec<_>>().join(" or ");
         if let [field] = &choice.fields[..] { format!("{field} {values}") } else { values }
     };
     key.iter().map(choice).collect::<Vec<_>>().join(" and ")
@@ -193,10 +193,12 @@ impl<'a> Teller<'a> {
         let (key, by) = (self.for_key(firing), self.asked_time());
         let Some(firing) = firing else { return self.page.line(&format!("{name} {did_not}{key} by {by}.")) };
         let at = self.words.times.show(firing.at);
-        let outages =
-            self.notes_of(&spec.name).filter(|note| matches!(note.what, Happening::PeerDown(_) | Happening::PeerUp));
+        let outages = self
+            .notes_of(&spec.name)
+            .filter(|note| matches!(note.what, Happening::PeerDown(_) | Happening::PeerUp | Happening::PeerLeft));
         // A peer that is asked only when there is a message is found to be down a moment later.
-        let before = outages.take_while(|note| note.at <= firing.at + dsm_runtime::RECENT).last();
+        let is_known = |note: &&Note| note.what != Happening::PeerLeft || note.at < firing.at;
+        let before = outages.take_while(|note| note.at <= firing.at + dsm_runtime::RECENT).filter(is_known).last();
         self.page.line(&match before {
             Some(Note { what: Happening::PeerDown(_), .. }) if is_sink => {
                 format!("{name} had a message{key} at {at}, but its peer was down.")
@@ -231,13 +233,14 @@ impl<'a> Teller<'a> {
                 Happening::Warning(text) | Happening::Reject { reason: text, .. } => text.as_str(),
                 Happening::PeerDown(_) => "down",
                 Happening::PeerUp => "up",
+                Happening::PeerLeft => "left",
             };
             let is_doubtful = matches!(note.what, Happening::Reject { .. }) && !self.names_key(note);
             (text.chars().filter(|c| !c.is_ascii_digit()).take(40).collect::<String>(), is_doubtful)
         };
         let mut kinds: Vec<((String, bool), &Note, usize)> = Vec::new();
         for note in self.notes_of(name).rev() {
-            if note.what == Happening::PeerUp && note.at < *self.account.span.start() {
+            if matches!(note.what, Happening::PeerUp | Happening::PeerLeft) && note.at < *self.account.span.start() {
                 break;
             }
             let own = kind(note);
@@ -297,10 +300,11 @@ impl<'a> Teller<'a> {
         Some((self.spec(&carried.stream.from)?, steps.find(|step| step.results.iter().any(is_it))?))
     }
 
-    /// The step itself if it took a tuple, and otherwise the last of its key that did.
+    /// The step itself if it took a tuple, and otherwise the one that it names or the last of its key that did.
     fn trigger(&self, name: &str, step: &'a Step) -> Option<&'a Step> {
         let mut up_to = self.steps(name).rev().skip_while(|other| !std::ptr::eq(*other, step));
-        up_to.find(|other| other.input.is_some() && other.key == step.key)
+        let is_cause = |input: &Carried| step.cause.as_deref().is_none_or(|cause| input.tuple().bytes() == cause);
+        up_to.find(|other| other.input.as_ref().is_some_and(is_cause) && other.key == step.key)
     }
 
     /// Follows the tuple that caused a firing back to its source.
@@ -342,7 +346,13 @@ impl<'a> Teller<'a> {
             }
             let (key, key_above) = (self.account.keys.of(&spec.name), self.account.keys.of(&above.name));
             if matters && key != key_above {
-                self.page.line(&format!("{} made {} from {}.", self.called(spec), key_text(key), key_text(key_above)));
+                let made = if self.steps(&spec.name).any(|step| has_fired(step, None)) { "made" } else { "would make" };
+                self.page.line(&format!(
+                    "{} {made} {} from {}.",
+                    self.called(spec),
+                    key_text(key),
+                    key_text(key_above)
+                ));
             }
             if self.makes_key(above, spec) {
                 self.page.line(&format!("{} makes that key, so it is not followed further up.", self.called(above)));

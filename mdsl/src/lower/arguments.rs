@@ -197,7 +197,7 @@ impl Writer<'_> {
 
     /// The text that prefixed names stand for.
     fn classes(&self, flow: &Flow) -> String {
-        self.sources.text(flow.site).split_whitespace().collect::<Vec<_>>().join(" ")
+        self.sources.text(flow.site).replace('/', " / ").split_whitespace().collect::<Vec<_>>().join(" ")
     }
 
     /// One of the items that a call gives by position.

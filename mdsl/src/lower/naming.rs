@@ -57,6 +57,9 @@ fn canonical(param: &Param) -> String {
 }
 
 /// Drops the spaces and comments outside strings. After a colon, `//` is part of a location.
+///
+/// So a comment after a colon or a slash stays, as does one in the style of another language. Saved state has the names that
+/// this gives, so what it keeps must not change.
 pub fn without_layout(text: &str) -> String {
     let mut kept = String::new();
     let mut rest = text;

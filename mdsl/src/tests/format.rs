@@ -137,7 +137,7 @@ fn a_change_of_tokens_or_of_a_name_is_caught() {
 }
 
 /// The files of the repository, with other text for one of them.
-struct Repository<'a>(&'a Catalogue, &'a Path, &'a str);
+pub(super) struct Repository<'a>(pub &'a Catalogue, pub &'a Path, pub &'a str);
 
 #[expect(clippy::disallowed_methods, reason = "this is the host")]
 impl Host for Repository<'_> {
@@ -161,7 +161,7 @@ fn files(pattern: &str) -> Vec<(PathBuf, String)> {
     paths.map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect()
 }
 
-fn shipped_files() -> Vec<(PathBuf, String)> {
+pub(super) fn shipped_files() -> Vec<(PathBuf, String)> {
     [files("examples/**/*.mdsl"), files("mdsl/std/*.mdsl")].concat()
 }
 
@@ -173,9 +173,10 @@ fn the_examples_and_the_standard_library_are_formatted() {
     assert!(files.len() > 50 && untidy.is_empty(), "run `dsm fmt examples mdsl/std`, which changes {untidy:?}");
 }
 
-/// The text with other white space between its pieces, and with some comments there.
-fn mangled(text: &str, seed: u64) -> String {
-    const GAPS: [&str; 10] = [" ", " ", "   ", "\t", "\u{A0}", "\n", "\n\n\n    ", " \n\t", " /* a, b */ ", " // (c\n"];
+pub(super) const SPACES: [&str; 8] = [" ", " ", "   ", "\t", "\u{A0}", "\n", "\n\n\n    ", " \n\t"];
+
+/// The text with some of these gaps between its pieces.
+pub(super) fn mangled(text: &str, gaps: &[&str], seed: u64) -> String {
     let mut random = fastrand::Rng::with_seed(seed);
     let mut mangled = String::new();
     let mut previous = Part::Separator;
@@ -186,7 +187,7 @@ fn mangled(text: &str, seed: u64) -> String {
         // In `from holding(83)`, nothing can stand before the bracket.
         let must_touch = matches!(piece.part, Part::Open(_)) && last_two[0] == "from";
         let touches = must_touch || can_touch && random.bool();
-        mangled += if touches { "" } else { GAPS[random.usize(..GAPS.len())] };
+        mangled += if touches { "" } else { gaps[random.usize(..gaps.len())] };
         let written = &text[piece.span];
         let margin = if piece.part == Part::Body { " ".repeat(random.usize(..6)) } else { String::new() };
         mangled += &written.replace('\n', &format!("\n{margin}"));
@@ -238,10 +239,11 @@ fn meaning(compilation: &Compilation, catalogue: &Catalogue) -> Vec<String> {
 /// Holds the formatter to each program and to its manglings. Gives how many of them compile.
 fn check_meaning(programs: &[(PathBuf, String)]) -> usize {
     let catalogue = catalogue();
+    let gaps = [&SPACES[..], &[" /* a, b */ ", " // (c\n"]].concat();
     let mut sound = 0;
     for (number, (path, original)) in (0..).zip(programs) {
         let compile = |text: &str| crate::compile(path, &BTreeMap::new(), &Repository(&catalogue, path, text));
-        let manglings = (0..MANGLINGS).map(|seed| mangled(original, number * MANGLINGS + seed));
+        let manglings = (0..MANGLINGS).map(|seed| mangled(original, &gaps, number * MANGLINGS + seed));
         for text in std::iter::once(original.clone()).chain(manglings) {
             let formatted = format(&text).unwrap_or_else(|error| panic!("{path:?}: {error}\n{text}"));
             assert_eq!(format(&formatted).unwrap(), formatted, "{path:?} is not stable");
@@ -261,8 +263,7 @@ fn the_examples_and_their_manglings_keep_their_meaning() {
     assert!(check_meaning(&programs) > programs.len() * 3);
 }
 
-#[test]
-fn the_blocks_of_the_manual_and_their_manglings_keep_their_meaning() {
+pub(super) fn blocks_of_the_manual() -> Vec<(PathBuf, String)> {
     let doors = "stream door_type { time ts; string room; bool open; } door_type doors = in(\"doors.csv\");\n";
     let mut programs = Vec::new();
     for (path, page) in [files("docs/*.md"), files("README.md")].concat() {
@@ -272,5 +273,11 @@ fn the_blocks_of_the_manual_and_their_manglings_keep_their_meaning() {
             programs.push((path.clone(), streams + block));
         }
     }
+    programs
+}
+
+#[test]
+fn the_blocks_of_the_manual_and_their_manglings_keep_their_meaning() {
+    let programs = blocks_of_the_manual();
     assert!(programs.len() > 50 && check_meaning(&programs) > programs.len() * 2);
 }
