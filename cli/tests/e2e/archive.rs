@@ -151,3 +151,14 @@ fn a_test_of_a_network_stores_nothing() {
     folder.dsm("test net.mdsl").ok();
     assert!(!folder.path("air").exists());
 }
+
+#[test]
+fn a_live_stream_that_has_gone_quiet_loses_its_old_tuples() {
+    let network = r#"stream s { int n; } s rows = in("-", format: json); archive("air", retain: 1s, flush: 0s, rows);"#;
+    let mut net = Controlled::start(&[("n.mdsl", network)], "");
+    net.feed("{\"n\":1}\n");
+    eventually("the deletion", || {
+        net.folder.path("air/00000000000000000001.seg").exists() && !net.folder.path(SEGMENT).exists()
+    });
+    net.stop();
+}

@@ -45,6 +45,7 @@ fn plan(args: &Args<'_>, disk: &Arc<dyn Disk>) -> Result<Plan, Problem> {
     let settings = Settings {
         retention: Retention { age: args.duration("retain", 1)?, size: args.text("max_size").map(size).transpose()? },
         flush: Duration::from_millis(args.duration("flush", 0)?.unwrap_or_default() as u64),
+        is_live: false,
     };
     let (lock, pending) = (folder.path.join(LOCK), Rows::new(0, args.input()));
     let archive = Archive { folder, settings, pending, link: None, wall: None, began: None, finished: false };
@@ -85,6 +86,7 @@ impl Operator for Archive {
 
     fn open(&mut self, context: &Context) -> Result<()> {
         let store = Store::open(&self.folder, context)?;
+        self.settings.is_live = context.timeline.is_live && context.timeline.is_fleeting;
         let appender = store.appender(self.settings, &context.reporter);
         self.link = Some((store, appender));
         self.wall = Some(context.clock.clone());

@@ -75,6 +75,13 @@ pub(super) struct Survey {
     pub torn: Option<Range<u64>>,
 }
 
+impl Survey {
+    /// Whether it found neither a block nor a fault.
+    pub fn is_blank(&self) -> bool {
+        self.summary.is_none() && self.damaged.is_empty() && self.torn.is_none()
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct Segment {
     /// The sequence number that it starts with, which is its name.

@@ -5,7 +5,7 @@
 
 use super::Folder;
 use super::rows::Rows;
-use super::writer::{Position, Retention, Writer};
+use super::writer::{Position, Retention, SHARES, Writer};
 use dsm_runtime::{ArrivalClock, Context, Error, Health, Reporter, Result, Waker, time};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use std::collections::{HashMap, VecDeque};
@@ -23,11 +23,23 @@ const BURST: usize = 2 << 20;
 const MAX_WAITING: usize = 8 << 20;
 /// How long a disk that has failed is left alone.
 const RETRY: Duration = Duration::from_secs(1);
+/// The least and the most milliseconds between two looks for old tuples, while none is written.
+const SWEEP: (u64, u64) = (1000, 3_600_000);
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Settings {
     pub retention: Retention,
     pub flush: Duration,
+    /// The stream's time runs on in silence, though its clock moves only when something waits for it.
+    pub is_live: bool,
+}
+
+impl Settings {
+    /// How often to look for old tuples, if they can grow old while nothing is written.
+    fn sweep(&self) -> Option<Duration> {
+        let age = self.retention.age.filter(|_| self.is_live)?;
+        Some(Duration::from_millis((age as u64 / SHARES).clamp(SWEEP.0, SWEEP.1)))
+    }
 }
 
 /// A manager's open archives. An edited `archive` takes over from the one before it, without a second lock.
@@ -277,6 +289,9 @@ impl Appender {
         let mut state = self.shared.state.lock();
         if let Some((settings, reporter)) = self.unused.take() {
             (state.settings, state.reporter) = (settings, reporter);
+            if settings.sweep().is_some() {
+                self.shared.write_by(&mut state, Instant::now());
+            }
         }
         if rows.len() > 0 {
             state.feeders += usize::from(!std::mem::replace(&mut self.counted, true));
@@ -385,7 +400,7 @@ impl Shared {
             (Vec::from(state.full.clone()), state.settings.retention, state.reporter.clone());
         // One stamp from the far future must not age the whole archive.
         let wall = self.wall.now();
-        let now = state.stream.clock.min(wall);
+        let now = if state.settings.is_live { wall } else { state.stream.clock.min(wall) };
         let followers = state.followers.iter().filter_map(Weak::upgrade);
         let needed = followers.map(|follower| follower.needs()).min().unwrap_or(u64::MAX);
         let (result, synced) = MutexGuard::unlocked(state, || {
@@ -419,6 +434,9 @@ impl Shared {
                 }
             }
             (None, None) => {}
+        }
+        if let Some(pause) = state.settings.sweep() {
+            self.write_by(state, Instant::now() + pause);
         }
         state.rounds.1 += 1;
         self.done.notify_all();

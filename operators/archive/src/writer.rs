@@ -19,7 +19,7 @@ pub(super) const LOCK: &str = "writer.lock";
 /// A segment is complete at this size.
 const SEGMENT_BYTES: u64 = 1 << 20;
 /// Retention deletes whole segments, so each covers at most about this part of a limit.
-const SHARES: u64 = 8;
+pub(super) const SHARES: u64 = 8;
 
 /// Takes a warning.
 pub(super) type Warn<'a> = &'a dyn Fn(&'static str, String);
@@ -126,14 +126,15 @@ impl Writer {
         made.map_err(|error| Error::io(format_args!("cannot make the archive {}", folder.path.display()), &error))
     }
 
+    fn lock(folder: &Folder) -> Result<Lock> {
+        let path = folder.path.display();
+        let lock = folder.disk.lock(&folder.path.join(LOCK));
+        lock.map_err(|error| Error::io(format_args!("cannot write the archive {path}"), &error))?
+            .ok_or_else(|| Error::new(format!("another process is writing the archive {path}; `replay` can read it")))
+    }
+
     pub fn open(folder: Folder, warn: Warn<'_>) -> Result<Self> {
-        let (disk, path) = (&*folder.disk, folder.path.display());
-        let lock = disk
-            .lock(&folder.path.join(LOCK))
-            .map_err(|error| Error::io(format_args!("cannot write the archive {path}"), &error))?
-            .ok_or_else(|| {
-                Error::new(format!("another process is writing the archive {path}; `replay` can read it"))
-            })?;
+        let (disk, lock) = (&*folder.disk, Self::lock(&folder)?);
         let stored =
             |segment: Segment| Ok(Stored { size: segment.size(disk), summary: segment.summary(disk)?, segment });
         let complete = folder.segments()?.into_iter().map(stored).collect::<Result<_>>()?;
@@ -164,6 +165,9 @@ impl Writer {
             return Ok(());
         }
         let survey = segment.survey(&*disk, u64::MAX)?;
+        if self.complete.len() == 1 && survey.is_blank() {
+            return Ok(());
+        }
         self.complete.pop_back();
         if survey.summary.is_none() {
             return self.set_aside(&segment, warn);
@@ -216,6 +220,7 @@ impl Writer {
 
     /// Stores and syncs the blocks that it does not have yet. After a failure, [`next`](Self::next) says how far it came.
     pub fn append(&mut self, blocks: &[Arc<Rows>], retention: Retention) -> Result<()> {
+        self.follow_removal()?;
         for rows in blocks {
             if rows.first < self.next {
                 continue;
@@ -224,12 +229,28 @@ impl Writer {
             let newest = block.greatest.min(self.wall);
             if !self.tail.as_ref().is_some_and(|tail| tail.takes(&block, newest, retention)) {
                 self.close()?;
+                self.complete.pop_back_if(|blank| blank.summary.is_none() && blank.segment.first == rows.first);
                 let synced = Stored { segment: Segment::new(&self.folder.path, rows.first), size: 0, summary: None };
                 self.tail = Some(Tail { synced, file: None, began: newest });
             }
             self.with_tail(|tail, folder| tail.push(folder, rows, block))?;
         }
         self.with_tail(Tail::sync)
+    }
+
+    /// Goes on in a new segment if someone has deleted the open one, or the whole folder, as to make room.
+    fn follow_removal(&mut self) -> Result<()> {
+        let is_there = |stored: &Stored| !matches!(stored.segment.path.try_exists(), Ok(false));
+        let has_lost_tail = self.tail.take_if(|tail| tail.synced.size > 0 && !is_there(&tail.synced)).is_some();
+        let has_lost_lock = matches!(self.folder.path.join(LOCK).try_exists(), Ok(false));
+        if has_lost_tail || has_lost_lock {
+            self.complete.retain(is_there);
+        }
+        if has_lost_lock {
+            Self::make(&self.folder)?;
+            self._lock = Self::lock(&self.folder)?;
+        }
+        Ok(())
     }
 
     fn with_tail(&mut self, work: impl FnOnce(&mut Tail, &Folder) -> io::Result<()>) -> Result<()> {
@@ -267,9 +288,7 @@ impl Writer {
             let survey = segment.survey(&*disk, next)?;
             match survey.summary {
                 Some(_) => self.reopen(Stored { segment, size: survey.end, summary: survey.summary })?,
-                None if survey.damaged.is_empty() && survey.torn.is_none() => {
-                    disk.remove(&segment.path).map_err(|error| segment.unwritable(error))?
-                }
+                None if survey.is_blank() => disk.remove(&segment.path).map_err(|error| segment.unwritable(error))?,
                 None => self.set_aside(&segment, warn)?,
             }
             // One at a time, so that a power cut leaves no gap.
@@ -277,26 +296,48 @@ impl Writer {
             synced.map_err(|error| Error::io(format_args!("cannot write the archive {path}"), &error))?;
         }
         (self.run, self.next) = (run, next);
+        if next > 0 && self.complete.is_empty() && self.tail.is_none() {
+            // On a full disk this waits for the first append.
+            drop(self.add_blank());
+        }
         Ok(next)
     }
 
-    /// Deletes the oldest segments that are past a limit, but never the newest. Age spares the numbers from `needed` on.
+    /// Adds a segment without tuples. Its name keeps the next sequence number when all others have gone.
+    fn add_blank(&mut self) -> Result<()> {
+        let (disk, segment) = (&*self.folder.disk, Segment::new(&self.folder.path, self.next));
+        let made = RecordWriter::create(disk, &segment.path, &FORMAT).and_then(|mut file| file.sync());
+        made.and_then(|()| disk.sync_folder(&self.folder.path)).map_err(|error| segment.unwritable(error))?;
+        self.complete.push_back(Stored { segment, size: 0, summary: None });
+        Ok(())
+    }
+
+    /// Deletes the oldest segments that are past a limit. Size spares the newest, and age the numbers from `needed` on.
     /// A segment with a stamp in the future is as old as its file, or it would keep all that follow it.
     pub fn retire(&mut self, retention: Retention, now: i64, needed: u64, warn: Warn<'_>) -> Result<()> {
-        let tail = self.tail.as_ref().map(|tail| &tail.synced).filter(|tail| tail.summary.is_some());
-        let mut size: u64 = self.complete.iter().chain(tail).map(|stored| stored.size).sum();
-        while let Some(oldest) = self.complete.front().filter(|_| self.complete.len() > 1 || tail.is_some()) {
-            let aged = |age: i64| {
-                oldest.summary.as_ref().is_none_or(|summary| {
-                    let is_old = if summary.greatest > self.wall {
-                        oldest.segment.written().is_some_and(|written| written < self.wall - age)
+        let wall = self.wall;
+        let is_aged = |stored: &Stored| {
+            retention.age.is_some_and(|age| {
+                stored.summary.as_ref().is_none_or(|summary| {
+                    let is_old = if summary.greatest > wall {
+                        stored.segment.written().is_some_and(|written| written < wall - age)
                     } else {
                         summary.greatest < now - age
                     };
                     is_old && summary.numbers.end <= needed
                 })
-            };
-            if !retention.age.is_some_and(aged) && retention.size.is_none_or(|limit| size <= limit) {
+            })
+        };
+        let mut all = self.complete.iter().chain(self.tail.as_ref().map(|tail| &tail.synced));
+        // A failure waits until the others have gone, which may make room.
+        let mut emptied = Ok(());
+        if all.clone().all(is_aged) && all.next_back().is_some_and(|newest| newest.summary.is_some()) {
+            emptied = self.close().and_then(|()| self.add_blank());
+        }
+        let tail = self.tail.as_ref().map(|tail| &tail.synced).filter(|tail| tail.summary.is_some());
+        let mut size: u64 = self.complete.iter().chain(tail).map(|stored| stored.size).sum();
+        while let Some(oldest) = self.complete.front().filter(|_| self.complete.len() > 1 || tail.is_some()) {
+            if !is_aged(oldest) && retention.size.is_none_or(|limit| size <= limit) {
                 break;
             }
             let (disk, segment) = (&*self.folder.disk, &oldest.segment);
@@ -309,6 +350,6 @@ impl Writer {
             size -= oldest.size;
             self.complete.pop_front();
         }
-        Ok(())
+        emptied
     }
 }

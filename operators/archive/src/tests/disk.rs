@@ -166,7 +166,7 @@ fn a_span_unpacks_only_the_blocks_that_it_touches() {
 }
 
 #[test]
-fn retention_deletes_the_oldest_but_nothing_needed_damaged_or_newest() {
+fn retention_deletes_the_oldest_but_nothing_needed_or_damaged() {
     let (scratch, folder) = filled(20);
     let mut writer = open(&folder);
     let mut retire = |age, size, needed| {
@@ -179,8 +179,30 @@ fn retention_deletes_the_oldest_but_nothing_needed_damaged_or_newest() {
     assert_eq!(retire(None, Some(size), 0), 90..200);
     assert_eq!(retire(None, Some(size - 1), 0), 120..200);
     fs::write(&folder.segments().unwrap()[0].path, "rot").unwrap();
-    assert_eq!(retire(Some(1), Some(1), u64::MAX), 180..200);
+    assert_eq!(retire(None, Some(1), u64::MAX), 180..200);
     assert_eq!(fs::read(scratch.path().join("00000000000000000120.1.damaged")).unwrap(), b"rot");
+}
+
+#[test]
+fn an_archive_that_retention_has_emptied_keeps_its_numbers() {
+    let (_scratch, folder) = filled(4);
+    let mut writer = open(&folder);
+    writer.append(&blocks(4..5), ROLLING).unwrap();
+    let checkpoint = Position { run: writer.run(), next: 50 };
+    for (needed, left) in [(49, 40..50), (50, 50..50), (50, 50..50)] {
+        writer.retire(ROLLING, 1_000_000, needed, &|_, _| {}).unwrap();
+        assert_eq!(folder.numbers().unwrap(), left);
+    }
+    let unheard = |_, warning| panic!("{warning}");
+    for _ in 0..2 {
+        drop(writer);
+        assert_eq!(folder.verify().unwrap(), (0, vec![]));
+        writer = Writer::open(folder.clone(), &unheard).unwrap();
+        assert_eq!(writer.go_back(checkpoint, &unheard).unwrap(), 50);
+    }
+    writer.append(&blocks(5..7), ROLLING).unwrap();
+    writer.retire(ROLLING, 70_000, u64::MAX, &unheard).unwrap();
+    assert_eq!(read(&folder, Span::ALL), (tuples(5..7), vec![]));
 }
 
 #[test]
@@ -213,4 +235,18 @@ fn a_checkpoint_never_cuts_what_another_run_wrote() {
     assert_eq!(writer.go_back(position, &|kind, _| warnings.borrow_mut().push(kind)).unwrap(), 20);
     assert_eq!(warnings.take(), ["not cut back"]);
     assert_eq!(read(&folder, Span::ALL).0, tuples(0..2));
+}
+
+#[test]
+fn writing_goes_on_after_the_open_segment_or_the_folder_has_been_deleted() {
+    let (_scratch, folder) = filled(0);
+    let mut writer = open(&folder);
+    writer.append(&blocks(0..1), ROLLING).unwrap();
+    fs::remove_file(&folder.segments().unwrap()[0].path).unwrap();
+    writer.append(&blocks(1..2), ROLLING).unwrap();
+    assert_eq!(read(&folder, Span::ALL), (tuples(1..2), vec![]));
+    fs::remove_dir_all(&folder.path).unwrap();
+    writer.append(&blocks(2..3), ROLLING).unwrap();
+    assert_eq!(read(&folder, Span::ALL), (tuples(2..3), vec![]));
+    assert!(Writer::open(folder, &|_, _| {}).is_err());
 }
