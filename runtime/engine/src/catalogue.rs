@@ -275,8 +275,9 @@ impl Declaration {
     }
 
     /// Sets the longer help.
+    #[inline(always)]
     pub fn details(self, text: &str) -> Self {
-        Self { details: text.into(), ..self }
+        Self { details: long_help(text).into(), ..self }
     }
 
     /// Sets the example.
@@ -340,6 +341,12 @@ pub struct Catalogue {
     /// The kinds that this build lacks, each with the cargo feature that has it.
     left_out: Vec<(&'static str, &'static str)>,
     pub(crate) loaders: Vec<Arc<dyn ResourceLoader>>,
+}
+
+/// A text that only `dsm help` and editors show. With the feature `no-help` it is empty, and takes no room in the program.
+#[inline(always)]
+pub fn long_help(text: &str) -> &str {
+    if cfg!(feature = "no-help") { "" } else { text }
 }
 
 /// The error for something that only a build with this cargo feature has.

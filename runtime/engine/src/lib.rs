@@ -25,7 +25,8 @@ mod secret;
 pub mod simulation;
 
 pub use catalogue::{
-    Catalogue, Declaration, Kind, PER_PARTITION, Parameter, ParameterGroup, Role, SourceOutput, needs_feature,
+    Catalogue, Declaration, Kind, PER_PARTITION, Parameter, ParameterGroup, Role, SourceOutput, long_help,
+    needs_feature,
 };
 pub use change::{Change, Refusal};
 pub use check::{

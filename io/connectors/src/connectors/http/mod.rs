@@ -37,7 +37,7 @@ impl Connector for Http {
     }
 
     fn help(&self) -> &'static str {
-        include_str!("help.md")
+        dsm_runtime::long_help(include_str!("help.md"))
     }
 
     fn schemes(&self) -> &'static [Scheme] {
