@@ -147,9 +147,10 @@ impl Report {
         redact(text, &self.secrets.lock())
     }
 
-    /// As [`redact`](Self::redact), for a message rather than data: the queries of URLs are hidden too.
+    /// As [`redact`](Self::redact), for a message rather than data: the queries of URLs are hidden too, and the system's errors
+    /// lose their numbers.
     pub fn redact_message(&self, text: &str) -> String {
-        without_queries(&self.redact(text))
+        without_queries(&without_error_numbers(&self.redact(text)))
     }
 
     /// Shows a line. Control characters from the data are escaped, so that they cannot drive a terminal or forge a line.
@@ -198,6 +199,13 @@ pub(crate) fn pieces(secret: &str) -> impl Iterator<Item = &str> {
     std::iter::once(secret).chain(parts.into_iter().flatten())
 }
 
+/// The standard library ends the system's words for an error with ` (os error 111)`, and other libraries quote that.
+fn without_error_numbers(text: &str) -> String {
+    let mut pieces = text.split(" (os error ");
+    let first = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(first, |shown, piece| shown + piece.split_once(')').map_or(piece, |(_, rest)| rest))
+}
+
 /// Hides the query of each URL, since it often holds a key. The start of the URL may already have become `env("NAME")`.
 fn without_queries(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
@@ -230,7 +238,13 @@ pub(crate) fn shorten(message: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::without_queries;
+    use super::{without_error_numbers, without_queries};
+
+    #[test]
+    fn the_system_s_errors_are_shown_in_words() {
+        let text = "cannot connect (twice): Connection refused (os error 111); trying again";
+        assert_eq!(without_error_numbers(text), "cannot connect (twice): Connection refused; trying again");
+    }
 
     #[test]
     fn only_the_queries_of_urls_are_hidden() {
