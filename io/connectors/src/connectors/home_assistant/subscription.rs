@@ -4,10 +4,9 @@ use super::api::{ApiError, Login, Reply, Session};
 use super::entity_state::{EntityState, UNAVAILABLE, Update};
 use super::patterns::Patterns;
 use super::record::{Keys, StateRecord};
-use crate::live::{InboxSender, Outages};
+use crate::live::{InboxSender, Outages, Returns};
 use dsm_runtime::Context;
-use parking_lot::Mutex;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 use tokio::sync::Notify;
@@ -38,16 +37,11 @@ pub(super) struct Subscription {
 
 type States = BTreeMap<String, EntityState>;
 
-/// For each peer, what tells the sources that wait for it that another has got through. Otherwise each would come back after a
-/// pause of its own, and for seconds a rule would join fresh states with stale ones.
-#[derive(Default)]
-struct Returns(Mutex<HashMap<String, Arc<Notify>>>);
-
 impl Subscription {
     pub async fn keep_up(mut self) {
         self.wanted.notified().await;
         let mut outages = Outages::new(&self.context);
-        let is_back = self.context.services.get::<Returns>().0.lock().entry(self.peer.clone()).or_default().clone();
+        let is_back = self.context.services.get::<Returns>().of(&self.peer);
         loop {
             let another_is_back = is_back.notified();
             let (error, was_connected) = match self.connect().await {
@@ -63,7 +57,6 @@ impl Subscription {
             self.sender.send(Event::Connected(false)).await;
             tokio::select! {
                 () = tokio::time::sleep(pause) => {}
-                // Sources that keep losing their connections must not hurry each other.
                 () = another_is_back, if !was_connected => {}
             }
         }

@@ -8,7 +8,7 @@ use super::route::{Route, Routes};
 use super::session::{End, Session};
 use super::suspects::Suspects;
 use super::terms::Terms;
-use crate::live::PeerHealth;
+use crate::live::{PeerHealth, Returns};
 use dsm_net::Backoff;
 use dsm_runtime::{Context, Error, Reporter, Result};
 use parking_lot::{Condvar, Mutex};
@@ -198,9 +198,9 @@ impl Connection {
         let shared = Arc::new(Shared { routes, client_id, persistent, state, work, progress });
         let failed = |error| Error::io("cannot start the MQTT client", &error);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(failed)?;
-        let theirs = shared.clone();
+        let (theirs, returns) = (shared.clone(), context.services.get::<Returns>());
         let thread = std::thread::Builder::new().name("dsm-mqtt".into()).spawn(move || {
-            runtime.block_on(keep_up(&theirs));
+            runtime.block_on(keep_up(&theirs, &returns));
             theirs.state.lock().health = None;
             // A name lookup that hangs must not hold up the end of a run.
             runtime.shutdown_background();
@@ -230,7 +230,7 @@ pub(super) fn warn_of_left_session(source: &Reporter, id: &str, broker: &Broker)
     });
 }
 
-async fn keep_up(shared: &Shared) {
+async fn keep_up(shared: &Shared, returns: &Returns) {
     // The address under which a session was last seen.
     let mut last_seen = shared.route();
     tend(shared, |state| state.closing || !state.waits).await;
@@ -242,16 +242,20 @@ async fn keep_up(shared: &Shared) {
         let terms = shared.terms();
         let is_outdated =
             |state: &ConnectionState| state.closing || !Arc::ptr_eq(&route, &shared.route()) || shared.terms() != terms;
+        let is_back = returns.of(&broker.to_string());
+        let another_is_back = is_back.notified();
         let opened = tokio::select! {
             opened = Session::open(shared, route.clone(), terms.clone()) => opened,
             () = tend(shared, |state| is_outdated(state)) => continue,
         };
+        let was_connected = opened.is_ok();
         let problem = match opened {
             Err(cause) => {
                 short_lived = 0;
                 format!("cannot connect to {broker}: {cause}")
             }
             Ok(session) => {
+                is_back.notify_waiters();
                 let start = Instant::now();
                 end_outage(&mut shared.state.lock(), &route);
                 if !session.was_kept() {
@@ -283,6 +287,7 @@ async fn keep_up(shared: &Shared) {
         begin_outage(&mut shared.state.lock(), problem);
         tokio::select! {
             () = tokio::time::sleep(backoff.pause()) => {}
+            () = another_is_back, if !was_connected => {}
             () = tend(shared, |state| is_outdated(state) || std::mem::take(&mut state.hurry)) => {}
         }
     }
