@@ -161,6 +161,10 @@ impl Backlog {
         }
     }
 
+    pub(super) fn id(&self) -> u64 {
+        self.id
+    }
+
     /// Adds a sink, which is woken whenever the backlog stops being crowded.
     pub fn join(&mut self, context: &Context) -> SinkId {
         let sink_id = SinkId(self.sinks.last_key_value().map_or(0, |(last, _)| last.0 + 1));

@@ -37,6 +37,10 @@ impl<S: PeerSink> Sink for Backlogged<S> {
         false
     }
 
+    fn backlog_id(&self) -> Option<u64> {
+        self.0.with_backlog(|backlog, _| backlog.id())
+    }
+
     fn open(&mut self, context: &Context) -> Result<()> {
         self.0.open(context)
     }

@@ -214,6 +214,12 @@ pub trait Sink: Send + 'static {
         None
     }
 
+    /// Names the queue in which its messages wait, if it is open and does not block. Sinks that share one get their tuples in the
+    /// order of what caused them.
+    fn backlog_id(&self) -> Option<u64> {
+        None
+    }
+
     /// Whether a new sink that starts afresh undoes all that this one has written. Asked before `open`.
     fn can_start_over(&self) -> bool {
         false

@@ -10,6 +10,7 @@ pub(crate) mod flow_control;
 pub(crate) mod hidden;
 pub(crate) mod layout;
 pub(crate) mod lending;
+pub(crate) mod lockstep;
 pub(crate) mod merge;
 pub(crate) mod node;
 pub(crate) mod outlet;

@@ -1,6 +1,7 @@
 //! A node's outputs: where its batches and signals go.
 
 use crate::flow::fan_out::FanOut;
+use crate::flow::lockstep::{self, Role};
 use crate::flow::node::Node;
 use crate::flow::queue::{Message, Queue, Signal};
 use crate::flow::recent::Recent;
@@ -161,6 +162,7 @@ pub(crate) struct Outlet {
 pub(crate) struct Outlets {
     pub all: Vec<Outlet>,
     pub progress: Progress,
+    pub role: Role,
     /// The last [`Signal::Quiet`].
     quiet: bool,
     pub taps: Arc<Taps>,
@@ -180,6 +182,7 @@ impl Outlets {
         Self {
             all: schemas.iter().enumerate().map(outlet).collect(),
             progress: Progress::default(),
+            role: Role::None,
             quiet: false,
             taps: Arc::default(),
             reporter,
@@ -201,6 +204,10 @@ impl Outlets {
             self.reporter.gauges().emitted.fetch_add(batch.len() as u64, Relaxed);
             self.taps.show(output, &batch, &outlet.schema);
         }
+        if self.role == Role::Fork {
+            lockstep::send(&batch, outlet, self.progress.clock, down);
+            return outlet.queues.iter().for_each(|queue| queue.push(Message::Data(batch.clone())));
+        }
         outlet.post(&Message::Data(batch), down);
     }
 
@@ -209,7 +216,12 @@ impl Outlets {
     pub fn signal(&mut self, signal: Signal, down: &mut Downstream<'_>) {
         let progress = &mut self.progress;
         match signal {
-            Signal::Clock(clock) if clock > progress.clock && progress.end.is_none() => progress.clock = clock,
+            Signal::Clock(clock) if clock > progress.clock && progress.end.is_none() => {
+                if self.role == Role::Fork {
+                    lockstep::lead_clock(&self.all, progress.clock, clock, down);
+                }
+                progress.clock = clock;
+            }
             Signal::Quiet(quiet) if quiet != self.quiet => self.quiet = quiet,
             Signal::End(last) if progress.end.is_none() => progress.end = Some(last),
             Signal::Close if !progress.closed => progress.closed = true,

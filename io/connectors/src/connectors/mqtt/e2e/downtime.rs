@@ -171,3 +171,40 @@ fn each_sender_spells_its_stamps_in_its_own_way_and_bad_ones_are_replaced() {
     assert_eq!(stamps(&live, expected.len()), expected);
     assert!(has_logged(&live, &["in/0: ", "the arrival time is used"]));
 }
+
+#[test]
+#[ignore = "needs Mosquitto"]
+fn commands_of_two_outputs_to_one_topic_keep_the_order_of_their_causes() {
+    for fork in ["odd = filter(n % 2 == 1, s); even = filter(n % 2 == 0, s);", "odd, even = split(n % 2 == 1, s);"] {
+        let hub = Hub::up();
+        let _watcher = hub.watch("-t lamp");
+        let network = format!(
+            r#"stream r {{ int n from $payload; }} r s = in("mqtt://HUB/in"); {fork}
+               out("mqtt://HUB/lamp", payload: n, odd); out("mqtt://HUB/lamp", payload: n, expire: never, even);"#
+        );
+        let mut dsm = hub.run_with("n", "--state state", &network);
+        hub.subscribed();
+        dsm.signal(Signal::TERM);
+        assert_eq!(dsm.exit_status(), Some(0));
+        hub.sh("seq 9 | PUB -q 1 -t in -l");
+        let _dsm = hub.run_with("n", "--state state", &network);
+        eventually("the commands", || hub.count("seen", "\n") == 9);
+        assert_eq!(hub.folder.read("seen").replace('\n', ""), "123456789", "{fork}");
+    }
+}
+
+#[test]
+#[ignore = "needs Mosquitto"]
+fn deadlines_of_two_outputs_to_one_topic_fire_in_order() {
+    let hub = Hub::up();
+    let _watcher = hub.watch("-t lamp");
+    let network = r#"stream r { time ts; bool on; } r s = in("mqtt://HUB/in", clock: data);
+        out("mqtt://HUB/lamp", payload: "ON", filter(on, s));
+        out("mqtt://HUB/lamp", payload: "OFF", hold(not on, for: 3min, s));
+        out("mqtt://HUB/lamp", payload: "DIM", hold(not on, for: 1min, s));"#;
+    let _dsm = hub.run("n", network);
+    hub.subscribed();
+    hub.sh(r#"PUB -t in -m '[{"ts":"2027-02-01T08:00","on":false},{"ts":"2027-02-01T09:00","on":true}]'"#);
+    eventually("the commands", || hub.count("seen", "\n") == 3);
+    assert_eq!(hub.folder.read("seen"), "DIM\nOFF\nON\n");
+}
