@@ -82,6 +82,7 @@ impl Manager {
             lanes.push(lane);
         }
         let joined = carried.iter().map(|input| *before.core.repeats.joined.get((*input)?)?).collect();
+        let sources = before.core.repeats.sources.take();
         match transition {
             Transition::Keep => {
                 std::mem::swap(&mut before.core, &mut node.core);
@@ -114,6 +115,7 @@ impl Manager {
         }
         if transition != Transition::Fresh {
             node.core.repeats.joined = joined;
+            node.core.repeats.sources = sources;
         }
         if let (Some(pace), Some(old)) = (&mut node.pace, before.pace.take()) {
             *pace = old;

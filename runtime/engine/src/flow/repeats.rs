@@ -10,12 +10,15 @@ use crate::manager::Manager;
 use crate::manager::shared::guarded;
 use crate::tuple::{Freshness, Late};
 use crate::{Partitioning, Properties};
+use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::SeqCst;
 
 /// Which repeated values a node takes.
 pub(crate) struct RepeatFilter {
     /// For each input, the edit in which it joined. None during that edit.
     pub joined: Vec<Option<u32>>,
+    /// The sources above it that have current values. None until the end of its first change in this run.
+    pub sources: Option<BTreeSet<String>>,
     /// For each input, the latest edit in which it joined, or an input that it relays to.
     latest: Vec<u32>,
     /// Its tuples change nothing in it, unless they come on a side. So it can relay to others the values that it has had.
@@ -29,6 +32,7 @@ impl RepeatFilter {
         let keeps_nothing = matches!(properties.partitioning, Partitioning::Stateless | Partitioning::Lookup);
         Self {
             joined: vec![None; inputs],
+            sources: None,
             latest: Vec::new(),
             can_relay: keeps_nothing && !properties.has_side_effects,
             starts_actions: !properties.actions.is_empty(),
@@ -56,20 +60,30 @@ impl RepeatFilter {
 }
 
 impl Manager {
-    /// Ends a change: numbers the inputs that it has added or reset, and asks the sources above them for their values.
+    /// Ends a change: numbers the inputs that it has added, reset or moved to other sources, and asks the sources above them
+    /// for their values.
     pub(crate) fn repeat_current_values(&mut self) {
         let producers = producers(&self.nodes);
         let all_nodes = self.nodes.iter().chain(self.dormant.values());
         let last_edit = all_nodes.flat_map(|node| node.core.repeats.joined.iter().flatten().copied()).max();
         let edit = last_edit.unwrap_or(0) + 1;
 
-        let mut has_values: Vec<bool> = Vec::new();
+        let mut sources: Vec<BTreeSet<String>> = Vec::new();
         for (node, producers) in self.nodes.iter_mut().zip(&producers) {
-            for (joined, &producer) in node.core.repeats.joined.iter_mut().zip(producers) {
-                joined.get_or_insert(if has_values[producer] { edit } else { 0 });
-            }
             let has_own = node.source().is_some_and(|driver| driver.source.has_current_values());
-            has_values.push(has_own || producers.iter().any(|&producer| has_values[producer]));
+            let mut all = BTreeSet::new();
+            all.extend(has_own.then(|| node.info().name.clone()));
+            let filter = &mut node.core.repeats;
+            for (joined, &producer) in filter.joined.iter_mut().zip(producers) {
+                let above = &sources[producer];
+                let is_moved = filter.sources.as_ref().is_some_and(|before| before.is_disjoint(above));
+                if joined.is_none() || is_moved {
+                    *joined = Some(if above.is_empty() { 0 } else { edit });
+                }
+                all.extend(above.iter().cloned());
+            }
+            filter.sources = Some(all.clone());
+            sources.push(all);
         }
 
         let mut latest_below = vec![0; self.nodes.len()];

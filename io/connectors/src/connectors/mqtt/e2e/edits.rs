@@ -172,3 +172,27 @@ fn a_session_is_named_also_if_its_source_is_renamed_or_the_edit_comes_with_a_res
     let _dsm = hub.run_with("n", "--state state", &network("u", "three"));
     hub.wait("n.err", "leaves the session of client \"two\"");
 }
+
+#[test]
+#[ignore = "needs Mosquitto"]
+fn an_operator_that_is_moved_to_another_source_gets_its_retained_values() {
+    let hub = Hub::up();
+    let network = |input: &str| {
+        format!(
+            r#"stream r {{ int n from $payload; }}
+               r a = in("mqtt://HUB/a", retained: true); r b = in("mqtt://HUB/b", retained: true);
+               out("a.txt", payload: n, a); out("b.txt", payload: n, b);
+               sums = map(sum = coalesce(prev.sum, 0) + n, {input}); out("sums.txt", payload: sum, sums);"#
+        )
+    };
+    hub.sh("PUB -q 1 -r -t a -m 1; PUB -q 1 -r -t b -m 20");
+    let dsm = hub.run_with("n", "--state state", &network("a"));
+    hub.wait("sums.txt", "1\n");
+    hub.wait("b.txt", "20\n");
+    reload(&hub, &dsm, &network("b"));
+    hub.wait("sums.txt", "21\n");
+    hub.sh("PUB -q 1 -t b -m 300");
+    hub.wait("sums.txt", "321\n");
+    hub.wait("b.txt", "300\n");
+    assert_eq!([hub.folder.read("sums.txt"), hub.folder.read("b.txt")], ["1\n21\n321\n", "20\n300\n"]);
+}
