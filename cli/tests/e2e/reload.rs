@@ -281,10 +281,29 @@ fn a_file_that_gains_a_field_goes_on_where_it_was() {
 }
 
 #[test]
+fn a_file_goes_on_where_it_was_after_an_edit_of_its_options() {
+    let network = |options: &str| {
+        TOTAL.replace("int n;", "time ts; int n;").replace("\"rows.csv\"", &format!("\"rows.csv\", {options}"))
+    };
+    let folder = Folder::with(&[("rows.csv", "ts,n\n2027-02-01,1\n2027.02.02 h,1000\n")]);
+    for (options, row) in [
+        (r#"separator: ",""#, "2027-02-03,2\n"),
+        (r#"lateness: 1h, encoding: "windows-1252""#, "2027-02-04,4\n"),
+        (r#"zone: "Europe/Brussels""#, "2027-02-05,8\n"),
+        (r#"time_format: "%Y.%m.%d h""#, "2027.02.06 h,16\n"),
+    ] {
+        folder.write("net.mdsl", &network(options));
+        folder.append("rows.csv", row);
+        folder.dsm("run net.mdsl --state st").ok();
+    }
+    assert_eq!(folder.read("totals.txt"), "1\n3\n7\n15\n31\n");
+}
+
+#[test]
 fn a_file_that_is_read_anew_resets_what_it_alone_feeds() {
     let mut net = Controlled::start(&[("net.mdsl", TOTAL), ("rows.csv", "m,n\n7,1\n8,2\n")], "");
     net.sees("totals.txt", "1\n3\n");
-    net.folder.write("net.mdsl", &TOTAL.replace("\"rows.csv\"", "\"rows.csv\", separator: \",\""));
+    net.folder.write("net.mdsl", &TOTAL.replace("\"rows.csv\"", "\"rows.*\""));
     assert!(net.reload().ok().contains("reset: rows, totals"));
     net.sees("totals.txt", "1\n3\n1\n3\n");
     net.stop();

@@ -25,7 +25,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::SeqCst;
-use succession::{Transition, carried_lanes, reset_below_reread_files, transition};
+use succession::{Transition, carried_lanes, let_sources_go_on, reset_below_reread_files, transition};
 
 /// What a change did to each operator.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -137,6 +137,7 @@ impl Manager {
         hidden::add_to(&mut checked.planned, &self.shared.options);
         crate::flow::turns::add_to(&mut checked.planned);
         crate::clock::timeline::assign(&mut checked.planned);
+        let_sources_go_on(&mut checked.planned);
         let may_start_over = old.is_empty() && occasion.saved().is_none() && self.may_start_over();
         let order_checks = order_check::choose(&checked.planned, may_start_over, self.unordered.as_deref());
         checked.planned.iter_mut().for_each(|planned| planned.plan.properties.may_be_slow &= !self.is_manual);

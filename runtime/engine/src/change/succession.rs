@@ -2,6 +2,8 @@
 
 use super::Built;
 use super::files::identity;
+use crate::check::Planned;
+use crate::contract::plan::Body;
 use crate::durability::saving::{Head, SavedWork};
 use crate::flow::hidden;
 use crate::flow::merge::{Lane, Merge};
@@ -31,6 +33,18 @@ pub(super) fn transition(new: &NodeInfo, old: Option<&NodeInfo>) -> Transition {
         true if has_same_fields || hidden::is_hidden(&new.name) => Transition::Keep,
         false if new.adapts.is_none() => Transition::Fresh,
         _ => Transition::Inherit,
+    }
+}
+
+/// Lets a source go on where it was after an edit of its options, since reading its input again would double the output. A sort
+/// has no such place, and a clock of arrivals would leave every stamp behind.
+pub(super) fn let_sources_go_on(planned: &mut [Planned]) {
+    for Planned { plan, .. } in planned {
+        if let (Body::Source(source, admission), Some(basis)) = (&plan.body, &mut plan.properties.adapts)
+            && let Some(input) = source.input_name()
+        {
+            *basis = format!("{} {} {input}", admission.sort, admission.stamped);
+        }
     }
 }
 
@@ -147,6 +161,7 @@ impl Manager {
         let [mut old, new] = [&saved.network, today].map(|network| {
             let mut planned = check(network, &self.catalogue, options).planned;
             crate::clock::timeline::assign(&mut planned);
+            let_sources_go_on(&mut planned);
             planned
                 .into_iter()
                 .filter(|planned| planned.plan.properties.adapts.is_some())

@@ -147,6 +147,12 @@ pub trait Source: Send + 'static {
         Ok(position.into())
     }
 
+    /// Which input it reads, if it can [convert](Self::convert_position) the position of any source of that input, whatever
+    /// the options. It may hold secrets.
+    fn input_name(&self) -> Option<String> {
+        None
+    }
+
     /// The position that is journalled with a poll. A source whose position is large gives only what has changed since it was last
     /// asked for this one, and takes that in through [`replayed`](Self::replayed).
     fn journal_position(&mut self) -> Result<Vec<u8>> {

@@ -16,6 +16,8 @@ struct Handle {
     path: PathBuf,
     file: Option<File>,
     offset: u64,
+    /// The file seems to end here.
+    end: u64,
 }
 
 impl Read for Handle {
@@ -26,7 +28,7 @@ impl Read for Handle {
                 File::open(&self.path).and_then(|mut file| file.seek(SeekFrom::Start(self.offset)).map(|_| file))?
             }
         };
-        let size = file.read(chunk)?;
+        let size = (&mut file).take(self.end.saturating_sub(self.offset)).read(chunk)?;
         self.offset += size as u64;
         self.file = Some(file);
         Ok(size)
@@ -47,7 +49,7 @@ pub(super) struct ByteReader {
 impl ByteReader {
     /// `opening` is the file's first bytes.
     pub fn new(path: &Path, opening: &[u8], is_thrifty: bool) -> Self {
-        let handle = Handle { path: path.into(), file: None, offset: 0 };
+        let handle = Handle { path: path.into(), file: None, offset: 0, end: u64::MAX };
         // The third byte names deflate, which sets gzip apart from a BSON document of 35,615 bytes.
         let bytes = match opening.strip_prefix(&GZIP_MAGIC) {
             Some([8, ..]) => Bytes::Gzip(Box::new(MultiGzDecoder::new(BufReader::new(handle)))),
@@ -61,6 +63,11 @@ impl ByteReader {
             Bytes::Plain(handle) => handle,
             Bytes::Gzip(gzip) => gzip.get_mut().get_mut(),
         }
+    }
+
+    /// Reads the file as it was when it had this length.
+    pub fn end_at(&mut self, length: u64) {
+        self.handle().end = length;
     }
 
     /// How many of the file's bytes have been read.

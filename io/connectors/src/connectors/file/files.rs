@@ -33,6 +33,8 @@ struct Entry {
 struct Active {
     reader: FileReader,
     head: Head,
+    /// Where the file had ended, if it has grown since and nothing more has been read.
+    old_end: Option<Mark>,
 }
 
 /// The tuple that a file offers to the merge.
@@ -169,7 +171,8 @@ impl MergedFiles {
         intake: &mut Intake,
         reporter: &Reporter,
     ) -> Result<Option<i64>> {
-        let Active { reader, head } = active;
+        let Active { reader, head, old_end } = active;
+        *old_end = None;
         match std::mem::replace(head, Head::Taken) {
             Head::InDecoder => intake.admit(reader.decoder.tuple(), || reader.decoder.origin())?,
             Head::Saved(tuple, origin) => intake.admit(Tuple::new(&tuple), || origin)?,
@@ -209,6 +212,7 @@ impl MergedFiles {
         let entry = &self.entries[file];
         let name = entry.path.display();
         let is_intact = entry.signature == signature && mark.is_in(&entry.path);
+        let old_end = matches!(place, Place::End(_)).then_some(mark);
         let (bookmark, mut head) = match place {
             Place::Within(bookmark, head) if is_intact => (bookmark, head),
             Place::Within(..) => {
@@ -233,19 +237,23 @@ impl MergedFiles {
         }
         let mut reader = self.reader(file)?;
         reader.resume(bookmark, &mut self.chunk)?;
-        self.active.insert(file, Box::new(Active { reader, head }));
+        self.active.insert(file, Box::new(Active { reader, head, old_end }));
         Ok(Some(stamp))
     }
 
-    /// The place in a file that was reached under another declaration. It is found by reading as many tuples again.
-    fn convert_place(&mut self, file: usize, place: &Place) -> Result<Place> {
-        let count = match place {
+    /// The place in a file that was reached under another declaration or other options. It is found by reading as many tuples
+    /// again or, if the file had ended, as many bytes, since other records may be rejects now.
+    fn convert_place(&mut self, file: usize, Started { place, mark, .. }: &Started) -> Result<Place> {
+        let mut count = match place {
             Place::End(None) => return Ok(Place::End(None)),
             Place::Within(bookmark, Head::Taken) | Place::End(Some(bookmark)) => bookmark.tuples(),
             Place::Within(bookmark, Head::InDecoder | Head::Saved(..)) => bookmark.tuples().saturating_sub(1),
         };
         let mut reader = self.reader(file)?;
         reader.decoder.adopt(self.entries[file].conventions);
+        if matches!(place, Place::End(_)) && reader.end_at(mark.length) {
+            count = u64::MAX;
+        }
         let mut read = 0;
         while read < count {
             match reader.step(&mut self.chunk)? {
@@ -312,7 +320,7 @@ impl Source for MergedFiles {
                 None => {
                     let mut reader = self.reader(file)?;
                     reader.decoder.adopt(self.entries[file].conventions);
-                    Box::new(Active { reader, head: Head::Taken })
+                    Box::new(Active { reader, head: Head::Taken, old_end: None })
                 }
             };
             let rival = self.queue.peek().map_or((i64::MAX, 0), |next| next.0);
@@ -342,7 +350,9 @@ impl Source for MergedFiles {
 
     fn position(&mut self) -> Result<Vec<u8>> {
         let started = self.entries.iter().zip(self.name_hashes()).enumerate().filter_map(|(file, (entry, name))| {
+            let old_end = self.active.get(&file).and_then(|active| active.old_end);
             let place = match self.active.get(&file) {
+                Some(active) if old_end.is_some() => Place::End(Some(active.reader.decoder.bookmark())),
                 Some(active) => {
                     let decoder = &active.reader.decoder;
                     // The path may have come from `env()`, so it is left out.
@@ -357,7 +367,7 @@ impl Source for MergedFiles {
                 None if !entry.is_done => return None,
                 None => Place::End(self.last_done.as_ref().filter(|last| last.0 == file).map(|last| last.1.clone())),
             };
-            Some(Started { name, signature: entry.signature, mark: entry.mark, place })
+            Some(Started { name, signature: entry.signature, mark: old_end.unwrap_or(entry.mark), place })
         });
         Ok(postcard::to_stdvec(&started.collect::<Vec<_>>())?)
     }
@@ -395,7 +405,7 @@ impl Source for MergedFiles {
             if let Some(&file) = files.get(&started.name).filter(|&&file| started.mark.is_in(&self.entries[file].path))
             {
                 started.signature = self.entries[file].signature;
-                started.place = self.convert_place(file, &started.place)?;
+                started.place = self.convert_place(file, started)?;
             }
         }
         Ok(postcard::to_stdvec(&all)?)

@@ -85,6 +85,10 @@ impl Source for PathSource {
         self.source()?.convert_position(position)
     }
 
+    fn input_name(&self) -> Option<String> {
+        Some(self.path.display().to_string())
+    }
+
     fn has_more(&self) -> bool {
         self.opened.as_ref().is_some_and(|source| source.has_more())
     }

@@ -45,6 +45,16 @@ impl FileReader {
         }
     }
 
+    /// Reads the file as it was when it had this length. Gives false if its format does not grow at the end.
+    pub fn end_at(&mut self, length: u64) -> bool {
+        match &mut self.input {
+            Input::Bytes(bytes) => bytes.end_at(length),
+            #[cfg(feature = "parquet")]
+            Input::Parquet(_) => return false,
+        }
+        true
+    }
+
     /// The names of its columns, if its format has such and they have been read.
     pub fn columns(&self) -> Option<&Columns> {
         match &self.input {
