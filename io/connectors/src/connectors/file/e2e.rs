@@ -385,3 +385,52 @@ fn refuses_a_post(lateness: &str) {
     eventually("the last post", || live.rows("all").last().is_some_and(|row| row["n"] == 3));
     assert_eq!(live.rows("all").len(), 2);
 }
+
+#[test]
+fn crashes_keep_what_others_add_to_a_file_that_is_cut_back() {
+    let network = r#"stream s { time ts; int n; } s rows = in("log.csv", follow: true, idle: 1h);
+        out("o.txt", payload: n, rows); out("o.txt.gz", payload: n, rows);"#;
+    let folder = Folder::with(&[("n.mdsl", network), ("log.csv", "ts,n\n")]);
+    let add = |n: u8| {
+        folder.append("log.csv", &format!("2027-01-01,{n}\n"));
+        eventually("the line", || folder.read("o.txt").ends_with(&format!("{n}\n")));
+    };
+    for n in [1, 3, 5] {
+        let mut dsm = crate::support::Running(folder.command("run n.mdsl --state st").spawn().unwrap());
+        add(n);
+        folder.append("o.txt", "during\n");
+        add(n + 1);
+        if n == 5 {
+            dsm.signal(rustix::process::Signal::TERM);
+            assert_eq!(dsm.exit_status(), Some(0));
+        }
+        drop(dsm);
+        folder.append("o.txt", "after\n");
+        let packed = File::options().append(true).open(folder.path("o.txt.gz")).unwrap();
+        flate2::write::GzEncoder::new(packed, Default::default()).write_all(b"after\n").unwrap();
+    }
+    for (text, theirs) in [(folder.read("o.txt"), "during after "), (folder.gunzip("o.txt.gz"), "after ")] {
+        let (ours, others): (Vec<_>, Vec<_>) = text.lines().partition(|line| line.len() == 1);
+        assert_eq!([ours.concat(), others.join(" ") + " "], ["123456".into(), theirs.repeat(3)]);
+    }
+}
+
+#[test]
+fn an_edit_of_the_columns_sets_a_log_aside_or_is_refused_if_it_appends() {
+    let network = |fields: &str, options: &str| {
+        format!(r#"stream s {{ {fields} }} s rows = in("-", format: json); out("o.csv"{options}, rows);"#)
+    };
+    let mut net = crate::controlled::Controlled::start(&[("n.mdsl", &network("int a;", ""))], "--state st");
+    net.feed("{\"a\":1}\n");
+    net.sees("o.csv", ",1\n");
+    net.folder.write("n.mdsl", &network("int a; int b;", ", append: true"));
+    net.reload().says(1, &["its columns are `ts,a`"]);
+    net.folder.write("n.mdsl", &network("int a; int b;", ""));
+    net.reload().ok();
+    net.feed("{\"a\":2,\"b\":3}\n");
+    net.sees("o.csv", ",2,3\n");
+    net.stop();
+    let cells =
+        |name| net.folder.read(name).lines().map(|line| line.split_once(',').unwrap().1).collect::<Vec<_>>().join(" ");
+    assert_eq!([cells("o.old-1.csv"), cells("o.csv")], ["a 1", "a,b 2,3"]);
+}

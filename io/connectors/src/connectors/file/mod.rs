@@ -8,6 +8,7 @@ mod log_file;
 mod mark;
 mod one_file;
 mod openings;
+mod others;
 mod overflow;
 #[cfg(feature = "parquet")]
 pub mod parquet;

@@ -13,11 +13,16 @@ pub(super) struct Seal {
     is_there: bool,
 }
 
+/// Where the state folder has a note on this output.
+pub(super) fn note_path(output: &Path, context: &Context) -> Option<PathBuf> {
+    let name = format!("{:016x}", super::files::hash(output.as_os_str().as_encoded_bytes()));
+    Some(context.state.as_ref()?.path().join("outputs").join(name))
+}
+
 impl Seal {
     /// None without a state folder.
     pub fn of(output: &Path, context: &Context) -> Option<Self> {
-        let name = format!("{:016x}", super::files::hash(output.as_os_str().as_encoded_bytes()));
-        let path = context.state.as_ref()?.path().join("outputs").join(name);
+        let path = note_path(output, context)?;
         Some(Self { disk: context.disk.clone(), is_there: path.exists(), path })
     }
 

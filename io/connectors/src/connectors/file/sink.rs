@@ -2,6 +2,7 @@
 
 use super::mark::Mark;
 use super::one_file::{OneFile, check_writable};
+use super::others::Others;
 use super::overflow::Overflow;
 use super::repeats::{Repeats, end_of_whole_lines};
 use super::rotation;
@@ -38,6 +39,8 @@ pub(crate) struct FileSink {
     output: Option<Arc<OutputFile>>,
     file: Option<Box<dyn DiskFile>>,
     seal: Option<Seal>,
+    /// There are some if it adds to a file that a recovery would cut back.
+    others: Option<Others>,
     /// There are some while the input since the checkpoint is replayed.
     repeats: Option<Repeats>,
     /// Encoded records.
@@ -69,6 +72,7 @@ impl FileSink {
             output: None,
             file: None,
             seal: None,
+            others: None,
             repeats: None,
             overflow: Overflow::default(),
             pending: Vec::new(),
@@ -280,8 +284,9 @@ impl FileSink {
         }
         self.seal.as_mut().map_or(Ok(()), Seal::remove)?;
         let before = file.size()?;
-        let result = file.append(&self.unsent);
         let mut stored = self.unsent.len();
+        self.others.iter_mut().for_each(|others| others.note_write(before..before + stored as u64));
+        let result = file.append(&self.unsent);
         if let Err(error) = &result {
             stored = stored.min(file.size()?.saturating_sub(before) as usize);
             // Room may be made by removing this file, and the next must not start with half a line.
@@ -289,6 +294,9 @@ impl FileSink {
                 stored = self.unsent[..stored].iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1);
                 file.truncate(before + stored as u64)?;
             }
+        }
+        if let Some(others) = &mut self.others {
+            others.note_length(file.size()?);
         }
         self.unsent.drain(..stored);
         self.length = before + stored as u64;
@@ -313,6 +321,7 @@ impl FileSink {
             if found > self.length {
                 file.truncate(self.length)?;
             }
+            self.others.iter_mut().for_each(|others| others.begin(self.length));
             opening.extend((last != [b'\n']).then_some(b'\n'));
             self.file = Some(file);
             self.synced = None;
@@ -329,19 +338,16 @@ impl FileSink {
         Ok(())
     }
 
+    /// Starts after what has been written. Unless the user asked to append to this very file, one that cannot be continued is
+    /// set aside, so that a network goes on after an edit or a crash.
     fn start_at_end(&mut self) -> Result<()> {
-        self.start_at(None, self.check_contents()?)
-    }
-
-    /// Starts a new run after what earlier ones have written. Unless the user asked to append to this very file, one that
-    /// cannot be continued is set aside, so that a live network starts again after an edit or a crash.
-    fn start_appending(&mut self) -> Result<()> {
-        if self.holds_no_record() {
+        let is_draft = self.written_path() != self.path;
+        if !is_draft && self.holds_no_record() {
             return self.start_at(Some(0), false);
         }
         match self.check_contents() {
             Ok(has_header) => self.start_at(None, has_header),
-            Err(cause) if self.appends => Err(cause),
+            Err(cause) if self.appends || is_draft => Err(cause),
             Err(cause) => {
                 let aside = rotation::set_aside(&self.path, self.disk()).map_err(|_| cause.clone())?;
                 self.warn("set aside", || format!("{cause}; it is kept as {}", aside.display()));
@@ -366,9 +372,12 @@ impl FileSink {
             })
     }
 
-    /// Whether it shares its file with others, and the lines since the checkpoint will come again as they were.
+    /// Whether it shares a file of lines with others, and those since the checkpoint will come again as they were.
     fn gets_same_lines_again(&self) -> bool {
         let timeline = self.timeline();
+        if !self.writes_lines() {
+            return false;
+        }
         if !timeline.is_read_again {
             return timeline.is_live;
         }
@@ -389,7 +398,7 @@ impl FileSink {
             });
         }
         let was_closed = self.seal.as_ref().is_some_and(|seal| seal.is_at(mark));
-        let is_replayed = self.writes_lines() && self.gets_same_lines_again();
+        let is_replayed = self.gets_same_lines_again();
         match (is_in_place, was_closed, is_replayed) {
             (true, true, _) => {
                 self.start_at(None, self.written_path().metadata().is_ok_and(|found| found.len() > 0))?
@@ -398,11 +407,26 @@ impl FileSink {
                 let end = end_of_whole_lines(path, mark.length).map_err(|error| self.failure(&error))?;
                 self.start_at(Some(end), true)?;
             }
-            (true, false, _) => self.start_at(Some(mark.length), true)?,
+            (true, false, _) => self.cut_back(mark.length).map_err(|error| self.failure(&error))?,
             (false, ..) => self.start_at_end()?,
         }
         if is_replayed && !was_closed {
             self.repeats = Some(Repeats::after(mark, path, self.length).map_err(|error| self.failure(&error))?);
+        }
+        Ok(())
+    }
+
+    /// Takes out what it has written beyond this length, and keeps what others have.
+    fn cut_back(&mut self, length: u64) -> io::Result<()> {
+        let others = self.others.as_ref().filter(|_| self.written_path().exists());
+        let mut added = others.map_or(Ok(Vec::new()), |others| others.added_since(length, self.written_path()))?;
+        if self.writes_lines() && added.last().is_some_and(|last| *last != b'\n') {
+            added.push(b'\n');
+        }
+        self.pending = self.open_at(Some(length), true)?;
+        if let Some(file) = self.file.as_mut().filter(|_| !added.is_empty()) {
+            file.append(&added)?;
+            self.length += added.len() as u64;
         }
         Ok(())
     }
@@ -425,6 +449,9 @@ impl FileSink {
         self.length = mark.length;
         if self.synced != Some(mark) {
             file.sync()?;
+            if let (Some(others), Some(before)) = (&mut self.others, self.synced) {
+                others.forget_before(before.length);
+            }
             if self.synced.replace(mark).is_none() {
                 // A new file's name lives in its folder. Not every file system can sync one.
                 match self.disk().sync_folder(folder_of(self.written_path())) {
@@ -493,21 +520,26 @@ impl Sink for FileSink {
             return Ok(());
         }
         self.output = Some(OutputFile::claim(context, &self.path).map_err(|error| self.failure(&error))?);
-        // After a crash the file may end in half a gzip member, which `start` cuts off.
-        let may_recover = context.state.as_ref().is_some_and(|state| state.newest() > 0);
-        if self.appends && !may_recover && !self.holds_no_record() { self.check_contents().map(drop) } else { Ok(()) }
+        // After a crash, and while the sink before it writes, the file may end in half a gzip member.
+        let has_run = context.state.as_ref().is_some_and(|state| state.newest() > 0);
+        let is_edit = context.changes.load(SeqCst) > 1;
+        let may_be_torn = if is_edit { self.is_gzip } else { has_run };
+        if self.appends && !may_be_torn && !self.holds_no_record() { self.check_contents().map(drop) } else { Ok(()) }
     }
 
     fn start(&mut self, start: SinkStart<'_>) -> Result<()> {
         let Some(output) = self.output.clone() else { return self.start_at(None, start != SinkStart::Fresh) };
         self.seal = self.context.as_ref().and_then(|context| Seal::of(&self.path, context));
+        self.others = self.context.as_ref().and_then(|context| Others::of(&self.path, context));
+        let needs_note = self.keeps_contents() && !self.gets_same_lines_again();
+        self.others.take_if(|_| !needs_note).iter().for_each(Others::remove);
         match start {
             SinkStart::Recover(position) => self.recover(&output, postcard::from_bytes(position)?),
             SinkStart::Continue => {
                 output.resume_draft(|_| !self.keeps_contents());
                 self.start_at_end()
             }
-            SinkStart::Fresh if self.keeps_contents() => self.start_appending(),
+            SinkStart::Fresh if self.keeps_contents() => self.start_at_end(),
             SinkStart::Fresh => {
                 if !output.begin_draft().map_err(|error| self.failure(&error))? {
                     let name = self.path.display();
