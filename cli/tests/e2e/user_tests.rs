@@ -354,3 +354,16 @@ fn a_test_reads_the_ontology_and_reaches_no_remote_store() {
     folder.dsm("test own.mdsl").ok();
     folder.dsm("test remote.mdsl").says(2, &["cannot use a remote store"]);
 }
+
+#[test]
+fn two_outputs_to_one_topic_catch_up_in_the_order_of_their_causes() {
+    let network = r#"stream r { bool on; } r s = in("mqtt://hub.invalid/switch");
+        out("mqtt://hub.invalid/lamp", payload: "ON", filter(on, s));
+        out("mqtt://hub.invalid/lamp", payload: "OFF", filter(not on, s));
+        out("mqtt://hub.invalid/lamp", payload: "STILL", hold(on, for: 10s, repeat: 10s, s));
+        test "t" {
+          down 1min { publish "switch" {"on": true}, {"on": false}, {"on": true}; }
+          expect "lamp" "ON", "OFF", "ON", "STILL";
+        }"#;
+    Folder::with(&[("n.mdsl", network)]).dsm("test n.mdsl").ok();
+}

@@ -104,7 +104,8 @@ impl<'a> Player<'a> {
         }
     }
 
-    /// Sorts what has come into its channels. Several sinks can send to one address, so their messages are merged by time.
+    /// Sorts what has come into its channels. Several sinks can send to one address, so their messages are merged by time,
+    /// and then in the order in which they were sent.
     fn collect(&mut self) -> Result<(), Fault<'a>> {
         let mut news = Vec::new();
         for (name, watch) in self.watches {
@@ -117,14 +118,14 @@ impl<'a> Player<'a> {
             }
             // A late message keeps its place among those of its own sink.
             let mut newest = i64::MIN;
-            for carried in carried {
+            for (number, carried) in carried {
                 if let Carried::Message(ts, _) = carried {
                     newest = newest.max(ts);
                 }
-                news.push((newest, name, watch, carried));
+                news.push(((newest, number), name, watch, carried));
             }
         }
-        news.sort_by_key(|(newest, ..)| *newest);
+        news.sort_by_key(|(place, ..)| *place);
         for (_, name, watch, carried) in news {
             let channel = match &carried {
                 Carried::Tuple(_) => Channel::Stream(name.clone()),

@@ -217,7 +217,8 @@ impl Simulation {
     }
 
     /// Takes what has passed a watched place since it was last asked. More than [`MAX_UNCLAIMED`] means that some is missing.
-    pub fn take(&mut self, name: &str) -> Vec<Carried> {
+    /// The numbers give the order in which things have passed different places.
+    pub fn take(&mut self, name: &str) -> Vec<(u64, Carried)> {
         let mut ports = self.setup.ports.lock();
         ports.outlets.get_mut(name).and_then(|outlet| outlet.kept.as_mut()).map(std::mem::take).unwrap_or_default()
     }

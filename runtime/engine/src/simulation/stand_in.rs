@@ -88,6 +88,7 @@ impl TestPeer {
     /// Shows the test this tuple's request, and gives the answer, if there is one. `reporter` is the operator's.
     pub fn ask(&self, tuple: Tuple<'_>, reporter: &Reporter) -> Result<Option<Vec<u8>>> {
         let mut ports = self.0.lock();
+        let write = ports.writes;
         let Some(Outlet { sender: Some(sender), kept, answers: Some(answers) }) =
             ports.outlets.get_mut(reporter.name())
         else {
@@ -96,7 +97,7 @@ impl TestPeer {
         let Some(request) = sender.make(tuple, reporter)? else { return Ok(None) };
         let answer = answers.get(&request.address).or(answers.get(&None)).cloned().flatten();
         if let Some(kept) = kept.as_mut().filter(|kept| kept.len() <= MAX_UNCLAIMED) {
-            kept.push(Carried::Message(tuple.ts(), request));
+            kept.push((write, Carried::Message(tuple.ts(), request)));
         }
         Ok(answer)
     }
@@ -105,8 +106,8 @@ impl TestPeer {
 #[derive(Default)]
 pub(super) struct Outlet {
     pub sender: Option<Box<dyn Sender>>,
-    /// What it has taken, if it is watched.
-    pub kept: Option<Vec<Carried>>,
+    /// What it has taken, if it is watched, each with the number of the write.
+    pub kept: Option<Vec<(u64, Carried)>>,
     /// There are some if it is a client.
     pub answers: Option<Answers>,
 }
@@ -116,6 +117,8 @@ pub(super) struct Outlet {
 pub(super) struct Ports {
     pub inlets: BTreeMap<String, Inlet>,
     pub outlets: BTreeMap<String, Outlet>,
+    /// How many batches the sinks have taken.
+    writes: u64,
 }
 
 pub(super) type SharedPorts = Arc<Mutex<Ports>>;
@@ -180,8 +183,9 @@ fn plan(declaration: &Declaration, args: &Args<'_>, ports: &SharedPorts) -> Resu
 }
 
 fn recorder(args: &Args<'_>, sender: Option<Box<dyn Sender>>, ports: &SharedPorts) -> Plan {
+    let backlog_id = sender.as_ref().map(|sender| crc32fast::hash(sender.pattern().as_bytes()).into());
     ports.lock().outlets.entry(args.name().into()).or_default().sender = sender;
-    Plan::sink(Recorder { ports: ports.clone(), schema: args.input().clone(), reporter: None })
+    Plan::sink(Recorder { ports: ports.clone(), backlog_id, schema: args.input().clone(), reporter: None })
 }
 
 pub(crate) struct Pass;
@@ -201,6 +205,7 @@ impl Operator for Pass {
 
 struct Recorder {
     ports: SharedPorts,
+    backlog_id: Option<u64>,
     schema: crate::Schema,
     reporter: Option<Reporter>,
 }
@@ -208,6 +213,10 @@ struct Recorder {
 impl Sink for Recorder {
     fn blocks(&self) -> bool {
         false
+    }
+
+    fn backlog_id(&self) -> Option<u64> {
+        self.backlog_id
     }
 
     fn open(&mut self, context: &Context) -> Result<()> {
@@ -221,6 +230,8 @@ impl Sink for Recorder {
 
     fn write(&mut self, batch: &Batch) -> Result<()> {
         let mut ports = self.ports.lock();
+        ports.writes += 1;
+        let write = ports.writes;
         let Some(reporter) = &self.reporter else { return Ok(()) };
         let Some(Outlet { sender, kept, .. }) = ports.outlets.get_mut(reporter.name()) else { return Ok(()) };
         for tuple in batch.iter() {
@@ -229,10 +240,11 @@ impl Sink for Recorder {
             // One past the limit is enough to show that it was passed.
             let Some(kept) = kept.as_mut().filter(|kept| kept.len() <= MAX_UNCLAIMED) else { continue };
             let ts = tuple.ts();
-            kept.extend(match message {
+            let carried = match message {
                 Some(message) => message.map(|message| Carried::Message(ts, message)),
                 None => Some(Carried::Tuple(tuple.values(&self.schema).map(crate::Value::into_owned).collect())),
-            });
+            };
+            kept.extend(carried.map(|carried| (write, carried)));
         }
         Ok(())
     }
