@@ -2,7 +2,7 @@
 
 use crate::flow::fan_out::{FanOut, Link};
 use crate::flow::flow_control::FlowControl;
-use crate::flow::lockstep::{self, Role};
+use crate::flow::lockstep;
 use crate::flow::node::{Node, Work};
 use crate::flow::queue::{Queue, Slots};
 use crate::flow::stage::{Inlet, Stage, StageContext};
@@ -185,7 +185,7 @@ fn wire(mut nodes: Vec<Node>, producers: &[Vec<usize>], stage_of: &[usize], shar
     for mut node in nodes {
         let batch_bytes = tuning.batch_bytes * scale(&node);
         // A fork with several outputs would otherwise sort its tuples into a batch for each.
-        let goes_singly = node.takes_turns || node.core.outlets.role == Role::Fork;
+        let goes_singly = node.takes_turns || node.core.outlets.fork.is_some();
         match &mut node.core.work {
             Work::Operator(_, out) => out.batch_bytes = if goes_singly { 0 } else { batch_bytes },
             Work::Source(driver) => driver.intake.batch_bytes = batch_bytes,

@@ -1,7 +1,7 @@
 //! A node's outputs: where its batches and signals go.
 
 use crate::flow::fan_out::FanOut;
-use crate::flow::lockstep::{self, Role};
+use crate::flow::lockstep::Fork;
 use crate::flow::node::Node;
 use crate::flow::queue::{Message, Queue, Signal};
 use crate::flow::recent::Recent;
@@ -162,7 +162,7 @@ pub(crate) struct Outlet {
 pub(crate) struct Outlets {
     pub all: Vec<Outlet>,
     pub progress: Progress,
-    pub role: Role,
+    pub fork: Option<Fork>,
     /// The last [`Signal::Quiet`].
     quiet: bool,
     pub taps: Arc<Taps>,
@@ -182,7 +182,7 @@ impl Outlets {
         Self {
             all: schemas.iter().enumerate().map(outlet).collect(),
             progress: Progress::default(),
-            role: Role::None,
+            fork: None,
             quiet: false,
             taps: Arc::default(),
             reporter,
@@ -204,8 +204,8 @@ impl Outlets {
             self.reporter.gauges().emitted.fetch_add(batch.len() as u64, Relaxed);
             self.taps.show(output, &batch, &outlet.schema);
         }
-        if self.role == Role::Fork {
-            lockstep::send(&batch, outlet, self.progress.clock, down);
+        if let Some(fork) = &self.fork {
+            fork.send(&batch, outlet, self.progress.clock, down);
             return outlet.queues.iter().for_each(|queue| queue.push(Message::Data(batch.clone())));
         }
         outlet.post(&Message::Data(batch), down);
@@ -217,8 +217,8 @@ impl Outlets {
         let progress = &mut self.progress;
         match signal {
             Signal::Clock(clock) if clock > progress.clock && progress.end.is_none() => {
-                if self.role == Role::Fork {
-                    lockstep::lead_clock(&self.all, progress.clock, clock, down);
+                if let Some(fork) = &self.fork {
+                    fork.lead_clock(&self.all, progress.clock, clock, down);
                 }
                 progress.clock = clock;
             }
