@@ -23,6 +23,11 @@ impl Bookmark {
     pub fn tuples(&self) -> u64 {
         self.tuples
     }
+
+    /// How many bytes come before it.
+    pub fn offset(&self) -> u64 {
+        self.point.offset
+    }
 }
 
 /// Checkpoints hold the number of the variant, so the order must not change.

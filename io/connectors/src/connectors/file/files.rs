@@ -242,29 +242,40 @@ impl MergedFiles {
     }
 
     /// The place in a file that was reached under another declaration or other options. It is found by reading as many tuples
-    /// again or, if the file had ended, as many bytes, since other records may be rejects now.
+    /// again. If that ends elsewhere, other records are rejects now, and it goes by the bytes.
     fn convert_place(&mut self, file: usize, Started { place, mark, .. }: &Started) -> Result<Place> {
-        let mut count = match place {
+        let (old, undelivered) = match place {
             Place::End(None) => return Ok(Place::End(None)),
-            Place::Within(bookmark, Head::Taken) | Place::End(Some(bookmark)) => bookmark.tuples(),
-            Place::Within(bookmark, Head::InDecoder | Head::Saved(..)) => bookmark.tuples().saturating_sub(1),
+            Place::End(Some(old)) => {
+                let mut reader = self.reader(file)?;
+                let count = if reader.end_at(mark.length) { u64::MAX } else { old.tuples() };
+                return Ok(Place::End(Some(self.skip(file, reader, count, u64::MAX)?.1)));
+            }
+            Place::Within(old, head) => (old, u64::from(!matches!(head, Head::Taken))),
         };
-        let mut reader = self.reader(file)?;
+        let (_, again) = self.skip(file, self.reader(file)?, old.tuples(), u64::MAX)?;
+        let count = if again.offset() == old.offset() {
+            old.tuples().saturating_sub(undelivered)
+        } else {
+            self.skip(file, self.reader(file)?, u64::MAX, old.offset().saturating_sub(undelivered))?.0
+        };
+        Ok(Place::Within(self.skip(file, self.reader(file)?, count, u64::MAX)?.1, Head::Taken))
+    }
+
+    /// Reads so many tuples, or up to the first that ends beyond `end`. Gives how many lie before that, and where it stopped.
+    fn skip(&mut self, file: usize, mut reader: FileReader, count: u64, end: u64) -> Result<(u64, Bookmark)> {
         reader.decoder.adopt(self.entries[file].conventions);
-        if matches!(place, Place::End(_)) && reader.end_at(mark.length) {
-            count = u64::MAX;
-        }
         let mut read = 0;
         while read < count {
             match reader.step(&mut self.chunk)? {
+                Step::Tuple | Step::Flawed if end < u64::MAX && reader.decoder.bookmark().offset() > end => break,
                 Step::Tuple | Step::Flawed => read += 1,
                 Step::Ambiguity(ambiguity) => self.settle(file, &mut reader.decoder, ambiguity)?,
                 Step::End => break,
                 Step::Reject | Step::Starved => {}
             }
         }
-        let bookmark = reader.decoder.bookmark();
-        Ok(if let Place::End(_) = place { Place::End(Some(bookmark)) } else { Place::Within(bookmark, Head::Taken) })
+        Ok((read, reader.decoder.bookmark()))
     }
 
     /// The same wherever the glob's folder is reached from.

@@ -207,6 +207,51 @@ impl Source for Rationed {
     fn seek(&mut self, position: &[u8]) -> dsm_runtime::Result<()> {
         self.0.seek(position)
     }
+
+    fn convert_position(&mut self, position: &[u8]) -> dsm_runtime::Result<Vec<u8>> {
+        self.0.convert_position(position)
+    }
+
+    fn input_name(&self) -> Option<String> {
+        self.0.input_name()
+    }
+}
+
+#[test]
+fn a_half_read_file_keeps_its_place_when_other_records_become_rejects() {
+    let folder = Folder::with(&[(
+        "a.csv",
+        "ts,n\n2027-02-01,1\n01 02 2027,2\n2027-02-02,3\n2027-02-03,4\n04 02 2027,5\n05 02 2027,6\n",
+    )]);
+    let (path, polls) = (folder.path("a.csv"), Arc::new(AtomicUsize::new(3)));
+    let ration = polls.clone();
+    let plan = move |args: &Args<'_>| {
+        let files = PathSource::new(path.clone().into(), Arc::new(Reading::from_args(args, &["file"])?), true);
+        let admission = Admission { stamped: true, file: true, ..Admission::default() };
+        Ok(Plan::source(Rationed(files, ration.clone()), args.source_schema()?, admission).adapts())
+    };
+    let mut catalogue = crate::catalogue();
+    let time_format = dsm_runtime::Parameter::new("time_format", dsm_runtime::Kind::Text, "");
+    catalogue.add(Declaration::new("rationed", "", plan).inputs(0..=0).with(time_format));
+    let tuning = Tuning { batch_bytes: 1, ..Tuning::default() };
+    let mut manager = Manager::new(catalogue, Options { tuning, log: Arc::new(|_| {}), ..Options::default() });
+    let reading = |format: &str| {
+        network([
+            OperatorSpec::new("rationed", "s").declare(FIELDS).param("time_format", format),
+            folder.output("o.csv"),
+        ])
+    };
+    manager.apply(&reading("%Y-%m-%d")).unwrap();
+    while polls.load(SeqCst) > 0 && manager.poll() == Status::Running {
+        std::thread::yield_now();
+    }
+    manager.hold();
+    manager.apply(&reading("%d %m %Y")).unwrap();
+    polls.store(usize::MAX, SeqCst);
+    manager.release();
+    manager.run().unwrap();
+    let numbers: String = folder.rows("o.csv").iter().map(|row| &row[..1]).collect();
+    assert_eq!(numbers, "13456");
 }
 
 #[test]
