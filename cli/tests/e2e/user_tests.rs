@@ -143,7 +143,7 @@ fn a_stamp_is_judged_as_on_a_live_source() {
         publish stamped "doors/slow" {"ts": "2027-01-04T07:01:00Z"};
         expect doors {ts: "07:00"}, {ts: "07:01", door: "other"}, {ts: "08:01", door: "slow"};"#,
     ));
-    assert!(report.contains("doors/slow: its clock is 1h behind"), "{report}");
+    assert!(report.contains("doors/slow: its clock is 1 hour behind"), "{report}");
 }
 
 #[test]
@@ -234,7 +234,7 @@ fn the_manuals_restart_keeps_its_stamps_and_its_rhythm() {
     }"#;
     let folder = Folder::with(&[("time.mdsl", network), ("time.test.mdsl", test)]);
     let report = passes(folder.dsm("test time.mdsl"));
-    assert!(report.contains("the command is stale, since the input that caused it was 3h old"), "{report}");
+    assert!(report.contains("the command is stale, since the input that caused it was 3 hours old"), "{report}");
 }
 
 #[test]

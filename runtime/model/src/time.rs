@@ -161,9 +161,43 @@ pub fn duration_text(ms: i64) -> String {
     }
 }
 
+/// A measured length of time, for people: rounded to two units, and without its sign.
+pub fn rough_text(ms: i64) -> String {
+    const UNITS: [(u64, &str); 5] =
+        [(31_557_600_000, "year"), (DAY as u64, "day"), (3_600_000, "hour"), (60_000, "minute"), (1000, "second")];
+    let words = |count: u64, unit: &str| format!("{count} {unit}{}", if count == 1 { "" } else { "s" });
+    let ms = ms.unsigned_abs();
+    for pair in UNITS.windows(2) {
+        let ((large, large_unit), (small, small_unit)) = (pair[0], pair[1]);
+        let rounded = ms + small / 2;
+        match (rounded / large, rounded % large / small) {
+            (0, _) => {}
+            (count, 0) => return words(count, large_unit),
+            (count, rest) => return format!("{} {}", words(count, large_unit), words(rest, small_unit)),
+        }
+    }
+    if ms < 1000 { format!("{ms} ms") } else { words((ms + 500) / 1000, "second") }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn measured_lengths_are_rounded() {
+        for (ms, text) in [
+            (250, "250 ms"),
+            (-1400, "1 second"),
+            (59_600, "1 minute"),
+            (301_000, "5 minutes 1 second"),
+            (7_199_000, "2 hours"),
+            (308_078 * 60_000, "213 days 23 hours"),
+            (1_798_756_671_000, "57 years"),
+        ] {
+            assert_eq!(rough_text(ms), text);
+        }
+        assert!(rough_text(i64::MIN).starts_with("292271023 years"));
+    }
 
     #[test]
     fn formatting_agrees_with_jiff() {

@@ -140,7 +140,7 @@ fn a_downtime_is_told_and_so_is_the_command_that_it_made_stale() {
         &site.why("out --at 03:00"),
         &["did not send a message by 03:00", "02:01:00", "dsm was not running from here until 04:01:00"],
     );
-    tells(&site.why("out"), &["did not send a message", "not sent: the command is stale", "1h old"]);
+    tells(&site.why("out"), &["did not send a message", "not sent: the command is stale", "1 hour old"]);
 }
 
 #[test]

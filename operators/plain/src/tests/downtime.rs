@@ -33,7 +33,7 @@ fn a_kept_message_without_a_stamp_is_as_old_as_the_downtime() {
         gateway.restart(how, 8 * HOUR, &[json!({"v": 2})]);
         assert_eq!(gateway.stamps("s"), [50 * MINUTE, 50 * MINUTE + 10 * SECOND]);
         assert_eq!(gateway.commands("s").len(), 1);
-        assert!(gateway.has_logged("was 8h old when it was read"), "{:?}", gateway.live.log());
+        assert!(gateway.has_logged("was 8 hours old when it was read"), "{:?}", gateway.live.log());
     }
 }
 

@@ -26,7 +26,7 @@ fn a_steady_lag_is_a_wrong_clock_and_a_shrinking_one_a_buffer() {
     let of_sender = |first: usize| stamps.iter().skip(first).step_by(2).map(|ms| ms / SECOND).collect::<Vec<_>>();
     assert_eq!(of_sender(0), [-40, -38, 4, 6]);
     assert_eq!(of_sender(1), [-3600, -3540, -3480, -3420]);
-    assert!(gateway.has_logged("slow: its clock is 40s behind"), "{:?}", gateway.live.log());
+    assert!(gateway.has_logged("slow: its clock is 40 seconds behind"), "{:?}", gateway.live.log());
     // What is known of the clock outlasts a restart, and corrects the stamps that the broker kept.
     let sent = gateway.now() + HOUR;
     gateway.restart(Ending::Stop, 2 * HOUR, &[reading(sent - 40 * SECOND, "slow", 9)]);

@@ -133,6 +133,5 @@ impl SenderClocks {
 }
 
 fn describe(lag: i64) -> String {
-    let whole_seconds = (lag.abs() + 500) / 1000 * 1000;
-    format!("{} {}", time::duration_text(whole_seconds), if lag > 0 { "behind" } else { "ahead" })
+    format!("{} {}", time::rough_text(lag), if lag > 0 { "behind" } else { "ahead" })
 }

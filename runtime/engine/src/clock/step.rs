@@ -39,10 +39,9 @@ impl Manager {
                 .for_each(|(steps, node)| *steps &= !node.info().context.timeline.keeps_dates);
         } else if steps.contains(&true) {
             let direction = if delta > 0 { "forward" } else { "back" };
-            self.shared.report.log(&format!(
-                "warning: the wall clock stepped {direction} by {}",
-                time::duration_text(delta.abs() / 1000 * 1000)
-            ));
+            self.shared
+                .report
+                .log(&format!("warning: the wall clock stepped {direction} by {}", time::rough_text(delta)));
         }
         for at in (0..stage.nodes.len()).filter(|&at| steps[at]) {
             stage.with(at, |core, down| {

@@ -3,16 +3,14 @@
 use crate::tuple::{Freshness, Late, Origin, Tuple};
 use crate::{Reporter, Result, Schema, time};
 
-const MINUTE: i64 = 60_000;
-
 /// Whether a marked tuple may cause a command. If not, that has been reported. `limit` is the greatest age of its cause.
 pub(crate) fn admits(tuple: Tuple<'_>, mark: &Late, limit: i64, schema: &Schema, reporter: &Reporter) -> Result<bool> {
     let cause = match mark.freshness {
         Freshness::Age(age) | Freshness::Repeat { age, .. } if age <= limit => return Ok(true),
         Freshness::UnknownAge if limit == i64::MAX => return Ok(true),
         Freshness::Age(age) | Freshness::Repeat { age, .. } => {
-            let unit = if age >= 10 * MINUTE { MINUTE } else { 1000 };
-            let age = time::duration_text(age.saturating_add(unit - 1) / unit * unit);
+            // Rounded down, it could seem to be within the limit.
+            let age = time::rough_text(age.saturating_add(999) / 1000 * 1000);
             let limit = time::duration_text(limit);
             format!("the input that caused it was {age} old when it was read, and the limit is {limit}")
         }

@@ -59,7 +59,7 @@ fn a_restart_brings_the_last_state_at_its_time_and_with_its_age() {
              expect "light.turn_on" {"entity_id": "light.loft"};
            }"#,
     )]);
-    assert!(printed.contains("3h old"), "{printed}");
+    assert!(printed.contains("3 hours old"), "{printed}");
 }
 
 #[test]

@@ -150,7 +150,7 @@ fn what_was_kept_during_an_outage_is_as_old_as_the_outage() {
     restart(&mut hub, usual, other);
     hub.sh("PUB -q 1 -t in -m 1");
     restart(&mut hub, other, usual);
-    eventually("the reject", || has_logged(&live, &["the command is stale", "2h old"]));
+    eventually("the reject", || has_logged(&live, &["the command is stale", "2 hours old"]));
 }
 
 #[test]
