@@ -76,6 +76,62 @@ fn a_gateway_that_boots_into_the_past_keeps_its_timers() {
 }
 
 #[test]
+fn a_freeze_is_downtime() {
+    let network = door(&[
+        OperatorSpec::new("silent", "quiet").param("for", "25min").input("door"),
+        OperatorSpec::new("collect", "silences").input("quiet"),
+    ]);
+    for (waiting, alarms) in [(&[json!({ "open": false })][..], &[][..]), (&[], &[20 * MINUTE])] {
+        let (folder, disk) = (Folder::with(&[]), FaultyDisk::default());
+        let mut live = start(&folder, &disk, &network, SIX_PM).unwrap();
+        live.push("door", &[json!({ "open": true })]);
+        // As with a socket, nothing marks the end of what has waited.
+        live.cut_off("door", true);
+        live.advance(MINUTE);
+        live.manager.hold();
+        live.manager.handle().keep_watch(Duration::from_secs(1), || live.time.advance(60 * MINUTE));
+        live.manager.release();
+        live.advance(0);
+        live.push("door", waiting);
+        live.advance(1000);
+        assert_eq!(stamps(&live), alarms);
+        assert!(live.rows("silences").is_empty());
+        assert_eq!(live.log(), ["warning: dsm was kept from running for 1 hour, and catches up"]);
+
+        disk.die();
+        drop(live);
+        disk.mend();
+        let mut live = start(&folder, &disk, &network, SIX_PM + 62 * MINUTE).unwrap();
+        live.advance(20 * MINUTE);
+        assert_eq!(stamps(&live), alarms, "the journal gives the same");
+        assert!(live.rows("silences").is_empty());
+        live.advance(10 * MINUTE);
+        assert_eq!(live.rows("silences").len(), 1);
+    }
+}
+
+#[test]
+fn an_edit_waits_for_room_in_which_to_save_it() {
+    let (folder, disk) = (Folder::with(&[]), FaultyDisk::default());
+    let edited = door(&[OperatorSpec::new("collect", "more").input("door")]);
+    let mut live = start(&folder, &disk, &door(&[]), SIX_PM).unwrap();
+    live.push("door", &[json!({ "open": true })]);
+    disk.report_room(4096);
+    assert!(live.manager.apply(&edited).unwrap_err().is_for_lack_of_room());
+    live.manager.apply(&door(&[])).unwrap();
+    disk.die();
+    drop(live);
+    disk.mend();
+    let mut live = start(&folder, &disk, &edited, SIX_PM + MINUTE).unwrap();
+    assert_eq!(*live.manager.network(), door(&[]));
+    assert!(live.log().iter().any(|line| line.contains("the saved network runs until then")));
+    disk.report_room(1 << 20);
+    assert_eq!(live.manager.apply(&edited).unwrap().added, ["more"]);
+    live.advance(20 * MINUTE);
+    assert_eq!(stamps(&live), [20 * MINUTE]);
+}
+
+#[test]
 fn on_a_full_disk_rules_run_on_and_saving_resumes() {
     let (folder, disk) = (Folder::with(&[]), FaultyDisk::default());
     let log =

@@ -2,12 +2,12 @@
 
 use crate::query::AttachedQuery;
 use crate::{Checkpoints, Error, Program, ReloadStep, Result};
-use dsm_runtime::{Catalogue, Handle, Log, Manager, Network, Options, Status};
+use dsm_runtime::{Catalogue, GUEST, Handle, Log, Manager, Network, Options, Status};
 use parking_lot::{Mutex, MutexGuard};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// The longest time between two looks at the network.
 const POLL_EVERY: Duration = Duration::from_secs(1);
@@ -41,6 +41,8 @@ pub struct LiveNetwork {
     pub(crate) refusal: Option<Vec<String>>,
     /// Whether there has been an edit since the waiting sources were last looked at.
     pub(crate) is_edited: bool,
+    /// When the program was last tried, if the saved network runs in its place for lack of room.
+    pub(crate) put_off: Option<Instant>,
 }
 
 impl Host {
@@ -68,6 +70,7 @@ impl Host {
                 program: None,
                 refusal: None,
                 is_edited: true,
+                put_off: None,
             }),
         })
     }
@@ -76,12 +79,20 @@ impl Host {
     pub fn start(&self, program: Program) -> Result<()> {
         let mut network = self.lock();
         network.manager.name_streams(program.streams());
-        let started = match self.checkpoints.lock().take() {
+        let checkpoints = self.checkpoints.lock().take();
+        let is_kept = checkpoints.is_some();
+        let started = match checkpoints {
             Some(checkpoints) => checkpoints.resume(&mut network.manager, program.network(), &self.log),
             None => network.manager.apply(program.network()).map(drop),
         };
         started.map_err(|refusal| program.refused(refusal))?;
         network.adopt(program);
+        if is_kept && *network.manager.network() != network.description {
+            network.description = network.manager.network().clone();
+            network.description.operators.retain(|spec| !spec.name.starts_with(GUEST));
+            network.refusal = Some(vec!["the edit waits for room on the disk".into()]);
+            network.put_off = Some(Instant::now());
+        }
         Ok(())
     }
 
@@ -137,6 +148,7 @@ impl Host {
                 Status::Done if self.is_interactive && !self.handle.is_stopping() => {}
                 Status::Done | Status::Failed => return,
             }
+            self.retry_put_off(&mut network);
             let (read, in_all) = network.manager.progress();
             let until_checkpoint = network.manager.until_checkpoint();
             drop(network);
@@ -144,7 +156,8 @@ impl Host {
                 progress(read, in_all);
             }
             let interval = if progress.is_some() && read < in_all { PROGRESS_EVERY } else { POLL_EVERY };
-            self.handle.wait(interval.min(until_checkpoint));
+            let pause = interval.min(until_checkpoint);
+            self.handle.keep_watch(pause, || self.handle.wait(pause));
         }
     }
 
@@ -207,5 +220,6 @@ impl LiveNetwork {
     pub(crate) fn adopt(&mut self, program: Program) {
         self.description = program.network().clone();
         self.program = Some(program);
+        self.put_off = None;
     }
 }

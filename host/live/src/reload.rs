@@ -1,8 +1,13 @@
 //! Applies the edited file as a difference.
 
+use crate::host::LiveNetwork;
 use crate::{Diagnostics, Error, Host, Program, ReloadError, Result};
 use dsm_runtime::{Change, GUEST};
 use std::fmt;
+use std::time::{Duration, Instant};
+
+/// How often an edit that waits for room is tried.
+const RETRY_EVERY: Duration = Duration::from_secs(2);
 
 /// What a reload did. It displays as a report for the user.
 pub struct Reloaded {
@@ -69,6 +74,28 @@ impl Host {
             Err(error) => self.log(&refusal_report(error)),
         }
         self.note_step(if outcome.is_ok() { ReloadStep::Applied } else { ReloadStep::Refused });
+    }
+
+    /// Applies the program that the start has put off, once there is room.
+    pub(crate) fn retry_put_off(&self, network: &mut LiveNetwork) {
+        let is_due = network.put_off.is_some_and(|tried| tried.elapsed() >= RETRY_EVERY) && !self.handle.is_stopping();
+        let Some(program) = network.program.take_if(|_| is_due) else { return };
+        let whole = network.with_queries(program.network());
+        network.put_off = None;
+        match network.manager.apply_from(&whole, program.files()) {
+            Ok(change) => {
+                network.forget_dropped_queries();
+                (network.description, network.refusal) = (program.network().clone(), None);
+                self.log(&summary("reloaded", &change));
+            }
+            Err(refusal) if refusal.is_for_lack_of_room() => network.put_off = Some(Instant::now()),
+            Err(refusal) => {
+                let error = program.refused_as_edit(refusal);
+                network.refusal = Some(causes(&error).iter().map(|cause| self.handle.redact(cause)).collect());
+                self.log(&refusal_report(&error));
+            }
+        }
+        network.program = Some(program);
     }
 
     pub(crate) fn read_again(&self) -> Result<Program> {

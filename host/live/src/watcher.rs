@@ -1,7 +1,7 @@
 //! Reloads a program when one of its files changes.
 
 use crate::{Error, Host, Program, Result};
-use dsm_runtime::FileLister;
+use dsm_runtime::{ErrorKind, FileLister};
 use std::collections::HashSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
@@ -97,6 +97,10 @@ impl Watcher {
             self.quiet_looks = None;
             host.replace(program)
         });
+        if matches!(&outcome, Err(Error::Failed(error)) if error.kind() == ErrorKind::Io(std::io::ErrorKind::StorageFull))
+        {
+            self.quiet_looks = Some(1);
+        }
         let error = outcome.as_ref().err().map(Error::to_string);
         if error.is_none() || error != self.logged_error {
             self.logged_error = error;

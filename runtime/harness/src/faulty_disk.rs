@@ -37,6 +37,7 @@ struct Model {
     planned: Option<(u64, Fault)>,
     lasting: Option<Fault>,
     power_cuts: u64,
+    room: Option<u64>,
     /// Every file that has been touched.
     files: Vec<Contents>,
     /// The file that each path names now, and the one that it named when its folder was last synced.
@@ -96,6 +97,11 @@ impl FaultyDisk {
         self.0.lock().planned = Some((step, fault));
     }
 
+    /// Says from now on that so many bytes are free. No step fails for it.
+    pub fn report_room(&self, bytes: u64) {
+        self.0.lock().room = Some(bytes);
+    }
+
     /// Every step fails from now on, as if the process had died between two.
     pub fn die(&self) {
         let mut model = self.0.lock();
@@ -146,6 +152,10 @@ impl FaultyDisk {
 }
 
 impl Disk for FaultyDisk {
+    fn room(&self, _: &Path) -> Option<u64> {
+        self.0.lock().room
+    }
+
     fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn DiskFile>> {
         if access == Access::Read {
             let real = RealDisk.open(path, access)?;

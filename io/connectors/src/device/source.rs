@@ -126,6 +126,10 @@ impl<P: Point, D: Poller> Source for DeviceSource<P, D> {
         Ok(())
     }
 
+    fn asks_for_input(&self) -> bool {
+        true
+    }
+
     fn poll(&mut self, intake: &mut Intake) -> Result<Poll> {
         let Some(open) = &mut self.open else { return Ok(Poll::Done) };
         if open.inbox_reader.take(&open.inbox, &self.location, &open.context)? {

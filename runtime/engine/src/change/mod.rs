@@ -4,6 +4,7 @@
 
 pub(crate) mod files;
 pub(crate) mod outputs;
+mod room;
 mod start_over;
 mod succession;
 mod tables;
@@ -192,6 +193,7 @@ impl Manager {
         let old = self.running();
         let (checked, mut built) = self.build(network, occasion, &old)?;
         self.shared.report.add_secrets(&checked.secrets);
+        self.check_room(network, &built).map_err(|error| Refusal::Failed(self.redacted(error)))?;
         if built.iter().any(|built| built.order_check == OrderCheck::WhileReading) {
             self.shared.report.track_lines();
         }

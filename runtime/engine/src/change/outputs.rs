@@ -63,7 +63,7 @@ impl Manager {
 
     /// A run that outlasts its files has no end to wait for, so each draft replaces its file as soon as it is due.
     pub(crate) fn publish_early(&mut self) {
-        if !self.shared.options.interactive && !self.infos.iter().any(|info| info.context.timeline.is_fleeting) {
+        if !self.shared.options.interactive && !self.has_fleeting_input() {
             return;
         }
         if !self.services.get::<OutputFiles>().has_drafts() {

@@ -6,11 +6,22 @@ use crate::durability::journal::{Entry, JournalSlot};
 use crate::flow::node::{Node, Work};
 use crate::manager::Manager;
 use crate::time;
+use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
 /// A wall clock that is plausible, and has stayed behind the saved state for this many milliseconds, is taken to be right.
 /// It was then the clock of the earlier run that was wrong.
 const TRUST_AFTER: i64 = 15 * 60_000;
+
+/// Why a network was down. The journal holds the number of the variant, so the order must not change.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Cause {
+    /// The machine was off, which has come to light only when its clock was set.
+    ClockSet,
+    Restart,
+    /// The process stood still, with its sockets open.
+    Freeze,
+}
 
 impl Manager {
     /// The last moment at which a network that has been restored is known to have run. None if it has no live source.
@@ -33,30 +44,34 @@ impl Manager {
     }
 
     /// The network was down from this time until now. Gives that span.
-    pub(crate) fn begin_after_downtime(&mut self, from: i64, restart: bool) -> Range<i64> {
+    pub(crate) fn begin_after_downtime(&mut self, from: i64, cause: Cause) -> Range<i64> {
         let now = self.shared.clock.now();
         if let Some(journal) = self.services.get::<JournalSlot>().get() {
-            journal.lock().write(now, Entry::Downtime { from, restart });
+            journal.lock().write(now, Entry::Downtime { from, cause });
         }
-        self.tell_of_downtime(from..now, restart);
+        self.tell_of_downtime(from..now, cause);
         from..now
     }
 
-    /// Without a `restart`, the downtime has come to light when the clock was set. Nothing tells which waits began before it
-    /// and which after, so only what keeps dates is told of it. For the rest, the clock steps.
-    pub(crate) fn tell_of_downtime(&mut self, downtime: Range<i64>, restart: bool) {
+    /// If the downtime has come to light when the clock was set, nothing tells which waits began before it and which after.
+    /// So only what keeps dates is told of it. For the rest, the clock steps.
+    pub(crate) fn tell_of_downtime(&mut self, downtime: Range<i64>, cause: Cause) {
         for node in self.nodes.iter_mut().filter(|node| node.info().context.timeline.is_live && !node.is_closed()) {
             match &mut node.core.work {
-                Work::Operator(runner, out) if restart || out.timeline.keeps_dates => {
+                Work::Operator(runner, out) if cause != Cause::ClockSet || out.timeline.keeps_dates => {
                     runner.expect_downtime(downtime.clone(), out);
                 }
-                Work::Source(driver) if restart && driver.intake.admission.live => {
-                    driver.intake.resume_after(downtime.start, downtime.end, driver.source.peer_keeps_input());
-                }
+                Work::Source(driver) if driver.intake.admission.live => match cause {
+                    Cause::ClockSet => {}
+                    Cause::Restart => {
+                        driver.intake.resume_after(downtime.start, downtime.end, driver.source.peer_keeps_input());
+                    }
+                    Cause::Freeze => driver.intake.thaw_after(&downtime, &*driver.source),
+                },
                 _ => {}
             }
         }
-        if !restart {
+        if cause == Cause::ClockSet {
             self.shift(downtime.end - downtime.start, Step::AllButDates);
         }
     }
@@ -72,7 +87,7 @@ impl Manager {
                 let from = clock.now();
                 clock.step(delta);
                 clock.note_set();
-                manager.begin_after_downtime(from, false);
+                manager.begin_after_downtime(from, Cause::ClockSet);
                 manager.shared.report.log(&format!("the wall clock has been set to {}", time::to_iso(clock.now())));
             }),
             Some(waited) if waited >= TRUST_AFTER && clock.now() + delta >= FIRST_PLAUSIBLE_TIME => {

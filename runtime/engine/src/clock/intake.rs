@@ -246,6 +246,11 @@ impl Intake {
         self.last_arrival = self.now;
     }
 
+    /// So many milliseconds were no silence to `idle:`, since the process stood still.
+    pub(crate) fn put_off_idling(&mut self, length: i64) {
+        self.last_arrival += if self.last_arrival == time::MIN { 0 } else { length };
+    }
+
     /// Says that the source has been empty for long enough. Until its next poll, its clock follows those of the sources that
     /// it is merged with, less its lateness.
     pub fn give_way(&mut self) {

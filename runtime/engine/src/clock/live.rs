@@ -3,17 +3,31 @@
 //! A record's place is its arrival, so nothing waits and each sender's order is kept. While a source catches up, its clock
 //! stands still and the records that a peer had kept take the places of their stamps.
 
-use crate::Intake;
 use crate::clock::stamps::{OLDEST, SenderClocks, Stamped};
 use crate::clock::timeline::{CLOCK_SKEW, RECENT};
-use crate::time;
 use crate::tuple::{Freshness, Late, Origin, Tuple};
+use crate::{Intake, Source, time};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 use std::sync::Arc;
 
 /// How many milliseconds a source that is catching up waits for a peer that sends nothing.
 const PATIENCE: i64 = 30_000;
+/// After a freeze, a source reads what has waited for this many milliseconds. It goes on while records come within `THAW_GAP`
+/// of each other, for up to a tenth of the freeze.
+const THAW: i64 = 500;
+const THAW_GAP: i64 = 100;
+
+/// Catching up after a freeze. Nothing marks the end of what has waited in a socket, so that goes by time.
+#[derive(Clone, Copy)]
+struct Thaw {
+    frozen_since: i64,
+    /// No record puts the end off beyond this arrival time.
+    latest_end: i64,
+    input_has_waited: bool,
+    peer_keeps_input: bool,
+}
 
 /// The part of a live intake that a checkpoint holds.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -41,6 +55,7 @@ pub(crate) struct Delivery {
     pub clock_is_unset: bool,
     /// While it catches up: the place of each sender's last record.
     places: HashMap<String, i64>,
+    thaw: Option<Thaw>,
 }
 
 impl Delivery {
@@ -104,13 +119,14 @@ impl Intake {
         }
     }
 
-    /// Whether the source was restarted, and has yet to say that it has [caught up](Self::caught_up).
+    /// Whether the source was restarted or frozen, and has yet to say that it has [caught up](Self::caught_up).
     pub fn is_catching_up(&self) -> bool {
         self.live.gives_up.is_some()
     }
 
     /// The source has not been listening since `from`. If its peer has kept the input, the clock stays there.
     pub(crate) fn resume_after(&mut self, from: i64, now: i64, peer_keeps_input: bool) {
+        self.delivery.thaw = None;
         self.live.gives_up = peer_keeps_input.then_some(now + PATIENCE);
         if peer_keeps_input {
             let deaf_since = *self.live.deaf_since.get_or_insert(from);
@@ -120,11 +136,30 @@ impl Intake {
         }
     }
 
+    /// The process has stood still for this span. The clock stays until what has waited meanwhile has been read.
+    pub(crate) fn thaw_after(&mut self, freeze: &Range<i64>, source: &dyn Source) {
+        if self.is_catching_up() && self.delivery.thaw.is_none() {
+            self.live.gives_up = Some(freeze.end + PATIENCE);
+            return;
+        }
+        self.live.gives_up = Some(freeze.end + THAW);
+        self.delivery.thaw = Some(Thaw {
+            frozen_since: self.delivery.thaw.map_or(freeze.start, |thaw| thaw.frozen_since),
+            latest_end: freeze.end + ((freeze.end - freeze.start) / 10).min(PATIENCE),
+            input_has_waited: !source.asks_for_input(),
+            peer_keeps_input: source.peer_keeps_input(),
+        });
+    }
+
     /// Lets the clock run although the peer has not answered. What it has kept will come behind the clock.
     pub(crate) fn give_up_if_due(&mut self) {
         if self.live.gives_up.is_some_and(|at| at <= self.now()) {
             self.log.iter_mut().for_each(|log| log.gave_up());
+            let was_thaw = self.delivery.thaw.is_some();
             self.end_catching_up();
+            if was_thaw {
+                return;
+            }
             self.reporter.warn("missed catch-ups", || {
                 let waited = time::duration_text(PATIENCE);
                 format!(
@@ -136,6 +171,7 @@ impl Intake {
 
     pub(crate) fn end_catching_up(&mut self) {
         self.live.gives_up = None;
+        self.delivery.thaw = None;
         self.delivery.places = HashMap::new();
         if self.admission.live {
             self.tick(self.now() - self.admission.lateness);
@@ -144,19 +180,27 @@ impl Intake {
 
     pub(crate) fn note_disconnection(&mut self) {
         let now = self.now();
+        // A broker hangs up on a client that is frozen for long, and keeps the rest.
+        if let Some(thaw) = self.delivery.thaw.filter(|thaw| thaw.peer_keeps_input) {
+            self.resume_after(thaw.frozen_since, now, true);
+        }
         self.live.deaf_since.get_or_insert(now);
     }
 
     #[inline(never)]
     pub(crate) fn admit_live(&mut self, tuple: Tuple<'_>, origin: impl FnOnce() -> Origin) {
         let now = self.now();
+        if let Some(thaw) = self.delivery.thaw.filter(|thaw| thaw.input_has_waited) {
+            self.live.gives_up.iter_mut().for_each(|at| *at = (now + THAW_GAP).min(thaw.latest_end).max(*at));
+            self.were_kept_since(self.delivery.kept_since.or(self.live.deaf_since).unwrap_or(thaw.frozen_since));
+        }
         let was_kept = self.delivery.was_kept;
         if !self.admission.stamped && !was_kept && !self.is_catching_up() {
             self.log.iter_mut().for_each(|log| log.tuple(tuple, now));
             let ts = now.max(self.order.clock);
             return self.place(tuple, ts, Late::at(ts));
         }
-        if was_kept {
+        if was_kept && self.delivery.thaw.is_none() {
             self.live.gives_up.iter_mut().for_each(|at| *at = now + PATIENCE);
         }
         let stamp = self.admission.stamped.then(|| self.believe(tuple.ts())).flatten();

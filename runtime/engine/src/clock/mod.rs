@@ -3,6 +3,7 @@
 
 pub(crate) mod arrival;
 pub(crate) mod downtime;
+pub(crate) mod freeze;
 pub(crate) mod intake;
 pub(crate) mod key_times;
 pub(crate) mod live;

@@ -87,6 +87,11 @@ pub trait Source: Send + 'static {
         false
     }
 
+    /// Whether it asks for each record, so that none has waited for it while the process stood still.
+    fn asks_for_input(&self) -> bool {
+        false
+    }
+
     /// Whether its peer holds current values, such as a broker's retained messages.
     fn has_current_values(&self) -> bool {
         false

@@ -2,6 +2,7 @@
 //!
 //! One ledger serves the whole network, so a power cut takes the same last moments from every source.
 
+use crate::clock::downtime::Cause;
 use crate::disk::Format;
 use crate::{Context, Error, Result, Schema, time};
 use crate::{Ledger, Position};
@@ -27,8 +28,8 @@ pub(crate) enum Entry<'a> {
     Poll { source: u32, clock: i64, position: &'a [u8], log: &'a [u8] },
     /// A step of the wall clock.
     Step(i64),
-    /// The network was down from this time until the record's. After a `restart`, sources catch up with their peers.
-    Downtime { from: i64, restart: bool },
+    /// The network was down from this time until the record's.
+    Downtime { from: i64, cause: Cause },
 }
 
 /// An [`Entry`] on disk.
@@ -44,7 +45,7 @@ enum Stored<'a> {
     Step(i64),
     Downtime {
         from: i64,
-        restart: bool,
+        cause: Cause,
     },
     /// A poll whose clock is so far behind the arrival time.
     ShortPoll {
@@ -62,7 +63,7 @@ impl<'a> Record<'a> {
                 Stored::ShortPoll { source: source.to_le_bytes(), behind: self.now - clock, position, log }
             }
             Entry::Step(delta) => Stored::Step(delta),
-            Entry::Downtime { from, restart } => Stored::Downtime { from, restart },
+            Entry::Downtime { from, cause } => Stored::Downtime { from, cause },
         };
         postcard::to_stdvec(&(self.checkpoint, self.now, stored))
     }
@@ -76,7 +77,7 @@ impl<'a> Record<'a> {
                 Entry::Poll { source: u32::from_le_bytes(source), clock: now.saturating_sub(behind), position, log }
             }
             Stored::Step(delta) => Entry::Step(delta),
-            Stored::Downtime { from, restart } => Entry::Downtime { from, restart },
+            Stored::Downtime { from, cause } => Entry::Downtime { from, cause },
         };
         let (Entry::Poll { clock: ms, .. } | Entry::Step(ms) | Entry::Downtime { from: ms, .. }) = entry;
         if is_sound(ms) && is_sound(now) { Ok(Self { checkpoint, now, entry }) } else { Err(garbled()) }

@@ -4,6 +4,7 @@ use crate::Change;
 use crate::Refusal;
 use crate::change::Occasion;
 use crate::check::Planned;
+use crate::clock::downtime::Cause;
 use crate::contract::plan::Body;
 use crate::durability::secrets;
 use crate::flow::hidden;
@@ -33,7 +34,7 @@ impl Manager {
     }
 
     /// Starts a network whose state is kept in a store: it goes on from the last checkpoint, if there is one. The
-    /// manager must be new.
+    /// manager must be new. If a disk is too full to save an edit, the saved [`network`](Self::network) runs in its place.
     ///
     /// From now on [`poll`](Self::poll) takes checkpoints, as do a change and [`finish`](Self::finish), and
     /// [`Handle::stop`](crate::Handle::stop) leaves streams open for the next start.
@@ -99,9 +100,16 @@ impl Manager {
             recovered => recovered?,
         };
         // A source that the edit takes away runs once more, so the old operators must know of the downtime as well as the new.
-        let downtime = self.find_last_moment().map(|from| self.begin_after_downtime(from, true));
-        let mut change = self.apply(today)?;
-        downtime.into_iter().for_each(|span| self.tell_of_downtime(span, true));
+        let downtime = self.find_last_moment().map(|from| self.begin_after_downtime(from, Cause::Restart));
+        let mut change = match self.apply(today) {
+            Err(refusal) if refusal.is_for_lack_of_room() && self.has_fleeting_input() && self.network != *today => {
+                let warning = format!("warning: {refusal}; the saved network runs until then");
+                self.shared.report.log(&warning);
+                Change::default()
+            }
+            applied => applied?,
+        };
+        downtime.into_iter().for_each(|span| self.tell_of_downtime(span, Cause::Restart));
         change.reset.extend(change.kept.extract_if(.., |name| recovered.reset.contains(name)));
         change.reread.extend(change.kept.extract_if(.., |name| recovered.reread.contains(name)));
         Ok(change)
@@ -142,7 +150,7 @@ impl Manager {
         drop((before, now));
         let mut change = self.change(today, Occasion::Recovery(&saved.operators))?;
         if let Some(from) = self.find_last_moment() {
-            self.begin_after_downtime(from, true);
+            self.begin_after_downtime(from, Cause::Restart);
         }
         self.shared
             .report

@@ -59,9 +59,9 @@ impl Manager {
                     self.nodes.extend(stage.into_iter().flat_map(|stage| stage.nodes));
                     self.shift(delta, Step::All);
                 }
-                Entry::Downtime { from, restart } if is_first && owed.next().is_some() => {
+                Entry::Downtime { from, cause } if is_first && owed.next().is_some() => {
                     self.nodes.extend(stage.take().into_iter().flat_map(|stage| stage.nodes));
-                    self.tell_of_downtime(from..now, restart);
+                    self.tell_of_downtime(from..now, cause);
                 }
                 Entry::Step(_) | Entry::Downtime { .. } => {}
             }

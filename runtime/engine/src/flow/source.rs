@@ -167,7 +167,7 @@ impl SourceDriver {
     /// Polls once and sends on what came. Gives whether there may be more at once.
     pub fn turn(&mut self, context: &Context, outlets: &mut Outlets, down: &mut Downstream<'_>) -> Result<bool> {
         let shared = &down.stage.shared;
-        if self.intake.is_unordered {
+        if self.intake.is_unordered || (self.intake.ticks() && shared.freeze.has_seen_one(&shared.clock)) {
             return Ok(false);
         }
         let may_stop = !down.stage.is_lent && shared.stopping.load(SeqCst);

@@ -195,6 +195,7 @@ impl Manager {
     /// second, and after [`Handle::wait`].
     pub fn poll(&mut self) -> Status {
         self.shared.polls.fetch_add(1, Relaxed);
+        self.follow_freeze();
         self.follow_wall_clock();
         self.infos.iter().for_each(|info| info.taps.expire());
         self.shared.report.flush();

@@ -2,6 +2,7 @@
 
 use crate::ArrivalClock;
 use crate::Options;
+use crate::clock::freeze::FreezeWatch;
 use crate::manager::pulse::Pulse;
 use crate::memory::MemoryWatch;
 use crate::past::notes::Notebook;
@@ -20,6 +21,7 @@ pub(crate) struct Shared {
     pub options: Options,
     pub report: Arc<Report>,
     pub clock: Arc<ArrivalClock>,
+    pub freeze: FreezeWatch,
     pub health: Health,
     /// The sources are to send a barrier.
     pub pausing: AtomicBool,
@@ -67,6 +69,7 @@ impl Shared {
             memory: MemoryWatch::new(options.memory),
             needs_room: AtomicBool::new(false),
             options,
+            freeze: FreezeWatch::default(),
             health: Health::default(),
             pausing: AtomicBool::new(false),
             stopping: Arc::default(),

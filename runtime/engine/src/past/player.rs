@@ -204,7 +204,7 @@ impl Player {
                 self.send();
             }
             Entry::Step(delta) => self.at_rest().shift(delta, Step::All),
-            Entry::Downtime { from, restart } => self.at_rest().tell_of_downtime(from..record.now, restart),
+            Entry::Downtime { from, cause } => self.at_rest().tell_of_downtime(from..record.now, cause),
         }
         self.outcome()
     }

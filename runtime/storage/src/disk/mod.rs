@@ -56,6 +56,12 @@ pub trait Disk: Send + Sync {
 
     /// Locks a file, which is made if it is missing. Gives none if it is locked already.
     fn lock(&self, path: &Path) -> io::Result<Option<Lock>>;
+
+    /// How many bytes are free on the file system of this folder, if it says.
+    fn room(&self, folder: &Path) -> Option<u64> {
+        let system = rustix::fs::statvfs(folder).ok().filter(|system| system.f_blocks > 0)?;
+        Some(system.f_bavail.saturating_mul(system.f_frsize))
+    }
 }
 
 /// An open file. Nothing is buffered.

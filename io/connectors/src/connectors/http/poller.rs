@@ -176,6 +176,10 @@ impl Source for Poller {
         Ok(())
     }
 
+    fn asks_for_input(&self) -> bool {
+        true
+    }
+
     fn poll(&mut self, intake: &mut Intake) -> Result<Poll> {
         let idle = self.open.as_ref().filter(|open| open.thread.is_none());
         let started = idle.map(|open| self.start_thread(open)).transpose()?;

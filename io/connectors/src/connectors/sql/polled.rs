@@ -67,6 +67,10 @@ impl Source for PolledSource {
         Ok(())
     }
 
+    fn asks_for_input(&self) -> bool {
+        true
+    }
+
     fn poll(&mut self, intake: &mut Intake) -> Result<Poll> {
         let Some(Running { results, reporter, health, .. }) = &mut self.running else { return Ok(Poll::Done) };
         if self.rows.is_none() {
