@@ -362,6 +362,9 @@ impl Intake {
             if !self.is_catching_up() {
                 self.tick(now - self.admission.lateness);
             }
+        } else if self.admission.lateness == 0 {
+            // An edit may have taken `lateness:` away.
+            self.release(i64::MAX);
         }
     }
 

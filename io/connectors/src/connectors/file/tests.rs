@@ -4,8 +4,8 @@ use super::PathSource;
 use dsm_formats::Reading;
 use dsm_runtime::state::{MemoryStore, StateStore};
 use dsm_runtime::{
-    Admission, Args, Context, Declaration, Intake, Manager, Network, OperatorSpec, Options, Plan, Poll, Source, Status,
-    Tuning,
+    Admission, Args, Context, Declaration, Intake, Kind, Manager, Network, OperatorSpec, Options, Parameter, Plan,
+    Poll, Source, Status, Tuning,
 };
 use flate2::{Compression, read::MultiGzDecoder, write::GzEncoder};
 use std::io::{Read, Write};
@@ -217,41 +217,47 @@ impl Source for Rationed {
     }
 }
 
-#[test]
-fn a_half_read_file_keeps_its_place_when_other_records_become_rejects() {
-    let folder = Folder::with(&[(
-        "a.csv",
-        "ts,n\n2027-02-01,1\n01 02 2027,2\n2027-02-02,3\n2027-02-03,4\n04 02 2027,5\n05 02 2027,6\n",
-    )]);
+/// The numbers that a CSV gives, if an option changes its value after three tuples.
+fn numbers_across_an_edit(text: &str, option: &str, [before, after]: [&str; 2]) -> String {
+    let folder = Folder::with(&[("a.csv", text)]);
     let (path, polls) = (folder.path("a.csv"), Arc::new(AtomicUsize::new(3)));
     let ration = polls.clone();
     let plan = move |args: &Args<'_>| {
         let files = PathSource::new(path.clone().into(), Arc::new(Reading::from_args(args, &["file"])?), true);
-        let admission = Admission { stamped: true, file: true, ..Admission::default() };
+        let lateness = args.duration("lateness", 0)?.unwrap_or(0);
+        let admission = Admission { stamped: true, file: true, lateness, ..Admission::default() };
         Ok(Plan::source(Rationed(files, ration.clone()), args.source_schema()?, admission).adapts())
     };
     let mut catalogue = crate::catalogue();
-    let time_format = dsm_runtime::Parameter::new("time_format", dsm_runtime::Kind::Text, "");
-    catalogue.add(Declaration::new("rationed", "", plan).inputs(0..=0).with(time_format));
+    let rationed = Declaration::new("rationed", "", plan).with(Parameter::new("time_format", Kind::Text, ""));
+    catalogue.add(rationed.with(Parameter::new("lateness", Kind::Duration, "")).inputs(0..=0));
     let tuning = Tuning { batch_bytes: 1, ..Tuning::default() };
     let mut manager = Manager::new(catalogue, Options { tuning, log: Arc::new(|_| {}), ..Options::default() });
-    let reading = |format: &str| {
-        network([
-            OperatorSpec::new("rationed", "s").declare(FIELDS).param("time_format", format),
-            folder.output("o.csv"),
-        ])
+    let reading = |value: &str| {
+        network([OperatorSpec::new("rationed", "s").declare(FIELDS).param(option, value), folder.output("o.csv")])
     };
-    manager.apply(&reading("%Y-%m-%d")).unwrap();
+    manager.apply(&reading(before)).unwrap();
     while polls.load(SeqCst) > 0 && manager.poll() == Status::Running {
         std::thread::yield_now();
     }
     manager.hold();
-    manager.apply(&reading("%d %m %Y")).unwrap();
+    manager.apply(&reading(after)).unwrap();
     polls.store(usize::MAX, SeqCst);
     manager.release();
     manager.run().unwrap();
-    let numbers: String = folder.rows("o.csv").iter().map(|row| &row[..1]).collect();
-    assert_eq!(numbers, "13456");
+    folder.rows("o.csv").iter().map(|row| &row[..1]).collect()
+}
+
+#[test]
+fn a_half_read_file_keeps_its_place_when_other_records_become_rejects() {
+    let text = "ts,n\n2027-02-01,1\n01 02 2027,2\n2027-02-02,3\n2027-02-03,4\n04 02 2027,5\n05 02 2027,6\n";
+    assert_eq!(numbers_across_an_edit(text, "time_format", ["%Y-%m-%d", "%d %m %Y"]), "13456");
+}
+
+#[test]
+fn a_half_read_file_that_loses_its_lateness_first_gives_what_it_held() {
+    let text = "ts,n\n2027-02-02,2\n2027-02-01,1\n2027-02-03,3\n2027-02-04,4\n2027-02-05,5\n";
+    assert_eq!(numbers_across_an_edit(text, "lateness", ["10d", "0s"]), "12345");
 }
 
 #[test]
