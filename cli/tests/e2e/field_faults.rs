@@ -124,7 +124,7 @@ fn an_edit_waits_for_room_in_which_to_save_it() {
     disk.mend();
     let mut live = start(&folder, &disk, &edited, SIX_PM + MINUTE).unwrap();
     assert_eq!(*live.manager.network(), door(&[]));
-    assert!(live.log().iter().any(|line| line.contains("the saved network runs until then")));
+    assert!(live.log().iter().any(|line| line.contains("the saved network runs meanwhile")));
     disk.report_room(1 << 20);
     assert_eq!(live.manager.apply(&edited).unwrap().added, ["more"]);
     live.advance(20 * MINUTE);

@@ -38,7 +38,7 @@ impl Manager {
         match places.find(|(_, folder)| options.disk.room(folder).is_some_and(|room| room < LEAST_ROOM)) {
             Some((path, _)) if own(network) != own(&self.network) => Err(Error::of_kind(
                 ErrorKind::Io(StorageFull),
-                format!("the disk of {} is full, so the edit could not be saved; make room first", path.display()),
+                format!("the disk of {} is full, so an edit cannot be saved until there is room", path.display()),
             )),
             _ => Ok(()),
         }

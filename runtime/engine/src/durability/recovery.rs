@@ -103,7 +103,7 @@ impl Manager {
         let downtime = self.find_last_moment().map(|from| self.begin_after_downtime(from, Cause::Restart));
         let mut change = match self.apply(today) {
             Err(refusal) if refusal.is_for_lack_of_room() && self.has_fleeting_input() && self.network != *today => {
-                let warning = format!("warning: {refusal}; the saved network runs until then");
+                let warning = format!("warning: {refusal}; the saved network runs meanwhile");
                 self.shared.report.log(&warning);
                 Change::default()
             }
