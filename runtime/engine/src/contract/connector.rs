@@ -87,6 +87,11 @@ pub trait Source: Send + 'static {
         false
     }
 
+    /// Whether it asks for each record, so that none has waited for it while the process stood still.
+    fn asks_for_input(&self) -> bool {
+        false
+    }
+
     /// Whether its peer holds current values, such as a broker's retained messages.
     fn has_current_values(&self) -> bool {
         false
@@ -145,6 +150,12 @@ pub trait Source: Send + 'static {
     /// plan [adapts](crate::Plan::adapts).
     fn convert_position(&mut self, position: &[u8]) -> Result<Vec<u8>> {
         Ok(position.into())
+    }
+
+    /// Which input it reads, if it can [convert](Self::convert_position) the position of any source of that input, whatever
+    /// the options. It may hold secrets.
+    fn input_name(&self) -> Option<String> {
+        None
     }
 
     /// The position that is journalled with a poll. A source whose position is large gives only what has changed since it was last
@@ -211,6 +222,12 @@ pub trait Sink: Send + 'static {
 
     /// The file that it writes, so that no input or other output can be the same.
     fn file(&self) -> Option<PathBuf> {
+        None
+    }
+
+    /// Names the queue in which its messages wait, if it is open and does not block. Sinks that share one get their tuples in the
+    /// order of what caused them.
+    fn backlog_id(&self) -> Option<u64> {
         None
     }
 

@@ -8,6 +8,7 @@ mod log_file;
 mod mark;
 mod one_file;
 mod openings;
+mod others;
 mod overflow;
 #[cfg(feature = "parquet")]
 pub mod parquet;
@@ -48,7 +49,7 @@ impl Connector for Files {
     }
 
     fn help(&self) -> &'static str {
-        include_str!("help.md")
+        dsm_runtime::long_help(include_str!("help.md"))
     }
 
     fn schemes(&self) -> &'static [Scheme] {
