@@ -30,15 +30,6 @@ pub fn key_value(text: &str) -> String {
     if text == "null" { text.into() } else { format!("{text:?}") }
 }
 
-/// A length of time, in at most two units.
-fn roughly(ms: i64) -> String {
-    match ms.abs() / 1000 {
-        seconds @ ..120 => format!("{seconds} s"),
-        seconds @ ..7200 => format!("{} min", seconds / 60),
-        seconds => format!("{} h {} min", seconds / 3600, seconds / 60 % 60),
-    }
-}
-
 /// A message's address, without the directory that all files share.
 pub fn address(message: &Message, directory: &Path) -> String {
     let address = message.address.as_deref().unwrap_or_default();
@@ -207,7 +198,7 @@ impl Words<'_> {
     pub fn interruption(&self, interruption: &Interruption) -> Row {
         let (at, words) = match interruption {
             Interruption::Down(span) => {
-                let (end, length) = (self.times.show(span.end), roughly(span.end - span.start));
+                let (end, length) = (self.times.show(span.end), time::rough_text(span.end - span.start));
                 (span.start, format!("dsm was not running from here until {end}, which is {length}"))
             }
             Interruption::Died(at) => {
@@ -217,7 +208,7 @@ impl Words<'_> {
             Interruption::Edited(at) => (*at, "the network was edited, in a part that leads here".into()),
             Interruption::Stepped(at, delta) => (
                 *at,
-                format!("the clock was set {} by {}", if *delta > 0 { "forward" } else { "back" }, roughly(*delta)),
+                format!("the clock was set {} by {}", if *delta > 0 { "forward" } else { "back" }, time::rough_text(*delta)),
             ),
             Interruption::Gap(span) => {
                 (span.start, format!("the input from here until {} could not be kept", self.times.show(span.end)))

@@ -106,7 +106,7 @@ pub(crate) fn reject_late(tuple: Tuple<'_>, schema: &Schema, late: Late, out: &m
         "late for `{}`: {} is {} behind the clock; {advice}",
         out.reporter.name(),
         time::to_iso(tuple.ts()),
-        time::duration_text(late.clock - tuple.ts())
+        time::rough_text(late.clock - tuple.ts())
     );
     let origin = late.origin.as_deref().cloned().unwrap_or_else(|| Origin {
         source: out.reporter.name().into(),
