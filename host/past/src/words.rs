@@ -208,7 +208,11 @@ impl Words<'_> {
             Interruption::Edited(at) => (*at, "the network was edited, in a part that leads here".into()),
             Interruption::Stepped(at, delta) => (
                 *at,
-                format!("the clock was set {} by {}", if *delta > 0 { "forward" } else { "back" }, time::rough_text(*delta)),
+                format!(
+                    "the clock was set {} by {}",
+                    if *delta > 0 { "forward" } else { "back" },
+                    time::rough_text(*delta)
+                ),
             ),
             Interruption::Gap(span) => {
                 (span.start, format!("the input from here until {} could not be kept", self.times.show(span.end)))

@@ -214,16 +214,16 @@ fn meaning(compilation: &Compilation, catalogue: &Catalogue) -> Vec<String> {
     let spanless = |field: &str| parse_declaration(field).ok().map(|field| field.without_spans());
     let mut facts: Vec<String> = compilation.diagnostics.iter().map(|it| words(&it.message)).collect();
     for spec in &compilation.network.operators {
-        let declaration = catalogue.get(&spec.kind).unwrap();
         facts.push(format!("{} = {} of {:?}", spec.name, spec.kind, spec.inputs));
         facts.extend(spec.declared.values().flatten().map(|field| format!("{:?}", spanless(field))));
         for (name, param) in &spec.params {
-            let parameter = declaration.parameter(name).unwrap();
+            // An example's plugin, if it has been built, brings operators that the catalogue lacks.
+            let parameter = catalogue.get(&spec.kind).map(|declaration| declaration.parameter(name).unwrap());
             let meaning = match param {
-                Param::Text(body) if parameter.role == Role::ForeignBody => {
+                Param::Text(body) if parameter.is_some_and(|it| it.role == Role::ForeignBody) => {
                     body.trim().lines().map(str::trim).collect::<Vec<_>>().join("\n")
                 }
-                _ => value(param, parameter.kind),
+                _ => value(param, parameter.map_or(Kind::Text, |it| it.kind)),
             };
             facts.push(format!("{name}: {meaning}"));
         }
