@@ -343,10 +343,10 @@ pub struct Catalogue {
     pub(crate) loaders: Vec<Arc<dyn ResourceLoader>>,
 }
 
-/// A text that only `dsm help` and editors show. With the feature `no-help` it is empty, and takes no room in the program.
+/// A text that only `dsm help` and editors show. With the feature `no-tools` it is empty, and takes no room in the program.
 #[inline(always)]
 pub fn long_help(text: &str) -> &str {
-    if cfg!(feature = "no-help") { "" } else { text }
+    if cfg!(feature = "no-tools") { "" } else { text }
 }
 
 /// The error for something that only a build with this cargo feature has.

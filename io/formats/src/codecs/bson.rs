@@ -40,7 +40,7 @@ impl Codec for BsonCodec {
     }
 
     fn help(&self) -> &'static str {
-        include_str!("bson.md")
+        dsm_runtime::long_help(include_str!("bson.md"))
     }
 
     fn extensions(&self) -> &'static [&'static str] {

@@ -25,7 +25,7 @@ impl Codec for ParquetCodec {
     }
 
     fn help(&self) -> &'static str {
-        include_str!("parquet.md")
+        dsm_runtime::long_help(include_str!("parquet.md"))
     }
 
     fn extensions(&self) -> &'static [&'static str] {

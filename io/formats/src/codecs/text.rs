@@ -27,7 +27,7 @@ impl Codec for TextCodec {
     }
 
     fn help(&self) -> &'static str {
-        include_str!("text.md")
+        dsm_runtime::long_help(include_str!("text.md"))
     }
 
     fn extensions(&self) -> &'static [&'static str] {

@@ -15,6 +15,8 @@ use std::sync::atomic::Ordering::Relaxed;
 const FORESEEN: usize = 32;
 /// A run of fewer bytes than this gains nothing from being taken as readings.
 const LONG_RUN: usize = 256;
+/// A program without `dsm why` saves the room of the explanations.
+const EXPLAINS: bool = !cfg!(feature = "no-tools");
 
 #[derive(Clone, Copy)]
 struct Reading<'a> {
@@ -132,7 +134,7 @@ impl<O: Operator> Driver<O> {
 
     #[inline(always)]
     fn apply(&mut self, event: Event<'_>, out: &mut Output) -> Result<()> {
-        if out.tracer.is_some() {
+        if EXPLAINS && out.tracer.is_some() {
             return tracer::trace(self, event, out);
         }
         event.apply(&mut self.operator, &mut self.table, out)
@@ -264,7 +266,11 @@ impl<O: Operator> Driver<O> {
 
 impl<O: Operator> Explainer for Driver<O> {
     fn explain(&mut self, event: Event<'_>, out: &mut Output, remark: &mut Remark) -> Result<()> {
-        self.operator.explain(event, &mut self.table, out, remark)
+        if EXPLAINS {
+            self.operator.explain(event, &mut self.table, out, remark)
+        } else {
+            self.handle_unseen(event, out)
+        }
     }
 
     fn handle_unseen(&mut self, event: Event<'_>, out: &mut Output) -> Result<()> {

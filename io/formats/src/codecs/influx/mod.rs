@@ -37,7 +37,7 @@ impl Codec for InfluxCodec {
     }
 
     fn help(&self) -> &'static str {
-        include_str!("help.md")
+        dsm_runtime::long_help(include_str!("help.md"))
     }
 
     fn extensions(&self) -> &'static [&'static str] {

@@ -26,7 +26,7 @@ impl Codec for JsonCodec {
     }
 
     fn help(&self) -> &'static str {
-        include_str!("help.md")
+        dsm_runtime::long_help(include_str!("help.md"))
     }
 
     fn extensions(&self) -> &'static [&'static str] {

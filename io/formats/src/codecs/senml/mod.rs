@@ -36,7 +36,7 @@ impl Codec for SenmlCodec {
     }
 
     fn help(&self) -> &'static str {
-        include_str!("help.md")
+        dsm_runtime::long_help(include_str!("help.md"))
     }
 
     fn extensions(&self) -> &'static [&'static str] {
