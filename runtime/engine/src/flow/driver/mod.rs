@@ -2,9 +2,11 @@
 //!
 //! This is the only code that is compiled once for each operator, which lets the operator be inlined into the loop.
 
+mod readings;
+
 use crate::past::tracer::{self, Explainer};
 use crate::state::{Id, Losses, NO_ROW, Saved, Table};
-use crate::tuple::{Columns, Late, Origin, ReadingFields, Tuple, Tuples};
+use crate::tuple::{Columns, Late, Origin, Tuple, Tuples};
 use crate::{Clock, Context, Edit, Event, Operator, Output, Remark, Result, Schema, Search, Timing, time};
 use serde_json::json;
 use std::any::Any;
@@ -17,26 +19,6 @@ const FORESEEN: usize = 32;
 const LONG_RUN: usize = 256;
 /// A program without `dsm why` saves the room of the explanations.
 const EXPLAINS: bool = !cfg!(feature = "no-tools");
-
-#[derive(Clone, Copy)]
-struct Reading<'a> {
-    tuple: Tuple<'a>,
-    key: &'a [u8],
-    value: f64,
-}
-
-/// Fills `readings` from the first tuples, and gives how many there were.
-#[inline(never)]
-fn find_readings<'a>(fields: &ReadingFields, tuples: Tuples<'a>, readings: &mut [Reading<'a>]) -> usize {
-    let mut found = 0;
-    for (reading, tuple) in readings.iter_mut().zip(tuples) {
-        // No row has the empty key here, so a tuple that lacks either field goes the long way.
-        let (key, value) = fields.of(tuple).unwrap_or_default();
-        *reading = Reading { tuple, key, value };
-        found += 1;
-    }
-    found
-}
 
 /// An operator with its table. The methods that return early when the output is full are called again once it has been sent.
 pub(crate) trait Task: Any + Explainer + Send {
@@ -158,63 +140,6 @@ impl<O: Operator> Driver<O> {
             self.table.warm(&rows[..hashes.len()], O::touch);
         }
         rows
-    }
-
-    /// As [`Task::run`], for an operator that takes [readings](Operator::reading). One short loop finds the fields of many tuples,
-    /// the next their rows, and the last applies them. So the processor works on several tuples at once.
-    #[inline(never)]
-    fn run_readings(
-        &mut self,
-        input: usize,
-        schema: &Schema,
-        tuples: &mut Tuples<'_>,
-        out: &mut Output,
-    ) -> Result<u64> {
-        let mut count = 0;
-        let mut readings = [Reading { tuple: Tuple::new(&[]), key: &[], value: 0.0 }; FORESEEN];
-        let mut hashes = [0; FORESEEN];
-        while !out.full && !tuples.bytes().is_empty() {
-            let Some(fields) = self.operator.reading_fields() else { break };
-            let found = find_readings(fields, tuples.clone(), &mut readings);
-            hashes.iter_mut().zip(&readings[..found]).for_each(|(hash, reading)| *hash = self.table.hash(reading.key));
-            let rows = self.likely_rows(&hashes[..found]);
-            let mut done = 0;
-            while done < found {
-                done += self.take_readings(&readings[done..found], &rows[done..], out);
-                let Some(Reading { tuple, .. }) = readings[..found].get(done) else { break };
-                if self.run_each(input, schema, &mut Tuples::new(tuple.bytes()), false, out)? == 0 {
-                    break;
-                }
-                done += 1;
-            }
-            let size: usize = readings[..done].iter().map(|reading| reading.tuple.bytes().len()).sum();
-            (*tuples, count) = (Tuples::new(&tuples.bytes()[size..]), count + done as u64);
-        }
-        Ok(count)
-    }
-
-    /// Gives how many of the first readings the operator has taken by its short cut.
-    #[inline(never)]
-    fn take_readings(&mut self, readings: &[Reading<'_>], rows: &[u32], out: &mut Output) -> usize {
-        if out.clock == Clock::START {
-            return 0;
-        }
-        let bound = self.table.timer_bound();
-        let is_left = |(&Reading { tuple, key, value }, &row): (&Reading<'_>, &u32)| {
-            let ts = tuple.ts();
-            let at = Clock::of_tuple(ts);
-            if at < out.clock || at >= bound {
-                return true;
-            }
-            (out.now, out.clock) = (ts, at);
-            !self.table.change_likely(
-                row,
-                key,
-                #[inline(always)]
-                |state| self.operator.reading(tuple, value, state, out),
-            )
-        };
-        readings.iter().zip(rows).position(is_left).unwrap_or(readings.len())
     }
 
     /// As [`Task::run`], tuple by tuple.
