@@ -146,7 +146,7 @@ mod tests {
             let random = &mut fastrand::Rng::with_seed(seed);
             let kinds: Vec<_> = (0..random.usize(..5)).map(|_| KINDS[random.usize(..KINDS.len())]).collect();
             let field = |(letter, kind): (char, &(_, Type, _))| {
-                Field::new(&letter.to_string().repeat(random.usize(1..70)), kind.1)
+                Field::new(letter.to_string().repeat(random.usize(1..70)), kind.1)
             };
             let schema = Schema::new(('a'..).zip(&kinds).map(field)).unwrap();
             let tags: Vec<u8> = [tag::DATETIME].into_iter().chain(kinds.iter().map(|kind| kind.0)).collect();
