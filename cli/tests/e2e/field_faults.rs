@@ -181,11 +181,12 @@ fn each_step_of_a_run_fails_in_turn_and_the_files_come_out_the_same() {
         dsm_scripts::describe(lua.as_bytes(), &project.path("n.lua"), &dsm_catalogue::catalogue()).unwrap().network;
     for fault in Fault::ALL {
         for step in 0.. {
-            let (folder, disk) = (Folder::with(&[("air.csv", HEADER)]), FaultyDisk::default());
+            let (folder, disk) =
+                (Folder::with(&[("air.csv", &(HEADER.to_string() + &readings(0..5)))]), FaultyDisk::default());
             network.packages.get_mut("").unwrap().directory = folder.path("");
             disk.fail_at(step, fault);
             let mut live = start(&folder, &disk, &network, 0);
-            for rows in [0..10, 10..20, 20..30] {
+            for rows in [5..10, 10..20, 20..30] {
                 folder.append("air.csv", &readings(rows.clone()));
                 let Ok(live) = &mut live else { continue };
                 while live.manager.operators()[0].stats.received < rows.end && live.manager.poll() == Status::Running {

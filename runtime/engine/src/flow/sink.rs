@@ -91,10 +91,12 @@ impl SinkDriver {
         let waiting = overflow.clone();
         let serve = move || {
             let Ok(mut sink): Result<Box<dyn Sink>, _> = handed.recv() else { return };
-            if let Err(error) = guarded(|| serve(&mut *sink, &inbox, &waiting, capacity, &context)) {
+            let mut owed = None;
+            if let Err(error) = guarded(|| serve(&mut *sink, &inbox, &waiting, capacity, &context, &mut owed)) {
                 context.reporter.note_failure(&error);
                 failed.store(true, SeqCst);
                 shared.fail(context.reporter.name(), error);
+                owed.into_iter().for_each(|(reply, position)| drop(reply.send(position)));
                 drop(inbox);
                 context.waker.wake();
             }
@@ -253,12 +255,18 @@ fn flush_and_wait(sink: &mut dyn Sink, inbox: &Receiver<Command>) -> Result<Opti
     }
 }
 
+/// A position that has yet to be sent.
+type Owed = Option<(Sender<Result<Vec<u8>>>, Result<Vec<u8>>)>;
+
+/// If it fails, the caller ends the run and only then sends what is `owed`. Otherwise tuples could reach the other sinks
+/// with no checkpoint before them, and come twice after a restart.
 fn serve(
     sink: &mut dyn Sink,
     inbox: &Receiver<Command>,
     overflow: &Overflow,
     capacity: usize,
     context: &Context,
+    owed: &mut Owed,
 ) -> Result<()> {
     loop {
         let command = match inbox.try_recv() {
@@ -281,7 +289,14 @@ fn serve(
                 let oldest = overflow.lock().pop()?;
                 oldest.map_or(Ok(()), write)?;
             }
-            Some(Command::Prepare(reply)) => drop(reply.send(sink.prepare())),
+            Some(Command::Prepare(reply)) => {
+                let (_, position) = owed.insert((reply, sink.prepare()));
+                if position.is_err() {
+                    // This shows whether the sink has failed for good.
+                    sink.flush()?;
+                }
+                owed.take().into_iter().for_each(|(reply, position)| drop(reply.send(position)));
+            }
             Some(Command::Commit) => sink.commit()?,
             None => return sink.close(),
         }
